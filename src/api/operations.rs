@@ -1,0 +1,196 @@
+//! Each operation's parameters and reply. The replies are also what `--json` prints.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::Operation;
+use crate::catalog::budget;
+use crate::config::Span;
+
+macro_rules! operations {
+    ($($name:literal: $params:ty => $reply:ty,)*) => {$(
+        impl Operation for $params {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+operations! {
+    "ls": Ls => Vec<Namespace>,
+    "search": Search => Vec<Found>,
+    "types": Types => Vec<Declarations>,
+    "catalog": Overview => budget::Overview,
+    "call": Call => Box<RawValue>,
+    "resources/list": ListResources => Vec<Map<String, Value>>,
+    "resources/read": ReadResource => Box<RawValue>,
+    "prompts/list": ListPrompts => Vec<Map<String, Value>>,
+    "prompts/get": GetPrompt => Box<RawValue>,
+    "script/globals": ScriptGlobals => Globals,
+    "script/functions": Functions => Vec<String>,
+    "status": Status => Daemon,
+    "refresh": Refresh => Vec<Namespace>,
+    "restart": Restart => Vec<Namespace>,
+    "stop": Stop => (),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ls {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Namespace {
+    pub namespace: String,
+    pub server: String,
+    pub tools: usize,
+    pub resources: usize,
+    pub description: String,
+    /// How many instances are running.
+    pub live: usize,
+    pub sharing: String,
+    pub scope: String,
+    pub error: Option<String>,
+    /// Whether the counts came from the cache, with no server asked.
+    pub cached: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Search {
+    pub query: String,
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Found {
+    pub namespace: String,
+    pub server: String,
+    /// The server's own name for it.
+    pub tool: String,
+    /// `NS.FN`.
+    pub function: String,
+    pub description: String,
+    pub score: f64,
+    pub signature: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Types {
+    /// Each `NS` or `NS.TOOL`; none means every namespace.
+    #[serde(default)]
+    pub names: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Declarations {
+    pub namespace: String,
+    pub types: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Overview {
+    pub budget: Option<usize>,
+    #[serde(default)]
+    pub bias: String,
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+}
+
+/// Its reply is the server's own `tools/call` result, untouched.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Call {
+    /// `NS.TOOL`, or a tool that only one server has.
+    pub tool: String,
+    pub args: Option<Box<RawValue>>,
+    /// `key=value` words, to be typed by the schema and laid over `args`.
+    #[serde(default)]
+    pub pairs: Vec<(String, String)>,
+    pub timeout: Option<Span>,
+    #[serde(default)]
+    pub no_validate: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListResources {
+    pub namespace: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadResource {
+    /// Not needed for a URI that exactly one server lists.
+    pub namespace: Option<String>,
+    pub uri: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListPrompts {
+    pub namespace: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetPrompt {
+    /// `NS.NAME`.
+    pub prompt: String,
+    #[serde(default)]
+    pub args: Map<String, Value>,
+}
+
+/// What a script needs before its first line. It starts no server.
+#[derive(Serialize, Deserialize)]
+pub struct ScriptGlobals {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Globals {
+    pub namespaces: Vec<String>,
+    pub timeout: Span,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Functions {
+    pub namespace: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Daemon {
+    pub pid: u32,
+    pub version: String,
+    pub uptime_ms: u64,
+    /// Whether a service manager handed it its socket.
+    pub activated: bool,
+    pub instances: Vec<Instance>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub namespace: String,
+    pub server: String,
+    /// The config file that defines it.
+    pub file: PathBuf,
+    /// `starting`, `ready` or `ending`.
+    pub state: String,
+    pub pid: Option<u32>,
+    pub protocol: Option<String>,
+    pub age_ms: u64,
+    pub calls: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Refresh {
+    pub namespace: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Restart {
+    pub namespace: Option<String>,
+}
+
+/// Answered once every server has ended.
+#[derive(Serialize, Deserialize)]
+pub struct Stop {}

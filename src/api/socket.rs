@@ -1,0 +1,168 @@
+//! The daemon's socket: reaching it, and standing in for a service manager where there is none.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::fs::FlockOperation;
+use rustix::process::{Flock, FlockType, fcntl_getlk, geteuid};
+
+use crate::config::paths::Places;
+use crate::error::Error;
+
+/// Why the daemon cannot be reached.
+pub enum Unreachable {
+    /// This process may not use or make the socket, as in a sandbox.
+    Forbidden(Error),
+    Failed(Error),
+}
+
+impl From<Unreachable> for Error {
+    fn from(cause: Unreachable) -> Self {
+        let (Unreachable::Forbidden(error) | Unreachable::Failed(error)) = cause;
+        error
+    }
+}
+
+fn unreachable(verb: &str, path: &Path, cause: io::Error) -> Unreachable {
+    let error = Error::file(verb, path, &cause);
+    match cause.kind() {
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Unreachable::Forbidden(error),
+        ErrorKind::InvalidInput => Unreachable::Failed(error.hint(
+            "a socket's path has room for 103 bytes; set MCPX_DAEMON_ENDPOINT=unix:PATH to a shorter one",
+        )),
+        _ => Unreachable::Failed(error),
+    }
+}
+
+/// A connection, or `None` if nothing listens. Under a service manager this starts the daemon.
+pub fn connect(socket: &Path) -> Result<Option<UnixStream>, Unreachable> {
+    match UnixStream::connect(socket) {
+        Ok(stream) => Ok(Some(stream)),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
+        Err(cause) => Err(unreachable("connect to", socket, cause)),
+    }
+}
+
+/// A connection, to a new daemon if need be.
+///
+/// The socket is bound here and handed to the daemon, as a service manager would. So there is
+/// nothing to wait for: this request and everyone else's queue until the daemon accepts them.
+pub fn connect_or_start(places: &Places) -> Result<UnixStream, Unreachable> {
+    if let Some(stream) = connect(&places.socket)? {
+        return Ok(stream);
+    }
+    match claim(places)? {
+        Claim::Taken(stream) => Ok(stream),
+        Claim::Won(listener) => {
+            let stream = UnixStream::connect(&places.socket)
+                .map_err(|cause| unreachable("connect to", &places.socket, cause))?;
+            spawn_daemon(places, listener).map(|()| stream)
+        }
+    }
+}
+
+pub enum Claim {
+    Won(UnixListener),
+    /// Someone already listens, at the other end of this.
+    Taken(UnixStream),
+}
+
+/// Binds the socket unless it is in use. Claimants take turns, so exactly one wins.
+pub fn claim(places: &Places) -> Result<Claim, Unreachable> {
+    let socket = &places.socket;
+    let dir = socket.parent().unwrap_or(Path::new("/"));
+    private_dir(dir, places.owns_socket_dir).map_err(|cause| unreachable("prepare", dir, cause))?;
+    let turn = beside(socket, "lock");
+    let _turn = open_private(&turn)
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(|cause| unreachable("lock", &turn, cause))?;
+    if let Some(stream) = connect(socket)? {
+        return Ok(Claim::Taken(stream));
+    }
+    let bind = || {
+        // At a path that the user chose, anything but a socket is theirs to keep.
+        if fs::symlink_metadata(socket)
+            .is_ok_and(|stale| stale.file_type().is_socket() || places.owns_socket_dir)
+        {
+            fs::remove_file(socket)?;
+        }
+        let listener = UnixListener::bind(socket)?;
+        fs::set_permissions(socket, Permissions::from_mode(0o600))?;
+        Ok(Claim::Won(listener))
+    };
+    bind().map_err(|cause| unreachable("listen on", socket, cause))
+}
+
+fn spawn_daemon(places: &Places, listener: UnixListener) -> Result<(), Unreachable> {
+    let log = places.log();
+    let log = private_dir(&places.state, false)
+        .and_then(|()| open_private(&log))
+        .map_err(|cause| unreachable("write", &log, cause))?;
+    let spawn = || {
+        Command::new(std::env::current_exe()?)
+            .args(["daemon", "--detached"])
+            .env("MCPX_STATE_DIR", &places.state)
+            .env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", places.socket.display()))
+            .env_remove("NOTIFY_SOCKET")
+            .current_dir("/")
+            .stdin(OwnedFd::from(listener))
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
+    };
+    spawn()
+        .map(drop)
+        .map_err(|cause| Unreachable::Failed(Error::failed(format!("cannot start the daemon: {cause}"))))
+}
+
+/// Makes a stream ready for the runtime, and verifies it.
+pub fn adopt(stream: UnixStream) -> io::Result<tokio::net::UnixStream> {
+    stream.set_nonblocking(true)?;
+    verified(tokio::net::UnixStream::from_std(stream)?)
+}
+
+/// The stream, once it is clear that the other end is this user's or root's.
+/// The daemon runs programs for its clients, and they send it their whole environment.
+pub fn verified(stream: tokio::net::UnixStream) -> io::Result<tokio::net::UnixStream> {
+    match stream.peer_cred()?.uid() {
+        // launchd binds the socket as root.
+        uid if uid == geteuid().as_raw() || uid == 0 => Ok(stream),
+        uid => Err(io::Error::other(format!("it belongs to another user (uid {uid})"))),
+    }
+}
+
+/// Marks this process as a running daemon for as long as the result is kept.
+pub fn announce(socket: &Path) -> io::Result<File> {
+    let file = open_private(&beside(socket, "alive"))?;
+    rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockShared)?;
+    Ok(file)
+}
+
+/// Whether a daemon runs, found without connecting: a connection would make a service manager start one.
+pub fn is_announced(socket: &Path) -> bool {
+    let holder = |file: File| fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok().flatten();
+    File::open(beside(socket, "alive")).ok().and_then(holder).is_some()
+}
+
+fn beside(socket: &Path, extension: &str) -> PathBuf {
+    socket.with_added_extension(extension)
+}
+
+fn open_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
+}
+
+fn private_dir(dir: &Path, tighten: bool) -> io::Result<()> {
+    std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700).create(dir)?;
+    let stat = fs::metadata(dir)?;
+    let is_shared_on_purpose = stat.mode() & 0o1000 != 0;
+    if tighten && stat.mode() & 0o077 != 0 && stat.uid() == geteuid().as_raw() && !is_shared_on_purpose {
+        fs::set_permissions(dir, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}

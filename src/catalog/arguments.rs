@@ -1,0 +1,188 @@
+//! Types `key=value` words by a tool's schema, and checks arguments against it.
+
+use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use serde_json::{Map, Value};
+
+use super::Tool;
+use super::schema_type::{Type, follow};
+use super::text::clip;
+use crate::error::nearest;
+
+const FAULTS_SHOWN: usize = 5;
+/// Bounds the walk through references, which may loop.
+const MOST_BRANCHES: usize = 4096;
+
+/// A tool's input schema, ready for use. A schema that does not compile checks nothing.
+pub struct Checker {
+    schema: Value,
+    validator: Option<Validator>,
+}
+
+impl Tool {
+    fn checker(&self) -> &Checker {
+        self.checker.get_or_init(|| {
+            let schema = self.input_schema();
+            Checker {
+                validator: jsonschema::options().should_validate_formats(false).build(&schema).ok(),
+                schema,
+            }
+        })
+    }
+
+    /// Adds `key=value` words to `args`. A list can be given as JSON, or by repeating its key.
+    pub fn add_pairs(&self, args: &mut Map<String, Value>, pairs: &[(String, String)]) {
+        let root = &self.checker().schema;
+        let inputs = branches(root, vec![Type::of(root, root)]);
+        let mut given = Map::new();
+        for (key, text) in pairs {
+            let kinds = inputs.iter().filter_map(|input| match input {
+                Type::Object(fields, rest) => fields
+                    .iter()
+                    .find(|field| field.name == key)
+                    .map(|field| &field.kind)
+                    .or(rest.as_deref())
+                    .cloned(),
+                _ => None,
+            });
+            match (given.get_mut(key), typed(root, kinds.collect(), text, true)) {
+                (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
+                (_, value) => drop(given.insert(key.clone(), value)),
+            }
+        }
+        args.extend(given);
+    }
+
+    /// What is wrong with the arguments, if anything. Values are not quoted: they may be secrets.
+    pub fn faults(&self, args: &Value) -> Vec<String> {
+        let Checker { schema, validator } = self.checker();
+        let Some(validator) = validator.as_ref().filter(|validator| !validator.is_valid(args)) else {
+            return Vec::new();
+        };
+        let describe = |error: jsonschema::ValidationError| {
+            let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+            let cause = match error.kind() {
+                ValidationErrorKind::Required { property } => format!("{property} is required"),
+                ValidationErrorKind::Enum { options } => format!("the value must be one of {options}"),
+                _ => error.masked_with("the value").to_string(),
+            };
+            clip(&if place.is_empty() { cause } else { format!("{place}: {cause}") }, 300)
+        };
+        let mut faults: Vec<_> = validator.iter_errors(args).take(FAULTS_SHOWN).map(describe).collect();
+        faults.extend(misspellings(schema, args).take(FAULTS_SHOWN));
+        faults
+    }
+}
+
+fn misspellings<'a>(schema: &'a Value, args: &'a Value) -> impl Iterator<Item = String> {
+    let known = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    let unknown =
+        args.as_object().into_iter().flat_map(Map::keys).filter(move |key| known().all(|name| name != *key));
+    unknown.filter_map(move |key| {
+        Some(format!("{key:?} is no parameter; did you mean {:?}?", nearest(key, known()).first()?))
+    })
+}
+
+/// The alternatives that these types come down to, through unions and references.
+fn branches<'a>(root: &'a Value, mut waiting: Vec<Type<'a>>) -> Vec<Type<'a>> {
+    let mut found = Vec::new();
+    for _ in 0..MOST_BRANCHES {
+        match waiting.pop() {
+            None => break,
+            Some(Type::Union(parts) | Type::Intersection(parts)) => waiting.extend(parts),
+            Some(Type::Reference(to)) => {
+                waiting.extend(follow(root, to).map(|schema| Type::of(root, schema)))
+            }
+            Some(kind) => found.push(kind),
+        }
+    }
+    found
+}
+
+/// `text` as a value of one of `kinds`. Wherever a string is allowed, it stays the string that was typed.
+fn typed<'a>(root: &'a Value, kinds: Vec<Type<'a>>, text: &str, may_wrap: bool) -> Value {
+    let kinds = branches(root, kinds);
+    let as_string = Value::from(text);
+    let allows = |word: &str| kinds.iter().any(|kind| kind.is(word));
+    let parsed = serde_json::from_str::<Value>(text).ok();
+    let fits = |value: &Value| {
+        kinds.iter().any(|kind| {
+            matches!(
+                (kind, value),
+                (Type::Array(_) | Type::Tuple(..), Value::Array(_)) | (Type::Object(..), Value::Object(_))
+            )
+        })
+    };
+    let items: Vec<_> = kinds
+        .iter()
+        .filter_map(|kind| if let Type::Array(item) = kind { Some(*item.clone()) } else { None })
+        .collect();
+    match parsed {
+        Some(value) if fits(&value) => value,
+        _ if allows("string") || allows(&as_string.to_string()) => as_string,
+        Some(Value::Null) if allows("null") => Value::Null,
+        Some(value @ Value::Number(_)) if allows("number") => value,
+        _ if may_wrap && !items.is_empty() => Value::Array(vec![typed(root, items, text, false)]),
+        Some(value) => value,
+        None => as_string,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::catalog::sample::Sample;
+
+    fn sample() -> Sample {
+        let properties = json!({
+            "id": {"type": "string"},
+            "count": {"$ref": "#/$defs/count"},
+            "on": {"type": "boolean"},
+            "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+            "level": {"enum": ["1", "2"]},
+            "tags": {"type": "array", "items": {"type": "string"}},
+            "filter": {"type": "object"},
+        });
+        let schema =
+            json!({"properties": properties, "required": ["id"], "$defs": {"count": {"type": "integer"}}});
+        Sample::new("ns", json!([{"name": "t", "inputSchema": schema}]))
+    }
+
+    #[test]
+    fn words_take_the_type_of_their_parameter() {
+        for (words, meant) in [
+            ("id=123", r#"{"id":"123"}"#),
+            (r#"id={"a":1}"#, r#"{"id":"{\"a\":1}"}"#),
+            ("count=7960607143101464577", r#"{"count":7960607143101464577}"#),
+            ("on=true note=null level=2", r#"{"on":true,"note":"null","level":"2"}"#),
+            ("tags=1 tags=b,c", r#"{"tags":["1","b,c"]}"#),
+            (r#"tags=["a"] filter={"x":1}"#, r#"{"tags":["a"],"filter":{"x":1}}"#),
+            ("other=1 more=x", r#"{"other":1,"more":"x"}"#),
+        ] {
+            let pairs: Vec<_> = words
+                .split(' ')
+                .filter_map(|word| word.split_once('='))
+                .map(|(k, v)| (k.into(), v.into()))
+                .collect();
+            let mut args = Map::new();
+            sample().catalog.tools[0].add_pairs(&mut args, &pairs);
+            assert_eq!(Value::Object(args).to_string(), meant);
+        }
+    }
+
+    #[test]
+    fn faults_name_the_parameter_and_not_its_value() {
+        let mut faults = sample().catalog.tools[0].faults(&json!({"Id": "x", "count": "hunter2"}));
+        faults.sort();
+        assert_eq!(
+            faults,
+            [
+                r#""Id" is no parameter; did you mean "id"?"#,
+                r#""id" is required"#,
+                r#"count: the value is not of type "integer""#
+            ]
+        );
+    }
+}

@@ -1,0 +1,255 @@
+//! Writes tools as a TypeScript `declare namespace` block that `tsc --strict` accepts.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::schema_type::{Field, Type, follow};
+use super::{Tool, View, names};
+
+/// Globals of scripts, and those of TypeScript's default libraries that a server may be named
+/// after. A namespace of such a name is declared under `tools`, where it can always be reached.
+const TAKEN_GLOBALS: &str = "tools console log emit globalThis undefined global blur caches closed cookieStore crypto \
+    customElements document event external frames history indexedDB length localStorage location locationbar menubar \
+    name navigation navigator opener orientation origin parent performance personalbar scheduler screen scrollbars self \
+    sessionStorage status statusbar toolbar top window Animation Array Audio Blob Boolean Cache Clipboard Comment Crypto \
+    Date Document Element Error Event File FileSystem Function Geolocation Headers History Image JSON Keyboard Location \
+    Lock Map Math Navigator Node Notification Number Object Option Performance Permissions Plugin Promise Proxy Range \
+    Report Request Response Scheduler Screen Selection Set Storage String Symbol Text ToolError URL WebSocket Window Worker";
+
+/// Keywords that a type cannot say, and that a caller needs to know.
+const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
+
+pub fn namespace<'a>(view: View, tools: impl Iterator<Item = &'a Tool>) -> String {
+    let mut out = String::new();
+    let instructions = view.catalog.instructions.as_deref().unwrap_or_default();
+    let description = if !instructions.contains(view.description) { view.description } else { "" };
+    comment(&mut out, &format!("{description}\n\n{instructions}"), 0);
+    let is_taken = TAKEN_GLOBALS.split(' ').any(|name| name == view.namespace);
+    let _ = writeln!(out, "declare namespace {}{} {{", if is_taken { "tools." } else { "" }, view.namespace);
+    let mut aliases = Aliases::default();
+    for tool in tools {
+        let (input, output) = (tool.input_schema(), tool.output_schema());
+        let kind = Type::of(&input, &input);
+        let parameter = match kind.is_empty() {
+            true => String::new(),
+            false => {
+                let name = if kind.is_optional() { "args?" } else { "args" };
+                format!("{name}: {}", aliases.write(&input, &kind, &format!("{} args", tool.function)))
+            }
+        };
+        let result =
+            aliases.write(&output, &Type::of(&output, &output), &format!("{} result", tool.function));
+        comment(&mut out, tool.about(), 1);
+        let _ = writeln!(out, "  function {}({parameter}): Promise<{result}>;", tool.function);
+    }
+    out + &aliases.declared + "}\n"
+}
+
+/// The named types of one namespace. Servers repeat their `$defs` in every tool, so those that
+/// mean the same are declared once.
+#[derive(Default)]
+struct Aliases {
+    by_meaning: HashMap<String, String>,
+    taken: HashSet<String>,
+    declared: String,
+}
+
+impl Aliases {
+    /// Spells `kind`, and declares what it refers to. `owner` names the root, if that is referred to.
+    fn write(&mut self, root: &Value, kind: &Type, owner: &str) -> String {
+        let targets = reachable(root, kind);
+        let (mut names, mut fresh) = (HashMap::new(), Vec::new());
+        for &reference in targets.keys() {
+            let meaning = meaning(root, &targets, reference);
+            if !self.by_meaning.contains_key(&meaning) {
+                let name = self.free_name(reference.rsplit_once('/').map_or(owner, |(_, last)| last));
+                self.by_meaning.insert(meaning.clone(), name);
+                fresh.push(reference);
+            }
+            names.insert(reference, self.by_meaning[&meaning].clone());
+        }
+        for reference in fresh {
+            let body = if is_circular(&targets, reference) {
+                "unknown".into()
+            } else {
+                spell(&targets[reference], &names, 1)
+            };
+            comment(&mut self.declared, &notes(follow(root, reference).unwrap_or(&Value::Null)), 1);
+            let _ = writeln!(self.declared, "  type {} = {body};", names[reference]);
+        }
+        spell(kind, &names, 1)
+    }
+
+    fn free_name(&mut self, hint: &str) -> String {
+        let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
+        let words = hint.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let base = names::identifier(&words.map(capitalise).collect::<String>());
+        let candidates = (1..).map(|n| if n == 1 { base.clone() } else { format!("{base}{n}") });
+        candidates
+            .filter(|name| name != "Promise")
+            .find(|name| self.taken.insert(name.clone()))
+            .unwrap_or_default()
+    }
+}
+
+type Targets<'a> = IndexMap<&'a str, Type<'a>>;
+
+/// Each `$ref` that `kind` leads to, with the type there.
+fn reachable<'a>(root: &'a Value, kind: &Type<'a>) -> Targets<'a> {
+    let (mut targets, mut waiting) = (Targets::new(), references(kind, true));
+    while let Some(reference) = waiting.pop() {
+        targets.entry(reference).or_insert_with(|| {
+            let target = Type::of(root, follow(root, reference).unwrap_or(&Value::Null));
+            waiting.extend(references(&target, true));
+            target
+        });
+    }
+    targets
+}
+
+/// The references in a type; those inside objects and arrays only if `nested`.
+fn references<'a>(kind: &Type<'a>, nested: bool) -> Vec<&'a str> {
+    let inner: Vec<&Type> = match kind {
+        Type::Reference(reference) => return vec![reference],
+        Type::Union(parts) | Type::Intersection(parts) => parts.iter().collect(),
+        Type::Array(item) if nested => vec![item],
+        Type::Tuple(members, _, rest) if nested => members.iter().chain(rest.as_deref()).collect(),
+        Type::Object(fields, rest) if nested => {
+            fields.iter().map(|field| &field.kind).chain(rest.as_deref()).collect()
+        }
+        _ => Vec::new(),
+    };
+    inner.into_iter().rev().flat_map(|kind| references(kind, nested)).collect()
+}
+
+fn closure<'a>(targets: &Targets<'a>, start: &str, nested: bool) -> indexmap::IndexSet<&'a str> {
+    let (mut seen, mut waiting) = (indexmap::IndexSet::new(), references(&targets[start], nested));
+    while let Some(reference) = waiting.pop() {
+        if seen.insert(reference) {
+            waiting.extend(references(&targets[reference], nested));
+        }
+    }
+    seen
+}
+
+/// A text that two references share when they, and all they lead to, are written alike.
+fn meaning(root: &Value, targets: &Targets, reference: &str) -> String {
+    let mut text = String::new();
+    for part in [reference].into_iter().chain(closure(targets, reference, true)) {
+        let _ = write!(text, "{part}={}", follow(root, part).unwrap_or(&Value::Null));
+    }
+    text
+}
+
+/// TypeScript allows a type to mention itself only inside an object or an array.
+fn is_circular(targets: &Targets, reference: &str) -> bool {
+    closure(targets, reference, false).contains(reference)
+}
+
+fn spell(kind: &Type, names: &HashMap<&str, String>, depth: usize) -> String {
+    let enclosed = |kind: &Type| kind.enclose(spell(kind, names, depth));
+    match kind {
+        Type::Word(word) => word.clone(),
+        Type::Reference(reference) => names[reference].clone(),
+        Type::Array(item) => enclosed(item) + "[]",
+        Type::Tuple(members, required, rest) => {
+            let members = members
+                .iter()
+                .enumerate()
+                .map(|(at, member)| enclosed(member) + if at < *required { "" } else { "?" });
+            let rest = rest.iter().map(|rest| format!("...{}[]", enclosed(rest)));
+            format!("[{}]", members.chain(rest).collect::<Vec<_>>().join(", "))
+        }
+        Type::Union(branches) => branches.iter().map(enclosed).collect::<Vec<_>>().join(" | "),
+        Type::Intersection(parts) => parts.iter().map(enclosed).collect::<Vec<_>>().join(" & "),
+        Type::Object(fields, rest) => spell_object(fields, rest.as_deref(), names, depth),
+    }
+}
+
+fn spell_object(
+    fields: &[Field],
+    rest: Option<&Type>,
+    names: &HashMap<&str, String>,
+    depth: usize,
+) -> String {
+    let named = fields.iter().map(|field| {
+        (notes(field.schema), format!("{}: {}", field.key(), spell(&field.kind, names, depth + 1)))
+    });
+    let further =
+        rest.map(|rest| (String::new(), format!("[key: string]: {}", spell(rest, names, depth + 1))));
+    let members: Vec<(String, String)> = named.chain(further).collect();
+    if members.is_empty() {
+        return "{}".into();
+    }
+    if members.iter().all(|(notes, member)| notes.is_empty() && !member.contains('\n')) {
+        return format!(
+            "{{ {} }}",
+            members.into_iter().map(|(_, member)| member).collect::<Vec<_>>().join("; ")
+        );
+    }
+    let mut out = String::from("{\n");
+    for (notes, member) in members {
+        comment(&mut out, &notes, depth + 1);
+        let _ = writeln!(out, "{}{member};", "  ".repeat(depth + 1));
+    }
+    out + &"  ".repeat(depth) + "}"
+}
+
+fn notes(schema: &Value) -> String {
+    let mut notes = schema["description"].as_str().unwrap_or_default().trim().to_owned();
+    for (keyword, value) in LIMITS.map(|keyword| (keyword, &schema[keyword])) {
+        // Schema generators give every integer the limits of a double.
+        let says_nothing = value.is_null() || value.as_f64().is_some_and(|number| number.abs() > 9e15);
+        if !says_nothing {
+            let _ = write!(notes, " @{keyword} {value}");
+        }
+    }
+    notes
+}
+
+fn comment(out: &mut String, text: &str, depth: usize) {
+    // A server's words may neither end the comment nor direct the compiler or the terminal.
+    let text = text
+        .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+        .replace("*/", "*\\/")
+        .replace("@ts-", "ts-");
+    let indent = "  ".repeat(depth);
+    let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if !lines.is_empty() {
+        let _ = writeln!(out, "{indent}/** {} */", lines.join(&format!("\n{indent} * ")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::catalog::sample::Sample;
+
+    #[test]
+    fn shared_definitions_are_declared_once_and_different_ones_apart() {
+        let tool = |name: &str, leaf: &str| {
+            let defs = json!({"node": {"properties": {"next": {"$ref": "#/$defs/node"}, "leaf": {"$ref": "#/$defs/leaf"}}}, "leaf": {"type": leaf}});
+            json!({"name": name, "inputSchema": {"properties": {"n": {"$ref": "#/$defs/node"}}, "required": ["n"], "$defs": defs}})
+        };
+        let sample = Sample::new(
+            "ns",
+            json!([tool("a", "string"), tool("b", "string"), tool("c", "integer"), {"name": "hidden"}]),
+        );
+        insta::assert_snapshot!(namespace(sample.view(), sample.view().tools()), @r"
+        declare namespace ns {
+          function a(args: { n: Node }): Promise<unknown>;
+          function b(args: { n: Node }): Promise<unknown>;
+          function c(args: { n: Node2 }): Promise<unknown>;
+          type Node = { next?: Node; leaf?: Leaf };
+          type Leaf = string;
+          type Node2 = { next?: Node2; leaf?: Leaf2 };
+          type Leaf2 = number;
+        }
+        ");
+    }
+}

@@ -1,0 +1,180 @@
+//! What servers offer, and the ways to show it in few tokens: names, search, budgets, declarations.
+//!
+//! Pure: no I/O and no clock. Everything a server sent is kept as it came, and one odd item never
+//! costs the server its others.
+
+pub mod arguments;
+pub mod budget;
+pub mod declarations;
+pub mod names;
+mod schema_type;
+pub mod search;
+pub mod signature;
+pub mod text;
+mod words;
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// What a source reported, item by item, untouched.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub title: Option<String>,
+    pub instructions: Option<String>,
+    pub tools: Vec<Box<RawValue>>,
+    pub resources: Vec<Box<RawValue>>,
+    pub templates: Vec<Box<RawValue>>,
+    pub prompts: Vec<Box<RawValue>>,
+}
+
+/// A listing with its tools named, and with what is derived from it kept for the next request.
+pub struct Catalog {
+    pub title: Option<String>,
+    pub instructions: Option<String>,
+    pub tools: Vec<Tool>,
+    pub resources: Vec<Box<RawValue>>,
+    pub templates: Vec<Box<RawValue>>,
+    pub prompts: Vec<Box<RawValue>>,
+    index: OnceLock<search::Index>,
+}
+
+pub struct Tool {
+    /// The server's own name for it.
+    pub name: String,
+    /// Its name as an identifier, unique within the catalog.
+    pub function: String,
+    pub title: String,
+    pub description: String,
+    input: Option<Box<RawValue>>,
+    output: Option<Box<RawValue>>,
+    parameters: OnceLock<String>,
+    checker: OnceLock<arguments::Checker>,
+}
+
+impl Catalog {
+    pub fn new(listing: Listing) -> Self {
+        let mut seen = HashSet::new();
+        let mut tools: Vec<Tool> = listing
+            .tools
+            .iter()
+            .filter_map(|raw| Tool::parse(raw))
+            .filter(|tool| seen.insert(tool.name.clone()))
+            .collect();
+        let functions = names::assign(&tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>());
+        for (tool, function) in tools.iter_mut().zip(functions) {
+            tool.function = function;
+        }
+        let Listing { title, instructions, resources, templates, prompts, .. } = listing;
+        Self { title, instructions, tools, resources, templates, prompts, index: OnceLock::new() }
+    }
+
+    /// The tool with this function name or original name, whether or not it is offered.
+    pub fn find(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name || tool.function == name)
+    }
+
+    fn index(&self) -> &search::Index {
+        self.index.get_or_init(|| search::Index::new(&self.tools))
+    }
+}
+
+impl Tool {
+    fn parse(raw: &RawValue) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Fields {
+            name: String,
+            #[serde(default)]
+            title: Value,
+            #[serde(default)]
+            description: Value,
+            input_schema: Option<Box<RawValue>>,
+            output_schema: Option<Box<RawValue>>,
+        }
+        let fields: Fields = serde_json::from_str(raw.get()).ok()?;
+        let text = |value: &Value| value.as_str().unwrap_or_default().trim().to_owned();
+        Some(Self {
+            name: fields.name,
+            function: String::new(),
+            title: text(&fields.title),
+            description: text(&fields.description),
+            input: fields.input_schema,
+            output: fields.output_schema,
+            parameters: OnceLock::new(),
+            checker: OnceLock::new(),
+        })
+    }
+
+    /// Parsed on demand, since the tree is many times the size of the text. `Null` if unusable.
+    fn input_schema(&self) -> Value {
+        parse_schema(self.input.as_deref())
+    }
+
+    fn output_schema(&self) -> Value {
+        parse_schema(self.output.as_deref())
+    }
+
+    pub fn about(&self) -> &str {
+        if self.description.is_empty() { &self.title } else { &self.description }
+    }
+}
+
+fn parse_schema(raw: Option<&RawValue>) -> Value {
+    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+}
+
+/// A catalog as one caller sees it: under a namespace, and without the tools that are excluded.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub namespace: &'a str,
+    pub server: &'a str,
+    pub description: &'a str,
+    /// The searchable words of the namespace and its description.
+    pub topic: &'a search::Topic,
+    pub catalog: &'a Catalog,
+    pub filter: &'a (dyn Filter + Sync),
+}
+
+pub trait Filter {
+    fn offers(&self, tool: &Tool) -> bool;
+}
+
+impl<'a> View<'a> {
+    pub fn tools(self) -> impl Iterator<Item = &'a Tool> {
+        self.catalog.tools.iter().filter(move |tool| self.filter.offers(tool))
+    }
+}
+
+#[cfg(test)]
+pub mod sample {
+    use super::*;
+
+    pub struct Sample {
+        namespace: &'static str,
+        topic: search::Topic,
+        pub catalog: Catalog,
+    }
+
+    impl Sample {
+        pub fn new(namespace: &'static str, tools: Value) -> Self {
+            let tools = serde_json::from_str(&tools.to_string()).unwrap();
+            let catalog = Catalog::new(Listing { tools, ..Listing::default() });
+            Self { namespace, topic: search::Topic::new(namespace, ""), catalog }
+        }
+
+        pub fn view(&self) -> View<'_> {
+            let Self { namespace, topic, catalog } = self;
+            View { namespace, server: namespace, description: "", topic, catalog, filter: self }
+        }
+    }
+
+    impl Filter for Sample {
+        fn offers(&self, tool: &Tool) -> bool {
+            tool.name != "hidden"
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Splits names and prose into the terms that search matches.
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+/// English function words, which say nothing about what a tool does.
+const STOP_WORDS: [&str; 30] = [
+    "a", "an", "and", "are", "as", "at", "be", "by", "can", "for", "from", "i", "if", "in", "into", "is",
+    "it", "its", "me", "my", "of", "on", "or", "that", "the", "this", "to", "will", "with", "you",
+];
+
+/// Lower-case words, unstemmed.
+///
+/// `getUserID` gives `get`, `user`, `id` and the whole, so that `github` finds `GitHub`. Scripts
+/// written without spaces give each character and each neighbouring pair.
+pub fn words(text: &str) -> Vec<String> {
+    let mut out = Vec::new();
+    let chars: Vec<char> = text.chars().collect();
+    let same_run =
+        |a: &char, b: &char| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(*a) == is_unspaced(*b);
+    let lower = |chars: &[char]| chars.iter().flat_map(|c| c.to_lowercase()).collect::<String>();
+    for run in chars.chunk_by(same_run).filter(|run| run[0].is_alphanumeric()) {
+        if is_unspaced(run[0]) {
+            out.extend(run.windows(1).chain(run.windows(2)).map(lower));
+            continue;
+        }
+        let mut start = 0;
+        for at in (1..run.len()).filter(|&at| starts_a_hump(run, at)) {
+            out.push(lower(&run[start..at]));
+            start = at;
+        }
+        if start > 0 {
+            out.push(lower(&run[start..]));
+        }
+        out.push(lower(run));
+    }
+    out.retain(|word| !STOP_WORDS.contains(&word.as_str()));
+    out
+}
+
+pub fn stem(word: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(word).into_owned()
+}
+
+pub fn terms(text: &str) -> impl Iterator<Item = String> {
+    words(text).into_iter().map(|word| stem(&word))
+}
+
+fn starts_a_hump(run: &[char], at: usize) -> bool {
+    // `HTTPServer` splits before the `S`, but `URLs` is one word.
+    let ends_an_acronym = run.get(at + 1).is_some_and(|next| next.is_lowercase()) && run[at + 1..] != ['s'];
+    run[at].is_uppercase() && (!run[at - 1].is_uppercase() || ends_an_acronym)
+}
+
+/// Han, kana, Hangul and Thai.
+fn is_unspaced(c: char) -> bool {
+    matches!(c as u32, 0x0E00..=0x0E7F | 0x3040..=0x30FF | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0x20000..=0x2FA1F)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_splits_into_words() {
+        assert_eq!(words("read_the-file"), ["read", "file"]);
+        assert_eq!(words("HTTPServer URLs"), ["http", "server", "httpserver", "urls"]);
+        assert_eq!(words("查天气API"), ["查", "天", "气", "查天", "天气", "api"]);
+    }
+}

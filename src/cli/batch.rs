@@ -1,0 +1,62 @@
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Exit, Invocation, content, input, output};
+use crate::api::operations::Call;
+use crate::config::Span;
+use crate::error::{Error, Result};
+
+/// Run a JSON list of {tool, args} at once, and answer in order
+#[derive(clap::Args)]
+pub struct Args {
+    /// The list, @FILE, or - for stdin
+    #[arg(default_value = "-")]
+    calls: String,
+    /// Give up on a call after this long [default: the server's callTimeout]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Item {
+    tool: String,
+    #[serde(alias = "arguments")]
+    args: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Error>,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let items: Vec<Item> = serde_json::from_str(&input::text(&self.calls)?).map_err(|cause| {
+            Error::usage(format!("{} is not a list of calls: {cause}", input::name(&self.calls)))
+                .hint(r#"write [{"tool": "NS.TOOL", "args": {...}}, ...], or @FILE for a file"#)
+        })?;
+        let client = invocation.client()?;
+        let answer = async |Item { tool, args }| {
+            let raw = client
+                .ask(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
+                .await?;
+            let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
+            RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
+        };
+        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(|item| answer(item))));
+        let answers: Vec<_> = (outcomes.into_iter())
+            .map(|outcome| Answer {
+                ok: outcome.is_ok(),
+                error: outcome.as_ref().err().cloned(),
+                result: outcome.ok(),
+            })
+            .collect();
+        output::json(&answers).map(|()| answers.iter().any(|answer| !answer.ok).into())
+    }
+}

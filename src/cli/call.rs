@@ -1,0 +1,91 @@
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
+
+use super::{Exit, Invocation, content, input, output};
+use crate::api::operations::Call;
+use crate::api::{ToolResult, Unwrapped};
+use crate::config::Span;
+use crate::error::{Error, Result};
+
+/// Call a tool and print its result
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tool; its namespace may be left out if no other has a tool of that name
+    #[arg(value_name = "NS.TOOL")]
+    tool: String,
+    /// A JSON object, key=value pairs typed by the tool's schema, @FILE, or - for stdin
+    args: Vec<String>,
+    /// Give up after this long, such as 30s [default: the server's callTimeout]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Span>,
+    /// Print the server's whole result, as it came
+    #[arg(long)]
+    raw: bool,
+    /// Send arguments that do not fit the schema
+    #[arg(long)]
+    no_validate: bool,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let (objects, pairs): (Vec<_>, Vec<_>) = self.args.iter().partition(|word| {
+            *word == "-"
+                || word.trim_start().starts_with(['{', '['])
+                || (word.starts_with('@') && !word.contains('='))
+        });
+        let pairs = pairs
+            .into_iter()
+            .enumerate()
+            .map(|(at, word)| input::pair(word).ok_or_else(|| self.bare_word(at)));
+        let call = Call {
+            tool: self.tool.clone(),
+            args: merged(&objects)?,
+            pairs: pairs.collect::<Result<_>>()?,
+            timeout: self.timeout,
+            no_validate: self.no_validate,
+        };
+        let raw = invocation.ask(&call)?;
+        if self.raw {
+            return output::line(raw.get()).map(|()| ToolResult::is_failure(&raw).into());
+        }
+        match content::unwrap(&invocation.places.state, &self.tool, &raw)? {
+            unwrapped if invocation.json => output::line(&unwrapped.json())?,
+            Unwrapped::Json(json) => output::line(json.get())?,
+            Unwrapped::Text(blocks) => blocks.iter().try_for_each(|text| output::line(text))?,
+            Unwrapped::Mixed(mixed) => {
+                mixed.content.iter().try_for_each(|block| output::line(&content::text(block)))?;
+                mixed.structured_content.iter().try_for_each(|json| output::line(json.get()))?;
+            }
+        }
+        Ok(0)
+    }
+
+    /// The word is not quoted: it may be a secret that lost its key.
+    fn bare_word(&self, at: usize) -> Error {
+        let hint = match self.tool.contains('.') || at > 0 {
+            true => format!("quote a value that has spaces; `mcpx types {}` shows the keys", self.tool),
+            false => "join the namespace and the tool with a dot: NS.TOOL".into(),
+        };
+        Error::usage("an argument is neither key=value, a JSON object, @FILE nor -").hint(hint)
+    }
+}
+
+fn merged(words: &[&String]) -> Result<Option<Box<RawValue>>> {
+    let mut args = Map::new();
+    for word in words {
+        let complaint =
+            |cause: String| Error::usage(format!("{} is not a JSON object: {cause}", input::name(word)));
+        match serde_json::from_str(&input::text(word)?) {
+            Ok(Value::Object(object)) => args.extend(object),
+            Ok(_) => {
+                return Err(complaint("it is another kind of value".into())
+                    .hint("name each argument, as in {\"key\": 1}"));
+            }
+            Err(cause) => {
+                return Err(complaint(cause.to_string())
+                    .hint("keys and strings need double quotes; key=value needs none"));
+            }
+        }
+    }
+    Ok(to_raw_value(&args).ok())
+}

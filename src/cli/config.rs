@@ -1,0 +1,79 @@
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::{Exit, Invocation, output};
+use crate::config::shown::Shown;
+use crate::config::trust::Standing;
+use crate::config::{Level, schema};
+use crate::error::Result;
+
+/// Show the config in force here, with secrets masked
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the JSON Schema of a config file, for editors
+    #[arg(long)]
+    schema: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Effective<'a> {
+    /// Nearest first.
+    files: Vec<Source<'a>>,
+    mcp_servers: IndexMap<&'a str, Shown>,
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    path: &'a Path,
+    level: Level,
+    standing: Standing,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        if self.schema {
+            return invocation.show(&schema::config(), |schema| format!("{schema:#}"));
+        }
+        let config = invocation.config()?;
+        config.warnings.iter().for_each(|warning| output::warn(warning));
+        if config.files.is_empty() {
+            output::stderr("No config file applies here. Create one with `mcpx init`.");
+        }
+        let effective = Effective {
+            files: config
+                .files
+                .iter()
+                .map(|file| Source { path: &file.path, level: file.level, standing: file.standing })
+                .collect(),
+            mcp_servers: config
+                .servers()
+                .map(|(file, entry)| {
+                    (entry.name.as_str(), Shown::new(file, entry, &config.options(file, entry)))
+                })
+                .collect(),
+        };
+        invocation.show(&effective, |effective| {
+            let section = |source: &Source| {
+                let heading = format!(
+                    "{}{}",
+                    source.path.display(),
+                    if source.standing == Standing::Trusted { "" } else { " (not trusted)" }
+                );
+                file_text(
+                    &heading,
+                    effective.mcp_servers.iter().filter(|(_, shown)| shown.file == source.path),
+                )
+            };
+            effective.files.iter().map(section).collect()
+        })
+    }
+}
+
+pub fn file_text<'a>(heading: &str, servers: impl Iterator<Item = (&'a &'a str, &'a Shown)>) -> String {
+    let entries =
+        servers.map(|(name, shown)| format!("  {}: {}\n", name.escape_debug(), shown.lines().join("\n    ")));
+    output::printable(&format!("{heading}\n{}", entries.collect::<String>()))
+}

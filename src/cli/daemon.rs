@@ -1,0 +1,25 @@
+use super::{Exit, Invocation};
+use crate::daemon::{self, Listener};
+use crate::error::Result;
+use crate::service::logging::{self, Destination};
+
+/// Run the daemon in the foreground, or for a service manager
+#[derive(clap::Args)]
+pub struct Args {
+    /// Started by another mcpx command, which passes the socket as stdin
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let places = &invocation.places;
+        let listener = Listener::take(places, self.detached)?;
+        logging::start(match listener.is_managed() {
+            true => Destination::Manager,
+            false if self.detached => Destination::File(places.log()),
+            false => Destination::Stderr,
+        });
+        invocation.runtime()?.block_on(daemon::run(listener, places)).map(|()| 0)
+    }
+}

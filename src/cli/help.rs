@@ -1,0 +1,40 @@
+//! The top-level help: one screen, grouped by task.
+
+use clap::CommandFactory;
+
+use super::Cli;
+
+const GROUPS: [(&str, &[&str]); 5] = [
+    ("Find tools", &["ls", "search", "types", "catalog"]),
+    ("Use them", &["call", "batch", "exec", "resources", "prompts"]),
+    ("Configure", &["init", "servers", "trust", "config", "settings"]),
+    ("Run the daemon", &["status", "refresh", "restart", "stop", "daemon"]),
+    ("Install", &["completions", "man"]),
+];
+
+pub fn command() -> clap::Command {
+    let command = Cli::command();
+    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
+    for (title, names) in GROUPS {
+        template += &format!("\n{title}:\n");
+        for subcommand in names.iter().filter_map(|name| command.find_subcommand(name)) {
+            let about = subcommand.get_about().map(ToString::to_string).unwrap_or_default();
+            template += &format!("  {:<12} {about}\n", subcommand.get_name());
+        }
+    }
+    command.help_template(template + "\nOptions:\n{options}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_a_group() {
+        let grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        assert_eq!(
+            Cli::command().get_subcommands().map(clap::Command::get_name).collect::<Vec<_>>(),
+            grouped
+        );
+    }
+}

@@ -1,0 +1,30 @@
+//! Reads an argument that may stand for a file or for stdin.
+
+use std::fs::File;
+use std::io;
+
+use crate::api::MESSAGE_LIMIT;
+use crate::config::files::read_text;
+use crate::error::{Error, Result};
+
+/// `-` is stdin and `@FILE` is that file. Anything else is itself.
+pub fn text(word: &str) -> Result<String> {
+    let read = match word.strip_prefix('@') {
+        Some(path) => File::open(path).and_then(|file| read_text(file, MESSAGE_LIMIT)),
+        None if word == "-" => read_text(io::stdin(), MESSAGE_LIMIT),
+        None => return Ok(word.to_owned()),
+    };
+    read.map_err(|cause| Error::usage(format!("cannot read {}: {cause}", name(word))))
+}
+
+/// What to call the word's content in a message.
+pub fn name(word: &str) -> &str {
+    word.strip_prefix('@').unwrap_or(if word == "-" { "stdin" } else { "the argument" })
+}
+
+/// Splits `key=value`.
+pub fn pair(word: &str) -> Option<(String, String)> {
+    word.split_once('=')
+        .filter(|(key, _)| !key.is_empty())
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+}

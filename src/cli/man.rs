@@ -1,0 +1,46 @@
+use std::io;
+
+use clap_mangen::Man;
+
+use super::{Exit, Invocation, help};
+use crate::error::{Error, Result};
+
+/// Print the manual page
+#[derive(clap::Args)]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let page = page().map_err(|cause| Error::failed(format!("cannot write the manual: {cause}")))?;
+        invocation.show(&page, ToString::to_string)
+    }
+}
+
+/// One page, with a section for each command.
+fn page() -> io::Result<String> {
+    let mut command = help::command().disable_help_subcommand(true);
+    command.build();
+    let (man, mut roff) = (Man::new(command.clone()), Vec::new());
+    man.render_title(&mut roff)?;
+    man.render_name_section(&mut roff)?;
+    man.render_synopsis_section(&mut roff)?;
+    man.render_options_section(&mut roff)?;
+    let mut page = String::from_utf8_lossy(&roff).into_owned() + ".SH COMMANDS\n";
+    command.get_subcommands().try_for_each(|subcommand| section(subcommand, &mut page))?;
+    Ok(page + include_str!("man-end.roff"))
+}
+
+fn section(command: &clap::Command, page: &mut String) -> io::Result<()> {
+    let own = command
+        .clone()
+        .mut_args(|arg| if arg.is_global_set() || arg.get_id() == "help" { arg.hide(true) } else { arg });
+    let (man, mut roff) = (Man::new(own), Vec::new());
+    man.render_synopsis_section(&mut roff)?;
+    roff.extend(b".PP\n");
+    man.render_description_section(&mut roff)?;
+    man.render_options_section(&mut roff)?;
+    *page += &format!(".SS \"{}\"\n", command.get_bin_name().unwrap_or(command.get_name()));
+    let body = String::from_utf8_lossy(&roff);
+    page.extend(body.split_inclusive('\n').filter(|line| !line.starts_with(".SH")));
+    command.get_subcommands().try_for_each(|subcommand| section(subcommand, page))
+}

@@ -1,0 +1,140 @@
+//! The command line: arguments in, text or JSON out. One file for each command.
+//!
+//! Results go to stdout and all else to stderr. With `--json`, stdout is one document, on failure too.
+
+mod batch;
+mod call;
+mod catalog;
+mod completions;
+mod config;
+mod content;
+mod daemon;
+mod exec;
+mod help;
+mod init;
+mod input;
+mod invocation;
+mod ls;
+mod man;
+mod output;
+mod prompts;
+mod refresh;
+mod resources;
+mod restart;
+mod search;
+mod servers;
+mod settings;
+mod status;
+mod stop;
+mod target;
+mod trust;
+mod types;
+
+use std::path::PathBuf;
+
+use clap::{FromArgMatches, Parser, Subcommand};
+
+use self::invocation::Invocation;
+use crate::error::{Error, Result};
+
+/// Find, call and script MCP servers through one pooling daemon
+#[derive(Parser)]
+#[command(name = "mcpx", version, arg_required_else_help = true, max_term_width = 100)]
+struct Cli {
+    #[command(flatten)]
+    options: Options,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Options {
+    /// Print one JSON document, for errors too
+    #[arg(long, global = true)]
+    json: bool,
+    /// Use this config file alone [env: MCPX_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Start servers for this command only, with no daemon
+    #[arg(long, global = true)]
+    no_daemon: bool,
+}
+
+/// The process's exit code.
+type Exit = u8;
+
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($variant($module::Args),)*
+        }
+
+        impl Command {
+            fn run(self, invocation: &Invocation) -> Result<Exit> {
+                match self {
+                    $(Self::$variant(args) => args.run(invocation),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Ls => ls,
+    Search => search,
+    Types => types,
+    Catalog => catalog,
+    Call => call,
+    Batch => batch,
+    Exec => exec,
+    Resources => resources,
+    Prompts => prompts,
+    Init => init,
+    Servers => servers,
+    Trust => trust,
+    Config => config,
+    Settings => settings,
+    Status => status,
+    Refresh => refresh,
+    Restart => restart,
+    Stop => stop,
+    Daemon => daemon,
+    Completions => completions,
+    Man => man,
+}
+
+pub fn main() -> Exit {
+    let mut command = help::command();
+    let parsed = command
+        .try_get_matches_from_mut(std::env::args_os())
+        .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
+    std::mem::forget(command);
+    let Cli { options, command } = match parsed {
+        Ok(cli) => cli,
+        Err(error) => return misused(&error),
+    };
+    let json = options.json;
+    let outcome = Invocation::new(options).and_then(|invocation| {
+        let outcome = command.run(&invocation);
+        invocation.finish();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| output::report(&error, json))
+}
+
+/// Also how `--help` and `--version` end.
+fn misused(error: &clap::Error) -> Exit {
+    let wants_json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    if wants_json && error.use_stderr() {
+        let text = error.render().to_string();
+        let cause = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
+        return output::report(
+            &Error::usage(crate::catalog::text::one_line(cause)).hint("see `mcpx --help`"),
+            true,
+        );
+    }
+    let _ = error.print();
+    if error.use_stderr() { 2 } else { 0 }
+}

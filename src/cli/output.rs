@@ -1,0 +1,117 @@
+//! Writes to stdout and stderr. A reader that has gone away is not an error.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use serde::Serialize;
+
+use super::Exit;
+use crate::api::Notice;
+use crate::catalog::text::{clip, one_line};
+use crate::error::{Error, Result};
+
+static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
+static PROGRESS_IS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+pub fn reader_is_gone() -> bool {
+    READER_IS_GONE.load(Ordering::Relaxed)
+}
+
+pub fn write(mut bytes: &[u8]) -> Result<()> {
+    clear_progress();
+    let stdout = rustix::stdio::stdout();
+    while !bytes.is_empty() && !reader_is_gone() {
+        match rustix::io::write(stdout, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::PIPE) => READER_IS_GONE.store(true, Ordering::Relaxed),
+            // Some parents, Node among them, hand over a pipe that does not block.
+            Err(Errno::AGAIN | Errno::INTR) => drop(poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None)),
+            Err(cause) => return Err(Error::failed(format!("cannot write the output: {cause}"))),
+        }
+    }
+    Ok(())
+}
+
+/// The text, ending in one line break; nothing for no text.
+pub fn line(text: &str) -> Result<()> {
+    match text.len() {
+        _ if text.is_empty() || text.ends_with('\n') => write(text.as_bytes()),
+        // In one piece, so that the lines of commands run side by side do not mix.
+        ..4096 => write(format!("{text}\n").as_bytes()),
+        _ => write(text.as_bytes()).and_then(|()| write(b"\n")),
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    line(
+        &serde_json::to_string(value)
+            .map_err(|cause| Error::failed(format!("cannot write JSON: {cause}")))?,
+    )
+}
+
+/// Rows as lines, with their columns lined up.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let padded = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:<0$}  ", width.min(60))).collect::<String>()
+    };
+    rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()
+}
+
+/// Text from files and servers, with nothing in it that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
+    text.chars().map(shown).collect()
+}
+
+pub fn stderr(text: &str) {
+    clear_progress();
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Each warning shows once, however many requests the command makes.
+pub fn warn(message: &str) {
+    static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SHOWN.lock().expect("not poisoned").insert(message.to_owned()) {
+        stderr(&format!("warning: {}", printable(message)));
+    }
+}
+
+pub fn notice(notice: Notice) {
+    match notice {
+        Notice::Warning { message } => warn(&message),
+        Notice::Progress { progress, total, message } if io::stderr().is_terminal() => {
+            let number = |number: serde_json::Number| number.as_f64().unwrap_or_default();
+            let total = total.map(|total| format!("/{}", number(total))).unwrap_or_default();
+            let message = clip(&one_line(&message.unwrap_or_default()), 60);
+            let _ = write!(io::stderr(), "\r\x1b[K{}{total} {message}", number(progress));
+            PROGRESS_IS_SHOWN.store(true, Ordering::Relaxed);
+        }
+        Notice::Progress { .. } | Notice::Other => {}
+    }
+}
+
+fn clear_progress() {
+    if PROGRESS_IS_SHOWN.swap(false, Ordering::Relaxed) {
+        let _ = write!(io::stderr(), "\r\x1b[K");
+    }
+}
+
+pub fn report(error: &Error, as_json: bool) -> Exit {
+    if !as_json || json(&serde_json::json!({"error": error})).is_err() {
+        stderr(&format!("error: {}", printable(&error.to_string())));
+    }
+    error.kind.exit_code()
+}

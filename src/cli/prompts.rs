@@ -1,0 +1,80 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::content::{self, Block};
+use super::{Exit, Invocation, input};
+use crate::api::operations::{GetPrompt, ListPrompts};
+use crate::catalog::text::{one_line, summary};
+use crate::error::{Error, Result};
+
+/// List prompts, or fill one in
+#[derive(clap::Args)]
+pub struct Args {
+    /// A namespace to list, or a prompt to read
+    #[arg(value_name = "NS[.PROMPT]")]
+    name: Option<String>,
+    /// The prompt's arguments
+    #[arg(value_name = "KEY=VALUE")]
+    args: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Prompt {
+    description: Option<String>,
+    messages: Vec<Message>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Message {
+    role: String,
+    content: Block,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let misused = || Error::usage("a prompt is read with `mcpx prompts NS.PROMPT key=value...`");
+        let prompt = match self.name {
+            Some(name) if name.contains('.') => name,
+            namespace if self.args.is_empty() => {
+                return invocation.show(&invocation.ask(&ListPrompts { namespace })?, |items| {
+                    items.iter().map(line).collect()
+                });
+            }
+            _ => return Err(misused()),
+        };
+        let args = self
+            .args
+            .iter()
+            .map(|word| input::pair(word).map(|(key, value)| (key, value.into())).ok_or_else(misused));
+        let raw = invocation.ask(&GetPrompt { prompt, args: args.collect::<Result<_>>()? })?;
+        let mut prompt: Prompt = serde_json::from_str(raw.get())
+            .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
+        prompt
+            .messages
+            .iter_mut()
+            .try_for_each(|message| content::save_binary(&invocation.places.state, &mut message.content))?;
+        invocation.show(&prompt, |prompt| match &prompt.messages[..] {
+            [only] => content::text(&only.content),
+            messages => messages
+                .iter()
+                .map(|message| format!("{}: {}\n", message.role, content::text(&message.content)))
+                .collect(),
+        })
+    }
+}
+
+fn line(item: &Block) -> String {
+    let text = |value: Option<&Value>| one_line(value.and_then(Value::as_str).unwrap_or_default());
+    let argument =
+        |argument: &Value| text(argument.get("name")) + if argument["required"] == true { "" } else { "?" };
+    let arguments: Vec<_> =
+        item.get("arguments").and_then(Value::as_array).into_iter().flatten().map(argument).collect();
+    let about = summary(&text(item.get("description")), 80);
+    let separator = if about.is_empty() { "" } else { " // " };
+    format!(
+        "{}.{}({}){separator}{about}\n",
+        text(item.get("namespace")),
+        text(item.get("name")),
+        arguments.join(", ")
+    )
+}

@@ -1,0 +1,18 @@
+use super::{Exit, Invocation, ls};
+use crate::api::operations::Restart;
+use crate::error::Result;
+
+/// Restart the running servers, or start one afresh
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this one, whether or not it is running
+    #[arg(value_name = "NS")]
+    namespace: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        invocation
+            .show(&invocation.ask(&Restart { namespace: self.namespace })?, |namespaces| ls::text(namespaces))
+    }
+}

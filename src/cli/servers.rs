@@ -1,0 +1,152 @@
+use std::path::Path;
+
+use serde_json::json;
+
+use super::target::Which;
+use super::{Exit, Invocation, input, output};
+use crate::catalog::names;
+use crate::config::edit::Target;
+use crate::config::entry::Launch;
+use crate::config::{File, Level};
+use crate::error::{Error, Kind, Result, nearest};
+
+/// Add or remove a server
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    Add(Add),
+    Remove(Remove),
+}
+
+/// Add a server: a program after --, or a --url
+#[derive(clap::Args)]
+struct Add {
+    /// Its name, which is also its namespace
+    name: String,
+    /// The program and its arguments
+    #[arg(last = true, required_unless_present = "url")]
+    command: Vec<String>,
+    /// The address of a streamable HTTP server
+    #[arg(long, conflicts_with_all = ["command", "env"])]
+    url: Option<String>,
+    /// A variable for the program; write '${NAME}' to keep a secret out of the file
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A header for each request
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
+    header: Vec<String>,
+    /// Replace a server of the same name
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    which: Which,
+}
+
+/// Remove a server
+#[derive(clap::Args)]
+#[command(visible_alias = "rm")]
+struct Remove {
+    /// Its name in the config
+    name: String,
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        match self.action {
+            Action::Add(add) => add.run(invocation),
+            Action::Remove(remove) => remove.run(invocation),
+        }
+    }
+}
+
+impl Add {
+    fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let (target, name) = (self.which.target(invocation), &self.name);
+        let launch = self.launch(&invocation.caller.cwd, target.project.as_deref())?;
+        target.add_server(&invocation.inputs(), &invocation.places.state, name, &launch, self.force)?;
+        if let Ok(config) = invocation.config() {
+            config.warnings.iter().for_each(|warning| output::warn(warning));
+            if let Some((nearer, _)) =
+                config.servers().find(|(file, entry)| entry.name == *name && file.path != target.path)
+            {
+                output::warn(&format!("here it is hidden by the {name} of {}", nearer.path.display()));
+            }
+        }
+        let file = target.path.display().to_string();
+        let text = format!(
+            "added {name} to {file}; see its tools with `mcpx catalog --ns {}`",
+            names::identifier(name)
+        );
+        invocation.show(&json!({"server": name, "file": file}), |_| text)
+    }
+
+    fn launch(&self, cwd: &Path, project: Option<&Path>) -> Result<Launch> {
+        if let Some(url) = &self.url {
+            if !["http://", "https://", "${"].iter().any(|start| url.starts_with(start)) {
+                return Err(Error::usage("--url must start with http:// or https://"));
+            }
+            let header = |word: &String| {
+                word.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+            };
+            let headers = self.header.iter().map(header).collect::<Option<_>>();
+            return Ok(Launch::Http {
+                url: url.clone(),
+                headers: headers.ok_or_else(|| Error::usage("--header takes 'NAME: VALUE'"))?,
+            });
+        }
+        let env = self.env.iter().map(|word| input::pair(word)).collect::<Option<_>>();
+        let (command, args) =
+            self.command.split_first().ok_or_else(|| Error::usage("give the program after --"))?;
+        // The server will not run where this command does, so a relative path needs this directory.
+        let is_relative_path = |word: &String| {
+            word.contains(['/', '.']) && Path::new(word).is_relative() && cwd.join(word).exists()
+        };
+        let dir =
+            project.and_then(|project| cwd.strip_prefix(project).ok()).unwrap_or(cwd).display().to_string();
+        Ok(Launch::Stdio {
+            command: command.clone(),
+            args: args.to_vec(),
+            env: env.ok_or_else(|| Error::usage("--env takes NAME=VALUE"))?,
+            cwd: (!dir.is_empty() && self.command.iter().any(is_relative_path)).then_some(dir),
+        })
+    }
+}
+
+impl Remove {
+    fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let (config, name) = (invocation.config()?, &self.name);
+        let holders =
+            || config.files.iter().filter(|file| file.entries.iter().any(|entry| entry.name == *name));
+        let is_meant = |file: &&File| match file.level {
+            Level::Explicit => true,
+            level => level == if self.which.project { Level::Project } else { Level::User },
+        };
+        let Some(file) = holders().find(is_meant) else {
+            return Err(match holders().next() {
+                Some(file) => {
+                    Error::new(Kind::NotFound, format!("{name} is defined in {}", file.path.display())).hint(
+                        match file.level {
+                            Level::Project => "add --project",
+                            Level::User => "leave out --project",
+                            _ => "edit that file",
+                        },
+                    )
+                }
+                None => Error::new(Kind::NotFound, format!("no server named {name}")).suggest(
+                    &nearest(name, config.servers().map(|(_, entry)| entry.name.as_str())),
+                    "`mcpx config` lists them",
+                ),
+            });
+        };
+        Target::of(file).remove_server(&invocation.inputs(), &invocation.places.state, name)?;
+        let file = file.path.display().to_string();
+        invocation.show(&json!({"server": name, "file": file}), |_| format!("removed {name} from {file}"))
+    }
+}

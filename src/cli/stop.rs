@@ -1,0 +1,17 @@
+use serde_json::json;
+
+use super::{Exit, Invocation};
+use crate::api::operations::Stop;
+use crate::error::Result;
+
+/// Stop the daemon and its servers
+#[derive(clap::Args)]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let stopped = invocation.ask_if_running(&Stop {})?.is_some();
+        invocation
+            .show(&json!({"stopped": stopped}), |_| if stopped { "stopped" } else { "not running" }.into())
+    }
+}

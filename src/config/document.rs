@@ -1,0 +1,144 @@
+//! A JSON-with-comments file, read value by value so that every complaint has a line.
+
+use std::path::Path;
+
+use jsonc_parser::ast::{ObjectProp, Value};
+use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseError;
+use jsonc_parser::{CollectOptions, ParseOptions};
+
+use crate::error::{Error, Result, nearest};
+
+/// Comments and trailing commas, and no other liberty: a missing comma is more likely a slip.
+pub const DIALECT: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+pub fn syntax_error(path: &Path, error: &ParseError) -> Error {
+    Error::config(format!(
+        "{}:{}:{}: {}",
+        path.display(),
+        error.line_display(),
+        error.column_display(),
+        error.kind()
+    ))
+    .hint("the file must be JSON; comments and trailing commas are allowed")
+}
+
+pub struct Document<'a> {
+    path: &'a Path,
+    text: &'a str,
+    root: Option<Value<'a>>,
+}
+
+/// A value, with its place and the keys that lead to it.
+#[derive(Clone)]
+pub struct Node<'a> {
+    document: &'a Document<'a>,
+    value: &'a Value<'a>,
+    offset: usize,
+    pub key: &'a str,
+    pub trail: String,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &DIALECT);
+        Ok(Self { path, text, root: parsed.map_err(|error| syntax_error(path, &error))?.value })
+    }
+
+    /// The members of the top-level object; none for a file with only comments.
+    pub fn members(&'a self) -> Result<Vec<Node<'a>>> {
+        let root = |value: &'a Value| Node {
+            document: self,
+            value,
+            offset: value.start(),
+            key: "",
+            trail: String::new(),
+        };
+        self.root.as_ref().map_or(Ok(Vec::new()), |value| root(value).members())
+    }
+}
+
+impl<'a> Node<'a> {
+    pub fn error(&self, cause: impl AsRef<str>) -> Error {
+        let Document { path, text, .. } = self.document;
+        let line = text[..self.offset].matches('\n').count() + 1;
+        let subject = if self.trail.is_empty() { "the top level" } else { &self.trail };
+        Error::config(format!("{}:{line}: {subject}: {}", path.display(), cause.as_ref()))
+    }
+
+    /// The error for a key that is none of `known`.
+    pub fn unknown(&self, known: &[&str]) -> Error {
+        self.error("unknown key").suggest(
+            &nearest(self.key, known.iter().copied()),
+            format!("the keys here are {}", known.join(", ")),
+        )
+    }
+
+    /// For a place where other clients put keys too: a warning if this one is a slip for one of ours.
+    pub fn misspelling(&self, ours: &[&str]) -> Option<String> {
+        let key = self.key.to_lowercase().replace(['_', '-'], "");
+        let meant = ours
+            .iter()
+            .find(|ours| strsim::osa_distance(&key, &ours.to_lowercase()) <= 1 + ours.len() / 8)?;
+        Some(self.error(format!("unknown key, ignored; did you mean {meant}?")).message)
+    }
+
+    /// An object's members. `null` counts as absent, and `//` keys are how plain JSON does comments.
+    pub fn members(&self) -> Result<Vec<Node<'a>>> {
+        let object = self.value.as_object().ok_or_else(|| self.error("expected an object, in { }"))?;
+        let mut seen = std::collections::HashSet::new();
+        let member = |property: &'a ObjectProp<'a>| {
+            let key = property.name.as_str();
+            let trail = if self.trail.is_empty() { key.to_owned() } else { format!("{}.{key}", self.trail) };
+            Node { document: self.document, value: &property.value, offset: property.start(), key, trail }
+        };
+        let members = object.properties.iter().map(member);
+        members
+            .filter(|node| node.value.as_null_keyword().is_none() && !node.key.starts_with("//"))
+            .map(|node| match seen.insert(node.key) {
+                true => Ok(node),
+                false => Err(node.error("written twice").hint("remove or rename one of the two")),
+            })
+            .collect()
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.value.as_array().is_some()
+    }
+
+    /// A string. A number or a boolean reads as it was written, as in `"PORT": 8080`.
+    pub fn text(&self) -> Result<String> {
+        match self.value {
+            Value::StringLit(string) if string.value.contains('\0') => {
+                Err(self.error("holds a NUL character"))
+            }
+            Value::StringLit(string) => Ok(string.value.to_string()),
+            Value::NumberLit(number) => Ok(number.value.to_owned()),
+            Value::BooleanLit(boolean) => Ok(boolean.value.to_string()),
+            _ => Err(self.error("expected a string")),
+        }
+    }
+
+    pub fn texts(&self) -> Result<Vec<String>> {
+        let list = self.value.as_array().ok_or_else(|| self.error("expected a list of strings, in [ ]"))?;
+        list.elements
+            .iter()
+            .map(|value| Node { value, offset: value.start(), ..self.clone() }.text())
+            .collect()
+    }
+
+    pub fn pairs(&self) -> Result<Vec<(String, String)>> {
+        self.members()?.iter().map(|member| Ok((member.key.to_owned(), member.text()?))).collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! One entry of `mcpServers`, as written: nothing in it is expanded yet.
+
+use super::document::Node;
+use super::settings::{self, Layer, Value};
+use crate::error::Result;
+
+const KEYS: [&str; 9] = ["command", "args", "env", "cwd", "url", "headers", "type", "transport", "mcpx"];
+/// Options of ours that other clients also have, with the same meaning, beside `command`.
+const SHARED_OPTIONS: [&str; 3] = ["disabled", "envFile", "excludeTools"];
+
+#[derive(Clone)]
+pub struct Entry {
+    pub name: String,
+    pub launch: Launch,
+    pub namespace: Option<String>,
+    pub description: Option<String>,
+    /// Its own values for the `pool` settings.
+    pub options: Layer,
+}
+
+#[derive(Clone)]
+pub enum Launch {
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: Vec<(String, String)>,
+        cwd: Option<String>,
+    },
+    Http {
+        url: String,
+        headers: Vec<(String, String)>,
+    },
+    /// Fine for another client, but mcpx cannot start it, for this reason.
+    Unsupported(String),
+}
+
+impl Entry {
+    pub(super) fn read(node: &Node, warnings: &mut Vec<String>) -> Result<Self> {
+        if node.key.trim().is_empty() {
+            return Err(node.error("a server needs a name"));
+        }
+        let members = node.members()?;
+        let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
+        let mut entry = Self {
+            name: node.key.to_owned(),
+            launch: Launch::Unsupported("it has neither a command nor a url".into()),
+            namespace: None,
+            description: find(&["description"]).and_then(|member| member.text().ok()),
+            options: Layer::default(),
+        };
+        let mut slips = Vec::new();
+        for member in members.iter().filter(|member| !KEYS.contains(&member.key)) {
+            if SHARED_OPTIONS.contains(&member.key) {
+                entry.options.read("pool", member)?;
+            } else if member.key == "enabled" && member.text().is_ok_and(|text| text == "false") {
+                entry.options.set(&settings::DISABLED.0, Value::Switch(true));
+            } else if option_keys().contains(&member.key) && !["tools", "description"].contains(&member.key) {
+                warnings
+                    .push(member.error("ignored here; it belongs in the server's \"mcpx\" block").message);
+            } else {
+                slips.extend(member.misspelling(&KEYS));
+            }
+        }
+        if let Some(block) = find(&["mcpx"]) {
+            entry.read_options(block)?;
+        }
+        match read_launch(node, &members)? {
+            Some(launch) => entry.launch = launch,
+            None if entry.options.effective(&settings::DISABLED) => {}
+            None => {
+                let hint =
+                    slips.pop().unwrap_or_else(|| "give it \"command\" for a program, or \"url\"".into());
+                return Err(node.error("has neither a command nor a url").hint(hint));
+            }
+        }
+        warnings.append(&mut slips);
+        Ok(entry)
+    }
+
+    fn read_options(&mut self, block: &Node) -> Result<()> {
+        for member in block.members()? {
+            match member.key {
+                "namespace" => self.namespace = Some(member.text()?),
+                "description" => self.description = Some(member.text()?),
+                _ if self.options.read("pool", &member)? => {}
+                _ => return Err(member.unknown(&option_keys())),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn option_keys() -> Vec<&'static str> {
+    ["namespace", "description"]
+        .into_iter()
+        .chain(settings::section("pool").map(|declared| declared.name()))
+        .collect()
+}
+
+fn read_launch(entry: &Node, members: &[Node]) -> Result<Option<Launch>> {
+    let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
+    let pairs = |key: &str| find(&[key]).map_or(Ok(Vec::new()), Node::pairs);
+    let filled = |node: &&Node| !node.text().is_ok_and(|text| text.trim().is_empty());
+    let command = find(&["command"]).filter(filled);
+    let url = find(&["url", "httpUrl", "serverUrl"]).filter(filled);
+    let declared = find(&["type", "transport"]);
+    let transport =
+        declared.map(Node::text).transpose()?.map(|name| name.to_lowercase().replace(['-', '_'], ""));
+    Ok(match (transport.as_deref(), command, url) {
+        (None, Some(_), Some(_)) => {
+            return Err(entry
+                .error("has both a command and a url")
+                .hint("remove one, or say which with \"type\""));
+        }
+        (None | Some("stdio" | "local"), Some(command), _) => {
+            let env = pairs("env")?;
+            if env.iter().any(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {
+                return Err(entry.error("a name in \"env\" is empty or holds \"=\""));
+            }
+            Some(Launch::Stdio {
+                command: command
+                    .text()
+                    .map_err(|error| error.hint("put the program here, and the rest in \"args\""))?,
+                args: find(&["args"]).map_or(Ok(Vec::new()), Node::texts)?,
+                cwd: find(&["cwd"]).filter(filled).map(Node::text).transpose()?,
+                env,
+            })
+        }
+        (None | Some("http" | "streamablehttp" | "remote"), _, Some(url)) => {
+            Some(Launch::Http { url: url.text()?, headers: pairs("headers")? })
+        }
+        (_, None, None) => None,
+        (Some("stdio" | "local"), ..) => return Err(entry.error("its type needs a \"command\"")),
+        (Some("http" | "streamablehttp" | "remote"), ..) => {
+            return Err(entry.error("its type needs a \"url\""));
+        }
+        (Some(other), ..) => {
+            Some(Launch::Unsupported(format!("its type is {other:?}; mcpx speaks \"stdio\" and \"http\"")))
+        }
+    })
+}

@@ -1,0 +1,138 @@
+//! Expands `${VAR}`, `${VAR:-default}` and a leading `~` from the caller.
+//!
+//! A value that was put in is never scanned again, so a variable cannot smuggle in a reference.
+
+use std::path::Path;
+
+use super::secret::Secrets;
+use super::{Inputs, paths};
+use crate::error::{Error, Kind, Result};
+
+const DEEPEST_DEFAULT: usize = 8;
+
+pub struct Expander<'a> {
+    inputs: &'a Inputs<'a>,
+    /// The value of `${workspaceFolder}`.
+    workspace: &'a Path,
+    /// Gathers the secrets among the values that were put in.
+    pub secrets: Secrets,
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(inputs: &'a Inputs<'a>, workspace: &'a Path) -> Self {
+        Self { inputs, workspace, secrets: Secrets::default() }
+    }
+
+    pub fn expand(&mut self, text: &str) -> Result<String> {
+        self.expand_at(text, 0)
+    }
+
+    fn expand_at(&mut self, text: &str, depth: usize) -> Result<String> {
+        if depth > DEEPEST_DEFAULT {
+            return Err(Error::config(format!("defaults are nested more than {DEEPEST_DEFAULT} deep")));
+        }
+        let (mut out, mut rest) = match text.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => (self.home(), rest),
+            _ => (String::new(), text),
+        };
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                out.extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            let Some(end) = closing_brace(after) else { break };
+            out.push_str(before);
+            out.push_str(&self.reference(&after[..end], depth)?);
+            rest = &after[end + 1..];
+        }
+        Ok(out + rest)
+    }
+
+    fn reference(&mut self, body: &str, depth: usize) -> Result<String> {
+        let (name, default) =
+            body.split_once(":-").map_or((body, None), |(name, default)| (name, Some(default)));
+        match name {
+            "workspaceFolder" | "workspaceRoot" => return Ok(self.workspace.display().to_string()),
+            "workspaceFolderBasename" => {
+                return Ok(self.workspace.file_name().unwrap_or_default().display().to_string());
+            }
+            "userHome" => return Ok(self.home()),
+            "pathSeparator" | "/" => return Ok("/".into()),
+            _ => {}
+        }
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        if ["input:", "command:", "config:"].iter().any(|kind| name.starts_with(kind)) {
+            return Err(Error::new(
+                Kind::MissingVariable,
+                format!("${{{name}}} is a value that only an editor can supply"),
+            )
+            .hint("write ${NAME} in its place, and set that variable"));
+        }
+        if !is_variable_name(name) {
+            // Such as `${1}` or `${file%.*}`, meant for a shell that the entry starts.
+            return Ok(format!("${{{body}}}"));
+        }
+        match (self.inputs.var(name), default) {
+            (None | Some(""), Some(default)) => self.expand_at(default, depth + 1),
+            (Some(value), _) => {
+                self.secrets.add_variable(name, value);
+                Ok(value.to_owned())
+            }
+            (None, None) => Err(Error::new(Kind::MissingVariable, format!("the variable {name} is not set"))
+                .hint(format!("export {name}, or give it a default: ${{{name}:-VALUE}}"))),
+        }
+    }
+
+    fn home(&self) -> String {
+        paths::home(self.inputs).display().to_string()
+    }
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut depth = 1;
+    text.bytes().position(|byte| {
+        depth += i32::from(byte == b'{') - i32::from(byte == b'}');
+        depth == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Env;
+
+    fn expand(text: &str) -> Result<String, Kind> {
+        let env = Env::from_iter([("HOME", "/h"), ("A", "a"), ("EMPTY", ""), ("SLY", "${A} ~")]);
+        Expander::new(&Inputs::new(&env), Path::new("/w/app")).expand(text).map_err(|error| error.kind)
+    }
+
+    #[test]
+    fn references_expand_once() {
+        for (written, meant) in [
+            ("${A}-${env:A}", "a-a"),
+            ("${B:-d}${EMPTY:-e}${A:-f}${EMPTY}", "dea"),
+            ("${B:-${A}/x}", "a/x"),
+            ("${B:-~/x}", "/h/x"),
+            ("~/x ~/y", "/h/x ~/y"),
+            ("~bob", "~bob"),
+            ("${workspaceFolder}${/}${workspaceFolderBasename}", "/w/app/app"),
+            ("${SLY}", "${A} ~"),
+            ("$A $${A} ${1} ${f%.*} ${} ${A", "$A ${A} ${1} ${f%.*} ${} ${A"),
+        ] {
+            assert_eq!(expand(written).as_deref(), Ok(meant), "{written}");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_expanded_is_an_error() {
+        assert_eq!(expand("${B}"), Err(Kind::MissingVariable));
+        assert_eq!(expand("${input:token}"), Err(Kind::MissingVariable));
+        assert_eq!(expand(&format!("{}{}", "${B:-".repeat(99), "}".repeat(99))), Err(Kind::Config));
+    }
+}

@@ -1,0 +1,212 @@
+//! Finds the config files that apply to a caller, and merges them nearest first.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::document::Document;
+use super::entry::Entry;
+use super::repository::Repository;
+use super::settings::{self, Layer, Value};
+use super::trust::{Approval, Standing, Trust};
+use super::{Inputs, Patterns, paths};
+use crate::error::{Error, Kind, Result};
+
+/// The files looked for in each directory, nearest first.
+pub const PROJECT_FILES: [&str; 4] =
+    [".config/mcpx/config.json", ".mcpx.json", ".mcpx/config.json", ".mcp.json"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Named by `--config` or `MCPX_CONFIG`.
+    Explicit,
+    Project,
+    User,
+    System,
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub level: Level,
+    /// Where its servers run.
+    pub dir: PathBuf,
+    pub standing: Standing,
+    /// What `mcpx trust` records for it; only a project's file has one.
+    pub approval: Option<Approval>,
+    pub entries: Vec<Entry>,
+    pub settings: Layer,
+}
+
+impl File {
+    pub fn parse(
+        path: &Path,
+        level: Level,
+        dir: &Path,
+        text: &str,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (mut entries, mut layer) = (Vec::new(), Layer::default());
+        let mut keys = vec!["mcpServers"];
+        keys.extend(settings::ALL.iter().map(|declared| declared.section()));
+        let document = Document::parse(path, text)?;
+        for node in document.members()? {
+            if node.key == "mcpServers" {
+                entries = node
+                    .members()?
+                    .iter()
+                    .map(|entry| Entry::read(entry, warnings))
+                    .collect::<Result<_>>()?;
+            } else if keys.contains(&node.key) {
+                for member in node.members()? {
+                    if !layer.read(node.key, &member)? {
+                        let known: Vec<_> =
+                            settings::section(node.key).map(|declared| declared.name()).collect();
+                        return Err(member.unknown(&known));
+                    }
+                }
+            } else if node.key == "servers" {
+                warnings.push(node.error("ignored; did you mean mcpServers?").message);
+            } else {
+                warnings.extend(node.misspelling(&keys));
+            }
+        }
+        let (path, dir) = (path.to_owned(), dir.to_owned());
+        Ok(Self { path, level, dir, standing: Standing::Trusted, approval: None, entries, settings: layer })
+    }
+
+    /// Why nothing in this file may be used, if that is so.
+    pub fn distrust(&self) -> Option<Error> {
+        let state = match self.standing {
+            Standing::Trusted => return None,
+            Standing::Changed => "has changed since it was trusted",
+            Standing::Untrusted => "is not trusted",
+        };
+        Some(
+            Error::new(Kind::Untrusted, format!("{} {state}", self.path.display()))
+                .hint("read it, then run `mcpx trust`"),
+        )
+    }
+}
+
+pub struct Config {
+    /// Nearest first.
+    pub files: Vec<File>,
+    pub variables: Layer,
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    pub fn load(inputs: &Inputs, cwd: &Path, explicit: Option<&Path>) -> Result<Self> {
+        let mut config =
+            Self { files: Vec::new(), variables: Layer::from_env(inputs)?, warnings: Vec::new() };
+        if let Some(path) = explicit {
+            let dir = path.parent().and_then(|dir| inputs.real_dir(dir)).unwrap_or_else(|| cwd.to_owned());
+            return match config.add(inputs, path, Level::Explicit, &dir)? {
+                Some(_) => Ok(config),
+                None => Err(Error::config(format!("there is no config file at {}", path.display()))
+                    .hint("correct --config or MCPX_CONFIG, or create the file with `mcpx init`")),
+            };
+        }
+        let home = paths::home(inputs);
+        let home = inputs.real_dir(&home).unwrap_or(home);
+        let mut user_files = vec![paths::user_config(inputs), home.join(".mcpx.json")];
+        for dir in cwd.ancestors() {
+            if inputs.is_dir(&dir.join(".config/mcpx")) && inputs.is_dir(&dir.join(".mcpx")) {
+                let dir = dir.display();
+                config
+                    .warnings
+                    .push(format!("{dir} has both .config/mcpx/ and .mcpx/; the first wins, so merge them"));
+            }
+            for path in PROJECT_FILES.map(|name| dir.join(name)) {
+                match dir == home {
+                    true => user_files.push(path),
+                    false if user_files.contains(&path) => {}
+                    false => config.add_project_file(inputs, cwd, dir, &path)?,
+                }
+            }
+        }
+        let mut seen = HashSet::new();
+        for path in user_files.iter().filter(|path| seen.insert(*path)) {
+            config.add(inputs, path, Level::User, &home)?;
+        }
+        config.add(inputs, &paths::system_config(inputs), Level::System, &home)?;
+        Ok(config)
+    }
+
+    fn add(
+        &mut self,
+        inputs: &Inputs,
+        path: &Path,
+        level: Level,
+        dir: &Path,
+    ) -> Result<Option<(&mut File, String)>> {
+        let Some(text) = inputs.read(path)? else { return Ok(None) };
+        let file = File::parse(path, level, dir, &text, &mut self.warnings)?;
+        Ok(Some((self.files.push_mut(file), text)))
+    }
+
+    fn add_project_file(&mut self, inputs: &Inputs, cwd: &Path, project: &Path, path: &Path) -> Result<()> {
+        let Some((file, text)) = self.add(inputs, path, Level::Project, project)? else { return Ok(()) };
+        let approval = Approval::of(inputs, project, path, &text);
+        file.standing = Trust::load(inputs, &paths::state_dir(inputs, cwd))?.standing(&approval);
+        file.approval = Some(approval);
+        if let Some(dir) = in_callers_worktree(inputs, project, cwd) {
+            file.dir = dir;
+        }
+        if let Some(Error { message, .. }) = file.distrust() {
+            self.warnings.push(format!("{message}, so its servers are off; read it, then run `mcpx trust`"));
+        }
+        Ok(())
+    }
+
+    /// The nearest entry of each name. One in an untrusted file still hides those further out.
+    pub fn servers(&self) -> impl Iterator<Item = (&File, &Entry)> {
+        let mut seen = HashSet::new();
+        let entries = self.files.iter().flat_map(|file| file.entries.iter().map(move |entry| (file, entry)));
+        entries.filter(move |(_, entry)| seen.insert(&entry.name))
+    }
+
+    pub fn trusted_files(&self) -> impl Iterator<Item = &File> {
+        self.files.iter().filter(|file| file.standing == Standing::Trusted)
+    }
+
+    pub fn settings(&self) -> Layer {
+        let mut merged = self.variables.clone();
+        self.trusted_files().for_each(|file| merged.fill(&file.settings, |_| true));
+        merged
+    }
+
+    /// The `pool` settings in force for one server.
+    ///
+    /// A project may not widen what the user's own servers get or offer: its defaults reach them
+    /// only as time limits and as further exclusions.
+    pub fn options(&self, source: &File, entry: &Entry) -> Layer {
+        let timeouts =
+            [settings::IDLE_TIMEOUT.0.key, settings::CALL_TIMEOUT.0.key, settings::START_TIMEOUT.0.key];
+        let mut merged = entry.options.clone();
+        merged.fill(&self.variables, |_| true);
+        let mut excluded = Vec::new();
+        for file in self.trusted_files() {
+            let confined = file.level == Level::Project && source.level != Level::Project;
+            merged.fill(&file.settings, |key| !confined || timeouts.contains(&key));
+            excluded.extend(file.settings.get(&settings::EXCLUDE_TOOLS).filter(|_| confined));
+        }
+        if !excluded.is_empty() {
+            excluded.push(merged.effective(&settings::EXCLUDE_TOOLS));
+            let all = Patterns::new(excluded.iter().flat_map(Patterns::written).cloned().collect());
+            merged
+                .set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(all.expect("each list compiled by itself")));
+        }
+        merged
+    }
+}
+
+/// The counterpart of `project` in the caller's worktree, when that is nested inside another
+/// checkout of the same repository.
+fn in_callers_worktree(inputs: &Inputs, project: &Path, cwd: &Path) -> Option<PathBuf> {
+    let (theirs, ours) = (Repository::around(inputs, project)?, Repository::around(inputs, cwd)?);
+    let within = project.strip_prefix(&theirs.worktree).ok().filter(|_| theirs.common == ours.common)?;
+    inputs.real_dir(&ours.worktree.join(within))
+}

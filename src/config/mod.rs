@@ -1,0 +1,29 @@
+//! Config files, settings, trust and paths.
+//!
+//! Nothing here looks at this process's own environment or directory unless handed them, so the
+//! daemon reads a caller's config exactly as the caller would. No message quotes a config value.
+
+mod document;
+pub mod edit;
+pub mod entry;
+mod env;
+pub mod env_file;
+pub mod expand;
+pub mod files;
+mod inputs;
+mod layers;
+pub mod paths;
+mod patterns;
+mod repository;
+pub mod schema;
+pub mod secret;
+pub mod settings;
+pub mod shown;
+mod span;
+pub mod trust;
+
+pub use env::Env;
+pub use inputs::{Inputs, Snapshot};
+pub use layers::{Config, File, Level, PROJECT_FILES};
+pub use patterns::Patterns;
+pub use span::Span;

@@ -1,0 +1,75 @@
+//! Where mcpx keeps its files.
+//!
+//! The daemon works these out for each caller, from that caller's variables. The `xdg` crate can
+//! only answer for this process, so it serves where there is no caller.
+
+use std::path::{Path, PathBuf};
+
+use super::Inputs;
+use crate::error::{Error, Result};
+
+/// The caller's home; without `HOME`, the account's.
+pub fn home(inputs: &Inputs) -> PathBuf {
+    let account = || std::env::home_dir().unwrap_or_else(|| "/".into());
+    inputs.non_empty("HOME").map_or_else(account, PathBuf::from)
+}
+
+fn xdg_dir(inputs: &Inputs, variable: &str, under_home: &str) -> PathBuf {
+    let declared = inputs.var(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    declared.unwrap_or_else(|| home(inputs).join(under_home))
+}
+
+pub fn user_config(inputs: &Inputs) -> PathBuf {
+    xdg_dir(inputs, "XDG_CONFIG_HOME", ".config").join("mcpx/config.json")
+}
+
+pub fn system_config(inputs: &Inputs) -> PathBuf {
+    inputs.non_empty("MCPX_SYSTEM_CONFIG").unwrap_or("/etc/mcpx/config.json").into()
+}
+
+/// The state directory of a caller in `cwd`.
+pub fn state_dir(inputs: &Inputs, cwd: &Path) -> PathBuf {
+    match inputs.non_empty("MCPX_STATE_DIR") {
+        Some(dir) => cwd.join(dir),
+        None => xdg_dir(inputs, "XDG_STATE_HOME", ".local/state").join("mcpx"),
+    }
+}
+
+/// This process's own state directory and socket.
+#[derive(Debug, Clone)]
+pub struct Places {
+    pub state: PathBuf,
+    pub socket: PathBuf,
+    /// Whether the socket's directory is mcpx's own, rather than one that the user pointed at.
+    pub owns_socket_dir: bool,
+}
+
+impl Places {
+    pub fn locate(inputs: &Inputs, cwd: &Path) -> Result<Self> {
+        let state = state_dir(inputs, cwd);
+        let endpoint = inputs.non_empty("MCPX_DAEMON_ENDPOINT");
+        let socket = match endpoint {
+            Some(endpoint) => cwd.join(endpoint.strip_prefix("unix:").ok_or_else(|| {
+                Error::usage("MCPX_DAEMON_ENDPOINT does not name a unix socket").hint("write it as unix:PATH")
+            })?),
+            None if inputs.non_empty("MCPX_STATE_DIR").is_some() => state.join("daemon.sock"),
+            None => runtime_dir().map_or_else(|| state.clone(), |dir| dir.join("mcpx")).join("daemon.sock"),
+        };
+        Ok(Self { state, socket, owns_socket_dir: endpoint.is_none() })
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.state.join("daemon.log")
+    }
+}
+
+/// Some harnesses remove `XDG_RUNTIME_DIR`, and their commands must still meet the same daemon.
+fn runtime_dir() -> Option<PathBuf> {
+    if cfg!(target_os = "macos") {
+        // launchd's agent and a shell have to agree, and only a shell might have the variable.
+        return None;
+    }
+    let conventional = || PathBuf::from(format!("/run/user/{}", rustix::process::getuid().as_raw()));
+    let declared = xdg::BaseDirectories::new().runtime_dir.filter(|dir| dir.is_dir());
+    declared.or_else(|| Some(conventional()).filter(|dir| dir.is_dir()))
+}

@@ -1,0 +1,246 @@
+//! The one list of settings. Each gets its default, config key, variable, flag and reference entry
+//! from here. A flag beats a variable, which beats a project file, a user file and the default.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::{Serialize, Serializer};
+
+use super::document::Node;
+use super::{Inputs, Patterns, Span};
+use crate::error::{Error, Result};
+
+macro_rules! declare {
+    ($($name:ident: $type:ty = $key:literal, $default:expr, $flag:expr, $about:literal;)*) => {
+        $(pub const $name: Setting<$type> = Setting(
+            Declaration { key: $key, shape: <$type>::SHAPE, default: $default, flag: $flag, about: $about },
+            PhantomData,
+        );)*
+        pub const ALL: &[Declaration] = &[$($name.0),*];
+    };
+}
+
+declare! {
+    IDLE_TIMEOUT: Span = "pool.idleTimeout", Some("5m"), None,
+        "How long a server keeps running with no call.";
+    CALL_TIMEOUT: Span = "pool.callTimeout", Some("120s"), Some("call --timeout"),
+        "How long one call may take.";
+    START_TIMEOUT: Span = "pool.startTimeout", Some("60s"), None,
+        "How long a server may take to start and list its tools.";
+    INHERIT_ENV: Patterns = "pool.inheritEnv", Some(""), None,
+        "The caller's variables to pass on beyond the base set, as names or globs.";
+    ENV_FILE: String = "pool.envFile", None, None,
+        "A file of NAME=value lines to add to a server's environment.";
+    TOOLS: Patterns = "pool.tools", Some("*"), None,
+        "The only tools to offer, as names or globs.";
+    EXCLUDE_TOOLS: Patterns = "pool.excludeTools", Some(""), None,
+        "Tools that can be neither seen nor called, as names or globs.";
+    DISABLED: bool = "pool.disabled", Some("false"), None,
+        "Whether a server is switched off.";
+    DISCOVERY_WAIT: Span = "discovery.wait", Some("10s"), None,
+        "How long a listing waits for a server that has never been listed, before it goes on without it.";
+    SEARCH_LIMIT: usize = "search.limit", Some("20"), Some("search -n"),
+        "How many tools a search returns.";
+    CATALOG_BUDGET: usize = "catalog.budget", Some("2000"), Some("catalog --budget"),
+        "The size of the catalog in tokens, counted as characters / 4.";
+    SCRIPT_TIMEOUT: Span = "script.timeout", Some("5m"), Some("exec --timeout"),
+        "How long a script may run.";
+}
+
+pub struct Setting<T>(pub Declaration, PhantomData<T>);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Declaration {
+    pub key: &'static str,
+    pub shape: Shape,
+    /// As it would be written in the variable.
+    pub default: Option<&'static str>,
+    pub flag: Option<&'static str>,
+    pub about: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Span,
+    Count,
+    Switch,
+    Text,
+    Patterns,
+}
+
+#[derive(Debug, Clone)]
+pub enum Value {
+    Span(Span),
+    Count(usize),
+    Switch(bool),
+    Text(String),
+    Patterns(Patterns),
+}
+
+/// A Rust type that a setting can have.
+pub trait Typed: Sized {
+    const SHAPE: Shape;
+    fn of(value: &Value) -> Option<Self>;
+}
+
+macro_rules! typed {
+    ($($type:ty => $shape:ident),*) => {$(
+        impl Typed for $type {
+            const SHAPE: Shape = Shape::$shape;
+
+            fn of(value: &Value) -> Option<Self> {
+                if let Value::$shape(inner) = value { Some(Clone::clone(inner)) } else { None }
+            }
+        }
+    )*};
+}
+
+typed!(Span => Span, usize => Count, bool => Switch, String => Text, Patterns => Patterns);
+
+impl Declaration {
+    pub fn section(&self) -> &'static str {
+        self.key.split_once('.').map_or("", |(section, _)| section)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.key.split_once('.').map_or(self.key, |(_, name)| name)
+    }
+
+    /// `pool.idleTimeout` is `MCPX_POOL_IDLE_TIMEOUT`.
+    pub fn variable(&self) -> String {
+        let mut variable = String::from("MCPX_");
+        for c in self.key.chars() {
+            if c.is_uppercase() {
+                variable.push('_');
+            }
+            variable.push(if c == '.' { '_' } else { c.to_ascii_uppercase() });
+        }
+        variable
+    }
+
+    pub fn default_value(&self) -> Option<Value> {
+        self.default.map(|text| self.parse(text).expect("a test parses every default"))
+    }
+
+    fn parse(&self, text: &str) -> Result<Value, String> {
+        match self.shape {
+            Shape::Span => text.parse().map(Value::Span),
+            Shape::Count => text.parse().map(Value::Count).map_err(|_| "expected a whole number".into()),
+            Shape::Switch => match text {
+                "true" | "1" => Ok(Value::Switch(true)),
+                "false" | "0" => Ok(Value::Switch(false)),
+                _ => Err("expected true or false".into()),
+            },
+            Shape::Text => Ok(Value::Text(text.to_owned())),
+            Shape::Patterns => {
+                let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+                Patterns::new(names.map(str::to_owned).collect()).map(Value::Patterns)
+            }
+        }
+    }
+
+    fn read(&self, node: &Node) -> Result<Value> {
+        let value = match self.shape {
+            Shape::Patterns if node.is_list() => Patterns::new(node.texts()?).map(Value::Patterns),
+            _ => self.parse(&node.text()?),
+        };
+        value.map_err(|cause| node.error(cause))
+    }
+}
+
+/// The settings of one section, such as `pool`.
+pub fn section(name: &str) -> impl Iterator<Item = &'static Declaration> {
+    ALL.iter().filter(move |declared| declared.section() == name)
+}
+
+/// The settings that one source gives: a file, a server's block, or the environment.
+#[derive(Debug, Clone, Default)]
+pub struct Layer(BTreeMap<&'static str, Value>);
+
+impl Layer {
+    pub fn from_env(inputs: &Inputs) -> Result<Self> {
+        let mut layer = Self::default();
+        for declared in ALL {
+            let variable = declared.variable();
+            if let Some(text) = inputs.non_empty(&variable) {
+                let value = declared.parse(text).map_err(|cause| Error::config(cause).about(&variable))?;
+                layer.0.insert(declared.key, value);
+            }
+        }
+        Ok(layer)
+    }
+
+    /// Takes `node` if it is a setting of that section, and says whether it was.
+    pub(super) fn read(&mut self, section_name: &str, node: &Node) -> Result<bool> {
+        let Some(declared) = section(section_name).find(|declared| declared.name() == node.key) else {
+            return Ok(false);
+        };
+        self.0.insert(declared.key, declared.read(node)?);
+        Ok(true)
+    }
+
+    pub fn value(&self, declared: &Declaration) -> Option<&Value> {
+        self.0.get(declared.key)
+    }
+
+    pub fn get<T: Typed>(&self, setting: &Setting<T>) -> Option<T> {
+        self.value(&setting.0).and_then(T::of)
+    }
+
+    /// The value here, else the default.
+    pub fn effective<T: Typed>(&self, setting: &Setting<T>) -> T {
+        let default = || T::of(&setting.0.default_value()?);
+        self.get(setting).or_else(default).expect("only settings with a default are read this way")
+    }
+
+    pub fn set(&mut self, declared: &Declaration, value: Value) {
+        self.0.insert(declared.key, value);
+    }
+
+    /// Takes from a layer further out those of its values that `applies` accepts and this one lacks.
+    pub fn fill(&mut self, further: &Self, applies: impl Fn(&str) -> bool) {
+        for (key, value) in further.0.iter().filter(|(key, _)| applies(key)) {
+            self.0.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Span(span) => span.serialize(serializer),
+            Self::Count(count) => count.serialize(serializer),
+            Self::Switch(on) => on.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::Patterns(patterns) => patterns.written().serialize(serializer),
+        }
+    }
+}
+
+/// As it would be written in a config file.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_has_its_setting_s_shape() {
+        for declared in ALL {
+            assert_eq!(
+                declared.default.map(|text| declared.parse(text).map(drop)),
+                declared.default.map(|_| Ok(()))
+            );
+        }
+    }
+
+    #[test]
+    fn the_variable_follows_from_the_key() {
+        assert_eq!(IDLE_TIMEOUT.0.variable(), "MCPX_POOL_IDLE_TIMEOUT");
+    }
+}

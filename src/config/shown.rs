@@ -1,0 +1,90 @@
+//! A server's entry as listings show it: as written, with its secrets masked.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::File;
+use super::entry::{Entry, Launch};
+use super::secret::{mask_args, mask_value};
+use super::settings::{self, Layer, Value};
+use super::trust::Standing;
+
+#[derive(Default, Serialize)]
+pub struct Shown {
+    pub file: PathBuf,
+    pub trusted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    args: Vec<String>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    env: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cwd: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    headers: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unsupported: Option<String>,
+    mcpx: IndexMap<&'static str, Value>,
+}
+
+impl Shown {
+    pub fn new(file: &File, entry: &Entry, options: &Layer) -> Self {
+        let masked = |text: &String| mask_args(std::slice::from_ref(text)).pop();
+        let values = |pairs: &[(String, String)]| {
+            pairs.iter().map(|(name, value)| (name.clone(), mask_value(name, value))).collect()
+        };
+        let launch = match &entry.launch {
+            Launch::Stdio { command, args, env, cwd } => Self {
+                command: masked(command),
+                args: mask_args(args),
+                env: values(env),
+                cwd: cwd.clone(),
+                ..Self::default()
+            },
+            Launch::Http { url, headers } => {
+                Self { url: masked(url), headers: values(headers), ..Self::default() }
+            }
+            Launch::Unsupported(reason) => Self { unsupported: Some(reason.clone()), ..Self::default() },
+        };
+        let own = [("namespace", &entry.namespace), ("description", &entry.description)];
+        let own = own.into_iter().filter_map(|(key, text)| Some((key, Value::Text(text.clone()?))));
+        let pooled = settings::section("pool")
+            .filter_map(|declared| Some((declared.name(), options.value(declared)?.clone())));
+        Self {
+            file: file.path.clone(),
+            trusted: file.standing == Standing::Trusted,
+            mcpx: own.chain(pooled).collect(),
+            ..launch
+        }
+    }
+
+    /// What it runs or reaches, then one line for each further fact.
+    pub fn lines(&self) -> Vec<String> {
+        let is_plain = |word: &str| {
+            !word.is_empty()
+                && !word.contains(|c: char| c.is_whitespace() || c.is_control() || "\"'".contains(c))
+        };
+        let quote = |word: &String| if is_plain(word) { word.clone() } else { format!("{word:?}") };
+        let words: Vec<_> = self
+            .command
+            .iter()
+            .chain(&self.args)
+            .chain(&self.url)
+            .map(quote)
+            .chain(self.unsupported.clone())
+            .collect();
+        let mut lines = vec![words.join(" ")];
+        lines.extend(self.cwd.iter().map(|cwd| format!("cwd: {}", quote(cwd))));
+        lines.extend(self.env.iter().map(|(name, value)| format!("env: {}={}", quote(name), quote(value))));
+        lines.extend(
+            self.headers.iter().map(|(name, value)| format!("header: {}: {}", quote(name), quote(value))),
+        );
+        lines.extend(self.mcpx.iter().map(|(key, value)| format!("{key}: {value}")));
+        lines
+    }
+}

@@ -1,0 +1,66 @@
+//! A length of time as people write it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A time limit such as `30s` or `5m`. Zero means no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Span(Duration);
+
+impl Span {
+    /// Stands in for "never", and is far from overflowing a clock.
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+    pub fn limit(self) -> Duration {
+        if self.0.is_zero() { Self::LONGEST } else { self.0.min(Self::LONGEST) }
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        humantime::parse_duration(text.trim())
+            .map(Self)
+            .map_err(|_| "expected a time with its unit, such as \"500ms\", \"30s\" or \"5m\"".into())
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        span.to_string()
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_needs_a_unit_and_zero_is_no_limit() {
+        let limit = |text: &str| text.parse::<Span>().map(Span::limit).ok();
+        assert_eq!(limit("1m 30s"), Some(Duration::from_secs(90)));
+        assert_eq!(limit("1.5s"), Some(Duration::from_millis(1500)));
+        assert_eq!(limit("0"), Some(Span::LONGEST));
+        assert_eq!(limit("9999999years"), Some(Span::LONGEST));
+        assert_eq!(limit("30"), None);
+    }
+}

@@ -1,0 +1,134 @@
+//! Which project files the user has approved.
+//!
+//! An approval names the repository, the path within it and the content. So another worktree needs
+//! no second approval, and a changed file does.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::repository::Repository;
+use super::{Inputs, files};
+use crate::error::{Error, Result};
+
+const FORMAT: u32 = 1;
+/// Worktrees on different branches hold different versions of one file.
+const VERSIONS_KEPT: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    /// Git's common directory, or the project's directory outside a repository.
+    pub repository: PathBuf,
+    pub path: PathBuf,
+    pub sha256: String,
+}
+
+impl Approval {
+    /// The approval that `file`, a config file of `project` with this text, needs.
+    pub fn of(inputs: &Inputs, project: &Path, file: &Path, text: &str) -> Self {
+        let (repository, top) = match Repository::around(inputs, project) {
+            Some(Repository { common, worktree }) => (common, worktree),
+            None => (project.to_owned(), project.to_owned()),
+        };
+        Self {
+            repository,
+            path: file.strip_prefix(&top).unwrap_or(file).to_owned(),
+            sha256: sha256(text.as_bytes()),
+        }
+    }
+
+    pub fn same_file(&self, other: &Self) -> bool {
+        (&self.repository, &self.path) == (&other.repository, &other.path)
+    }
+
+    /// The file's place in the repository's main checkout.
+    pub fn file(&self) -> PathBuf {
+        let checkout = self.repository.parent().filter(|_| self.repository.ends_with(".git"));
+        checkout.unwrap_or(&self.repository).join(&self.path)
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Trusted,
+    /// Approved before, with other content.
+    Changed,
+    Untrusted,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trust {
+    version: u32,
+    approvals: Vec<Approval>,
+}
+
+impl Trust {
+    pub fn load(inputs: &Inputs, state: &Path) -> Result<Self> {
+        let path = state.join("trust.json");
+        Self::parse(&path, inputs.read(&path)?)
+    }
+
+    /// Changes the stored approvals, one writer at a time.
+    pub fn update<T>(state: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        files::create_private_dir(state)?;
+        let _lock = files::lock_dir(state)?;
+        let path = state.join("trust.json");
+        let mut trust = Self::parse(&path, files::read_config(&path)?)?;
+        let outcome = change(&mut trust)?;
+        let json = serde_json::to_vec_pretty(&trust).map_err(|cause| Error::file("write", &path, cause))?;
+        files::write_atomically(&path, &json)?;
+        Ok(outcome)
+    }
+
+    fn parse(path: &Path, text: Option<String>) -> Result<Self> {
+        let Some(text) = text else { return Ok(Self { version: FORMAT, approvals: Vec::new() }) };
+        match serde_json::from_str::<Self>(&text) {
+            Ok(trust) if trust.version == FORMAT => Ok(trust),
+            Ok(_) => {
+                Err(Error::config(format!("{} was written by a newer mcpx", path.display()))
+                    .hint("upgrade mcpx"))
+            }
+            Err(cause) => Err(Error::config(format!("{} is damaged: {cause}", path.display()))
+                .hint("mend or delete it, then run `mcpx trust` in each project")),
+        }
+    }
+
+    pub fn approvals(&self) -> &[Approval] {
+        &self.approvals
+    }
+
+    pub fn standing(&self, needed: &Approval) -> Standing {
+        if self.approvals.contains(needed) {
+            Standing::Trusted
+        } else if self.approvals.iter().any(|given| given.same_file(needed)) {
+            Standing::Changed
+        } else {
+            Standing::Untrusted
+        }
+    }
+
+    pub fn approve(&mut self, approval: Approval) {
+        let mut versions = 1;
+        self.approvals.retain(|given| *given != approval);
+        self.approvals.retain(|given| {
+            versions += usize::from(given.same_file(&approval));
+            !given.same_file(&approval) || versions <= VERSIONS_KEPT
+        });
+        self.approvals.insert(0, approval);
+    }
+
+    /// Removes the approvals that `picked` accepts, and returns their files.
+    pub fn revoke(&mut self, picked: impl Fn(&Approval) -> bool) -> Vec<PathBuf> {
+        let mut files: Vec<_> =
+            self.approvals.extract_if(.., |given| picked(given)).map(|given| given.file()).collect();
+        files.sort();
+        files.dedup();
+        files
+    }
+}

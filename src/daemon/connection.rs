@@ -1,0 +1,39 @@
+//! Serves HTTP on one connection.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio_util::sync::CancellationToken;
+
+use super::{Daemon, routes};
+use crate::api::Connection;
+
+/// When the daemon stops, someone who has just connected gets this long to ask, and be sent on.
+const FIRST_REQUEST: Duration = Duration::from_millis(500);
+
+pub async fn serve(daemon: Daemon, stream: impl Connection + 'static) {
+    let has_asked = CancellationToken::new();
+    let service = service_fn(|request| {
+        has_asked.cancel();
+        routes::answer(daemon.clone(), request).map(Ok::<_, Infallible>)
+    });
+    let mut connection =
+        pin!(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));
+    let time_to_close = async {
+        daemon.core.stopping.cancelled().await;
+        let _ = tokio::time::timeout(FIRST_REQUEST, has_asked.cancelled()).await;
+    };
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => {}
+        () = time_to_close => {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}

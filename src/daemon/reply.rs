@@ -1,0 +1,102 @@
+//! Writes an operation's notices and outcome as the lines of a response.
+
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::{Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::Frame;
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::DropGuard;
+
+use crate::api::{Line, Notice};
+use crate::error::{Error, Kind, Result};
+
+pub type Body = UnsyncBoxBody<Bytes, Infallible>;
+
+pub struct Running {
+    pub notices: mpsc::Receiver<Notice>,
+    pub outcome: oneshot::Receiver<Last>,
+    pub _cancel_on_drop: DropGuard,
+}
+
+/// A reply's last line, and the status to go with it if it is also the first.
+pub struct Last(StatusCode, Bytes);
+
+impl Last {
+    pub fn new<R: Serialize>(outcome: Result<R>) -> Self {
+        match outcome {
+            Ok(reply) => Self(StatusCode::OK, encode(&Line::Result(reply))),
+            Err(error) => Self(status(error.kind), encode(&Line::<()>::Error(error))),
+        }
+    }
+
+    fn respond(self) -> Response<Body> {
+        respond(self.0, Full::new(self.1).boxed_unsync())
+    }
+}
+
+impl Running {
+    pub async fn respond(mut self) -> Response<Body> {
+        let first = match self.next().await {
+            Ok(notice) => notice,
+            Err(last) => return last.respond(),
+        };
+        let rest = stream::unfold(Some(self), async |running| {
+            let mut running = running?;
+            Some(match running.next().await {
+                Ok(notice) => (notice, Some(running)),
+                Err(Last(_, line)) => (line, None),
+            })
+        });
+        respond(
+            StatusCode::OK,
+            StreamBody::new(stream::iter([first]).chain(rest).map(|line| Ok(Frame::data(line))))
+                .boxed_unsync(),
+        )
+    }
+
+    /// The next notice, or else the last line.
+    async fn next(&mut self) -> Result<Bytes, Last> {
+        tokio::select! {
+            biased;
+            Some(notice) = self.notices.recv() => Ok(encode(&Line::<()>::Notice(notice))),
+            last = &mut self.outcome => Err(last.unwrap_or_else(|_| Last::new::<()>(Err(Error::failed("the daemon hit a bug; see its log"))))),
+        }
+    }
+}
+
+pub fn refusal(error: Error) -> Response<Body> {
+    Last::new::<()>(Err(error)).respond()
+}
+
+fn respond(status: StatusCode, body: Body) -> Response<Body> {
+    Response::builder()
+        .status(status)
+        .header(http::header::CONTENT_TYPE, "application/x-ndjson")
+        .body(body)
+        .expect("fixed headers")
+}
+
+fn encode<R: Serialize>(line: &Line<R>) -> Bytes {
+    let mut bytes = serde_json::to_vec(line).unwrap_or_else(|cause| {
+        serde_json::to_vec(&Line::<()>::Error(Error::failed(format!("cannot write the reply: {cause}"))))
+            .expect("only strings")
+    });
+    bytes.push(b'\n');
+    bytes.into()
+}
+
+fn status(kind: Kind) -> StatusCode {
+    match kind {
+        Kind::NotFound => StatusCode::NOT_FOUND,
+        Kind::Usage | Kind::Arguments | Kind::Config | Kind::MissingVariable => StatusCode::BAD_REQUEST,
+        Kind::Untrusted => StatusCode::FORBIDDEN,
+        Kind::Timeout => StatusCode::GATEWAY_TIMEOUT,
+        Kind::Stopping => StatusCode::SERVICE_UNAVAILABLE,
+        Kind::Failed | Kind::Tool | Kind::Script | Kind::MissingProgram => StatusCode::BAD_GATEWAY,
+    }
+}

@@ -1,0 +1,76 @@
+//! Maps a request to its operation.
+
+use bytes::Bytes;
+use http::{Method, Request, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body as _, Incoming};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Daemon;
+use super::reply::{self, Body};
+use crate::api::operations::*;
+use crate::api::{self, Caller, Operation, PREFIX, REQUEST_LIMIT};
+use crate::error::{Error, Kind, Result};
+use crate::ops::{Run, Visit};
+
+/// Notices that may wait for a caller to read them.
+const NOTICE_BACKLOG: usize = 32;
+
+pub async fn answer(daemon: Daemon, request: Request<Incoming>) -> Response<Body> {
+    match route(&daemon, request).await {
+        Ok(running) => running.respond().await,
+        Err(error) => reply::refusal(error),
+    }
+}
+
+async fn route(daemon: &Daemon, request: Request<Incoming>) -> Result<reply::Running> {
+    let (head, body) = request.into_parts();
+    if body.size_hint().lower() > REQUEST_LIMIT as u64 {
+        return Err(api::too_large("the request"));
+    }
+    let body = Limited::new(body, REQUEST_LIMIT).collect().await.map_err(|cause| {
+        match cause.is::<LengthLimitError>() {
+            true => api::too_large("the request"),
+            false => Error::usage(format!("cannot read the request: {cause}")),
+        }
+    })?;
+    let name = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
+    if daemon.core.stopping.is_cancelled() && name != Stop::NAME {
+        return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
+    }
+    macro_rules! first_of {
+        ($($operation:ty),*) => {$(
+            if name == <$operation>::NAME && (head.method == Method::POST || name == Status::NAME) {
+                return start::<$operation>(daemon, body.to_bytes());
+            }
+        )*};
+    }
+    first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions);
+    first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Refresh, Restart, Stop);
+    let version = env!("CARGO_PKG_VERSION");
+    Err(Error::new(
+        Kind::NotFound,
+        format!("the daemon, version {version}, has no route {} {}", head.method, head.uri.path()),
+    )
+    .hint("if mcpx was upgraded, run `mcpx stop`"))
+}
+
+/// Runs the operation as a task, so that it can tell its server when the caller goes away.
+fn start<O: Run>(daemon: &Daemon, body: Bytes) -> Result<reply::Running> {
+    let malformed = |cause| Error::usage(format!("malformed request: {cause}"));
+    let request: api::Request<Caller, O> =
+        serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
+    let params = request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(malformed)?;
+    let caller = request.caller.map_or_else(|| Caller::this_process(None), Ok)?;
+    let (cancel, (notify, notices), (finish, outcome)) =
+        (CancellationToken::new(), mpsc::channel(NOTICE_BACKLOG), oneshot::channel());
+    let visit = Visit { core: daemon.core.clone(), caller, cancel: cancel.clone(), notices: notify };
+    // `stop` waits for the requests in flight, so it cannot be one of them.
+    let in_flight = (O::NAME != Stop::NAME).then(|| daemon.requests.token());
+    tokio::spawn(async move {
+        let _ = finish.send(reply::Last::new(O::run(params, &visit).await));
+        drop(in_flight);
+    });
+    Ok(reply::Running { notices, outcome, _cancel_on_drop: cancel.drop_guard() })
+}

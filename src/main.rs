@@ -1,0 +1,20 @@
+//! mcpx finds, calls and scripts MCP servers through one daemon. `docs/architecture.md` is the map.
+
+mod api;
+mod catalog;
+mod cli;
+mod config;
+mod daemon;
+mod error;
+mod ops;
+mod pool;
+mod process;
+mod resolve;
+mod script;
+mod service;
+mod source;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    cli::main().into()
+}

@@ -1,0 +1,104 @@
+//! Calls a tool.
+
+use std::time::Instant;
+
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
+
+use super::{Run, Visit, lookup};
+use crate::api::ToolResult;
+use crate::api::operations::Call;
+use crate::catalog::Catalog;
+use crate::config::secret::Secrets;
+use crate::error::{Error, Kind, Result};
+use crate::resolve::Server;
+use crate::source::Request;
+
+impl Run for Call {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        let servers = visit.servers().await?;
+        let (server, name) = visit.locate(&servers, &self.tool).await?;
+        let mut lease = visit.lease(server).await?;
+        let (name, args) = match self.prepare(server, &lease.catalog, name) {
+            Ok(prepared) => prepared,
+            // Not every server says when its tools change, so only a fresh catalog may refuse.
+            Err(_) => {
+                lease.freshen(&visit.core.pool).await?;
+                self.prepare(server, &lease.catalog, name)?
+            }
+        };
+        let (context, began) = (visit.context(self.timeout.unwrap_or(server.call_timeout)), Instant::now());
+        let result = lease.call(Request::Tool { name: name.clone(), args }, &context).await;
+        let failed = result.as_ref().is_ok_and(|result| ToolResult::is_failure(result));
+        let outcome = match &result {
+            Ok(_) if failed => "tool-error",
+            Ok(_) => "ok",
+            Err(_) if context.cancel.is_cancelled() => "cancelled",
+            Err(error) if error.kind == Kind::Timeout => "timeout",
+            Err(_) => "failed",
+        };
+        tracing::info!(
+            server = server.name,
+            tool = name,
+            duration_us = began.elapsed().as_micros() as u64,
+            outcome,
+            "call"
+        );
+        match result {
+            Ok(result) if failed => Ok(without_secrets(result, &lease.definition().secrets)),
+            Err(error) if error.kind == Kind::Timeout => Err(error.hint(format!(
+                "{name} was told to stop, and may have run; allow longer with --timeout or mcpx.callTimeout"
+            ))),
+            result => result,
+        }
+    }
+}
+
+impl Call {
+    /// The server's own name for the tool, and the arguments to send.
+    fn prepare(&self, server: &Server, catalog: &Catalog, name: &str) -> Result<(String, Value)> {
+        let tool = lookup::tool(server, catalog, name)?;
+        let refuse = |cause: String, hint: &str| {
+            let message = format!("{cause}\n  {}.{}", server.namespace, tool.signature());
+            Error::new(Kind::Arguments, message)
+                .hint(format!("`mcpx types {}.{}` has the details{hint}", server.namespace, tool.function))
+        };
+        let mut args: Map<String, Value> = match self.args.as_deref().map(RawValue::get) {
+            None => Map::new(),
+            Some(json) if json.starts_with('{') => {
+                serde_json::from_str(json).map_err(|cause| refuse(format!("bad arguments: {cause}"), ""))?
+            }
+            Some(_) => return Err(refuse("the arguments must be one object".into(), "")),
+        };
+        if !self.pairs.is_empty() {
+            tool.add_pairs(&mut args, &self.pairs);
+        }
+        let args = Value::Object(args);
+        let faults = if self.no_validate { Vec::new() } else { tool.faults(&args) };
+        match faults.is_empty() {
+            true => Ok((tool.name.clone(), args)),
+            false => Err(refuse(
+                format!("bad arguments: {}", faults.join("; ")),
+                "; `call --no-validate` sends them anyway",
+            )),
+        }
+    }
+}
+
+/// A tool's complaint is an error like any other, and often quotes the key that it did not like.
+fn without_secrets(result: Box<RawValue>, secrets: &Secrets) -> Box<RawValue> {
+    fn redact(value: &mut Value, secrets: &Secrets) {
+        match value {
+            Value::String(text) => *text = secrets.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| redact(item, secrets)),
+            Value::Object(members) => members.values_mut().for_each(|member| redact(member, secrets)),
+            _ => {}
+        }
+    }
+    let redacted = || {
+        let mut value = serde_json::from_str(Some(result.get()).filter(|_| !secrets.is_empty())?).ok()?;
+        redact(&mut value, secrets);
+        to_raw_value(&value).ok()
+    };
+    redacted().unwrap_or(result)
+}

@@ -1,0 +1,151 @@
+//! The operations that say what there is: `ls`, `search`, `types`, `catalog`, and a script's names.
+
+use indexmap::IndexMap;
+
+use super::lookup::{self, Listed, views};
+use super::{Run, Visit};
+use crate::api::operations::{
+    Declarations, Found, Functions, Globals, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
+};
+use crate::catalog::{budget, declarations, search, text};
+use crate::config::settings;
+use crate::error::Result;
+use crate::resolve::Server;
+
+/// Some descriptions are manuals. `types` has them whole.
+const DESCRIPTION_ROOM: usize = 200;
+
+impl Run for Ls {
+    async fn run(self, visit: &Visit) -> Result<Vec<Namespace>> {
+        let servers = visit.servers().await?;
+        Ok(visit.survey(&servers).await.iter().map(|listed| visit.describe(listed)).collect())
+    }
+}
+
+impl Visit {
+    pub(super) fn describe(&self, listed: &Listed) -> Namespace {
+        let (server, catalog) = (listed.server, listed.catalog.as_deref().ok());
+        let instance =
+            server.definition.as_ref().ok().and_then(|definition| self.core.pool.instance(definition));
+        Namespace {
+            namespace: server.namespace.clone(),
+            server: server.name.clone(),
+            tools: listed.view().map_or(0, |view| view.tools().count()),
+            resources: catalog.map_or(0, |catalog| catalog.resources.len()),
+            description: server.description(catalog).to_owned(),
+            live: instance.iter().filter(|instance| instance.is_ready()).count(),
+            sharing: "shared".into(),
+            scope: "global".into(),
+            error: listed.catalog.as_ref().err().map(ToString::to_string),
+            cached: listed.cached,
+        }
+    }
+}
+
+impl Run for Search {
+    async fn run(self, visit: &Visit) -> Result<Vec<Found>> {
+        let servers = visit.servers().await?;
+        let listed = visit.survey_and_warn(&servers).await;
+        let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
+        let found = |search::Hit { view, tool, score }| Found {
+            namespace: view.namespace.to_owned(),
+            server: view.server.to_owned(),
+            tool: tool.name.clone(),
+            function: format!("{}.{}", view.namespace, tool.function),
+            description: text::clip(tool.about(), DESCRIPTION_ROOM),
+            score: (f64::from(score) * 1000.0).round() / 1000.0,
+            signature: format!("{}.{}", view.namespace, tool.signature()),
+        };
+        Ok(search::rank(&views(&listed), &self.query, limit).into_iter().map(found).collect())
+    }
+}
+
+impl Run for Types {
+    async fn run(self, visit: &Visit) -> Result<Vec<Declarations>> {
+        let servers = visit.servers().await?;
+        let declared = |namespace: &str, types| Declarations { namespace: namespace.to_owned(), types };
+        if self.names.is_empty() {
+            let listed = visit.survey_and_warn(&servers).await;
+            return Ok(views(&listed)
+                .into_iter()
+                .map(|view| declared(view.namespace, declarations::namespace(view, view.tools())))
+                .collect());
+        }
+        // One block for each namespace: a second would declare its types again.
+        let mut wanted: IndexMap<&str, (&Server, Vec<Option<&str>>)> = IndexMap::new();
+        for name in &self.names {
+            let (server, tool) = match servers.get(name) {
+                Some(server) => (server, None),
+                None => servers
+                    .split(name)
+                    .map(|(server, tool)| (server, Some(tool)))
+                    .ok_or_else(|| servers.unknown(name))?,
+            };
+            wanted.entry(&server.namespace).or_insert((server, Vec::new())).1.push(tool);
+        }
+        let mut blocks = Vec::new();
+        for (server, names) in wanted.into_values() {
+            let mut catalog = visit.catalog(server).await?;
+            if names.iter().flatten().any(|name| catalog.find(name).is_none()) {
+                catalog = visit.fresh_catalog(server).await?;
+            }
+            let named = names
+                .iter()
+                .flatten()
+                .map(|name| lookup::tool(server, &catalog, name))
+                .collect::<Result<Vec<_>>>()?;
+            let view = server.view(&catalog);
+            let tools = view
+                .tools()
+                .filter(|tool| names.contains(&None) || named.iter().any(|named| named.name == tool.name));
+            blocks.push(declared(view.namespace, declarations::namespace(view, tools)));
+        }
+        Ok(blocks)
+    }
+}
+
+impl Run for Overview {
+    async fn run(self, visit: &Visit) -> Result<budget::Overview> {
+        let servers = visit.servers().await?;
+        let mut listed = if self.namespaces.is_empty() { visit.survey(&servers).await } else { Vec::new() };
+        for name in &self.namespaces {
+            let server = servers.find(name)?;
+            if listed.iter().all(|listed| listed.server.name != server.name) {
+                listed.push(Listed { server, catalog: Ok(visit.catalog(server).await?), cached: true });
+            }
+        }
+        let unlisted: Vec<_> = listed
+            .iter()
+            .filter(|listed| listed.catalog.is_err())
+            .map(|listed| listed.server.namespace.as_str())
+            .collect();
+        let tokens = self.budget.unwrap_or_else(|| servers.settings.effective(&settings::CATALOG_BUDGET));
+        let overview = budget::Overview::deal(&views(&listed), &unlisted, tokens, &self.bias);
+        if overview.tokens() > tokens {
+            visit
+                .warn(format!(
+                    "the namespaces alone take {} tokens; raise --budget, or pick some with --ns",
+                    overview.tokens()
+                ))
+                .await;
+        }
+        Ok(overview)
+    }
+}
+
+impl Run for ScriptGlobals {
+    async fn run(self, visit: &Visit) -> Result<Globals> {
+        let servers = visit.servers().await?;
+        let namespaces = servers.enabled().map(|server| server.namespace.clone()).collect();
+        Ok(Globals { namespaces, timeout: servers.settings.effective(&settings::SCRIPT_TIMEOUT) })
+    }
+}
+
+impl Run for Functions {
+    async fn run(self, visit: &Visit) -> Result<Vec<String>> {
+        let servers = visit.servers().await?;
+        let server = servers.find(&self.namespace)?;
+        let catalog = visit.catalog(server).await?;
+        Ok(server.view(&catalog).tools().map(|tool| tool.function.clone()).collect())
+    }
+}

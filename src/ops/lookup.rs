@@ -1,0 +1,150 @@
+//! Gets catalogs, from the cache where possible, and finds tools in them by name.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout_at};
+
+use super::Visit;
+use crate::catalog::{Catalog, Filter, Tool, View};
+use crate::config::settings;
+use crate::error::{Error, Kind, Result, nearest};
+use crate::resolve::{Server, Servers};
+
+/// A server with its catalog, or the reason why there is none.
+pub struct Listed<'a> {
+    pub server: &'a Server,
+    pub catalog: Result<Arc<Catalog>>,
+    pub cached: bool,
+}
+
+impl Listed<'_> {
+    pub fn view(&self) -> Option<View<'_>> {
+        self.catalog.as_ref().ok().map(|catalog| self.server.view(catalog))
+    }
+}
+
+pub fn views<'a>(listed: &'a [Listed]) -> Vec<View<'a>> {
+    listed.iter().filter_map(Listed::view).collect()
+}
+
+impl Visit {
+    fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
+        self.core.pool.catalog(server.definition.as_ref().ok()?)
+    }
+
+    /// The catalog of a server that the caller named, and so is willing to wait for.
+    pub(super) async fn catalog(&self, server: &Server) -> Result<Arc<Catalog>> {
+        match self.cached(server) {
+            Some(catalog) => Ok(catalog),
+            None => self.fresh_catalog(server).await,
+        }
+    }
+
+    pub(super) async fn fresh_catalog(&self, server: &Server) -> Result<Arc<Catalog>> {
+        let mut lease = self.lease(server).await?;
+        lease.freshen(&self.core.pool).await.map(|()| lease.catalog)
+    }
+
+    /// Every enabled server. Those never seen before are asked side by side, for a bounded time.
+    pub(super) async fn survey<'a>(&self, servers: &'a Servers) -> Vec<Listed<'a>> {
+        let mut all: Vec<_> = servers
+            .enabled()
+            .map(|server| {
+                let catalog = self.cached(server);
+                Listed {
+                    server,
+                    cached: catalog.is_some(),
+                    catalog: catalog.ok_or(Error::failed(String::new())),
+                }
+            })
+            .collect();
+        let ask =
+            async |listed: &mut Listed<'_>| listed.catalog = self.first_catalog(servers, listed.server).await;
+        let asking: Vec<_> =
+            all.iter_mut().filter(|listed| !listed.cached).map(|listed| ask(listed)).collect();
+        join_all(asking).await;
+        all
+    }
+
+    async fn first_catalog(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
+        let definition = server.definition.as_ref().map_err(Error::clone)?;
+        if let Some(error) = self.core.pool.recent_failure(definition) {
+            return Err(error);
+        }
+        // Counted from its start, so that a server which hangs delays one listing and not each.
+        let since = self.core.pool.instance(definition).map_or_else(Instant::now, |instance| instance.born);
+        let deadline = since + servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
+        let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
+        Ok(timeout_at(deadline, self.lease(server)).await.map_err(late)??.catalog)
+    }
+
+    /// The same, for answers that have no place of their own to say who is missing from them.
+    pub(super) async fn survey_and_warn<'a>(&self, servers: &'a Servers) -> Vec<Listed<'a>> {
+        let all = self.survey(servers).await;
+        let missing = all.iter().filter(|listed| listed.catalog.is_err() && !listed.server.is_untrusted());
+        let names: Vec<_> = missing.map(|listed| listed.server.namespace.as_str()).collect();
+        if !names.is_empty() {
+            self.warn(format!("left out: {}; `mcpx ls` says why", names.join(", "))).await;
+        }
+        all
+    }
+
+    /// The server and tool name that `NS.TOOL` means, or that a bare name does if one server has it.
+    pub(super) async fn locate<'a>(
+        &self,
+        servers: &'a Servers,
+        name: &'a str,
+    ) -> Result<(&'a Server, &'a str)> {
+        if let Some(found) = servers.split(name) {
+            return Ok(found);
+        }
+        if name.contains('.') {
+            return Err(servers.unknown(name));
+        }
+        let listed = self.survey(servers).await;
+        let views = views(&listed);
+        let tools = || views.iter().flat_map(|view| view.tools().map(move |tool| (view.namespace, tool)));
+        let dotted = |(namespace, tool): (&str, &Tool)| format!("{namespace}.{}", tool.function);
+        let owners: Vec<_> = tools().filter(|(_, tool)| tool.name == name || tool.function == name).collect();
+        // A server that could not be listed may have a tool of this name too, and be the one meant.
+        let is_certain = listed.iter().all(|listed| listed.catalog.is_ok());
+        match owners[..] {
+            [(namespace, _)] if is_certain => Ok((servers.find(namespace)?, name)),
+            [] if servers.get(name).is_some() => {
+                Err(Error::usage(format!("{name} is a namespace, not a tool"))
+                    .hint(format!("`mcpx types {name}` lists its tools")))
+            }
+            [] => {
+                let near = nearest(name, tools().map(|(_, tool)| tool.function.as_str()));
+                let near: Vec<_> = tools()
+                    .filter(|(_, tool)| near.contains(&tool.function.as_str()))
+                    .take(3)
+                    .map(dotted)
+                    .collect();
+                Err(Error::new(Kind::NotFound, format!("no server has a tool named {name}"))
+                    .suggest(&near, "find one with `mcpx search WORDS`"))
+            }
+            _ => {
+                let candidates: Vec<_> = owners.into_iter().map(dotted).collect();
+                Err(Error::usage(format!("{name} needs its namespace: {}", candidates.join(" or "))))
+            }
+        }
+    }
+}
+
+/// The tool of this name, if the caller may use it.
+pub fn tool<'a>(server: &'a Server, catalog: &'a Catalog, name: &str) -> Result<&'a Tool> {
+    let namespace = &server.namespace;
+    match catalog.find(name) {
+        Some(tool) if server.offers(tool) => Ok(tool),
+        Some(_) => Err(Error::new(Kind::NotFound, format!("{namespace}.{name} is excluded"))
+            .hint("see `tools` and `excludeTools` in `mcpx config`")),
+        None => {
+            let near = nearest(name, server.view(catalog).tools().map(|tool| tool.function.as_str()));
+            let near: Vec<_> = near.iter().map(|function| format!("{namespace}.{function}")).collect();
+            Err(Error::new(Kind::NotFound, format!("{namespace} has no tool named {name}"))
+                .suggest(&near, format!("`mcpx catalog --ns {namespace}` lists its tools")))
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Lists and reads resources and prompts.
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::lookup::Listed;
+use super::{Run, Visit};
+use crate::api::operations::{GetPrompt, ListPrompts, ListResources, ReadResource};
+use crate::catalog::Catalog;
+use crate::error::{Error, Kind, Result, nearest};
+use crate::resolve::Servers;
+use crate::source::Request;
+
+type Item = Map<String, Value>;
+
+fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Item> {
+    items.iter().filter_map(|item| serde_json::from_str(item.get()).ok())
+}
+
+fn field<'a>(item: &'a Item, name: &str) -> &'a str {
+    item.get(name).and_then(Value::as_str).unwrap_or_default()
+}
+
+impl Visit {
+    /// The items that `pick` finds in each catalog, as the servers listed them, with `namespace` added.
+    async fn items(
+        &self,
+        servers: &Servers,
+        namespace: Option<&str>,
+        pick: fn(&Catalog) -> Vec<Item>,
+    ) -> Result<Vec<Item>> {
+        let listed = match namespace {
+            None => self.survey_and_warn(servers).await,
+            Some(namespace) => {
+                let server = servers.find(namespace)?;
+                vec![Listed { server, catalog: Ok(self.fresh_catalog(server).await?), cached: false }]
+            }
+        };
+        let labelled = listed.iter().filter_map(Listed::view).flat_map(|view| {
+            pick(view.catalog).into_iter().map(move |mut item| {
+                item.shift_insert(0, "namespace".into(), view.namespace.into());
+                item
+            })
+        });
+        Ok(labelled.collect())
+    }
+}
+
+impl Run for ListResources {
+    async fn run(self, visit: &Visit) -> Result<Vec<Item>> {
+        let with_templates =
+            |catalog: &Catalog| parsed(&catalog.resources).chain(parsed(&catalog.templates)).collect();
+        visit.items(&*visit.servers().await?, self.namespace.as_deref(), with_templates).await
+    }
+}
+
+impl Run for ListPrompts {
+    async fn run(self, visit: &Visit) -> Result<Vec<Item>> {
+        visit
+            .items(&*visit.servers().await?, self.namespace.as_deref(), |catalog| {
+                parsed(&catalog.prompts).collect()
+            })
+            .await
+    }
+}
+
+impl Run for ReadResource {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        let servers = visit.servers().await?;
+        let server = match &self.namespace {
+            Some(namespace) => servers.find(namespace)?,
+            None => {
+                let items =
+                    visit.items(&servers, None, |catalog| parsed(&catalog.resources).collect()).await?;
+                let owners: Vec<_> = items
+                    .iter()
+                    .filter(|item| field(item, "uri") == self.uri)
+                    .map(|item| field(item, "namespace"))
+                    .collect();
+                let error = match owners[..] {
+                    [] => Error::new(Kind::NotFound, format!("no server lists {}", self.uri)),
+                    _ => Error::usage(format!("{} each list {}", owners.join(" and "), self.uri)),
+                };
+                let only = owners.first().filter(|_| owners.len() == 1);
+                servers.find(only.ok_or(error.hint("name the server: `mcpx resources NS URI`"))?)?
+            }
+        };
+        visit
+            .lease(server)
+            .await?
+            .call(Request::Resource { uri: self.uri }, &visit.context(server.call_timeout))
+            .await
+    }
+}
+
+impl Run for GetPrompt {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        let servers = visit.servers().await?;
+        let (server, name) = servers.split(&self.prompt).ok_or_else(|| servers.unknown(&self.prompt))?;
+        let mut lease = visit.lease(server).await?;
+        if parsed(&lease.catalog.prompts).all(|prompt| field(&prompt, "name") != name) {
+            lease.freshen(&visit.core.pool).await?;
+        }
+        let prompts: Vec<_> = parsed(&lease.catalog.prompts).collect();
+        let names = || prompts.iter().map(|prompt| field(prompt, "name"));
+        if names().all(|known| known != name) {
+            return Err(Error::new(
+                Kind::NotFound,
+                format!("{} has no prompt named {name}", server.namespace),
+            )
+            .suggest(&nearest(name, names()), format!("`mcpx prompts {}` lists them", server.namespace)));
+        }
+        lease
+            .call(
+                Request::Prompt { name: name.to_owned(), args: self.args },
+                &visit.context(server.call_timeout),
+            )
+            .await
+    }
+}

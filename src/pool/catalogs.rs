@@ -1,0 +1,101 @@
+//! What is known about each definition, whether or not it is running.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use crate::catalog::{Catalog, Listing};
+use crate::config::trust::sha256;
+use crate::error::{Error, Kind};
+use crate::resolve::Definition;
+use crate::store::{Cache, Row};
+
+/// For this long, listings report a server's failure to start and do not try again.
+const FAILURE_KEPT_FOR: Duration = Duration::from_secs(300);
+/// Past this many, memory is emptied and refilled from disk.
+const MOST_IN_MEMORY: usize = 2000;
+
+pub struct Catalogs(Mutex<State>);
+
+struct State {
+    disk: Cache,
+    known: HashMap<String, Known>,
+    failures: HashMap<String, (Instant, Error)>,
+}
+
+struct Known {
+    catalog: Arc<Catalog>,
+    digest: String,
+    memo: Option<String>,
+}
+
+impl Catalogs {
+    pub fn new(state: &Path) -> Self {
+        Self(Mutex::new(State { disk: Cache::new(state), known: HashMap::new(), failures: HashMap::new() }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("not poisoned")
+    }
+
+    pub fn get(&self, definition: &Definition) -> Option<Arc<Catalog>> {
+        self.state().load(&definition.fingerprint).map(|known| known.catalog.clone())
+    }
+
+    pub fn memo(&self, definition: &Definition) -> Option<String> {
+        self.state().load(&definition.fingerprint)?.memo.clone()
+    }
+
+    /// An unchanged listing keeps its catalog, and so its search index and validators.
+    pub fn put(&self, definition: &Definition, listing: Listing, memo: Option<String>) -> Arc<Catalog> {
+        let row = Row { listing: serde_json::to_string(&listing).expect("made of JSON"), memo };
+        let (mut state, key) = (self.state(), &definition.fingerprint);
+        state.failures.remove(key);
+        let digest = sha256(row.listing.as_bytes());
+        match state.load(key) {
+            Some(known) if known.digest == digest && known.memo == row.memo => known.catalog.clone(),
+            _ => {
+                state.disk.put(key, &row);
+                state.remember(key, listing, row).catalog.clone()
+            }
+        }
+    }
+
+    pub fn failed(&self, definition: &Definition, error: &Error) {
+        let failures = &mut self.state().failures;
+        failures.retain(|_, (when, _)| when.elapsed() < FAILURE_KEPT_FOR);
+        // A missing program is quick to look for again, and the next caller's PATH may have it.
+        if error.kind != Kind::MissingProgram {
+            failures.insert(definition.fingerprint.clone(), (Instant::now(), error.clone()));
+        }
+    }
+
+    pub fn recent_failure(&self, definition: &Definition) -> Option<Error> {
+        let state = self.state();
+        let (when, error) = state.failures.get(&definition.fingerprint)?;
+        (when.elapsed() < FAILURE_KEPT_FOR).then(|| error.clone())
+    }
+}
+
+impl State {
+    fn load(&mut self, key: &str) -> Option<&Known> {
+        if self.known.contains_key(key) {
+            return self.known.get(key);
+        }
+        let row = self.disk.get(key)?;
+        Some(self.remember(key, serde_json::from_str(&row.listing).ok()?, row))
+    }
+
+    fn remember(&mut self, key: &str, listing: Listing, row: Row) -> &Known {
+        if self.known.len() >= MOST_IN_MEMORY {
+            self.known.clear();
+        }
+        let known = Known {
+            catalog: Arc::new(Catalog::new(listing)),
+            digest: sha256(row.listing.as_bytes()),
+            memo: row.memo,
+        };
+        self.known.entry(key.to_owned()).insert_entry(known).into_mut()
+    }
+}

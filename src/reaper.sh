@@ -1,0 +1,8 @@
+#!/bin/sh
+# Each line lists the process groups that are alive. End of input means that their owner is gone.
+groups=
+while read -r line; do groups=$line; done
+[ -n "$groups" ] || exit 0
+for group in $groups; do kill -s TERM -- "-$group"; done
+sleep 1
+for group in $groups; do kill -s KILL -- "-$group"; done

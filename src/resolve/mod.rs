@@ -1,0 +1,54 @@
+//! Turns a caller's config into that caller's servers.
+//!
+//! The answer is kept until a file or variable that it was read from differs, so an edit takes
+//! effect on the next command. A fault in one server's definition is that server's alone.
+
+mod definition;
+mod servers;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+pub use definition::{Definition, Endpoint, base_environment};
+pub use servers::{Server, Servers};
+
+use crate::api::Caller;
+use crate::config::{Config, Inputs, Snapshot};
+use crate::error::{Error, Result};
+
+const ANSWERS_KEPT: usize = 32;
+
+#[derive(Default)]
+pub struct Resolver {
+    /// Most recently used first.
+    answers: Mutex<Vec<Answer>>,
+}
+
+struct Answer {
+    place: (PathBuf, Option<PathBuf>),
+    inputs: Snapshot,
+    servers: Arc<Servers>,
+}
+
+impl Resolver {
+    pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
+        let place = (caller.cwd.clone(), caller.explicit_config());
+        let mut answers = self.answers.lock().expect("not poisoned");
+        if let Some(at) =
+            answers.iter().position(|answer| answer.place == place && answer.inputs.holds_for(&caller.env))
+        {
+            answers[..=at].rotate_right(1);
+            return Ok(answers[0].servers.clone());
+        }
+        let inputs = Inputs::new(&caller.env);
+        let cwd = Some(&caller.cwd).filter(|cwd| cwd.is_absolute()).and_then(|cwd| inputs.real_dir(cwd));
+        let cwd = cwd.ok_or_else(|| {
+            Error::usage(format!("the daemon cannot see the directory {}", caller.cwd.display()))
+        })?;
+        let config = Config::load(&inputs, &cwd, place.1.as_deref())?;
+        let servers = Arc::new(Servers::new(&inputs, &cwd, &config));
+        answers.truncate(ANSWERS_KEPT - 1);
+        answers.insert(0, Answer { place, inputs: inputs.finish(), servers: servers.clone() });
+        Ok(servers)
+    }
+}

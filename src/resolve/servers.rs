@@ -1,0 +1,160 @@
+//! One caller's servers, under their namespaces.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use super::Definition;
+use crate::catalog::search::Topic;
+use crate::catalog::{Catalog, Filter, Tool, View, names};
+use crate::config::entry::Entry;
+use crate::config::settings::{self, Layer};
+use crate::config::{Config, File, Inputs, Patterns, Span};
+use crate::error::{Error, Kind, Result, nearest};
+
+pub struct Servers {
+    /// By namespace; the disabled ones last.
+    all: Vec<Server>,
+    pub settings: Layer,
+    pub warnings: Vec<String>,
+}
+
+pub struct Server {
+    pub name: String,
+    pub namespace: String,
+    pub file: PathBuf,
+    /// How to start it, or why that cannot be done.
+    pub definition: Result<Arc<Definition>>,
+    pub idle_timeout: Span,
+    pub call_timeout: Span,
+    pub start_timeout: Span,
+    description: String,
+    disabled: bool,
+    tools: Option<Patterns>,
+    excluded: Option<Patterns>,
+    topic: OnceLock<Topic>,
+}
+
+impl Servers {
+    pub(super) fn new(inputs: &Inputs, cwd: &Path, config: &Config) -> Self {
+        let mut all: Vec<Server> =
+            config.servers().map(|(file, entry)| Server::new(inputs, cwd, config, file, entry)).collect();
+        let mut warnings = config.warnings.clone();
+        // A server that is switched off or untrusted may not take a namespace from one that works.
+        let (mut on, off): (Vec<_>, Vec<_>) =
+            all.iter_mut().partition(|server| !server.disabled && !server.is_untrusted());
+        let mut taken = assign_namespaces(&mut on, &mut warnings);
+        for server in off {
+            server.namespace = names::identifier(&server.namespace);
+            while !taken.insert(server.namespace.clone()) {
+                server.namespace.push('_');
+            }
+        }
+        all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
+        Self { all, settings: config.settings(), warnings }
+    }
+
+    pub fn enabled(&self) -> impl Iterator<Item = &Server> {
+        self.all.iter().filter(|server| !server.disabled)
+    }
+
+    /// The server with this namespace or this name.
+    pub fn get(&self, name: &str) -> Option<&Server> {
+        let by_namespace = self.all.iter().find(|server| server.namespace == name);
+        by_namespace.or_else(|| self.all.iter().find(|server| server.name == name))
+    }
+
+    pub fn find(&self, name: &str) -> Result<&Server> {
+        self.get(name).ok_or_else(|| self.unknown(name))
+    }
+
+    /// The one named, or else all that are enabled.
+    pub fn choose(&self, name: Option<&str>) -> Result<Vec<&Server>> {
+        name.map_or_else(|| Ok(self.enabled().collect()), |name| Ok(vec![self.find(name)?]))
+    }
+
+    /// Splits `NS.REST`. The names on both sides may hold dots too.
+    pub fn split<'a>(&self, dotted: &'a str) -> Option<(&Server, &'a str)> {
+        dotted.match_indices('.').find_map(|(at, _)| Some((self.get(&dotted[..at])?, &dotted[at + 1..])))
+    }
+
+    /// The error for an `NS` or `NS.REST` whose namespace does not exist.
+    pub fn unknown(&self, name: &str) -> Error {
+        let name = name.split('.').next().unwrap_or(name);
+        let otherwise = match self.enabled().next() {
+            Some(_) => "`mcpx ls` lists the namespaces",
+            None => "none is configured; add one with `mcpx servers add NAME -- COMMAND`",
+        };
+        Error::new(Kind::NotFound, format!("no server named {name}"))
+            .suggest(&nearest(name, self.enabled().map(|server| server.namespace.as_str())), otherwise)
+    }
+}
+
+/// Gives each server a distinct identifier. Of two that ask for the same, the nearer gets it.
+fn assign_namespaces(servers: &mut [&mut Server], warnings: &mut Vec<String>) -> HashSet<String> {
+    let mut wanted = indexmap::IndexSet::new();
+    for server in servers.iter() {
+        let mut name = server.namespace.clone();
+        while !wanted.insert(name.clone()) {
+            warnings.push(format!("two servers ask for the namespace {name}; give {} another", server.name));
+            name = format!("{name}_{}", server.name);
+        }
+    }
+    let assigned = names::assign(&wanted.iter().map(String::as_str).collect::<Vec<_>>());
+    servers.iter_mut().zip(&assigned).for_each(|(server, namespace)| server.namespace.clone_from(namespace));
+    assigned.into_iter().collect()
+}
+
+impl Server {
+    fn new(inputs: &Inputs, cwd: &Path, config: &Config, file: &File, entry: &Entry) -> Self {
+        let options = config.options(file, entry);
+        let disabled = options.effective(&settings::DISABLED);
+        let definition = match file.distrust() {
+            Some(error) => Err(error),
+            None if disabled => {
+                Err(Error::config("it is disabled").hint(format!("switch it on in {}", file.path.display())))
+            }
+            None => Definition::new(inputs, cwd, file, entry, &options).map(Arc::new),
+        };
+        Self {
+            name: entry.name.clone(),
+            namespace: entry.namespace.clone().unwrap_or_else(|| entry.name.clone()),
+            file: file.path.clone(),
+            definition: definition.map_err(|error| error.about(&entry.name)),
+            idle_timeout: options.effective(&settings::IDLE_TIMEOUT),
+            call_timeout: options.effective(&settings::CALL_TIMEOUT),
+            start_timeout: options.effective(&settings::START_TIMEOUT),
+            // Words from an untrusted file are kept from the agent that reads the listing.
+            description: entry.description.clone().filter(|_| file.distrust().is_none()).unwrap_or_default(),
+            disabled,
+            tools: options.get(&settings::TOOLS),
+            excluded: options.get(&settings::EXCLUDE_TOOLS),
+            topic: OnceLock::new(),
+        }
+    }
+
+    pub fn is_untrusted(&self) -> bool {
+        self.definition.as_ref().is_err_and(|error| error.kind == Kind::Untrusted)
+    }
+
+    /// The configured description, else what the server calls itself.
+    pub fn description<'a>(&'a self, catalog: Option<&'a Catalog>) -> &'a str {
+        let own = catalog.and_then(|catalog| catalog.title.as_deref());
+        own.filter(|_| self.description.is_empty()).unwrap_or(&self.description)
+    }
+
+    pub fn view<'a>(&'a self, catalog: &'a Catalog) -> View<'a> {
+        let topic = self
+            .topic
+            .get_or_init(|| Topic::new(&self.namespace, &format!("{} {}", self.name, self.description)));
+        let description = self.description(Some(catalog));
+        View { namespace: &self.namespace, server: &self.name, description, topic, catalog, filter: self }
+    }
+}
+
+impl Filter for Server {
+    fn offers(&self, tool: &Tool) -> bool {
+        let matches = |patterns: &Patterns| patterns.matches(&tool.name) || patterns.matches(&tool.function);
+        self.tools.as_ref().is_none_or(matches) && !self.excluded.as_ref().is_some_and(matches)
+    }
+}

@@ -1,0 +1,234 @@
+//! Finds out which protocol era a server speaks, and opens the conversation in it.
+//!
+//! `server/discover` goes first, unless the server is remembered as one that needs `initialize`.
+//! Whatever an older server does with it (an error, `{}`, silence, an exit) leads to `initialize`.
+
+use std::time::Duration;
+
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ClientResult, DiscoverRequest,
+    DiscoverRequestParams, InitializeRequest, JsonRpcMessage, ProtocolVersion, RequestId, RequestMetaObject,
+    ServerPeerInfo, ServerRequest,
+};
+use rmcp::service::RoleClient;
+use rmcp::transport::Transport;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::handler::identity;
+use super::http_client::describe;
+use super::seam::{self, Seam};
+use crate::error::Error;
+
+/// How long the probe goes unanswered before `initialize` is tried. A server that was only slow
+/// loses nothing by this, since it is still heard.
+const PATIENCE: Duration = Duration::from_secs(2);
+const NEEDS_INITIALIZE: &str = "initialize";
+
+/// Far from the session's own ids, which count from zero, so that a late reply is no one's.
+const DISCOVER_ID: RequestId = RequestId::Number(2_000_000_001);
+const INITIALIZE_ID: RequestId = RequestId::Number(2_000_000_002);
+const SECOND_DISCOVER_ID: RequestId = RequestId::Number(2_000_000_003);
+
+pub struct Greeting {
+    pub version: ProtocolVersion,
+    pub title: Option<String>,
+    pub instructions: Option<String>,
+    capabilities: Value,
+    knows_discover: bool,
+}
+
+pub enum Failure {
+    /// The server answered, and not with a greeting.
+    Refused(Error),
+    /// The request could not be delivered.
+    Broken(Error),
+    Closed,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused(error) => error.about("it refused to start a session"),
+            Failure::Broken(error) => error,
+            Failure::Closed => Error::failed("the connection closed before it answered"),
+        }
+    }
+}
+
+pub fn should_probe(memo: Option<&str>) -> bool {
+    memo != Some(NEEDS_INITIALIZE)
+}
+
+impl Greeting {
+    fn new(version: ProtocolVersion, result: &Value, info: &Value) -> Self {
+        let text =
+            |value: &Value| value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+        Self {
+            knows_discover: !version.has_initialize(),
+            version,
+            title: text(&info["description"]).or_else(|| text(&info["title"])),
+            instructions: text(&result["instructions"]),
+            capabilities: result["capabilities"].clone(),
+        }
+    }
+
+    fn from_discover(result: &Value) -> Result<Self, Failure> {
+        let offered = result["supportedVersions"].as_array().into_iter().flatten();
+        match offered.filter_map(Value::as_str).any(|version| version == ProtocolVersion::LATEST.as_str()) {
+            true => Ok(Self::new(
+                ProtocolVersion::LATEST,
+                result,
+                &result["_meta"]["io.modelcontextprotocol/serverInfo"],
+            )),
+            false => {
+                Err(Failure::Refused(Error::failed(format!("it does not offer {}", ProtocolVersion::LATEST))))
+            }
+        }
+    }
+
+    fn from_initialize(result: &Value) -> Result<Self, Failure> {
+        let version = serde_json::from_value(result["protocolVersion"].clone());
+        let version =
+            version.map_err(|_| Failure::Refused(Error::failed("its reply names no protocol version")))?;
+        Ok(Self::new(version, result, &result["serverInfo"]))
+    }
+
+    pub fn offers(&self, capability: &str) -> bool {
+        !self.capabilities[capability].is_null()
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        !self.version.has_initialize()
+    }
+
+    pub fn memo(&self) -> Option<String> {
+        (!self.knows_discover).then(|| NEEDS_INITIALIZE.to_owned())
+    }
+
+    pub fn peer_info(&self) -> ServerPeerInfo {
+        ServerPeerInfo::new(self.version.clone(), Default::default())
+    }
+}
+
+/// For stdio, where a second connection would be a second process.
+pub async fn on_one_wire(
+    wire: &mut impl Transport<RoleClient>,
+    seam: &Seam,
+    probe: bool,
+) -> Result<Greeting, Failure> {
+    let mut talk = Talk { wire, seam };
+    if probe
+        && let Ok(outcome) = timeout(PATIENCE, talk.discover(DISCOVER_ID)).await
+        && !matches!(outcome, Err(Failure::Refused(_)))
+    {
+        return outcome;
+    }
+    match talk.initialize().await {
+        Err(refusal @ Failure::Refused(_)) => talk.discover(SECOND_DISCOVER_ID).await.map_err(|_| refusal),
+        outcome => outcome,
+    }
+}
+
+/// For HTTP, where rmcp fixes a transport's era by its first request.
+pub async fn on_fresh_wires<W: Transport<RoleClient>>(
+    open: impl Fn() -> W,
+    seam: &Seam,
+    probe: bool,
+) -> Result<(W, Greeting), Failure> {
+    let mut wire = open();
+    if probe
+        && let Ok(Ok(greeting)) =
+            timeout(PATIENCE, Talk { wire: &mut wire, seam }.discover(DISCOVER_ID)).await
+    {
+        return Ok((wire, greeting));
+    }
+    wire = open();
+    let failure = match (Talk { wire: &mut wire, seam }).initialize().await {
+        Ok(greeting) => return Ok((wire, greeting)),
+        Err(failure) => failure,
+    };
+    wire = open();
+    let outcome = Talk { wire: &mut wire, seam }.discover(SECOND_DISCOVER_ID).await;
+    outcome.map(|greeting| (wire, greeting)).map_err(|_| failure)
+}
+
+struct Talk<'a, W> {
+    wire: &'a mut W,
+    seam: &'a Seam,
+}
+
+impl<W: Transport<RoleClient>> Talk<'_, W> {
+    async fn discover(&mut self, id: RequestId) -> Result<Greeting, Failure> {
+        let us = identity();
+        let mut request = DiscoverRequest::new(DiscoverRequestParams::default());
+        request.extensions.insert(RequestMetaObject::with_client_context(
+            ProtocolVersion::LATEST,
+            us.client_info,
+            us.capabilities,
+        ));
+        self.send(JsonRpcMessage::request(ClientRequest::DiscoverRequest(request), id.clone())).await?;
+        loop {
+            // A server that cannot parse the request answers without an id.
+            let (answered, result) = self.reply().await?;
+            if answered.is_none_or(|answered| answered == id) {
+                return Greeting::from_discover(&result?);
+            }
+        }
+    }
+
+    async fn initialize(&mut self) -> Result<Greeting, Failure> {
+        let request = ClientRequest::InitializeRequest(InitializeRequest::new(identity()));
+        self.send(JsonRpcMessage::request(request, INITIALIZE_ID)).await?;
+        let mut discovered = None;
+        let result = loop {
+            // One that answered the probe late may be one that ignores `initialize`.
+            let patience = if discovered.is_some() { PATIENCE } else { Duration::MAX };
+            let Ok(reply) = timeout(patience, self.reply()).await else {
+                return discovered.ok_or(Failure::Closed);
+            };
+            let (answered, result) = reply?;
+            match answered {
+                Some(INITIALIZE_ID) => break result?,
+                Some(DISCOVER_ID) => {
+                    discovered = result.and_then(|result| Greeting::from_discover(&result)).ok()
+                }
+                _ => {}
+            }
+        };
+        let mut greeting = Greeting::from_initialize(&result)?;
+        greeting.knows_discover |= discovered.is_some();
+        self.send(JsonRpcMessage::notification(ClientNotification::InitializedNotification(
+            Default::default(),
+        )))
+        .await?;
+        Ok(greeting)
+    }
+
+    async fn send(&mut self, message: ClientJsonRpcMessage) -> Result<(), Failure> {
+        self.wire.send(message).await.map_err(|error| Failure::Broken(describe(&error)))
+    }
+
+    /// The next reply, and the id that it answers.
+    async fn reply(&mut self) -> Result<(Option<RequestId>, Result<Value, Failure>), Failure> {
+        loop {
+            match self.wire.receive().await.ok_or(Failure::Closed)? {
+                JsonRpcMessage::Response(response) => {
+                    let result = self
+                        .seam
+                        .claim(&response.id)
+                        .take()
+                        .and_then(|raw| serde_json::from_str(raw.get()).ok());
+                    return Ok((Some(response.id), Ok(result.unwrap_or_default())));
+                }
+                JsonRpcMessage::Error(error) => {
+                    return Ok((error.id, Err(Failure::Refused(seam::rejection(error.error)))));
+                }
+                JsonRpcMessage::Request(asked) if matches!(asked.request, ServerRequest::PingRequest(_)) => {
+                    self.send(JsonRpcMessage::response(ClientResult::empty(()), asked.id)).await?;
+                }
+                _ => {}
+            }
+        }
+    }
+}
