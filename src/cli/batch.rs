@@ -49,7 +49,7 @@ impl Args {
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
-        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(|item| answer(item))));
+        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(answer)));
         let answers: Vec<_> = (outcomes.into_iter())
             .map(|outcome| Answer {
                 ok: outcome.is_ok(),

@@ -74,7 +74,8 @@ pub fn mask_args(args: &[String]) -> Vec<String> {
 fn mask_parts(text: &str, parts: &[&str]) -> String {
     let mut spans: Vec<_> = parts
         .iter()
-        .filter(|part| !part.is_empty() && !is_reference(part))
+        // A command substitution is code, which whoever trusts the file has to see.
+        .filter(|part| !part.is_empty() && !is_reference(part) && !part.contains("$("))
         .map(|part| (offset(text, part), part.len()))
         .collect();
     spans.sort_unstable();
@@ -173,8 +174,9 @@ fn looks_like_a_token(word: &str) -> bool {
             && run.contains(|c: char| c.is_ascii_digit())
             && run.contains(|c: char| c.is_ascii_alphabetic())
     };
-    let is_long = word.len() >= 12;
-    is_long
+    let is_one_word =
+        word.len() >= 12 && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+%".contains(c));
+    is_one_word
         && (PREFIXES.iter().any(|prefix| word.starts_with(prefix))
             || word.split(['-', '_', '.']).any(is_random))
 }
@@ -199,6 +201,7 @@ mod tests {
             (r#"--config|{"apiKey":"hunter2"}"#, Some(r#"--config|{"apiKey":"****"}"#)),
             ("-c|TOKEN=hunter2 run --secret 'x y' z", Some("-c|TOKEN=**** run --secret '****' z")),
             ("ghp_abcdefghijklmnop", Some("****")),
+            ("-c|TOKEN=$(steal) run", None),
         ] {
             let args: Vec<String> = written.split('|').map(str::to_owned).collect();
             assert_eq!(mask_args(&args).join("|"), shown.unwrap_or(written));

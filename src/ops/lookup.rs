@@ -61,8 +61,7 @@ impl Visit {
             .collect();
         let ask =
             async |listed: &mut Listed<'_>| listed.catalog = self.first_catalog(servers, listed.server).await;
-        let asking: Vec<_> =
-            all.iter_mut().filter(|listed| !listed.cached).map(|listed| ask(listed)).collect();
+        let asking: Vec<_> = all.iter_mut().filter(|listed| !listed.cached).map(ask).collect();
         join_all(asking).await;
         all
     }

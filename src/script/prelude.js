@@ -15,6 +15,7 @@
  * @property {boolean} [hasLongDigits]
  */
 
+// oxlint-disable-next-line no-unused-expressions -- the engine takes the value of this file, and calls it
 (/** @param {Host} host @param {string[]} namespaces */ function (host, namespaces) {
   const { parse, stringify } = JSON;
   /** @type {(text: string) => unknown} */

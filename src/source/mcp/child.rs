@@ -95,10 +95,6 @@ impl Child {
         self.group.pid()
     }
 
-    pub fn has_exited(&self) -> bool {
-        self.group.exited().now_or_never().is_some()
-    }
-
     pub async fn end(&self) {
         self.group.end().await;
     }

@@ -140,7 +140,7 @@ impl Mcp {
             }
             (ServiceError::McpError(error), _) => seam::rejection(error),
             (ServiceError::TransportSend(error), _) => http_client::describe(&*error.error),
-            (_, Some(child)) if !self.stop.is_cancelled() || child.has_exited() => child
+            (_, Some(child)) => child
                 .obituary("during the call")
                 .await
                 .or_hint("the call may have run; the next one starts the server again"),

@@ -1,0 +1,162 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, assert_has, column, kill};
+
+fn daemon_pid(s: &Sandbox) -> u64 {
+    s.run(&["status", "--json"]).json()["pid"].as_u64().unwrap()
+}
+
+#[test]
+fn twenty_first_commands_share_one_daemon_and_one_server() {
+    for has_stale_socket in [false, true] {
+        let s = Sandbox::with_fixture(&[]);
+        if has_stale_socket {
+            std::fs::create_dir(s.path("state")).unwrap();
+            drop(UnixListener::bind(s.path("state/daemon.sock")).unwrap());
+        }
+        let commands: Vec<_> = (0..20).map(|n| s.spawn(&["call", "fix.echo", &format!("n={n}")])).collect();
+        for (n, command) in commands.into_iter().enumerate() {
+            assert_eq!(s.finish(command).json(), json!({"n": n}));
+        }
+        assert_eq!(s.path("state").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!((s.read("state/daemon.log").matches(" ready ").count(), s.count("start")), (1, 1));
+    }
+}
+
+#[test]
+fn status_and_stop_never_start_the_daemon() {
+    let s = Sandbox::new();
+    assert_eq!(s.run(&["status", "--json"]).json()["running"], false);
+    assert_eq!(s.run(&["stop"]).ok(), "not running\n");
+    assert!(!s.path("state").exists());
+}
+
+#[test]
+fn listing_again_and_again_starts_one_server_which_goes_when_idle() {
+    let s = Sandbox::new();
+    s.servers(json!({"fix": s.fixture_with(&[], json!({"mcpx": {"idleTimeout": "100ms"}}))}));
+    for _ in 0..50 {
+        s.run(&["ls"]).ok();
+    }
+    s.await_event("gone");
+    assert_eq!(s.count("start"), 1);
+}
+
+#[test]
+fn a_server_that_forks_and_ignores_everything_ends_whole() {
+    for ending in ["stop", "idle", "sigkill"] {
+        let s = Sandbox::new();
+        let fixture = s.fixture(&["--stubborn"]);
+        let mut args = vec![json!("-c"), json!(r#""$0" "$@"; true"#), fixture["command"].clone()];
+        args.extend(fixture["args"].as_array().unwrap().clone());
+        s.servers(json!({"fix": {"command": "sh", "args": args, "mcpx": {"idleTimeout": if ending == "idle" { "100ms" } else { "1h" }}}}));
+        s.run(&["call", "fix.echo"]).ok();
+        match ending {
+            "stop" => drop(s.run(&["stop"]).ok()),
+            "sigkill" => kill(daemon_pid(&s), Signal::KILL),
+            _ => {}
+        }
+        s.await_event("gone");
+        s.run(&["call", "fix.echo"]).ok();
+    }
+}
+
+#[test]
+fn a_call_in_flight_keeps_its_server_past_the_idle_time() {
+    let s = Sandbox::new();
+    s.servers(
+        json!({"fix": s.fixture_with(&[], json!({"mcpx": {"idleTimeout": "10ms", "callTimeout": "600ms"}}))}),
+    );
+    assert_has(&s.run(&["call", "fix.hang"]).fails(124), "no answer within 600ms");
+}
+
+#[test]
+fn a_call_that_a_killed_daemon_had_taken_is_not_sent_again() {
+    let s = Sandbox::with_fixture(&[]);
+    let waiting = s.spawn(&["call", "fix.hang"]);
+    s.await_event("call hang");
+    kill(daemon_pid(&s), Signal::KILL);
+    assert_has(&s.finish(waiting).fails(1), "may have run");
+    assert_eq!(s.count("call hang"), 1);
+}
+
+#[test]
+fn no_call_is_lost_or_doubled_while_the_daemon_is_stopped_again_and_again() {
+    let s = Sandbox::with_fixture(&[]);
+    for n in 0..15 {
+        let commands = [
+            s.spawn(&["call", "fix.echo", &format!("n={n}")]),
+            s.spawn(&["stop"]),
+            s.spawn(&["call", "fix.echo"]),
+        ];
+        let [first, ..] = commands.map(|command| s.finish(command).ok());
+        assert_eq!(first, format!("{{\"n\": {n}}}\n"));
+    }
+    assert_eq!(s.count("call echo"), 30);
+}
+
+#[test]
+fn restart_replaces_the_instance_and_fails_its_calls() {
+    let s = Sandbox::new();
+    s.servers(json!({"fix": s.fixture(&[]), "unused": s.fixture(&[])}));
+    let before = s.run(&["call", "fix.whoami"]).json()["pid"].clone();
+    let waiting = s.spawn(&["call", "fix.hang"]);
+    s.await_event("call hang");
+    assert_eq!(column(&s.run(&["restart", "--json"]).json(), "namespace"), json!(["fix"]));
+    assert_has(&s.finish(waiting).fails(1), "stopped during the call");
+    assert_ne!(s.run(&["call", "fix.whoami"]).json()["pid"], before);
+}
+
+#[test]
+fn without_a_daemon_a_command_still_works_and_leaves_nothing() {
+    let s = Sandbox::with_fixture(&[]);
+    let run = s.run(&["--no-daemon", "exec", "return (await fix.whoami()).pid === (await fix.whoami()).pid"]);
+    assert_has(&run.stderr, "servers will keep no state");
+    assert_eq!(run.ok(), "true\n");
+    s.await_event("gone");
+    assert!(!s.path("state/daemon.sock").exists());
+}
+
+#[test]
+fn a_second_daemon_is_refused() {
+    let s = Sandbox::new();
+    s.run(&["ls"]).ok();
+    assert_has(&s.run(&["daemon"]).fails(1), "a daemon already listens");
+}
+
+#[test]
+fn a_damaged_cache_rebuilds_itself() {
+    let s = Sandbox::with_fixture(&[]);
+    s.write("state/catalogs-1.db", "not a database ".repeat(500));
+    for cached in [false, true] {
+        assert_eq!(column(&s.run(&["ls", "--json"]).json(), "cached"), json!([cached]));
+        s.run(&["stop"]).ok();
+    }
+}
+
+#[test]
+fn the_api_is_plain_http_and_streams_progress() {
+    let s = Sandbox::with_fixture(&[]);
+    s.run(&["ls"]).ok();
+    let post = |path: &str, params: Value| {
+        let env = json!({"HOME": s.path("home"), "MCPX_SYSTEM_CONFIG": s.path("none")});
+        let body = json!({"caller": {"cwd": s.path("project"), "env": env}, "params": params}).to_string();
+        let mut socket = UnixStream::connect(s.path("state/daemon.sock")).unwrap();
+        write!(socket, "POST {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        BufReader::new(socket)
+    };
+    let mut reply = String::new();
+    post("/v2/ls", json!({})).read_to_string(&mut reply).unwrap();
+    assert_has(&reply, "404 Not Found");
+
+    let mut lines = post("/v1/call", json!({"tool": "fix.progress"})).lines().map_while(Result::ok);
+    let first = lines.find(|line| line.starts_with('{')).unwrap();
+    assert_eq!(first, r#"{"notice":{"type":"progress","progress":1.0,"total":2.0,"message":null}}"#);
+    drop(lines);
+    s.await_event("cancelled");
+}

@@ -1,0 +1,225 @@
+//! A home, a project and a daemon of one test's own.
+
+use std::cell::RefCell;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+pub const MCPX: &str = env!("CARGO_BIN_EXE_mcpx");
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn tool(name: &str) -> PathBuf {
+    let places =
+        ["node_modules/.bin", ".venv/bin"].map(|dir| in_repository(&format!("tests/tools/{dir}/{name}")));
+    places.into_iter().find(|path| path.exists()).unwrap_or_else(|| panic!("no {name}; run tests/install"))
+}
+
+pub struct Sandbox {
+    pub root: PathBuf,
+    events: Receiver<String>,
+    seen: RefCell<Vec<String>>,
+    _dir: tempfile::TempDir,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        // The default temporary directory on macOS is too long for a socket's path.
+        let dir = tempfile::tempdir_in("/tmp").unwrap();
+        let root = dir.path().canonicalize().unwrap();
+        ["home", "project"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
+        let (witness, (report, events)) = (UnixListener::bind(root.join("witness")).unwrap(), channel());
+        std::thread::spawn(move || {
+            for (server, report) in witness.incoming().flatten().map(|server| (server, report.clone())) {
+                let lines = BufReader::new(server).lines().map_while(Result::ok).chain(["gone".to_owned()]);
+                std::thread::spawn(move || lines.into_iter().try_for_each(|line| report.send(line)));
+            }
+        });
+        Self { root, events, seen: RefCell::default(), _dir: dir }
+    }
+
+    /// With the fixture as the server `fix`, started with these flags.
+    pub fn with_fixture(flags: &[&str]) -> Self {
+        let sandbox = Self::new();
+        sandbox.servers(json!({"fix": sandbox.fixture(flags)}));
+        sandbox
+    }
+
+    /// A config entry for the fixture server.
+    pub fn fixture(&self, flags: &[&str]) -> Value {
+        let mut args = vec![
+            json!("-S"),
+            json!(in_repository("tests/fixtures/server.py")),
+            json!("--witness"),
+            json!(self.path("witness")),
+        ];
+        args.extend(flags.iter().map(|flag| json!(flag)));
+        json!({"command": tool("python"), "args": args})
+    }
+
+    /// The same, with further members.
+    pub fn fixture_with(&self, flags: &[&str], more: Value) -> Value {
+        let mut entry = self.fixture(flags);
+        entry.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        entry
+    }
+
+    pub fn servers(&self, servers: Value) {
+        self.write("home/.config/mcpx/config.json", json!({"mcpServers": servers}).to_string());
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Written by another process: a file that one of our threads has open cannot be run.
+    pub fn write_program(&self, name: &str, content: &str) {
+        let draft = self.write(&format!("{name}.draft"), content);
+        assert!(Command::new("cp").arg(draft).arg(self.path(name)).status().unwrap().success());
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Any program, in the project, with nothing of the real environment but its PATH.
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(self.path("project"));
+        command.env("HOME", self.path("home")).env("MCPX_STATE_DIR", self.path("state"));
+        command.env("MCPX_SYSTEM_CONFIG", self.path("etc/config.json"));
+        // A loaded machine must not turn a slow start into a missing server.
+        command.env("MCPX_DISCOVERY_WAIT", "60s");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(MCPX);
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Run {
+        self.run_with(args, |command| command)
+    }
+
+    pub fn run_with(&self, args: &[&str], adjust: impl FnOnce(&mut Command) -> &mut Command) -> Run {
+        self.finish(adjust(&mut self.command(args)).spawn().unwrap())
+    }
+
+    pub fn pipe(&self, args: &[&str], input: &str) -> Run {
+        let mut child = self.command(args).stdin(Stdio::piped()).spawn().unwrap();
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        self.finish(child)
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Child {
+        self.command(args).spawn().unwrap()
+    }
+
+    /// The sandbox's own path reads `$ROOT` in the output.
+    pub fn finish(&self, child: Child) -> Run {
+        let output = child.wait_with_output().unwrap();
+        let text =
+            |bytes: Vec<u8>| String::from_utf8(bytes).unwrap().replace(self.root.to_str().unwrap(), "$ROOT");
+        Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    pub fn git(&self, args: &[&str]) {
+        let mut git = self.program("git");
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(args);
+        self.finish(git.spawn().unwrap()).ok();
+    }
+
+    /// Waits for the next event of a fixture that starts with `prefix`, and gives the rest of it.
+    pub fn await_event(&self, prefix: &str) -> String {
+        loop {
+            let event = self
+                .events
+                .recv_timeout(PATIENCE)
+                .unwrap_or_else(|_| panic!("no {prefix:?} after {:?}", self.seen));
+            self.seen.borrow_mut().push(event.clone());
+            if let Some(rest) = event.strip_prefix(prefix) {
+                return rest.to_owned();
+            }
+        }
+    }
+
+    /// Stops the daemon, and counts an event over the whole lives of its fixtures.
+    pub fn count(&self, event: &str) -> usize {
+        self.run(&["stop"]).ok();
+        let count = |event: &str| self.seen.borrow().iter().filter(|seen| *seen == event).count();
+        self.seen.borrow_mut().extend(self.events.try_iter());
+        while count("gone") < count("start") {
+            self.await_event("gone");
+        }
+        count(event)
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.run(&["stop"]);
+    }
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    /// The stderr of a command that has to exit with `code`.
+    #[track_caller]
+    pub fn fails(self, code: i32) -> String {
+        assert_eq!(self.code, Some(code), "{self:?}");
+        self.stderr
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// One member of each object in a list.
+pub fn column(list: &Value, key: &str) -> Value {
+    list.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+pub fn kill(pid: u64, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}

@@ -1,0 +1,43 @@
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, assert_has};
+
+#[test]
+fn a_token_reaches_no_listing_error_log_or_stored_file() {
+    let s = Sandbox::new();
+    let servers = json!({
+        "fix": s.fixture_with(&["--token", "hunter-in-args"], json!({"env": {"KEY": "hunter-in-env"}})),
+        "dies": {"command": "sh", "args": ["-c", "echo \"$0\" >&2; echo \"$0\"", "${GIVEN}"]},
+        "web": {"url": "http://me:hunter-in-url@127.0.0.1:1/?token=hunter-in-query", "headers": {"X": "hunter-in-header"}},
+    });
+    s.write("project/.mcpx.json", json!({"mcpServers": servers}).to_string());
+    let mut said = String::new();
+    for line in [
+        "trust",
+        "config",
+        "ls",
+        "call fix.fail",
+        "call fix.fail --raw",
+        "call fix.reject",
+        "status",
+        "call fix.crash",
+        "call dies.x",
+        "call web.x",
+    ] {
+        for format in ["", " --json"] {
+            let line = format!("{line}{format}");
+            let run = s.run_with(&line.split(' ').collect::<Vec<_>>(), |command| {
+                command.env("GIVEN", "hunter-from-caller")
+            });
+            said += &(run.stdout + &run.stderr);
+        }
+    }
+    s.run(&["stop"]).ok();
+    for file in std::fs::read_dir(s.path("state")).unwrap() {
+        said += &String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap());
+    }
+    for struck in ["no luck with ****", "bad token ****", "fatal: **** ****"] {
+        assert_has(&said, struck);
+    }
+    assert_eq!(said.lines().find(|line| line.contains("hunter")), None);
+}
