@@ -5,6 +5,7 @@ mod catalog;
 mod cli;
 mod config;
 mod daemon;
+mod doctor;
 mod error;
 mod ops;
 mod pool;

@@ -2,9 +2,11 @@
 
 use std::error::Error as _;
 use std::io::{self, ErrorKind};
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use http::header::{HOST, USER_AGENT};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -12,8 +14,9 @@ use hyper_util::rt::TokioIo;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
+use tokio_util::io::InspectWriter;
 
-use super::{Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, too_large};
+use super::{AGENT, Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, too_large};
 use crate::error::{Error, Kind, Result};
 
 /// Each request in flight has a connection of its own. This stays under macOS's 256 descriptors.
@@ -25,13 +28,12 @@ pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
 
 type Connect = dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync;
-type Sender = SendRequest<Full<Bytes>>;
 
 pub struct Client {
     caller: Box<RawValue>,
     connect: Box<Connect>,
     on_notice: fn(Notice),
-    idle: Mutex<Vec<Sender>>,
+    idle: Mutex<Vec<Link>>,
     permits: Semaphore,
 }
 
@@ -68,25 +70,16 @@ impl Client {
 
     async fn attempt<O: Operation>(&self, body: Bytes) -> Result<O::Reply> {
         let kept = self.idle.lock().expect("not poisoned").pop();
-        let mut sender = match kept {
-            Some(sender) => sender,
-            None => {
-                let (sender, connection) =
-                    http1::handshake(TokioIo::new((self.connect)()?)).await.map_err(lost)?;
-                tokio::spawn(connection);
-                sender
-            }
+        let mut link = match kept {
+            Some(link) => link,
+            None => Link::open((self.connect)()?).await?,
         };
-        let request = http::Request::post(format!("{PREFIX}{}", O::NAME)).header(http::header::HOST, "mcpx");
-        sender.ready().await.map_err(|_| turned_away())?;
-        let response = sender.try_send_request(request.body(Full::new(body)).expect("a fixed path")).await;
-        let response = response.map_err(|mut failure| match failure.take_message() {
-            Some(_) => turned_away(),
-            None if was_never_read(failure.error()) => turned_away(),
-            None => lost(failure.into_error()),
-        })?;
+        let request = http::Request::post(format!("{PREFIX}{}", O::NAME))
+            .header(HOST, "mcpx")
+            .header(USER_AGENT, format!("{AGENT}{}", env!("CARGO_PKG_VERSION")));
+        let response = link.send(request.body(Full::new(body)).expect("a fixed path")).await?;
         let outcome = self.read::<O>(response.into_body()).await?;
-        self.idle.lock().expect("not poisoned").push(sender);
+        self.idle.lock().expect("not poisoned").push(link);
         outcome
     }
 
@@ -109,16 +102,41 @@ impl Client {
     }
 }
 
-/// On a unix socket, these two mean that the other end closed with our bytes unread. Had it read
-/// the whole request, we would see an end of file instead.
-fn was_never_read(error: &hyper::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    cause.is_some_and(|cause| matches!(cause.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe))
+/// One connection to the daemon.
+struct Link {
+    sender: SendRequest<Full<Bytes>>,
+    /// Whether any of the current request has gone out.
+    has_written: Arc<AtomicBool>,
+}
+
+impl Link {
+    async fn open(stream: Box<dyn Connection>) -> Result<Self> {
+        let has_written = Arc::new(AtomicBool::new(false));
+        let flag = has_written.clone();
+        let stream = InspectWriter::new(stream, move |_: &[u8]| flag.store(true, Ordering::Relaxed));
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(lost)?;
+        tokio::spawn(connection);
+        Ok(Self { sender, has_written })
+    }
+
+    /// Fails as `Stopping` only if the daemon cannot have had the whole request.
+    async fn send(&mut self, request: http::Request<Full<Bytes>>) -> Result<http::Response<Incoming>> {
+        self.has_written.store(false, Ordering::Relaxed);
+        self.sender.ready().await.map_err(|_| turned_away())?;
+        self.sender.send_request(request).await.map_err(|error| {
+            // On a unix socket, these two mean that the other end closed with our bytes unread.
+            // Had it read them all, we would see an end of file instead.
+            let cause =
+                error.source().and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+            let was_unread = matches!(cause, Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe));
+            if was_unread || !self.has_written.load(Ordering::Relaxed) { turned_away() } else { lost(error) }
+        })
+    }
 }
 
 fn turned_away() -> Error {
     Error::new(Kind::Stopping, "the daemon closes its connections without answering")
-        .hint("run `mcpx daemon` in a terminal to see why")
+        .hint("`mcpx doctor` and `mcpx log` say why")
 }
 
 fn lost(cause: hyper::Error) -> Error {

@@ -20,6 +20,8 @@ use crate::config::Env;
 use crate::error::{Error, Result};
 
 pub const PREFIX: &str = "/v1/";
+/// Starts the `User-Agent` of the command line; its version follows.
+pub const AGENT: &str = "mcpx/";
 
 /// The largest message to or from a server.
 pub const MESSAGE_LIMIT: usize = 64 << 20;
@@ -48,6 +50,13 @@ impl Caller {
             Error::failed(format!("cannot find the current directory: {cause}")).hint("cd to one that exists")
         })?;
         Ok(Self { cwd, env: Env::current(), pid: Some(std::process::id()), config })
+    }
+
+    /// The session that the caller's harness says it is in.
+    pub fn session(&self) -> Option<&str> {
+        ["MCPX_SESSION", "MCPX_SESSION_ID", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"]
+            .iter()
+            .find_map(|name| self.env.non_empty(name))
     }
 
     pub fn explicit_config(&self) -> Option<PathBuf> {

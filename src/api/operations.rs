@@ -32,6 +32,7 @@ operations! {
     "script/globals": ScriptGlobals => Globals,
     "script/functions": Functions => Vec<String>,
     "status": Status => Daemon,
+    "stats": Stats => Vec<ToolStats>,
     "refresh": Refresh => Vec<Namespace>,
     "restart": Restart => Vec<Namespace>,
     "stop": Stop => (),
@@ -179,6 +180,27 @@ pub struct Instance {
     pub protocol: Option<String>,
     pub age_ms: u64,
     pub calls: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stats {
+    /// A server's name. Counts are kept by name, across projects.
+    pub server: Option<String>,
+    #[serde(default)]
+    pub reset: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolStats {
+    pub server: String,
+    pub tool: String,
+    pub calls: i64,
+    pub errors: i64,
+    pub mean_ms: f64,
+    pub p50_ms: f64,
+    pub p95_ms: f64,
+    pub max_ms: f64,
 }
 
 #[derive(Serialize, Deserialize)]

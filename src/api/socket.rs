@@ -48,20 +48,17 @@ pub fn connect(socket: &Path) -> Result<Option<UnixStream>, Unreachable> {
     }
 }
 
-/// A connection, to a new daemon if need be.
+/// A connection to a new daemon, run as `daemon`, or to one that someone else has just started.
 ///
 /// The socket is bound here and handed to the daemon, as a service manager would. So there is
 /// nothing to wait for: this request and everyone else's queue until the daemon accepts them.
-pub fn connect_or_start(places: &Places) -> Result<UnixStream, Unreachable> {
-    if let Some(stream) = connect(&places.socket)? {
-        return Ok(stream);
-    }
+pub fn start(places: &Places, daemon: Command) -> Result<UnixStream, Unreachable> {
     match claim(places)? {
         Claim::Taken(stream) => Ok(stream),
         Claim::Won(listener) => {
             let stream = UnixStream::connect(&places.socket)
                 .map_err(|cause| unreachable("connect to", &places.socket, cause))?;
-            spawn_daemon(places, listener).map(|()| stream)
+            spawn_daemon(places, daemon, listener).map(|()| stream)
         }
     }
 }
@@ -78,9 +75,7 @@ pub fn claim(places: &Places) -> Result<Claim, Unreachable> {
     let dir = socket.parent().unwrap_or(Path::new("/"));
     private_dir(dir, places.owns_socket_dir).map_err(|cause| unreachable("prepare", dir, cause))?;
     let turn = beside(socket, "lock");
-    let _turn = open_private(&turn)
-        .and_then(|file| file.lock().map(|()| file))
-        .map_err(|cause| unreachable("lock", &turn, cause))?;
+    let _turn = locked(&turn).map_err(|cause| unreachable("lock", &turn, cause))?;
     if let Some(stream) = connect(socket)? {
         return Ok(Claim::Taken(stream));
     }
@@ -98,24 +93,22 @@ pub fn claim(places: &Places) -> Result<Claim, Unreachable> {
     bind().map_err(|cause| unreachable("listen on", socket, cause))
 }
 
-fn spawn_daemon(places: &Places, listener: UnixListener) -> Result<(), Unreachable> {
+fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) -> Result<(), Unreachable> {
     let log = places.log();
     let log = private_dir(&places.state, false)
         .and_then(|()| open_private(&log))
         .map_err(|cause| unreachable("write", &log, cause))?;
-    let spawn = || {
-        Command::new(std::env::current_exe()?)
-            .args(["daemon", "--detached"])
-            .env("MCPX_STATE_DIR", &places.state)
-            .env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", places.socket.display()))
-            .env_remove("NOTIFY_SOCKET")
-            .current_dir("/")
-            .stdin(OwnedFd::from(listener))
-            .stdout(Stdio::null())
-            .stderr(log)
-            .spawn()
-    };
-    spawn()
+    let spawned = daemon
+        .args(["daemon", "--detached"])
+        .env("MCPX_STATE_DIR", &places.state)
+        .env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", places.socket.display()))
+        .env_remove("NOTIFY_SOCKET")
+        .current_dir("/")
+        .stdin(OwnedFd::from(listener))
+        .stdout(Stdio::null())
+        .stderr(log)
+        .spawn();
+    spawned
         .map(drop)
         .map_err(|cause| Unreachable::Failed(Error::failed(format!("cannot start the daemon: {cause}"))))
 }
@@ -147,6 +140,15 @@ pub fn announce(socket: &Path) -> io::Result<File> {
 pub fn is_announced(socket: &Path) -> bool {
     let holder = |file: File| fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok().flatten();
     File::open(beside(socket, "alive")).ok().and_then(holder).is_some()
+}
+
+/// Held by a daemon while it stops, and waited for by one that starts, so that no server runs twice.
+pub fn changeover(socket: &Path) -> io::Result<File> {
+    locked(&beside(socket, "changeover"))
+}
+
+fn locked(path: &Path) -> io::Result<File> {
+    open_private(path).and_then(|file| file.lock().map(|()| file))
 }
 
 fn beside(socket: &Path, extension: &str) -> PathBuf {

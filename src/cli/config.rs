@@ -38,7 +38,7 @@ impl Args {
             return invocation.show(&schema::config(), |schema| format!("{schema:#}"));
         }
         let config = invocation.config()?;
-        config.warnings.iter().for_each(|warning| output::warn(warning));
+        config.notices().iter().for_each(|warning| output::warn(warning));
         if config.files.is_empty() {
             output::stderr("No config file applies here. Create one with `mcpx init`.");
         }

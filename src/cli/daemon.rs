@@ -1,7 +1,7 @@
 use super::{Exit, Invocation};
 use crate::daemon::{self, Listener};
 use crate::error::Result;
-use crate::service::logging::{self, Destination};
+use crate::service::logging;
 
 /// Run the daemon in the foreground, or for a service manager
 #[derive(clap::Args)]
@@ -15,11 +15,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let places = &invocation.places;
         let listener = Listener::take(places, self.detached)?;
-        logging::start(match listener.is_managed() {
-            true => Destination::Manager,
-            false if self.detached => Destination::File(places.log()),
-            false => Destination::Stderr,
-        });
-        invocation.runtime()?.block_on(daemon::run(listener, places)).map(|()| 0)
+        logging::start(listener.is_managed(), places.log(), !self.detached);
+        invocation.runtime()?.block_on(daemon::run(listener, invocation.caller.clone(), places)).map(|()| 0)
     }
 }

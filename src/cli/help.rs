@@ -8,8 +8,8 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Find tools", &["ls", "search", "types", "catalog"]),
     ("Use them", &["call", "batch", "exec", "resources", "prompts"]),
     ("Configure", &["init", "servers", "trust", "config", "settings"]),
-    ("Run the daemon", &["status", "refresh", "restart", "stop", "daemon"]),
-    ("Install", &["completions", "man"]),
+    ("Run the daemon", &["status", "refresh", "restart", "stop", "log", "stats", "daemon"]),
+    ("Install", &["service", "doctor", "completions", "man"]),
 ];
 
 pub fn command() -> clap::Command {

@@ -1,7 +1,9 @@
 //! One run of a command: who is calling, and the way to the daemon.
 
 use std::cell::OnceCell;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
@@ -10,10 +12,13 @@ use tokio::runtime::Runtime;
 use super::{Exit, Options, output};
 use crate::api::socket::{self, Unreachable};
 use crate::api::{Caller, Client, Connection, Operation};
+use crate::catalog::names;
+use crate::config::entry::Entry;
 use crate::config::paths::Places;
-use crate::config::{Config, Inputs};
+use crate::config::{Config, Env, Inputs};
 use crate::daemon::Daemon;
 use crate::error::{Error, Kind, Result};
+use crate::service::{self, program};
 
 pub struct Invocation {
     pub json: bool,
@@ -50,14 +55,26 @@ impl Invocation {
         Ok(self.runtime.get_or_init(|| Arc::new(runtime)))
     }
 
+    /// The server that a namespace means here. Logs and counts outlive the config, so any name is allowed.
+    pub fn server_name(&self, namespace: String) -> String {
+        let is_meant =
+            |entry: &&Entry| names::identifier(entry.namespace.as_ref().unwrap_or(&entry.name)) == namespace;
+        let configured = self
+            .config()
+            .ok()
+            .and_then(|config| Some(config.servers().map(|(_, entry)| entry).find(is_meant)?.name.clone()));
+        configured.unwrap_or(namespace)
+    }
+
     /// A client that starts the daemon if none runs.
     pub fn client(&self) -> Result<Client> {
         let (places, no_daemon, stand_in) = (self.places.clone(), self.no_daemon, self.stand_in.clone());
+        let config = self.caller.explicit_config();
         let connect = move || {
             let cause = match stand_in.get() {
                 Some(daemon) => return Ok(daemon.connect_in_process()),
                 None if no_daemon => "leave out --no-daemon to keep it".to_owned(),
-                None => match socket::connect_or_start(&places) {
+                None => match reach_daemon(&places, config.as_deref()) {
                     Ok(stream) => return verified(stream, &places.socket),
                     Err(Unreachable::Failed(error)) => return Err(error),
                     Err(Unreachable::Forbidden(error)) => {
@@ -65,8 +82,9 @@ impl Invocation {
                     }
                 },
             };
+            let daemon = Daemon::new(Caller::this_process(config.clone())?, &places.state, None);
             output::warn(&format!("servers will keep no state after this command: {cause}"));
-            Ok(stand_in.get_or_init(|| Daemon::new(&places.state, false)).connect_in_process())
+            Ok(stand_in.get_or_init(|| daemon).connect_in_process())
         };
         Client::new(&self.caller, Box::new(connect), output::notice)
     }
@@ -75,17 +93,18 @@ impl Invocation {
         self.runtime()?.block_on(self.client()?.ask(params))
     }
 
-    /// Asks the daemon only if it is running, and never causes it to start.
-    pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
+    /// A client that never causes the daemon to start. With none running, it fails as `Stopping`.
+    pub fn client_of_running(&self) -> Result<Client> {
         let path = self.places.socket.clone();
         let connect = move || {
             let stream = if socket::is_announced(&path) { socket::connect(&path)? } else { None };
             verified(stream.ok_or_else(|| Error::new(Kind::Stopping, "no daemon is running"))?, &path)
         };
-        match self
-            .runtime()?
-            .block_on(Client::new(&self.caller, Box::new(connect), output::notice)?.ask(params))
-        {
+        Client::new(&self.caller, Box::new(connect), output::notice)
+    }
+
+    pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
+        match self.runtime()?.block_on(self.client_of_running()?.ask(params)) {
             Err(error) if error.kind == Kind::Stopping => Ok(None),
             outcome => outcome.map(Some),
         }
@@ -98,13 +117,35 @@ impl Invocation {
 
     pub fn finish(self) {
         if let (Some(daemon), Some(runtime)) = (self.stand_in.get(), self.runtime.get()) {
-            runtime.block_on(daemon.end_servers());
+            runtime.block_on(daemon.wind_up());
         }
         // The process is about to exit, which frees everything at once.
         std::mem::forget(self);
     }
 }
 
-fn verified(stream: std::os::unix::net::UnixStream, path: &Path) -> Result<Box<dyn Connection>> {
+fn reach_daemon(places: &Places, config: Option<&Path>) -> Result<UnixStream, Unreachable> {
+    if let Some(stream) = socket::connect(&places.socket)? {
+        return Ok(stream);
+    }
+    let env = Env::current();
+    let inputs = Inputs::new(&env);
+    let manager = service::manager(&inputs);
+    if service::owns_socket(&*manager, places) {
+        let error = Error::failed(format!(
+            "{} owns {}, and is not listening on it",
+            manager.name(),
+            places.socket.display()
+        ));
+        return Err(Unreachable::Failed(
+            error.hint("run `mcpx service start`; if that does not help, `mcpx doctor`"),
+        ));
+    }
+    let mut daemon = Command::new(program::stable_path(&inputs).map_err(Unreachable::Failed)?);
+    daemon.envs(config.map(|path| ("MCPX_CONFIG", path)));
+    socket::start(places, daemon)
+}
+
+fn verified(stream: UnixStream, path: &Path) -> Result<Box<dyn Connection>> {
     Ok(Box::new(socket::adopt(stream).map_err(|cause| Error::file("use", path, cause))?))
 }

@@ -9,11 +9,13 @@ mod completions;
 mod config;
 mod content;
 mod daemon;
+mod doctor;
 mod exec;
 mod help;
 mod init;
 mod input;
 mod invocation;
+mod log;
 mod ls;
 mod man;
 mod output;
@@ -23,7 +25,9 @@ mod resources;
 mod restart;
 mod search;
 mod servers;
+mod service;
 mod settings;
+mod stats;
 mod status;
 mod stop;
 mod target;
@@ -100,7 +104,11 @@ commands! {
     Refresh => refresh,
     Restart => restart,
     Stop => stop,
+    Log => log,
+    Stats => stats,
     Daemon => daemon,
+    Service => service,
+    Doctor => doctor,
     Completions => completions,
     Man => man,
 }

@@ -7,7 +7,7 @@ use super::{Exit, Invocation, input, output};
 use crate::catalog::names;
 use crate::config::edit::Target;
 use crate::config::entry::Launch;
-use crate::config::{File, Level};
+use crate::config::{File, Level, files};
 use crate::error::{Error, Kind, Result, nearest};
 
 /// Add or remove a server
@@ -72,7 +72,7 @@ impl Add {
         let launch = self.launch(&invocation.caller.cwd, target.project.as_deref())?;
         target.add_server(&invocation.inputs(), &invocation.places.state, name, &launch, self.force)?;
         if let Ok(config) = invocation.config() {
-            config.warnings.iter().for_each(|warning| output::warn(warning));
+            config.notices().iter().for_each(|warning| output::warn(warning));
             if let Some((nearer, _)) =
                 config.servers().find(|(file, entry)| entry.name == *name && file.path != target.path)
             {
@@ -130,15 +130,16 @@ impl Remove {
         };
         let Some(file) = holders().find(is_meant) else {
             return Err(match holders().next() {
-                Some(file) => {
-                    Error::new(Kind::NotFound, format!("{name} is defined in {}", file.path.display())).hint(
-                        match file.level {
-                            Level::Project => "add --project",
-                            Level::User => "leave out --project",
-                            _ => "edit that file",
-                        },
-                    )
-                }
+                Some(file) => Error::new(
+                    Kind::NotFound,
+                    format!("{name} is defined in {}", file.path.display()),
+                )
+                .hint(match file.level {
+                    Level::Project => "add --project",
+                    Level::User => "leave out --project",
+                    _ if files::is_from_nix(&file.path) => "remove it from services.mcpx.servers, and switch",
+                    _ => "edit that file",
+                }),
                 None => Error::new(Kind::NotFound, format!("no server named {name}")).suggest(
                     &nearest(name, config.servers().map(|(_, entry)| entry.name.as_str())),
                     "`mcpx config` lists them",

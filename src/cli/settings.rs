@@ -24,7 +24,7 @@ struct Row {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let config = invocation.config()?;
-        config.warnings.iter().for_each(|warning| output::warn(warning));
+        config.notices().iter().for_each(|warning| output::warn(warning));
         let rows: Vec<_> = ALL.iter().map(|declared| row(&config, declared)).collect();
         let cells = |row: &Row| {
             [

@@ -93,6 +93,11 @@ impl Target {
         edit: impl FnOnce(&CstObject) -> Result<()>,
     ) -> Result<()> {
         let path = &self.path;
+        if files::is_from_nix(path) {
+            return Err(Error::config(format!("Nix manages {}", path.display())).hint(
+                "make the change in services.mcpx.servers and switch; or use --project, or ~/.mcpx.json",
+            ));
+        }
         if std::fs::metadata(path).is_ok_and(|stat| stat.permissions().readonly()) {
             return Err(Error::config(format!("{} is read-only", path.display()))
                 .hint("make the change wherever that file comes from"));

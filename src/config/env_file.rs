@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 pub fn read(inputs: &Inputs, path: &Path) -> Result<Env> {
     let missing = || {
         Error::config(format!("there is no env file at {}", path.display()))
-            .hint("create it, or correct envFile")
+            .hint("create it, or correct its path in the config")
     };
     parse(&inputs.read(path)?.ok_or_else(missing)?).map_err(|(line, cause)| {
         Error::config(format!("{}:{line}: {cause}", path.display())).hint("write it as NAME='value'")

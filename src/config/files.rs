@@ -42,6 +42,13 @@ pub fn read_config(path: &Path) -> Result<Option<String>> {
     }
 }
 
+pub const NIX_STORE: &str = "/nix/store/";
+
+/// Whether the file is a link into the Nix store.
+pub fn is_from_nix(path: &Path) -> bool {
+    [fs::read_link(path), fs::canonicalize(path)].iter().flatten().any(|target| target.starts_with(NIX_STORE))
+}
+
 pub fn create_private_dir(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)

@@ -84,7 +84,9 @@ impl<'a> Inputs<'a> {
 
     fn stamp(&self, path: &Path) -> Option<Stamp> {
         let seen = &mut *self.seen.borrow_mut();
-        let stamp = *seen.paths.entry(path.to_owned()).or_insert_with(|| Stamp::of(path));
+        let stamp = Stamp::of(path);
+        // The first sighting is the one to keep: if the file has changed since, the snapshot is stale.
+        seen.paths.entry(path.to_owned()).or_insert(stamp);
         seen.unsettled |= stamp.is_some_and(|stamp| !stamp.is_settled());
         stamp
     }

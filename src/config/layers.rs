@@ -58,6 +58,8 @@ impl File {
                     .iter()
                     .map(|entry| Entry::read(entry, warnings))
                     .collect::<Result<_>>()?;
+            } else if node.key == "daemon" && level == Level::Project {
+                warnings.push(node.error("ignored; a project cannot set up the daemon").message);
             } else if keys.contains(&node.key) {
                 for member in node.members()? {
                     if !layer.read(node.key, &member)? {
@@ -99,6 +101,19 @@ pub struct Config {
 
 impl Config {
     pub fn load(inputs: &Inputs, cwd: &Path, explicit: Option<&Path>) -> Result<Self> {
+        Self::gather(inputs, cwd, cwd.ancestors(), explicit)
+    }
+
+    pub fn outside_any_project(inputs: &Inputs, explicit: Option<&Path>) -> Result<Self> {
+        Self::gather(inputs, Path::new("/"), std::iter::empty(), explicit)
+    }
+
+    fn gather<'a>(
+        inputs: &Inputs,
+        cwd: &Path,
+        dirs: impl Iterator<Item = &'a Path>,
+        explicit: Option<&Path>,
+    ) -> Result<Self> {
         let mut config =
             Self { files: Vec::new(), variables: Layer::from_env(inputs)?, warnings: Vec::new() };
         if let Some(path) = explicit {
@@ -112,7 +127,7 @@ impl Config {
         let home = paths::home(inputs);
         let home = inputs.real_dir(&home).unwrap_or(home);
         let mut user_files = vec![paths::user_config(inputs), home.join(".mcpx.json")];
-        for dir in cwd.ancestors() {
+        for dir in dirs {
             if inputs.is_dir(&dir.join(".config/mcpx")) && inputs.is_dir(&dir.join(".mcpx")) {
                 let dir = dir.display();
                 config
@@ -155,9 +170,6 @@ impl Config {
         if let Some(dir) = in_callers_worktree(inputs, project, cwd) {
             file.dir = dir;
         }
-        if let Some(Error { message, .. }) = file.distrust() {
-            self.warnings.push(format!("{message}, so its servers are off; read it, then run `mcpx trust`"));
-        }
         Ok(())
     }
 
@@ -166,6 +178,15 @@ impl Config {
         let mut seen = HashSet::new();
         let entries = self.files.iter().flat_map(|file| file.entries.iter().map(move |entry| (file, entry)));
         entries.filter(move |(_, entry)| seen.insert(&entry.name))
+    }
+
+    /// What every command says on stderr: the warnings, and the files that are not trusted.
+    pub fn notices(&self) -> Vec<String> {
+        let untrusted = self.files.iter().filter_map(File::distrust);
+        let untrusted = untrusted.map(|error| {
+            format!("{}, so its servers are off; read it, then run `mcpx trust`", error.message)
+        });
+        self.warnings.iter().cloned().chain(untrusted).collect()
     }
 
     pub fn trusted_files(&self) -> impl Iterator<Item = &File> {

@@ -19,8 +19,12 @@ fn xdg_dir(inputs: &Inputs, variable: &str, under_home: &str) -> PathBuf {
     declared.unwrap_or_else(|| home(inputs).join(under_home))
 }
 
+pub fn config_home(inputs: &Inputs) -> PathBuf {
+    xdg_dir(inputs, "XDG_CONFIG_HOME", ".config")
+}
+
 pub fn user_config(inputs: &Inputs) -> PathBuf {
-    xdg_dir(inputs, "XDG_CONFIG_HOME", ".config").join("mcpx/config.json")
+    config_home(inputs).join("mcpx/config.json")
 }
 
 pub fn system_config(inputs: &Inputs) -> PathBuf {
@@ -42,6 +46,8 @@ pub struct Places {
     pub socket: PathBuf,
     /// Whether the socket's directory is mcpx's own, rather than one that the user pointed at.
     pub owns_socket_dir: bool,
+    /// Whether a variable has moved the socket from its usual place.
+    pub is_moved: bool,
 }
 
 impl Places {
@@ -55,7 +61,8 @@ impl Places {
             None if inputs.non_empty("MCPX_STATE_DIR").is_some() => state.join("daemon.sock"),
             None => runtime_dir().map_or_else(|| state.clone(), |dir| dir.join("mcpx")).join("daemon.sock"),
         };
-        Ok(Self { state, socket, owns_socket_dir: endpoint.is_none() })
+        let is_moved = endpoint.or(inputs.non_empty("MCPX_STATE_DIR")).is_some();
+        Ok(Self { state, socket, owns_socket_dir: endpoint.is_none(), is_moved })
     }
 
     pub fn log(&self) -> PathBuf {
@@ -64,7 +71,7 @@ impl Places {
 }
 
 /// Some harnesses remove `XDG_RUNTIME_DIR`, and their commands must still meet the same daemon.
-fn runtime_dir() -> Option<PathBuf> {
+pub fn runtime_dir() -> Option<PathBuf> {
     if cfg!(target_os = "macos") {
         // launchd's agent and a shell have to agree, and only a shell might have the variable.
         return None;

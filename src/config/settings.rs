@@ -46,6 +46,12 @@ declare! {
         "The size of the catalog in tokens, counted as characters / 4.";
     SCRIPT_TIMEOUT: Span = "script.timeout", Some("5m"), Some("exec --timeout"),
         "How long a script may run.";
+    DAEMON_IDLE_TIMEOUT: Span = "daemon.idleTimeout", Some("30m"), None,
+        "How long the daemon keeps running with no request and no server.";
+    EXTRA_PATH: String = "daemon.extraPath", None, None,
+        "Directories to add at the end of every caller's PATH, separated by colons.";
+    ENVIRONMENT_FILE: String = "daemon.environmentFile", None, None,
+        "A file of NAME=value lines that fill in where a caller has no such variable.";
 }
 
 pub struct Setting<T>(pub Declaration, PhantomData<T>);

@@ -19,8 +19,10 @@ const FIRST_REQUEST: Duration = Duration::from_millis(500);
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static) {
     let has_asked = CancellationToken::new();
     let service = service_fn(|request| {
+        // A script keeps its connection between calls, and its servers' state matters to it.
+        let is_alone = !has_asked.is_cancelled() && daemon.connections.len() == 1;
         has_asked.cancel();
-        routes::answer(daemon.clone(), request).map(Ok::<_, Infallible>)
+        routes::answer(daemon.clone(), request, is_alone).map(Ok::<_, Infallible>)
     });
     let mut connection =
         pin!(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));

@@ -3,28 +3,33 @@
 //! A request is either run to its answer, or turned away unstarted so that the client may send it
 //! to the next daemon. Everything runs on one thread: the work is waiting on pipes.
 
+mod bus;
 mod connection;
 mod listener;
 mod reply;
+mod retirement;
 mod routes;
 
+use std::convert::Infallible;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 pub use self::listener::Listener;
-use crate::api::{Connection, socket};
+use self::retirement::Successor;
+use crate::api::{Caller, Connection, socket};
+use crate::catalog::text::{clip, count};
 use crate::config::paths::Places;
 use crate::error::{Error, Result};
 use crate::ops::Core;
 use crate::service::activation;
 
 /// How long calls in flight get to finish when the daemon stops.
-const DRAIN: Duration = Duration::from_secs(5);
+const DRAIN: Duration = Duration::from_secs(10);
 /// How long their answers then get to be read.
 const FLUSH: Duration = Duration::from_secs(30);
 
@@ -33,14 +38,20 @@ pub struct Daemon {
     core: Arc<Core>,
     connections: TaskTracker,
     requests: TaskTracker,
+    last_request: Arc<Mutex<Instant>>,
+    /// `None` inside a command's own process, where nothing succeeds it.
+    successor: Option<Arc<Successor>>,
 }
 
 impl Daemon {
-    pub fn new(state: &Path, activated: bool) -> Self {
+    /// `itself` is this process, as a caller.
+    pub fn new(itself: Caller, state: &Path, listener: Option<&Listener>) -> Self {
         Self {
-            core: Core::new(state, activated),
+            core: Core::new(itself, state, listener.is_some_and(Listener::is_managed)),
             connections: TaskTracker::new(),
             requests: TaskTracker::new(),
+            last_request: Arc::new(Mutex::new(Instant::now())),
+            successor: listener.map(|listener| Arc::new(Successor::new(listener.is_managed()))),
         }
     }
 
@@ -51,35 +62,57 @@ impl Daemon {
         Box::new(ours)
     }
 
-    pub async fn end_servers(&self) {
+    /// Ends the servers, and saves what is unsaved.
+    pub async fn wind_up(&self) {
         self.core.pool.close().await;
+        self.core.stats().save();
+    }
+
+    /// Keeps the service manager's status line current, for ever.
+    async fn report_status(&self) -> Infallible {
+        let mut changes = self.core.pool.changes();
+        loop {
+            let names: Vec<_> =
+                self.core.status().instances.into_iter().map(|instance| instance.namespace).collect();
+            let running = format!("{} running: {}", count(names.len(), "server"), names.join(", "));
+            activation::notify_status(&clip(running.trim_end_matches(": "), 200));
+            let _ = changes.changed().await;
+        }
     }
 }
 
-pub async fn run(listener: Listener, places: &Places) -> Result<()> {
+pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<()> {
     let failed = |cause| Error::file("serve", &places.socket, cause);
-    let daemon = Daemon::new(&places.state, listener.is_managed());
+    let daemon = Daemon::new(itself, &places.state, Some(&listener));
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
-    let announcement =
-        socket::announce(&listener.path().unwrap_or_else(|| places.socket.clone())).map_err(failed)?;
+    let path = listener.path().unwrap_or_else(|| places.socket.clone());
+    let announcement = socket::announce(&path).map_err(failed)?;
+    drop(socket::changeover(&path));
     let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream)));
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "ready");
+    let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+    tracing::info!(version, pid, "mcpx {version} is ready, as pid {pid}");
     activation::notify_ready();
-    tokio::select! {
-        outcome = listener.accept_each(serve) => outcome.map_err(failed)?,
-        () = daemon.core.stopping.cancelled() => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    tokio::spawn(bus::serve(daemon.core.clone()));
+    let reason = tokio::select! {
+        biased;
+        () = daemon.core.stopping.cancelled() => "asked",
+        Err(cause) = listener.accept_each(serve) => return Err(failed(cause)),
+        never = daemon.report_status() => match never {},
+        () = retirement::idle(&daemon) => "idle",
+        _ = terminate.recv() => "SIGTERM",
+        _ = interrupt.recv() => "SIGINT",
+    };
+    tracing::info!(reason, "mcpx is stopping: {reason}");
     activation::notify_stopping();
     daemon.core.stopping.cancel();
+    let changeover = socket::changeover(&path);
     listener.close(serve);
     daemon.requests.close();
     let _ = timeout(DRAIN, daemon.requests.wait()).await;
-    daemon.end_servers().await;
-    drop(announcement);
-    tracing::info!("stopped");
+    daemon.wind_up().await;
+    drop((announcement, changeover));
+    tracing::info!("mcpx stopped");
     daemon.core.stopped.cancel();
     daemon.connections.close();
     let _ = timeout(FLUSH, daemon.connections.wait()).await;

@@ -1,6 +1,7 @@
 //! Maps a request to its operation.
 
 use bytes::Bytes;
+use http::header::USER_AGENT;
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body as _, Incoming};
@@ -10,21 +11,22 @@ use tokio_util::sync::CancellationToken;
 use super::Daemon;
 use super::reply::{self, Body};
 use crate::api::operations::*;
-use crate::api::{self, Caller, Operation, PREFIX, REQUEST_LIMIT};
+use crate::api::{self, AGENT, Caller, Operation, PREFIX, REQUEST_LIMIT};
 use crate::error::{Error, Kind, Result};
 use crate::ops::{Run, Visit};
 
 /// Notices that may wait for a caller to read them.
 const NOTICE_BACKLOG: usize = 32;
 
-pub async fn answer(daemon: Daemon, request: Request<Incoming>) -> Response<Body> {
-    match route(&daemon, request).await {
+/// `is_alone` says that this is the first request of the only command connected.
+pub async fn answer(daemon: Daemon, request: Request<Incoming>, is_alone: bool) -> Response<Body> {
+    match route(&daemon, request, is_alone).await {
         Ok(running) => running.respond().await,
         Err(error) => reply::refusal(error),
     }
 }
 
-async fn route(daemon: &Daemon, request: Request<Incoming>) -> Result<reply::Running> {
+async fn route(daemon: &Daemon, request: Request<Incoming>, is_alone: bool) -> Result<reply::Running> {
     let (head, body) = request.into_parts();
     if body.size_hint().lower() > REQUEST_LIMIT as u64 {
         return Err(api::too_large("the request"));
@@ -36,6 +38,16 @@ async fn route(daemon: &Daemon, request: Request<Incoming>) -> Result<reply::Run
         }
     })?;
     let name = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
+    // Only our own client is sure to send its request again, and these two would start no successor.
+    let version = head.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()?.strip_prefix(AGENT));
+    let may_give_way = is_alone && daemon.requests.is_empty() && ![Status::NAME, Stop::NAME].contains(&name);
+    if may_give_way
+        && version.zip(daemon.successor.as_ref()).is_some_and(|(version, next)| next.is_newer(version))
+    {
+        tracing::info!("giving way to a newer mcpx");
+        daemon.core.stopping.cancel();
+        daemon.core.stopped.cancelled().await;
+    }
     if daemon.core.stopping.is_cancelled() && name != Stop::NAME {
         return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
     }
@@ -47,7 +59,7 @@ async fn route(daemon: &Daemon, request: Request<Incoming>) -> Result<reply::Run
         )*};
     }
     first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions);
-    first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Refresh, Restart, Stop);
+    first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Stats, Refresh, Restart, Stop);
     let version = env!("CARGO_PKG_VERSION");
     Err(Error::new(
         Kind::NotFound,
@@ -62,14 +74,15 @@ fn start<O: Run>(daemon: &Daemon, body: Bytes) -> Result<reply::Running> {
     let request: api::Request<Caller, O> =
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
     let params = request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(malformed)?;
-    let caller = request.caller.map_or_else(|| Caller::this_process(None), Ok)?;
     let (cancel, (notify, notices), (finish, outcome)) =
         (CancellationToken::new(), mpsc::channel(NOTICE_BACKLOG), oneshot::channel());
-    let visit = Visit { core: daemon.core.clone(), caller, cancel: cancel.clone(), notices: notify };
+    let visit = Visit::new(&daemon.core, request.caller, cancel.clone(), notify);
     // `stop` waits for the requests in flight, so it cannot be one of them.
     let in_flight = (O::NAME != Stop::NAME).then(|| daemon.requests.token());
+    let last_request = daemon.last_request.clone();
     tokio::spawn(async move {
         let _ = finish.send(reply::Last::new(O::run(params, &visit).await));
+        *last_request.lock().expect("not poisoned") = tokio::time::Instant::now();
         drop(in_flight);
     });
     Ok(reply::Running { notices, outcome, _cancel_on_drop: cancel.drop_guard() })

@@ -37,13 +37,18 @@ impl Run for Call {
             Err(error) if error.kind == Kind::Timeout => "timeout",
             Err(_) => "failed",
         };
+        let took = began.elapsed();
+        let (session, duration_ms) = (visit.caller.session(), took.as_micros() as f64 / 1e3);
         tracing::info!(
             server = server.name,
             tool = name,
-            duration_us = began.elapsed().as_micros() as u64,
+            session,
+            duration_ms,
             outcome,
-            "call"
+            "{}.{name} {outcome} in {duration_ms} ms",
+            server.name
         );
+        visit.core.stats().record(&server.name, &name, took, !matches!(outcome, "ok" | "cancelled"));
         match result {
             Ok(result) if failed => Ok(without_secrets(result, &lease.definition().secrets)),
             Err(error) if error.kind == Kind::Timeout => Err(error.hint(format!(

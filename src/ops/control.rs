@@ -1,26 +1,54 @@
-//! The operations on the daemon and its instances: `status`, `refresh`, `restart` and `stop`.
+//! The operations on the daemon and its instances: `status`, `stats`, `refresh`, `restart` and `stop`.
 
 use futures_util::future::join_all;
 
 use super::lookup::Listed;
-use super::{Run, Visit};
-use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Status, Stop};
+use super::{Core, Run, Visit};
+use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Stats, Status, Stop, ToolStats};
 use crate::error::{Error, Result};
 use crate::pool::Instance;
 use crate::resolve::Server;
 
 impl Run for Status {
     async fn run(self, visit: &Visit) -> Result<Daemon> {
-        let core = &visit.core;
-        let mut instances: Vec<_> = core.pool.instances().iter().map(|instance| instance.report()).collect();
+        Ok(visit.core.status())
+    }
+}
+
+impl Core {
+    pub fn status(&self) -> Daemon {
+        let mut instances: Vec<_> = self.pool.instances().iter().map(|instance| instance.report()).collect();
         instances.sort_by(|a, b| (&a.namespace, a.pid).cmp(&(&b.namespace, b.pid)));
-        Ok(Daemon {
+        Daemon {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
-            uptime_ms: core.started.elapsed().as_millis() as u64,
-            activated: core.activated,
+            uptime_ms: self.started.elapsed().as_millis() as u64,
+            activated: self.activated,
             instances,
-        })
+        }
+    }
+}
+
+impl Run for Stats {
+    async fn run(self, visit: &Visit) -> Result<Vec<ToolStats>> {
+        let unreadable = || Error::failed("cannot use the file of counts").hint("`mcpx log` says why");
+        let mut tallies = visit.core.stats().tallies().ok_or_else(unreadable)?;
+        if self.reset {
+            visit.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
+        }
+        tallies.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
+        tallies.sort_by_key(|tally| -tally.calls());
+        let rows = tallies.into_iter().map(|tally| ToolStats {
+            calls: tally.calls(),
+            errors: tally.errors(),
+            mean_ms: tally.mean_ms(),
+            p50_ms: tally.percentile_ms(0.5),
+            p95_ms: tally.percentile_ms(0.95),
+            max_ms: tally.percentile_ms(1.0),
+            server: tally.server,
+            tool: tally.tool,
+        });
+        Ok(rows.collect())
     }
 }
 

@@ -10,7 +10,7 @@ mod lookup;
 mod resources;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use tokio::sync::mpsc;
@@ -20,8 +20,9 @@ use crate::api::{Caller, Notice, Operation};
 use crate::config::Span;
 use crate::error::{Error, Result};
 use crate::pool::{Lease, Pool};
-use crate::resolve::{Resolver, Server, Servers};
+use crate::resolve::{Own, Resolver, Server, Servers};
 use crate::source::Context;
+use crate::store::Stats;
 
 /// What a daemon keeps between requests.
 pub struct Core {
@@ -29,32 +30,39 @@ pub struct Core {
     /// Cancelled when the daemon should stop, and when its servers have ended.
     pub stopping: CancellationToken,
     pub stopped: CancellationToken,
-    resolver: Resolver,
-    started: Instant,
-    activated: bool,
+    pub resolver: Resolver,
+    pub started: Instant,
+    /// Whether a service manager handed over the socket.
+    pub activated: bool,
+    stats: Mutex<Stats>,
 }
 
 impl Core {
-    pub fn new(state: &Path, activated: bool) -> Arc<Self> {
-        let (stopping, stopped) = (CancellationToken::new(), CancellationToken::new());
+    pub fn new(daemon: Caller, state: &Path, activated: bool) -> Arc<Self> {
         Arc::new(Self {
             pool: Pool::new(state),
-            stopping,
-            stopped,
-            resolver: Resolver::default(),
+            stopping: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+            resolver: Resolver::new(daemon),
             started: Instant::now(),
             activated,
+            stats: Mutex::new(Stats::new(state)),
         })
+    }
+
+    pub fn stats(&self) -> MutexGuard<'_, Stats> {
+        self.stats.lock().expect("not poisoned")
     }
 }
 
 /// One request: who made it, and the ways to and from them while it runs.
 pub struct Visit {
-    pub core: Arc<Core>,
-    pub caller: Caller,
+    core: Arc<Core>,
+    caller: Caller,
+    own: Arc<Own>,
     /// Cancelled when the caller goes away.
-    pub cancel: CancellationToken,
-    pub notices: mpsc::Sender<Notice>,
+    cancel: CancellationToken,
+    notices: mpsc::Sender<Notice>,
 }
 
 pub trait Run: Operation + Send + 'static {
@@ -62,10 +70,28 @@ pub trait Run: Operation + Send + 'static {
 }
 
 impl Visit {
+    pub fn new(
+        core: &Arc<Core>,
+        caller: Option<Caller>,
+        cancel: CancellationToken,
+        notices: mpsc::Sender<Notice>,
+    ) -> Self {
+        let (own, mut caller) = (core.resolver.own(), caller.unwrap_or_else(|| core.resolver.daemon.clone()));
+        own.complete(&mut caller.env);
+        Self { core: core.clone(), caller, own, cancel, notices }
+    }
+
+    /// For the daemon's own purposes, with no one to tell and no one to cancel.
+    pub fn unattended(core: &Arc<Core>) -> Self {
+        Self::new(core, None, CancellationToken::new(), mpsc::channel(1).0)
+    }
+
     /// The caller's servers. Also tells the caller what is amiss in their config.
     async fn servers(&self) -> Result<Arc<Servers>> {
         let servers = self.core.resolver.servers(&self.caller)?;
-        for warning in &servers.warnings {
+        for warning in
+            servers.warnings.iter().chain(self.own.variables.as_ref().err().map(|error| &error.message))
+        {
             self.warn(warning.clone()).await;
         }
         Ok(servers)

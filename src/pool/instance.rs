@@ -158,29 +158,36 @@ impl Instance {
         }
     }
 
+    /// Lists it again, if it is ready.
+    pub async fn refresh(&self, pool: &Pool) -> Result<()> {
+        let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(()) };
+        self.relist(pool, &*source).await.map(drop)
+    }
+
+    fn enter(&self, pool: &Pool, state: State) {
+        self.state.send_replace(state);
+        pool.changed.send_replace(Instant::now());
+    }
+
     async fn live(self: Arc<Self>, pool: Arc<Pool>, base: Env) {
+        self.enter(&pool, State::Starting);
         let server = &self.definition.name;
         let failure = match self.open(&pool, &base).await {
             Ok((source, catalog)) => {
                 let Facts { pid, protocol, .. } = source.facts();
-                tracing::info!(
-                    server,
-                    pid,
-                    protocol,
-                    duration_ms = self.born.elapsed().as_millis() as u64,
-                    "started"
-                );
+                let duration_ms = self.born.elapsed().as_millis() as u64;
+                tracing::info!(server, pid, protocol, duration_ms, "{server} started in {duration_ms} ms");
                 self.usage().last_used = Instant::now();
-                self.state.send_replace(State::Ready(source.clone(), catalog));
+                self.enter(&pool, State::Ready(source.clone(), catalog));
                 let reason = tokio::select! {
                     () = self.stop.cancelled() => "stopped",
                     () = source.ended() => "exited",
                     () = self.idle() => "idle",
                     never = self.follow(&pool, &*source) => match never {},
                 };
-                self.state.send_replace(State::Ending);
+                self.enter(&pool, State::Ending);
                 source.stop().await;
-                tracing::info!(server, reason, "ended");
+                tracing::info!(server, reason, "{server} ended: {reason}");
                 None
             }
             // Whoever waits for it goes on to its successor.
@@ -192,7 +199,7 @@ impl Instance {
             }
         };
         pool.table().remove(&self.definition.fingerprint);
-        self.state.send_replace(State::Gone(failure));
+        self.enter(&pool, State::Gone(failure));
     }
 
     async fn open(&self, pool: &Pool, base: &Env) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {

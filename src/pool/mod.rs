@@ -11,6 +11,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::future::join_all;
+use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::catalogs::Catalogs;
@@ -24,6 +26,8 @@ pub struct Pool {
     instances: Mutex<HashMap<String, Arc<Instance>>>,
     catalogs: Catalogs,
     closed: CancellationToken,
+    /// When an instance last began, became ready or went.
+    changed: watch::Sender<Instant>,
 }
 
 impl Pool {
@@ -32,6 +36,7 @@ impl Pool {
             instances: Mutex::default(),
             catalogs: Catalogs::new(state),
             closed: CancellationToken::new(),
+            changed: watch::Sender::new(Instant::now()),
         })
     }
 
@@ -72,6 +77,14 @@ impl Pool {
 
     pub fn instances(&self) -> Vec<Arc<Instance>> {
         self.table().values().cloned().collect()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Instant> {
+        self.changed.subscribe()
+    }
+
+    pub fn empty_since(&self) -> Option<Instant> {
+        self.table().is_empty().then(|| *self.changed.borrow())
     }
 
     /// Ends the instances that `picked` accepts, and waits until they are gone.

@@ -4,12 +4,14 @@
 //! effect on the next command. A fault in one server's definition is that server's alone.
 
 mod definition;
+mod own;
 mod servers;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub use definition::{Definition, Endpoint, base_environment};
+pub use own::Own;
 pub use servers::{Server, Servers};
 
 use crate::api::Caller;
@@ -18,8 +20,10 @@ use crate::error::{Error, Result};
 
 const ANSWERS_KEPT: usize = 32;
 
-#[derive(Default)]
 pub struct Resolver {
+    /// The daemon itself, which is also the caller of a request that names none.
+    pub daemon: Caller,
+    own: Mutex<Option<Arc<Own>>>,
     /// Most recently used first.
     answers: Mutex<Vec<Answer>>,
 }
@@ -31,6 +35,16 @@ struct Answer {
 }
 
 impl Resolver {
+    pub fn new(daemon: Caller) -> Self {
+        Self { daemon, own: Mutex::default(), answers: Mutex::default() }
+    }
+
+    pub fn own(&self) -> Arc<Own> {
+        let mut own = self.own.lock().expect("not poisoned");
+        own.take_if(|own| !own.inputs.holds_for(&self.daemon.env));
+        own.get_or_insert_with(|| Arc::new(Own::load(&self.daemon))).clone()
+    }
+
     pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
         let place = (caller.cwd.clone(), caller.explicit_config());
         let mut answers = self.answers.lock().expect("not poisoned");

@@ -39,7 +39,7 @@ impl Servers {
     pub(super) fn new(inputs: &Inputs, cwd: &Path, config: &Config) -> Self {
         let mut all: Vec<Server> =
             config.servers().map(|(file, entry)| Server::new(inputs, cwd, config, file, entry)).collect();
-        let mut warnings = config.warnings.clone();
+        let mut warnings = config.notices();
         // A server that is switched off or untrusted may not take a namespace from one that works.
         let (mut on, off): (Vec<_>, Vec<_>) =
             all.iter_mut().partition(|server| !server.disabled && !server.is_untrusted());

@@ -8,6 +8,13 @@ use sd_notify::NotifyState;
 
 /// The socket that a service manager passed, if one did.
 pub fn from_service_manager() -> io::Result<Option<UnixListener>> {
+    #[cfg(target_os = "macos")]
+    if let Some(&fd) = raunch::activate_socket(super::launchd::LISTENERS).unwrap_or_default().first() {
+        // SAFETY: launchd has just handed this descriptor over, so nothing else owns it.
+        let listener = unsafe { <UnixListener as std::os::fd::FromRawFd>::from_raw_fd(fd) };
+        rustix::io::fcntl_setfd(&listener, rustix::io::FdFlags::CLOEXEC)?;
+        return Ok(Some(listener));
+    }
     listenfd::ListenFd::from_env().take_unix_listener(0)
 }
 
@@ -33,6 +40,11 @@ pub fn from_first_command() -> io::Result<UnixListener> {
 
 pub fn notify_ready() {
     notify(NotifyState::Ready);
+}
+
+/// The line that `systemctl status` shows.
+pub fn notify_status(status: &str) {
+    notify(NotifyState::Status(status));
 }
 
 pub fn notify_stopping() {

@@ -1,4 +1,4 @@
-//! Sends the daemon's log to the journal, a bounded file, or stderr.
+//! Sends the daemon's log to the journal or to a bounded file.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use tracing::Level;
+use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry, fmt};
@@ -14,23 +15,29 @@ use tracing_subscriber::{Layer, Registry, fmt};
 /// When the file passes this, it replaces the one older copy.
 const FILE_LIMIT: u64 = 4 << 20;
 
-pub enum Destination {
-    /// The journal where there is one, else stderr.
-    Manager,
-    File(PathBuf),
-    Stderr,
-}
-
-pub fn start(destination: Destination) {
-    let plain = || fmt::layer().with_target(false);
-    let journal =
-        matches!(destination, Destination::Manager).then(tracing_journald::layer).and_then(Result::ok);
-    let layer: Box<dyn Layer<Registry> + Send + Sync> = match (journal, destination) {
-        (Some(journal), _) => journal.with_field_prefix(None).with_syslog_identifier("mcpx".into()).boxed(),
-        (None, Destination::File(path)) => {
-            plain().with_writer(Mutex::new(Bounded { path, open: None })).boxed()
+/// Logs to the journal if systemd runs this daemon, else to `file`, where `mcpx log` finds it.
+pub fn start(is_managed: bool, file: PathBuf, also_stderr: bool) {
+    let has_journal = is_managed && std::env::var_os("JOURNAL_STREAM").is_some();
+    let layer: Box<dyn Layer<Registry> + Send + Sync> = match has_journal.then(tracing_journald::layer) {
+        Some(Ok(journal)) => {
+            // By default `info` becomes a notice, which journalctl sets in bold.
+            let priorities = PriorityMappings { info: Priority::Informational, ..PriorityMappings::new() };
+            journal
+                .with_field_prefix(None)
+                .with_syslog_identifier("mcpx".into())
+                .with_priority_mappings(priorities)
+                .boxed()
         }
-        (None, _) => plain().with_writer(io::stderr).boxed(),
+        _ => {
+            let lines = fmt::layer()
+                .json()
+                .flatten_event(true)
+                .with_current_span(false)
+                .with_span_list(false)
+                .with_target(false);
+            let stderr = also_stderr.then(|| fmt::layer().with_target(false).with_writer(io::stderr));
+            lines.with_writer(Mutex::new(Bounded { path: file, open: None })).and_then(stderr).boxed()
+        }
     };
     // Libraries log URLs and whole messages, which may hold secrets.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
@@ -51,6 +58,7 @@ impl Write for Bounded {
         let (file, size) = match &mut self.open {
             Some(open) => open,
             vacant => {
+                let _ = self.path.parent().map(crate::config::files::create_private_dir);
                 let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
                 let size = file.metadata()?.len();
                 vacant.insert((file, size))

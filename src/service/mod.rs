@@ -1,6 +1,144 @@
-//! The daemon's dealings with whatever started it: its socket, its readiness and its log.
+//! The service managers, systemd and launchd: installing the daemon under one, being run by one,
+//! and the log.
 //!
-//! With no service manager, everything here still works or does nothing.
+//! Only ever the user's own manager, and never through sudo. A file that mcpx did not write, or
+//! that was edited since, is not changed. With no manager, the daemon works all the same.
 
 pub mod activation;
+mod launchd;
 pub mod logging;
+pub mod logs;
+pub mod program;
+mod systemd;
+mod systemd_state;
+pub mod unit_file;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+
+use crate::catalog::text::one_line;
+use crate::config::Inputs;
+use crate::config::paths::Places;
+use crate::error::{Error, Kind, Result};
+
+pub trait Manager {
+    fn name(&self) -> &'static str;
+
+    /// Whether this user has one running.
+    fn is_running(&self) -> bool;
+
+    /// Where `install` puts its files.
+    fn paths(&self) -> Vec<PathBuf>;
+
+    /// The text for each of `paths`.
+    fn render(&self, plan: &Plan) -> Result<Vec<String>>;
+
+    /// What is installed, by anyone, read from its files. The manager is not asked.
+    fn installed(&self) -> Option<Installed>;
+
+    /// What the manager itself says.
+    fn state(&self) -> LocalBoxFuture<'_, Result<State>>;
+
+    fn perform(&self, action: Action) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// Read the files again.
+    Reload,
+    /// Listen from every login.
+    Enable,
+    Disable,
+    /// Listen now.
+    Start,
+    /// Stop listening, and stop the daemon.
+    Stop,
+}
+
+/// What the installed daemon is to be.
+pub struct Plan<'a> {
+    pub program: PathBuf,
+    pub places: &'a Places,
+    /// The installer's variables that move mcpx's files, which a manager would not have.
+    pub environment: Vec<(&'static str, String)>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(inputs: &Inputs, places: &'a Places) -> Result<Self> {
+        let passed = |name| Some((name, inputs.non_empty(name)?.to_owned()));
+        let state = inputs
+            .non_empty("MCPX_STATE_DIR")
+            .map(|_| ("MCPX_STATE_DIR", places.state.display().to_string()));
+        let environment =
+            [state, passed("XDG_CONFIG_HOME"), passed("XDG_STATE_HOME")].into_iter().flatten().collect();
+        Ok(Self { program: program::stable_path(inputs)?, places, environment })
+    }
+}
+
+pub struct Installed {
+    pub files: Vec<PathBuf>,
+    pub socket: Option<PathBuf>,
+    pub program: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub installed: bool,
+    pub masked: bool,
+    pub enabled: bool,
+    /// The files have changed since the manager read them.
+    pub needs_reload: bool,
+    pub socket: Activity,
+    pub daemon: Activity,
+    /// The manager's words for the last failure.
+    pub failure: Option<String>,
+    pub pid: Option<u32>,
+    pub listens_on: Option<PathBuf>,
+    pub program: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Activity {
+    Active,
+    #[default]
+    Inactive,
+    Failed,
+}
+
+/// This platform's manager, or the one that `MCPX_SERVICE_MANAGER` names.
+pub fn manager<'a>(inputs: &'a Inputs<'a>) -> Box<dyn Manager + 'a> {
+    match inputs.non_empty("MCPX_SERVICE_MANAGER").map_or(cfg!(target_os = "macos"), |name| name == "launchd")
+    {
+        true => Box::new(launchd::Launchd { inputs }),
+        false => Box::new(systemd::Systemd { inputs }),
+    }
+}
+
+/// Whether this socket is a manager's to listen on, and so nobody else's.
+pub fn owns_socket(manager: &dyn Manager, places: &Places) -> bool {
+    manager.installed().is_some_and(|installed| installed.socket.as_ref() == Some(&places.socket))
+        && manager.is_running()
+}
+
+/// Runs one of the manager's own commands, and gives its stdout.
+fn control(command: &mut Command) -> Result<String> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let shown = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|cause| Error::new(Kind::MissingProgram, format!("cannot run `{shown}`: {cause}")))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(Error::failed(format!(
+            "`{shown}` failed: {}",
+            one_line(&String::from_utf8_lossy(&output.stderr))
+        ))
+        .hint("run `mcpx doctor`")),
+    }
+}

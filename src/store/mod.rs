@@ -1,8 +1,11 @@
 //! What mcpx keeps in its state directory, besides trust.
 //!
-//! All of it can be made again, so damage here costs time and never a command.
+//! None of it is precious: damage here costs time or old counts, and never a command.
 
 pub mod artifacts;
 mod cache;
+mod database;
+mod stats;
 
 pub use cache::{Cache, Row};
+pub use stats::Stats;

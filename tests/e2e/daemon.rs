@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, assert_has, column, kill};
+use crate::sandbox::{MCPX, Sandbox, assert_has, column, kill};
 
 fn daemon_pid(s: &Sandbox) -> u64 {
     s.run(&["status", "--json"]).json()["pid"].as_u64().unwrap()
@@ -24,7 +24,7 @@ fn twenty_first_commands_share_one_daemon_and_one_server() {
             assert_eq!(s.finish(command).json(), json!({"n": n}));
         }
         assert_eq!(s.path("state").metadata().unwrap().permissions().mode() & 0o777, 0o700);
-        assert_eq!((s.read("state/daemon.log").matches(" ready ").count(), s.count("start")), (1, 1));
+        assert_eq!((s.read("state/daemon.log").matches(" is ready").count(), s.count("start")), (1, 1));
     }
 }
 
@@ -120,6 +120,56 @@ fn without_a_daemon_a_command_still_works_and_leaves_nothing() {
     assert_eq!(run.ok(), "true\n");
     s.await_event("gone");
     assert!(!s.path("state/daemon.sock").exists());
+}
+
+#[test]
+fn the_daemon_leaves_once_its_last_server_has() {
+    let s = Sandbox::new();
+    let config = json!({"mcpServers": {"fix": s.fixture(&[])}, "pool": {"idleTimeout": "300ms"}, "daemon": {"idleTimeout": "1s"}});
+    s.write("home/.mcpx.json", config.to_string());
+    s.run(&["call", "fix.echo"]).ok();
+    let log = s.follow_log(&[], "is stopping: idle");
+    assert_has(&log, "fix ended: idle");
+}
+
+#[test]
+fn an_upgraded_daemon_gives_way_but_not_under_a_running_command() {
+    let s = Sandbox::with_fixture(&[]);
+    let install = || {
+        assert!(s.program("cp").args([MCPX, "draft"]).status().unwrap().success());
+        std::fs::rename(s.path("project/draft"), s.path("project/mcpx")).unwrap();
+    };
+    let ls = || s.finish(s.program(s.path("project/mcpx")).arg("ls").spawn().unwrap()).ok();
+    install();
+    ls();
+    let (old, waiting) = (daemon_pid(&s), s.spawn(&["call", "fix.hang"]));
+    s.await_event("call hang");
+    install();
+    ls();
+    assert_eq!(daemon_pid(&s), old);
+    kill(waiting.id().into(), Signal::INT);
+    s.finish(waiting);
+    s.await_event("cancelled");
+    ls();
+    assert_ne!(daemon_pid(&s), old);
+}
+
+#[test]
+fn the_daemons_own_path_and_variables_fill_in_behind_the_callers() {
+    let s = Sandbox::new();
+    s.write("home/secrets", "A=file\nB=file");
+    let daemon = json!({"environmentFile": "~/secrets", "extraPath": "~/extra"});
+    let fix = s.fixture_with(&[], json!({"env": {"BOTH": "${A} ${B}"}}));
+    s.write("home/.mcpx.json", json!({"mcpServers": {"fix": fix}, "daemon": daemon}).to_string());
+    s.write("project/.mcpx.json", r#"{"daemon": {"extraPath": "/theirs"}}"#);
+    s.run(&["trust"]).ok();
+    let run = s.run_with(&["call", "fix.whoami"], |command| command.env("A", "caller").env("PATH", "/bin"));
+    assert_has(&run.stderr, "a project cannot set up the daemon");
+    let env = &run.json()["env"];
+    assert_eq!(
+        (&env["BOTH"], &env["PATH"], &env["B"]),
+        (&json!("caller file"), &json!("/bin:$ROOT/home/extra"), &Value::Null)
+    );
 }
 
 #[test]

@@ -46,6 +46,15 @@ fn a_broken_file_is_left_as_it_is() {
 }
 
 #[test]
+fn a_file_from_nix_is_left_to_nix() {
+    let s = Sandbox::new();
+    std::fs::create_dir_all(s.path("home/.config/mcpx")).unwrap();
+    std::os::unix::fs::symlink("/nix/store/0000-mcpx-config.json", s.path(USER)).unwrap();
+    assert_has(&s.run(&["servers", "add", "a", "--", "x"]).fails(2), "services.mcpx.servers");
+    assert!(s.path(USER).is_symlink());
+}
+
+#[test]
 fn edits_at_once_are_all_kept() {
     let s = Sandbox::new();
     let adding: Vec<_> = (0..12).map(|n| s.spawn(&["servers", "add", &format!("s{n}"), "--", "x"])).collect();

@@ -38,7 +38,7 @@ impl Sandbox {
         // The default temporary directory on macOS is too long for a socket's path.
         let dir = tempfile::tempdir_in("/tmp").unwrap();
         let root = dir.path().canonicalize().unwrap();
-        ["home", "project"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
+        ["home", "project", "run"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
         let (witness, (report, events)) = (UnixListener::bind(root.join("witness")).unwrap(), channel());
         std::thread::spawn(move || {
             for (server, report) in witness.incoming().flatten().map(|server| (server, report.clone())) {
@@ -107,6 +107,10 @@ impl Sandbox {
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(self.path("project"));
         command.env("HOME", self.path("home")).env("MCPX_STATE_DIR", self.path("state"));
         command.env("MCPX_SYSTEM_CONFIG", self.path("etc/config.json"));
+        // With these unset, mcpx would find the real service manager and the real bus.
+        command
+            .env("XDG_RUNTIME_DIR", self.path("run"))
+            .env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent");
         // A loaded machine must not turn a slow start into a missing server.
         command.env("MCPX_DISCOVERY_WAIT", "60s");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -143,6 +147,15 @@ impl Sandbox {
         let text =
             |bytes: Vec<u8>| String::from_utf8(bytes).unwrap().replace(self.root.to_str().unwrap(), "$ROOT");
         Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// What `mcpx log -f` prints, up to the first line with `last` in it.
+    pub fn follow_log(&self, args: &[&str], last: &str) -> String {
+        let mut child = self.spawn(&[&["log", "-f"], args].concat());
+        let (mut stdout, mut log) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        while !log.contains(last) && stdout.read_line(&mut log).unwrap() > 0 {}
+        child.kill().and_then(|()| child.wait()).unwrap();
+        log
     }
 
     pub fn git(&self, args: &[&str]) {

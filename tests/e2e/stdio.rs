@@ -128,6 +128,6 @@ fn a_command_and_its_interpreter_are_found_on_the_callers_path() {
     let root = s.root.display();
     let call = |path: String| s.run_with(&["call", "fix.echo"], |command| command.env("PATH", path));
     assert_has(&call("/nowhere".into()).fails(3), "cannot find server on the PATH /nowhere");
-    assert_has(&call(format!("{root}/bin")).fails(3), "the PATH was $ROOT/bin");
+    assert_has(&call(format!("{root}/bin")).fails(3), "cannot find odd-shell on the PATH $ROOT/bin");
     call(format!("{root}/bin:{root}/shells")).ok();
 }

@@ -1,7 +1,6 @@
 //! A server's process: starting it, keeping the end of its stderr, and saying why it died.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -18,7 +17,7 @@ use super::stdio::Lines;
 use crate::catalog::text::clip;
 use crate::config::Env;
 use crate::error::{Error, Kind, Result};
-use crate::process::Group;
+use crate::process::{self, Group};
 use crate::resolve::Definition;
 
 /// More is kept than is shown, so that a secret is whole when it is looked for.
@@ -53,32 +52,12 @@ struct Stderr {
 impl Child {
     pub fn spawn(program: &Program, seam: &Arc<Seam>) -> Result<(Self, Lines)> {
         let Program { definition, command, args, env, dir } = program;
-        let search_path = env.get("PATH").unwrap_or("/usr/bin:/bin").to_owned();
-        let missing = |message: String| Error::new(Kind::MissingProgram, message);
-        let found =
-            which::which_in(command, Some(&search_path), dir).map_err(|_| match command.split_once(' ') {
-                Some((first, _)) if which::which_in(first, Some(&search_path), dir).is_ok() => {
-                    missing(format!("cannot find the program {command:?}"))
-                        .hint("\"command\" is the program alone; put the rest in \"args\"")
-                }
-                _ if command.contains('/') => {
-                    missing(format!("{} is not an executable file", dir.join(command).display()))
-                        .hint("correct the command, or `chmod +x` the file")
-                }
-                _ => missing(format!("cannot find {command} on the PATH {search_path}"))
-                    .hint("install it, or write its full path"),
-            })?;
-        let (group, pipes) =
-            Group::spawn(Command::new(&found).args(*args).env_clear().envs(env.iter()).current_dir(dir))
-                .map_err(|cause| {
-                    let error = Error::file("run", &found, &cause);
-                    match cause.kind() {
-                        ErrorKind::NotFound => error
-                            .with_kind(Kind::MissingProgram)
-                            .hint("install the interpreter that its first line names"),
-                        _ => error,
-                    }
-                })?;
+        let search_path = env.get("PATH").unwrap_or(process::DEFAULT_PATH).to_owned();
+        let found = process::find_program(command, Some(&search_path), dir)?;
+        process::check_interpreter(&found, Some(&search_path), dir)?;
+        let spawned =
+            Group::spawn(Command::new(&found).args(*args).env_clear().envs(env.iter()).current_dir(dir));
+        let (group, pipes) = spawned.map_err(|cause| Error::file("run", &found, cause))?;
         let stderr = Arc::new(Stderr {
             definition: Arc::clone(definition),
             tail: Mutex::default(),

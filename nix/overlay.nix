@@ -1,0 +1,1 @@
+final: _: { mcpx = final.callPackage ./package.nix { }; }

@@ -1,0 +1,47 @@
+{
+  lib,
+  stdenv,
+  rustPlatform,
+  installShellFiles,
+}:
+let
+  manifest = (lib.importTOML ../Cargo.toml).package;
+in
+rustPlatform.buildRustPackage {
+  pname = manifest.name;
+  inherit (manifest) version;
+
+  src = lib.fileset.toSource {
+    root = ../.;
+    fileset = lib.fileset.unions [
+      ../Cargo.toml
+      ../Cargo.lock
+      ../src
+    ];
+  };
+  cargoLock.lockFile = ../Cargo.lock;
+
+  nativeBuildInputs = [ installShellFiles ];
+
+  # The end-to-end tests need servers from npm and PyPI, so only the unit tests are in the source.
+  cargoTestFlags = [ "--bins" ];
+
+  postInstall = lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''
+    for shell in bash fish zsh; do
+      $out/bin/mcpx completions $shell >mcpx.$shell
+    done
+    installShellCompletion mcpx.{bash,fish,zsh}
+    $out/bin/mcpx man >mcpx.1
+    installManPage mcpx.1
+  '';
+
+  meta = {
+    inherit (manifest) description;
+    license = with lib.licenses; [
+      mit
+      asl20
+    ];
+    mainProgram = "mcpx";
+    platforms = lib.platforms.linux ++ lib.platforms.darwin;
+  };
+}

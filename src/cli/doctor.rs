@@ -1,0 +1,44 @@
+use super::{Exit, Invocation, output};
+use crate::api::operations::{Refresh, Status};
+use crate::doctor::{self, Finding, Patient, Severity};
+use crate::error::Result;
+use crate::service;
+
+/// Find out why it does not work, and what to run to mend it
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also start each server; without this, nothing is started
+    #[arg(long)]
+    probe: bool,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let (inputs, runtime) = (invocation.inputs(), invocation.runtime()?);
+        let manager = service::manager(&inputs);
+        let findings = doctor::examine(&Patient {
+            caller: &invocation.caller,
+            inputs: &inputs,
+            places: &invocation.places,
+            manager: &*manager,
+            probe: (self.probe && invocation.config().is_ok())
+                .then(|| invocation.ask(&Refresh { namespace: None })),
+            state: manager.is_running().then(|| runtime.block_on(manager.state())),
+            daemon: invocation.ask_if_running(&Status {}),
+        });
+        invocation
+            .show(&findings, |findings| output::printable(&findings.iter().map(text).collect::<String>()))?;
+        Ok(findings.iter().any(|finding| finding.severity == Severity::Error).into())
+    }
+}
+
+fn text(finding: &Finding) -> String {
+    const INDENT: &str = "\n         ";
+    let suggestion =
+        finding.suggestion.iter().map(|suggestion| format!("{INDENT}fix: {suggestion}")).collect::<String>();
+    format!(
+        "{:<8} {}{suggestion}\n",
+        format!("{:?}", finding.severity).to_lowercase(),
+        finding.message.replace('\n', INDENT)
+    )
+}

@@ -1,0 +1,56 @@
+use super::{Exit, Invocation, output};
+use crate::error::Result;
+use crate::service::logs::{Entry, Logs};
+use crate::service::{manager, owns_socket};
+
+/// Show the daemon's log, from the journal or its file
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this server's entries
+    #[arg(value_name = "NS")]
+    namespace: Option<String>,
+    /// Keep printing new entries; with --json, one object a line
+    #[arg(long, short)]
+    follow: bool,
+    /// How many past entries to show
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
+    lines: usize,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let (inputs, places) = (invocation.inputs(), &invocation.places);
+        // A daemon on a socket of its own is not the one in the journal.
+        let journal = !places.is_moved || owns_socket(&*manager(&inputs), places);
+        let logs = Logs {
+            places,
+            journal,
+            server: self.namespace.map(|namespace| invocation.server_name(namespace)),
+        };
+        let following = self.follow.then(|| logs.follow());
+        let past = logs.last(self.lines);
+        let Some(following) = following else {
+            return invocation.show(&past, |entries| entries.iter().map(line).collect());
+        };
+        let shown_until = past.last().map(|entry| entry.time.clone()).unwrap_or_default();
+        let is_new = |entry: &Entry| logs.wants(entry) && (entry.time.is_empty() || entry.time > shown_until);
+        for entry in past.into_iter().chain(following.entries.iter().filter(is_new)) {
+            invocation.show(&entry, line)?;
+            if output::reader_is_gone() {
+                break;
+            }
+        }
+        Ok(0)
+    }
+}
+
+fn line(Entry { time, level, message, fields }: &Entry) -> String {
+    let field = |key: &str| fields.get(key).and_then(|value| value.as_str());
+    // A server's own words do not name it.
+    let speaker = field("stream")
+        .zip(field("server"))
+        .map(|(stream, server)| format!("{server} {stream}: "))
+        .unwrap_or_default();
+    let session = field("session").map(|session| format!(" [{session}]")).unwrap_or_default();
+    output::printable(&format!("{}Z {level:<5} {speaker}{message}{session}\n", time.get(..19).unwrap_or("-")))
+}

@@ -1,0 +1,113 @@
+//! `dev.mcpx.Daemon1` on the session bus, for status bars and `busctl`. No bus is no error.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use zbus::fdo::{self, RequestNameFlags};
+
+use crate::api::operations::Refresh;
+use crate::error::{Error, Kind};
+use crate::ops::{Core, Run, Visit};
+use crate::pool::Instance;
+
+const NAME: &str = "dev.mcpx.Daemon1";
+const PATH: &str = "/dev/mcpx/Daemon1";
+
+struct Daemon1(Arc<Core>);
+
+impl Daemon1 {
+    /// The bus has no project, so a namespace means its instances in all of them. Empty means all.
+    fn running(&self, namespace: &str) -> Vec<Arc<Instance>> {
+        let mut instances = self.0.pool.instances();
+        instances.retain(|instance| namespace.is_empty() || instance.report().namespace == namespace);
+        instances
+    }
+}
+
+fn failed(error: Error) -> fdo::Error {
+    fdo::Error::Failed(error.message)
+}
+
+#[zbus::interface(name = "dev.mcpx.Daemon1")]
+impl Daemon1 {
+    #[zbus(property(emits_changed_signal = "const"))]
+    fn version(&self) -> &str {
+        env!("CARGO_PKG_VERSION")
+    }
+
+    /// Seconds. It is signalled along with the others, and not each second.
+    #[zbus(property)]
+    fn uptime(&self) -> u64 {
+        self.0.started.elapsed().as_secs()
+    }
+
+    /// The namespaces of the user's config, and of whatever else is running.
+    #[zbus(property)]
+    fn servers(&self) -> Vec<String> {
+        let configured = self.0.resolver.servers(&self.0.resolver.daemon);
+        let configured =
+            configured.iter().flat_map(|servers| servers.enabled()).map(|server| server.namespace.clone());
+        configured
+            .chain(self.instances().into_iter().map(|(namespace, ..)| namespace))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
+    /// Namespace, state and pid, which is 0 where there is no process.
+    #[zbus(property)]
+    fn instances(&self) -> Vec<(String, String, u32)> {
+        self.0
+            .status()
+            .instances
+            .into_iter()
+            .map(|instance| (instance.namespace, instance.state, instance.pid.unwrap_or(0)))
+            .collect()
+    }
+
+    /// Lists the running instances again; with none, starts and lists the user's own servers.
+    async fn refresh(&self, namespace: String) -> fdo::Result<()> {
+        let running = self.running(&namespace);
+        if running.is_empty() {
+            let refresh = Refresh { namespace: Some(namespace).filter(|namespace| !namespace.is_empty()) };
+            return refresh.run(&Visit::unattended(&self.0)).await.map(drop).map_err(failed);
+        }
+        try_join_all(running.iter().map(|instance| instance.refresh(&self.0.pool)))
+            .await
+            .map(drop)
+            .map_err(failed)
+    }
+
+    /// Ends the instances. Each starts afresh on its next call, with that caller's environment.
+    async fn restart(&self, namespace: String) -> fdo::Result<()> {
+        if !namespace.is_empty() && !self.servers().contains(&namespace) {
+            return Err(failed(Error::new(Kind::NotFound, format!("no server named {namespace}"))));
+        }
+        let running = self.running(&namespace);
+        self.0.pool.end(|instance| running.iter().any(|doomed| std::ptr::eq(&**doomed, instance))).await;
+        Ok(())
+    }
+
+    fn stop(&self) {
+        self.0.stopping.cancel();
+    }
+}
+
+/// Serves the interface for as long as the daemon runs.
+pub async fn serve(core: Arc<Core>) -> zbus::Result<()> {
+    let mut changes = core.pool.changes();
+    let bus = zbus::connection::Builder::session()?.serve_at(PATH, Daemon1(core.clone()))?.build().await?;
+    // The manager's daemon takes the name from any other, and the others queue for it.
+    let flags =
+        if core.activated { RequestNameFlags::ReplaceExisting } else { RequestNameFlags::AllowReplacement };
+    bus.request_name_with_flags(NAME, flags.into()).await?;
+    let interface = bus.object_server().interface::<_, Daemon1>(PATH).await?;
+    while changes.changed().await.is_ok() {
+        let (daemon, signals) = (interface.get().await, interface.signal_emitter());
+        daemon.instances_changed(signals).await?;
+        daemon.servers_changed(signals).await?;
+        daemon.uptime_changed(signals).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! When the daemon leaves by itself: once it is idle, or once it has been upgraded.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::Daemon;
+use crate::config::{Env, Inputs, Snapshot, settings};
+use crate::service::manager;
+use crate::service::program::{self, Identity};
+
+/// The least time between two looks at a busy daemon.
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Time enough for a new daemon to see the connection that it was started for.
+const LEAST_IDLE: Duration = Duration::from_millis(20);
+
+/// Returns once there has been no client and no instance for `daemon.idleTimeout`. It sleeps
+/// until the earliest time that this could be so, and looks again.
+pub async fn idle(daemon: &Daemon) {
+    loop {
+        let limit = daemon
+            .core
+            .resolver
+            .own()
+            .settings
+            .effective(&settings::DAEMON_IDLE_TIMEOUT)
+            .limit()
+            .max(LEAST_IDLE);
+        let since = daemon
+            .core
+            .pool
+            .empty_since()
+            .filter(|_| daemon.requests.is_empty() && daemon.connections.is_empty());
+        let deadline = match since {
+            Some(since) => since.max(*daemon.last_request.lock().expect("not poisoned")) + limit,
+            None => Instant::now() + limit.max(PAUSE),
+        };
+        if deadline <= Instant::now() {
+            return;
+        }
+        sleep_until(deadline).await;
+    }
+}
+
+/// Watches which binary would be started in this daemon's place.
+///
+/// It is compared with what it was at the start, not with the running one. So a unit that names
+/// some other binary cannot make each new daemon retire at once.
+pub struct Successor {
+    env: Env,
+    is_managed: bool,
+    at_start: Option<Identity>,
+    found: Mutex<(Option<PathBuf>, Snapshot)>,
+}
+
+impl Successor {
+    pub fn new(is_managed: bool) -> Self {
+        let env = Env::current();
+        let found = find(&env, is_managed);
+        Self {
+            at_start: found.0.as_deref().and_then(Identity::of),
+            found: Mutex::new(found),
+            env,
+            is_managed,
+        }
+    }
+
+    /// Whether the next daemon would be a newer one. With no manager, the client would start itself.
+    pub fn is_newer(&self, client_version: &str) -> bool {
+        let mut found = self.found.lock().expect("not poisoned");
+        if self.is_managed && !found.1.holds_for(&self.env) {
+            *found = find(&self.env, true);
+        }
+        let was_replaced =
+            found.0.as_deref().and_then(Identity::of).is_some_and(|now| Some(now) != self.at_start);
+        let numbers = |version: &str| {
+            version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect::<Vec<u32>>()
+        };
+        was_replaced || (!self.is_managed && numbers(client_version) > numbers(env!("CARGO_PKG_VERSION")))
+    }
+}
+
+fn find(env: &Env, is_managed: bool) -> (Option<PathBuf>, Snapshot) {
+    let inputs = Inputs::new(env);
+    let in_the_unit = is_managed.then(|| manager(&inputs).installed()?.program).flatten();
+    (in_the_unit.or_else(|| program::stable_path(&inputs).ok()), inputs.finish())
+}

@@ -1,0 +1,69 @@
+//! Who can reach the socket.
+
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+use super::{Finding, Patient, Severity, quoted};
+
+/// macOS's limit, which is the lower.
+const LONGEST_PATH: usize = 103;
+
+pub fn check(patient: &Patient) -> Vec<Finding> {
+    let socket = &patient.places.socket;
+    let dir = socket.parent().unwrap_or(socket);
+    let mut findings = Vec::new();
+    let mut add = |severity, check, message: String, suggestion: String| {
+        findings.push(Finding::new(severity, check, message, suggestion))
+    };
+    let elsewhere = || "export MCPX_DAEMON_ENDPOINT=unix:$HOME/.mcpx.sock".to_owned();
+    if socket.as_os_str().len() > LONGEST_PATH + if cfg!(target_os = "linux") { 4 } else { 0 } {
+        add(
+            Severity::Error,
+            "socket-path",
+            format!("{} is too long for a socket", socket.display()),
+            elsewhere(),
+        );
+    }
+    match fs::metadata(dir) {
+        Ok(stat) if stat.uid() != rustix::process::geteuid().as_raw() => {
+            add(
+                Severity::Error,
+                "socket-permissions",
+                format!("{} belongs to another user", dir.display()),
+                elsewhere(),
+            );
+        }
+        Ok(stat) if stat.mode() & 0o777 != 0o700 => {
+            // Whoever can write there can put a socket of their own in its place.
+            let severity = if stat.mode() & 0o722 == 0o700 { Severity::Warning } else { Severity::Error };
+            let message =
+                format!("{} has mode {:o}, and should be yours alone", dir.display(), stat.mode() & 0o777);
+            add(severity, "socket-permissions", message, format!("chmod 700 {}", quoted(dir)));
+        }
+        _ => {}
+    }
+    match fs::metadata(socket) {
+        Ok(stat) if !stat.file_type().is_socket() => {
+            add(
+                Severity::Error,
+                "socket-file",
+                format!("{} is not a socket", socket.display()),
+                format!("rm {}", quoted(socket)),
+            );
+        }
+        Ok(stat) if stat.mode() & 0o200 == 0 => {
+            add(
+                Severity::Error,
+                "socket-permissions",
+                format!("you may not connect to {}", socket.display()),
+                format!("chmod 600 {}", quoted(socket)),
+            );
+        }
+        _ => {}
+    }
+    findings.push(Finding::ok(
+        "access",
+        format!("the daemon answers only you and root, on {}, and no network", socket.display()),
+    ));
+    findings
+}

@@ -1,0 +1,53 @@
+//! Whether the command, the daemon, the unit and the PATH all mean the same mcpx.
+
+use super::{Finding, Patient, Severity, quoted};
+use crate::service::Activity;
+use crate::service::program::{self, Identity};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn check(patient: &Patient) -> Vec<Finding> {
+    let listening = patient.units().filter(|state| {
+        state.socket == Activity::Active && state.listens_on.as_ref() == Some(&patient.places.socket)
+    });
+    let mut findings = vec![match &patient.daemon {
+        Err(error) => Finding::of("daemon", error, "mcpx log"),
+        Ok(None) => Finding::ok(
+            "daemon",
+            format!("mcpx {VERSION}; the daemon is not running, and starts when it is needed"),
+        ),
+        Ok(Some(daemon)) if daemon.version != VERSION => Finding::new(
+            Severity::Warning,
+            "version",
+            format!("this is mcpx {VERSION}, and the daemon is {}", daemon.version),
+            "mcpx stop",
+        ),
+        Ok(Some(daemon)) if !daemon.activated && listening.is_some() => Finding::new(
+            Severity::Warning,
+            "daemon",
+            "a daemon that started by itself has taken the unit's socket",
+            "mcpx service restart",
+        ),
+        Ok(Some(daemon)) => {
+            Finding::ok("daemon", format!("mcpx {VERSION}; the daemon is running, as pid {}", daemon.pid))
+        }
+    }];
+    let Ok(ours) = program::stable_path(patient.inputs) else { return findings };
+    let is_another = |path: &&std::path::PathBuf| {
+        Identity::of(path).is_some_and(|theirs| Some(theirs) != Identity::of(&ours))
+    };
+    if let Some(other) = patient.units().and_then(|state| state.program.as_ref()).filter(is_another) {
+        let message = format!("the unit runs {}, and this is {}", other.display(), ours.display());
+        findings.push(Finding::new(Severity::Warning, "unit-program", message, "mcpx service install"));
+    }
+    if let Some(other) = program::on_path(patient.inputs).first().filter(is_another) {
+        let suggestion = format!("export PATH={}:\"$PATH\"", quoted(ours.parent().unwrap_or(&ours)));
+        findings.push(Finding::new(
+            Severity::Warning,
+            "path",
+            format!("another mcpx comes first on the PATH: {}", other.display()),
+            suggestion,
+        ));
+    }
+    findings
+}

@@ -1,0 +1,96 @@
+//! Answers "why does it not work?", one subject to a file.
+//!
+//! Every finding that is not fine comes with the command that mends it. Nothing is started, unless
+//! the servers are probed.
+
+mod access;
+mod binaries;
+mod config;
+mod servers;
+mod unit;
+
+use serde::Serialize;
+
+use crate::api::Caller;
+use crate::api::operations::{Daemon, Namespace};
+use crate::config::Inputs;
+use crate::config::paths::Places;
+use crate::error::{Error, Result};
+use crate::service::{Manager, State};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Ok,
+    /// Worth knowing, and not a fault.
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub severity: Severity,
+    pub message: String,
+    pub suggestion: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+}
+
+impl Finding {
+    fn ok(check: &'static str, message: impl Into<String>) -> Self {
+        Self { check, severity: Severity::Ok, message: message.into(), suggestion: None, server: None }
+    }
+
+    fn new(
+        severity: Severity,
+        check: &'static str,
+        message: impl Into<String>,
+        suggestion: impl Into<String>,
+    ) -> Self {
+        Self { severity, suggestion: Some(suggestion.into()), ..Self::ok(check, message) }
+    }
+
+    fn of(check: &'static str, error: &Error, otherwise: impl Into<String>) -> Self {
+        Self::new(
+            Severity::Error,
+            check,
+            &error.message,
+            error.hint.clone().unwrap_or_else(|| otherwise.into()),
+        )
+    }
+}
+
+/// What is examined.
+pub struct Patient<'a> {
+    pub caller: &'a Caller,
+    pub inputs: &'a Inputs<'a>,
+    pub places: &'a Places,
+    pub manager: &'a dyn Manager,
+    /// What the manager says, if one is running.
+    pub state: Option<Result<State>>,
+    /// What the daemon says, if one is running.
+    pub daemon: Result<Option<Daemon>>,
+    /// The outcome of starting each server, if that was asked for.
+    pub probe: Option<Result<Vec<Namespace>>>,
+}
+
+impl Patient<'_> {
+    /// The manager's state, if it has units for mcpx.
+    fn units(&self) -> Option<&State> {
+        self.state.as_ref()?.as_ref().ok().filter(|state| state.installed)
+    }
+}
+
+pub fn examine(patient: &Patient) -> Vec<Finding> {
+    [unit::check, access::check, binaries::check, config::check, servers::check]
+        .iter()
+        .flat_map(|check| check(patient))
+        .collect()
+}
+
+/// A word for a suggested command.
+fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
+    shlex::try_quote(&word.as_ref().to_string_lossy()).map(Into::into).unwrap_or_default()
+}

@@ -1,0 +1,73 @@
+//! Whether each server could start: its variables, its program, and with a probe, the real thing.
+//!
+//! The daemon must not be started to ask it, so its resolver runs here.
+
+use super::{Finding, Patient, Severity, quoted};
+use crate::catalog::text::count;
+use crate::config::Env;
+use crate::error::{Kind, Result};
+use crate::process;
+use crate::resolve::{Endpoint, Resolver, Server};
+
+pub fn check(patient: &Patient) -> Vec<Finding> {
+    let (resolver, mut caller) = (Resolver::new(patient.caller.clone()), patient.caller.clone());
+    let own = resolver.own();
+    own.complete(&mut caller.env);
+    let mut findings = Vec::new();
+    findings.extend(
+        own.variables.as_ref().err().map(|error| Finding::of("environment-file", error, "mcpx settings")),
+    );
+    findings.extend(
+        patient
+            .probe
+            .iter()
+            .filter_map(|probe| Some(Finding::of("probe", probe.as_ref().err()?, "mcpx log"))),
+    );
+    // A config that does not load, or is not trusted, has a finding of its own.
+    if let Ok(servers) = resolver.servers(&caller) {
+        let usable = servers.enabled().filter(|server| !server.is_untrusted());
+        findings.extend(usable.map(|server| Finding {
+            server: Some(server.name.clone()),
+            ..examine(patient, server, &caller.env)
+        }));
+    }
+    findings
+}
+
+fn examine(patient: &Patient, server: &Server, env: &Env) -> Finding {
+    let probed = patient.probe.iter().flatten().flatten().find(|namespace| namespace.server == server.name);
+    match (readiness(server, env), probed) {
+        (Err(error), _) => {
+            let check = match error.kind {
+                Kind::MissingProgram => "server-command",
+                Kind::MissingVariable => "server-variable",
+                _ => "server-config",
+            };
+            Finding::of(check, &error, format!("$EDITOR {}", quoted(&server.file)))
+        }
+        (Ok(how), None) => Finding::ok("server", format!("{}: {how}", server.name)),
+        (Ok(_), Some(probed)) => match &probed.error {
+            None => Finding::ok(
+                "probe",
+                format!("{}: answers, with {}", server.name, count(probed.tools, "tool")),
+            ),
+            Some(error) => {
+                let cause = error.split("\nhint: ").next().unwrap_or(error);
+                Finding::new(Severity::Error, "probe", cause, format!("mcpx log {}", server.namespace))
+            }
+        },
+    }
+}
+
+fn readiness(server: &Server, caller: &Env) -> Result<String> {
+    let definition = server.definition.clone()?;
+    let Endpoint::Stdio { command, env, dir, .. } = &definition.endpoint else {
+        return Ok("reached over HTTP".into());
+    };
+    let path = env.get("PATH").or(caller.get("PATH"));
+    let found = process::find_program(command, path, dir)
+        .and_then(|program| process::check_interpreter(&program, path, dir).map(|()| program));
+    found
+        .map(|program| definition.secrets.redact(&format!("runs {}", program.display())))
+        .map_err(|error| definition.blame(error))
+}

@@ -1,0 +1,44 @@
+//! The `daemon.*` settings, which come from the daemon's own variables and user config.
+
+use std::path::Path;
+
+use crate::api::Caller;
+use crate::config::expand::Expander;
+use crate::config::settings::{self, Layer};
+use crate::config::{Config, Env, Inputs, Snapshot, env_file, paths};
+use crate::error::Result;
+
+pub struct Own {
+    pub settings: Layer,
+    /// From `daemon.environmentFile`.
+    pub variables: Result<Env>,
+    extra_path: Option<String>,
+    pub(super) inputs: Snapshot,
+}
+
+impl Own {
+    pub(super) fn load(daemon: &Caller) -> Self {
+        let inputs = Inputs::new(&daemon.env);
+        // A broken file is reported to the callers that use it. The daemon has to run regardless.
+        let config = Config::outside_any_project(&inputs, daemon.explicit_config().as_deref());
+        let settings =
+            config.map(|config| config.settings()).or_else(|_| Layer::from_env(&inputs)).unwrap_or_default();
+        let expand = |text: &str| Expander::new(&inputs, Path::new("/")).expand(text);
+        let read = |path: String| env_file::read(&inputs, &paths::home(&inputs).join(expand(&path)?));
+        let variables = settings.get(&settings::ENVIRONMENT_FILE).map_or(Ok(Env::default()), read);
+        let dirs = |path: String| path.split(':').flat_map(expand).collect::<Vec<_>>().join(":");
+        let extra_path = settings.get(&settings::EXTRA_PATH).map(dirs).filter(|dirs| !dirs.is_empty());
+        Self { settings, variables, extra_path, inputs: inputs.finish() }
+    }
+
+    /// Fills in the variables that the caller lacks, and adds to the end of its PATH.
+    pub fn complete(&self, env: &mut Env) {
+        let lacking: Vec<_> =
+            self.variables.iter().flat_map(Env::iter).filter(|(name, _)| env.get(name).is_none()).collect();
+        env.extend(lacking);
+        if let Some(extra) = &self.extra_path {
+            let path = env.non_empty("PATH").map_or_else(|| extra.clone(), |own| format!("{own}:{extra}"));
+            env.extend([("PATH", path)]);
+        }
+    }
+}

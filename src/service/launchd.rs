@@ -1,0 +1,190 @@
+//! The launchd agent `dev.mcpx.daemon`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use futures_util::future::LocalBoxFuture;
+use launchd::{ProcessType, Socket, SocketOptions, Sockets};
+
+use super::{Action, Activity, Installed, Manager, Plan, State, control};
+use crate::config::{Inputs, paths};
+use crate::error::{Error, Result};
+
+const LABEL: &str = "dev.mcpx.daemon";
+/// The key under `Sockets`.
+pub const LISTENERS: &str = "Listeners";
+
+pub struct Launchd<'a> {
+    pub inputs: &'a Inputs<'a>,
+}
+
+impl Launchd<'_> {
+    fn path(&self) -> PathBuf {
+        paths::home(self.inputs).join(format!("Library/LaunchAgents/{LABEL}.plist"))
+    }
+}
+
+fn launchctl(args: &[&str]) -> Result<String> {
+    control(Command::new("launchctl").args(args))
+}
+
+fn domain() -> String {
+    format!("gui/{}", rustix::process::getuid().as_raw())
+}
+
+fn agent() -> String {
+    format!("{}/{LABEL}", domain())
+}
+
+impl Manager for Launchd<'_> {
+    fn name(&self) -> &'static str {
+        "launchd"
+    }
+
+    /// Agents are loaded only while the user is logged in at the screen.
+    fn is_running(&self) -> bool {
+        launchctl(&["print", &domain()]).is_ok()
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        vec![self.path()]
+    }
+
+    fn render(&self, plan: &Plan) -> Result<Vec<String>> {
+        let places = plan.places;
+        let socket = if places.is_moved { places.socket.clone() } else { places.state.join("daemon.sock") };
+        let write = || {
+            // The crate cannot write SockPathMode. The socket's directory is private instead.
+            let listeners = Socket::new(LISTENERS, SocketOptions::new().with_path_name(&socket)?);
+            let mut xml = Vec::new();
+            launchd::Launchd::default()
+                .with_label(LABEL)
+                .with_program_arguments(vec![plan.program.display().to_string(), "daemon".into()])
+                .with_environment_variables(
+                    plan.environment
+                        .iter()
+                        .map(|(name, value)| ((*name).to_owned(), value.clone()))
+                        .collect(),
+                )
+                .with_socket(Sockets::from(listeners))
+                .with_run_at_load(false)
+                .with_throttle_interval(1)
+                .with_exit_timeout(45)
+                .with_process_type(ProcessType::Interactive)
+                .to_writer_xml(&mut xml)?;
+            Ok::<_, Box<dyn std::error::Error>>(in_a_fixed_order(&xml)?)
+        };
+        write()
+            .map(|text| vec![text])
+            .map_err(|cause| Error::failed(format!("cannot write the agent: {cause}")))
+    }
+
+    fn installed(&self) -> Option<Installed> {
+        let text = self.inputs.read(&self.path()).ok()??;
+        let agent = plist::Value::from_reader_xml(text.as_bytes()).ok();
+        let at = |keys: &[&str]| {
+            keys.iter().try_fold(agent.as_ref()?, |value, key| value.as_dictionary()?.get(key))
+        };
+        let arguments = at(&["ProgramArguments"]).and_then(plist::Value::as_array).into_iter().flatten();
+        // Nix starts it as `sh -c 'wait4path … && exec PROGRAM daemon'`.
+        let mut words: Vec<String> =
+            arguments.filter_map(plist::Value::as_string).map(str::to_owned).collect();
+        if words.last().is_some_and(|last| last != "daemon") {
+            words = words.pop().and_then(|script| shlex::split(&script)).unwrap_or_default();
+        }
+        Some(Installed {
+            files: vec![self.path()],
+            socket: at(&["Sockets", LISTENERS, "SockPathName"])
+                .and_then(plist::Value::as_string)
+                .map(Into::into),
+            program: words.into_iter().rev().nth(1).map(Into::into),
+        })
+    }
+
+    fn state(&self) -> LocalBoxFuture<'_, Result<State>> {
+        Box::pin(async {
+            let Some(Installed { socket, program, .. }) = self.installed() else {
+                return Ok(State::default());
+            };
+            let overrides = launchctl(&["print-disabled", &domain()])?;
+            let is_disabled = overrides
+                .lines()
+                .any(|line| line.contains(LABEL) && (line.ends_with("disabled") || line.ends_with("true")));
+            let files = State {
+                installed: true,
+                enabled: !is_disabled,
+                listens_on: socket,
+                program,
+                ..State::default()
+            };
+            Ok(match launchctl(&["print", &agent()]) {
+                Ok(report) => with_report(files, &report),
+                Err(_not_loaded) => files,
+            })
+        })
+    }
+
+    fn perform(&self, action: Action) -> Result<()> {
+        let is_loaded = || launchctl(&["print", &agent()]).is_ok();
+        match action {
+            Action::Enable => launchctl(&["enable", &agent()]).map(drop),
+            Action::Start if !is_loaded() => {
+                launchctl(&["bootstrap", &domain(), &self.path().to_string_lossy()]).map(drop)
+            }
+            Action::Stop if is_loaded() => launchctl(&["bootout", &agent()]).map(drop),
+            // launchd reads the file when it loads it, and an agent with no file is not loaded at login.
+            Action::Reload | Action::Disable | Action::Start | Action::Stop => Ok(()),
+        }
+    }
+}
+
+/// The crate keeps variables in a hash map, and an unchanged agent has to come out unchanged.
+fn in_a_fixed_order(xml: &[u8]) -> Result<String, plist::Error> {
+    let mut agent = plist::Value::from_reader_xml(xml)?;
+    let variables = agent
+        .as_dictionary_mut()
+        .and_then(|agent| agent.get_mut("EnvironmentVariables")?.as_dictionary_mut());
+    variables.into_iter().for_each(plist::Dictionary::sort_keys);
+    let mut sorted = Vec::new();
+    agent.to_writer_xml(&mut sorted)?;
+    Ok(String::from_utf8_lossy(&sorted).into_owned() + "\n")
+}
+
+/// Adds what `launchctl print` says about a loaded agent.
+fn with_report(files: State, report: &str) -> State {
+    let field = |name: &str| {
+        report
+            .lines()
+            .filter_map(|line| line.trim().split_once(" = "))
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
+    };
+    let exit =
+        field("last exit code").filter(|code| code.starts_with(|c: char| c.is_ascii_digit() && c != '0'));
+    let pid = field("pid").and_then(|pid| pid.parse().ok());
+    let failure = exit.or(field("last terminating signal")).filter(|_| pid.is_none()).map(str::to_owned);
+    let daemon = match (pid, &failure) {
+        (Some(_), _) => Activity::Active,
+        (None, Some(_)) => Activity::Failed,
+        (None, None) => Activity::Inactive,
+    };
+    State { socket: Activity::Active, daemon, pid, failure, ..files }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_says_whether_the_daemon_runs_rests_or_failed() {
+        for (report, meant) in [
+            ("\tstate = running\n\tpid = 7\n\tlast exit code = 1", (Activity::Active, Some(7), None)),
+            ("\tstate = not running\n\tlast exit code = (never exited)", (Activity::Inactive, None, None)),
+            ("\tlast exit code = 0", (Activity::Inactive, None, None)),
+            ("\tlast exit code = 78: EX_CONFIG", (Activity::Failed, None, Some("78: EX_CONFIG"))),
+        ] {
+            let state = with_report(State::default(), report);
+            assert_eq!((state.daemon, state.pid, state.failure.as_deref()), meant);
+        }
+    }
+}

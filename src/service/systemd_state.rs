@@ -1,0 +1,100 @@
+//! Asks the user's systemd, over D-Bus, how mcpx's units are doing. Asking starts nothing.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use zbus::Connection;
+use zbus::zvariant::{OwnedObjectPath, OwnedValue, Value};
+
+use super::systemd::{SERVICE, SOCKET};
+use super::{Activity, State};
+use crate::error::{Error, Result};
+
+const SYSTEMD: &str = "org.freedesktop.systemd1";
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn ask() -> Result<State> {
+    let both = async {
+        let bus = Connection::session().await?;
+        zbus::Result::Ok((Unit::load(&bus, SOCKET).await?, Unit::load(&bus, SERVICE).await?))
+    };
+    let answer = tokio::time::timeout(PATIENCE, both).await.map_err(|late| late.to_string());
+    let (socket, service) =
+        answer.and_then(|units| units.map_err(|cause| cause.to_string())).map_err(|cause| {
+            Error::failed(format!("cannot ask systemd on the session bus: {cause}"))
+                .hint("systemctl --user start dbus.socket")
+        })?;
+    let units = [&socket, &service];
+    Ok(State {
+        installed: units.iter().all(|unit| unit.text("LoadState") != "not-found"),
+        masked: units.iter().any(|unit| unit.text("LoadState") == "masked"),
+        // NixOS links its units into place, and then they are wanted without being called enabled.
+        enabled: socket.text("UnitFileState").starts_with("enabled") || socket.first("WantedBy").is_some(),
+        needs_reload: units.iter().any(|unit| unit.get("NeedDaemonReload") == Some(&Value::Bool(true))),
+        socket: socket.activity(),
+        daemon: service.activity(),
+        failure: units.iter().find_map(|unit| unit.failure()),
+        pid: service.number("MainPID").filter(|pid| *pid > 0).map(|pid| pid as u32),
+        listens_on: socket.member("Listen", 1).map(Into::into),
+        program: service.member("ExecStart", 0).map(Into::into),
+    })
+}
+
+/// All of a unit's properties.
+struct Unit(HashMap<String, OwnedValue>);
+
+impl Unit {
+    async fn load(bus: &Connection, name: &str) -> zbus::Result<Self> {
+        let manager = Some("org.freedesktop.systemd1.Manager");
+        let reply =
+            bus.call_method(Some(SYSTEMD), "/org/freedesktop/systemd1", manager, "LoadUnit", &name).await?;
+        let path: OwnedObjectPath = reply.body().deserialize()?;
+        let reply = bus
+            .call_method(Some(SYSTEMD), &path, Some("org.freedesktop.DBus.Properties"), "GetAll", &"")
+            .await?;
+        Ok(Self(reply.body().deserialize()?))
+    }
+
+    fn get(&self, name: &str) -> Option<&Value<'static>> {
+        self.0.get(name).map(|value| &**value)
+    }
+
+    fn text(&self, name: &str) -> &str {
+        if let Some(Value::Str(text)) = self.get(name) { text } else { "" }
+    }
+
+    fn number(&self, name: &str) -> Option<i64> {
+        match self.get(name)? {
+            Value::U32(number) => Some((*number).into()),
+            Value::I32(number) => Some((*number).into()),
+            _ => None,
+        }
+    }
+
+    fn first(&self, name: &str) -> Option<&Value<'static>> {
+        if let Value::Array(items) = self.get(name)? { items.first() } else { None }
+    }
+
+    /// A text member of the first structure in a list.
+    fn member(&self, name: &str, index: usize) -> Option<&str> {
+        let Value::Structure(structure) = self.first(name)? else { return None };
+        if let Value::Str(text) = structure.fields().get(index)? { Some(text) } else { None }
+    }
+
+    fn activity(&self) -> Activity {
+        match self.text("ActiveState") {
+            _ if matches!(self.text("LoadState"), "bad-setting" | "error") => Activity::Failed,
+            "active" | "activating" | "reloading" => Activity::Active,
+            "failed" => Activity::Failed,
+            _ => Activity::Inactive,
+        }
+    }
+
+    fn failure(&self) -> Option<String> {
+        let cause =
+            Some(self.text("LoadState")).filter(|state| *state != "loaded").unwrap_or(self.text("Result"));
+        let status =
+            self.number("ExecMainStatus").filter(|status| *status != 0).map(|status| format!(" {status}"));
+        (self.activity() == Activity::Failed).then(|| format!("{cause}{}", status.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,43 @@
+//! Tells the unit files that mcpx may replace from those that are someone else's.
+//!
+//! A file that mcpx writes ends with a comment that holds the hash of the rest.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::config::{files, trust};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// Written by `mcpx service install`, and untouched since.
+    Mcpx,
+    Nix,
+    /// Written or edited by someone else.
+    User,
+}
+
+/// The text as it is to be written.
+pub fn signed(text: &str) -> String {
+    let (open, close) = if text.starts_with("<?xml") { ("<!--", " -->") } else { ("#", "") };
+    let hash = &trust::sha256(text.as_bytes())[..16];
+    format!(
+        "{text}{open} Written by `mcpx service install`, which leaves an edited file alone. {hash}{close}\n"
+    )
+}
+
+/// `None` if there is no such file.
+pub fn origin(path: &Path) -> Option<Origin> {
+    path.symlink_metadata().ok()?;
+    let text = files::read_config(path).ok().flatten().unwrap_or_default();
+    let before_the_last_line = text.trim_end().rfind('\n').map_or("", |end| &text[..=end]);
+    Some(if signed(before_the_last_line) == text {
+        Origin::Mcpx
+    } else if files::is_from_nix(path) || text.contains(files::NIX_STORE) {
+        // On macOS, Nix copies its agents into place.
+        Origin::Nix
+    } else {
+        Origin::User
+    })
+}
