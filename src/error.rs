@@ -108,11 +108,13 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// A name without its case and punctuation, for comparing with others.
+pub fn fold(name: &str) -> String {
+    name.chars().take(128).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
 /// Up to three of `known` that `typed` could be a slip for, likeliest first.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let fold = |name: &str| -> String {
-        name.chars().take(128).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-    };
     let typed = fold(typed);
     let tolerance = (typed.chars().count() / 3).clamp(1, 3);
     let mut ranked: Vec<(usize, &str)> = known

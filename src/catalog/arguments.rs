@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::Tool;
 use super::schema_type::{Type, follow};
 use super::text::clip;
-use crate::error::nearest;
+use crate::error::{fold, nearest};
 
 const FAULTS_SHOWN: usize = 5;
 /// Bounds the walk through references, which may loop.
@@ -22,7 +22,8 @@ pub struct Checker {
 impl Tool {
     fn checker(&self) -> &Checker {
         self.checker.get_or_init(|| {
-            let schema = self.input_schema();
+            let mut schema = self.input_schema();
+            allow_nullable(&mut schema);
             Checker {
                 validator: jsonschema::options().should_validate_formats(false).build(&schema).ok(),
                 schema,
@@ -56,9 +57,6 @@ impl Tool {
     /// What is wrong with the arguments, if anything. Values are not quoted: they may be secrets.
     pub fn faults(&self, args: &Value) -> Vec<String> {
         let Checker { schema, validator } = self.checker();
-        let Some(validator) = validator.as_ref().filter(|validator| !validator.is_valid(args)) else {
-            return Vec::new();
-        };
         let describe = |error: jsonschema::ValidationError| {
             let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
             let cause = match error.kind() {
@@ -68,19 +66,56 @@ impl Tool {
             };
             clip(&if place.is_empty() { cause } else { format!("{place}: {cause}") }, 300)
         };
-        let mut faults: Vec<_> = validator.iter_errors(args).take(FAULTS_SHOWN).map(describe).collect();
-        faults.extend(misspellings(schema, args).take(FAULTS_SHOWN));
+        let refusing = validator.iter().filter(|validator| !validator.is_valid(args));
+        let mut faults: Vec<_> = refusing
+            .flat_map(|validator| validator.iter_errors(args))
+            .take(FAULTS_SHOWN)
+            .map(describe)
+            .collect();
+        // Most schemas allow further keys, and most servers ignore them: `dry_run` for `dryRun` would run for real.
+        let unused = || parameters(schema).filter(|name| args.get(name).is_none());
+        let is_a_slip = |key: &str, name: &str| {
+            !faults.is_empty() || strsim::osa_distance(&fold(key), &fold(name)) <= key.len().min(5) / 5
+        };
+        let slips: Vec<_> = self
+            .undeclared(args)
+            .take(FAULTS_SHOWN)
+            .filter_map(|key| {
+                let meant = nearest(key, unused()).into_iter().find(|name| is_a_slip(key, name))?;
+                Some(format!("{key:?} is no parameter; did you mean {meant:?}?"))
+            })
+            .collect();
+        faults.extend(slips);
         faults
+    }
+
+    /// The keys that the schema does not name, unless it asks for keys of the caller's choosing.
+    pub fn undeclared<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = &'a str> {
+        let schema = &self.checker().schema;
+        let has = |keyword: &str| schema.get(keyword).is_some_and(|value| *value != false);
+        let is_open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"]
+            .into_iter()
+            .any(has);
+        let names_them_all = !is_open && parameters(schema).next().is_some();
+        let keys = args.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        keys.filter(move |key| names_them_all && schema["properties"].get(key).is_none())
     }
 }
 
-fn misspellings<'a>(schema: &'a Value, args: &'a Value) -> impl Iterator<Item = String> {
-    let known = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-    let unknown =
-        args.as_object().into_iter().flat_map(Map::keys).filter(move |key| known().all(|name| name != *key));
-    unknown.filter_map(move |key| {
-        Some(format!("{key:?} is no parameter; did you mean {:?}?", nearest(key, known()).first()?))
-    })
+fn parameters(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+}
+
+/// Servers made from OpenAPI 3.0 say `nullable`, which JSON Schema ignores.
+fn allow_nullable(schema: &mut Value) {
+    if schema["nullable"] == true && schema["type"].is_string() {
+        schema["type"] = Value::Array(vec![schema["type"].take(), "null".into()]);
+    }
+    match schema {
+        Value::Object(members) => members.values_mut().for_each(allow_nullable),
+        Value::Array(items) => items.iter_mut().for_each(allow_nullable),
+        _ => {}
+    }
 }
 
 /// The alternatives that these types come down to, through unions and references.
@@ -140,6 +175,7 @@ mod tests {
             "id": {"type": "string"},
             "count": {"$ref": "#/$defs/count"},
             "on": {"type": "boolean"},
+            "dryRun": {"type": "boolean", "nullable": true},
             "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
             "level": {"enum": ["1", "2"]},
             "tags": {"type": "array", "items": {"type": "string"}},
@@ -170,6 +206,16 @@ mod tests {
             sample().catalog.tools[0].add_pairs(&mut args, &pairs);
             assert_eq!(Value::Object(args).to_string(), meant);
         }
+    }
+
+    #[test]
+    fn a_slip_for_an_optional_parameter_is_a_fault_and_another_key_is_not() {
+        let faults = |args: Value| sample().catalog.tools[0].faults(&args);
+        assert_eq!(
+            faults(json!({"id": "", "dry_run": true})),
+            [r#""dry_run" is no parameter; did you mean "dryRun"?"#]
+        );
+        assert_eq!(faults(json!({"id": "", "of": 1, "dryRun": null})), [""; 0]);
     }
 
     #[test]

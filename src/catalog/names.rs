@@ -4,10 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
-/// Words that cannot name a function or a namespace in strict-mode TypeScript.
+/// Words that cannot name a function or a namespace in strict-mode TypeScript, and the two that
+/// `await` and `JSON.stringify` would call.
 const RESERVED: &str = "arguments await break case catch class const continue debugger default delete do else enum \
     eval export extends false finally for function if implements import in instanceof interface let new null package \
-    private protected public return static super switch this throw true try typeof var void while with yield";
+    private protected public return static super switch this throw true try typeof var void while with yield \
+    then toJSON";
 
 pub fn identifier(name: &str) -> String {
     let mut out: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();

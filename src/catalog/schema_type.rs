@@ -120,8 +120,18 @@ impl<'a> Type<'a> {
                 kind: Self::of(root, schema),
             })
             .collect();
+        let patterns = keywords
+            .get("patternProperties")
+            .and_then(Value::as_object)
+            .filter(|patterns| !patterns.is_empty());
         let rest = match keywords.get("additionalProperties") {
-            _ if keywords.contains_key("patternProperties") => Some(Self::word("unknown")),
+            None | Some(Value::Bool(false))
+                if let Some(patterns) = patterns
+                    && fields.is_empty() =>
+            {
+                Some(Self::union(patterns.values().map(|schema| Self::of(root, schema))))
+            }
+            _ if patterns.is_some() => Some(Self::word("unknown")),
             Some(Value::Bool(false)) => None,
             // An index signature has to cover the named fields too.
             Some(rest) if fields.is_empty() => Some(Self::of(root, rest)),

@@ -22,7 +22,7 @@ fn parameters(root: &Value) -> String {
     if let Type::Reference(reference) = input {
         input = Type::of(root, follow(root, reference).unwrap_or(&Value::Null));
     }
-    let Type::Object(fields, _) = &input else {
+    let Type::Object(fields, rest) = &input else {
         return if input.is("unknown") { String::new() } else { "{…}".into() };
     };
     let spell = |field: &Field| format!("{}: {}", field.key(), brief_field(root, field));
@@ -38,6 +38,9 @@ fn parameters(root: &Value) -> String {
         room = left;
         shown.push(text);
     }
+    shown.extend(
+        rest.iter().filter(|rest| !rest.is("unknown")).map(|rest| format!("[key]: {}", brief(root, rest, 1))),
+    );
     if shown.is_empty() { String::new() } else { format!("{{{}}}", shown.join(", ")) }
 }
 

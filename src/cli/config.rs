@@ -37,7 +37,7 @@ impl Args {
         if self.schema {
             return invocation.show(&schema::config(), |schema| format!("{schema:#}"));
         }
-        let config = invocation.config()?;
+        let config = invocation.config()?.whole()?;
         config.notices().iter().for_each(|warning| output::warn(warning));
         if config.files.is_empty() {
             output::stderr("No config file applies here. Create one with `mcpx init`.");

@@ -57,7 +57,14 @@ impl Args {
             )
         };
         if !invocation.json {
-            return execute(Box::new(print))?.map_or(Ok(()), |returned| print_value(&returned)).map(|()| 0);
+            match execute(Box::new(print))? {
+                Some(returned) => print_value(&returned)?,
+                None if !output::has_written() => {
+                    output::stderr("The script printed nothing. `return` a value to see it.")
+                }
+                None => {}
+            }
+            return Ok(0);
         }
         let (began, document) = (Instant::now(), Rc::new(RefCell::new(Document::default())));
         let gathering = document.clone();

@@ -15,14 +15,19 @@ use crate::catalog::text::{clip, one_line};
 use crate::error::{Error, Result};
 
 static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
+static HAS_WRITTEN: AtomicBool = AtomicBool::new(false);
 static PROGRESS_IS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+pub fn has_written() -> bool {
+    HAS_WRITTEN.load(Ordering::Relaxed)
+}
 
 pub fn reader_is_gone() -> bool {
     READER_IS_GONE.load(Ordering::Relaxed)
 }
 
 pub fn write(mut bytes: &[u8]) -> Result<()> {
-    clear_progress();
+    make_way();
     let stdout = rustix::stdio::stdout();
     while !bytes.is_empty() && !reader_is_gone() {
         match rustix::io::write(stdout, bytes) {
@@ -77,7 +82,7 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn stderr(text: &str) {
-    clear_progress();
+    make_way();
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
@@ -103,7 +108,9 @@ pub fn notice(notice: Notice) {
     }
 }
 
-fn clear_progress() {
+/// To be called before anything is written.
+fn make_way() {
+    HAS_WRITTEN.store(true, Ordering::Relaxed);
     if PROGRESS_IS_SHOWN.swap(false, Ordering::Relaxed) {
         let _ = write!(io::stderr(), "\r\x1b[K");
     }

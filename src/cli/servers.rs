@@ -106,7 +106,9 @@ impl Add {
             self.command.split_first().ok_or_else(|| Error::usage("give the program after --"))?;
         // The server will not run where this command does, so a relative path needs this directory.
         let is_relative_path = |word: &String| {
-            word.contains(['/', '.']) && Path::new(word).is_relative() && cwd.join(word).exists()
+            let path = word.rsplit('=').next().unwrap_or(word);
+            path.starts_with("./")
+                || (path.contains(['/', '.']) && Path::new(path).is_relative() && cwd.join(path).exists())
         };
         let dir =
             project.and_then(|project| cwd.strip_prefix(project).ok()).unwrap_or(cwd).display().to_string();

@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use super::config::file_text;
 use super::{Exit, Invocation, output};
+use crate::config::entry::Entry;
+use crate::config::settings::Layer;
 use crate::config::shown::Shown;
 use crate::config::trust::{Approval, Standing, Trust};
 use crate::config::{Config, File};
@@ -44,7 +46,7 @@ impl Args {
             return invocation.show(&files, |files| lines("", files));
         }
         let revoked = match self.revoke {
-            None => return self.approve(invocation, &invocation.config()?),
+            None => return self.approve(invocation, &invocation.config()?.whole()?),
             Some(Some(path)) => {
                 let path = invocation.caller.cwd.join(path);
                 let path = path.canonicalize().unwrap_or(path);
@@ -67,7 +69,9 @@ impl Args {
     fn approve(&self, invocation: &Invocation, config: &Config) -> Result<Exit> {
         let files: Vec<&File> =
             config.files.iter().filter(|file| file.standing != Standing::Trusted).collect();
-        let candidates: Vec<_> = files.iter().map(|file| candidate(config, file)).collect();
+        let asks = !self.yes && !invocation.json && io::stdin().is_terminal() && io::stderr().is_terminal();
+        let show = if asks { Shown::in_full } else { Shown::new };
+        let candidates: Vec<_> = files.iter().map(|file| candidate(config, file, show)).collect();
         if files.is_empty() {
             output::stderr("No file here is waiting to be trusted.");
             return invocation.show(&candidates, |_| String::new());
@@ -76,7 +80,6 @@ impl Args {
             .iter()
             .map(|candidate| file_text(&candidate.file.display().to_string(), candidate.servers.iter()))
             .collect();
-        let asks = !self.yes && !invocation.json && io::stdin().is_terminal() && io::stderr().is_terminal();
         if asks && !confirm(&text) {
             return Err(Error::failed("nothing was trusted"));
         }
@@ -92,12 +95,12 @@ impl Args {
 }
 
 /// The file's servers as they will be once it is trusted, when its own `pool` counts.
-fn candidate<'a>(config: &Config, file: &'a File) -> Candidate<'a> {
+fn candidate<'a>(config: &Config, file: &'a File, show: fn(&File, &Entry, &Layer) -> Shown) -> Candidate<'a> {
     let servers = file.entries.iter().map(|entry| {
         let mut options = entry.options.clone();
         options.fill(&file.settings, |_| true);
         options.fill(&config.options(file, entry), |_| true);
-        (entry.name.as_str(), Shown::new(file, entry, &options))
+        (entry.name.as_str(), show(file, entry, &options))
     });
     Candidate { file: &file.path, servers: servers.collect() }
 }

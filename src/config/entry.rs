@@ -1,12 +1,20 @@
 //! One entry of `mcpServers`, as written: nothing in it is expanded yet.
 
 use super::document::Node;
-use super::settings::{self, Layer, Value};
+use super::settings::{self, Declaration, Layer, Value};
+use super::trust;
 use crate::error::Result;
 
 const KEYS: [&str; 9] = ["command", "args", "env", "cwd", "url", "headers", "type", "transport", "mcpx"];
-/// Options of ours that other clients also have, with the same meaning, beside `command`.
-const SHARED_OPTIONS: [&str; 3] = ["disabled", "envFile", "excludeTools"];
+/// Keys beside `command` that mean to other clients what an option of ours does, with that option.
+const SYNONYMS: [(&str, Declaration); 6] = [
+    ("disabled", settings::DISABLED.0),
+    ("envFile", settings::ENV_FILE.0),
+    ("tools", settings::TOOLS.0),
+    ("includeTools", settings::TOOLS.0),
+    ("excludeTools", settings::EXCLUDE_TOOLS.0),
+    ("disabledTools", settings::EXCLUDE_TOOLS.0),
+];
 
 #[derive(Clone)]
 pub struct Entry {
@@ -18,7 +26,7 @@ pub struct Entry {
     pub options: Layer,
 }
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize)]
 pub enum Launch {
     Stdio {
         command: String,
@@ -35,26 +43,37 @@ pub enum Launch {
 }
 
 impl Entry {
+    /// An entry with nothing in it.
+    pub(super) fn named(name: &str) -> Self {
+        let launch = Launch::Unsupported("it has neither a command nor a url".into());
+        Self { name: name.to_owned(), launch, namespace: None, description: None, options: Layer::default() }
+    }
+
+    /// Changes when an edit makes the entry start something else, and is the same for every caller.
+    pub fn digest(&self) -> String {
+        let environment =
+            [settings::INHERIT_ENV.0, settings::ENV_FILE.0].map(|declared| self.options.value(&declared));
+        trust::sha256(&serde_json::to_vec(&(&self.name, &self.launch, environment)).expect("only strings"))
+    }
+
     pub(super) fn read(node: &Node, warnings: &mut Vec<String>) -> Result<Self> {
         if node.key.trim().is_empty() {
             return Err(node.error("a server needs a name"));
         }
         let members = node.members()?;
         let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
-        let mut entry = Self {
-            name: node.key.to_owned(),
-            launch: Launch::Unsupported("it has neither a command nor a url".into()),
-            namespace: None,
-            description: find(&["description"]).and_then(|member| member.text().ok()),
-            options: Layer::default(),
-        };
+        let description = find(&["description"]).and_then(|member| member.text().ok());
+        let mut entry = Self { description, ..Self::named(node.key) };
         let mut slips = Vec::new();
         for member in members.iter().filter(|member| !KEYS.contains(&member.key)) {
-            if SHARED_OPTIONS.contains(&member.key) {
-                entry.options.read("pool", member)?;
+            if let Some((_, declared)) = SYNONYMS.iter().find(|(key, _)| *key == member.key) {
+                match declared.read(member) {
+                    Ok(value) => entry.options.set(declared, value),
+                    Err(error) => warnings.push(format!("{}; ignored", error.message)),
+                }
             } else if member.key == "enabled" && member.text().is_ok_and(|text| text == "false") {
                 entry.options.set(&settings::DISABLED.0, Value::Switch(true));
-            } else if option_keys().contains(&member.key) && !["tools", "description"].contains(&member.key) {
+            } else if option_keys().contains(&member.key) && member.key != "description" {
                 warnings
                     .push(member.error("ignored here; it belongs in the server's \"mcpx\" block").message);
             } else {

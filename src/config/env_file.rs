@@ -25,7 +25,12 @@ fn parse(text: &str) -> Result<Env, (u32, String)> {
         // Shells keep the `#` of `KEY=abc#def` and dotenv libraries cut there, so neither is safe to assume.
         let written = lines.get(entry.line as usize - 1).and_then(|line| line.split_once('='));
         if written
-            .and_then(|(_, value)| value.strip_prefix(&entry.value))
+            .and_then(|(_, value)| {
+                value
+                    .trim_start()
+                    .strip_prefix(&entry.value)
+                    .filter(|_| !entry.value.is_empty() || value.starts_with('#'))
+            })
             .is_some_and(|rest| rest.starts_with('#'))
         {
             return Err((
@@ -53,7 +58,7 @@ mod tests {
 
     #[test]
     fn a_doubtful_line_is_named_and_not_quoted() {
-        for text in ["A=1\nB=hunter#2", "A=1\nB='hunter", "A=1\nhunter two"] {
+        for text in ["A=1\nB=hunter#2", "A=1\nB = hunter#2", "A=1\nB='hunter", "A=1\nhunter two"] {
             let (line, cause) = parse(text).unwrap_err();
             assert_eq!((line, cause.contains("hunter")), (2, false), "{text}");
         }

@@ -10,7 +10,7 @@ use super::entry::Entry;
 use super::repository::Repository;
 use super::settings::{self, Layer, Value};
 use super::trust::{Approval, Standing, Trust};
-use super::{Inputs, Patterns, paths};
+use super::{Inputs, paths};
 use crate::error::{Error, Kind, Result};
 
 /// The files looked for in each directory, nearest first.
@@ -37,6 +37,8 @@ pub struct File {
     pub approval: Option<Approval>,
     pub entries: Vec<Entry>,
     pub settings: Layer,
+    /// For an untrusted file that could not be read: why, and its text.
+    broken: Option<(Error, String)>,
 }
 
 impl File {
@@ -75,11 +77,23 @@ impl File {
             }
         }
         let (path, dir) = (path.to_owned(), dir.to_owned());
-        Ok(Self { path, level, dir, standing: Standing::Trusted, approval: None, entries, settings: layer })
+        Ok(Self {
+            path,
+            level,
+            dir,
+            standing: Standing::Trusted,
+            approval: None,
+            entries,
+            settings: layer,
+            broken: None,
+        })
     }
 
     /// Why nothing in this file may be used, if that is so.
     pub fn distrust(&self) -> Option<Error> {
+        if let Some((error, _)) = &self.broken {
+            return Some(Error { kind: Kind::Untrusted, ..error.clone() });
+        }
         let state = match self.standing {
             Standing::Trusted => return None,
             Standing::Changed => "has changed since it was trusted",
@@ -119,8 +133,8 @@ impl Config {
         if let Some(path) = explicit {
             let dir = path.parent().and_then(|dir| inputs.real_dir(dir)).unwrap_or_else(|| cwd.to_owned());
             return match config.add(inputs, path, Level::Explicit, &dir)? {
-                Some(_) => Ok(config),
-                None => Err(Error::config(format!("there is no config file at {}", path.display()))
+                true => Ok(config),
+                false => Err(Error::config(format!("there is no config file at {}", path.display()))
                     .hint("correct --config or MCPX_CONFIG, or create the file with `mcpx init`")),
             };
         }
@@ -147,30 +161,55 @@ impl Config {
             config.add(inputs, path, Level::User, &home)?;
         }
         config.add(inputs, &paths::system_config(inputs), Level::System, &home)?;
-        Ok(config)
+        config.hide_behind_broken_files();
+        // With nothing else to keep working, a broken file is simply an error.
+        if config.servers().next().is_none() { config.whole() } else { Ok(config) }
     }
 
-    fn add(
-        &mut self,
-        inputs: &Inputs,
-        path: &Path,
-        level: Level,
-        dir: &Path,
-    ) -> Result<Option<(&mut File, String)>> {
-        let Some(text) = inputs.read(path)? else { return Ok(None) };
-        let file = File::parse(path, level, dir, &text, &mut self.warnings)?;
-        Ok(Some((self.files.push_mut(file), text)))
+    /// Says whether there is such a file.
+    fn add(&mut self, inputs: &Inputs, path: &Path, level: Level, dir: &Path) -> Result<bool> {
+        let Some(text) = inputs.read(path)? else { return Ok(false) };
+        self.files.push(File::parse(path, level, dir, &text, &mut self.warnings)?);
+        Ok(true)
     }
 
     fn add_project_file(&mut self, inputs: &Inputs, cwd: &Path, project: &Path, path: &Path) -> Result<()> {
-        let Some((file, text)) = self.add(inputs, path, Level::Project, project)? else { return Ok(()) };
-        let approval = Approval::of(inputs, project, path, &text);
-        file.standing = Trust::load(inputs, &paths::state_dir(inputs, cwd))?.standing(&approval);
-        file.approval = Some(approval);
-        if let Some(dir) = in_callers_worktree(inputs, project, cwd) {
-            file.dir = dir;
-        }
+        let Some(read) = inputs.read(path).transpose() else { return Ok(()) };
+        let text = read.as_deref().unwrap_or_default();
+        let approval = Approval::of(inputs, project, path, text);
+        let standing = Trust::load(inputs, &paths::state_dir(inputs, cwd))?.standing(&approval);
+        let dir = in_callers_worktree(inputs, project, cwd).unwrap_or_else(|| project.to_owned());
+        let mut parse = |text: &str| File::parse(path, Level::Project, &dir, text, &mut self.warnings);
+        let file = match read.as_deref().map_err(Error::clone).and_then(&mut parse) {
+            Ok(file) => file,
+            Err(error) if standing == Standing::Trusted => return Err(error),
+            // Any repository can hold one, so it must not take the user's own servers down.
+            Err(error) => File { broken: Some((error, text.to_owned())), ..parse("")? },
+        };
+        self.files.push(File { standing, approval: Some(approval), ..file });
         Ok(())
+    }
+
+    /// A broken file's entries cannot be read, so it hides every name that is quoted in it.
+    fn hide_behind_broken_files(&mut self) {
+        let mut further_out: Vec<String> = Vec::new();
+        for file in self.files.iter_mut().rev() {
+            match &file.broken {
+                Some((_, text)) => {
+                    file.entries = further_out
+                        .iter()
+                        .filter(|name| text.contains(&format!("\"{name}\"")))
+                        .map(|name| Entry::named(name))
+                        .collect()
+                }
+                None => further_out.extend(file.entries.iter().map(|entry| entry.name.clone())),
+            }
+        }
+    }
+
+    /// The config, unless a file of it is broken, trusted or not.
+    pub fn whole(self) -> Result<Self> {
+        self.files.iter().find_map(|file| file.broken.clone()).map_or(Ok(self), |(error, _)| Err(error))
     }
 
     /// The nearest entry of each name. One in an untrusted file still hides those further out.
@@ -214,12 +253,9 @@ impl Config {
             merged.fill(&file.settings, |key| !confined || timeouts.contains(&key));
             excluded.extend(file.settings.get(&settings::EXCLUDE_TOOLS).filter(|_| confined));
         }
-        if !excluded.is_empty() {
-            excluded.push(merged.effective(&settings::EXCLUDE_TOOLS));
-            let all = Patterns::new(excluded.iter().flat_map(Patterns::written).cloned().collect());
-            merged
-                .set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(all.expect("each list compiled by itself")));
-        }
+        excluded
+            .into_iter()
+            .for_each(|patterns| merged.set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(patterns)));
         merged
     }
 }

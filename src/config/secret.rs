@@ -11,8 +11,8 @@ use super::expand::is_variable_name;
 pub const MASK: &str = "****";
 
 /// Variables that decide what code a program runs, which whoever trusts a file has to see.
-const LOADERS: [&str; 9] =
-    ["PATH", "LD_", "DYLD_", "NODE_OPTIONS", "NODE_PATH", "PYTHON", "BASH_ENV", "PERL5", "RUBYOPT"];
+const LOADERS: &str =
+    "PATH LD_ DYLD_ NODE_OPTIONS NODE_PATH NPM_CONFIG_ PYTHON PIP_ UV_ BASH_ENV PERL5 RUBYOPT";
 
 /// The secret values of one server, longest first.
 #[derive(Clone, Default)]
@@ -20,8 +20,10 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add_variable(&mut self, name: &str, value: &str) {
-        // Striking out `true` or a directory would hide nothing, and spoil the message around it.
-        if names_a_secret(name) || (value.len() >= 8 && !value.starts_with('/')) {
+        let is_a_word = value.chars().all(|c| c.is_ascii_lowercase());
+        // Striking out `production` or a directory would hide nothing, and spoil the message around it.
+        if names_a_secret(name) || (value.len() >= if is_a_word { 12 } else { 8 } && !value.starts_with('/'))
+        {
             self.add(value);
             // `Bearer abc` is also quoted as `abc`, and a key of many lines is logged line by line.
             let last_word = value.split(' ').next_back().filter(|_| names_a_secret(name));
@@ -59,7 +61,7 @@ impl fmt::Debug for Secrets {
 
 /// An `env` or `headers` value for a listing: references show, and literal text does not.
 pub fn mask_value(name: &str, value: &str) -> String {
-    if LOADERS.iter().any(|loader| name.starts_with(loader)) && !names_a_secret(name) {
+    if LOADERS.split(' ').any(|loader| name.to_uppercase().starts_with(loader)) && !names_a_secret(name) {
         return mask_parts(value, &secret_parts(value));
     }
     let credential = value.strip_prefix("Bearer ").unwrap_or(value);
@@ -171,7 +173,7 @@ fn looks_like_a_token(word: &str) -> bool {
         ["sk-", "sk_", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "ntn_", "AKIA", "eyJ"];
     let is_random = |run: &str| {
         run.len() >= 12
-            && run.contains(|c: char| c.is_ascii_digit())
+            && run.matches(|c: char| c.is_ascii_digit()).count() >= 2
             && run.contains(|c: char| c.is_ascii_alphabetic())
     };
     let is_one_word =
@@ -188,7 +190,7 @@ mod tests {
     #[test]
     fn arguments_lose_their_secrets_and_nothing_else() {
         for (written, shown) in [
-            ("-y|@scope/server-v2@1.2.3|/home/a1b2c3d4e5f6g7/x|--port|8080", None),
+            ("-y|auth0mcpserver|@scope/server-v2@1.2.3|/home/a1b2c3d4e5f6g7/x|--port|8080", None),
             ("--token|${TOKEN}|--key-file|id.pem|--max-tokens|100", None),
             ("--api-key|hunter two|--verbose", Some("--api-key|****|--verbose")),
             ("--password=hunter2|-e|DB_PASS=x", Some("--password=****|-e|DB_PASS=****")),
@@ -220,11 +222,11 @@ mod tests {
     fn a_server_s_words_lose_the_known_values() {
         let mut secrets = Secrets::default();
         secrets.add_variable("Authorization", "Bearer abc123");
-        secrets.add_variable("DEBUG", "true");
+        secrets.add_variable("MODE", "production");
         secrets.add_variable("DATA", "/var/lib/data");
         assert_eq!(
-            secrets.redact("abc123 is not true in /var/lib/data"),
-            "**** is not true in /var/lib/data"
+            secrets.redact("abc123 is not production in /var/lib/data"),
+            "**** is not production in /var/lib/data"
         );
     }
 }

@@ -146,7 +146,7 @@ impl Declaration {
         }
     }
 
-    fn read(&self, node: &Node) -> Result<Value> {
+    pub(super) fn read(&self, node: &Node) -> Result<Value> {
         let value = match self.shape {
             Shape::Patterns if node.is_list() => Patterns::new(node.texts()?).map(Value::Patterns),
             _ => self.parse(&node.text()?),
@@ -182,7 +182,7 @@ impl Layer {
         let Some(declared) = section(section_name).find(|declared| declared.name() == node.key) else {
             return Ok(false);
         };
-        self.0.insert(declared.key, declared.read(node)?);
+        self.set(declared, declared.read(node)?);
         Ok(true)
     }
 
@@ -200,7 +200,16 @@ impl Layer {
         self.get(setting).or_else(default).expect("only settings with a default are read this way")
     }
 
+    /// Exclusions add up. Any other value replaces the one before.
     pub fn set(&mut self, declared: &Declaration, value: Value) {
+        let value = match (self.value(declared), value) {
+            (Some(Value::Patterns(old)), Value::Patterns(new)) if declared.key == EXCLUDE_TOOLS.0.key => {
+                Value::Patterns(
+                    Patterns::new([old.written(), new.written()].concat()).expect("each compiled by itself"),
+                )
+            }
+            (_, value) => value,
+        };
         self.0.insert(declared.key, value);
     }
 

@@ -34,6 +34,21 @@ pub struct Shown {
 
 impl Shown {
     pub fn new(file: &File, entry: &Entry, options: &Layer) -> Self {
+        Self::through(mask_args, mask_value, file, entry, options)
+    }
+
+    /// With nothing masked, for the person who is asked to allow it: a mask could hide what it does.
+    pub fn in_full(file: &File, entry: &Entry, options: &Layer) -> Self {
+        Self::through(<[String]>::to_vec, |_, value| value.to_owned(), file, entry, options)
+    }
+
+    fn through(
+        mask_args: fn(&[String]) -> Vec<String>,
+        mask_value: fn(&str, &str) -> String,
+        file: &File,
+        entry: &Entry,
+        options: &Layer,
+    ) -> Self {
         let masked = |text: &String| mask_args(std::slice::from_ref(text)).pop();
         let values = |pairs: &[(String, String)]| {
             pairs.iter().map(|(name, value)| (name.clone(), mask_value(name, value))).collect()

@@ -5,16 +5,15 @@ use crate::catalog::text::count;
 use crate::config::Config;
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    let config = match Config::load(
-        patient.inputs,
-        &patient.caller.cwd,
-        patient.caller.explicit_config().as_deref(),
-    ) {
-        Ok(config) => config,
-        Err(error) => {
-            return vec![Finding::of("config", &error, "correct that line, then run `mcpx config`")];
-        }
-    };
+    let config =
+        match Config::load(patient.inputs, &patient.caller.cwd, patient.caller.explicit_config().as_deref())
+            .and_then(Config::whole)
+        {
+            Ok(config) => config,
+            Err(error) => {
+                return vec![Finding::of("config", &error, "correct that line, then run `mcpx config`")];
+            }
+        };
     let mut findings = vec![match config.servers().count() {
         0 => Finding::new(
             Severity::Info,

@@ -27,6 +27,13 @@ impl Run for Call {
                 self.prepare(server, &lease.catalog, name)?
             }
         };
+        for key in
+            lease.catalog.find(&name).iter().flat_map(|tool| tool.undeclared(&args)).collect::<Vec<_>>()
+        {
+            visit
+                .warn(format!("{}.{name} has no parameter {key:?}, and may ignore it", server.namespace))
+                .await;
+        }
         let (context, began) = (visit.context(self.timeout.unwrap_or(server.call_timeout)), Instant::now());
         let result = lease.call(Request::Tool { name: name.clone(), args }, &context).await;
         let failed = result.as_ref().is_ok_and(|result| ToolResult::is_failure(result));

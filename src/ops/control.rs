@@ -73,12 +73,11 @@ impl Run for Restart {
     }
 }
 
-/// Also true of an instance of the entry as it was before an edit.
 fn is_of(instance: &Instance, server: &Server) -> bool {
-    server.definition.as_ref().is_ok_and(|definition| {
-        definition.fingerprint == instance.definition.fingerprint
-            || (instance.file == server.file && instance.definition.name == server.name)
-    })
+    server
+        .definition
+        .as_ref()
+        .is_ok_and(|definition| definition.fingerprint == instance.definition.fingerprint)
 }
 
 impl Visit {

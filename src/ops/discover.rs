@@ -36,7 +36,13 @@ impl Visit {
             live: instance.iter().filter(|instance| instance.is_ready()).count(),
             sharing: "shared".into(),
             scope: "global".into(),
-            error: listed.catalog.as_ref().err().map(ToString::to_string),
+            error: listed
+                .catalog
+                .as_ref()
+                .err()
+                .cloned()
+                .or_else(|| self.recent_failure(server))
+                .map(|error| error.to_string()),
             cached: listed.cached,
         }
     }

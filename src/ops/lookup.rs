@@ -66,9 +66,16 @@ impl Visit {
         all
     }
 
+    /// Why the server did not start when it was last tried, if that was not long ago.
+    pub(super) fn recent_failure(&self, server: &Server) -> Option<Error> {
+        let error = self.core.pool.recent_failure(server.definition.as_ref().ok()?)?;
+        Some(error.hint(format!("that was its last try; `mcpx refresh {}` makes another", server.namespace)))
+    }
+
     async fn first_catalog(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
         let definition = server.definition.as_ref().map_err(Error::clone)?;
-        if let Some(error) = self.core.pool.recent_failure(definition) {
+        // A missing program is quick to look for again, and this caller's PATH may have it.
+        if let Some(error) = self.recent_failure(server).filter(|error| error.kind != Kind::MissingProgram) {
             return Err(error);
         }
         // Counted from its start, so that a server which hangs delays one listing and not each.
@@ -126,7 +133,8 @@ impl Visit {
             }
             _ => {
                 let candidates: Vec<_> = owners.into_iter().map(dotted).collect();
-                Err(Error::usage(format!("{name} needs its namespace: {}", candidates.join(" or "))))
+                let why = if is_certain { "" } else { ", since not every server could be listed" };
+                Err(Error::usage(format!("{name} needs its namespace{why}: {}", candidates.join(" or "))))
             }
         }
     }

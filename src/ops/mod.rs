@@ -89,6 +89,7 @@ impl Visit {
     /// The caller's servers. Also tells the caller what is amiss in their config.
     async fn servers(&self) -> Result<Arc<Servers>> {
         let servers = self.core.resolver.servers(&self.caller)?;
+        self.core.pool.retire_outdated(&servers).await;
         for warning in
             servers.warnings.iter().chain(self.own.variables.as_ref().err().map(|error| &error.message))
         {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::catalog::{Catalog, Listing};
 use crate::config::trust::sha256;
-use crate::error::{Error, Kind};
+use crate::error::Error;
 use crate::resolve::Definition;
 use crate::store::{Cache, Row};
 
@@ -65,10 +65,7 @@ impl Catalogs {
     pub fn failed(&self, definition: &Definition, error: &Error) {
         let failures = &mut self.state().failures;
         failures.retain(|_, (when, _)| when.elapsed() < FAILURE_KEPT_FOR);
-        // A missing program is quick to look for again, and the next caller's PATH may have it.
-        if error.kind != Kind::MissingProgram {
-            failures.insert(definition.fingerprint.clone(), (Instant::now(), error.clone()));
-        }
+        failures.insert(definition.fingerprint.clone(), (Instant::now(), error.clone()));
     }
 
     pub fn recent_failure(&self, definition: &Definition) -> Option<Error> {

@@ -25,11 +25,12 @@ pub struct Instance {
     pub definition: Arc<Definition>,
     pub file: PathBuf,
     pub born: Instant,
+    pub edition: String,
     namespace: String,
     start_timeout: Span,
     state: watch::Sender<State>,
     usage: Mutex<Usage>,
-    idle_timeout_changed: Notify,
+    usage_changed: Notify,
     stop: CancellationToken,
 }
 
@@ -47,6 +48,8 @@ struct Usage {
     calls: u64,
     last_used: Instant,
     idle_timeout: Span,
+    /// It ends as soon as it has no lease.
+    is_retired: bool,
 }
 
 /// The right to use an instance, which keeps it from being idle.
@@ -65,6 +68,9 @@ impl Drop for Hold {
         let mut usage = self.0.usage();
         usage.leases -= 1;
         usage.last_used = Instant::now();
+        if usage.is_retired {
+            self.0.usage_changed.notify_one();
+        }
     }
 }
 
@@ -79,6 +85,7 @@ impl Instance {
             definition: definition.clone(),
             file: server.file.clone(),
             born: Instant::now(),
+            edition: server.edition.clone(),
             namespace: server.namespace.clone(),
             start_timeout: server.start_timeout,
             state: watch::Sender::new(State::Starting),
@@ -87,8 +94,9 @@ impl Instance {
                 calls: 0,
                 last_used: Instant::now(),
                 idle_timeout: server.idle_timeout,
+                is_retired: false,
             }),
-            idle_timeout_changed: Notify::new(),
+            usage_changed: Notify::new(),
             stop: CancellationToken::new(),
         });
         tokio::spawn(instance.clone().live(pool.clone(), base));
@@ -105,7 +113,7 @@ impl Instance {
             let mut usage = self.usage();
             usage.leases += 1;
             if std::mem::replace(&mut usage.idle_timeout, server.idle_timeout) != server.idle_timeout {
-                self.idle_timeout_changed.notify_one();
+                self.usage_changed.notify_one();
             }
             Hold(self.clone())
         };
@@ -134,6 +142,14 @@ impl Instance {
     pub(super) async fn end(&self) {
         self.stop.cancel();
         self.gone().await;
+    }
+
+    /// Has it end once its calls have, and says whether that is now.
+    pub(super) fn retire(&self) -> bool {
+        let mut usage = self.usage();
+        usage.is_retired = true;
+        self.usage_changed.notify_one();
+        usage.leases == 0 && self.is_ready()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -255,6 +271,7 @@ impl Instance {
     async fn idle(&self) {
         loop {
             let deadline = match &*self.usage() {
+                Usage { leases: 0, is_retired: true, .. } => return,
                 Usage { leases: 0, last_used, idle_timeout, .. } => *last_used + idle_timeout.limit(),
                 Usage { idle_timeout, .. } => Instant::now() + idle_timeout.limit().max(PAUSE),
             };
@@ -263,7 +280,7 @@ impl Instance {
             }
             tokio::select! {
                 () = sleep_until(deadline) => {}
-                () = self.idle_timeout_changed.notified() => {}
+                () = self.usage_changed.notified() => {}
             }
         }
     }

@@ -20,7 +20,7 @@ pub use self::instance::{Instance, Lease};
 use crate::catalog::Catalog;
 use crate::config::Env;
 use crate::error::{Error, Kind, Result};
-use crate::resolve::{Definition, Server, base_environment};
+use crate::resolve::{Definition, Server, Servers, base_environment};
 
 pub struct Pool {
     instances: Mutex<HashMap<String, Arc<Instance>>>,
@@ -85,6 +85,18 @@ impl Pool {
 
     pub fn empty_since(&self) -> Option<Instant> {
         self.table().is_empty().then(|| *self.changed.borrow())
+    }
+
+    /// Retires the instances of entries that were edited or removed. One with no call in flight
+    /// is gone on return, so that its successor finds its port or its lock free.
+    pub async fn retire_outdated(&self, servers: &Servers) {
+        let outdated: Vec<_> = self
+            .table()
+            .values()
+            .filter(|instance| servers.has_dropped(&instance.file, &instance.edition))
+            .cloned()
+            .collect();
+        join_all(outdated.iter().filter(|instance| instance.retire()).map(|instance| instance.end())).await;
     }
 
     /// Ends the instances that `picked` accepts, and waits until they are gone.

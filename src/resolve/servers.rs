@@ -1,6 +1,6 @@
 //! One caller's servers, under their namespaces.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -17,12 +17,16 @@ pub struct Servers {
     all: Vec<Server>,
     pub settings: Layer,
     pub warnings: Vec<String>,
+    /// The digest of every entry in each file that counts, hidden entries too.
+    editions: HashMap<PathBuf, HashSet<String>>,
 }
 
 pub struct Server {
     pub name: String,
     pub namespace: String,
     pub file: PathBuf,
+    /// The digest of its entry.
+    pub edition: String,
     /// How to start it, or why that cannot be done.
     pub definition: Result<Arc<Definition>>,
     pub idle_timeout: Span,
@@ -51,7 +55,16 @@ impl Servers {
             }
         }
         all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
-        Self { all, settings: config.settings(), warnings }
+        let editions = config
+            .trusted_files()
+            .map(|file| (file.path.clone(), file.entries.iter().map(Entry::digest).collect()))
+            .collect();
+        Self { all, settings: config.settings(), warnings, editions }
+    }
+
+    /// Whether an entry that `file` once had has since been edited or removed.
+    pub fn has_dropped(&self, file: &Path, edition: &str) -> bool {
+        self.editions.get(file).is_some_and(|editions| !editions.contains(edition))
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &Server> {
@@ -120,6 +133,7 @@ impl Server {
             name: entry.name.clone(),
             namespace: entry.namespace.clone().unwrap_or_else(|| entry.name.clone()),
             file: file.path.clone(),
+            edition: entry.digest(),
             definition: definition.map_err(|error| error.about(&entry.name)),
             idle_timeout: options.effective(&settings::IDLE_TIMEOUT),
             call_timeout: options.effective(&settings::CALL_TIMEOUT),

@@ -15,8 +15,11 @@ use crate::error::{Error, Kind, Result};
 
 /// The script's name in stacks and messages.
 pub const NAME: &str = "script";
-/// The parser recurses, so brackets must not be nested deeper than its stack allows.
-const DEEPEST: usize = 500;
+/// The compiler recurses, at worst once for each byte of a script, and this is its frame's size.
+const STACK_PER_BYTE: usize = 4 << 10;
+/// A script this short fits on the main thread's stack.
+const SHORT: usize = 1 << 10;
+const LONGEST: usize = 1 << 20;
 
 /// A line and a column, both from 1.
 type Position = (usize, usize);
@@ -31,16 +34,26 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub fn new(source: &'a str) -> Result<Self> {
-        let mut script = Self { source, code: String::new(), origins: Vec::new() };
-        let mut depth = 0_usize;
-        let too_deep = source.bytes().position(|byte| {
-            depth = (depth + usize::from(b"([{".contains(&byte)))
-                .saturating_sub(usize::from(b")]}".contains(&byte)));
-            depth > DEEPEST
-        });
-        if let Some(offset) = too_deep {
-            return Err(script.syntax_error(&format!("brackets are nested more than {DEEPEST} deep"), offset));
+        if source.len() > LONGEST {
+            return Err(Error::usage("the script is larger than the limit of 1 MiB")
+                .hint("have a tool read the data from a file"));
         }
+        if source.len() <= SHORT {
+            return Self::compile(source);
+        }
+        std::thread::scope(|scope| {
+            let compiler = std::thread::Builder::new()
+                .stack_size(source.len() * STACK_PER_BYTE)
+                .spawn_scoped(scope, || Self::compile(source));
+            compiler
+                .ok()
+                .and_then(|compiler| compiler.join().ok())
+                .unwrap_or_else(|| Err(Error::failed("cannot compile a script this large here")))
+        })
+    }
+
+    fn compile(source: &'a str) -> Result<Self> {
+        let mut script = Self { source, code: String::new(), origins: Vec::new() };
         let allocator = Allocator::default();
         let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
         let parsed =

@@ -1,7 +1,7 @@
 //! Drives QuickJS: runs its jobs, waits for the host, and hands each outcome to the prelude.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rquickjs::context::EvalOptions;
 use rquickjs::{Context, Ctx, Exception, Function, Object, Promise, Runtime, Value};
@@ -10,11 +10,15 @@ use super::compile::{self, Script};
 use super::host::{Host, Outcome, Ticket};
 use super::{Output, Returned};
 use crate::api::ToolResult;
+use crate::catalog::text::count;
 use crate::error::{Error, Kind, Result, nearest};
 
 const MEMORY_LIMIT: usize = 2 << 30;
 /// Well inside the main thread's 8 MiB.
 const STACK_LIMIT: usize = 2 << 20;
+
+/// How long calls that were not awaited get, once the script has returned a value.
+const GRACE: Duration = Duration::from_secs(2);
 
 struct Engine<'a, 'js> {
     ctx: Ctx<'js>,
@@ -51,10 +55,11 @@ impl<'js> Engine<'_, 'js> {
         let control: Object =
             self.js(self.bindings().and_then(|host| prelude.call((host, self.namespaces))))?;
         let method = |name: &str| self.js(control.get::<_, Function>(name));
-        let (settle, pending) = (method("settle")?, method("pending")?);
+        let settle = method("settle")?;
         let main: Function = self.js(self.eval(compile::NAME, &self.script.code))?;
         let result: Promise = self.js(method("start")?.call((main,)))?;
-        loop {
+        let mut grace = None;
+        let returned = loop {
             let drained = self.ctx.drain_jobs();
             if self.host.interruption().is_some() {
                 return Ok(None);
@@ -62,22 +67,27 @@ impl<'js> Engine<'_, 'js> {
             if drained.is_err() {
                 return Err(self.thrown(&self.ctx.catch()));
             }
+            // A script that ends with no value runs until all that it started is done. One that
+            // returns a value has said that it is done, and its stray calls get only a moment.
             let returned = result.result::<Option<String>>().map(|outcome| self.js(outcome)).transpose()?;
-            // A call that was not awaited is still seen through, so that nothing is dropped silently.
-            let calls_out: usize = self.js(pending.call(()))?;
-            if let (Some(json), 0) = (returned, calls_out) {
-                self.js(method("finish")?.call::<_, ()>(()))?;
-                return Ok(json.map(Returned));
+            if let Some(Some(_)) = returned {
+                grace.get_or_insert_with(|| Instant::now() + GRACE);
             }
-            let Some((ticket, outcome)) = self.host.next()? else {
-                self.js(method("finish")?.call::<_, ()>(()))?;
-                return Err(Error::new(
-                    Kind::Script,
-                    "the script waits for a promise that nothing will settle",
-                ));
-            };
+            let next =
+                if grace.is_some() && self.host.calls_out() == 0 { None } else { self.host.next(grace)? };
+            let Some((ticket, outcome)) = next else { break returned };
             self.js(self.reply(outcome).and_then(|reply| settle.call::<_, ()>((ticket, reply))))?;
+        };
+        self.js(method("finish")?.call::<_, ()>(()))?;
+        if self.host.calls_out() > 0 {
+            let calls = count(self.host.calls_out(), "call");
+            self.host.write(Output::Log {
+                level: "warn".into(),
+                message: format!("cancelled {calls} that the script did not wait for"),
+            });
         }
+        let stuck = || Error::new(Kind::Script, "the script waits for a promise that nothing will settle");
+        returned.map(|json| json.map(Returned)).ok_or_else(stuck)
     }
 
     fn eval(&self, name: &str, code: &str) -> rquickjs::Result<Function<'js>> {
@@ -142,7 +152,9 @@ impl<'js> Engine<'_, 'js> {
     }
 
     fn thrown(&self, thrown: &Value<'js>) -> Error {
-        let field = |name: &str| thrown.as_object().and_then(|object| object.get::<_, String>(name).ok());
+        // A string with half a surrogate pair cannot become a Rust one as it is.
+        let read = self.eval("prelude", "(value, key) => value?.[key]?.toWellFormed?.()").ok();
+        let field = |name: &str| read.as_ref()?.call::<_, String>((thrown.clone(), name)).ok();
         let Some(message) = field("message") else {
             let json = self.ctx.json_stringify(thrown).ok().flatten().and_then(|json| json.to_string().ok());
             return Error::new(
@@ -168,7 +180,14 @@ impl<'js> Engine<'_, 'js> {
                 &nearest(missing, self.namespaces.iter().map(String::as_str)),
                 "a script has the language, `tools` and the namespaces of `mcpx ls`, and no Node or web API",
             ),
-            None => error,
+            None => match message
+                .strip_suffix(" is not initialized")
+                .filter(|name| self.namespaces.iter().any(|known| known == name))
+            {
+                Some(shadowed) => error
+                    .hint(format!("your variable hides the namespace; rename it, or write tools.{shadowed}")),
+                None => error,
+            },
         }
     }
 }

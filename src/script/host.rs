@@ -1,6 +1,6 @@
 //! What a script has started and is waiting for: calls and timers, under one deadline.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -32,6 +32,7 @@ pub struct Host {
     runtime: Arc<Runtime>,
     client: Arc<Client>,
     tasks: RefCell<JoinSet<(Ticket, Outcome)>>,
+    calls_out: Cell<usize>,
     timers: RefCell<HashMap<Ticket, AbortHandle>>,
 }
 
@@ -45,6 +46,7 @@ impl Host {
             runtime,
             client,
             tasks: RefCell::default(),
+            calls_out: Cell::new(0),
             timers: RefCell::default(),
         }
     }
@@ -65,6 +67,7 @@ impl Host {
     }
 
     pub fn call(&self, ticket: Ticket, tool: String, args: String) {
+        self.calls_out.update(|calls| calls + 1);
         let client = self.client.clone();
         let call = async move {
             let args = RawValue::from_string(args)
@@ -95,13 +98,26 @@ impl Host {
         self.wait(self.client.ask(&Functions { namespace }))?
     }
 
-    /// The next thing to finish, or `None` when nothing is out.
-    pub fn next(&self) -> Result<Option<(Ticket, Outcome)>> {
+    pub fn calls_out(&self) -> usize {
+        self.calls_out.get()
+    }
+
+    /// The next thing to finish; `None` when nothing is out, or nothing finishes `before` a time.
+    pub fn next(&self, before: Option<Instant>) -> Result<Option<(Ticket, Outcome)>> {
         let mut tasks = self.tasks.borrow_mut();
         loop {
-            match self.wait(tasks.join_next())? {
+            let next = async {
+                match before {
+                    Some(time) => {
+                        tokio::time::timeout_at(time.into(), tasks.join_next()).await.unwrap_or(None)
+                    }
+                    None => tasks.join_next().await,
+                }
+            };
+            match self.wait(next)? {
                 Some(Err(_cleared_timer)) => {}
                 Some(Ok((ticket, outcome))) => {
+                    self.calls_out.update(|calls| calls - usize::from(matches!(outcome, Outcome::Call(_))));
                     self.timers.borrow_mut().remove(&ticket);
                     return Ok(Some((ticket, outcome)));
                 }

@@ -34,12 +34,15 @@
   const keepDigits = (_key, value, context) =>
     isRounded(value) && context && /^-?\d+$/.test(context.source) ? BigInt(context.source) : value;
 
-  /** @type {(key: string, value: unknown) => unknown} */
-  function refuseRounded(key, value) {
+  /** Refuses the arguments that JSON would silently change. @type {(key: string, value: unknown) => unknown} */
+  function faithful(key, value) {
+    const subject = key || "the argument";
+    if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
+    if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${subject} is ${value}`);
     if (isRounded(value) && !String(value).includes("e")) {
-      throw new RangeError(`${key} is too large for a number and may have been rounded; write it as a BigInt, as in 123n`);
+      throw new RangeError(`${subject} is too large for a number and may have been rounded; write it as a BigInt, as in 123n`);
     }
-    return value;
+    return typeof value === "string" ? value.toWellFormed() : visible(key, value);
   }
 
   Object.defineProperty(BigInt.prototype, "toJSON", {
@@ -92,17 +95,14 @@
   /** @type {Map<number, (reply: Reply) => void>} */
   const waiting = new Map();
   let lastTicket = 0;
-  let callsOut = 0;
 
   /** @type {(tool: string, args: unknown, wantsEnvelope: boolean) => Promise<unknown>} */
   function call(tool, args, wantsEnvelope) {
     // Made now, while the user's line is on the stack.
     const failure = new ToolError();
     return new Promise((resolve, reject) => {
-      host.call(++lastTicket, tool, stringify(args ?? {}, refuseRounded));
-      callsOut++;
+      host.call(++lastTicket, tool, stringify(args ?? {}, faithful));
       waiting.set(lastTicket, ({ envelope, value, error, hasLongDigits }) => {
-        callsOut--;
         /** @type {(json: string) => any} */
         const read = (json) => parse(json, hasLongDigits ? keepDigits : undefined);
         /** @type {unknown} */
@@ -195,7 +195,6 @@
 
   return {
     start: (/** @type {() => Promise<unknown>} */ main) => main().then(toJson),
-    pending: () => callsOut,
     /** @type {(ticket: number, reply: Reply) => void} */
     settle(ticket, reply) {
       const resume = waiting.get(ticket);

@@ -138,6 +138,7 @@ fn terminals_share_a_server_and_tokens_do_not() {
     };
     let first = pid("a", "C", "project");
     assert_ne!(pid("b", "C", "project"), first);
+    s.run_with(&["restart", "fix"], |command| command.env("KEY", "b")).ok();
     assert_eq!(pid("a", "POSIX", "home"), first);
 }
 
@@ -168,6 +169,7 @@ fn an_edit_takes_effect_on_the_next_command() {
     for n in ["1", "2", "3"] {
         s.servers(json!({"fix": s.fixture_with(&[], json!({"env": {"N": n}}))}));
         assert_eq!(s.run(&["call", "fix.whoami"]).json()["env"]["N"], n);
+        assert_eq!(s.run(&["status", "--json"]).json()["instances"].as_array().unwrap().len(), 1);
     }
 }
 

@@ -135,6 +135,28 @@ fn an_excluded_tool_is_neither_shown_nor_callable_by_any_route() {
 }
 
 #[test]
+fn other_clients_filters_count_and_exclusions_add_up() {
+    let s = Sandbox::new();
+    let filters =
+        json!({"includeTools": ["e*", "r*"], "disabledTools": ["raw"], "mcpx": {"excludeTools": ["re*"]}});
+    s.servers(json!({"fix": s.fixture_with(&[], filters)}));
+    assert_has(&s.run(&["catalog"]).ok(), "fix (1)\n  echo(");
+}
+
+#[test]
+fn ls_says_when_a_cached_server_no_longer_starts() {
+    let s = offering(json!([{"name": "t"}]), json!({}));
+    s.run(&["ls"]).ok();
+    s.run(&["stop"]).ok();
+    s.write("tools.json", "[");
+    s.run_with(&["call", "fix.t"], |command| command.env("MCPX_POOL_START_TIMEOUT", "300ms")).fails(124);
+    assert_has(&s.run(&["ls"]).ok(), "`mcpx refresh fix` makes another");
+    s.write("tools.json", "[]");
+    s.run(&["refresh"]).ok();
+    assert_eq!(s.run(&["ls"]).ok(), "fix (0 tools, live)\n");
+}
+
+#[test]
 fn catalog_keeps_its_budget_and_says_what_it_left_out() {
     let s = Sandbox::new();
     s.servers(json!({"a": s.fixture(&[]), "b": s.fixture(&[])}));

@@ -90,6 +90,34 @@ fn errors_point_at_the_users_own_line() {
 }
 
 #[test]
+fn work_that_was_not_awaited_is_finished_or_else_named() {
+    let s = Sandbox::with_fixture(&[]);
+    let main = "async function main() { await new Promise((done) => setTimeout(done, 5)); emit(await fix.echo()) } main()";
+    assert_eq!(s.run(&["exec", main]).ok(), "{}\n");
+    let race = s.run(&["exec", "return await Promise.race([fix.hang(), 'gave up'])"]);
+    assert_eq!(race.stderr, "warn: cancelled 1 call that the script did not wait for\n");
+    assert_eq!(race.ok(), "gave up\n");
+    assert_has(&s.run(&["exec", "await fix.echo()"]).fails(0), "`return` a value");
+}
+
+#[test]
+fn arguments_arrive_as_they_were_meant_or_not_at_all() {
+    let s = Sandbox::with_fixture(&[]);
+    assert_eq!(
+        s.run(&["exec", "return fix.echo({ s: new Set([1]), id: '😀'[0] })"]).json(),
+        json!({"s": [1], "id": "\u{fffd}"})
+    );
+    for (code, cause) in [
+        ("await fix.echo({ a: fix.echo() })", "a is a Promise; await it"),
+        ("await fix.echo({ a: 0 / 0 })", "a is NaN"),
+        ("const fix = await fix.echo()", "write tools.fix"),
+        ("throw new Error('half ' + '😀'[0])", "half \u{fffd}"),
+    ] {
+        assert_has(&s.run(&["exec", code]).fails(1), cause);
+    }
+}
+
+#[test]
 fn a_built_in_name_wins_and_tools_still_reaches_the_namespace() {
     let s = Sandbox::new();
     s.servers(json!({"log": s.fixture(&[]), "Math": s.fixture(&[])}));
@@ -112,7 +140,9 @@ fn a_script_ends_at_its_timeout_whatever_it_is_doing() {
     }
     s.await_event("cancelled");
     assert_has(&s.run(&["exec", "(function f() { f() })()"]).fails(1), "stack");
-    assert_has(&s.pipe(&["exec", "-"], &"[".repeat(100_000)).fails(1), "nested more than");
+    assert_has(&s.pipe(&["exec", "-"], &"[".repeat(20_000)).fails(1), "SyntaxError");
+    assert_eq!(s.pipe(&["exec", "-"], &format!("return {}1", "1+".repeat(30_000))).ok(), "30001\n");
+    assert_has(&s.pipe(&["exec", "-"], &" ".repeat(2 << 20)).fails(2), "limit of 1 MiB");
     s.run(&["call", "fix.echo"]).ok();
 }
 

@@ -58,14 +58,16 @@ fn the_stateless_era_gets_its_routing_headers() {
 
 #[test]
 fn an_expired_session_is_replaced_and_the_refused_call_sent_once_more() {
-    let s = Sandbox::new();
-    let remote = Remote::start(&s, &["--http", "sse"], json!({}));
-    s.run(&["call", "web.echo", "id=expire"]).ok();
-    assert_eq!(s.run(&["call", "web.whoami"]).json()["cwd"], "$ROOT/project");
-    s.run(&["stop"]).ok();
-    s.await_event("session deleted");
-    drop(remote);
-    assert_eq!((s.count("initialize"), s.count("call whoami")), (2, 1));
+    for status in ["/404", "/400"] {
+        let s = Sandbox::new();
+        let remote = Remote::start(&s, &["--http", "sse"], json!({"url": status}));
+        s.run(&["call", "web.echo", "id=expire"]).ok();
+        assert_eq!(s.run(&["call", "web.whoami"]).json()["cwd"], "$ROOT/project");
+        s.run(&["stop"]).ok();
+        s.await_event("session deleted");
+        drop(remote);
+        assert_eq!((s.count("initialize"), s.count("call whoami")), (2, 1));
+    }
 }
 
 #[test]

@@ -44,6 +44,18 @@ fn an_untrusted_name_hides_the_users_and_an_untrusted_namespace_does_not() {
 }
 
 #[test]
+fn a_broken_file_that_is_not_trusted_takes_down_only_the_names_in_it() {
+    let s = Sandbox::new();
+    s.write("project/.mcp.json", r#"{"mcpServers": {"db": {"#);
+    assert_has(&s.run(&["ls"]).fails(2), ".mcp.json:1:");
+    s.servers(json!({"db": s.fixture(&[]), "fix": s.fixture(&[])}));
+    assert_has(&s.run(&["call", "fix.echo"]).fails(0), ".mcp.json:1:");
+    for command in [&["call", "db.echo"][..], &["trust"], &["config"]] {
+        assert_has(&s.run(command).fails(2), ".mcp.json:1:");
+    }
+}
+
+#[test]
 fn files_in_the_home_directory_need_no_trust() {
     let s = Sandbox::new();
     project(&s, "home/.mcp.json", json!({"fix": s.fixture(&[])}));

@@ -209,7 +209,9 @@ class Lifecycle(Installed):
 class Doctor(Installed):
     def faults(self, **env):
         done = attempt(str(BIN / "mcpx"), "doctor", "--json", **env)
-        faults = {found["check"]: found for found in json.loads(done.stdout) if found["severity"] in ("warning", "error")}
+        faults = {
+            found["check"]: found for found in json.loads(done.stdout) if found["severity"] in ("warning", "error")
+        }
         self.assertEqual(done.returncode, int(any(found["severity"] == "error" for found in faults.values())))
         return faults
 

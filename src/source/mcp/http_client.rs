@@ -154,7 +154,8 @@ impl StreamableHttpClient for HttpClient {
             .header(CONTENT_TYPE, JSON_MIME_TYPE);
         let response = request.body(serde_json::to_vec(&message)?).send().await.map_err(unreachable)?;
         let status = response.status();
-        if status == StatusCode::NOT_FOUND && session.is_some() {
+        let had_session = session.is_some();
+        if status == StatusCode::NOT_FOUND && had_session {
             return Err(Failure::SessionExpired);
         }
         let awaited = match message {
@@ -175,7 +176,15 @@ impl StreamableHttpClient for HttpClient {
         if status.is_success() && is_event_stream(&response) {
             return Ok(StreamableHttpPostResponse::Sse(self.events(response, awaited), session));
         }
-        let decoded = self.seam.decode(body(response).await?);
+        let body = body(response).await?;
+        // What the TypeScript SDK's examples, and the servers made from them, say after a restart.
+        if status == StatusCode::BAD_REQUEST
+            && had_session
+            && String::from_utf8_lossy(&body).to_lowercase().contains("session")
+        {
+            return Err(Failure::SessionExpired);
+        }
+        let decoded = self.seam.decode(body);
         let is_about_access =
             matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
         let reply = match (decoded.messages.into_iter().next_back(), awaited) {
