@@ -25,7 +25,11 @@ pub enum Kind {
     MissingProgram,
     MissingVariable,
     Timeout,
-    /// The daemon is on its way out and did not start the request, so it is safe to send again.
+    /// The server has as many instances as it may, and all are taken.
+    Busy,
+    /// The session's instance ended, and its state with it. The call was not sent.
+    StateLost,
+    /// The daemon, or the connection to a server, is on its way out and did not start the request, so it is safe to send again.
     Stopping,
     /// Anything else, including kinds that only a newer daemon knows.
     #[serde(other)]
@@ -35,7 +39,13 @@ pub enum Kind {
 impl Kind {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Failed | Self::NotFound | Self::Tool | Self::Script | Self::Stopping => 1,
+            Self::Failed
+            | Self::NotFound
+            | Self::Tool
+            | Self::Script
+            | Self::Stopping
+            | Self::Busy
+            | Self::StateLost => 1,
             Self::Usage | Self::Arguments | Self::Config | Self::Untrusted => 2,
             Self::MissingProgram => 3,
             Self::MissingVariable => 4,

@@ -15,6 +15,7 @@ mod script;
 mod service;
 mod source;
 mod store;
+mod web;
 
 fn main() -> std::process::ExitCode {
     cli::main().into()

@@ -50,6 +50,10 @@ impl Client {
         })
     }
 
+    pub fn hearing(self, on_notice: fn(Notice)) -> Self {
+        Self { on_notice, ..self }
+    }
+
     /// Dropping the future closes its connection, which cancels the operation.
     pub async fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
         let request = Request { caller: Some(&self.caller), params: Some(params) };

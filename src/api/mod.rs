@@ -17,11 +17,15 @@ pub use client::{Client, Connection};
 pub use tool_result::{ToolResult, Unwrapped, text_of};
 
 use crate::config::Env;
+use crate::config::choices::Scope;
 use crate::error::{Error, Result};
 
 pub const PREFIX: &str = "/v1/";
 /// Starts the `User-Agent` of the command line; its version follows.
 pub const AGENT: &str = "mcpx/";
+
+/// Starts the id of a session that lasts for one invocation; the invocation's id follows.
+pub const ANONYMOUS: &str = "anonymous-";
 
 /// The largest message to or from a server.
 pub const MESSAGE_LIMIT: usize = 64 << 20;
@@ -39,24 +43,61 @@ pub struct Caller {
     pub cwd: PathBuf,
     #[serde(default)]
     pub env: Env,
+    /// The process that ran mcpx.
     pub pid: Option<u32>,
     /// A config file to use alone.
     pub config: Option<PathBuf>,
+    /// The same for all requests of one command or script. Without it, each connection is one.
+    pub invocation: Option<String>,
+    pub session: Option<String>,
+    /// A scope to use in place of each server's own.
+    pub scope: Option<Scope>,
+    #[serde(default)]
+    pub profiles: Vec<String>,
 }
 
 impl Caller {
-    pub fn this_process(config: Option<PathBuf>) -> Result<Self> {
+    pub fn this_process() -> Result<Self> {
         let cwd = std::env::current_dir().map_err(|cause| {
             Error::failed(format!("cannot find the current directory: {cause}")).hint("cd to one that exists")
         })?;
-        Ok(Self { cwd, env: Env::current(), pid: Some(std::process::id()), config })
+        let moment = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
+        Ok(Self {
+            cwd,
+            env: Env::current(),
+            pid: Some(std::os::unix::process::parent_id()),
+            config: None,
+            invocation: Some(format!("{}-{moment:05x}", std::process::id())),
+            session: None,
+            scope: None,
+            profiles: Vec::new(),
+        })
     }
 
-    /// The session that the caller's harness says it is in.
-    pub fn session(&self) -> Option<&str> {
-        ["MCPX_SESSION", "MCPX_SESSION_ID", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"]
-            .iter()
-            .find_map(|name| self.env.non_empty(name))
+    /// The session that the caller, or its harness, says it is in.
+    pub fn session(&self) -> Option<String> {
+        let variable = |name| self.env.non_empty(name);
+        let flag = self.session.as_deref().filter(|id| !id.is_empty());
+        // Where one harness has started the other, either id alone would be shared with its siblings.
+        let harnesses = || {
+            Some(
+                ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"]
+                    .into_iter()
+                    .filter_map(variable)
+                    .collect::<Vec<_>>()
+                    .join("+"),
+            )
+        };
+        let own = flag.or(variable("MCPX_SESSION")).or(variable("MCPX_SESSION_ID")).map(str::to_owned);
+        own.or_else(harnesses).filter(|id| !id.is_empty())
+    }
+
+    pub fn chosen_profiles(&self) -> Vec<String> {
+        let from_variable = self.env.non_empty("MCPX_PROFILE").filter(|_| self.profiles.is_empty());
+        from_variable.map_or_else(
+            || self.profiles.clone(),
+            |names| names.split(',').map(|name| name.trim().to_owned()).collect(),
+        )
     }
 
     pub fn explicit_config(&self) -> Option<PathBuf> {
@@ -98,6 +139,9 @@ pub enum Notice {
         total: Option<serde_json::Number>,
         message: Option<String>,
     },
+    /// Opens a stream of events: from here on, none is missed.
+    Listening,
+    Event(operations::Event),
     /// A kind that only a newer daemon knows.
     #[serde(other)]
     Other,

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::Operation;
 use crate::catalog::budget;
 use crate::config::Span;
+use crate::config::choices::{Scope, Sharing};
 
 macro_rules! operations {
     ($($name:literal: $params:ty => $reply:ty,)*) => {$(
@@ -32,6 +33,12 @@ operations! {
     "script/globals": ScriptGlobals => Globals,
     "script/functions": Functions => Vec<String>,
     "status": Status => Daemon,
+    "explain": Explain => Explanation,
+    "events": Events => (),
+    "session/list": ListSessions => Vec<Session>,
+    "session/name": NameSession => Session,
+    "session/keepalive": KeepAlive => Session,
+    "session/stop": StopSession => Session,
     "stats": Stats => Vec<ToolStats>,
     "refresh": Refresh => Vec<Namespace>,
     "restart": Restart => Vec<Namespace>,
@@ -50,8 +57,8 @@ pub struct Namespace {
     pub description: String,
     /// How many instances are running.
     pub live: usize,
-    pub sharing: String,
-    pub scope: String,
+    pub sharing: Sharing,
+    pub scope: Scope,
     pub error: Option<String>,
     /// Whether the counts came from the cache, with no server asked.
     pub cached: bool,
@@ -111,6 +118,9 @@ pub struct Call {
     pub timeout: Option<Span>,
     #[serde(default)]
     pub no_validate: bool,
+    /// Says that the command makes no other call, and so is to be warned of state that will not be kept.
+    #[serde(default)]
+    pub alone: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -146,6 +156,7 @@ pub struct ScriptGlobals {}
 pub struct Globals {
     pub namespaces: Vec<String>,
     pub timeout: Span,
+    pub session: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -174,12 +185,113 @@ pub struct Instance {
     pub server: String,
     /// The config file that defines it.
     pub file: PathBuf,
+    pub scope: Scope,
+    /// What it is for: `global`, `dir:PATH`, `session:ID`, `pid:N`, `call:N`, or `spare`.
+    pub key: String,
+    /// The session that last used it.
+    pub owner: Option<String>,
     /// `starting`, `ready` or `ending`.
     pub state: String,
     pub pid: Option<u32>,
     pub protocol: Option<String>,
     pub age_ms: u64,
+    pub idle_ms: u64,
     pub calls: u64,
+    /// With its descendants. The command line fills this in.
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Explain {
+    pub namespace: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub namespace: String,
+    pub server: String,
+    pub file: PathBuf,
+    /// Where it runs for this caller.
+    pub directory: Option<PathBuf>,
+    pub scope: Scope,
+    pub sharing: Sharing,
+    pub min: usize,
+    pub max: usize,
+    pub idle_timeout: Span,
+    pub catalog_age_ms: Option<u64>,
+    pub error: Option<String>,
+    pub instances: Vec<Variant>,
+}
+
+/// An instance, compared with the one that the caller would get.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Variant {
+    #[serde(flatten)]
+    pub instance: Instance,
+    pub yours: bool,
+    /// The parts of its definition that are not the caller's, by name.
+    pub differs_in: Vec<String>,
+}
+
+/// Sends each event as a notice, until the daemon stops.
+#[derive(Serialize, Deserialize)]
+pub struct Events {}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: String,
+    pub event: Happening,
+    pub namespace: String,
+    pub server: String,
+    pub key: String,
+    pub pid: Option<u32>,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Happening {
+    Start,
+    Stop,
+    /// Also a start that failed.
+    Crash,
+    Schema,
+    /// A kind that only a newer daemon knows.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListSessions {}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    pub id: String,
+    pub anonymous: bool,
+    pub idle_timeout: Option<Span>,
+    pub instances: Vec<Instance>,
+}
+
+/// In these three, no `session` means the caller's own.
+#[derive(Serialize, Deserialize)]
+pub struct NameSession {
+    pub name: String,
+    pub session: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeepAlive {
+    pub idle_timeout: Span,
+    pub session: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StopSession {
+    pub session: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use super::{Tool, View, names};
 
 /// Globals of scripts, and those of TypeScript's default libraries that a server may be named
 /// after. A namespace of such a name is declared under `tools`, where it can always be reached.
-const TAKEN_GLOBALS: &str = "tools console log emit globalThis undefined global blur caches closed cookieStore crypto \
+const TAKEN_GLOBALS: &str = "tools console log emit session process globalThis undefined global blur caches closed cookieStore crypto \
     customElements document event external frames history indexedDB length localStorage location locationbar menubar \
     name navigation navigator opener orientation origin parent performance personalbar scheduler screen scrollbars self \
     sessionStorage status statusbar toolbar top window Animation Array Audio Blob Boolean Cache Clipboard Comment Crypto \
@@ -26,7 +26,7 @@ pub fn namespace<'a>(view: View, tools: impl Iterator<Item = &'a Tool>) -> Strin
     let mut out = String::new();
     let instructions = view.catalog.instructions.as_deref().unwrap_or_default();
     let description = if !instructions.contains(view.description) { view.description } else { "" };
-    comment(&mut out, &format!("{description}\n\n{instructions}"), 0);
+    comment(&mut out, &format!("{}\n{description}\n{instructions}", view.prelude), 0);
     let is_taken = TAKEN_GLOBALS.split(' ').any(|name| name == view.namespace);
     let _ = writeln!(out, "declare namespace {}{} {{", if is_taken { "tools." } else { "" }, view.namespace);
     let mut aliases = Aliases::default();

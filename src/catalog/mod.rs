@@ -13,7 +13,7 @@ pub mod signature;
 pub mod text;
 mod words;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// What a source reported, item by item, untouched.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Listing {
     pub title: Option<String>,
     pub instructions: Option<String>,
@@ -75,6 +75,33 @@ impl Catalog {
     /// The tool with this function name or original name, whether or not it is offered.
     pub fn find(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.name == name || tool.function == name)
+    }
+
+    /// Which tools are new, gone or different, in words; `None` if there is none.
+    pub fn changes_since(&self, before: &Self) -> Option<String> {
+        fn schemas(catalog: &Catalog) -> BTreeMap<&str, [Option<&str>; 2]> {
+            catalog
+                .tools
+                .iter()
+                .map(|tool| {
+                    (
+                        tool.name.as_str(),
+                        [&tool.input, &tool.output].map(|schema| schema.as_deref().map(RawValue::get)),
+                    )
+                })
+                .collect()
+        }
+        let (now, before) = (schemas(self), schemas(before));
+        let differing = now.iter().filter(|(name, schemas)| before.get(*name) != Some(schemas));
+        let differing = differing.map(|(name, _)| {
+            format!("{} {name}", if before.contains_key(name) { "changed" } else { "added" })
+        });
+        let changes: Vec<_> = differing
+            .chain(
+                before.keys().filter(|name| !now.contains_key(*name)).map(|name| format!("removed {name}")),
+            )
+            .collect();
+        (!changes.is_empty()).then(|| text::clip(&changes.join(", "), 1000))
     }
 
     fn index(&self) -> &search::Index {
@@ -133,6 +160,8 @@ pub struct View<'a> {
     pub namespace: &'a str,
     pub server: &'a str,
     pub description: &'a str,
+    /// The user's own notes on using it.
+    pub prelude: &'a str,
     /// The searchable words of the namespace and its description.
     pub topic: &'a search::Topic,
     pub catalog: &'a Catalog,
@@ -168,7 +197,7 @@ pub mod sample {
 
         pub fn view(&self) -> View<'_> {
             let Self { namespace, topic, catalog } = self;
-            View { namespace, server: namespace, description: "", topic, catalog, filter: self }
+            View { namespace, server: namespace, description: "", prelude: "", topic, catalog, filter: self }
         }
     }
 

@@ -43,6 +43,7 @@ impl Args {
             pairs: pairs.collect::<Result<_>>()?,
             timeout: self.timeout,
             no_validate: self.no_validate,
+            alone: true,
         };
         let raw = invocation.ask(&call)?;
         if self.raw {

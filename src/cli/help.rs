@@ -8,7 +8,10 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Find tools", &["ls", "search", "types", "catalog"]),
     ("Use them", &["call", "batch", "exec", "resources", "prompts"]),
     ("Configure", &["init", "servers", "trust", "config", "settings"]),
-    ("Run the daemon", &["status", "refresh", "restart", "stop", "log", "stats", "daemon"]),
+    (
+        "Run the daemon",
+        &["status", "session", "refresh", "restart", "stop", "log", "events", "stats", "daemon"],
+    ),
     ("Install", &["service", "doctor", "completions", "man"]),
 ];
 

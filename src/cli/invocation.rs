@@ -31,8 +31,8 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn new(Options { json, config, no_daemon }: Options) -> Result<Self> {
-        let caller = Caller::this_process(config)?;
+    pub fn new(Options { json, config, no_daemon, session, scope, profile }: Options) -> Result<Self> {
+        let caller = Caller { config, session, scope, profiles: profile, ..Caller::this_process()? };
         let places = Places::locate(&Inputs::new(&caller.env), &caller.cwd)?;
         Ok(Self { json, caller, places, no_daemon, runtime: OnceCell::new(), stand_in: Arc::default() })
     }
@@ -43,7 +43,9 @@ impl Invocation {
 
     /// The config as the daemon would read it for this caller.
     pub fn config(&self) -> Result<Config> {
-        Config::load(&self.inputs(), &self.caller.cwd, self.caller.explicit_config().as_deref())
+        let config =
+            Config::load(&self.inputs(), &self.caller.cwd, self.caller.explicit_config().as_deref())?;
+        Ok(Config { profiles: self.caller.chosen_profiles(), ..config })
     }
 
     pub fn runtime(&self) -> Result<&Arc<Runtime>> {
@@ -82,7 +84,11 @@ impl Invocation {
                     }
                 },
             };
-            let daemon = Daemon::new(Caller::this_process(config.clone())?, &places.state, None);
+            let daemon = Daemon::new(
+                Caller { config: config.clone(), ..Caller::this_process()? },
+                &places.state,
+                None,
+            );
             output::warn(&format!("servers will keep no state after this command: {cause}"));
             Ok(stand_in.get_or_init(|| daemon).connect_in_process())
         };
@@ -91,6 +97,14 @@ impl Invocation {
 
     pub fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
         self.runtime()?.block_on(self.client()?.ask(params))
+    }
+
+    /// Runs an operation that starts nothing in this process, for when no daemon is running.
+    pub fn ask_here<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+        let daemon = Daemon::new(self.caller.clone(), &self.places.state, None);
+        let client =
+            Client::new(&self.caller, Box::new(move || Ok(daemon.connect_in_process())), output::notice)?;
+        self.runtime()?.block_on(client.ask(params))
     }
 
     /// A client that never causes the daemon to start. With none running, it fails as `Stopping`.

@@ -10,6 +10,7 @@ mod config;
 mod content;
 mod daemon;
 mod doctor;
+mod events;
 mod exec;
 mod help;
 mod init;
@@ -26,6 +27,7 @@ mod restart;
 mod search;
 mod servers;
 mod service;
+mod session;
 mod settings;
 mod stats;
 mod status;
@@ -39,6 +41,7 @@ use std::path::PathBuf;
 use clap::{FromArgMatches, Parser, Subcommand};
 
 use self::invocation::Invocation;
+use crate::config::choices::Scope;
 use crate::error::{Error, Result};
 
 /// Find, call and script MCP servers through one pooling daemon
@@ -60,6 +63,15 @@ struct Options {
     /// Use this config file alone [env: MCPX_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// The session to call in [env: MCPX_SESSION]
+    #[arg(long, global = true, value_name = "ID")]
+    session: Option<String>,
+    /// Use this scope in place of a server's own
+    #[arg(long, global = true)]
+    scope: Option<Scope>,
+    /// Add the servers of these profiles [env: MCPX_PROFILE]
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',')]
+    profile: Vec<String>,
     /// Start servers for this command only, with no daemon
     #[arg(long, global = true)]
     no_daemon: bool,
@@ -101,10 +113,12 @@ commands! {
     Config => config,
     Settings => settings,
     Status => status,
+    Session => session,
     Refresh => refresh,
     Restart => restart,
     Stop => stop,
     Log => log,
+    Events => events,
     Stats => stats,
     Daemon => daemon,
     Service => service,

@@ -104,7 +104,7 @@ pub fn notice(notice: Notice) {
             let _ = write!(io::stderr(), "\r\x1b[K{}{total} {message}", number(progress));
             PROGRESS_IS_SHOWN.store(true, Ordering::Relaxed);
         }
-        Notice::Progress { .. } | Notice::Other => {}
+        _ => {}
     }
 }
 

@@ -2,7 +2,8 @@ use serde::Serialize;
 
 use super::{Exit, Invocation, output};
 use crate::config::Config;
-use crate::config::settings::{ALL, Declaration, Value};
+use crate::config::secret::MASK;
+use crate::config::settings::{ALL, Declaration, Value, WEBHOOK};
 use crate::error::Result;
 
 /// Show each setting, its value here, and where that comes from
@@ -46,6 +47,8 @@ fn row(config: &Config, declared: &Declaration) -> Row {
             .find_map(|file| Some((file.settings.value(declared)?, file.path.display().to_string())))
     };
     let (value, source) = match from_variable.or_else(from_file) {
+        // Whoever has a webhook's URL can post to it.
+        Some((_, source)) if declared.key == WEBHOOK.0.key => (Some(Value::Text(MASK.into())), source),
         Some((value, source)) => (Some(value.clone()), source),
         None => (declared.default_value(), "default".into()),
     };

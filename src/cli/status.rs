@@ -4,13 +4,18 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
-use crate::api::operations::{Daemon, Instance, Status};
+use crate::api::operations::{Daemon, Explain, Explanation, Instance, Status, Variant};
 use crate::catalog::text::count;
 use crate::error::Result;
+use crate::process;
 
-/// Show the daemon and its running servers, without starting it
+/// Show the daemon and its instances, without starting it
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Explain this server: its file, its directory, its catalog and its instances
+    #[arg(value_name = "NS")]
+    namespace: Option<String>,
+}
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -22,7 +27,15 @@ struct Report<'a> {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let daemon = invocation.ask_if_running(&Status {})?;
+        if let Some(namespace) = self.namespace {
+            let explain = Explain { namespace };
+            let mut explanation =
+                invocation.ask_if_running(&explain)?.map_or_else(|| invocation.ask_here(&explain), Ok)?;
+            weigh(explanation.instances.iter_mut().map(|variant| &mut variant.instance));
+            return invocation.show(&explanation, |explanation| output::printable(&explained(explanation)));
+        }
+        let mut daemon = invocation.ask_if_running(&Status {})?;
+        weigh(daemon.iter_mut().flat_map(|daemon| &mut daemon.instances));
         invocation.show(
             &Report { running: daemon.is_some(), socket: &invocation.places.socket, daemon },
             |report| {
@@ -31,27 +44,60 @@ impl Args {
                     return format!("not running; the next command starts it on {socket}");
                 };
                 let owner = if *activated { ", socket-activated" } else { "" };
-                format!(
-                    "mcpx {version}, pid {pid}, up {}, on {socket}{owner}\n{}",
-                    age(*uptime_ms),
-                    output::table(instances.iter().map(row))
-                )
+                let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));
+                output::printable(&format!(
+                    "mcpx {version}, pid {pid}, up {}, on {socket}{owner}\n{rows}",
+                    age(*uptime_ms)
+                ))
             },
         )
     }
 }
 
-fn row(instance: &Instance) -> [String; 6] {
+fn weigh<'a>(instances: impl Iterator<Item = &'a mut Instance>) {
+    let table = std::cell::LazyCell::new(process::Table::read);
+    instances
+        .for_each(|instance| instance.memory_bytes = instance.pid.and_then(|pid| table.memory_under(pid)));
+}
+
+fn explained(explanation: &Explanation) -> String {
+    let Explanation { namespace, file, directory, scope, sharing, min, max, idle_timeout, .. } = explanation;
+    let note = |Variant { yours, differs_in, .. }: &Variant| match differs_in.join(", ") {
+        _ if *yours => "yours".to_owned(),
+        parts if parts.is_empty() => parts,
+        parts => format!("differs in {parts}"),
+    };
+    let lines = [
+        Some(format!("{namespace}: defined in {}", file.display())),
+        explanation.error.as_ref().map(|error| format!("error: {error}")),
+        directory.as_ref().map(|dir| format!("runs in {}", dir.display())),
+        Some(format!("scope {scope}, {sharing}, {min} to {max} instances, idle for at most {idle_timeout}")),
+        Some(
+            explanation.catalog_age_ms.map_or("never listed".into(), |ms| format!("listed {} ago", age(ms))),
+        ),
+        Some(output::table(
+            explanation.instances.iter().map(|variant| row(&variant.instance, note(variant))),
+        )),
+    ];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn row(instance: &Instance, note: String) -> [String; 9] {
+    let Instance { namespace, key, state, .. } = instance;
+    let owner = instance.owner.as_ref().filter(|owner| !key.ends_with(*owner));
     [
-        instance.namespace.clone(),
-        instance.state.clone(),
+        namespace.clone(),
+        key.clone(),
+        state.clone(),
         instance.pid.map(|pid| format!("pid {pid}")).unwrap_or_default(),
         format!("up {}", age(instance.age_ms)),
         count(instance.calls as usize, "call"),
-        output::printable(instance.protocol.as_deref().unwrap_or_default()),
+        instance.memory_bytes.map(|bytes| format!("{} MiB", bytes.div_ceil(1 << 20))).unwrap_or_default(),
+        owner.map(|owner| format!("last used by {owner}")).unwrap_or_default(),
+        note,
     ]
 }
 
-fn age(ms: u64) -> String {
+pub fn age(ms: u64) -> String {
     humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
 }

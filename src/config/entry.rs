@@ -22,6 +22,10 @@ pub struct Entry {
     pub launch: Launch,
     pub namespace: Option<String>,
     pub description: Option<String>,
+    pub alias_of: Option<String>,
+    pub prelude: Option<String>,
+    pub tags: Vec<String>,
+    pub profiles: Vec<String>,
     /// Its own values for the `pool` settings.
     pub options: Layer,
 }
@@ -46,7 +50,17 @@ impl Entry {
     /// An entry with nothing in it.
     pub(super) fn named(name: &str) -> Self {
         let launch = Launch::Unsupported("it has neither a command nor a url".into());
-        Self { name: name.to_owned(), launch, namespace: None, description: None, options: Layer::default() }
+        Self {
+            name: name.to_owned(),
+            launch,
+            namespace: None,
+            description: None,
+            alias_of: None,
+            prelude: None,
+            tags: Vec::new(),
+            profiles: Vec::new(),
+            options: Layer::default(),
+        }
     }
 
     /// Changes when an edit makes the entry start something else, and is the same for every caller.
@@ -73,7 +87,7 @@ impl Entry {
                 }
             } else if member.key == "enabled" && member.text().is_ok_and(|text| text == "false") {
                 entry.options.set(&settings::DISABLED.0, Value::Switch(true));
-            } else if option_keys().contains(&member.key) && member.key != "description" {
+            } else if option_keys().contains(&member.key) && !["description", "tags"].contains(&member.key) {
                 warnings
                     .push(member.error("ignored here; it belongs in the server's \"mcpx\" block").message);
             } else {
@@ -84,7 +98,15 @@ impl Entry {
             entry.read_options(block)?;
         }
         match read_launch(node, &members)? {
+            Some(_) if entry.alias_of.is_some() => {
+                return Err(node
+                    .error("is an alias, and has a command or a url of its own")
+                    .hint("remove one of the two"));
+            }
             Some(launch) => entry.launch = launch,
+            None if let Some(name) = &entry.alias_of => {
+                entry.launch = Launch::Unsupported(format!("an alias of {name}"))
+            }
             None if entry.options.effective(&settings::DISABLED) => {}
             None => {
                 let hint =
@@ -101,6 +123,13 @@ impl Entry {
             match member.key {
                 "namespace" => self.namespace = Some(member.text()?),
                 "description" => self.description = Some(member.text()?),
+                "aliasOf" => self.alias_of = Some(member.text()?),
+                "prelude" => {
+                    self.prelude =
+                        Some(if member.is_list() { member.texts()?.join("\n") } else { member.text()? })
+                }
+                "tags" => self.tags = member.texts()?,
+                "profiles" => self.profiles = member.texts()?,
                 _ if self.options.read("pool", &member)? => {}
                 _ => return Err(member.unknown(&option_keys())),
             }
@@ -110,7 +139,7 @@ impl Entry {
 }
 
 fn option_keys() -> Vec<&'static str> {
-    ["namespace", "description"]
+    ["namespace", "description", "aliasOf", "prelude", "tags", "profiles"]
         .into_iter()
         .chain(settings::section("pool").map(|declared| declared.name()))
         .collect()

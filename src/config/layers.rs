@@ -60,7 +60,7 @@ impl File {
                     .iter()
                     .map(|entry| Entry::read(entry, warnings))
                     .collect::<Result<_>>()?;
-            } else if node.key == "daemon" && level == Level::Project {
+            } else if ["daemon", "events"].contains(&node.key) && level == Level::Project {
                 warnings.push(node.error("ignored; a project cannot set up the daemon").message);
             } else if keys.contains(&node.key) {
                 for member in node.members()? {
@@ -110,6 +110,8 @@ pub struct Config {
     /// Nearest first.
     pub files: Vec<File>,
     pub variables: Layer,
+    /// The profiles that the caller has chosen.
+    pub profiles: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -128,8 +130,12 @@ impl Config {
         dirs: impl Iterator<Item = &'a Path>,
         explicit: Option<&Path>,
     ) -> Result<Self> {
-        let mut config =
-            Self { files: Vec::new(), variables: Layer::from_env(inputs)?, warnings: Vec::new() };
+        let mut config = Self {
+            files: Vec::new(),
+            variables: Layer::from_env(inputs)?,
+            profiles: Vec::new(),
+            warnings: Vec::new(),
+        };
         if let Some(path) = explicit {
             let dir = path.parent().and_then(|dir| inputs.real_dir(dir)).unwrap_or_else(|| cwd.to_owned());
             return match config.add(inputs, path, Level::Explicit, &dir)? {
@@ -216,7 +222,10 @@ impl Config {
     pub fn servers(&self) -> impl Iterator<Item = (&File, &Entry)> {
         let mut seen = HashSet::new();
         let entries = self.files.iter().flat_map(|file| file.entries.iter().map(move |entry| (file, entry)));
-        entries.filter(move |(_, entry)| seen.insert(&entry.name))
+        let exists = |entry: &Entry| {
+            entry.profiles.is_empty() || entry.profiles.iter().any(|name| self.profiles.contains(name))
+        };
+        entries.filter(move |(_, entry)| exists(entry) && seen.insert(&entry.name))
     }
 
     /// What every command says on stderr: the warnings, and the files that are not trusted.

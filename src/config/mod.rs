@@ -3,6 +3,7 @@
 //! Nothing here looks at this process's own environment or directory unless handed them, so the
 //! daemon reads a caller's config exactly as the caller would. No message quotes a config value.
 
+pub mod choices;
 mod document;
 pub mod edit;
 pub mod entry;
@@ -26,4 +27,5 @@ pub use env::Env;
 pub use inputs::{Inputs, Snapshot};
 pub use layers::{Config, File, Level, PROJECT_FILES};
 pub use patterns::Patterns;
+pub use repository::Repository;
 pub use span::Span;

@@ -13,6 +13,11 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// The checkout that holds the common directory; for a bare repository, that directory.
+    pub fn main_checkout(&self) -> PathBuf {
+        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.common).to_owned()
+    }
+
     pub fn around(inputs: &Inputs, dir: &Path) -> Option<Self> {
         dir.ancestors().find_map(|worktree| {
             let marker = worktree.join(".git");

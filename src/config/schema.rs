@@ -12,6 +12,14 @@ pub fn config() -> Value {
     options["properties"]["namespace"] =
         text("The name that its tools are called under; by default the server's.");
     options["properties"]["description"] = text("What the server is for. It is listed and searched.");
+    options["properties"]["aliasOf"] = text("The server that this is another name for.");
+    options["properties"]["prelude"] = text("Notes shown at the top of its types.");
+    for (key, about) in
+        [("tags", "Further words to find it by."), ("profiles", "It exists only under one of these.")]
+    {
+        options["properties"][key] =
+            json!({"type": "array", "items": {"type": "string"}, "description": about});
+    }
     let server = json!({
         "type": "object",
         "properties": {
@@ -56,6 +64,7 @@ fn setting(declared: &Declaration) -> Value {
         Shape::Count => json!({"type": "integer", "minimum": 0}),
         Shape::Switch => json!({"type": "boolean"}),
         Shape::Text => json!({"type": "string"}),
+        Shape::Choice(words) => json!({"enum": words}),
         Shape::Patterns => json!({"type": ["array", "string"], "items": {"type": "string"}}),
     };
     schema["description"] = declared.about.into();

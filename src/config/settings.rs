@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 
 use serde::{Serialize, Serializer};
 
+use super::choices::{self, LogLevel, Scope, Sharing};
 use super::document::Node;
 use super::{Inputs, Patterns, Span};
 use crate::error::{Error, Result};
@@ -23,7 +24,7 @@ macro_rules! declare {
 
 declare! {
     IDLE_TIMEOUT: Span = "pool.idleTimeout", Some("5m"), None,
-        "How long a server keeps running with no call.";
+        "How long a server keeps running with no call; for the session and pid scopes, 4h by default.";
     CALL_TIMEOUT: Span = "pool.callTimeout", Some("120s"), Some("call --timeout"),
         "How long one call may take.";
     START_TIMEOUT: Span = "pool.startTimeout", Some("60s"), None,
@@ -38,6 +39,20 @@ declare! {
         "Tools that can be neither seen nor called, as names or globs.";
     DISABLED: bool = "pool.disabled", Some("false"), None,
         "Whether a server is switched off.";
+    SCOPE: Scope = "pool.scope", Some("global"), Some("--scope"),
+        "What callers must have in common to share an instance.";
+    ALLOW_SCOPES: Patterns = "pool.allowScopes", Some("*"), None,
+        "The scopes that --scope may pick instead.";
+    SHARING: Sharing = "pool.sharing", Some("shared"), None,
+        "Whether an instance takes everyone's calls at once (shared), or one command's at a time (exclusive).";
+    MAX: usize = "pool.max", None, None,
+        "The most instances of one server; by default 4, and 16 for the session and pid scopes.";
+    MIN: usize = "pool.min", Some("0"), None,
+        "How many instances to keep warm that no session owns.";
+    PING_AFTER: Span = "pool.pingAfter", Some("30s"), None,
+        "An instance that has been idle this long is pinged before it is used.";
+    LOG_LEVEL: LogLevel = "pool.logLevel", Some("info"), None,
+        "The least level of a server's messages that is logged; its stderr counts as info.";
     DISCOVERY_WAIT: Span = "discovery.wait", Some("10s"), None,
         "How long a listing waits for a server that has never been listed, before it goes on without it.";
     SEARCH_LIMIT: usize = "search.limit", Some("20"), Some("search -n"),
@@ -52,6 +67,8 @@ declare! {
         "Directories to add at the end of every caller's PATH, separated by colons.";
     ENVIRONMENT_FILE: String = "daemon.environmentFile", None, None,
         "A file of NAME=value lines that fill in where a caller has no such variable.";
+    WEBHOOK: String = "events.webhook", None, None,
+        "A URL that each event is posted to, as JSON.";
 }
 
 pub struct Setting<T>(pub Declaration, PhantomData<T>);
@@ -72,6 +89,7 @@ pub enum Shape {
     Count,
     Switch,
     Text,
+    Choice(&'static [&'static str]),
     Patterns,
 }
 
@@ -138,7 +156,8 @@ impl Declaration {
                 "false" | "0" => Ok(Value::Switch(false)),
                 _ => Err("expected true or false".into()),
             },
-            Shape::Text => Ok(Value::Text(text.to_owned())),
+            Shape::Choice(words) if !words.contains(&text) => Err(choices::none_of(text, words)),
+            Shape::Text | Shape::Choice(_) => Ok(Value::Text(text.to_owned())),
             Shape::Patterns => {
                 let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
                 Patterns::new(names.map(str::to_owned).collect()).map(Value::Patterns)

@@ -64,9 +64,18 @@ impl Shown {
             Launch::Http { url, headers } => {
                 Self { url: masked(url), headers: values(headers), ..Self::default() }
             }
+            Launch::Unsupported(_) if entry.alias_of.is_some() => Self::default(),
             Launch::Unsupported(reason) => Self { unsupported: Some(reason.clone()), ..Self::default() },
         };
-        let own = [("namespace", &entry.namespace), ("description", &entry.description)];
+        let list = |words: &[String]| Some(words.join(", ")).filter(|words| !words.is_empty());
+        let own = [
+            ("namespace", &entry.namespace),
+            ("description", &entry.description),
+            ("aliasOf", &entry.alias_of),
+            ("prelude", &entry.prelude),
+            ("tags", &list(&entry.tags)),
+            ("profiles", &list(&entry.profiles)),
+        ];
         let own = own.into_iter().filter_map(|(key, text)| Some((key, Value::Text(text.clone()?))));
         let pooled = settings::section("pool")
             .filter_map(|declared| Some((declared.name(), options.value(declared)?.clone())));

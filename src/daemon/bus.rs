@@ -9,7 +9,7 @@ use zbus::fdo::{self, RequestNameFlags};
 use crate::api::operations::Refresh;
 use crate::error::{Error, Kind};
 use crate::ops::{Core, Run, Visit};
-use crate::pool::Instance;
+use crate::pool::{Ending, Instance};
 
 const NAME: &str = "dev.mcpx.Daemon1";
 const PATH: &str = "/dev/mcpx/Daemon1";
@@ -19,9 +19,7 @@ struct Daemon1(Arc<Core>);
 impl Daemon1 {
     /// The bus has no project, so a namespace means its instances in all of them. Empty means all.
     fn running(&self, namespace: &str) -> Vec<Arc<Instance>> {
-        let mut instances = self.0.pool.instances();
-        instances.retain(|instance| namespace.is_empty() || instance.report().namespace == namespace);
-        instances
+        self.0.pool.instances(|instance| namespace.is_empty() || instance.namespace == namespace)
     }
 }
 
@@ -84,8 +82,7 @@ impl Daemon1 {
         if !namespace.is_empty() && !self.servers().contains(&namespace) {
             return Err(failed(Error::new(Kind::NotFound, format!("no server named {namespace}"))));
         }
-        let running = self.running(&namespace);
-        self.0.pool.end(|instance| running.iter().any(|doomed| std::ptr::eq(&**doomed, instance))).await;
+        self.0.pool.end(&self.running(&namespace), Ending::Restarted).await;
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -18,11 +19,12 @@ const FIRST_REQUEST: Duration = Duration::from_millis(500);
 
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static) {
     let has_asked = CancellationToken::new();
+    let invocation = Arc::<routes::Attendee>::default();
     let service = service_fn(|request| {
         // A script keeps its connection between calls, and its servers' state matters to it.
         let is_alone = !has_asked.is_cancelled() && daemon.connections.len() == 1;
         has_asked.cancel();
-        routes::answer(daemon.clone(), request, is_alone).map(Ok::<_, Infallible>)
+        routes::answer(daemon.clone(), request, is_alone, invocation.clone()).map(Ok::<_, Infallible>)
     });
     let mut connection =
         pin!(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));

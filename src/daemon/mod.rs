@@ -9,6 +9,7 @@ mod listener;
 mod reply;
 mod retirement;
 mod routes;
+mod webhook;
 
 use std::convert::Infallible;
 use std::path::Path;
@@ -33,6 +34,9 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// How long their answers then get to be read.
 const FLUSH: Duration = Duration::from_secs(30);
 
+/// How long the webhook then gets to take the last events.
+const LAST_EVENTS: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub struct Daemon {
     core: Arc<Core>,
@@ -47,7 +51,7 @@ impl Daemon {
     /// `itself` is this process, as a caller.
     pub fn new(itself: Caller, state: &Path, listener: Option<&Listener>) -> Self {
         Self {
-            core: Core::new(itself, state, listener.is_some_and(Listener::is_managed)),
+            core: Core::new(itself, state, listener.is_some_and(Listener::is_managed), listener.is_none()),
             connections: TaskTracker::new(),
             requests: TaskTracker::new(),
             last_request: Arc::new(Mutex::new(Instant::now())),
@@ -94,6 +98,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     tracing::info!(version, pid, "mcpx {version} is ready, as pid {pid}");
     activation::notify_ready();
     tokio::spawn(bus::serve(daemon.core.clone()));
+    let webhook = tokio::spawn(webhook::forward(daemon.core.clone(), daemon.core.pool.events()));
     let reason = tokio::select! {
         biased;
         () = daemon.core.stopping.cancelled() => "asked",
@@ -116,5 +121,6 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     daemon.core.stopped.cancel();
     daemon.connections.close();
     let _ = timeout(FLUSH, daemon.connections.wait()).await;
+    let _ = timeout(LAST_EVENTS, webhook).await;
     Ok(())
 }

@@ -96,7 +96,8 @@ fn status(kind: Kind) -> StatusCode {
         Kind::Usage | Kind::Arguments | Kind::Config | Kind::MissingVariable => StatusCode::BAD_REQUEST,
         Kind::Untrusted => StatusCode::FORBIDDEN,
         Kind::Timeout => StatusCode::GATEWAY_TIMEOUT,
-        Kind::Stopping => StatusCode::SERVICE_UNAVAILABLE,
+        Kind::StateLost => StatusCode::GONE,
+        Kind::Stopping | Kind::Busy => StatusCode::SERVICE_UNAVAILABLE,
         Kind::Failed | Kind::Tool | Kind::Script | Kind::MissingProgram => StatusCode::BAD_GATEWAY,
     }
 }

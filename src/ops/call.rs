@@ -11,6 +11,7 @@ use crate::api::operations::Call;
 use crate::catalog::Catalog;
 use crate::config::secret::Secrets;
 use crate::error::{Error, Kind, Result};
+use crate::pool::ScopeKey;
 use crate::resolve::Server;
 use crate::source::Request;
 
@@ -18,12 +19,13 @@ impl Run for Call {
     async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
         let servers = visit.servers().await?;
         let (server, name) = visit.locate(&servers, &self.tool).await?;
-        let mut lease = visit.lease(server).await?;
+        let limit = self.timeout.unwrap_or(server.policy.call_timeout);
+        let mut lease = visit.lease(server, limit).await?;
         let (name, args) = match self.prepare(server, &lease.catalog, name) {
             Ok(prepared) => prepared,
             // Not every server says when its tools change, so only a fresh catalog may refuse.
             Err(_) => {
-                lease.freshen(&visit.core.pool).await?;
+                lease.freshen().await?;
                 self.prepare(server, &lease.catalog, name)?
             }
         };
@@ -34,22 +36,31 @@ impl Run for Call {
                 .warn(format!("{}.{name} has no parameter {key:?}, and may ignore it", server.namespace))
                 .await;
         }
-        let (context, began) = (visit.context(self.timeout.unwrap_or(server.call_timeout)), Instant::now());
-        let result = lease.call(Request::Tool { name: name.clone(), args }, &context).await;
+        let session = visit.session();
+        if self.alone
+            && visit.caller.session().is_none()
+            && visit.want(server)?.key == ScopeKey::Session(session.clone())
+        {
+            visit.warn(format!("{} keeps state for each session, and this call is in none, so its state will not be kept; set MCPX_SESSION or --session", server.namespace)).await;
+        }
+        let (definition, began) = (server.definition.as_deref().map_err(Error::clone)?, Instant::now());
+        let result = visit.send(server, lease, Request::Tool { name: name.clone(), args }, limit).await;
         let failed = result.as_ref().is_ok_and(|result| ToolResult::is_failure(result));
         let outcome = match &result {
             Ok(_) if failed => "tool-error",
             Ok(_) => "ok",
-            Err(_) if context.cancel.is_cancelled() => "cancelled",
+            Err(_) if visit.cancel.is_cancelled() => "cancelled",
             Err(error) if error.kind == Kind::Timeout => "timeout",
             Err(_) => "failed",
         };
         let took = began.elapsed();
-        let (session, duration_ms) = (visit.caller.session(), took.as_micros() as f64 / 1e3);
+        let (call_id, duration_ms) =
+            (visit.caller.env.non_empty("MCPX_CALL_ID"), took.as_micros() as f64 / 1e3);
         tracing::info!(
             server = server.name,
             tool = name,
             session,
+            call_id,
             duration_ms,
             outcome,
             "{}.{name} {outcome} in {duration_ms} ms",
@@ -57,7 +68,7 @@ impl Run for Call {
         );
         visit.core.stats().record(&server.name, &name, took, !matches!(outcome, "ok" | "cancelled"));
         match result {
-            Ok(result) if failed => Ok(without_secrets(result, &lease.definition().secrets)),
+            Ok(result) if failed => Ok(without_secrets(result, &definition.secrets)),
             Err(error) if error.kind == Kind::Timeout => Err(error.hint(format!(
                 "{name} was told to stop, and may have run; allow longer with --timeout or mcpx.callTimeout"
             ))),

@@ -1,12 +1,13 @@
-//! The operations on the daemon and its instances: `status`, `stats`, `refresh`, `restart` and `stop`.
+//! The operations on the daemon and its instances: `status`, `stats`, `events`, `refresh`, `restart` and `stop`.
 
 use futures_util::future::join_all;
 
 use super::lookup::Listed;
 use super::{Core, Run, Visit};
-use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Stats, Status, Stop, ToolStats};
+use crate::api::Notice;
+use crate::api::operations::{Daemon, Events, Namespace, Refresh, Restart, Stats, Status, Stop, ToolStats};
 use crate::error::{Error, Result};
-use crate::pool::Instance;
+use crate::pool::Ending;
 use crate::resolve::Server;
 
 impl Run for Status {
@@ -17,8 +18,9 @@ impl Run for Status {
 
 impl Core {
     pub fn status(&self) -> Daemon {
-        let mut instances: Vec<_> = self.pool.instances().iter().map(|instance| instance.report()).collect();
-        instances.sort_by(|a, b| (&a.namespace, a.pid).cmp(&(&b.namespace, b.pid)));
+        let mut instances: Vec<_> =
+            self.pool.instances(|_| true).iter().map(|instance| instance.report()).collect();
+        instances.sort_by(|a, b| (&a.namespace, &a.key, a.pid).cmp(&(&b.namespace, &b.key, b.pid)));
         Daemon {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -64,25 +66,42 @@ impl Run for Restart {
     async fn run(self, visit: &Visit) -> Result<Vec<Namespace>> {
         let servers = visit.servers().await?;
         let mut chosen = servers.choose(self.namespace.as_deref())?;
-        if self.namespace.is_none() {
-            let running = visit.core.pool.instances();
-            chosen.retain(|server| running.iter().any(|instance| is_of(instance, server)));
-        }
-        visit.core.pool.end(|instance| chosen.iter().any(|server| is_of(instance, server))).await;
+        // Only the caller's own instance, and the spares: never another session's.
+        let pool = &visit.core.pool;
+        let own = |server: &Server| {
+            let Ok(want) = visit.want(server) else { return Vec::new() };
+            let mut instances = pool.instances_of(&want.definition);
+            instances.retain(|instance| instance.key().is_none_or(|key| key == want.key));
+            instances
+        };
+        chosen.retain(|server| self.namespace.is_some() || !own(server).is_empty());
+        pool.end(&chosen.iter().flat_map(|server| own(server)).collect::<Vec<_>>(), Ending::Asked).await;
         visit.relist(chosen, self.namespace.is_some()).await
     }
 }
 
-fn is_of(instance: &Instance, server: &Server) -> bool {
-    server
-        .definition
-        .as_ref()
-        .is_ok_and(|definition| definition.fingerprint == instance.definition.fingerprint)
+impl Run for Events {
+    async fn run(self, visit: &Visit) -> Result<()> {
+        let (mut events, mut notice) = (visit.core.pool.events(), Notice::Listening);
+        while visit.notices.send(notice).await.is_ok() {
+            notice = tokio::select! {
+                biased;
+                event = events.recv() => event.map_or_else(|missed| Notice::Warning { message: format!("events were missed: {missed}") }, Notice::Event),
+                () = visit.core.stopped.cancelled() => break,
+                () = visit.cancel.cancelled() => break,
+            };
+        }
+        Ok(())
+    }
 }
 
 impl Visit {
     /// Asks each server for its catalog. The failure of one that was `named` is the operation's.
     async fn relist(&self, servers: Vec<&Server>, named: bool) -> Result<Vec<Namespace>> {
+        servers
+            .iter()
+            .flat_map(|server| &server.definition)
+            .for_each(|definition| self.core.pool.forgive(definition));
         let asking: Vec<_> = servers.iter().map(|server| self.fresh_catalog(server)).collect();
         let catalogs = join_all(asking).await;
         if named {

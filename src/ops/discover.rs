@@ -18,6 +18,8 @@ const DESCRIPTION_ROOM: usize = 200;
 impl Run for Ls {
     async fn run(self, visit: &Visit) -> Result<Vec<Namespace>> {
         let servers = visit.servers().await?;
+        let kept_warm = servers.enabled().filter(|server| server.policy.min > 0 && !visit.core.is_stand_in);
+        kept_warm.flat_map(|server| visit.want(server)).for_each(|want| visit.core.pool.warm(&want));
         Ok(visit.survey(&servers).await.iter().map(|listed| visit.describe(listed)).collect())
     }
 }
@@ -25,17 +27,17 @@ impl Run for Ls {
 impl Visit {
     pub(super) fn describe(&self, listed: &Listed) -> Namespace {
         let (server, catalog) = (listed.server, listed.catalog.as_deref().ok());
-        let instance =
-            server.definition.as_ref().ok().and_then(|definition| self.core.pool.instance(definition));
+        let instances =
+            server.definition.iter().flat_map(|definition| self.core.pool.instances_of(definition));
         Namespace {
             namespace: server.namespace.clone(),
             server: server.name.clone(),
             tools: listed.view().map_or(0, |view| view.tools().count()),
             resources: catalog.map_or(0, |catalog| catalog.resources.len()),
             description: server.description(catalog).to_owned(),
-            live: instance.iter().filter(|instance| instance.is_ready()).count(),
-            sharing: "shared".into(),
-            scope: "global".into(),
+            live: instances.filter(|instance| instance.is_ready()).count(),
+            sharing: server.policy.sharing,
+            scope: server.policy.scope,
             error: listed
                 .catalog
                 .as_ref()
@@ -143,7 +145,11 @@ impl Run for ScriptGlobals {
     async fn run(self, visit: &Visit) -> Result<Globals> {
         let servers = visit.servers().await?;
         let namespaces = servers.enabled().map(|server| server.namespace.clone()).collect();
-        Ok(Globals { namespaces, timeout: servers.settings.effective(&settings::SCRIPT_TIMEOUT) })
+        Ok(Globals {
+            namespaces,
+            timeout: servers.settings.effective(&settings::SCRIPT_TIMEOUT),
+            session: visit.session(),
+        })
     }
 }
 

@@ -30,7 +30,7 @@ pub fn views<'a>(listed: &'a [Listed]) -> Vec<View<'a>> {
 
 impl Visit {
     fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
-        self.core.pool.catalog(server.definition.as_ref().ok()?)
+        self.core.pool.catalogs.get(server.definition.as_ref().ok()?)
     }
 
     /// The catalog of a server that the caller named, and so is willing to wait for.
@@ -42,8 +42,8 @@ impl Visit {
     }
 
     pub(super) async fn fresh_catalog(&self, server: &Server) -> Result<Arc<Catalog>> {
-        let mut lease = self.lease(server).await?;
-        lease.freshen(&self.core.pool).await.map(|()| lease.catalog)
+        let mut lease = self.look(server).await?;
+        lease.freshen().await.map(|()| lease.catalog.clone())
     }
 
     /// Every enabled server. Those never seen before are asked side by side, for a bounded time.
@@ -68,7 +68,7 @@ impl Visit {
 
     /// Why the server did not start when it was last tried, if that was not long ago.
     pub(super) fn recent_failure(&self, server: &Server) -> Option<Error> {
-        let error = self.core.pool.recent_failure(server.definition.as_ref().ok()?)?;
+        let error = self.core.pool.catalogs.recent_failure(server.definition.as_ref().ok()?)?;
         Some(error.hint(format!("that was its last try; `mcpx refresh {}` makes another", server.namespace)))
     }
 
@@ -79,10 +79,17 @@ impl Visit {
             return Err(error);
         }
         // Counted from its start, so that a server which hangs delays one listing and not each.
-        let since = self.core.pool.instance(definition).map_or_else(Instant::now, |instance| instance.born);
+        let since = self
+            .core
+            .pool
+            .instances_of(definition)
+            .iter()
+            .map(|instance| instance.born)
+            .max()
+            .unwrap_or_else(Instant::now);
         let deadline = since + servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
         let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
-        Ok(timeout_at(deadline, self.lease(server)).await.map_err(late)??.catalog)
+        Ok(timeout_at(deadline, self.look(server)).await.map_err(late)??.catalog.clone())
     }
 
     /// The same, for answers that have no place of their own to say who is missing from them.

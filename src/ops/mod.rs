@@ -6,8 +6,12 @@
 mod call;
 mod control;
 mod discover;
+mod explain;
+mod invocations;
+mod leasing;
 mod lookup;
 mod resources;
+mod sessions;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -16,12 +20,12 @@ use std::time::Instant;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use self::invocations::Invocation;
+use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
-use crate::config::Span;
-use crate::error::{Error, Result};
-use crate::pool::{Lease, Pool};
-use crate::resolve::{Own, Resolver, Server, Servers};
-use crate::source::Context;
+use crate::error::Result;
+use crate::pool::Pool;
+use crate::resolve::{Own, Resolver, Servers};
 use crate::store::Stats;
 
 /// What a daemon keeps between requests.
@@ -34,11 +38,14 @@ pub struct Core {
     pub started: Instant,
     /// Whether a service manager handed over the socket.
     pub activated: bool,
+    /// Whether this runs inside a command's own process, and so ends with it.
+    is_stand_in: bool,
+    invocations: Invocations,
     stats: Mutex<Stats>,
 }
 
 impl Core {
-    pub fn new(daemon: Caller, state: &Path, activated: bool) -> Arc<Self> {
+    pub fn new(daemon: Caller, state: &Path, activated: bool, is_stand_in: bool) -> Arc<Self> {
         Arc::new(Self {
             pool: Pool::new(state),
             stopping: CancellationToken::new(),
@@ -46,6 +53,8 @@ impl Core {
             resolver: Resolver::new(daemon),
             started: Instant::now(),
             activated,
+            is_stand_in,
+            invocations: Invocations::default(),
             stats: Mutex::new(Stats::new(state)),
         })
     }
@@ -58,7 +67,8 @@ impl Core {
 /// One request: who made it, and the ways to and from them while it runs.
 pub struct Visit {
     core: Arc<Core>,
-    caller: Caller,
+    caller: Arc<Caller>,
+    invocation: Arc<Invocation>,
     own: Arc<Own>,
     /// Cancelled when the caller goes away.
     cancel: CancellationToken,
@@ -73,17 +83,18 @@ impl Visit {
     pub fn new(
         core: &Arc<Core>,
         caller: Option<Caller>,
+        invocation: Arc<Invocation>,
         cancel: CancellationToken,
         notices: mpsc::Sender<Notice>,
     ) -> Self {
         let (own, mut caller) = (core.resolver.own(), caller.unwrap_or_else(|| core.resolver.daemon.clone()));
         own.complete(&mut caller.env);
-        Self { core: core.clone(), caller, own, cancel, notices }
+        Self { core: core.clone(), caller: Arc::new(caller), invocation, own, cancel, notices }
     }
 
     /// For the daemon's own purposes, with no one to tell and no one to cancel.
     pub fn unattended(core: &Arc<Core>) -> Self {
-        Self::new(core, None, CancellationToken::new(), mpsc::channel(1).0)
+        Self::new(core, None, core.invocation(None), CancellationToken::new(), mpsc::channel(1).0)
     }
 
     /// The caller's servers. Also tells the caller what is amiss in their config.
@@ -100,14 +111,5 @@ impl Visit {
 
     async fn warn(&self, message: String) {
         let _ = self.notices.send(Notice::Warning { message }).await;
-    }
-
-    async fn lease(&self, server: &Server) -> Result<Lease> {
-        let lease = self.cancel.run_until_cancelled(self.core.pool.lease(server, &self.caller.env)).await;
-        lease.unwrap_or_else(|| Err(Error::failed("cancelled")))
-    }
-
-    fn context(&self, limit: Span) -> Context {
-        Context::new(limit, self.cancel.clone(), Some(self.notices.clone()))
     }
 }

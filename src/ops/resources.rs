@@ -33,7 +33,9 @@ impl Visit {
             None => self.survey_and_warn(servers).await,
             Some(namespace) => {
                 let server = servers.find(namespace)?;
-                vec![Listed { server, catalog: Ok(self.fresh_catalog(server).await?), cached: false }]
+                let mut lease = self.lease(server, server.policy.call_timeout).await?;
+                lease.freshen().await?;
+                vec![Listed { server, catalog: Ok(lease.catalog.clone()), cached: false }]
             }
         };
         let labelled = listed.iter().filter_map(Listed::view).flat_map(|view| {
@@ -85,10 +87,9 @@ impl Run for ReadResource {
                 servers.find(only.ok_or(error.hint("name the server: `mcpx resources NS URI`"))?)?
             }
         };
+        let limit = server.policy.call_timeout;
         visit
-            .lease(server)
-            .await?
-            .call(Request::Resource { uri: self.uri }, &visit.context(server.call_timeout))
+            .send(server, visit.lease(server, limit).await?, Request::Resource { uri: self.uri }, limit)
             .await
     }
 }
@@ -97,9 +98,10 @@ impl Run for GetPrompt {
     async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
         let servers = visit.servers().await?;
         let (server, name) = servers.split(&self.prompt).ok_or_else(|| servers.unknown(&self.prompt))?;
-        let mut lease = visit.lease(server).await?;
+        let limit = server.policy.call_timeout;
+        let mut lease = visit.lease(server, limit).await?;
         if parsed(&lease.catalog.prompts).all(|prompt| field(&prompt, "name") != name) {
-            lease.freshen(&visit.core.pool).await?;
+            lease.freshen().await?;
         }
         let prompts: Vec<_> = parsed(&lease.catalog.prompts).collect();
         let names = || prompts.iter().map(|prompt| field(prompt, "name"));
@@ -110,11 +112,6 @@ impl Run for GetPrompt {
             )
             .suggest(&nearest(name, names()), format!("`mcpx prompts {}` lists them", server.namespace)));
         }
-        lease
-            .call(
-                Request::Prompt { name: name.to_owned(), args: self.args },
-                &visit.context(server.call_timeout),
-            )
-            .await
+        visit.send(server, lease, Request::Prompt { name: name.to_owned(), args: self.args }, limit).await
     }
 }

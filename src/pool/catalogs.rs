@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::catalog::{Catalog, Listing};
 use crate::config::trust::sha256;
@@ -28,6 +28,11 @@ struct Known {
     catalog: Arc<Catalog>,
     digest: String,
     memo: Option<String>,
+    listed_at: i64,
+}
+
+fn now() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
 impl Catalogs {
@@ -39,8 +44,16 @@ impl Catalogs {
         self.0.lock().expect("not poisoned")
     }
 
+    /// The last catalog seen for this definition, by this daemon or an earlier one.
     pub fn get(&self, definition: &Definition) -> Option<Arc<Catalog>> {
         self.state().load(&definition.fingerprint).map(|known| known.catalog.clone())
+    }
+
+    /// How long ago the server was last listed.
+    pub fn age(&self, definition: &Definition) -> Option<Duration> {
+        Some(Duration::from_millis(
+            (now() - self.state().load(&definition.fingerprint)?.listed_at).max(0) as u64
+        ))
     }
 
     pub fn memo(&self, definition: &Definition) -> Option<String> {
@@ -49,12 +62,18 @@ impl Catalogs {
 
     /// An unchanged listing keeps its catalog, and so its search index and validators.
     pub fn put(&self, definition: &Definition, listing: Listing, memo: Option<String>) -> Arc<Catalog> {
-        let row = Row { listing: serde_json::to_string(&listing).expect("made of JSON"), memo };
+        let row =
+            Row { listing: serde_json::to_string(&listing).expect("made of JSON"), memo, listed_at: now() };
         let (mut state, key) = (self.state(), &definition.fingerprint);
         state.failures.remove(key);
         let digest = sha256(row.listing.as_bytes());
         match state.load(key) {
-            Some(known) if known.digest == digest && known.memo == row.memo => known.catalog.clone(),
+            Some(known) if known.digest == digest && known.memo == row.memo => {
+                known.listed_at = row.listed_at;
+                let catalog = known.catalog.clone();
+                state.disk.touch(key, row.listed_at);
+                catalog
+            }
             _ => {
                 state.disk.put(key, &row);
                 state.remember(key, listing, row).catalog.clone()
@@ -68,6 +87,7 @@ impl Catalogs {
         failures.insert(definition.fingerprint.clone(), (Instant::now(), error.clone()));
     }
 
+    /// Why it would not start, if it was tried a short while ago.
     pub fn recent_failure(&self, definition: &Definition) -> Option<Error> {
         let state = self.state();
         let (when, error) = state.failures.get(&definition.fingerprint)?;
@@ -76,15 +96,15 @@ impl Catalogs {
 }
 
 impl State {
-    fn load(&mut self, key: &str) -> Option<&Known> {
+    fn load(&mut self, key: &str) -> Option<&mut Known> {
         if self.known.contains_key(key) {
-            return self.known.get(key);
+            return self.known.get_mut(key);
         }
         let row = self.disk.get(key)?;
         Some(self.remember(key, serde_json::from_str(&row.listing).ok()?, row))
     }
 
-    fn remember(&mut self, key: &str, listing: Listing, row: Row) -> &Known {
+    fn remember(&mut self, key: &str, listing: Listing, row: Row) -> &mut Known {
         if self.known.len() >= MOST_IN_MEMORY {
             self.known.clear();
         }
@@ -92,6 +112,7 @@ impl State {
             catalog: Arc::new(Catalog::new(listing)),
             digest: sha256(row.listing.as_bytes()),
             memo: row.memo,
+            listed_at: row.listed_at,
         };
         self.known.entry(key.to_owned()).insert_entry(known).into_mut()
     }

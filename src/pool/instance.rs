@@ -1,41 +1,40 @@
-//! One running server, from its start to its end.
+//! What is known about one running server. `life` takes it from its start to its end.
 
-use std::convert::Infallible;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use serde_json::value::RawValue;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::Pool;
+use super::ledger::Index;
+use super::{Pool, ScopeKey, Want, lock};
 use crate::api::operations;
 use crate::catalog::Catalog;
-use crate::config::{Env, Span};
-use crate::error::{Error, Kind, Result};
-use crate::resolve::{Definition, Server};
-use crate::source::{self, Context, Facts, Request, Source};
-
-/// The least time between two listings that a server asks for, and between two looks at a busy one.
-const PAUSE: Duration = Duration::from_millis(200);
+use crate::config::Span;
+use crate::error::Error;
+use crate::resolve::Definition;
+use crate::source::{Facts, Source};
 
 pub struct Instance {
     pub definition: Arc<Definition>,
-    pub file: PathBuf,
+    pub namespace: String,
     pub born: Instant,
-    pub edition: String,
-    namespace: String,
-    start_timeout: Span,
-    state: watch::Sender<State>,
-    usage: Mutex<Usage>,
-    usage_changed: Notify,
-    stop: CancellationToken,
+    pub(super) index: Index,
+    pub(super) state: watch::Sender<State>,
+    pub(super) usage: Mutex<Usage>,
+    /// Wakes it to look at its idle time again.
+    pub(super) usage_changed: Notify,
+    pub(super) calls: TaskTracker,
+    pub(super) port: OnceLock<u16>,
+    pub(super) stopping: CancellationToken,
+    ending: OnceLock<Ending>,
 }
 
 #[derive(Clone)]
-enum State {
+pub(super) enum State {
     Starting,
     Ready(Arc<dyn Source>, Arc<Catalog>),
     Ending,
@@ -43,117 +42,109 @@ enum State {
     Gone(Option<Error>),
 }
 
-struct Usage {
-    leases: usize,
-    calls: u64,
-    last_used: Instant,
-    idle_timeout: Span,
-    /// It ends as soon as it has no lease.
-    is_retired: bool,
+pub(super) struct Usage {
+    pub key: Option<ScopeKey>,
+    /// The session that last used it.
+    pub owner: Option<String>,
+    pub calls: u64,
+    pub last_used: Instant,
+    pub idle_timeout: Span,
 }
 
-/// The right to use an instance, which keeps it from being idle.
-pub struct Lease {
-    hold: Hold,
-    source: Arc<dyn Source>,
-    pub catalog: Arc<Catalog>,
-    /// Whether the instance started, and so was listed, while this lease was awaited.
-    pub is_fresh: bool,
+/// Why an instance ends.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    /// Its call, command or process is over, or its room is wanted.
+    Unneeded,
+    /// Its own session asked.
+    Asked,
+    Restarted,
+    Idle,
+    Edited,
+    DaemonStopped,
+    Crashed,
+    Unresponsive,
 }
 
-struct Hold(Arc<Instance>);
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        let mut usage = self.0.usage();
-        usage.leases -= 1;
-        usage.last_used = Instant::now();
-        if usage.is_retired {
-            self.0.usage_changed.notify_one();
-        }
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unneeded => "no longer needed",
+            Self::Asked => "stopped on request",
+            Self::Restarted => "restarted from outside",
+            Self::Idle => "idle",
+            Self::Edited => "its entry changed",
+            Self::DaemonStopped => "the daemon stopped",
+            Self::Crashed => "it exited or dropped the connection",
+            Self::Unresponsive => "it stopped answering",
+        })
     }
 }
 
 impl Instance {
-    pub(super) fn start(
-        pool: &Arc<Pool>,
-        server: &Server,
-        definition: &Arc<Definition>,
-        base: Env,
-    ) -> Arc<Self> {
+    pub(super) fn start(pool: &Arc<Pool>, index: Index, key: Option<ScopeKey>, want: &Want) -> Arc<Self> {
+        let idle_timeout = want.definition.policy.idle_timeout;
         let instance = Arc::new(Self {
-            definition: definition.clone(),
-            file: server.file.clone(),
+            definition: want.definition.clone(),
+            namespace: want.namespace.clone(),
             born: Instant::now(),
-            edition: server.edition.clone(),
-            namespace: server.namespace.clone(),
-            start_timeout: server.start_timeout,
+            index,
             state: watch::Sender::new(State::Starting),
-            usage: Mutex::new(Usage {
-                leases: 0,
-                calls: 0,
-                last_used: Instant::now(),
-                idle_timeout: server.idle_timeout,
-                is_retired: false,
-            }),
+            usage: Mutex::new(Usage { key, owner: None, calls: 0, last_used: Instant::now(), idle_timeout }),
             usage_changed: Notify::new(),
-            stop: CancellationToken::new(),
+            calls: TaskTracker::new(),
+            port: OnceLock::new(),
+            stopping: pool.closed.child_token(),
+            ending: OnceLock::new(),
         });
-        tokio::spawn(instance.clone().live(pool.clone(), base));
+        tokio::spawn(instance.clone().live(pool.clone(), want.clone()));
         instance
     }
 
-    fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().expect("not poisoned")
-    }
-
-    /// `None` if it is on its way out.
-    pub(super) async fn lease(self: &Arc<Self>, server: &Server) -> Result<Option<Lease>> {
-        let hold = {
-            let mut usage = self.usage();
-            usage.leases += 1;
-            if std::mem::replace(&mut usage.idle_timeout, server.idle_timeout) != server.idle_timeout {
+    /// `key` is whose it is now, which for a spare has just changed.
+    pub(super) fn granted(&self, key: Option<&ScopeKey>, want: &Want) {
+        let mut usage = lock(&self.usage);
+        let (key, idle_timeout) = (key.cloned(), want.definition.policy.idle_timeout);
+        if key.as_ref() == Some(&want.key) {
+            if (&usage.key, usage.idle_timeout) != (&key, idle_timeout) {
                 self.usage_changed.notify_one();
             }
-            Hold(self.clone())
-        };
-        let is_fresh = matches!(*self.state.borrow(), State::Starting);
-        Ok(match self.reach(|state| !matches!(state, State::Starting)).await {
-            State::Ready(source, catalog) if !self.stop.is_cancelled() => {
-                Some(Lease { hold, source, catalog, is_fresh })
-            }
-            State::Gone(Some(error)) => return Err(error),
-            // One that dies as soon as it is ready must not be started over and over.
-            _ if is_fresh && !self.stop.is_cancelled() => {
-                return Err(self.definition.blame(Error::failed("it exited as soon as it had started")));
-            }
-            _ => None,
-        })
+            *usage = Usage { key, idle_timeout, owner: Some(want.session.clone()), ..*usage };
+        }
     }
 
-    async fn reach(&self, wanted: impl Fn(&State) -> bool) -> State {
+    pub fn key(&self) -> Option<ScopeKey> {
+        lock(&self.usage).key.clone()
+    }
+
+    pub(super) fn idle_for(&self) -> Duration {
+        if self.calls.is_empty() { lock(&self.usage).last_used.elapsed() } else { Duration::ZERO }
+    }
+
+    /// Notes why it is going to end, unless that is known already.
+    pub(super) fn expect(&self, why: Ending) -> &Ending {
+        self.ending.get_or_init(|| why)
+    }
+
+    pub(super) fn stop(&self, why: Ending) {
+        self.expect(why);
+        self.stopping.cancel();
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(*self.state.borrow(), State::Ready(..))
+    }
+
+    pub(super) async fn reach(&self, wanted: impl Fn(&State) -> bool) -> State {
         self.state.subscribe().wait_for(wanted).await.expect("the sender is ours").clone()
     }
 
     pub(super) async fn gone(&self) {
         self.reach(|state| matches!(state, State::Gone(_))).await;
-    }
-
-    pub(super) async fn end(&self) {
-        self.stop.cancel();
-        self.gone().await;
-    }
-
-    /// Has it end once its calls have, and says whether that is now.
-    pub(super) fn retire(&self) -> bool {
-        let mut usage = self.usage();
-        usage.is_retired = true;
-        self.usage_changed.notify_one();
-        usage.leases == 0 && self.is_ready()
-    }
-
-    pub fn is_ready(&self) -> bool {
-        matches!(*self.state.borrow(), State::Ready(..))
     }
 
     pub fn report(&self) -> operations::Instance {
@@ -162,152 +153,22 @@ impl Instance {
             State::Ready(source, _) => ("ready", source.facts()),
             State::Ending | State::Gone(_) => ("ending", Facts::default()),
         };
+        let idle_ms = self.idle_for().as_millis() as u64;
+        let usage = lock(&self.usage);
         operations::Instance {
             namespace: self.namespace.clone(),
             server: self.definition.name.clone(),
-            file: self.file.clone(),
+            file: self.definition.file.clone(),
+            scope: self.definition.policy.scope,
+            key: usage.key.as_ref().map_or_else(|| "spare".into(), ScopeKey::to_string),
+            owner: usage.owner.clone(),
             state: state.into(),
             pid: facts.pid,
             protocol: facts.protocol,
             age_ms: self.born.elapsed().as_millis() as u64,
-            calls: self.usage().calls,
+            idle_ms,
+            calls: usage.calls,
+            memory_bytes: None,
         }
-    }
-
-    /// Lists it again, if it is ready.
-    pub async fn refresh(&self, pool: &Pool) -> Result<()> {
-        let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(()) };
-        self.relist(pool, &*source).await.map(drop)
-    }
-
-    fn enter(&self, pool: &Pool, state: State) {
-        self.state.send_replace(state);
-        pool.changed.send_replace(Instant::now());
-    }
-
-    async fn live(self: Arc<Self>, pool: Arc<Pool>, base: Env) {
-        self.enter(&pool, State::Starting);
-        let server = &self.definition.name;
-        let failure = match self.open(&pool, &base).await {
-            Ok((source, catalog)) => {
-                let Facts { pid, protocol, .. } = source.facts();
-                let duration_ms = self.born.elapsed().as_millis() as u64;
-                tracing::info!(server, pid, protocol, duration_ms, "{server} started in {duration_ms} ms");
-                self.usage().last_used = Instant::now();
-                self.enter(&pool, State::Ready(source.clone(), catalog));
-                let reason = tokio::select! {
-                    () = self.stop.cancelled() => "stopped",
-                    () = source.ended() => "exited",
-                    () = self.idle() => "idle",
-                    never = self.follow(&pool, &*source) => match never {},
-                };
-                self.enter(&pool, State::Ending);
-                source.stop().await;
-                tracing::info!(server, reason, "{server} ended: {reason}");
-                None
-            }
-            // Whoever waits for it goes on to its successor.
-            Err(_) if self.stop.is_cancelled() => None,
-            Err(error) => {
-                tracing::warn!(server, "{}", error.message);
-                pool.catalogs.failed(&self.definition, &error);
-                Some(error)
-            }
-        };
-        pool.table().remove(&self.definition.fingerprint);
-        self.enter(&pool, State::Gone(failure));
-    }
-
-    async fn open(&self, pool: &Pool, base: &Env) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
-        let context = Context::new(self.start_timeout, self.stop.clone(), None);
-        let explain = |error: Error| {
-            let hint = match error.kind {
-                Kind::Timeout => "if it needs longer, raise mcpx.startTimeout for it in",
-                _ => "check its entry in",
-            };
-            self.definition
-                .blame(error.about("cannot start"))
-                .or_hint(format!("{hint} {}", self.file.display()))
-        };
-        let memo = pool.catalogs.memo(&self.definition);
-        let source =
-            source::start(&self.definition, base, memo.as_deref(), &context).await.map_err(explain)?;
-        match source.list(&context).await {
-            Ok(listing) => {
-                Ok((source.clone(), pool.catalogs.put(&self.definition, listing, source.facts().memo)))
-            }
-            Err(error) => {
-                source.stop().await;
-                Err(explain(error))
-            }
-        }
-    }
-
-    /// Keeps the catalog current, for ever.
-    async fn follow(&self, pool: &Pool, source: &dyn Source) -> Infallible {
-        loop {
-            source.catalog_changed().await;
-            if let Err(error) = self.relist(pool, source).await {
-                tracing::warn!(server = self.definition.name, "{}", error.message);
-            }
-            sleep(PAUSE).await;
-        }
-    }
-
-    async fn relist(&self, pool: &Pool, source: &dyn Source) -> Result<Arc<Catalog>> {
-        let context = Context::new(self.start_timeout, self.stop.clone(), None);
-        let listing = source.list(&context).await.map_err(|error| self.definition.blame(error))?;
-        let fresh = pool.catalogs.put(&self.definition, listing, source.facts().memo);
-        self.state.send_modify(|state| {
-            if let State::Ready(_, catalog) = state {
-                *catalog = fresh.clone();
-            }
-        });
-        Ok(fresh)
-    }
-
-    /// Returns once there has been no lease for the idle timeout. Calls do not wake it: it sleeps
-    /// until the earliest time that this could be so, and looks again.
-    async fn idle(&self) {
-        loop {
-            let deadline = match &*self.usage() {
-                Usage { leases: 0, is_retired: true, .. } => return,
-                Usage { leases: 0, last_used, idle_timeout, .. } => *last_used + idle_timeout.limit(),
-                Usage { idle_timeout, .. } => Instant::now() + idle_timeout.limit().max(PAUSE),
-            };
-            if deadline <= Instant::now() {
-                return;
-            }
-            tokio::select! {
-                () = sleep_until(deadline) => {}
-                () = self.usage_changed.notified() => {}
-            }
-        }
-    }
-}
-
-impl Lease {
-    pub fn definition(&self) -> &Definition {
-        &self.hold.0.definition
-    }
-
-    pub async fn call(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
-        let instance = &self.hold.0;
-        instance.usage().calls += 1;
-        self.source.call(request, context).await.map_err(|error| match error.kind {
-            Kind::Failed if instance.stop.is_cancelled() => {
-                instance.definition.blame(Error::failed("it was stopped during the call, which may have run"))
-            }
-            _ => instance.definition.blame(error),
-        })
-    }
-
-    /// Lists the server again, unless it has only just been.
-    pub async fn freshen(&mut self, pool: &Pool) -> Result<()> {
-        if !self.is_fresh {
-            self.catalog = self.hold.0.relist(pool, &*self.source).await?;
-            self.is_fresh = true;
-        }
-        Ok(())
     }
 }

@@ -1,113 +1,198 @@
 //! The running instances, and leases on them.
 //!
-//! One definition has at most one instance: its successor starts only once it has wholly ended.
-//! An instance with a lease is never ended for being idle.
+//! A definition has at most `max` instances, and one for each scope key: a successor starts only
+//! once the last has wholly ended. An instance is never shared across keys, never ended under a
+//! call unless that is asked for, and never taken from a session. `ledger` decides, and the rest
+//! carries its decisions out.
 
+mod backoff;
 mod catalogs;
 mod instance;
+mod key;
+mod lease;
+mod ledger;
+mod life;
+mod losses;
+mod scratch;
+mod sessions;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::future::join_all;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::catalogs::Catalogs;
-pub use self::instance::{Instance, Lease};
-use crate::catalog::Catalog;
-use crate::config::Env;
-use crate::error::{Error, Kind, Result};
-use crate::resolve::{Definition, Server, Servers, base_environment};
+use self::backoff::Backoff;
+pub use self::catalogs::Catalogs;
+pub use self::instance::{Ending, Instance};
+pub use self::key::ScopeKey;
+pub use self::lease::{Lease, Want};
+use self::ledger::{Effect, Index, Ledger, Ticket};
+use self::losses::Losses;
+use self::sessions::Sessions;
+use crate::api::operations::Event;
+use crate::resolve::{Definition, Servers};
+
+/// Events that a slow listener may fall behind by, before it misses some.
+const EVENT_BACKLOG: usize = 256;
 
 pub struct Pool {
-    instances: Mutex<HashMap<String, Arc<Instance>>>,
-    catalogs: Catalogs,
+    pub catalogs: Catalogs,
+    state: PathBuf,
+    /// By the fingerprint of their definition.
+    families: Mutex<HashMap<String, Family>>,
+    sessions: Mutex<Sessions>,
+    losses: Mutex<Losses>,
+    backoff: Mutex<Backoff>,
+    numbers: AtomicU64,
     closed: CancellationToken,
     /// When an instance last began, became ready or went.
     changed: watch::Sender<Instant>,
+    events: broadcast::Sender<Event>,
+}
+
+/// The instances of one definition, and those who wait for one.
+#[derive(Default)]
+struct Family {
+    ledger: Ledger,
+    instances: HashMap<Index, Arc<Instance>>,
+    waiters: HashMap<Ticket, (Want, oneshot::Sender<Arc<Instance>>)>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("not poisoned")
 }
 
 impl Pool {
     pub fn new(state: &Path) -> Arc<Self> {
         Arc::new(Self {
-            instances: Mutex::default(),
             catalogs: Catalogs::new(state),
+            state: state.to_owned(),
+            families: Mutex::default(),
+            sessions: Mutex::default(),
+            losses: Mutex::new(Losses::new(state)),
+            backoff: Mutex::default(),
+            numbers: AtomicU64::new(1),
             closed: CancellationToken::new(),
             changed: watch::Sender::new(Instant::now()),
+            events: broadcast::Sender::new(EVENT_BACKLOG),
         })
     }
 
-    fn table(&self) -> MutexGuard<'_, HashMap<String, Arc<Instance>>> {
-        self.instances.lock().expect("not poisoned")
+    /// A number that this pool has not given before.
+    pub fn number(&self) -> u64 {
+        self.numbers.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// A lease on the server's instance. If there is none, it is started with `env` as its base,
-    /// and goes on starting even if this future is dropped.
-    pub async fn lease(self: &Arc<Self>, server: &Server, env: &Env) -> Result<Lease> {
-        let definition = server.definition.as_ref().map_err(Error::clone)?;
-        loop {
-            if self.closed.is_cancelled() {
-                return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
-            }
-            let start = || Instance::start(self, server, definition, base_environment(env));
-            let instance = self.table().entry(definition.fingerprint.clone()).or_insert_with(start).clone();
-            match instance.lease(server).await? {
-                Some(lease) => return Ok(lease),
-                None => instance.gone().await,
+    /// Changes one family, and then does whatever its ledger calls for.
+    fn update<T>(self: &Arc<Self>, fingerprint: &str, change: impl FnOnce(&mut Family) -> T) -> T {
+        let mut families = lock(&self.families);
+        let family = families.entry(fingerprint.to_owned()).or_default();
+        let outcome = change(family);
+        for effect in family.ledger.settle() {
+            match effect {
+                Effect::Start(index, ticket) => {
+                    let key = family.ledger.seat(index).and_then(|seat| seat.key.clone());
+                    family
+                        .instances
+                        .insert(index, Instance::start(self, index, key, &family.waiters[&ticket].0));
+                }
+                Effect::Grant(index, ticket) => {
+                    let (want, waiter) = family.waiters.remove(&ticket).expect("each claim has a waiter");
+                    let (instance, key) = (
+                        &family.instances[&index],
+                        family.ledger.seat(index).and_then(|seat| seat.key.as_ref()),
+                    );
+                    instance.granted(key, &want);
+                    let _ = waiter.send(instance.clone());
+                }
+                Effect::End(index) => family.instances[&index].stop(Ending::Unneeded),
             }
         }
+        if family.ledger.is_empty() {
+            families.remove(fingerprint);
+        }
+        outcome
     }
 
-    /// The last catalog seen for this definition, by this daemon or an earlier one.
-    pub fn catalog(&self, definition: &Definition) -> Option<Arc<Catalog>> {
-        self.catalogs.get(definition)
+    fn update_all(self: &Arc<Self>, change: impl Fn(&mut Family)) {
+        let fingerprints: Vec<_> = lock(&self.families).keys().cloned().collect();
+        fingerprints.iter().for_each(|fingerprint| self.update(fingerprint, &change));
     }
 
-    /// Why it would not start, if it was tried a short while ago.
-    pub fn recent_failure(&self, definition: &Definition) -> Option<Error> {
-        self.catalogs.recent_failure(definition)
+    pub fn instances(&self, picked: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
+        lock(&self.families)
+            .values()
+            .flat_map(|family| family.instances.values())
+            .filter(|instance| picked(instance))
+            .cloned()
+            .collect()
     }
 
-    pub fn instance(&self, definition: &Definition) -> Option<Arc<Instance>> {
-        self.table().get(&definition.fingerprint).cloned()
-    }
-
-    pub fn instances(&self) -> Vec<Arc<Instance>> {
-        self.table().values().cloned().collect()
+    pub fn instances_of(&self, definition: &Definition) -> Vec<Arc<Instance>> {
+        lock(&self.families)
+            .get(&definition.fingerprint)
+            .map(|family| family.instances.values().cloned().collect())
+            .unwrap_or_default()
     }
 
     pub fn changes(&self) -> watch::Receiver<Instant> {
         self.changed.subscribe()
     }
 
+    pub fn events(&self) -> broadcast::Receiver<Event> {
+        self.events.subscribe()
+    }
+
     pub fn empty_since(&self) -> Option<Instant> {
-        self.table().is_empty().then(|| *self.changed.borrow())
+        lock(&self.families).is_empty().then(|| *self.changed.borrow())
+    }
+
+    /// Has the instance end once its calls have.
+    fn retire(self: &Arc<Self>, instance: &Instance, why: Ending) {
+        instance.expect(why);
+        self.update_seat(instance, Ledger::retire);
+    }
+
+    /// Changes the instance's seat, unless it has gone and another has that index.
+    fn update_seat(self: &Arc<Self>, instance: &Instance, change: impl FnOnce(&mut Ledger, Index)) {
+        self.update(&instance.definition.fingerprint, |family| {
+            if family.instances.get(&instance.index).is_some_and(|seated| std::ptr::eq(&**seated, instance)) {
+                change(&mut family.ledger, instance.index);
+            }
+        });
     }
 
     /// Retires the instances of entries that were edited or removed. One with no call in flight
     /// is gone on return, so that its successor finds its port or its lock free.
-    pub async fn retire_outdated(&self, servers: &Servers) {
-        let outdated: Vec<_> = self
-            .table()
-            .values()
-            .filter(|instance| servers.has_dropped(&instance.file, &instance.edition))
-            .cloned()
-            .collect();
-        join_all(outdated.iter().filter(|instance| instance.retire()).map(|instance| instance.end())).await;
+    pub async fn retire_outdated(self: &Arc<Self>, servers: &Servers) {
+        let outdated = self.instances(|instance| servers.has_dropped(&instance.definition));
+        outdated.iter().for_each(|instance| self.retire(instance, Ending::Edited));
+        join_all(outdated.iter().filter(|instance| instance.is_stopping()).map(|instance| instance.gone()))
+            .await;
     }
 
-    /// Ends the instances that `picked` accepts, and waits until they are gone.
-    pub async fn end(&self, picked: impl Fn(&Instance) -> bool) {
-        let doomed: Vec<_> = self.instances().into_iter().filter(|instance| picked(instance)).collect();
-        join_all(doomed.iter().map(|instance| instance.end())).await;
+    /// Ends these instances now, and waits until they are gone.
+    pub async fn end(self: &Arc<Self>, doomed: &[Arc<Instance>], why: Ending) {
+        for instance in doomed {
+            instance.stop(why.clone());
+            self.update_seat(instance, Ledger::ending);
+        }
+        join_all(doomed.iter().map(|instance| instance.gone())).await;
+    }
+
+    /// Lets the definition be started at once, however it has fared.
+    pub fn forgive(&self, definition: &Definition) {
+        lock(&self.backoff).forgive(definition);
     }
 
     /// Ends every instance, and starts no more.
-    pub async fn close(&self) {
+    pub async fn close(self: &Arc<Self>) {
         self.closed.cancel();
-        self.end(|_| true).await;
+        self.end(&self.instances(|_| true), Ending::DaemonStopped).await;
     }
 }

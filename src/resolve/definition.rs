@@ -1,14 +1,18 @@
 //! A server with every reference expanded: all that it takes to start one, and its identity.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::{Policy, template};
+use crate::catalog::text::clip;
+use crate::config::choices::{LogLevel, Scope};
 use crate::config::entry::{Entry, Launch};
 use crate::config::expand::Expander;
 use crate::config::secret::Secrets;
 use crate::config::settings::{self, Layer};
-use crate::config::{Env, File, Inputs, Level, env_file, trust};
+use crate::config::{Env, File, Inputs, Level, Repository, env_file, trust};
 use crate::error::{Error, Result};
 
 /// What every server gets from the caller that starts it. None of it is part of a definition, so
@@ -22,7 +26,9 @@ const BASE_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
 /// Meant for whichever process a service manager started, and never inherited, even by `*`.
 const MANAGER_VARIABLES: &str = "NOTIFY_SOCKET LISTEN_FDS LISTEN_PID LISTEN_FDNAMES WATCHDOG_PID WATCHDOG_USEC JOURNAL_STREAM INVOCATION_ID";
 /// A shell changes these from one command to the next, which would make each a new instance.
-const SHELL_VARIABLES: &str = "_ PWD OLDPWD SHLVL";
+const SHELL_VARIABLES: &str = "_ PWD OLDPWD SHLVL MCPX_CALL_ID";
+
+const LONGEST_LOGGED: usize = 2000;
 
 pub fn base_environment(caller: &Env) -> Env {
     caller.select(|name| {
@@ -40,9 +46,17 @@ pub struct Definition {
     /// Equal for exactly those definitions that may share an instance and a catalog.
     pub fingerprint: String,
     pub secrets: Secrets,
+    pub policy: Policy,
+    /// The directory of its scope, if that is one: where it runs, and its MCP root.
+    pub root: Option<PathBuf>,
+    /// The value of `{{worktree}}`, if that is used.
+    pub worktree: Option<PathBuf>,
+    /// The config file, and the digest of its entry there.
+    pub file: PathBuf,
+    pub edition: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub enum Endpoint {
     Stdio { command: String, args: Vec<String>, env: Env, dir: PathBuf },
     Http { url: String, headers: Vec<(String, String)> },
@@ -55,19 +69,24 @@ impl Definition {
         file: &File,
         entry: &Entry,
         options: &Layer,
+        policy: Policy,
     ) -> Result<Self> {
+        policy.check(options)?;
+        let root = policy.directory(inputs, cwd);
+        let base = root.as_ref().unwrap_or(&file.dir);
         let is_local = matches!(file.level, Level::Project | Level::Explicit);
         let mut expander = Expander::new(inputs, if is_local { &file.dir } else { cwd });
         let endpoint = match &entry.launch {
             Launch::Unsupported(reason) => return Err(Error::config(reason)),
             Launch::Http { url, headers } => {
-                let (url, headers) = (expander.expand(url)?, expand_values(&mut expander, headers)?);
+                let (url, headers) =
+                    (expander.expand(&template::mark(url))?, expand_values(&mut expander, headers)?);
                 expander.secrets.add_args(std::slice::from_ref(&url));
                 headers.iter().for_each(|(name, value)| expander.secrets.add_variable(name, value));
                 Endpoint::Http { url, headers }
             }
             Launch::Stdio { command, args, env, cwd } => {
-                let dir = file.dir.join(expander.expand(cwd.as_deref().unwrap_or_default())?);
+                let dir = base.join(expander.expand(cwd.as_deref().unwrap_or_default())?);
                 let dir = inputs.real_dir(&dir).ok_or_else(|| {
                     Error::config(format!("its directory {} does not exist", dir.display()))
                         .hint(format!("create it, or correct cwd in {}", file.path.display()))
@@ -78,24 +97,102 @@ impl Definition {
                 if let Some(path) = options.get(&settings::ENV_FILE) {
                     declared.extend(env_file::read(inputs, &file.dir.join(expander.expand(&path)?))?.iter());
                 }
-                declared.extend(expand_values(&mut expander, env)?);
+                let marked: Vec<_> =
+                    env.iter().map(|(name, value)| (name.clone(), template::mark(value))).collect();
+                declared.extend(expand_values(&mut expander, &marked)?);
                 let command = expander.expand(command)?;
-                let args = args.iter().map(|arg| expander.expand(arg)).collect::<Result<Vec<_>>>()?;
+                let args = args
+                    .iter()
+                    .map(|arg| expander.expand(&template::mark(arg)))
+                    .collect::<Result<Vec<_>>>()?;
                 expander.secrets.add_args(&args);
                 expander.secrets.add_args(std::slice::from_ref(&command));
                 declared.iter().for_each(|(name, value)| expander.secrets.add_variable(name, value));
                 Endpoint::Stdio { command, args, env: declared, dir }
             }
         };
+        if endpoint.uses("session")
+            && !matches!(policy.scope, Scope::Session | Scope::ParentSession | Scope::Call)
+        {
+            return Err(Error::config(format!(
+                "it uses {{{{session}}}}, and its scope, {}, lets sessions share it",
+                policy.scope
+            ))
+            .hint(format!("set mcpx.scope to \"session\" in {}", file.path.display())));
+        }
+        let here = root.as_deref().unwrap_or(cwd);
+        let worktree = endpoint.uses("worktree").then(|| {
+            Repository::around(inputs, here).map_or_else(|| here.to_owned(), |repository| repository.worktree)
+        });
+        // A scope's directory is in the instance's key, and so not here. What is left to tell one
+        // project's `node server.js` from another's is its repository.
+        let mut anywhere = endpoint.clone();
+        if let (Endpoint::Stdio { dir, .. }, Some(root)) = (&mut anywhere, &root) {
+            *dir = dir.strip_prefix(root).unwrap_or(dir).to_owned();
+        }
+        let place = match &root {
+            Some(_) => file.approval.as_ref().map(|approval| &approval.repository),
+            None => worktree.as_ref(),
+        };
         // The name counts: whoever configures one browser twice wants two browsers.
-        let identity = serde_json::to_vec(&(&entry.name, &endpoint))
+        let identity = serde_json::to_vec(&(&entry.name, &anywhere, root.is_some(), place))
             .map_err(|cause| Error::config(cause.to_string()))?;
+        let (name, fingerprint, file, edition) =
+            (entry.name.clone(), trust::sha256(&identity), file.path.clone(), entry.digest());
         Ok(Self {
-            name: entry.name.clone(),
+            name,
             endpoint,
-            fingerprint: trust::sha256(&identity),
+            fingerprint,
             secrets: expander.secrets,
+            policy,
+            root,
+            worktree,
+            file,
+            edition,
         })
+    }
+
+    /// The names of the parts in which another definition differs. Their values may be secrets.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let (ours, theirs) = (self.parts(), other.parts());
+        let differing = ours.symmetric_difference(&theirs).map(|(name, _)| name.clone());
+        differing.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn parts(&self) -> BTreeSet<(String, String)> {
+        let part = |name: &str, value: &str| (name.to_owned(), value.to_owned());
+        let mut parts = BTreeSet::from([part("file", &self.file.to_string_lossy())]);
+        match &self.endpoint {
+            Endpoint::Stdio { command, args, env, dir } => {
+                parts.extend([
+                    part("command", command),
+                    part("args", &args.join("\0")),
+                    part("directory", &dir.to_string_lossy()),
+                ]);
+                parts.extend(env.iter().map(|(name, value)| part(&format!("env {name}"), value)));
+            }
+            Endpoint::Http { url, headers } => {
+                parts.extend(
+                    headers
+                        .iter()
+                        .map(|(name, value)| part(&format!("header {name}"), value))
+                        .chain([part("url", url)]),
+                );
+            }
+        }
+        parts
+    }
+
+    /// Logs the server's own words, without its secrets, if their level is high enough.
+    pub fn log(&self, level: LogLevel, stream: &str, words: &str) {
+        if level < self.policy.log_level.unwrap_or(LogLevel::Info) || words.trim().is_empty() {
+            return;
+        }
+        let (server, words) = (&self.name, clip(&self.secrets.redact(words.trim_end()), LONGEST_LOGGED));
+        match level >= LogLevel::Warning {
+            true => tracing::warn!(server, stream, "{words}"),
+            false => tracing::info!(server, stream, "{words}"),
+        }
     }
 
     /// The error, without this server's secrets and with its name in front.

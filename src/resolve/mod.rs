@@ -3,18 +3,24 @@
 //! The answer is kept until a file or variable that it was read from differs, so an edit takes
 //! effect on the next command. A fault in one server's definition is that server's alone.
 
+mod alias;
 mod definition;
 mod own;
+mod policy;
 mod servers;
+mod template;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub use definition::{Definition, Endpoint, base_environment};
 pub use own::Own;
+pub use policy::Policy;
 pub use servers::{Server, Servers};
+pub use template::session_word;
 
 use crate::api::Caller;
+use crate::config::choices::Scope;
 use crate::config::{Config, Inputs, Snapshot};
 use crate::error::{Error, Result};
 
@@ -29,7 +35,8 @@ pub struct Resolver {
 }
 
 struct Answer {
-    place: (PathBuf, Option<PathBuf>),
+    /// The directory, config file, scope and profiles that it is for.
+    place: (PathBuf, Option<PathBuf>, Option<Scope>, Vec<String>),
     inputs: Snapshot,
     servers: Arc<Servers>,
 }
@@ -46,7 +53,7 @@ impl Resolver {
     }
 
     pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
-        let place = (caller.cwd.clone(), caller.explicit_config());
+        let place = (caller.cwd.clone(), caller.explicit_config(), caller.scope, caller.chosen_profiles());
         let mut answers = self.answers.lock().expect("not poisoned");
         if let Some(at) =
             answers.iter().position(|answer| answer.place == place && answer.inputs.holds_for(&caller.env))
@@ -59,8 +66,8 @@ impl Resolver {
         let cwd = cwd.ok_or_else(|| {
             Error::usage(format!("the daemon cannot see the directory {}", caller.cwd.display()))
         })?;
-        let config = Config::load(&inputs, &cwd, place.1.as_deref())?;
-        let servers = Arc::new(Servers::new(&inputs, &cwd, &config));
+        let config = Config { profiles: place.3.clone(), ..Config::load(&inputs, &cwd, place.1.as_deref())? };
+        let servers = Arc::new(Servers::new(&inputs, &cwd, &config, caller.scope));
         answers.truncate(ANSWERS_KEPT - 1);
         answers.insert(0, Answer { place, inputs: inputs.finish(), servers: servers.clone() });
         Ok(servers)

@@ -1,4 +1,4 @@
-//! The `daemon.*` settings, which come from the daemon's own variables and user config.
+//! The `daemon.*` and `events.*` settings, which come from the daemon's own variables and user config.
 
 use std::path::Path;
 
@@ -12,6 +12,7 @@ pub struct Own {
     pub settings: Layer,
     /// From `daemon.environmentFile`.
     pub variables: Result<Env>,
+    pub webhook: Option<Result<String>>,
     extra_path: Option<String>,
     pub(super) inputs: Snapshot,
 }
@@ -28,7 +29,8 @@ impl Own {
         let variables = settings.get(&settings::ENVIRONMENT_FILE).map_or(Ok(Env::default()), read);
         let dirs = |path: String| path.split(':').flat_map(expand).collect::<Vec<_>>().join(":");
         let extra_path = settings.get(&settings::EXTRA_PATH).map(dirs).filter(|dirs| !dirs.is_empty());
-        Self { settings, variables, extra_path, inputs: inputs.finish() }
+        let webhook = settings.get(&settings::WEBHOOK).map(|url| expand(&url));
+        Self { webhook, settings, variables, extra_path, inputs: inputs.finish() }
     }
 
     /// Fills in the variables that the caller lacks, and adds to the end of its PATH.

@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::Definition;
+use super::{Definition, Policy, alias};
 use crate::catalog::search::Topic;
 use crate::catalog::{Catalog, Filter, Tool, View, names};
+use crate::config::choices::Scope;
 use crate::config::entry::Entry;
 use crate::config::settings::{self, Layer};
-use crate::config::{Config, File, Inputs, Patterns, Span};
+use crate::config::{Config, File, Inputs, Patterns};
 use crate::error::{Error, Kind, Result, nearest};
 
 pub struct Servers {
@@ -19,20 +20,20 @@ pub struct Servers {
     pub warnings: Vec<String>,
     /// The digest of every entry in each file that counts, hidden entries too.
     editions: HashMap<PathBuf, HashSet<String>>,
+    /// For each entry that has profiles, one of them.
+    profiles: HashMap<String, String>,
 }
 
 pub struct Server {
     pub name: String,
     pub namespace: String,
     pub file: PathBuf,
-    /// The digest of its entry.
-    pub edition: String,
     /// How to start it, or why that cannot be done.
     pub definition: Result<Arc<Definition>>,
-    pub idle_timeout: Span,
-    pub call_timeout: Span,
-    pub start_timeout: Span,
+    pub policy: Policy,
     description: String,
+    prelude: String,
+    tags: String,
     disabled: bool,
     tools: Option<Patterns>,
     excluded: Option<Patterns>,
@@ -40,9 +41,11 @@ pub struct Server {
 }
 
 impl Servers {
-    pub(super) fn new(inputs: &Inputs, cwd: &Path, config: &Config) -> Self {
-        let mut all: Vec<Server> =
-            config.servers().map(|(file, entry)| Server::new(inputs, cwd, config, file, entry)).collect();
+    pub(super) fn new(inputs: &Inputs, cwd: &Path, config: &Config, scope: Option<Scope>) -> Self {
+        let mut all: Vec<Server> = config
+            .servers()
+            .map(|(file, entry)| Server::new(inputs, cwd, config, file, entry, scope))
+            .collect();
         let mut warnings = config.notices();
         // A server that is switched off or untrusted may not take a namespace from one that works.
         let (mut on, off): (Vec<_>, Vec<_>) =
@@ -59,12 +62,21 @@ impl Servers {
             .trusted_files()
             .map(|file| (file.path.clone(), file.entries.iter().map(Entry::digest).collect()))
             .collect();
-        Self { all, settings: config.settings(), warnings, editions }
+        let entries = config.trusted_files().flat_map(|file| &file.entries);
+        let profiles = entries
+            .filter_map(|entry| {
+                Some((
+                    names::identifier(entry.namespace.as_ref().unwrap_or(&entry.name)),
+                    entry.profiles.first()?.clone(),
+                ))
+            })
+            .collect();
+        Self { all, settings: config.settings(), warnings, editions, profiles }
     }
 
-    /// Whether an entry that `file` once had has since been edited or removed.
-    pub fn has_dropped(&self, file: &Path, edition: &str) -> bool {
-        self.editions.get(file).is_some_and(|editions| !editions.contains(edition))
+    /// Whether the entry that this was made from has since been edited or removed.
+    pub fn has_dropped(&self, definition: &Definition) -> bool {
+        self.editions.get(&definition.file).is_some_and(|editions| !editions.contains(&definition.edition))
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &Server> {
@@ -94,6 +106,10 @@ impl Servers {
     /// The error for an `NS` or `NS.REST` whose namespace does not exist.
     pub fn unknown(&self, name: &str) -> Error {
         let name = name.split('.').next().unwrap_or(name);
+        if let Some(profile) = self.profiles.get(&names::identifier(name)) {
+            return Error::new(Kind::NotFound, format!("no server named {name} under this profile"))
+                .hint(format!("add --profile {profile}"));
+        }
         let otherwise = match self.enabled().next() {
             Some(_) => "`mcpx ls` lists the namespaces",
             None => "none is configured; add one with `mcpx servers add NAME -- COMMAND`",
@@ -119,27 +135,41 @@ fn assign_namespaces(servers: &mut [&mut Server], warnings: &mut Vec<String>) ->
 }
 
 impl Server {
-    fn new(inputs: &Inputs, cwd: &Path, config: &Config, file: &File, entry: &Entry) -> Self {
-        let options = config.options(file, entry);
-        let disabled = options.effective(&settings::DISABLED);
-        let definition = match file.distrust() {
-            Some(error) => Err(error),
-            None if disabled => {
+    fn new(
+        inputs: &Inputs,
+        cwd: &Path,
+        config: &Config,
+        file: &File,
+        entry: &Entry,
+        scope: Option<Scope>,
+    ) -> Self {
+        let origin = alias::follow(config, file, entry);
+        let options =
+            origin.as_ref().map_or_else(|_| config.options(file, entry), |(.., options)| options.clone());
+        let (disabled, policy) = (options.effective(&settings::DISABLED), Policy::new(&options, scope));
+        // Words from an untrusted file are kept from the agent that reads the listing.
+        let said = |pick: fn(&Entry) -> Option<String>| {
+            origin
+                .as_ref()
+                .ok()
+                .and_then(|(_, origin, _)| pick(entry).or_else(|| pick(origin)))
+                .unwrap_or_default()
+        };
+        let definition = origin.clone().and_then(|(origin_file, origin, _)| match disabled {
+            true => {
                 Err(Error::config("it is disabled").hint(format!("switch it on in {}", file.path.display())))
             }
-            None => Definition::new(inputs, cwd, file, entry, &options).map(Arc::new),
-        };
+            false => Definition::new(inputs, cwd, origin_file, origin, &options, policy).map(Arc::new),
+        });
         Self {
             name: entry.name.clone(),
             namespace: entry.namespace.clone().unwrap_or_else(|| entry.name.clone()),
             file: file.path.clone(),
-            edition: entry.digest(),
             definition: definition.map_err(|error| error.about(&entry.name)),
-            idle_timeout: options.effective(&settings::IDLE_TIMEOUT),
-            call_timeout: options.effective(&settings::CALL_TIMEOUT),
-            start_timeout: options.effective(&settings::START_TIMEOUT),
-            // Words from an untrusted file are kept from the agent that reads the listing.
-            description: entry.description.clone().filter(|_| file.distrust().is_none()).unwrap_or_default(),
+            policy,
+            description: said(|entry| entry.description.clone()),
+            prelude: said(|entry| entry.prelude.clone()),
+            tags: said(|entry| Some(entry.tags.join(" ")).filter(|tags| !tags.is_empty())),
             disabled,
             tools: options.get(&settings::TOOLS),
             excluded: options.get(&settings::EXCLUDE_TOOLS),
@@ -158,11 +188,22 @@ impl Server {
     }
 
     pub fn view<'a>(&'a self, catalog: &'a Catalog) -> View<'a> {
-        let topic = self
-            .topic
-            .get_or_init(|| Topic::new(&self.namespace, &format!("{} {}", self.name, self.description)));
+        let topic = self.topic.get_or_init(|| {
+            Topic::new(
+                &format!("{} {}", self.namespace, self.tags),
+                &format!("{} {}", self.name, self.description),
+            )
+        });
         let description = self.description(Some(catalog));
-        View { namespace: &self.namespace, server: &self.name, description, topic, catalog, filter: self }
+        View {
+            namespace: &self.namespace,
+            server: &self.name,
+            description,
+            prelude: &self.prelude,
+            topic,
+            catalog,
+            filter: self,
+        }
     }
 }
 

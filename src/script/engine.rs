@@ -112,6 +112,10 @@ impl<'js> Engine<'_, 'js> {
         bind!("functions", host, move |ctx: Ctx<'js>, namespace: String| {
             host.functions(namespace).map_err(|error| Exception::throw_message(&ctx, &error.message))
         });
+        bind!("session", host, move |ctx: Ctx<'js>, verb: String, value: String, id: Option<String>| {
+            host.session(&verb, value, id).map_err(|error| Exception::throw_message(&ctx, &error.to_string()))
+        });
+        object.set("sessionId", &self.host.session)?;
         bind!("write", host, move |channel: String, text: String| {
             host.write(match channel.as_str() {
                 "stdout" => Output::Stdout(text),

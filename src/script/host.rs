@@ -10,8 +10,8 @@ use tokio::runtime::Runtime;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::{Flow, Output, Sink};
-use crate::api::Client;
-use crate::api::operations::{Call, Functions};
+use crate::api::operations::{Call, Functions, KeepAlive, ListSessions, NameSession, StopSession};
+use crate::api::{Client, Operation};
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 
@@ -24,6 +24,7 @@ pub enum Outcome {
 }
 
 pub struct Host {
+    pub session: String,
     sink: Sink,
     /// Set once the sink wants no more, with its error if it had one.
     halted: OnceCell<Result<()>>,
@@ -37,8 +38,15 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(runtime: Arc<Runtime>, client: Arc<Client>, timeout: Span, sink: Sink) -> Self {
+    pub fn new(
+        runtime: Arc<Runtime>,
+        client: Arc<Client>,
+        session: String,
+        timeout: Span,
+        sink: Sink,
+    ) -> Self {
         Self {
+            session,
             sink,
             halted: OnceCell::new(),
             deadline: Instant::now() + timeout.limit(),
@@ -95,7 +103,24 @@ impl Host {
     }
 
     pub fn functions(&self, namespace: String) -> Result<Vec<String>> {
-        self.wait(self.client.ask(&Functions { namespace }))?
+        self.ask(&Functions { namespace })
+    }
+
+    /// Runs one of `mcpx session`'s verbs, and gives its answer as JSON.
+    pub fn session(&self, verb: &str, value: String, session: Option<String>) -> Result<String> {
+        let answer = match verb {
+            "name" => serde_json::to_string(&self.ask(&NameSession { name: value, session })?),
+            "keepalive" => serde_json::to_string(
+                &self.ask(&KeepAlive { idle_timeout: value.parse().map_err(Error::usage)?, session })?,
+            ),
+            "stop" => serde_json::to_string(&self.ask(&StopSession { session })?),
+            _ => serde_json::to_string(&self.ask(&ListSessions {})?),
+        };
+        answer.map_err(|cause| Error::failed(cause.to_string()))
+    }
+
+    fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+        self.wait(self.client.ask(params))?
     }
 
     pub fn calls_out(&self) -> usize {

@@ -41,6 +41,12 @@ pub fn run(
 ) -> Result<Option<Returned>> {
     let script = compile::Script::new(source)?;
     let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
-    let host = host::Host::new(runtime.clone(), client.clone(), timeout.unwrap_or(globals.timeout), sink);
+    let host = host::Host::new(
+        runtime.clone(),
+        client.clone(),
+        globals.session,
+        timeout.unwrap_or(globals.timeout),
+        sink,
+    );
     engine::run(&script, host, globals.namespaces)
 }

@@ -6,6 +6,8 @@
  * @property {(ticket: number, ms: number) => void} setTimer
  * @property {(ticket: number) => void} clearTimer
  * @property {(namespace: string) => string[]} functions
+ * @property {string} sessionId
+ * @property {(verb: string, value: string, id?: string) => string} session
  * @property {(channel: string, text: string) => void} write
  *
  * @typedef {object} Reply Every string is JSON. A timer's reply is empty.
@@ -170,6 +172,22 @@
     );
   }
 
+  /** @type {(verb: string, value: string, id?: string) => Promise<any>} */
+  const sessionVerb = async (verb, value, id) => parse(host.session(verb, String(value), id));
+
+  const session = {
+    id: host.sessionId,
+    list: () => sessionVerb("list", ""),
+    /** @type {(name: string, id?: string) => Promise<unknown>} */
+    async name(name, id) {
+      const named = await sessionVerb("name", name, id);
+      if (id === undefined) session.id = named.id;
+      return named;
+    },
+    keepalive: (/** @type {string} */ time, /** @type {string=} */ id) => sessionVerb("keepalive", time, id),
+    stop: (/** @type {string=} */ id) => sessionVerb("stop", "", id),
+  };
+
   /** @type {Map<unknown, unknown>} */
   const unhandled = new Map();
   const [stdout, stderr] = [printer("stdout"), printer("stderr")];
@@ -180,6 +198,8 @@
     log: Object.assign(logger("info"), { debug: logger("debug"), info: logger("info"), warn: logger("warn"), error: logger("error") }),
     emit: (/** @type {unknown} */ value) => host.write("emit", toJson(value) ?? "null"),
     ToolError,
+    session,
+    process: { env: { MCPX_SESSION: host.sessionId } },
     setTimeout: timer(false),
     setInterval: timer(true),
     clearTimeout: clearTimer,

@@ -17,8 +17,19 @@ use crate::config::paths::Places;
 /// How often a followed file is looked at.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 /// The fields that the daemon logs, in the order that they are shown.
-const FIELDS: [&str; 10] =
-    ["server", "tool", "session", "outcome", "duration_ms", "stream", "reason", "pid", "protocol", "version"];
+const FIELDS: [&str; 11] = [
+    "server",
+    "tool",
+    "session",
+    "call_id",
+    "outcome",
+    "duration_ms",
+    "stream",
+    "reason",
+    "pid",
+    "protocol",
+    "version",
+];
 
 #[derive(Debug, Serialize)]
 pub struct Entry {

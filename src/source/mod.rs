@@ -24,6 +24,9 @@ pub trait Source: Send + Sync {
 
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>>;
 
+    /// Checks, after a time of disuse, that it would still take a call.
+    fn is_responsive(&self) -> BoxFuture<'_, bool>;
+
     /// Waits until what it offers may be different.
     fn catalog_changed(&self) -> BoxFuture<'_, ()>;
 
@@ -36,6 +39,7 @@ pub trait Source: Send + Sync {
     fn facts(&self) -> Facts;
 }
 
+#[derive(Clone)]
 pub enum Request {
     Tool { name: String, args: Value },
     Resource { uri: String },
@@ -76,22 +80,26 @@ impl Context {
     }
 }
 
-/// `base` is the starting caller's base environment.
-pub async fn start(
-    definition: &Arc<Definition>,
-    base: &Env,
-    memo: Option<&str>,
-    context: &Context,
-) -> Result<Arc<dyn Source>> {
-    Ok(match &definition.endpoint {
+/// All that it takes to start one instance.
+pub struct Launch<'a> {
+    pub definition: &'a Arc<Definition>,
+    /// The definition's, with its templates filled in.
+    pub endpoint: &'a Endpoint,
+    /// The starting caller's base environment.
+    pub base: &'a Env,
+    pub memo: Option<&'a str>,
+}
+
+pub async fn start(launch: &Launch<'_>, context: &Context) -> Result<Arc<dyn Source>> {
+    Ok(match launch.endpoint {
         Endpoint::Stdio { command, args, env, dir } => {
-            let mut variables = base.clone();
+            let mut variables = launch.base.clone();
             variables.extend(env.iter());
-            let program = mcp::Program { definition, command, args, env: variables, dir };
-            Arc::new(mcp::Mcp::over_stdio(&program, memo, context).await?)
+            let program = mcp::Program { definition: launch.definition, command, args, env: variables, dir };
+            Arc::new(mcp::Mcp::over_stdio(&program, launch.memo, context).await?)
         }
         Endpoint::Http { url, headers } => {
-            Arc::new(mcp::Mcp::over_http(url, headers, base, memo, context).await?)
+            Arc::new(mcp::Mcp::over_http(url, headers, launch, context).await?)
         }
     })
 }

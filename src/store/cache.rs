@@ -6,8 +6,7 @@ use rusqlite::OptionalExtension;
 
 use super::database::Database;
 
-const SCHEMA: &str =
-    "CREATE TABLE IF NOT EXISTS catalogs (fingerprint TEXT PRIMARY KEY, listing TEXT NOT NULL, memo TEXT)";
+const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS catalogs (fingerprint TEXT PRIMARY KEY, listing TEXT NOT NULL, memo TEXT, listed_at INTEGER NOT NULL)";
 /// A changed token is a new definition, so rows would pile up.
 const ROWS_KEPT: u32 = 2000;
 
@@ -16,6 +15,8 @@ pub struct Row {
     pub listing: String,
     /// What the source wants to be told when it next starts.
     pub memo: Option<String>,
+    /// Milliseconds since the epoch.
+    pub listed_at: i64,
 }
 
 pub struct Cache(Database);
@@ -27,18 +28,30 @@ impl Cache {
 
     pub fn get(&mut self, fingerprint: &str) -> Option<Row> {
         self.0.with(|database| {
-            let read = |row: &rusqlite::Row| Ok(Row { listing: row.get(0)?, memo: row.get(1)? });
-            let mut query =
-                database.prepare_cached("SELECT listing, memo FROM catalogs WHERE fingerprint = ?")?;
+            let read = |row: &rusqlite::Row| {
+                Ok(Row { listing: row.get(0)?, memo: row.get(1)?, listed_at: row.get(2)? })
+            };
+            let mut query = database
+                .prepare_cached("SELECT listing, memo, listed_at FROM catalogs WHERE fingerprint = ?")?;
             query.query_row([fingerprint], read).optional()
         })?
     }
 
-    pub fn put(&mut self, fingerprint: &str, row: &Row) {
+    /// Notes that the server was listed again, with the same outcome.
+    pub fn touch(&mut self, fingerprint: &str, listed_at: i64) {
         self.0.with(|database| {
             database
-                .execute("REPLACE INTO catalogs VALUES (?, ?, ?)", (fingerprint, &row.listing, &row.memo))?;
-            let beyond_the_newest = "SELECT rowid FROM catalogs ORDER BY rowid DESC LIMIT -1 OFFSET ?";
+                .execute("UPDATE catalogs SET listed_at = ? WHERE fingerprint = ?", (listed_at, fingerprint))
+        });
+    }
+
+    pub fn put(&mut self, fingerprint: &str, row: &Row) {
+        self.0.with(|database| {
+            database.execute(
+                "REPLACE INTO catalogs VALUES (?, ?, ?, ?)",
+                (fingerprint, &row.listing, &row.memo, row.listed_at),
+            )?;
+            let beyond_the_newest = "SELECT rowid FROM catalogs ORDER BY listed_at DESC LIMIT -1 OFFSET ?";
             database
                 .execute(&format!("DELETE FROM catalogs WHERE rowid IN ({beyond_the_newest})"), [ROWS_KEPT])
         });

@@ -5,7 +5,9 @@
 pub mod artifacts;
 mod cache;
 mod database;
+mod holdings;
 mod stats;
 
 pub use cache::{Cache, Row};
+pub use holdings::Holdings;
 pub use stats::Stats;

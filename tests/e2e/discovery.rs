@@ -43,7 +43,7 @@ fn a_broken_or_slow_server_hides_no_other_and_is_asked_once() {
     s.servers(json!({"dies": dies, "fix": s.fixture(&[])}));
     assert_snapshot!(s.run(&["ls"]).ok(), @r"
     dies (error): cannot start: it exited with status 3 before it answered; its stderr ends: no database; check its entry in $ROOT/home/.config/mcpx/config.json
-    fix (14 tools, live)
+    fix (17 tools, live)
     ");
     let starts = s.read("home/starts");
     s.servers(json!({"dies": dies, "fix": s.fixture(&[]), "slow": s.fixture(&["--mute"])}));
@@ -138,7 +138,7 @@ fn an_excluded_tool_is_neither_shown_nor_callable_by_any_route() {
 fn other_clients_filters_count_and_exclusions_add_up() {
     let s = Sandbox::new();
     let filters =
-        json!({"includeTools": ["e*", "r*"], "disabledTools": ["raw"], "mcpx": {"excludeTools": ["re*"]}});
+        json!({"includeTools": ["e*", "raw", "re*"], "disabledTools": ["raw"], "mcpx": {"excludeTools": ["re*"]}});
     s.servers(json!({"fix": s.fixture_with(&[], filters)}));
     assert_has(&s.run(&["catalog"]).ok(), "fix (1)\n  echo(");
 }
@@ -161,6 +161,6 @@ fn catalog_keeps_its_budget_and_says_what_it_left_out() {
     let s = Sandbox::new();
     s.servers(json!({"a": s.fixture(&[]), "b": s.fixture(&[])}));
     let text = s.run(&["catalog", "--budget", "35", "--bias", "arguments", "--ns", "b"]).ok();
-    assert!(text.chars().count() <= 35 * 4 && text.starts_with("b (14)\n  echo("), "{text}");
-    assert_has(&text, &format!("{} tools left out", 14 - text.matches("\n  ").count()));
+    assert!(text.chars().count() <= 35 * 4 && text.starts_with("b (17)\n  echo("), "{text}");
+    assert_has(&text, &format!("{} tools left out", 17 - text.matches("\n  ").count()));
 }

@@ -71,6 +71,23 @@ fn an_expired_session_is_replaced_and_the_refused_call_sent_once_more() {
 }
 
 #[test]
+fn a_session_whose_http_session_expired_is_told_and_not_moved_silently() {
+    let s = Sandbox::new();
+    let _remote = Remote::start(&s, &["--http", "json"], json!({"mcpx": {"scope": "session"}}));
+    s.run_as("a", &["call", "web.echo", "id=expire"]).ok();
+    assert_has(&s.run_as("a", &["call", "web.echo"]).fails(1), "its state was lost");
+    s.run_as("a", &["call", "web.echo"]).ok();
+}
+
+#[test]
+fn calls_that_all_meet_an_expired_session_are_all_sent_once_more() {
+    let s = Sandbox::new();
+    let _remote = Remote::start(&s, &["--http", "json"], json!({}));
+    s.run(&["call", "web.echo", "id=expire"]).ok();
+    s.run(&["batch", &json!(vec![json!({"tool": "web.echo"}); 4]).to_string()]).ok();
+}
+
+#[test]
 fn a_reply_past_the_limit_is_refused_and_the_session_goes_on() {
     for kind in ["json", "sse"] {
         let s = Sandbox::new();

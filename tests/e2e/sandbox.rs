@@ -56,6 +56,27 @@ impl Sandbox {
         sandbox
     }
 
+    /// With the fixture as the server `fix`, under these options.
+    pub fn with_options(options: Value) -> Self {
+        let sandbox = Self::new();
+        sandbox.servers(json!({"fix": sandbox.fixture_with(&[], json!({"mcpx": options}))}));
+        sandbox
+    }
+
+    /// Runs a command in a session.
+    pub fn run_as(&self, session: &str, args: &[&str]) -> Run {
+        self.run(&[&["--session", session], args].concat())
+    }
+
+    pub fn run_in(&self, dir: &str, args: &[&str]) -> Run {
+        self.run_with(args, |command| command.current_dir(self.path(dir)))
+    }
+
+    /// One member of each running instance.
+    pub fn instances(&self, key: &str) -> Value {
+        column(&self.run(&["status", "--json"]).json()["instances"], key)
+    }
+
     /// A config entry for the fixture server.
     pub fn fixture(&self, flags: &[&str]) -> Value {
         let mut args = vec![

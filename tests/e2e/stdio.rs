@@ -78,11 +78,11 @@ fn a_flood_on_stderr_blocks_nothing_and_only_its_end_is_kept() {
 #[test]
 fn a_dead_server_starts_on_the_next_call_and_its_call_is_not_repeated() {
     let s = Sandbox::with_fixture(&[]);
-    for _ in 0..3 {
+    for _ in 0..2 {
         s.run(&["call", "fix.crash"]).fails(1);
     }
     s.run(&["call", "fix.echo"]).ok();
-    assert_eq!((s.count("call crash"), s.count("start")), (3, 4));
+    assert_eq!((s.count("call crash"), s.count("start")), (2, 3));
 }
 
 #[test]

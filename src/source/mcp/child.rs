@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::seam::Seam;
 use super::stdio::Lines;
-use crate::catalog::text::clip;
 use crate::config::Env;
+use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
 use crate::process::{self, Group};
 use crate::resolve::Definition;
@@ -132,9 +132,6 @@ impl Stderr {
     }
 
     fn log(&self, stream: &str, line: &str) {
-        let Definition { name, secrets, .. } = &*self.definition;
-        if !line.trim().is_empty() {
-            tracing::info!(server = name, stream, "{}", clip(&secrets.redact(line.trim_end()), SHOWN));
-        }
+        self.definition.log(LogLevel::Info, stream, line);
     }
 }

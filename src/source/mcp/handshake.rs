@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, ClientResult, DiscoverRequest,
+    ClientConfig, ClientJsonRpcMessage, ClientNotification, ClientRequest, ClientResult, DiscoverRequest,
     DiscoverRequestParams, InitializeRequest, JsonRpcMessage, ProtocolVersion, RequestId, RequestMetaObject,
     ServerPeerInfo, ServerRequest,
 };
@@ -15,7 +15,6 @@ use rmcp::transport::Transport;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::handler::identity;
 use super::http_client::describe;
 use super::seam::{self, Seam};
 use crate::error::Error;
@@ -115,9 +114,10 @@ impl Greeting {
 pub async fn on_one_wire(
     wire: &mut impl Transport<RoleClient>,
     seam: &Seam,
+    us: &ClientConfig,
     probe: bool,
 ) -> Result<Greeting, Failure> {
-    let mut talk = Talk { wire, seam };
+    let mut talk = Talk { wire, seam, us };
     if probe
         && let Ok(outcome) = timeout(PATIENCE, talk.discover(DISCOVER_ID)).await
         && !matches!(outcome, Err(Failure::Refused(_)))
@@ -134,33 +134,35 @@ pub async fn on_one_wire(
 pub async fn on_fresh_wires<W: Transport<RoleClient>>(
     open: impl Fn() -> W,
     seam: &Seam,
+    us: &ClientConfig,
     probe: bool,
 ) -> Result<(W, Greeting), Failure> {
     let mut wire = open();
     if probe
         && let Ok(Ok(greeting)) =
-            timeout(PATIENCE, Talk { wire: &mut wire, seam }.discover(DISCOVER_ID)).await
+            timeout(PATIENCE, Talk { wire: &mut wire, seam, us }.discover(DISCOVER_ID)).await
     {
         return Ok((wire, greeting));
     }
     wire = open();
-    let failure = match (Talk { wire: &mut wire, seam }).initialize().await {
+    let failure = match (Talk { wire: &mut wire, seam, us }).initialize().await {
         Ok(greeting) => return Ok((wire, greeting)),
         Err(failure) => failure,
     };
     wire = open();
-    let outcome = Talk { wire: &mut wire, seam }.discover(SECOND_DISCOVER_ID).await;
+    let outcome = Talk { wire: &mut wire, seam, us }.discover(SECOND_DISCOVER_ID).await;
     outcome.map(|greeting| (wire, greeting)).map_err(|_| failure)
 }
 
 struct Talk<'a, W> {
     wire: &'a mut W,
     seam: &'a Seam,
+    us: &'a ClientConfig,
 }
 
 impl<W: Transport<RoleClient>> Talk<'_, W> {
     async fn discover(&mut self, id: RequestId) -> Result<Greeting, Failure> {
-        let us = identity();
+        let us = self.us.clone();
         let mut request = DiscoverRequest::new(DiscoverRequestParams::default());
         request.extensions.insert(RequestMetaObject::with_client_context(
             ProtocolVersion::LATEST,
@@ -178,7 +180,7 @@ impl<W: Transport<RoleClient>> Talk<'_, W> {
     }
 
     async fn initialize(&mut self) -> Result<Greeting, Failure> {
-        let request = ClientRequest::InitializeRequest(InitializeRequest::new(identity()));
+        let request = ClientRequest::InitializeRequest(InitializeRequest::new(self.us.clone()));
         self.send(JsonRpcMessage::request(request, INITIALIZE_ID)).await?;
         let mut discovered = None;
         let result = loop {

@@ -20,7 +20,8 @@ use sse_stream::{Sse, SseStream};
 use super::seam::{self, Seam};
 use crate::api::{self, MESSAGE_LIMIT};
 use crate::catalog::text::one_line;
-use crate::error::Error;
+use crate::error::{Error, Kind};
+use crate::web;
 
 /// A longer body is a web page, not an explanation.
 const EXPLANATION_LIMIT: usize = 400;
@@ -37,11 +38,10 @@ pub struct HttpClient {
 
 /// A transport's error as one for users.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> Error {
-    if let Some(Failure::Client(error)) = error.downcast_ref() {
-        return error.clone();
+    match error.downcast_ref() {
+        Some(Failure::Client(error)) => error.clone(),
+        _ => web::describe(error),
     }
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    Error::failed(causes.last().unwrap_or(error).to_string())
 }
 
 fn unreachable(cause: reqwest::Error) -> Failure {
@@ -60,6 +60,13 @@ impl HttpClient {
         let request = self.http.request(method, uri).headers(headers.into_iter().collect());
         let request = request.header(ACCEPT, format!("{JSON_MIME_TYPE}, {EVENT_STREAM_MIME_TYPE}"));
         session.into_iter().fold(request, |request, session| request.header(HEADER_SESSION_ID, session))
+    }
+
+    /// Ends the instance. rmcp could open a new session by itself, but no one would learn that the
+    /// old one's state was lost.
+    fn expired(&self) -> Failure {
+        self.seam.closed.cancel();
+        Failure::Client(Error::new(Kind::Stopping, "it no longer knows the session"))
     }
 
     /// The response's events. `awaited` is the request to fail if one of them is too large.
@@ -155,8 +162,8 @@ impl StreamableHttpClient for HttpClient {
         let response = request.body(serde_json::to_vec(&message)?).send().await.map_err(unreachable)?;
         let status = response.status();
         let had_session = session.is_some();
-        if status == StatusCode::NOT_FOUND && had_session {
-            return Err(Failure::SessionExpired);
+        if matches!(status, StatusCode::NOT_FOUND | StatusCode::GONE) && had_session {
+            return Err(self.expired());
         }
         let awaited = match message {
             JsonRpcMessage::Request(request) => {
@@ -182,7 +189,7 @@ impl StreamableHttpClient for HttpClient {
             && had_session
             && String::from_utf8_lossy(&body).to_lowercase().contains("session")
         {
-            return Err(Failure::SessionExpired);
+            return Err(self.expired());
         }
         let decoded = self.seam.decode(body);
         let is_about_access =

@@ -29,12 +29,24 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
             let _ = tokio::time::timeout(SIDE_LISTS, pages(mcp, method, key, items, context)).await;
         }
     };
+    let set_log_level = async {
+        if let Some(level) =
+            mcp.handler.log_level().filter(|_| greeting.offers("logging") && !greeting.is_stateless())
+        {
+            let _ = tokio::time::timeout(
+                SIDE_LISTS,
+                mcp.request("logging/setLevel", json!({"level": level}), context),
+            )
+            .await;
+        }
+    };
     let (tools, ..) = tokio::join!(
         // Asked even if not declared: small servers forget to.
         pages(mcp, "tools/list", "tools", &mut listing.tools, context),
         side_list("resources", "resources/list", "resources", &mut listing.resources),
         side_list("resources", "resources/templates/list", "resourceTemplates", &mut listing.templates),
         side_list("prompts", "prompts/list", "prompts", &mut listing.prompts),
+        set_log_level,
     );
     match tools {
         Err(Fault::Other(error)) => Err(error.about("cannot list its tools")),

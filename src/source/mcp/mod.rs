@@ -13,9 +13,11 @@ mod listing;
 mod seam;
 mod stdio;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt};
+use rmcp::ClientHandler;
 use rmcp::model::{ClientRequest, CustomRequest, ErrorCode};
 use rmcp::service::{Peer, PeerRequestOptions, RoleClient, ServiceError, serve_directly_with_ct};
 use rmcp::transport::Transport;
@@ -28,10 +30,14 @@ pub use self::child::Program;
 use self::handler::Handler;
 use self::handshake::{Failure, Greeting};
 use self::seam::Seam;
-use super::{Context, Facts, Request, Source};
+use super::{Context, Facts, Launch, Request, Source};
 use crate::catalog::Listing;
-use crate::config::Env;
-use crate::error::{Error, Result};
+use crate::config::Span;
+use crate::error::{Error, Kind, Result};
+
+const PING_PATIENCE: Duration = Duration::from_secs(3);
+/// How often a stateless server may ask for more before it answers.
+const MOST_ROUNDS: usize = 8;
 
 pub struct Mcp {
     peer: Peer<RoleClient>,
@@ -39,6 +45,7 @@ pub struct Mcp {
     handler: Handler,
     greeting: Greeting,
     child: Option<Child>,
+    answers_pings: OnceLock<bool>,
     /// Asks the session to end; the seam closes once it has.
     stop: CancellationToken,
     _stop_on_drop: DropGuard,
@@ -60,13 +67,14 @@ impl From<Fault> for Error {
 
 impl Mcp {
     pub async fn over_stdio(program: &Program<'_>, memo: Option<&str>, context: &Context) -> Result<Self> {
-        let mut probe = handshake::should_probe(memo);
+        let (mut probe, handler) = (handshake::should_probe(memo), Handler::new(program.definition));
         loop {
             let seam = Arc::new(Seam::default());
             let (child, mut wire) = Child::spawn(program, &seam)?;
-            let outcome = context.bound(handshake::on_one_wire(&mut wire, &seam, probe)).await;
+            let outcome =
+                context.bound(handshake::on_one_wire(&mut wire, &seam, &handler.get_info(), probe)).await;
             let error = match outcome {
-                Ok(Ok(greeting)) => return Ok(Self::serve(wire, seam, greeting, Some(child))),
+                Ok(Ok(greeting)) => return Ok(Self::serve(wire, seam, handler, greeting, Some(child))),
                 // Some servers exit at any first request but `initialize`.
                 Ok(Err(Failure::Closed)) if probe => None,
                 Ok(Err(Failure::Closed)) => Some(child.obituary("before it answered").await),
@@ -85,30 +93,70 @@ impl Mcp {
     pub async fn over_http(
         url: &str,
         headers: &[(String, String)],
-        env: &Env,
-        memo: Option<&str>,
+        launch: &Launch<'_>,
         context: &Context,
     ) -> Result<Self> {
-        let seam = Arc::new(Seam::default());
-        let open = http::opener(url, headers, env, &seam)?;
+        let (seam, handler) = (Arc::new(Seam::default()), Handler::new(launch.definition));
+        let (open, probe) =
+            (http::opener(url, headers, launch.base, &seam)?, handshake::should_probe(launch.memo));
         let (wire, greeting) =
-            context.bound(handshake::on_fresh_wires(open, &seam, handshake::should_probe(memo))).await??;
-        Ok(Self::serve(wire, seam, greeting, None))
+            context.bound(handshake::on_fresh_wires(open, &seam, &handler.get_info(), probe)).await??;
+        Ok(Self::serve(wire, seam, handler, greeting, None))
     }
 
     fn serve(
         wire: impl Transport<RoleClient> + 'static,
         seam: Arc<Seam>,
+        handler: Handler,
         greeting: Greeting,
         child: Option<Child>,
     ) -> Self {
-        let (handler, stop) = (Handler::default(), CancellationToken::new());
+        let stop = CancellationToken::new();
         let session =
             serve_directly_with_ct(handler.clone(), wire, Some(greeting.peer_info()), stop.child_token());
         let peer = session.peer().clone();
         let closed = seam.closed.clone();
         tokio::spawn(session.waiting().map(move |_| closed.cancel()));
-        Self { peer, seam, handler, greeting, child, _stop_on_drop: stop.clone().drop_guard(), stop }
+        Self {
+            peer,
+            seam,
+            handler,
+            greeting,
+            child,
+            answers_pings: OnceLock::new(),
+            _stop_on_drop: stop.clone().drop_guard(),
+            stop,
+        }
+    }
+
+    /// Makes a request, and in the stateless era answers what the server asks on the way.
+    async fn converse(&self, method: &str, mut params: Value, context: &Context) -> Result<Box<RawValue>> {
+        if !self.greeting.is_stateless() {
+            return Ok(self.request(method, params, context).await?);
+        }
+        if let Some(level) = self.handler.log_level() {
+            params["_meta"] = json!({"io.modelcontextprotocol/logLevel": level});
+        }
+        for _ in 0..MOST_ROUNDS {
+            let result = self.request(method, params.clone(), context).await?;
+            if !seam::asks_for_input(&result) {
+                return Ok(result);
+            }
+            let asked: Value = serde_json::from_str(result.get()).unwrap_or_default();
+            let questions = || asked["inputRequests"].as_object().into_iter().flatten();
+            if questions().any(|(_, question)| question["method"] != "roots/list") {
+                return Err(Error::failed(
+                    "it asks a question before it can finish, and mcpx cannot answer questions",
+                ));
+            }
+            params["inputResponses"] = Value::Object(
+                questions().map(|(key, _)| (key.clone(), json!(self.handler.roots()))).collect(),
+            );
+            if let Some(state) = asked.get("requestState") {
+                params["requestState"] = state.clone();
+            }
+        }
+        Err(Error::failed(format!("it asked for more input {MOST_ROUNDS} times, and never answered")))
     }
 
     async fn request(&self, method: &str, params: Value, context: &Context) -> Result<Box<RawValue>, Fault> {
@@ -163,14 +211,19 @@ impl Source for Mcp {
             Request::Resource { uri } => ("resources/read", json!({"uri": uri})),
             Request::Prompt { name, args } => ("prompts/get", json!({"name": name, "arguments": args})),
         };
-        Box::pin(async move {
-            let result = self.request(method, params, context).await?;
-            match self.greeting.is_stateless() && seam::asks_for_input(&result) {
-                true => Err(Error::failed(
-                    "it asks a question before it can finish, and mcpx cannot answer questions",
-                )),
-                false => Ok(result),
+        Box::pin(self.converse(method, params, context))
+    }
+
+    fn is_responsive(&self) -> BoxFuture<'_, bool> {
+        Box::pin(async {
+            if self.greeting.is_stateless() || self.answers_pings.get() == Some(&false) {
+                return true;
             }
+            let context = Context::new(Span::from(PING_PATIENCE), self.stop.clone(), None);
+            let is_silent = matches!(self.request("ping", json!({}), &context).await, Err(Fault::Other(error)) if error.kind == Kind::Timeout);
+            // Some servers never answer a ping. Only silence from one that used to means anything.
+            let used_to_answer = *self.answers_pings.get_or_init(|| !is_silent);
+            !(self.seam.closed.is_cancelled() || (is_silent && used_to_answer))
         })
     }
 

@@ -1,0 +1,89 @@
+use super::{Exit, Invocation, output, status};
+use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
+use crate::catalog::text::count;
+use crate::config::Span;
+use crate::error::{Error, Result};
+
+/// List, name, keep or stop the sessions that own instances
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List the sessions that have an instance
+    List,
+    /// Name a session; an anonymous one then outlives its script
+    Name {
+        /// What to call it from now on
+        name: String,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Change how long a session's instances may be idle
+    Keepalive {
+        /// Such as 8h, or 0 for no limit
+        time: Span,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// End a session's instances
+    Stop(Which),
+}
+
+#[derive(clap::Args)]
+struct Which {
+    /// The session, if not your own
+    id: Option<String>,
+}
+
+impl Which {
+    /// An anonymous command's own session has nothing in it, so one has to be named.
+    fn id(self, invocation: &Invocation) -> Result<Option<String>> {
+        let unknown = || {
+            Error::usage("which session?").hint("give its id from `mcpx session list`, or set MCPX_SESSION")
+        };
+        self.id.or_else(|| invocation.caller.session()).ok_or_else(unknown).map(Some)
+    }
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let session = match self.verb {
+            Verb::List => {
+                return invocation
+                    .show(&invocation.ask_if_running(&ListSessions {})?.unwrap_or_default(), |sessions| {
+                        table(sessions)
+                    });
+            }
+            Verb::Name { name, which } => {
+                invocation.ask(&NameSession { name, session: which.id(invocation)? })?
+            }
+            Verb::Keepalive { time, which } => {
+                invocation.ask(&KeepAlive { idle_timeout: time, session: which.id(invocation)? })?
+            }
+            Verb::Stop(which) => {
+                let stopped = invocation.ask(&StopSession { session: which.id(invocation)? })?;
+                return invocation.show(&stopped, |session| {
+                    format!("stopped {} of {}", count(session.instances.len(), "instance"), session.id)
+                });
+            }
+        };
+        invocation.show(&session, |session| table(std::slice::from_ref(session)))
+    }
+}
+
+fn table(sessions: &[Session]) -> String {
+    let row = |Session { id, instances, idle_timeout, .. }: &Session| {
+        let idle = status::age(instances.iter().map(|instance| instance.idle_ms).min().unwrap_or_default());
+        let namespaces: Vec<_> = instances.iter().map(|instance| instance.namespace.as_str()).collect();
+        [
+            id.clone(),
+            namespaces.join(", "),
+            idle_timeout.map(|limit| format!("idle {idle} of {limit}")).unwrap_or_default(),
+        ]
+    };
+    output::printable(&output::table(sessions.iter().map(row)))
+}

@@ -1,0 +1,92 @@
+//! The options whose value is one of a few words.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::{Shape, Typed, Value};
+
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name {
+            $(#[serde(rename = $word)] $variant,)*
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                match word {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err(none_of(word, &[$($word),*])),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word,)* })
+            }
+        }
+
+        impl Typed for $name {
+            const SHAPE: Shape = Shape::Choice(&[$($word),*]);
+
+            fn of(value: &Value) -> Option<Self> {
+                String::of(value)?.parse().ok()
+            }
+        }
+    };
+}
+
+choice! {
+    /// What callers must have in common to share an instance.
+    Scope {
+        Global = "global",
+        Repo = "repo",
+        Worktree = "worktree",
+        Cwd = "cwd",
+        Session = "session",
+        ParentSession = "parent-session",
+        Pid = "pid",
+        Call = "call",
+    }
+}
+
+choice! {
+    Sharing {
+        Shared = "shared",
+        Exclusive = "exclusive",
+    }
+}
+
+choice! {
+    /// MCP's levels, least severe first.
+    LogLevel {
+        Debug = "debug",
+        Info = "info",
+        Notice = "notice",
+        Warning = "warning",
+        Error = "error",
+        Critical = "critical",
+        Alert = "alert",
+        Emergency = "emergency",
+    }
+}
+
+impl Scope {
+    /// Whether an instance belongs to one agent, which counts on its state.
+    pub fn is_owned(self) -> bool {
+        matches!(self, Self::Session | Self::ParentSession | Self::Pid)
+    }
+}
+
+pub(super) fn none_of(word: &str, words: &[&str]) -> String {
+    let meant = crate::error::nearest(word, words.iter().copied())
+        .first()
+        .map(|meant| format!("; did you mean {meant}?"));
+    format!("expected one of {}{}", words.join(", "), meant.unwrap_or_default())
+}

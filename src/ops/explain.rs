@@ -1,0 +1,49 @@
+//! `status NS`: where a server comes from, and what its instances are. It starts nothing.
+
+use super::{Run, Visit};
+use crate::api::operations::{Explain, Explanation, Variant};
+use crate::error::Result;
+use crate::resolve::Endpoint;
+
+impl Run for Explain {
+    async fn run(self, visit: &Visit) -> Result<Explanation> {
+        let servers = visit.core.resolver.servers(&visit.caller)?;
+        let server = servers.find(&self.namespace)?;
+        let (definition, key) =
+            (server.definition.as_deref().ok(), visit.want(server).ok().map(|want| want.key));
+        let name = definition.map_or(&server.name, |definition| &definition.name);
+        let mut instances = visit.core.pool.instances(|instance| instance.definition.name == *name);
+        instances.sort_by_key(|instance| instance.born);
+        let variants = instances.iter().map(|instance| {
+            let differs_in =
+                definition.map(|ours| ours.differences(&instance.definition)).unwrap_or_default();
+            let is_same = definition.is_some_and(|ours| ours.fingerprint == instance.definition.fingerprint);
+            Variant { yours: is_same && instance.key() == key, differs_in, instance: instance.report() }
+        });
+        Ok(Explanation {
+            namespace: server.namespace.clone(),
+            server: server.name.clone(),
+            file: server.file.clone(),
+            directory: definition.and_then(|definition| match &definition.endpoint {
+                Endpoint::Stdio { dir, .. } => Some(dir.clone()),
+                Endpoint::Http { .. } => None,
+            }),
+            scope: server.policy.scope,
+            sharing: server.policy.sharing,
+            min: server.policy.min,
+            max: server.policy.max,
+            idle_timeout: server.policy.idle_timeout,
+            catalog_age_ms: definition
+                .and_then(|definition| visit.core.pool.catalogs.age(definition))
+                .map(|age| age.as_millis() as u64),
+            error: server
+                .definition
+                .as_ref()
+                .err()
+                .cloned()
+                .or_else(|| visit.recent_failure(server))
+                .map(|error| error.to_string()),
+            instances: variants.collect(),
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! Tells when a command or script is over: when the last of its connections has closed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use super::Core;
+
+/// One run of a command or script. Its connections and its requests each keep a reference.
+pub struct Invocation {
+    pub id: String,
+    core: Arc<Core>,
+}
+
+#[derive(Default)]
+pub struct Invocations(Mutex<HashMap<String, Weak<Invocation>>>);
+
+impl Core {
+    /// The invocation with this id, or a new one for a caller that gives none.
+    pub fn invocation(self: &Arc<Self>, id: Option<&str>) -> Arc<Invocation> {
+        let id = id.map_or_else(|| format!("{}.{}", std::process::id(), self.pool.number()), str::to_owned);
+        let mut known = self.invocations.0.lock().expect("not poisoned");
+        known.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let invocation = Arc::new(Invocation { id: id.clone(), core: self.clone() });
+            known.insert(id, Arc::downgrade(&invocation));
+            invocation
+        })
+    }
+}
+
+impl Drop for Invocation {
+    fn drop(&mut self) {
+        self.core.invocations.0.lock().expect("not poisoned").remove(&self.id);
+        self.core.pool.leave(&self.id);
+    }
+}

@@ -1,0 +1,93 @@
+//! Works out which instance is the caller's, and sends requests to it.
+
+use serde_json::value::RawValue;
+
+use super::Visit;
+use crate::api::ANONYMOUS;
+use crate::config::Span;
+use crate::config::choices::{Scope, Sharing};
+use crate::error::{Error, Kind, Result};
+use crate::pool::{Lease, ScopeKey, Want};
+use crate::resolve::{Endpoint, Server};
+use crate::source::{Context, Request};
+
+impl Visit {
+    /// With no id, an invocation is a session of its own.
+    pub(super) fn session(&self) -> String {
+        self.core
+            .pool
+            .session(&self.caller.session().unwrap_or_else(|| format!("{ANONYMOUS}{}", self.invocation.id)))
+    }
+
+    pub(super) fn want(&self, server: &Server) -> Result<Want> {
+        let (definition, pool, session) = (server.definition.clone()?, &self.core.pool, self.session());
+        let key = match (definition.policy.scope, &definition.root) {
+            (_, Some(dir)) => ScopeKey::Directory(dir.clone()),
+            (Scope::Session, _) => ScopeKey::Session(session.clone()),
+            (Scope::ParentSession, _) => ScopeKey::Session(
+                self.caller
+                    .env
+                    .non_empty("MCPX_PARENT_SESSION_ID")
+                    .map_or_else(|| session.clone(), |id| pool.session(id)),
+            ),
+            (Scope::Pid, _) => pool.process(self.caller.pid.ok_or_else(|| {
+                Error::usage("its scope is pid, and the caller gave none").about(&server.name)
+            })?)?,
+            (Scope::Call, _) => ScopeKey::Call(pool.number()),
+            _ => ScopeKey::Global,
+        };
+        Ok(Want {
+            definition,
+            namespace: server.namespace.clone(),
+            key,
+            session,
+            invocation: self.invocation.id.clone(),
+            caller: self.caller.clone(),
+        })
+    }
+
+    /// The caller's own instance. `patience` bounds the wait for its turn at an exclusive one.
+    pub(super) async fn lease(&self, server: &Server, patience: Span) -> Result<Lease> {
+        let (want, policy) = (self.want(server)?, &server.policy);
+        if self.core.is_stand_in && (policy.scope.is_owned() || policy.sharing == Sharing::Exclusive) {
+            return Err(Error::failed(format!(
+                "{}: only the daemon can keep its state for you, or keep others out",
+                server.name
+            ))
+            .hint("leave out --no-daemon, and let mcpx reach its socket"));
+        }
+        self.unless_cancelled(self.core.pool.lease(&want, patience)).await
+    }
+
+    /// Any instance, for its catalog.
+    pub(super) async fn look(&self, server: &Server) -> Result<Lease> {
+        self.unless_cancelled(self.core.pool.look(&self.want(server)?)).await
+    }
+
+    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::failed("cancelled")))
+    }
+
+    /// Sends the request. If an HTTP server refuses it for an expired session, it is sent once more
+    /// on a new one; a caller that had state in the old one is told so instead.
+    pub(super) async fn send(
+        &self,
+        server: &Server,
+        lease: Lease,
+        request: Request,
+        limit: Span,
+    ) -> Result<Box<RawValue>> {
+        let context = Context::new(limit, self.cancel.clone(), Some(self.notices.clone()));
+        let again = matches!(lease.definition().endpoint, Endpoint::Http { .. }).then(|| request.clone());
+        match (lease.call(request, &context).await, again) {
+            (Err(error), Some(request)) if error.kind == Kind::Stopping => {
+                lease.outlive().await;
+                let outcome = self.lease(server, limit).await?.call(request, &context).await;
+                outcome.map_err(|error| {
+                    if error.kind == Kind::Stopping { Error { kind: Kind::Failed, ..error } } else { error }
+                })
+            }
+            (outcome, _) => outcome,
+        }
+    }
+}

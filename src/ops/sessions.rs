@@ -1,0 +1,90 @@
+//! Lists, names, keeps and stops sessions.
+
+use std::collections::BTreeMap;
+
+use super::{Run, Visit};
+use crate::api::ANONYMOUS;
+use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
+use crate::error::{Error, Kind, Result, nearest};
+use crate::pool::ScopeKey;
+
+/// A session by its id, and a process as `pid:N`.
+fn label(key: &ScopeKey) -> String {
+    if let ScopeKey::Session(id) = key { id.clone() } else { key.to_string() }
+}
+
+impl Visit {
+    fn owners(&self) -> BTreeMap<String, ScopeKey> {
+        let keys = self.core.pool.instances(|_| true).into_iter().filter_map(|instance| instance.key());
+        keys.filter(ScopeKey::is_owned).map(|key| (label(&key), key)).collect()
+    }
+
+    /// The owner with this label, or else the caller's own session. It need not have an instance.
+    fn owner(&self, named: Option<&str>) -> ScopeKey {
+        let id = named.map_or_else(
+            || self.session(),
+            |id| self.core.pool.session(id.strip_prefix("session:").unwrap_or(id)),
+        );
+        self.owners().remove(&id).unwrap_or(ScopeKey::Session(id))
+    }
+
+    /// The same, where a session that is someone else's has to be running.
+    fn running_owner(&self, named: Option<&str>) -> Result<ScopeKey> {
+        let (key, owners) = (self.owner(named), self.owners());
+        match named.filter(|_| !owners.contains_key(&label(&key))) {
+            None => Ok(key),
+            Some(id) => Err(Error::new(Kind::NotFound, format!("no session {id} is running")).suggest(
+                &nearest(id, owners.keys().map(String::as_str)),
+                "`mcpx session list` shows those that are",
+            )),
+        }
+    }
+
+    fn describe_session(&self, key: &ScopeKey) -> Session {
+        let instances = self.core.pool.owned_by(key);
+        let idle_timeout = instances
+            .iter()
+            .map(|instance| self.core.pool.idle_timeout(instance))
+            .min_by_key(|span| span.limit());
+        let mut instances: Vec<_> = instances.iter().map(|instance| instance.report()).collect();
+        instances.sort_by(|a, b| a.namespace.cmp(&b.namespace));
+        Session { id: label(key), anonymous: key.is_fleeting(), idle_timeout, instances }
+    }
+}
+
+impl Run for ListSessions {
+    async fn run(self, visit: &Visit) -> Result<Vec<Session>> {
+        Ok(visit.owners().values().map(|key| visit.describe_session(key)).collect())
+    }
+}
+
+impl Run for NameSession {
+    async fn run(self, visit: &Visit) -> Result<Session> {
+        if self.name.trim().is_empty() || self.name.starts_with(ANONYMOUS) {
+            return Err(Error::usage(format!("a session's name cannot be empty, or start with {ANONYMOUS}")));
+        }
+        let ScopeKey::Session(id) = visit.running_owner(self.session.as_deref())? else {
+            return Err(Error::usage("a process's instances end with it, and cannot be named"));
+        };
+        visit.core.pool.name_session(&id, &self.name)?;
+        Ok(visit.describe_session(&ScopeKey::Session(self.name)))
+    }
+}
+
+impl Run for KeepAlive {
+    async fn run(self, visit: &Visit) -> Result<Session> {
+        let key = visit.running_owner(self.session.as_deref())?;
+        visit.core.pool.keep_alive(&key, self.idle_timeout);
+        Ok(Session { idle_timeout: Some(self.idle_timeout), ..visit.describe_session(&key) })
+    }
+}
+
+impl Run for StopSession {
+    /// Stopping one that is not running is no error: a harness does it for every session that ends.
+    async fn run(self, visit: &Visit) -> Result<Session> {
+        let key = visit.owner(self.session.as_deref());
+        let session = visit.describe_session(&key);
+        visit.core.pool.stop_session(&key).await;
+        Ok(session)
+    }
+}

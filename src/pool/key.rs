@@ -1,0 +1,43 @@
+//! What an instance is for.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::api::ANONYMOUS;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum ScopeKey {
+    Global,
+    Directory(PathBuf),
+    Session(String),
+    /// The number tells it from other processes that have had the same pid.
+    Process {
+        pid: u32,
+        number: u64,
+    },
+    Call(u64),
+}
+
+impl ScopeKey {
+    /// Whether someone counts on the instance's state, and is to be told if it is lost.
+    pub fn is_owned(&self) -> bool {
+        matches!(self, Self::Session(_) | Self::Process { .. })
+    }
+
+    /// Whether it will be gone when the command that it was made for is.
+    pub fn is_fleeting(&self) -> bool {
+        matches!(self, Self::Call(_)) || matches!(self, Self::Session(id) if id.starts_with(ANONYMOUS))
+    }
+}
+
+impl fmt::Display for ScopeKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Global => f.write_str("global"),
+            Self::Directory(dir) => write!(f, "dir:{}", dir.display()),
+            Self::Session(id) => write!(f, "session:{id}"),
+            Self::Process { pid, .. } => write!(f, "pid:{pid}"),
+            Self::Call(number) => write!(f, "call:{number}"),
+        }
+    }
+}

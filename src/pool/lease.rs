@@ -1,0 +1,250 @@
+//! Gets an instance for a caller: waits its turn, and says why if that takes too long.
+
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::instance::State;
+use super::ledger::{Claim, Purpose, Ticket};
+use super::{Ending, Instance, Pool, ScopeKey, lock};
+use crate::api::Caller;
+use crate::catalog::Catalog;
+use crate::catalog::text::count;
+use crate::config::Span;
+use crate::config::choices::{Scope, Sharing};
+use crate::error::{Error, Kind, Result};
+use crate::resolve::Definition;
+use crate::source::{Context, Request, Source};
+
+/// Which instance a caller is after.
+#[derive(Clone)]
+pub struct Want {
+    pub definition: Arc<Definition>,
+    pub namespace: String,
+    pub key: ScopeKey,
+    pub session: String,
+    pub invocation: String,
+    /// Gives a new instance its base environment.
+    pub caller: Arc<Caller>,
+}
+
+/// The right to use an instance, which keeps it from being idle.
+pub struct Lease {
+    instance: Arc<Instance>,
+    source: Arc<dyn Source>,
+    pub catalog: Arc<Catalog>,
+    /// Whether the instance started, and so was listed, while this lease was awaited.
+    is_fresh: bool,
+    claim: Pending,
+}
+
+/// A claim in the ledger, whether or not it has been granted. It is finished when this is dropped.
+struct Pending {
+    pool: Arc<Pool>,
+    definition: Arc<Definition>,
+    ticket: Ticket,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.pool.update(&self.definition.fingerprint, |family| {
+            family.waiters.remove(&self.ticket);
+            family.ledger.finish(self.ticket);
+        });
+    }
+}
+
+impl Want {
+    /// Whether an instance can be started before it is known whose it will be.
+    pub(super) fn takes_spare(&self) -> bool {
+        let scope = self.definition.policy.scope;
+        (scope.is_owned() || scope == Scope::Call) && !self.definition.endpoint.uses("session")
+    }
+}
+
+impl Pool {
+    /// A lease for using the caller's own instance. One that this starts goes on starting even if
+    /// the future is dropped. `patience` bounds the wait for an exclusive instance's turn.
+    pub async fn lease(self: &Arc<Self>, want: &Want, patience: Span) -> Result<Lease> {
+        let policy = &want.definition.policy;
+        let purpose = if policy.sharing == Sharing::Exclusive { Purpose::Monopolise } else { Purpose::Share };
+        loop {
+            lock(&self.losses).confess(want)?;
+            let lease = self.obtain(want, purpose, patience).await?;
+            lock(&self.losses).confess(want)?;
+            if lease.instance.idle_for() < policy.ping_after.limit() || lease.source.is_responsive().await {
+                lock(&self.losses).owned(&lease.instance);
+                self.warm(want);
+                return Ok(lease);
+            }
+            self.end(std::slice::from_ref(&lease.instance), Ending::Unresponsive).await;
+        }
+    }
+
+    /// A lease that is only for the catalog. It may be on anyone's instance, and waits for no turn.
+    pub async fn look(self: &Arc<Self>, want: &Want) -> Result<Lease> {
+        let policy = &want.definition.policy;
+        // A listing must not leave a session with an instance that it never asked for.
+        let key = if policy.scope.is_owned() && !want.takes_spare() {
+            ScopeKey::Call(self.number())
+        } else {
+            want.key.clone()
+        };
+        self.obtain(&Want { key, ..want.clone() }, Purpose::List, policy.start_timeout).await
+    }
+
+    /// Starts instances ahead of need, until `min` of them are no one's own.
+    pub fn warm(self: &Arc<Self>, want: &Want) {
+        let (definition, policy) = (&want.definition, &want.definition.policy);
+        let key = (!want.takes_spare()).then(|| want.key.clone());
+        let is_anyones =
+            key.as_ref().is_none_or(|key| matches!(key, ScopeKey::Global | ScopeKey::Directory(_)));
+        if policy.min == 0
+            || !is_anyones
+            || self.closed.is_cancelled()
+            || self.catalogs.recent_failure(definition).is_some()
+        {
+            return;
+        }
+        if lock(&self.backoff).delay(definition, key.as_ref()).is_ok() {
+            self.update(&definition.fingerprint, |family| {
+                while family.ledger.unowned() < policy.min
+                    && let Some(index) = family.ledger.add_ahead(key.clone(), policy.max)
+                {
+                    family.instances.insert(index, Instance::start(self, index, key.clone(), want));
+                }
+            });
+        }
+    }
+
+    async fn obtain(self: &Arc<Self>, want: &Want, purpose: Purpose, patience: Span) -> Result<Lease> {
+        let definition = &want.definition;
+        loop {
+            if self.closed.is_cancelled() {
+                return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
+            }
+            let delay = lock(&self.backoff).delay(definition, Some(&want.key));
+            if !matches!(delay, Ok(None)) && !self.has_own(want) {
+                sleep(delay.map_err(|error| definition.blame(error))?.unwrap_or_default()).await;
+            }
+            let (claim, instance) = self.wait_for_turn(want, purpose, patience).await?;
+            let is_fresh = matches!(*instance.state.borrow(), State::Starting);
+            match instance.reach(|state| !matches!(state, State::Starting)).await {
+                State::Ready(source, catalog) if !instance.is_stopping() => {
+                    return Ok(Lease { instance, source, catalog, is_fresh, claim });
+                }
+                State::Gone(Some(error)) => return Err(error),
+                // One that dies as soon as it is ready must not be started over and over.
+                _ if is_fresh && !instance.is_stopping() => {
+                    return Err(definition.blame(Error::failed("it exited as soon as it had started")));
+                }
+                _ => instance.gone().await,
+            }
+        }
+    }
+
+    fn has_own(&self, want: &Want) -> bool {
+        self.instances_of(&want.definition)
+            .iter()
+            .any(|instance| instance.is_ready() && instance.key().as_ref() == Some(&want.key))
+    }
+
+    async fn wait_for_turn(
+        self: &Arc<Self>,
+        want: &Want,
+        purpose: Purpose,
+        patience: Span,
+    ) -> Result<(Pending, Arc<Instance>)> {
+        let (definition, ticket, (grant, mut granted)) =
+            (&want.definition, self.number(), oneshot::channel());
+        let (key, invocation, policy) = (want.key.clone(), want.invocation.clone(), &definition.policy);
+        let claim =
+            Claim { ticket, key, invocation, purpose, max: policy.max, takes_spare: want.takes_spare() };
+        let pending = Pending { pool: self.clone(), definition: definition.clone(), ticket };
+        self.update(&definition.fingerprint, |family| {
+            family.waiters.insert(ticket, (want.clone(), grant));
+            family.ledger.claim(claim);
+        });
+        if let Ok(instance) = granted.try_recv() {
+            return Ok((pending, instance));
+        }
+        let is_seated =
+            self.instances_of(definition).iter().any(|instance| instance.key().as_ref() == Some(&want.key));
+        let limit =
+            if is_seated && policy.sharing == Sharing::Exclusive { patience } else { policy.start_timeout };
+        match timeout(limit.limit(), granted).await {
+            Ok(Ok(instance)) => Ok((pending, instance)),
+            _ => Err(definition.blame(self.in_the_way(want, limit))),
+        }
+    }
+
+    /// Who has what the caller has waited for.
+    fn in_the_way(&self, want: &Want, waited: Span) -> Error {
+        let mut instances = self.instances_of(&want.definition);
+        instances.sort_by_key(|instance| instance.born);
+        let file = want.definition.file.display();
+        if let Some(own) = instances.iter().find(|instance| instance.key().as_ref() == Some(&want.key)) {
+            let owner = own.report().owner.unwrap_or_default();
+            return Error::new(
+                Kind::Timeout,
+                format!("it is still in use by session {owner} after {waited}"),
+            )
+            .hint(format!(
+                "wait longer with --timeout, or give each session its own with mcpx.scope in {file}"
+            ));
+        }
+        let holders: Vec<_> = instances.iter().map(|instance| instance.report().key).collect();
+        let all = count(want.definition.policy.max, "instance");
+        Error::new(
+            Kind::Busy,
+            format!("it may have {all}, and none came free within {waited}; held by {}", holders.join(", ")),
+        )
+        .hint(format!("end one with `mcpx session stop ID`, or raise mcpx.max for it in {file}"))
+    }
+}
+
+impl Lease {
+    pub fn definition(&self) -> &Definition {
+        &self.claim.definition
+    }
+
+    pub async fn call(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
+        let (instance, _in_flight) = (&self.instance, self.instance.calls.token());
+        lock(&instance.usage).calls += 1;
+        self.source
+            .call(request, context)
+            .await
+            .map_err(|error| match error.kind {
+                Kind::Failed if instance.is_stopping() => {
+                    Error::failed("it was stopped during the call, which may have run")
+                }
+                _ => error,
+            })
+            .map_err(|error| self.definition().blame(error))
+    }
+
+    /// Lists the server again, unless it has only just been.
+    pub async fn freshen(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_fresh, true)
+            && let Some(catalog) = self.instance.refresh(&self.claim.pool).await?
+        {
+            self.catalog = catalog;
+        }
+        Ok(())
+    }
+
+    /// Gives the lease back, and waits for its instance, which is ending, to go.
+    pub async fn outlive(self) {
+        let instance = self.instance.clone();
+        drop(self);
+        instance.gone().await;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        lock(&self.instance.usage).last_used = Instant::now();
+    }
+}

@@ -1,0 +1,235 @@
+//! Who gets which instance of one definition, and when. Pure: it knows no process and no clock.
+//!
+//! Each change is followed by `settle`, which says what has to happen in the world.
+
+use std::collections::HashSet;
+
+use super::ScopeKey;
+
+/// Names a claim, from when it is made until it is finished.
+pub type Ticket = u64;
+/// Names an instance among those of its definition: the lowest number that was free.
+pub type Index = usize;
+
+#[derive(Debug, Clone)]
+pub struct Claim {
+    pub ticket: Ticket,
+    pub key: ScopeKey,
+    /// The command or script that it is for.
+    pub invocation: String,
+    pub purpose: Purpose,
+    pub max: usize,
+    /// Whether an instance that was started for no one in particular will do.
+    pub takes_spare: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Share,
+    /// Keeps other invocations out until this one leaves.
+    Monopolise,
+    /// Only to list what it offers, which any instance can tell.
+    List,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Effect {
+    /// Start an instance, as this claim's caller would have it.
+    Start(Index, Ticket),
+    Grant(Index, Ticket),
+    End(Index),
+}
+
+#[derive(Debug)]
+pub struct Seat {
+    pub index: Index,
+    /// `None` for a spare.
+    pub key: Option<ScopeKey>,
+    pub holder: Option<String>,
+    leases: HashSet<Ticket>,
+    phase: Phase,
+    /// The last ticket granted, which orders seats by use.
+    last_ticket: Ticket,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// It takes no more claims, and ends with its last lease.
+    Retired,
+    Ending,
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    seats: Vec<Seat>,
+    /// In order of arrival.
+    waiting: Vec<Claim>,
+}
+
+impl Seat {
+    pub fn is_open(&self) -> bool {
+        self.phase == Phase::Open
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.leases.is_empty() && self.holder.is_none()
+    }
+}
+
+impl Ledger {
+    pub fn seat(&self, index: Index) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.index == index)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.seats.is_empty() && self.waiting.is_empty()
+    }
+
+    pub fn claim(&mut self, claim: Claim) {
+        self.waiting.push(claim);
+    }
+
+    /// Withdraws the claim, or gives back its lease.
+    pub fn finish(&mut self, ticket: Ticket) {
+        self.waiting.retain(|claim| claim.ticket != ticket);
+        self.seats.iter_mut().for_each(|seat| _ = seat.leases.remove(&ticket));
+    }
+
+    pub fn leave(&mut self, invocation: &str) {
+        self.seats.iter_mut().for_each(|seat| _ = seat.holder.take_if(|holder| holder == invocation));
+    }
+
+    pub fn rekey(&mut self, from: &ScopeKey, to: &ScopeKey) {
+        let keys = self
+            .seats
+            .iter_mut()
+            .filter_map(|seat| seat.key.as_mut())
+            .chain(self.waiting.iter_mut().map(|claim| &mut claim.key));
+        keys.filter(|key| *key == from).for_each(|key| key.clone_from(to));
+    }
+
+    pub fn retire(&mut self, index: Index) {
+        self.seats
+            .iter_mut()
+            .filter(|seat| seat.index == index && seat.is_open())
+            .for_each(|seat| seat.phase = Phase::Retired);
+    }
+
+    /// Notes that the instance is on its way out, whatever its leases.
+    pub fn ending(&mut self, index: Index) {
+        self.seats.iter_mut().filter(|seat| seat.index == index).for_each(|seat| seat.phase = Phase::Ending);
+    }
+
+    pub fn gone(&mut self, index: Index) {
+        self.seats.retain(|seat| seat.index != index);
+    }
+
+    /// The open instances that are no one's own: those that `min` counts.
+    pub fn unowned(&self) -> usize {
+        let is_unowned = |key: &ScopeKey| matches!(key, ScopeKey::Global | ScopeKey::Directory(_));
+        self.seats.iter().filter(|seat| seat.is_open() && seat.key.as_ref().is_none_or(is_unowned)).count()
+    }
+
+    /// A seat for an instance that no one has asked for yet, if there is room and no one waits.
+    pub fn add_ahead(&mut self, key: Option<ScopeKey>, max: usize) -> Option<Index> {
+        let is_taken = key.is_some() && self.seats.iter().any(|seat| seat.key == key);
+        (self.waiting.is_empty() && self.seats.len() < max && !is_taken).then(|| self.add(key).index)
+    }
+
+    fn add(&mut self, key: Option<ScopeKey>) -> &mut Seat {
+        let index = (0..).find(|index| self.seat(*index).is_none()).unwrap_or_default();
+        self.seats.push_mut(Seat {
+            index,
+            key,
+            holder: None,
+            leases: HashSet::new(),
+            phase: Phase::Open,
+            last_ticket: 0,
+        })
+    }
+
+    pub fn settle(&mut self) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        for seat in
+            self.seats.iter_mut().filter(|seat| seat.phase == Phase::Retired && seat.leases.is_empty())
+        {
+            seat.phase = Phase::Ending;
+            effects.push(Effect::End(seat.index));
+        }
+        // Keys that an earlier claim waits for, and how many of those wait for room.
+        let (mut queued, mut wanting_room) = (HashSet::new(), 0);
+        for claim in std::mem::take(&mut self.waiting) {
+            let is_behind = queued.contains(&claim.key);
+            if let Some(at) = self.choose(&claim, is_behind) {
+                effects.push(self.seats[at].grant(claim));
+            } else if is_behind || self.seats.iter().any(|seat| seat.key.as_ref() == Some(&claim.key)) {
+                queued.insert(claim.key.clone());
+                self.waiting.push(claim);
+            } else if self.seats.len() < claim.max {
+                let seat = self
+                    .add((claim.purpose != Purpose::List || !claim.takes_spare).then(|| claim.key.clone()));
+                effects.extend([Effect::Start(seat.index, claim.ticket), seat.grant(claim)]);
+            } else {
+                wanting_room += 1;
+                effects.extend(self.make_room(claim.max, wanting_room));
+                queued.insert(claim.key.clone());
+                self.waiting.push(claim);
+            }
+        }
+        effects
+    }
+
+    /// The position of the seat that the claim can have now.
+    fn choose(&self, claim: &Claim, is_behind: bool) -> Option<usize> {
+        let open = |wanted: &dyn Fn(&Seat) -> bool| {
+            self.seats.iter().position(|seat| seat.is_open() && wanted(seat))
+        };
+        let is_own = |seat: &Seat| seat.key.as_ref() == Some(&claim.key);
+        let is_free = |seat: &Seat| match &seat.holder {
+            // The holder passes the queue, which is waiting for it.
+            Some(holder) => *holder == claim.invocation,
+            None => !is_behind && (claim.purpose == Purpose::Share || seat.leases.is_empty()),
+        };
+        match claim.purpose {
+            Purpose::List => {
+                open(&is_own).or_else(|| open(&|seat| seat.key.is_none())).or_else(|| open(&|_| true))
+            }
+            _ if self.seats.iter().any(is_own) => open(&|seat| is_own(seat) && is_free(seat)),
+            _ => open(&|seat| seat.key.is_none() && claim.takes_spare && !is_behind),
+        }
+    }
+
+    /// Ends the least recently used instance that may give way, unless enough are ending already.
+    fn make_room(&mut self, max: usize, wanted: usize) -> Option<Effect> {
+        if self.seats.iter().filter(|seat| seat.phase != Phase::Ending).count() + wanted <= max {
+            return None;
+        }
+        let gives_way = |seat: &&mut Seat| {
+            seat.is_open() && seat.is_idle() && matches!(seat.key, None | Some(ScopeKey::Directory(_)))
+        };
+        let seat = self.seats.iter_mut().filter(gives_way).min_by_key(|seat| seat.last_ticket)?;
+        seat.phase = Phase::Ending;
+        Some(Effect::End(seat.index))
+    }
+}
+
+impl Seat {
+    fn grant(&mut self, claim: Claim) -> Effect {
+        self.leases.insert(claim.ticket);
+        self.last_ticket = claim.ticket;
+        if claim.purpose != Purpose::List {
+            self.key = Some(claim.key);
+        }
+        if claim.purpose == Purpose::Monopolise {
+            self.holder = Some(claim.invocation);
+        }
+        if matches!(self.key, Some(ScopeKey::Call(_))) {
+            self.phase = Phase::Retired;
+        }
+        Effect::Grant(self.index, claim.ticket)
+    }
+}
+
+#[cfg(test)]
+mod tests;

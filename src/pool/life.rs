@@ -1,0 +1,232 @@
+//! An instance's own task: it starts the source, keeps its catalog current, and ends it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::instance::State;
+use super::ledger::Ledger;
+use super::scratch::Scratch;
+use super::{Ending, Instance, Pool, ScopeKey, Want, lock};
+use crate::api::operations::{Event, Happening};
+use crate::catalog::{Catalog, Listing};
+use crate::error::{Error, Kind, Result};
+use crate::resolve::base_environment;
+use crate::source::{self, Context, Launch, Source};
+
+/// The least time between two listings that a server asks for, and between two looks at a busy one.
+const PAUSE: Duration = Duration::from_millis(200);
+/// How long the calls on a source that has ended get to learn why.
+const LAST_CALLS: Duration = Duration::from_secs(2);
+/// Even an instance that `min` keeps warm goes in the end, or every old token would keep one.
+const KEPT_WARM_FOR: Duration = Duration::from_secs(4 * 60 * 60);
+
+impl Instance {
+    pub(super) async fn live(self: Arc<Self>, pool: Arc<Pool>, want: Want) {
+        self.enter(&pool, State::Starting);
+        let mut scratch = Scratch::default();
+        let failure = match self.open(&pool, &want, &mut scratch).await {
+            Ok((source, catalog)) => {
+                self.serve(&pool, source, catalog).await;
+                None
+            }
+            // Whoever waits for it goes on to its successor.
+            Err(_) if self.is_stopping() => None,
+            Err(error) => {
+                tracing::warn!(server = self.definition.name, "{}", error.message);
+                pool.catalogs.failed(&self.definition, &error);
+                // A missing program costs nothing to look for again.
+                if error.kind != Kind::MissingProgram {
+                    lock(&pool.backoff).failed(&self, &error.message);
+                }
+                self.announce(&pool, Happening::Crash, None, Some(error.message.clone()));
+                Some(error)
+            }
+        };
+        drop(scratch);
+        let has_made_room =
+            failure.is_none() && matches!(self.expect(Ending::Unneeded), Ending::Unneeded | Ending::Asked);
+        pool.update(&self.definition.fingerprint, |family| {
+            family.instances.remove(&self.index);
+            family.ledger.gone(self.index);
+        });
+        self.enter(&pool, State::Gone(failure));
+        if has_made_room && want.takes_spare() {
+            pool.warm(&want);
+        }
+    }
+
+    async fn open(
+        &self,
+        pool: &Pool,
+        want: &Want,
+        scratch: &mut Scratch,
+    ) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
+        let definition = &self.definition;
+        let context = Context::new(definition.policy.start_timeout, self.stopping.clone(), None);
+        let explain = |error: Error| {
+            let hint = match error.kind {
+                Kind::Timeout => "if it needs longer, raise mcpx.startTimeout for it in",
+                _ => "check its entry in",
+            };
+            definition
+                .blame(error.about("cannot start"))
+                .or_hint(format!("{hint} {}", definition.file.display()))
+        };
+        context.bound(std::future::ready(())).await?;
+        let endpoint = scratch.endpoint(pool, self, want).map_err(explain)?;
+        let (base, memo) = (base_environment(&want.caller.env), pool.catalogs.memo(definition));
+        let launch = Launch { definition, endpoint: &endpoint, base: &base, memo: memo.as_deref() };
+        let source = source::start(&launch, &context).await.map_err(explain)?;
+        match source.list(&context).await {
+            Ok(listing) => Ok((source.clone(), self.publish(pool, listing, &*source))),
+            Err(error) => {
+                source.stop().await;
+                Err(explain(error))
+            }
+        }
+    }
+
+    async fn serve(&self, pool: &Arc<Pool>, source: Arc<dyn Source>, catalog: Arc<Catalog>) {
+        let (server, facts, duration_ms) =
+            (&self.definition.name, source.facts(), self.born.elapsed().as_millis() as u64);
+        tracing::info!(
+            server,
+            pid = facts.pid,
+            protocol = facts.protocol,
+            duration_ms,
+            "{server} started in {duration_ms} ms"
+        );
+        lock(&self.usage).last_used = Instant::now();
+        self.enter(pool, State::Ready(source.clone(), catalog));
+        self.announce(pool, Happening::Start, facts.pid, None);
+        let why = self.expect(tokio::select! {
+            biased;
+            () = self.stopping.cancelled() => Ending::DaemonStopped,
+            () = source.ended() => Ending::Crashed,
+            () = self.idle(pool) => Ending::Idle,
+            never = self.follow(pool, &*source) => match never {},
+        });
+        self.enter(pool, State::Ending);
+        lock(&pool.losses).ended(self, why);
+        let is_crash = matches!(why, Ending::Crashed | Ending::Unresponsive);
+        if is_crash {
+            lock(&pool.backoff).failed(self, &why.to_string());
+        }
+        pool.update_seat(self, Ledger::ending);
+        self.calls.close();
+        if !self.is_stopping() {
+            let _ = timeout(LAST_CALLS, self.calls.wait()).await;
+        }
+        source.stop().await;
+        let reason = why.to_string();
+        tracing::info!(server, reason, "{server} ended: {reason}");
+        self.announce(
+            pool,
+            if is_crash { Happening::Crash } else { Happening::Stop },
+            facts.pid,
+            Some(reason),
+        );
+    }
+
+    fn enter(&self, pool: &Pool, state: State) {
+        self.state.send_replace(state);
+        pool.changed.send_replace(Instant::now());
+    }
+
+    fn announce(&self, pool: &Pool, event: Happening, pid: Option<u32>, reason: Option<String>) {
+        let (time, report) = (humantime::format_rfc3339_millis(SystemTime::now()).to_string(), self.report());
+        let _ = pool.events.send(Event {
+            time,
+            event,
+            namespace: report.namespace,
+            server: report.server,
+            key: report.key,
+            pid,
+            reason,
+        });
+    }
+
+    /// Makes the listing the definition's own, for everyone.
+    fn publish(&self, pool: &Pool, listing: Listing, source: &dyn Source) -> Arc<Catalog> {
+        let before = pool.catalogs.get(&self.definition);
+        let catalog = pool.catalogs.put(&self.definition, listing, source.facts().memo);
+        if let Some(change) = before.and_then(|before| catalog.changes_since(&before)) {
+            self.announce(pool, Happening::Schema, source.facts().pid, Some(change));
+        }
+        catalog
+    }
+
+    /// Keeps the catalog current, for ever.
+    async fn follow(&self, pool: &Pool, source: &dyn Source) -> Infallible {
+        loop {
+            source.catalog_changed().await;
+            if let Err(error) = self.refresh(pool).await {
+                tracing::warn!(server = self.definition.name, "{}", error.message);
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Lists it again. `None` if it is not ready.
+    pub async fn refresh(&self, pool: &Pool) -> Result<Option<Arc<Catalog>>> {
+        let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(None) };
+        let context = Context::new(self.definition.policy.start_timeout, self.stopping.clone(), None);
+        let listing = source.list(&context).await.map_err(|error| self.definition.blame(error))?;
+        let fresh = match self.key() {
+            None | Some(ScopeKey::Global) => self.publish(pool, listing, &*source),
+            // Its resources are what its own callers have made, and no one else's business.
+            Some(_) => {
+                let resources = pool
+                    .catalogs
+                    .get(&self.definition)
+                    .map(|shared| shared.resources.clone())
+                    .unwrap_or_default();
+                self.publish(pool, Listing { resources, ..listing.clone() }, &*source);
+                Arc::new(Catalog::new(listing))
+            }
+        };
+        self.state.send_modify(|state| {
+            if let State::Ready(_, catalog) = state {
+                *catalog = fresh.clone();
+            }
+        });
+        Ok(Some(fresh))
+    }
+
+    /// Returns once it has been idle for its time. Calls do not wake it: it sleeps until the
+    /// earliest time that this could be so, and looks again.
+    async fn idle(&self, pool: &Pool) {
+        loop {
+            let (key, last_used, configured) = {
+                let usage = lock(&self.usage);
+                (usage.key.clone(), usage.last_used, usage.idle_timeout)
+            };
+            let limit = lock(&pool.sessions).idle_timeout(key.as_ref()).unwrap_or(configured).limit();
+            let (is_idle, unowned) =
+                lock(&pool.families).get(&self.definition.fingerprint).map_or((true, 0), |family| {
+                    (
+                        family.ledger.seat(self.index).is_none_or(|seat| seat.is_idle()),
+                        family.ledger.unowned(),
+                    )
+                });
+            let is_kept_warm =
+                unowned <= self.definition.policy.min && !key.is_some_and(|key| key.is_owned());
+            let deadline = match last_used + limit {
+                _ if !is_idle => Instant::now() + limit.max(PAUSE),
+                due if due > Instant::now() || !is_kept_warm => due,
+                // Another may take its place among those that are kept, so it keeps looking.
+                _ => (last_used + KEPT_WARM_FOR).min(Instant::now() + limit.max(PAUSE * 300)),
+            };
+            if deadline <= Instant::now() {
+                return;
+            }
+            tokio::select! {
+                () = sleep_until(deadline) => {}
+                () = self.usage_changed.notified() => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Finds the values for one instance's templates, and owns those that must be given back.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+
+use rustix::process::{Pid, test_kill_process};
+use tempfile::TempDir;
+
+use super::{Instance, Pool, ScopeKey, Want};
+use crate::config::files;
+use crate::error::{Error, Result};
+use crate::resolve::{Endpoint, session_word};
+
+#[derive(Default)]
+pub struct Scratch {
+    tmpdir: Option<TempDir>,
+}
+
+impl Scratch {
+    pub fn endpoint(&mut self, pool: &Pool, instance: &Instance, want: &Want) -> Result<Endpoint> {
+        let definition = &instance.definition;
+        let session = if let ScopeKey::Session(id) = &want.key { id } else { &want.session };
+        let worktree = definition.worktree.as_deref().unwrap_or(Path::new("")).display().to_string();
+        let mut values = vec![
+            ("index", instance.index.to_string()),
+            ("session", session_word(session)),
+            ("worktree", worktree),
+        ];
+        if definition.endpoint.uses("port") {
+            let port = free_port(pool)?;
+            values.push(("port", instance.port.get_or_init(|| port).to_string()));
+        }
+        if definition.endpoint.uses("tmpdir") {
+            values.push((
+                "tmpdir",
+                self.tmpdir.insert(private_dir(&pool.state.join("tmp"))?).path().display().to_string(),
+            ));
+        }
+        Ok(definition.endpoint.filled(&values))
+    }
+}
+
+/// A port that is free, and that was not promised to an instance which has yet to bind it.
+fn free_port(pool: &Pool) -> Result<u16> {
+    let mut promised = Vec::new();
+    loop {
+        let listener = TcpListener::bind("127.0.0.1:0")
+            .and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
+        let (port, listener) =
+            listener.map_err(|cause| Error::failed(format!("cannot find a free port: {cause}")))?;
+        if pool.instances(|other| other.port.get() == Some(&port)).is_empty() {
+            return Ok(port);
+        }
+        promised.push(listener);
+    }
+}
+
+/// Also clears away the directories of daemons that were killed, which are named by their pid.
+fn private_dir(parent: &Path) -> Result<TempDir> {
+    files::create_private_dir(parent)?;
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let maker = entry
+            .file_name()
+            .to_string_lossy()
+            .split('-')
+            .next()
+            .and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+        if maker.is_some_and(|pid| test_kill_process(pid).is_err()) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let dir = tempfile::Builder::new()
+        .prefix(&format!("{}-", std::process::id()))
+        .permissions(private)
+        .tempdir_in(parent);
+    dir.map_err(|cause| Error::file("create a directory in", parent, cause))
+}

@@ -1,0 +1,134 @@
+//! The owners of instances: sessions and processes, from their first call until they are over.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use waitpid_any::WaitHandle;
+
+use super::{Ending, Instance, Pool, ScopeKey, lock};
+use crate::api::ANONYMOUS;
+use crate::config::Span;
+use crate::error::{Error, Result};
+
+#[derive(Default)]
+pub struct Sessions {
+    /// A session that was given a name still answers to its old id.
+    names: HashMap<String, String>,
+    idle_timeouts: HashMap<ScopeKey, Span>,
+    /// A handle is tied to a process and not to its pid, so a reused pid cannot fool it.
+    processes: HashMap<u32, (u64, WaitHandle)>,
+}
+
+impl Sessions {
+    pub fn idle_timeout(&self, key: Option<&ScopeKey>) -> Option<Span> {
+        self.idle_timeouts.get(key?).copied()
+    }
+}
+
+impl Pool {
+    /// What the session with this id is now called.
+    pub fn session(&self, id: &str) -> String {
+        lock(&self.sessions).names.get(id).cloned().unwrap_or_else(|| id.to_owned())
+    }
+
+    pub fn idle_timeout(&self, instance: &Instance) -> Span {
+        let key = instance.key();
+        let configured = lock(&instance.usage).idle_timeout;
+        lock(&self.sessions).idle_timeout(key.as_ref()).unwrap_or(configured)
+    }
+
+    pub fn owned_by(&self, key: &ScopeKey) -> Vec<Arc<Instance>> {
+        self.instances(|instance| instance.key().as_ref() == Some(key))
+    }
+
+    /// The key of the process that has this pid now. Its instances end when it does.
+    pub fn process(self: &Arc<Self>, pid: u32) -> Result<ScopeKey> {
+        let processes = &mut lock(&self.sessions).processes;
+        if let Some((number, handle)) = processes.get_mut(&pid)
+            && matches!(handle.wait_timeout(Duration::ZERO), Ok(None))
+        {
+            return Ok(ScopeKey::Process { pid, number: *number });
+        }
+        let unseen = |cause| Error::failed(format!("cannot watch process {pid}, which ran mcpx: {cause}"));
+        let open = || WaitHandle::open(pid as i32).map_err(unseen);
+        let (number, mut watched, (exited, exit)) = (self.number(), open()?, oneshot::channel());
+        let (pool, key) = (self.clone(), ScopeKey::Process { pid, number });
+        std::thread::Builder::new()
+            .stack_size(64 << 10)
+            .spawn(move || exited.send(watched.wait().is_ok()))
+            .map_err(unseen)?;
+        processes.insert(pid, (number, open()?));
+        tokio::spawn(async move {
+            let _ = exit.await;
+            lock(&pool.sessions).processes.retain(|_, (other, _)| *other != number);
+            pool.release(&ScopeKey::Process { pid, number });
+        });
+        Ok(key)
+    }
+
+    /// A command or script is over: what it held is free, and its anonymous session ends.
+    pub fn leave(self: &Arc<Self>, invocation: &str) {
+        self.update_all(|family| family.ledger.leave(invocation));
+        let id = format!("{ANONYMOUS}{invocation}");
+        lock(&self.sessions).names.remove(&id);
+        self.release(&ScopeKey::Session(id));
+    }
+
+    fn release(self: &Arc<Self>, key: &ScopeKey) {
+        lock(&self.sessions).idle_timeouts.remove(key);
+        lock(&self.losses).forget(key);
+        self.owned_by(key).iter().for_each(|instance| self.retire(instance, Ending::Unneeded));
+    }
+
+    /// Ends the owner's instances now, and says how many there were.
+    pub async fn stop_session(self: &Arc<Self>, key: &ScopeKey) -> usize {
+        let instances = self.owned_by(key);
+        self.end(&instances, Ending::Asked).await;
+        self.release(key);
+        lock(&self.sessions)
+            .names
+            .retain(|old, new| old.starts_with(ANONYMOUS) || ScopeKey::Session(new.clone()) != *key);
+        instances.len()
+    }
+
+    pub fn keep_alive(&self, key: &ScopeKey, idle_timeout: Span) {
+        lock(&self.sessions).idle_timeouts.insert(key.clone(), idle_timeout);
+        self.owned_by(key).iter().for_each(|instance| instance.usage_changed.notify_one());
+    }
+
+    /// Moves a session's instances under a name. An anonymous one then outlives its caller.
+    pub fn name_session(self: &Arc<Self>, id: &str, name: &str) -> Result<()> {
+        let (from, to) = (ScopeKey::Session(id.to_owned()), ScopeKey::Session(name.to_owned()));
+        if from == to {
+            return Ok(());
+        }
+        let instances = self.owned_by(&from);
+        if !self.owned_by(&to).is_empty() {
+            return Err(Error::usage(format!("a session named {name} is already running"))
+                .hint(format!("join it with --session {name}, or end it with `mcpx session stop {name}`")));
+        }
+        self.update_all(|family| family.ledger.rekey(&from, &to));
+        for key in [&from, &to] {
+            lock(&self.losses).forget(key);
+        }
+        for instance in &instances {
+            let mut usage = lock(&instance.usage);
+            (usage.key, usage.owner) = (Some(to.clone()), Some(name.to_owned()));
+            drop(usage);
+            lock(&self.losses).owned(instance);
+        }
+        let sessions = &mut *lock(&self.sessions);
+        sessions.names.remove(name);
+        sessions
+            .names
+            .values_mut()
+            .filter(|current| *current == id)
+            .for_each(|current| name.clone_into(current));
+        sessions.names.insert(id.to_owned(), name.to_owned());
+        let kept = sessions.idle_timeouts.remove(&from);
+        sessions.idle_timeouts.extend(kept.map(|idle_timeout| (to, idle_timeout)));
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! Follows `aliasOf` to the entry that says how to start a server.
+
+use crate::config::entry::Entry;
+use crate::config::settings::{self, Layer, Value};
+use crate::config::{Config, File, Level};
+use crate::error::{Error, Result, nearest};
+
+const LONGEST_CHAIN: usize = 8;
+
+/// The entry that `entry` comes down to, with the options in force under this name.
+pub fn follow<'a>(
+    config: &'a Config,
+    file: &'a File,
+    entry: &'a Entry,
+) -> Result<(&'a File, &'a Entry, Layer)> {
+    follow_from(config, file, entry, 0)
+}
+
+fn follow_from<'a>(
+    config: &'a Config,
+    file: &'a File,
+    entry: &'a Entry,
+    depth: usize,
+) -> Result<(&'a File, &'a Entry, Layer)> {
+    file.distrust().map_or(Ok(()), Err)?;
+    let Some(name) = &entry.alias_of else { return Ok((file, entry, config.options(file, entry))) };
+    if depth == LONGEST_CHAIN {
+        return Err(Error::config("its aliasOf goes round in a circle")
+            .hint(format!("correct it in {}", file.path.display())));
+    }
+    let (next_file, next) = config.servers().find(|(_, other)| other.name == *name).ok_or_else(|| {
+        Error::config(format!("it is an alias of {name}, and there is no such server")).suggest(
+            &nearest(name, config.servers().map(|(_, other)| other.name.as_str())),
+            "`mcpx config` lists them",
+        )
+    })?;
+    let (origin_file, origin, inherited) = follow_from(config, next_file, next, depth + 1)?;
+    // A project may not use an alias to widen what one of the user's servers gets or offers.
+    let guarded = [
+        settings::INHERIT_ENV.0,
+        settings::ENV_FILE.0,
+        settings::TOOLS.0,
+        settings::DISABLED.0,
+        settings::ALLOW_SCOPES.0,
+    ];
+    let is_confined = file.level == Level::Project && origin_file.level != Level::Project;
+    let mut options = Layer::default();
+    options.fill(&inherited, |key| is_confined && guarded.iter().any(|declared| declared.key == key));
+    options
+        .fill(&entry.options, |key| !is_confined || guarded[..2].iter().all(|declared| declared.key != key));
+    if let Some(excluded) = inherited.get(&settings::EXCLUDE_TOOLS) {
+        options.set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(excluded));
+    }
+    options.fill(&inherited, |_| true);
+    Ok((origin_file, origin, options))
+}
