@@ -24,7 +24,7 @@ class Mcpx < Formula
   end
 
   service do
-    run [opt_bin/"mcpx", "daemon"]
+    run [opt_bin/"mcpx", "daemon", "--replace"]
     keep_alive true
     process_type :interactive
     environment_variables MCPX_DAEMON_IDLE_TIMEOUT: "0"

@@ -54,6 +54,7 @@ in
     ];
     EnvironmentVariables = environment;
     Sockets.Listeners.SockPathName = agentSocket;
+    StandardErrorPath = "${dirOf agentSocket}/daemon.log";
     RunAtLoad = atLogin;
     ThrottleInterval = 1;
     ExitTimeOut = 45;

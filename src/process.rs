@@ -24,8 +24,13 @@ const TERM_GRACE: Duration = Duration::from_millis(1500);
 /// Searched when a caller has no PATH.
 pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
-/// The file that `command` means to a child with this PATH and directory.
-pub fn find_program(command: &str, path: Option<&str>, dir: &Path) -> Result<PathBuf> {
+/// The file that `command` means to a child with this PATH and directory, if its interpreter is there too.
+pub fn find_runnable(command: &str, path: Option<&str>, dir: &Path) -> Result<PathBuf> {
+    let program = find_program(command, path, dir)?;
+    check_interpreter(&program, path, dir).map(|()| program)
+}
+
+fn find_program(command: &str, path: Option<&str>, dir: &Path) -> Result<PathBuf> {
     let path = path.unwrap_or(DEFAULT_PATH);
     let find = |command: &str| which::which_in(command, Some(path), dir);
     let missing = |message: String| Error::new(Kind::MissingProgram, message);
@@ -42,7 +47,7 @@ pub fn find_program(command: &str, path: Option<&str>, dir: &Path) -> Result<Pat
 }
 
 /// Fails if the program is a script whose `#!` line names something that cannot be found.
-pub fn check_interpreter(program: &Path, path: Option<&str>, dir: &Path) -> Result<()> {
+fn check_interpreter(program: &Path, path: Option<&str>, dir: &Path) -> Result<()> {
     let mut start = Vec::new();
     let _ = std::fs::File::open(program).and_then(|file| file.take(256).read_to_end(&mut start));
     let start = String::from_utf8_lossy(&start);

@@ -5,6 +5,7 @@
 
 mod client;
 pub mod operations;
+pub mod presence;
 pub mod socket;
 mod tool_result;
 

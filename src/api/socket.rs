@@ -8,8 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rustix::fs::FlockOperation;
-use rustix::process::{Flock, FlockType, fcntl_getlk, geteuid};
+use rustix::process::geteuid;
 
 use crate::config::paths::Places;
 use crate::error::Error;
@@ -53,7 +52,7 @@ pub fn connect(socket: &Path) -> Result<Option<UnixStream>, Unreachable> {
 /// The socket is bound here and handed to the daemon, as a service manager would. So there is
 /// nothing to wait for: this request and everyone else's queue until the daemon accepts them.
 pub fn start(places: &Places, daemon: Command) -> Result<UnixStream, Unreachable> {
-    match claim(places)? {
+    match claim(places, false)? {
         Claim::Taken(stream) => Ok(stream),
         Claim::Won(listener) => {
             let stream = UnixStream::connect(&places.socket)
@@ -69,14 +68,16 @@ pub enum Claim {
     Taken(UnixStream),
 }
 
-/// Binds the socket unless it is in use. Claimants take turns, so exactly one wins.
-pub fn claim(places: &Places) -> Result<Claim, Unreachable> {
+/// Binds the socket, unless it is in use and is not to be taken `by_force`. Claimants take turns, so exactly one wins.
+pub fn claim(places: &Places, by_force: bool) -> Result<Claim, Unreachable> {
     let socket = &places.socket;
     let dir = socket.parent().unwrap_or(Path::new("/"));
     private_dir(dir, places.owns_socket_dir).map_err(|cause| unreachable("prepare", dir, cause))?;
     let turn = beside(socket, "lock");
-    let _turn = locked(&turn).map_err(|cause| unreachable("lock", &turn, cause))?;
-    if let Some(stream) = connect(socket)? {
+    let _turn = open_private(&turn)
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(|cause| unreachable("lock", &turn, cause))?;
+    if !by_force && let Some(stream) = connect(socket)? {
         return Ok(Claim::Taken(stream));
     }
     let bind = || {
@@ -129,33 +130,11 @@ pub fn verified(stream: tokio::net::UnixStream) -> io::Result<tokio::net::UnixSt
     }
 }
 
-/// Marks this process as a running daemon for as long as the result is kept.
-pub fn announce(socket: &Path) -> io::Result<File> {
-    let file = open_private(&beside(socket, "alive"))?;
-    rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockShared)?;
-    Ok(file)
-}
-
-/// Whether a daemon runs, found without connecting: a connection would make a service manager start one.
-pub fn is_announced(socket: &Path) -> bool {
-    let holder = |file: File| fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok().flatten();
-    File::open(beside(socket, "alive")).ok().and_then(holder).is_some()
-}
-
-/// Held by a daemon while it stops, and waited for by one that starts, so that no server runs twice.
-pub fn changeover(socket: &Path) -> io::Result<File> {
-    locked(&beside(socket, "changeover"))
-}
-
-fn locked(path: &Path) -> io::Result<File> {
-    open_private(path).and_then(|file| file.lock().map(|()| file))
-}
-
-fn beside(socket: &Path, extension: &str) -> PathBuf {
+pub(super) fn beside(socket: &Path, extension: &str) -> PathBuf {
     socket.with_added_extension(extension)
 }
 
-fn open_private(path: &Path) -> io::Result<File> {
+pub(super) fn open_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
 }
 

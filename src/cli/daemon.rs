@@ -1,7 +1,7 @@
 use super::{Exit, Invocation};
 use crate::daemon::{self, Listener};
 use crate::error::Result;
-use crate::service::logging;
+use crate::service::{logging, manager, owns_socket};
 
 /// Run the daemon in the foreground, or for a service manager
 #[derive(clap::Args)]
@@ -9,12 +9,19 @@ pub struct Args {
     /// Started by another mcpx command, which passes the socket as stdin
     #[arg(long, hide = true)]
     detached: bool,
+    /// Take the place of a daemon that started by itself
+    #[arg(long)]
+    replace: bool,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let places = &invocation.places;
-        let listener = Listener::take(places, self.detached)?;
+        let listener = Listener::take(
+            places,
+            self.detached,
+            self.replace && !owns_socket(&*manager(&invocation.inputs()), places),
+        )?;
         logging::start(listener.is_managed(), places.log(), !self.detached);
         invocation.runtime()?.block_on(daemon::run(listener, invocation.caller.clone(), places)).map(|()| 0)
     }

@@ -5,13 +5,15 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::runtime::Runtime;
 
 use super::{Exit, Options, output};
+use crate::api::operations::Stop;
 use crate::api::socket::{self, Unreachable};
-use crate::api::{Caller, Client, Connection, Operation};
+use crate::api::{Caller, Client, Connection, Operation, presence};
 use crate::catalog::names;
 use crate::config::entry::Entry;
 use crate::config::paths::Places;
@@ -99,28 +101,34 @@ impl Invocation {
         self.runtime()?.block_on(self.client()?.ask(params))
     }
 
-    /// Runs an operation that starts nothing in this process, for when no daemon is running.
-    pub fn ask_here<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+    /// For an operation that needs no server: asks the daemon if it is running, and else this process.
+    pub fn ask_quietly<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+        if let Some(reply) = self.ask_if_running(params)? {
+            return Ok(reply);
+        }
         let daemon = Daemon::new(self.caller.clone(), &self.places.state, None);
         let client =
             Client::new(&self.caller, Box::new(move || Ok(daemon.connect_in_process())), output::notice)?;
         self.runtime()?.block_on(client.ask(params))
     }
 
-    /// A client that never causes the daemon to start. With none running, it fails as `Stopping`.
-    pub fn client_of_running(&self) -> Result<Client> {
+    /// Asks the daemon only if it is running, and never causes it to start.
+    pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
         let path = self.places.socket.clone();
         let connect = move || {
-            let stream = if socket::is_announced(&path) { socket::connect(&path)? } else { None };
+            let stream = if presence::is_running(&path) { socket::connect(&path)? } else { None };
             verified(stream.ok_or_else(|| Error::new(Kind::Stopping, "no daemon is running"))?, &path)
         };
-        Client::new(&self.caller, Box::new(connect), output::notice)
-    }
-
-    pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
-        match self.runtime()?.block_on(self.client_of_running()?.ask(params)) {
-            Err(error) if error.kind == Kind::Stopping => Ok(None),
-            outcome => outcome.map(Some),
+        let client = Client::new(&self.caller, Box::new(connect), output::notice)?;
+        // These are the commands that someone runs when the daemon is stuck.
+        let patience = Duration::from_secs(if O::NAME == Stop::NAME { 30 } else { 5 });
+        match self.runtime()?.block_on(async { tokio::time::timeout(patience, client.ask(params)).await }) {
+            Err(_) => Err(Error::new(Kind::Timeout, "the daemon is running, and does not answer").hint(
+                presence::pid(&self.places.socket)
+                    .map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}")),
+            )),
+            Ok(Err(error)) if error.kind == Kind::Stopping => Ok(None),
+            Ok(outcome) => outcome.map(Some),
         }
     }
 

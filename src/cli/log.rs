@@ -30,6 +30,12 @@ impl Args {
         let following = self.follow.then(|| logs.follow());
         let past = logs.last(self.lines);
         let Some(following) = following else {
+            if past.is_empty() {
+                output::stderr(&format!(
+                    "Nothing is logged{}.",
+                    logs.server.map(|server| format!(" for {server}")).unwrap_or_default()
+                ));
+            }
             return invocation.show(&past, |entries| entries.iter().map(line).collect());
         };
         let shown_until = past.last().map(|entry| entry.time.clone()).unwrap_or_default();

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Exit, Invocation, log, output};
-use crate::api::operations::{Status, Stop};
+use crate::api::presence;
 use crate::config::files;
 use crate::error::{Error, Result};
 use crate::service::unit_file::{self, Origin};
@@ -101,7 +101,13 @@ impl Args {
 
 impl Service<'_> {
     fn files(&self) -> Result<Vec<UnitFile>> {
-        let texts = self.manager.render(&Plan::new(&self.invocation.inputs(), &self.invocation.places)?)?;
+        let plan = Plan::new(&self.invocation.inputs(), &self.invocation.places)?;
+        if plan.program.starts_with(files::NIX_STORE) {
+            output::warn(
+                "this mcpx is in no profile, so Nix may collect it; install it, or use the services.mcpx module",
+            );
+        }
+        let texts = self.manager.render(&plan)?;
         Ok(self
             .manager
             .paths()
@@ -175,23 +181,14 @@ impl Service<'_> {
     }
 
     /// Performs actions that end with the manager listening, and retires a daemon that started by itself.
-    ///
-    /// That one is told to stop afterwards, over a connection made before, so that there is no
-    /// moment when nobody listens.
+    /// That one is told to stop afterwards, so that there is no moment when nobody listens.
     fn take_over(&self, actions: &[Action]) -> Result<()> {
-        let (runtime, client) = (self.invocation.runtime()?, self.invocation.client_of_running()?);
-        let is_self_started = runtime.block_on(client.ask(&Status {})).is_ok_and(|daemon| !daemon.activated);
-        let owns_socket = service::owns_socket(self.manager, &self.invocation.places);
-        if owns_socket {
-            files::create_private_dir(
-                self.invocation.places.socket.parent().unwrap_or(&self.invocation.places.state),
-            )?;
+        let places = &self.invocation.places;
+        if service::owns_socket(self.manager, places) {
+            files::create_private_dir(places.socket.parent().unwrap_or(&places.state))?;
         }
         actions.iter().try_for_each(|action| self.manager.perform(*action))?;
-        if is_self_started && owns_socket {
-            // If it has left meanwhile, so much the better.
-            let _ = runtime.block_on(client.ask(&Stop {}));
-        }
+        presence::dismiss_orphan(&places.socket);
         Ok(())
     }
 
@@ -226,7 +223,11 @@ fn text(Report { manager, files, state }: &Report) -> String {
         Some(Origin::User) => format!("  {} (edited)\n", path.display()),
         _ => format!("  {}\n", path.display()),
     };
-    let enabled = if state.enabled { "enabled" } else { "not enabled" };
+    let enabled = match (state.masked, state.enabled) {
+        (true, _) => "masked",
+        (_, true) => "enabled",
+        _ => "not enabled",
+    };
     format!(
         "installed under {manager}, {enabled}\n{}socket: {socket}\ndaemon: {daemon}",
         files.iter().map(file).collect::<String>()

@@ -28,9 +28,7 @@ struct Report<'a> {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         if let Some(namespace) = self.namespace {
-            let explain = Explain { namespace };
-            let mut explanation =
-                invocation.ask_if_running(&explain)?.map_or_else(|| invocation.ask_here(&explain), Ok)?;
+            let mut explanation = invocation.ask_quietly(&Explain { namespace })?;
             weigh(explanation.instances.iter_mut().map(|variant| &mut variant.instance));
             return invocation.show(&explanation, |explanation| output::printable(&explained(explanation)));
         }
@@ -41,7 +39,7 @@ impl Args {
             |report| {
                 let socket = report.socket.display();
                 let Some(Daemon { pid, version, uptime_ms, activated, instances }) = &report.daemon else {
-                    return format!("not running; the next command starts it on {socket}");
+                    return format!("not running; its socket is {socket}");
                 };
                 let owner = if *activated { ", socket-activated" } else { "" };
                 let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::{Exit, Invocation};
 use crate::api::operations::Stop;
+use crate::api::presence;
 use crate::error::Result;
 
 /// Stop the daemon and its servers
@@ -10,7 +11,8 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let stopped = invocation.ask_if_running(&Stop {})?.is_some();
+        let stopped = invocation.ask_if_running(&Stop {})?.is_some()
+            || presence::dismiss_orphan(&invocation.places.socket);
         invocation
             .show(&json!({"stopped": stopped}), |_| if stopped { "stopped" } else { "not running" }.into())
     }

@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use zbus::fdo::{self, RequestNameFlags};
 
 use crate::api::operations::Refresh;
+use crate::catalog::names;
 use crate::error::{Error, Kind};
 use crate::ops::{Core, Run, Visit};
 use crate::pool::{Ending, Instance};
@@ -19,7 +20,9 @@ struct Daemon1(Arc<Core>);
 impl Daemon1 {
     /// The bus has no project, so a namespace means its instances in all of them. Empty means all.
     fn running(&self, namespace: &str) -> Vec<Arc<Instance>> {
-        self.0.pool.instances(|instance| namespace.is_empty() || instance.namespace == namespace)
+        self.0.pool.instances(|instance| {
+            namespace.is_empty() || instance.namespace == namespace || instance.definition.name == namespace
+        })
     }
 }
 
@@ -69,7 +72,11 @@ impl Daemon1 {
         let running = self.running(&namespace);
         if running.is_empty() {
             let refresh = Refresh { namespace: Some(namespace).filter(|namespace| !namespace.is_empty()) };
-            return refresh.run(&Visit::unattended(&self.0)).await.map(drop).map_err(failed);
+            let listed = refresh.run(&Visit::unattended(&self.0)).await.map_err(failed)?;
+            return listed
+                .into_iter()
+                .find_map(|namespace| namespace.error)
+                .map_or(Ok(()), |error| Err(fdo::Error::Failed(error)));
         }
         try_join_all(running.iter().map(|instance| instance.refresh(&self.0.pool)))
             .await
@@ -79,7 +86,10 @@ impl Daemon1 {
 
     /// Ends the instances. Each starts afresh on its next call, with that caller's environment.
     async fn restart(&self, namespace: String) -> fdo::Result<()> {
-        if !namespace.is_empty() && !self.servers().contains(&namespace) {
+        if !namespace.is_empty()
+            && self.running(&namespace).is_empty()
+            && !self.servers().contains(&names::identifier(&namespace))
+        {
             return Err(failed(Error::new(Kind::NotFound, format!("no server named {namespace}"))));
         }
         self.0.pool.end(&self.running(&namespace), Ending::Restarted).await;

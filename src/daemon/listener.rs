@@ -24,18 +24,18 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// From the first command if `detached`; else from a service manager; else bound here.
-    pub fn take(places: &Places, detached: bool) -> Result<Self> {
+    /// From the first command if `detached`; else from a service manager; else bound here, if need be to `replace` another.
+    pub fn take(places: &Places, detached: bool, replace: bool) -> Result<Self> {
         let failed = |cause| Error::failed(format!("cannot take over the socket: {cause}"));
         let socket = if detached {
             activation::from_first_command().map_err(failed)?
         } else if let Some(socket) = activation::from_service_manager().map_err(failed)? {
             return Ok(Self { socket, own_file: None });
-        } else if let Claim::Won(socket) = socket::claim(places)? {
+        } else if let Claim::Won(socket) = socket::claim(places, replace)? {
             socket
         } else {
             return Err(Error::failed(format!("a daemon already listens on {}", places.socket.display()))
-                .hint("`mcpx stop` ends it"));
+                .hint("`mcpx stop` ends it, and --replace takes its place"));
         };
         Ok(Self { socket, own_file: Some(fs::metadata(&places.socket).map_err(failed)?.ino()) })
     }

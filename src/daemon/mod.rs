@@ -22,7 +22,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::listener::Listener;
 use self::retirement::Successor;
-use crate::api::{Caller, Connection, socket};
+use crate::api::{Caller, Connection, presence};
 use crate::catalog::text::{clip, count};
 use crate::config::paths::Places;
 use crate::error::{Error, Result};
@@ -91,8 +91,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
     let path = listener.path().unwrap_or_else(|| places.socket.clone());
-    let announcement = socket::announce(&path).map_err(failed)?;
-    drop(socket::changeover(&path));
+    let announcement = presence::announce(&path).map_err(failed)?;
     let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream)));
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
     tracing::info!(version, pid, "mcpx {version} is ready, as pid {pid}");
@@ -111,12 +110,11 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     tracing::info!(reason, "mcpx is stopping: {reason}");
     activation::notify_stopping();
     daemon.core.stopping.cancel();
-    let changeover = socket::changeover(&path);
     listener.close(serve);
     daemon.requests.close();
     let _ = timeout(DRAIN, daemon.requests.wait()).await;
     daemon.wind_up().await;
-    drop((announcement, changeover));
+    drop(announcement);
     tracing::info!("mcpx stopped");
     daemon.core.stopped.cancel();
     daemon.connections.close();

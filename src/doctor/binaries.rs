@@ -1,15 +1,12 @@
 //! Whether the command, the daemon, the unit and the PATH all mean the same mcpx.
 
 use super::{Finding, Patient, Severity, quoted};
-use crate::service::Activity;
+use crate::service::owns_socket;
 use crate::service::program::{self, Identity};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    let listening = patient.units().filter(|state| {
-        state.socket == Activity::Active && state.listens_on.as_ref() == Some(&patient.places.socket)
-    });
     let mut findings = vec![match &patient.daemon {
         Err(error) => Finding::of("daemon", error, "mcpx log"),
         Ok(None) => Finding::ok(
@@ -22,12 +19,14 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
             format!("this is mcpx {VERSION}, and the daemon is {}", daemon.version),
             "mcpx stop",
         ),
-        Ok(Some(daemon)) if !daemon.activated && listening.is_some() => Finding::new(
-            Severity::Warning,
-            "daemon",
-            "a daemon that started by itself has taken the unit's socket",
-            "mcpx service restart",
-        ),
+        Ok(Some(daemon)) if !daemon.activated && owns_socket(patient.manager, patient.places) => {
+            Finding::new(
+                Severity::Warning,
+                "daemon",
+                "a daemon that started by itself has the unit's socket",
+                "mcpx service restart",
+            )
+        }
         Ok(Some(daemon)) => {
             Finding::ok("daemon", format!("mcpx {VERSION}; the daemon is running, as pid {}", daemon.pid))
         }

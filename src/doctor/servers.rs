@@ -6,8 +6,7 @@ use super::{Finding, Patient, Severity, quoted};
 use crate::catalog::text::count;
 use crate::config::Env;
 use crate::error::{Kind, Result};
-use crate::process;
-use crate::resolve::{Endpoint, Resolver, Server};
+use crate::resolve::{Resolver, Server};
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
     let (resolver, mut caller) = (Resolver::new(patient.caller.clone()), patient.caller.clone());
@@ -61,13 +60,8 @@ fn examine(patient: &Patient, server: &Server, env: &Env) -> Finding {
 
 fn readiness(server: &Server, caller: &Env) -> Result<String> {
     let definition = server.definition.clone()?;
-    let Endpoint::Stdio { command, env, dir, .. } = &definition.endpoint else {
-        return Ok("reached over HTTP".into());
-    };
-    let path = env.get("PATH").or(caller.get("PATH"));
-    let found = process::find_program(command, path, dir)
-        .and_then(|program| process::check_interpreter(&program, path, dir).map(|()| program));
-    found
-        .map(|program| definition.secrets.redact(&format!("runs {}", program.display())))
-        .map_err(|error| definition.blame(error))
+    let program = definition.program(caller).transpose().map_err(|error| definition.blame(error))?;
+    Ok(program.map_or("reached over HTTP".into(), |program| {
+        definition.secrets.redact(&format!("runs {}", program.display()))
+    }))
 }

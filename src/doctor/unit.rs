@@ -120,6 +120,12 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
             true => {
                 add(Severity::Warning, "socket-path", message, "unset MCPX_STATE_DIR MCPX_DAEMON_ENDPOINT")
             }
+            false if let Some(file) = &state.socket_override => add(
+                Severity::Error,
+                "socket-path",
+                message,
+                &format!("rm {} && mcpx service restart", quoted(file)),
+            ),
             false => add(Severity::Error, "socket-path", message, reinstall),
         }
     }

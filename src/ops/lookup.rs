@@ -68,14 +68,18 @@ impl Visit {
 
     /// Why the server did not start when it was last tried, if that was not long ago.
     pub(super) fn recent_failure(&self, server: &Server) -> Option<Error> {
-        let error = self.core.pool.catalogs.recent_failure(server.definition.as_ref().ok()?)?;
+        let definition = server.definition.as_ref().ok()?;
+        let error = self.core.pool.catalogs.recent_failure(definition)?;
+        if error.kind == Kind::MissingProgram {
+            // That was someone's PATH at some time, and it is quick to look at this caller's now.
+            return definition.program(&self.caller.env)?.err().map(|error| definition.blame(error));
+        }
         Some(error.hint(format!("that was its last try; `mcpx refresh {}` makes another", server.namespace)))
     }
 
     async fn first_catalog(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
         let definition = server.definition.as_ref().map_err(Error::clone)?;
-        // A missing program is quick to look for again, and this caller's PATH may have it.
-        if let Some(error) = self.recent_failure(server).filter(|error| error.kind != Kind::MissingProgram) {
+        if let Some(error) = self.recent_failure(server) {
             return Err(error);
         }
         // Counted from its start, so that a server which hangs delays one listing and not each.

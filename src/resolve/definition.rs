@@ -14,6 +14,7 @@ use crate::config::secret::Secrets;
 use crate::config::settings::{self, Layer};
 use crate::config::{Env, File, Inputs, Level, Repository, env_file, trust};
 use crate::error::{Error, Result};
+use crate::process;
 
 /// What every server gets from the caller that starts it. None of it is part of a definition, so
 /// two terminals share a server.
@@ -150,6 +151,12 @@ impl Definition {
             file,
             edition,
         })
+    }
+
+    /// The file that would be run for this caller, if it is a program.
+    pub fn program(&self, caller: &Env) -> Option<Result<PathBuf>> {
+        let Endpoint::Stdio { command, env, dir, .. } = &self.endpoint else { return None };
+        Some(process::find_runnable(command, env.get("PATH").or(caller.get("PATH")), dir))
     }
 
     /// The names of the parts in which another definition differs. Their values may be secrets.

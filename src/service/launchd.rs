@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
 use launchd::{ProcessType, Socket, SocketOptions, Sockets};
@@ -11,6 +12,8 @@ use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
 
 const LABEL: &str = "dev.mcpx.daemon";
+/// Seconds between SIGTERM and SIGKILL.
+const EXIT_TIMEOUT: u32 = 45;
 /// The key under `Sockets`.
 pub const LISTENERS: &str = "Listeners";
 
@@ -69,7 +72,8 @@ impl Manager for Launchd<'_> {
                 .with_socket(Sockets::from(listeners))
                 .with_run_at_load(false)
                 .with_throttle_interval(1)
-                .with_exit_timeout(45)
+                .with_exit_timeout(EXIT_TIMEOUT)
+                .with_standard_error_path(places.log())?
                 .with_process_type(ProcessType::Interactive)
                 .to_writer_xml(&mut xml)?;
             Ok::<_, Box<dyn std::error::Error>>(in_a_fixed_order(&xml)?)
@@ -131,7 +135,17 @@ impl Manager for Launchd<'_> {
             Action::Start if !is_loaded() => {
                 launchctl(&["bootstrap", &domain(), &self.path().to_string_lossy()]).map(drop)
             }
-            Action::Stop if is_loaded() => launchctl(&["bootout", &agent()]).map(drop),
+            // launchctl returns before the agent has gone, and until then it cannot be loaded again.
+            Action::Stop if is_loaded() => {
+                let (outcome, began) = (launchctl(&["bootout", &agent()]), Instant::now());
+                while is_loaded() {
+                    if began.elapsed().as_secs() > EXIT_TIMEOUT.into() {
+                        return outcome.and(Err(Error::failed("launchd has not unloaded the agent")));
+                    }
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                Ok(())
+            }
             // launchd reads the file when it loads it, and an agent with no file is not loaded at login.
             Action::Reload | Action::Disable | Action::Start | Action::Stop => Ok(()),
         }

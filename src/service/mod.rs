@@ -97,6 +97,8 @@ pub struct State {
     /// The manager's words for the last failure.
     pub failure: Option<String>,
     pub pid: Option<u32>,
+    /// A drop-in file that changes the socket unit.
+    pub socket_override: Option<PathBuf>,
     pub listens_on: Option<PathBuf>,
     pub program: Option<PathBuf>,
 }

@@ -17,8 +17,15 @@ pub struct Systemd<'a> {
 }
 
 impl Systemd<'_> {
+    /// Where the manager looks for the user's units. It may not share the shell's `XDG_CONFIG_HOME`.
     fn own_dir(&self) -> PathBuf {
-        paths::config_home(self.inputs).join("systemd/user")
+        let (declared, usual) = (paths::config_home(self.inputs), paths::home(self.inputs).join(".config"));
+        let is_unseen = |dir: &Path| {
+            let searched = self.systemctl(&["show", "--value", "--property=UnitPath"]);
+            searched.is_ok_and(|searched| !searched.contains(&*dir.join("systemd/user").to_string_lossy()))
+        };
+        if declared != usual && self.is_running() && is_unseen(&declared) { usual } else { declared }
+            .join("systemd/user")
     }
 
     /// The unit's file and its text, from the first place where systemd would find it.
@@ -31,9 +38,9 @@ impl Systemd<'_> {
             .find_map(|path| self.inputs.read(&path).transpose().map(|text| Some((path, text.ok()?))))?
     }
 
-    fn systemctl(&self, args: &[&str]) -> Result<()> {
+    fn systemctl(&self, args: &[&str]) -> Result<String> {
         let runtime_dir = paths::runtime_dir().map(|dir| ("XDG_RUNTIME_DIR", dir));
-        control(Command::new("systemctl").arg("--user").args(args).envs(runtime_dir)).map(drop)
+        control(Command::new("systemctl").arg("--user").args(args).envs(runtime_dir))
     }
 }
 
@@ -88,7 +95,7 @@ impl Manager for Systemd<'_> {
     fn perform(&self, action: Action) -> Result<()> {
         // This fails for a unit that is not loaded, which is as good.
         let forget_failures = || drop(self.systemctl(&["reset-failed", SOCKET, SERVICE]));
-        match action {
+        let outcome = match action {
             Action::Reload => self.systemctl(&["daemon-reload"]),
             Action::Enable => self.systemctl(&["enable", SOCKET]),
             Action::Disable => self.systemctl(&["disable", SOCKET]),
@@ -96,8 +103,9 @@ impl Manager for Systemd<'_> {
                 forget_failures();
                 self.systemctl(&["start", SOCKET])
             }
-            Action::Stop => self.systemctl(&["stop", SOCKET, SERVICE]).inspect(|()| forget_failures()),
-        }
+            Action::Stop => self.systemctl(&["stop", SOCKET, SERVICE]).inspect(|_| forget_failures()),
+        };
+        outcome.map(drop)
     }
 }
 

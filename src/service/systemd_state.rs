@@ -35,6 +35,10 @@ pub async fn ask() -> Result<State> {
         daemon: service.activity(),
         failure: units.iter().find_map(|unit| unit.failure()),
         pid: service.number("MainPID").filter(|pid| *pid > 0).map(|pid| pid as u32),
+        socket_override: socket
+            .first("DropInPaths")
+            .and_then(|path| <&str>::try_from(path).ok())
+            .map(Into::into),
         listens_on: socket.member("Listen", 1).map(Into::into),
         program: service.member("ExecStart", 0).map(Into::into),
     })

@@ -34,7 +34,9 @@ pub fn origin(path: &Path) -> Option<Origin> {
     let before_the_last_line = text.trim_end().rfind('\n').map_or("", |end| &text[..=end]);
     Some(if signed(before_the_last_line) == text {
         Origin::Mcpx
-    } else if files::is_from_nix(path) || text.contains(files::NIX_STORE) {
+    } else if files::is_from_nix(path)
+        || (text.contains(files::NIX_STORE) && text.trim_end().ends_with("</plist>"))
+    {
         // On macOS, Nix copies its agents into place.
         Origin::Nix
     } else {

@@ -173,6 +173,32 @@ fn the_daemons_own_path_and_variables_fill_in_behind_the_callers() {
 }
 
 #[test]
+fn a_daemon_whose_socket_was_removed_is_ended_by_its_successor_or_by_stop() {
+    for next in [&["call", "fix.echo"][..], &["stop"]] {
+        let s = Sandbox::with_fixture(&[]);
+        s.run(&["call", "fix.echo"]).ok();
+        std::fs::remove_file(s.path("state/daemon.sock")).unwrap();
+        s.run(next).ok();
+        s.await_event("gone");
+    }
+}
+
+#[test]
+fn a_stuck_daemon_is_reported_and_can_be_replaced() {
+    let s = Sandbox::with_fixture(&[]);
+    s.run(&["call", "fix.echo"]).ok();
+    let stuck = daemon_pid(&s);
+    kill(stuck, Signal::STOP);
+    assert_has(&s.run(&["doctor"]).stdout, &format!("does not answer\n         fix: kill -KILL {stuck}"));
+    let successor = s.spawn(&["daemon", "--replace"]);
+    s.await_event("gone");
+    s.run(&["call", "fix.echo"]).ok();
+    assert_eq!(daemon_pid(&s), u64::from(successor.id()));
+    s.run(&["stop"]).ok();
+    s.finish(successor).ok();
+}
+
+#[test]
 fn a_second_daemon_is_refused() {
     let s = Sandbox::new();
     s.run(&["ls"]).ok();

@@ -137,8 +137,7 @@ fn an_excluded_tool_is_neither_shown_nor_callable_by_any_route() {
 #[test]
 fn other_clients_filters_count_and_exclusions_add_up() {
     let s = Sandbox::new();
-    let filters =
-        json!({"includeTools": ["e*", "raw", "re*"], "disabledTools": ["raw"], "mcpx": {"excludeTools": ["re*"]}});
+    let filters = json!({"includeTools": ["e*", "raw", "re*"], "disabledTools": ["raw"], "mcpx": {"excludeTools": ["re*"]}});
     s.servers(json!({"fix": s.fixture_with(&[], filters)}));
     assert_has(&s.run(&["catalog"]).ok(), "fix (1)\n  echo(");
 }

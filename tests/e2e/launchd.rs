@@ -30,8 +30,9 @@ fn the_agent_is_installed_once_and_removed_whole() {
         json!(["active", "$ROOT/state/daemon.sock", MCPX])
     );
     assert_has(&run(&s, &["ls"]).fails(1), "launchd owns $ROOT/state/daemon.sock");
+    run(&s, &["service", "restart"]).ok();
     run(&s, &["service", "uninstall"]).ok();
-    assert_eq!(s.read("home/launchctl.log"), "enable\nbootstrap\nenable\nbootout\n");
+    assert_eq!(s.read("home/launchctl.log"), "enable\nbootstrap\nenable\nbootout\nbootstrap\nbootout\n");
     assert!(!s.path(AGENT).exists());
 }
 

@@ -84,6 +84,7 @@ def install():
 def remove_units():
     attempt("systemctl", "--user", "stop", "mcpx.socket", "mcpx.service")
     attempt("systemctl", "--user", "reset-failed")
+    shutil.rmtree(UNIT_DIR / "mcpx.socket.d", ignore_errors=True)
     for path in [*UNIT_DIR.glob("mcpx.*"), *UNIT_DIR.glob("*/mcpx.*")]:
         path.unlink()
     systemctl("daemon-reload")
@@ -177,6 +178,16 @@ class Lifecycle(Installed):
         run("mcpx", "service", "start")
         self.echo()
 
+    def test_a_daemon_that_started_itself_does_not_outlive_the_units_arrival(self):
+        remove_units()
+        self.echo()
+        gone = os.pidfd_open(json.loads(run("mcpx", "status", "--json"))["pid"])
+        install()
+        run("mcpx", "doctor")
+        self.assertEqual(shown("ActiveState"), "inactive")
+        self.echo()
+        select.select([gone], [], [])
+
     def test_the_journal_has_fields(self):
         run("mcpx", "call", "fix.whoami", MCPX_SESSION="s1")
         entry = json.loads(until(start("journalctl", "-t", "mcpx", "-o", "json", "-f", "SESSION=s1"), "{"))
@@ -189,7 +200,7 @@ class Lifecycle(Installed):
         def get(name):
             return json.loads(run("busctl", "--user", "--json=short", "get-property", *BUS, name))["data"]
 
-        run("mcpx", "stats")
+        run("mcpx", "restart")
         run("gdbus", "wait", "--session", BUS[0])
         self.assertEqual((get("Version"), get("Servers")), (run("mcpx", "--version").split()[1], ["fix"]))
         self.assertLess(get("Uptime"), 60)
@@ -255,6 +266,12 @@ class Doctor(Installed):
         run("mcpx", "service", "restart")
         self.names_and_mends("socket-path")
 
+    def test_a_drop_in_that_moves_the_socket(self):
+        (UNIT_DIR / "mcpx.socket.d").mkdir()
+        (UNIT_DIR / "mcpx.socket.d/moved.conf").write_text("[Socket]\nListenStream=\nListenStream=%t/moved.sock\n")
+        run("mcpx", "service", "restart")
+        self.names_and_mends("socket-path")
+
     def test_a_socket_that_cannot_be_bound(self):
         edit_unit("socket", "%t/mcpx/", "/proc/none/")
         attempt("mcpx", "service", "restart")
@@ -297,7 +314,7 @@ class Installer(Installed):
         self.assertEqual((shown("MainPID"), (UNIT_DIR / "mcpx.service").stat().st_ino), before)
 
     def test_an_edited_unit_is_left_alone(self):
-        edit_unit("service", "[Service]", "[Service]\nNice=5")
+        edit_unit("service", "[Service]", "[Service]\nNice=5\nEnvironment=PATH=/nix/store/0-node/bin")
         self.assertIn("left", attempt("mcpx", "service", "install").stderr)
         self.assertIn("--force", attempt("mcpx", "service", "uninstall").stderr)
         self.assertIn("Nice=5", (UNIT_DIR / "mcpx.service").read_text())
@@ -315,6 +332,12 @@ class Installer(Installed):
         self.echo()
         self.assertTrue(json.loads(run("mcpx", "status", "--json"))["activated"])
         self.assertIn("mcpx stopped", (HOME / ".local/state/mcpx/daemon.log").read_text())
+
+    def test_a_config_home_that_only_the_shell_has(self):
+        remove_units()
+        moved = {"XDG_CONFIG_HOME": str(HOME / "elsewhere")}
+        self.assertIn("listening on", run("mcpx", "service", "install", **moved))
+        self.assertEqual(run("mcpx", "ls", "--json", **moved), "[]")
 
     def test_awkward_paths_stay_paths(self):
         odd = HOME / "a b%t&"

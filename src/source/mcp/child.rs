@@ -53,8 +53,7 @@ impl Child {
     pub fn spawn(program: &Program, seam: &Arc<Seam>) -> Result<(Self, Lines)> {
         let Program { definition, command, args, env, dir } = program;
         let search_path = env.get("PATH").unwrap_or(process::DEFAULT_PATH).to_owned();
-        let found = process::find_program(command, Some(&search_path), dir)?;
-        process::check_interpreter(&found, Some(&search_path), dir)?;
+        let found = process::find_runnable(command, Some(&search_path), dir)?;
         let spawned =
             Group::spawn(Command::new(&found).args(*args).env_clear().envs(env.iter()).current_dir(dir));
         let (group, pipes) = spawned.map_err(|cause| Error::file("run", &found, cause))?;
