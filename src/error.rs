@@ -29,7 +29,8 @@ pub enum Kind {
     Busy,
     /// The session's instance ended, and its state with it. The call was not sent.
     StateLost,
-    /// The daemon, or the connection to a server, is on its way out and did not start the request, so it is safe to send again.
+    /// The daemon, or the connection to a server, is on its way out and did not start the request.
+    /// So it is safe to send again.
     Stopping,
     /// Anything else, including kinds that only a newer daemon knows.
     #[serde(other)]

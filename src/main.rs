@@ -5,6 +5,7 @@ mod catalog;
 mod cli;
 mod config;
 mod daemon;
+mod digest;
 mod doctor;
 mod error;
 mod ops;

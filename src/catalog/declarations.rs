@@ -11,13 +11,15 @@ use super::{Tool, View, names};
 
 /// Globals of scripts, and those of TypeScript's default libraries that a server may be named
 /// after. A namespace of such a name is declared under `tools`, where it can always be reached.
-const TAKEN_GLOBALS: &str = "tools console log emit session process globalThis undefined global blur caches closed cookieStore crypto \
-    customElements document event external frames history indexedDB length localStorage location locationbar menubar \
-    name navigation navigator opener orientation origin parent performance personalbar scheduler screen scrollbars self \
-    sessionStorage status statusbar toolbar top window Animation Array Audio Blob Boolean Cache Clipboard Comment Crypto \
-    Date Document Element Error Event File FileSystem Function Geolocation Headers History Image JSON Keyboard Location \
-    Lock Map Math Navigator Node Notification Number Object Option Performance Permissions Plugin Promise Proxy Range \
-    Report Request Response Scheduler Screen Selection Set Storage String Symbol Text ToolError URL WebSocket Window Worker";
+const TAKEN_GLOBALS: &str = "\
+    tools console log emit session process globalThis undefined global blur caches closed cookieStore crypto \
+    customElements document event external frames history indexedDB length localStorage location locationbar \
+    menubar name navigation navigator opener orientation origin parent performance personalbar scheduler \
+    screen scrollbars self sessionStorage status statusbar toolbar top window Animation Array Audio Blob \
+    Boolean Cache Clipboard Comment Crypto Date Document Element Error Event File FileSystem Function \
+    Geolocation Headers History Image JSON Keyboard Location Lock Map Math Navigator Node Notification \
+    Number Object Option Performance Permissions Plugin Promise Proxy Range Report Request Response \
+    Scheduler Screen Selection Set Storage String Symbol Text ToolError URL WebSocket Window Worker";
 
 /// Keywords that a type cannot say, and that a caller needs to know.
 const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
@@ -233,8 +235,12 @@ mod tests {
     #[test]
     fn shared_definitions_are_declared_once_and_different_ones_apart() {
         let tool = |name: &str, leaf: &str| {
-            let defs = json!({"node": {"properties": {"next": {"$ref": "#/$defs/node"}, "leaf": {"$ref": "#/$defs/leaf"}}}, "leaf": {"type": leaf}});
-            json!({"name": name, "inputSchema": {"properties": {"n": {"$ref": "#/$defs/node"}}, "required": ["n"], "$defs": defs}})
+            let node =
+                json!({"properties": {"next": {"$ref": "#/$defs/node"}, "leaf": {"$ref": "#/$defs/leaf"}}});
+            let defs = json!({"node": node, "leaf": {"type": leaf}});
+            let schema =
+                json!({"properties": {"n": {"$ref": "#/$defs/node"}}, "required": ["n"], "$defs": defs});
+            json!({"name": name, "inputSchema": schema})
         };
         let sample = Sample::new(
             "ns",

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sha2::{Digest, Sha256};
+use crate::digest::sha256;
 
 /// Words that cannot name a function or a namespace in strict-mode TypeScript, and the two that
 /// `await` and `JSON.stringify` would call.
@@ -35,8 +35,7 @@ pub fn assign(names: &[&str]) -> Vec<String> {
     let mut order: Vec<usize> = (0..names.len()).collect();
     order.sort_by_key(|&at| names[at]);
     for at in order.into_iter().filter(|&at| claims[plain[at].as_str()] > 1 && plain[at] != names[at]) {
-        let digest = Sha256::digest(names[at]);
-        assigned[at] = format!("{}_{:02x}{:02x}", plain[at], digest[0], digest[1]);
+        assigned[at] = format!("{}_{}", plain[at], &sha256(names[at].as_bytes())[..4]);
         while !taken.insert(assigned[at].clone()) {
             assigned[at].push('_');
         }
@@ -61,7 +60,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn assigned_names_are_valid_distinct_and_independent_of_order(set in prop::collection::btree_set("[do1_.é-]{0,3}", 0..40)) {
+        fn assigned_names_are_valid_distinct_and_independent_of_order(
+            set in prop::collection::btree_set("[do1_.é-]{0,3}", 0..40),
+        ) {
             let mut names: Vec<&str> = set.iter().map(String::as_str).collect();
             let mut assigned = assign(&names);
             prop_assert!(assigned.iter().all(|name| identifier(name) == *name));

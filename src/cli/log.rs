@@ -1,4 +1,5 @@
 use super::{Exit, Invocation, output};
+use crate::api::ANONYMOUS;
 use crate::error::Result;
 use crate::service::logs::{Entry, Logs};
 use crate::service::{manager, owns_socket};
@@ -57,6 +58,9 @@ fn line(Entry { time, level, message, fields }: &Entry) -> String {
         .zip(field("server"))
         .map(|(stream, server)| format!("{server} {stream}: "))
         .unwrap_or_default();
-    let session = field("session").map(|session| format!(" [{session}]")).unwrap_or_default();
+    let session = field("session")
+        .filter(|id| !id.starts_with(ANONYMOUS))
+        .map(|session| format!(" [{session}]"))
+        .unwrap_or_default();
     output::printable(&format!("{}Z {level:<5} {speaker}{message}{session}\n", time.get(..19).unwrap_or("-")))
 }

@@ -65,7 +65,7 @@ impl Args {
                 invocation.ask(&KeepAlive { idle_timeout: time, session: which.id(invocation)? })?
             }
             Verb::Stop(which) => {
-                let stopped = invocation.ask(&StopSession { session: which.id(invocation)? })?;
+                let stopped = invocation.ask_quietly(&StopSession { session: which.id(invocation)? })?;
                 return invocation.show(&stopped, |session| {
                     format!("stopped {} of {}", count(session.instances.len(), "instance"), session.id)
                 });

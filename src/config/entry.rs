@@ -2,7 +2,7 @@
 
 use super::document::Node;
 use super::settings::{self, Declaration, Layer, Value};
-use super::trust;
+use crate::digest::sha256;
 use crate::error::Result;
 
 const KEYS: [&str; 9] = ["command", "args", "env", "cwd", "url", "headers", "type", "transport", "mcpx"];
@@ -67,7 +67,7 @@ impl Entry {
     pub fn digest(&self) -> String {
         let environment =
             [settings::INHERIT_ENV.0, settings::ENV_FILE.0].map(|declared| self.options.value(&declared));
-        trust::sha256(&serde_json::to_vec(&(&self.name, &self.launch, environment)).expect("only strings"))
+        sha256(&serde_json::to_vec(&(&self.name, &self.launch, environment)).expect("only strings"))
     }
 
     pub(super) fn read(node: &Node, warnings: &mut Vec<String>) -> Result<Self> {

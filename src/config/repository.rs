@@ -13,11 +13,6 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The checkout that holds the common directory; for a bare repository, that directory.
-    pub fn main_checkout(&self) -> PathBuf {
-        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.common).to_owned()
-    }
-
     pub fn around(inputs: &Inputs, dir: &Path) -> Option<Self> {
         dir.ancestors().find_map(|worktree| {
             let marker = worktree.join(".git");
@@ -31,6 +26,11 @@ impl Repository {
             Some(Self { worktree: worktree.to_owned(), common })
         })
     }
+}
+
+/// The checkout that holds a common directory; for a bare repository, that directory.
+pub fn main_checkout(common: &Path) -> PathBuf {
+    common.parent().filter(|_| common.ends_with(".git")).unwrap_or(common).to_owned()
 }
 
 /// Follows a linked worktree's `.git` file. The repository has to point back, or any directory

@@ -6,10 +6,10 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::repository::Repository;
+use super::repository::{Repository, main_checkout};
 use super::{Inputs, files};
+use crate::digest::sha256;
 use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
@@ -44,13 +44,8 @@ impl Approval {
 
     /// The file's place in the repository's main checkout.
     pub fn file(&self) -> PathBuf {
-        let checkout = self.repository.parent().filter(|_| self.repository.ends_with(".git"));
-        checkout.unwrap_or(&self.repository).join(&self.path)
+        main_checkout(&self.repository).join(&self.path)
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -61,10 +61,11 @@ impl Running {
 
     /// The next notice, or else the last line.
     async fn next(&mut self) -> Result<Bytes, Last> {
+        let panicked = |_| Last::new::<()>(Err(Error::failed("the daemon hit a bug; see its log")));
         tokio::select! {
             biased;
             Some(notice) = self.notices.recv() => Ok(encode(&Line::<()>::Notice(notice))),
-            last = &mut self.outcome => Err(last.unwrap_or_else(|_| Last::new::<()>(Err(Error::failed("the daemon hit a bug; see its log"))))),
+            last = &mut self.outcome => Err(last.unwrap_or_else(panicked)),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Calls a tool.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
@@ -11,7 +11,7 @@ use crate::api::operations::Call;
 use crate::catalog::Catalog;
 use crate::config::secret::Secrets;
 use crate::error::{Error, Kind, Result};
-use crate::pool::ScopeKey;
+use crate::pool::{Lease, ScopeKey};
 use crate::resolve::Server;
 use crate::source::Request;
 
@@ -29,19 +29,8 @@ impl Run for Call {
                 self.prepare(server, &lease.catalog, name)?
             }
         };
-        for key in
-            lease.catalog.find(&name).iter().flat_map(|tool| tool.undeclared(&args)).collect::<Vec<_>>()
-        {
-            visit
-                .warn(format!("{}.{name} has no parameter {key:?}, and may ignore it", server.namespace))
-                .await;
-        }
-        let session = visit.session();
-        if self.alone
-            && visit.caller.session().is_none()
-            && visit.want(server)?.key == ScopeKey::Session(session.clone())
-        {
-            visit.warn(format!("{} keeps state for each session, and this call is in none, so its state will not be kept; set MCPX_SESSION or --session", server.namespace)).await;
+        for warning in self.warnings(visit, server, &lease, &name, &args) {
+            visit.warn(warning).await;
         }
         let (definition, began) = (server.definition.as_deref().map_err(Error::clone)?, Instant::now());
         let result = visit.send(server, lease, Request::Tool { name: name.clone(), args }, limit).await;
@@ -53,23 +42,10 @@ impl Run for Call {
             Err(error) if error.kind == Kind::Timeout => "timeout",
             Err(_) => "failed",
         };
-        let took = began.elapsed();
-        let (call_id, duration_ms) =
-            (visit.caller.env.non_empty("MCPX_CALL_ID"), took.as_micros() as f64 / 1e3);
-        tracing::info!(
-            server = server.name,
-            tool = name,
-            session,
-            call_id,
-            duration_ms,
-            outcome,
-            "{}.{name} {outcome} in {duration_ms} ms",
-            server.name
-        );
-        visit.core.stats().record(&server.name, &name, took, !matches!(outcome, "ok" | "cancelled"));
+        visit.record(&server.name, &name, outcome, began.elapsed());
         match result {
             Ok(result) if failed => Ok(without_secrets(result, &definition.secrets)),
-            Err(error) if error.kind == Kind::Timeout => Err(error.hint(format!(
+            Err(error) if error.kind == Kind::Timeout => Err(error.or_hint(format!(
                 "{name} was told to stop, and may have run; allow longer with --timeout or mcpx.callTimeout"
             ))),
             result => result,
@@ -77,7 +53,49 @@ impl Run for Call {
     }
 }
 
+impl Visit {
+    fn record(&self, server: &str, tool: &str, outcome: &str, took: Duration) {
+        let (session, call_id) = (self.session(), self.caller.env.non_empty("MCPX_CALL_ID"));
+        let duration_ms = took.as_micros() as f64 / 1e3;
+        tracing::info!(
+            server,
+            tool,
+            session,
+            call_id,
+            duration_ms,
+            outcome,
+            "{server}.{tool} {outcome} in {duration_ms} ms"
+        );
+        self.core.stats().record(server, tool, took, !matches!(outcome, "ok" | "cancelled"));
+    }
+}
+
 impl Call {
+    /// What will not stop the call, and may not be what its caller expects.
+    fn warnings(
+        &self,
+        visit: &Visit,
+        server: &Server,
+        lease: &Lease,
+        name: &str,
+        args: &Value,
+    ) -> Vec<String> {
+        let namespace = &server.namespace;
+        let undeclared = lease.catalog.find(name).into_iter().flat_map(|tool| tool.undeclared(args));
+        let mut warnings: Vec<_> = undeclared
+            .map(|key| format!("{namespace}.{name} has no parameter {key:?}, and may ignore it"))
+            .collect();
+        let is_anonymous =
+            |key: ScopeKey| key.is_owned() && key.is_fleeting() && visit.caller.session().is_none();
+        if self.alone && lease.key().is_some_and(is_anonymous) {
+            warnings.push(format!(
+                "{namespace} keeps state for each session, and this call is in none, so its state will not be kept; \
+                 set MCPX_SESSION or --session"
+            ));
+        }
+        warnings
+    }
+
     /// The server's own name for the tool, and the arguments to send.
     fn prepare(&self, server: &Server, catalog: &Catalog, name: &str) -> Result<(String, Value)> {
         let tool = lookup::tool(server, catalog, name)?;

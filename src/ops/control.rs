@@ -83,10 +83,11 @@ impl Run for Restart {
 impl Run for Events {
     async fn run(self, visit: &Visit) -> Result<()> {
         let (mut events, mut notice) = (visit.core.pool.events(), Notice::Listening);
+        let missed = |cause| Notice::Warning { message: format!("events were missed: {cause}") };
         while visit.notices.send(notice).await.is_ok() {
             notice = tokio::select! {
                 biased;
-                event = events.recv() => event.map_or_else(|missed| Notice::Warning { message: format!("events were missed: {missed}") }, Notice::Event),
+                event = events.recv() => event.map_or_else(missed, Notice::Event),
                 () = visit.core.stopped.cancelled() => break,
                 () = visit.cancel.cancelled() => break,
             };

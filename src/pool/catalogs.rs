@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::catalog::{Catalog, Listing};
-use crate::config::trust::sha256;
+use crate::digest::sha256;
 use crate::error::Error;
 use crate::resolve::Definition;
 use crate::store::{Cache, Row};

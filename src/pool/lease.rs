@@ -210,6 +210,10 @@ impl Lease {
         &self.claim.definition
     }
 
+    pub fn key(&self) -> Option<ScopeKey> {
+        self.instance.key()
+    }
+
     pub async fn call(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
         let (instance, _in_flight) = (&self.instance, self.instance.calls.token());
         lock(&instance.usage).calls += 1;

@@ -12,7 +12,8 @@ use crate::config::entry::{Entry, Launch};
 use crate::config::expand::Expander;
 use crate::config::secret::Secrets;
 use crate::config::settings::{self, Layer};
-use crate::config::{Env, File, Inputs, Level, Repository, env_file, trust};
+use crate::config::{Env, File, Inputs, Level, Repository, env_file};
+use crate::digest::sha256;
 use crate::error::{Error, Result};
 use crate::process;
 
@@ -25,7 +26,8 @@ const BASE_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUA
 const BASE_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
 
 /// Meant for whichever process a service manager started, and never inherited, even by `*`.
-const MANAGER_VARIABLES: &str = "NOTIFY_SOCKET LISTEN_FDS LISTEN_PID LISTEN_FDNAMES WATCHDOG_PID WATCHDOG_USEC JOURNAL_STREAM INVOCATION_ID";
+const MANAGER_VARIABLES: &str = "NOTIFY_SOCKET LISTEN_FDS LISTEN_PID LISTEN_FDNAMES \
+    WATCHDOG_PID WATCHDOG_USEC JOURNAL_STREAM INVOCATION_ID";
 /// A shell changes these from one command to the next, which would make each a new instance.
 const SHELL_VARIABLES: &str = "_ PWD OLDPWD SHLVL MCPX_CALL_ID";
 
@@ -139,7 +141,7 @@ impl Definition {
         let identity = serde_json::to_vec(&(&entry.name, &anywhere, root.is_some(), place))
             .map_err(|cause| Error::config(cause.to_string()))?;
         let (name, fingerprint, file, edition) =
-            (entry.name.clone(), trust::sha256(&identity), file.path.clone(), entry.digest());
+            (entry.name.clone(), sha256(&identity), file.path.clone(), entry.digest());
         Ok(Self {
             name,
             endpoint,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::choices::{LogLevel, Scope, Sharing};
 use crate::config::settings::{self, Layer};
-use crate::config::{Inputs, Repository, Span};
+use crate::config::{Inputs, Repository, Span, main_checkout};
 use crate::error::{Error, Result};
 
 /// The default for instances that an agent counts on: a logged-in browser has to outlast a long build.
@@ -66,7 +66,7 @@ impl Policy {
             Repository::around(inputs, cwd).map_or_else(|| cwd.to_owned(), pick)
         };
         match self.scope {
-            Scope::Repo => Some(within(|repository| repository.main_checkout())),
+            Scope::Repo => Some(within(|repository| main_checkout(&repository.common))),
             Scope::Worktree => Some(within(|repository| repository.worktree)),
             Scope::Cwd => Some(cwd.to_owned()),
             _ => None,

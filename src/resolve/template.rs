@@ -3,7 +3,7 @@
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Endpoint;
-use crate::config::trust::sha256;
+use crate::digest::sha256;
 
 const NAMES: [&str; 5] = ["port", "index", "tmpdir", "session", "worktree"];
 /// Neither a config nor a variable can hold this, so only a template that was written counts as one.

@@ -42,7 +42,7 @@
     if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
     if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${subject} is ${value}`);
     if (isRounded(value) && !String(value).includes("e")) {
-      throw new RangeError(`${subject} is too large for a number and may have been rounded; write it as a BigInt, as in 123n`);
+      throw new RangeError(`${subject} may have been rounded; write it as a BigInt, as in 123n`);
     }
     return typeof value === "string" ? value.toWellFormed() : visible(key, value);
   }
@@ -88,7 +88,9 @@
   /** Fills `{name}` in a message from the object after it. @type {(level: string) => (...values: any[]) => void} */
   const logger = (level) => (message, ...rest) => {
     const [attributes] = rest;
-    const filled = show(message).replace(/\{(\w+)\}/g, (hole, name) => (name in Object(attributes) ? show(attributes[name]) : hole));
+    const filled = show(message).replace(/\{(\w+)\}/g, (hole, name) =>
+      name in Object(attributes) ? show(attributes[name]) : hole,
+    );
     printer(level)(filled, ...rest.slice(filled === show(message) ? 0 : 1));
   };
 
@@ -194,8 +196,11 @@
 
   Object.assign(globalThis, {
     tools: lazyObject(() => namespaces, namespace),
-    console: { log: stdout, info: stdout, debug: stdout, dir: stdout, table: stdout, warn: stderr, error: stderr, trace: stderr },
-    log: Object.assign(logger("info"), { debug: logger("debug"), info: logger("info"), warn: logger("warn"), error: logger("error") }),
+    console: {
+      ...{ log: stdout, info: stdout, debug: stdout, dir: stdout, table: stdout },
+      ...{ warn: stderr, error: stderr, trace: stderr },
+    },
+    log: Object.assign(logger("info"), ...["debug", "info", "warn", "error"].map((level) => ({ [level]: logger(level) }))),
     emit: (/** @type {unknown} */ value) => host.write("emit", toJson(value) ?? "null"),
     ToolError,
     session,

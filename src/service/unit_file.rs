@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::config::{files, trust};
+use crate::config::files;
+use crate::digest::sha256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,7 +22,7 @@ pub enum Origin {
 /// The text as it is to be written.
 pub fn signed(text: &str) -> String {
     let (open, close) = if text.starts_with("<?xml") { ("<!--", " -->") } else { ("#", "") };
-    let hash = &trust::sha256(text.as_bytes())[..16];
+    let hash = &sha256(text.as_bytes())[..16];
     format!(
         "{text}{open} Written by `mcpx service install`, which leaves an edited file alone. {hash}{close}\n"
     )

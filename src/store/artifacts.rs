@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::config::{files, trust};
+use crate::config::files;
+use crate::digest::sha256;
 use crate::error::Result;
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -20,6 +21,6 @@ pub fn save(state: &Path, bytes: &[u8], mime_type: &str) -> Result<PathBuf> {
         }
     }
     let extension = mime2ext::mime2ext(mime_type).unwrap_or("bin");
-    let path = dir.join(format!("{}.{extension}", &trust::sha256(bytes)[..16]));
+    let path = dir.join(format!("{}.{extension}", &sha256(bytes)[..16]));
     files::write_atomically(&path, bytes).map(|()| path)
 }

@@ -6,7 +6,8 @@ use rusqlite::OptionalExtension;
 
 use super::database::Database;
 
-const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS catalogs (fingerprint TEXT PRIMARY KEY, listing TEXT NOT NULL, memo TEXT, listed_at INTEGER NOT NULL)";
+const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS catalogs \
+    (fingerprint TEXT PRIMARY KEY, listing TEXT NOT NULL, memo TEXT, listed_at INTEGER NOT NULL)";
 /// A changed token is a new definition, so rows would pile up.
 const ROWS_KEPT: u32 = 2000;
 

@@ -337,7 +337,7 @@ class Installer(Installed):
         remove_units()
         moved = {"XDG_CONFIG_HOME": str(HOME / "elsewhere")}
         self.assertIn("listening on", run("mcpx", "service", "install", **moved))
-        self.assertEqual(run("mcpx", "ls", "--json", **moved), "[]")
+        self.assertIn("ran", run("mcpx", "call", "fix.set", **moved))
 
     def test_awkward_paths_stay_paths(self):
         odd = HOME / "a b%t&"

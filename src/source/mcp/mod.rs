@@ -220,7 +220,8 @@ impl Source for Mcp {
                 return true;
             }
             let context = Context::new(Span::from(PING_PATIENCE), self.stop.clone(), None);
-            let is_silent = matches!(self.request("ping", json!({}), &context).await, Err(Fault::Other(error)) if error.kind == Kind::Timeout);
+            let answer = self.request("ping", json!({}), &context).await;
+            let is_silent = matches!(answer, Err(Fault::Other(error)) if error.kind == Kind::Timeout);
             // Some servers never answer a ping. Only silence from one that used to means anything.
             let used_to_answer = *self.answers_pings.get_or_init(|| !is_silent);
             !(self.seam.closed.is_cancelled() || (is_silent && used_to_answer))

@@ -144,7 +144,8 @@ fn stand_in(method: &str, result: &RawValue) -> ServerResult {
     let typed = match method {
         "initialize" => {
             let version = parsed()["protocolVersion"].clone();
-            let essentials = json!({"protocolVersion": version, "capabilities": {}, "serverInfo": {"name": "", "version": ""}});
+            let nobody = json!({"name": "", "version": ""});
+            let essentials = json!({"protocolVersion": version, "capabilities": {}, "serverInfo": nobody});
             serde_json::from_value(essentials).map(ServerResult::InitializeResult).ok()
         }
         "tools/list" if result.get().contains("x-mcp-header") => {

@@ -1,0 +1,101 @@
+//! A child and its process group, ended as one.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::reaper::Reaper;
+
+/// How long a child whose stdin has closed gets to leave by itself.
+const EOF_GRACE: Duration = Duration::from_millis(300);
+/// How long a group gets between SIGTERM and SIGKILL.
+const TERM_GRACE: Duration = Duration::from_millis(1500);
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// A child that leads a process group of its own. Dropping it ends the group in the background.
+pub struct Group {
+    pid: u32,
+    stop: CancellationToken,
+    phase: watch::Receiver<Phase>,
+    _stop_on_drop: DropGuard,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Phase {
+    exit: Option<ExitStatus>,
+    gone: bool,
+}
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, Pipes)> {
+        let mut child = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let pid = child.id().expect("a child that was not awaited has a pid");
+        let pipes = Pipes {
+            stdin: child.stdin.take().expect("piped above"),
+            stdout: child.stdout.take().expect("piped above"),
+            stderr: child.stderr.take().expect("piped above"),
+        };
+        Reaper::update(|groups| groups.insert(pid));
+        let stop = CancellationToken::new();
+        let (report, phase) = watch::channel(Phase::default());
+        tokio::spawn(supervise(child, pid, stop.clone(), report));
+        Ok((Self { pid, _stop_on_drop: stop.clone().drop_guard(), stop, phase }, pipes))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Waits for the leader to exit.
+    pub async fn exited(&self) -> Option<ExitStatus> {
+        self.phase.clone().wait_for(|phase| phase.exit.is_some()).await.ok()?.exit
+    }
+
+    /// Ends the whole group, politely at first. Close the child's stdin before this.
+    pub async fn end(&self) {
+        self.stop.cancel();
+        let _ = self.phase.clone().wait_for(|phase| phase.gone).await;
+    }
+}
+
+async fn supervise(mut child: Child, pid: u32, stop: CancellationToken, report: watch::Sender<Phase>) {
+    let Some(group) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return };
+    let asked_to_stop = async {
+        stop.cancelled().await;
+        sleep(EOF_GRACE).await;
+    };
+    tokio::select! {
+        exit = child.wait() => report.send_modify(|phase| phase.exit = exit.ok()),
+        () = asked_to_stop => {}
+    }
+    let _ = kill_process_group(group, Signal::TERM);
+    let emptied = async {
+        let _ = child.wait().await;
+        // Grandchildren are not ours to wait for, so the only way to see them go is to look.
+        while test_kill_process_group(group).is_ok() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    if timeout(TERM_GRACE, emptied).await.is_err() {
+        let _ = kill_process_group(group, Signal::KILL);
+    }
+    let exit = child.wait().await.ok();
+    Reaper::update(|groups| groups.remove(&pid));
+    report.send_replace(Phase { exit, gone: true });
+}

@@ -1,0 +1,21 @@
+//! Child processes: finding, running, weighing and ending them.
+//!
+//! No process group outlives its leader, its `Group`, or this process.
+
+mod group;
+mod lookup;
+mod memory;
+mod reaper;
+
+pub use group::Group;
+pub use lookup::{DEFAULT_PATH, find_runnable};
+pub use memory::Table;
+
+/// Each instance takes several descriptors, and macOS starts a process with room for 256.
+pub fn make_room_for_children() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const WANTED: u64 = 10_240;
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit.current.map(|current| current.max(limit.maximum.unwrap_or(WANTED).min(WANTED)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+}
