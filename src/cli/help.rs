@@ -15,17 +15,24 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Install", &["service", "doctor", "completions", "man"]),
 ];
 
+/// The first groups have a line for each command. The others have one line each.
+const DESCRIBED: usize = 2;
+
 pub fn command() -> clap::Command {
     let command = Cli::command();
-    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
-    for (title, names) in GROUPS {
-        template += &format!("\n{title}:\n");
+    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n\n");
+    let (everyday, others) = GROUPS.split_at(DESCRIBED);
+    for (title, names) in everyday {
+        template += &format!("{title}:\n");
         for subcommand in names.iter().filter_map(|name| command.find_subcommand(name)) {
             let about = subcommand.get_about().map(ToString::to_string).unwrap_or_default();
-            template += &format!("  {:<12} {about}\n", subcommand.get_name());
+            template += &format!("  {:<13} {about}\n", subcommand.get_name());
         }
     }
-    command.help_template(template + "\nOptions:\n{options}")
+    template.extend(
+        others.iter().map(|(title, names)| format!("{:<15} {}\n", format!("{title}:"), names.join(", "))),
+    );
+    command.help_template(template + "\nOptions:\n{options}\n\n`mcpx COMMAND --help` describes each command.")
 }
 
 #[cfg(test)]
