@@ -65,9 +65,9 @@ impl Entry {
 
     /// Changes when an edit makes the entry start something else, and is the same for every caller.
     pub fn digest(&self) -> String {
-        let environment =
-            [settings::INHERIT_ENV.0, settings::ENV_FILE.0].map(|declared| self.options.value(&declared));
-        sha256(&serde_json::to_vec(&(&self.name, &self.launch, environment)).expect("only strings"))
+        let options = [settings::INHERIT_ENV.0, settings::ENV_FILE.0, settings::SCOPE.0]
+            .map(|declared| self.options.value(&declared));
+        sha256(&serde_json::to_vec(&(&self.name, &self.launch, options)).expect("only strings"))
     }
 
     pub(super) fn read(node: &Node, warnings: &mut Vec<String>) -> Result<Self> {

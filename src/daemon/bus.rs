@@ -21,7 +21,9 @@ impl Daemon1 {
     /// The bus has no project, so a namespace means its instances in all of them. Empty means all.
     fn running(&self, namespace: &str) -> Vec<Arc<Instance>> {
         self.0.pool.instances(|instance| {
-            namespace.is_empty() || instance.namespace == namespace || instance.definition.name == namespace
+            namespace.is_empty()
+                || instance.report().namespace == namespace
+                || instance.definition.name == namespace
         })
     }
 }
@@ -92,7 +94,7 @@ impl Daemon1 {
         {
             return Err(failed(Error::new(Kind::NotFound, format!("no server named {namespace}"))));
         }
-        self.0.pool.end(&self.running(&namespace), Ending::Restarted).await;
+        self.0.pool.end(&self.running(&namespace), Ending::Asked).await;
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use super::{Core, Run, Visit};
 use crate::api::Notice;
 use crate::api::operations::{Daemon, Events, Namespace, Refresh, Restart, Stats, Status, Stop, ToolStats};
 use crate::error::{Error, Result};
-use crate::pool::Ending;
+use crate::pool::Want;
 use crate::resolve::Server;
 
 impl Run for Status {
@@ -68,14 +68,18 @@ impl Run for Restart {
         let mut chosen = servers.choose(self.namespace.as_deref())?;
         // Only the caller's own instance, and the spares: never another session's.
         let pool = &visit.core.pool;
-        let own = |server: &Server| {
-            let Ok(want) = visit.want(server) else { return Vec::new() };
+        let own = |want: &Want| {
             let mut instances = pool.instances_of(&want.definition);
             instances.retain(|instance| instance.key().is_none_or(|key| key == want.key));
             instances
         };
-        chosen.retain(|server| self.namespace.is_some() || !own(server).is_empty());
-        pool.end(&chosen.iter().flat_map(|server| own(server)).collect::<Vec<_>>(), Ending::Asked).await;
+        chosen.retain(|server| {
+            self.namespace.is_some() || visit.want(server).is_ok_and(|want| !own(&want).is_empty())
+        });
+        let wants: Vec<_> = chosen.iter().flat_map(|server| visit.want(server)).collect();
+        let is_asker =
+            |dependant: &str| wants.iter().any(|want| want.is(dependant) || want.session == dependant);
+        pool.end_for(&wants.iter().flat_map(own).collect::<Vec<_>>(), is_asker).await;
         visit.relist(chosen, self.namespace.is_some()).await
     }
 }

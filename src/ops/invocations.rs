@@ -30,6 +30,10 @@ impl Core {
 impl Drop for Invocation {
     fn drop(&mut self) {
         self.core.invocations.0.lock().expect("not poisoned").remove(&self.id);
-        self.core.pool.leave(&self.id);
+        self.core.pool.give_up_turns(&self.id);
+        // A stopping daemon closes connections itself. The script goes on, and has yet to hear of its loss.
+        if !self.core.stopping.is_cancelled() {
+            self.core.pool.leave(&self.id);
+        }
     }
 }

@@ -56,7 +56,22 @@ impl Visit {
             ))
             .hint("leave out --no-daemon, and let mcpx reach its socket"));
         }
-        self.unless_cancelled(self.core.pool.lease(&want, patience)).await
+        let lease = self.unless_cancelled(self.core.pool.lease(&want, patience)).await?;
+        if want.key.is_owned() && lease.is_unused() {
+            self.warn_of_other_instances(&want).await;
+        }
+        Ok(lease)
+    }
+
+    /// A session that changes a token or a worktree gets a second instance, and may not expect that.
+    async fn warn_of_other_instances(&self, want: &Want) {
+        let (ours, namespace) = (&want.definition, &want.namespace);
+        for other in self.core.pool.owned_by(&want.key) {
+            if other.definition.name == ours.name && other.definition.fingerprint != ours.fingerprint {
+                let parts = ours.differences(&other.definition).join(", ");
+                self.warn(format!("this is a new instance of {namespace}, with none of the state of your other one, which differs in {parts}")).await;
+            }
+        }
     }
 
     /// Any instance, for its catalog.

@@ -7,8 +7,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Visit;
 use crate::catalog::{Catalog, Filter, Tool, View};
+use crate::config::choices::Scope;
 use crate::config::settings;
 use crate::error::{Error, Kind, Result, nearest};
+use crate::pool::Lease;
 use crate::resolve::{Server, Servers};
 
 /// A server with its catalog, or the reason why there is none.
@@ -29,8 +31,19 @@ pub fn views<'a>(listed: &'a [Listed]) -> Vec<View<'a>> {
 }
 
 impl Visit {
+    /// That of the caller's own instance, else the one that everyone shares.
     fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
-        self.core.pool.catalogs.get(server.definition.as_ref().ok()?)
+        let (definition, pool) = (server.definition.as_ref().ok()?, &self.core.pool);
+        let instances =
+            if server.policy.scope == Scope::Global { Vec::new() } else { pool.instances_of(definition) };
+        let key = instances.first().and_then(|_| self.want(server).ok()).map(|want| want.key);
+        let own = instances.iter().find(|instance| key.is_some() && instance.key() == key);
+        own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))
+    }
+
+    /// The catalog to show after a look, which may have been at someone else's instance.
+    fn seen(&self, server: &Server, lease: &Lease) -> Arc<Catalog> {
+        self.cached(server).unwrap_or_else(|| lease.catalog.clone())
     }
 
     /// The catalog of a server that the caller named, and so is willing to wait for.
@@ -43,7 +56,7 @@ impl Visit {
 
     pub(super) async fn fresh_catalog(&self, server: &Server) -> Result<Arc<Catalog>> {
         let mut lease = self.look(server).await?;
-        lease.freshen().await.map(|()| lease.catalog.clone())
+        lease.freshen().await.map(|()| self.seen(server, &lease))
     }
 
     /// Every enabled server. Those never seen before are asked side by side, for a bounded time.
@@ -93,7 +106,7 @@ impl Visit {
             .unwrap_or_else(Instant::now);
         let deadline = since + servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
         let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
-        Ok(timeout_at(deadline, self.look(server)).await.map_err(late)??.catalog.clone())
+        Ok(self.seen(server, &timeout_at(deadline, self.look(server)).await.map_err(late)??))
     }
 
     /// The same, for answers that have no place of their own to say who is missing from them.

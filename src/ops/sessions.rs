@@ -8,30 +8,27 @@ use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, Stop
 use crate::error::{Error, Kind, Result, nearest};
 use crate::pool::ScopeKey;
 
-/// A session by its id, and a process as `pid:N`.
-fn label(key: &ScopeKey) -> String {
-    if let ScopeKey::Session(id) = key { id.clone() } else { key.to_string() }
-}
-
 impl Visit {
     fn owners(&self) -> BTreeMap<String, ScopeKey> {
         let keys = self.core.pool.instances(|_| true).into_iter().filter_map(|instance| instance.key());
-        keys.filter(ScopeKey::is_owned).map(|key| (label(&key), key)).collect()
+        keys.filter(ScopeKey::is_owned).map(|key| (key.owner(), key)).collect()
     }
 
     /// The owner with this label, or else the caller's own session. It need not have an instance.
     fn owner(&self, named: Option<&str>) -> ScopeKey {
-        let id = named.map_or_else(
-            || self.session(),
-            |id| self.core.pool.session(id.strip_prefix("session:").unwrap_or(id)),
-        );
-        self.owners().remove(&id).unwrap_or(ScopeKey::Session(id))
+        let id = named.map_or_else(|| self.session(), |id| self.core.pool.session(id));
+        // `status` and errors write it as `session:ID`.
+        let mut owners = self.owners();
+        owners
+            .remove(&id)
+            .or_else(|| owners.remove(id.strip_prefix("session:")?))
+            .unwrap_or(ScopeKey::Session(id))
     }
 
     /// The same, where a session that is someone else's has to be running.
     fn running_owner(&self, named: Option<&str>) -> Result<ScopeKey> {
         let (key, owners) = (self.owner(named), self.owners());
-        match named.filter(|_| !owners.contains_key(&label(&key))) {
+        match named.filter(|_| !owners.contains_key(&key.owner()) && key.owner() != self.session()) {
             None => Ok(key),
             Some(id) => Err(Error::new(Kind::NotFound, format!("no session {id} is running")).suggest(
                 &nearest(id, owners.keys().map(String::as_str)),
@@ -48,7 +45,7 @@ impl Visit {
             .min_by_key(|span| span.limit());
         let mut instances: Vec<_> = instances.iter().map(|instance| instance.report()).collect();
         instances.sort_by(|a, b| a.namespace.cmp(&b.namespace));
-        Session { id: label(key), anonymous: key.is_fleeting(), idle_timeout, instances }
+        Session { id: key.owner(), anonymous: key.is_fleeting(), idle_timeout, instances }
     }
 }
 
@@ -84,7 +81,9 @@ impl Run for StopSession {
     async fn run(self, visit: &Visit) -> Result<Session> {
         let key = visit.owner(self.session.as_deref());
         let session = visit.describe_session(&key);
-        visit.core.pool.stop_session(&key).await;
+        // With no id of its own, the caller is a person or a harness, and speaks for the session.
+        let is_by_another = visit.caller.session().is_some() && visit.session() != key.owner();
+        visit.core.pool.stop_session(&key, is_by_another).await;
         Ok(session)
     }
 }

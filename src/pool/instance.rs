@@ -1,5 +1,6 @@
 //! What is known about one running server. `life` takes it from its start to its end.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -20,7 +21,6 @@ use crate::source::{Facts, Source};
 
 pub struct Instance {
     pub definition: Arc<Definition>,
-    pub namespace: String,
     pub born: Instant,
     pub(super) index: Index,
     pub(super) state: watch::Sender<State>,
@@ -28,7 +28,9 @@ pub struct Instance {
     /// Wakes it to look at its idle time again.
     pub(super) usage_changed: Notify,
     pub(super) calls: TaskTracker,
+    /// The values of `{{port}}` and `{{index}}`, which no other instance may have.
     pub(super) port: OnceLock<u16>,
+    pub(super) number: OnceLock<usize>,
     pub(super) stopping: CancellationToken,
     ending: OnceLock<Ending>,
 }
@@ -46,6 +48,10 @@ pub(super) struct Usage {
     pub key: Option<ScopeKey>,
     /// The session that last used it.
     pub owner: Option<String>,
+    /// The name that it was last used under.
+    pub namespace: String,
+    /// Those who are to be told if its state is lost.
+    pub dependants: HashSet<String>,
     pub calls: u64,
     pub last_used: Instant,
     pub idle_timeout: Span,
@@ -56,9 +62,7 @@ pub(super) struct Usage {
 pub enum Ending {
     /// Its call, command or process is over, or its room is wanted.
     Unneeded,
-    /// Its own session asked.
     Asked,
-    Restarted,
     Idle,
     Edited,
     DaemonStopped,
@@ -71,7 +75,6 @@ impl fmt::Display for Ending {
         f.write_str(match self {
             Self::Unneeded => "no longer needed",
             Self::Asked => "stopped on request",
-            Self::Restarted => "restarted from outside",
             Self::Idle => "idle",
             Self::Edited => "its entry changed",
             Self::DaemonStopped => "the daemon stopped",
@@ -86,14 +89,22 @@ impl Instance {
         let idle_timeout = want.definition.policy.idle_timeout;
         let instance = Arc::new(Self {
             definition: want.definition.clone(),
-            namespace: want.namespace.clone(),
             born: Instant::now(),
             index,
             state: watch::Sender::new(State::Starting),
-            usage: Mutex::new(Usage { key, owner: None, calls: 0, last_used: Instant::now(), idle_timeout }),
+            usage: Mutex::new(Usage {
+                key,
+                owner: None,
+                namespace: want.namespace.clone(),
+                dependants: HashSet::new(),
+                calls: 0,
+                last_used: Instant::now(),
+                idle_timeout,
+            }),
             usage_changed: Notify::new(),
             calls: TaskTracker::new(),
             port: OnceLock::new(),
+            number: OnceLock::new(),
             stopping: pool.closed.child_token(),
             ending: OnceLock::new(),
         });
@@ -109,7 +120,8 @@ impl Instance {
             if (&usage.key, usage.idle_timeout) != (&key, idle_timeout) {
                 self.usage_changed.notify_one();
             }
-            *usage = Usage { key, idle_timeout, owner: Some(want.session.clone()), ..*usage };
+            (usage.key, usage.idle_timeout, usage.owner) = (key, idle_timeout, Some(want.session.clone()));
+            usage.namespace.clone_from(&want.namespace);
         }
     }
 
@@ -135,6 +147,11 @@ impl Instance {
         self.stopping.is_cancelled()
     }
 
+    /// What it offers, with its own resources, if it is ready.
+    pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        if let State::Ready(_, catalog) = &*self.state.borrow() { Some(catalog.clone()) } else { None }
+    }
+
     pub fn is_ready(&self) -> bool {
         matches!(*self.state.borrow(), State::Ready(..))
     }
@@ -156,7 +173,7 @@ impl Instance {
         let idle_ms = self.idle_for().as_millis() as u64;
         let usage = lock(&self.usage);
         operations::Instance {
-            namespace: self.namespace.clone(),
+            namespace: usage.namespace.clone(),
             server: self.definition.name.clone(),
             file: self.definition.file.clone(),
             scope: self.definition.policy.scope,

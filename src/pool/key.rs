@@ -24,6 +24,11 @@ impl ScopeKey {
         matches!(self, Self::Session(_) | Self::Process { .. })
     }
 
+    /// A session by its id, and a process as `pid:N`.
+    pub fn owner(&self) -> String {
+        if let Self::Session(id) = self { id.clone() } else { self.to_string() }
+    }
+
     /// Whether it will be gone when the command that it was made for is.
     pub fn is_fleeting(&self) -> bool {
         matches!(self, Self::Call(_)) || matches!(self, Self::Session(id) if id.starts_with(ANONYMOUS))

@@ -8,27 +8,14 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::State;
 use super::ledger::{Claim, Purpose, Ticket};
-use super::{Ending, Instance, Pool, ScopeKey, lock};
-use crate::api::Caller;
+use super::{Ending, Instance, Pool, ScopeKey, Want, lock};
 use crate::catalog::Catalog;
 use crate::catalog::text::count;
 use crate::config::Span;
-use crate::config::choices::{Scope, Sharing};
+use crate::config::choices::Sharing;
 use crate::error::{Error, Kind, Result};
 use crate::resolve::Definition;
 use crate::source::{Context, Request, Source};
-
-/// Which instance a caller is after.
-#[derive(Clone)]
-pub struct Want {
-    pub definition: Arc<Definition>,
-    pub namespace: String,
-    pub key: ScopeKey,
-    pub session: String,
-    pub invocation: String,
-    /// Gives a new instance its base environment.
-    pub caller: Arc<Caller>,
-}
 
 /// The right to use an instance, which keeps it from being idle.
 pub struct Lease {
@@ -56,14 +43,6 @@ impl Drop for Pending {
     }
 }
 
-impl Want {
-    /// Whether an instance can be started before it is known whose it will be.
-    pub(super) fn takes_spare(&self) -> bool {
-        let scope = self.definition.policy.scope;
-        (scope.is_owned() || scope == Scope::Call) && !self.definition.endpoint.uses("session")
-    }
-}
-
 impl Pool {
     /// A lease for using the caller's own instance. One that this starts goes on starting even if
     /// the future is dropped. `patience` bounds the wait for an exclusive instance's turn.
@@ -75,7 +54,9 @@ impl Pool {
             let lease = self.obtain(want, purpose, patience).await?;
             lock(&self.losses).confess(want)?;
             if lease.instance.idle_for() < policy.ping_after.limit() || lease.source.is_responsive().await {
-                lock(&self.losses).owned(&lease.instance);
+                want.dependants()
+                    .iter()
+                    .for_each(|dependant| lock(&self.losses).depend(dependant, &lease.instance));
                 self.warm(want);
                 return Ok(lease);
             }
@@ -170,6 +151,14 @@ impl Pool {
         if let Ok(instance) = granted.try_recv() {
             return Ok((pending, instance));
         }
+        if let Some(holder) = self.deadlock(&want.invocation, definition) {
+            let cause =
+                format!("session {holder} has it, and is waiting for an exclusive server that you have");
+            return Err(definition.blame(
+                Error::new(Kind::Busy, cause)
+                    .hint("call exclusive servers in the same order in every script"),
+            ));
+        }
         let is_seated =
             self.instances_of(definition).iter().any(|instance| instance.key().as_ref() == Some(&want.key));
         let limit =
@@ -180,12 +169,34 @@ impl Pool {
         }
     }
 
+    /// The session that this invocation waits for, if that one is in turn waiting for it.
+    fn deadlock(&self, invocation: &str, definition: &Definition) -> Option<String> {
+        let families = lock(&self.families);
+        let waits: Vec<_> = families.values().flat_map(|family| family.ledger.waits()).collect();
+        let family = families.get(&definition.fingerprint)?;
+        let (_, holder, index) = family.ledger.waits().find(|(waiter, ..)| *waiter == invocation)?;
+        let mut reached = vec![holder];
+        while let Some((_, next, _)) =
+            waits.iter().find(|(waiter, next, _)| reached.contains(waiter) && !reached.contains(next))
+        {
+            reached.push(next);
+        }
+        reached.contains(&invocation).then(|| family.instances[&index].report().owner).flatten()
+    }
+
     /// Who has what the caller has waited for.
     fn in_the_way(&self, want: &Want, waited: Span) -> Error {
         let mut instances = self.instances_of(&want.definition);
         instances.sort_by_key(|instance| instance.born);
         let file = want.definition.file.display();
         if let Some(own) = instances.iter().find(|instance| instance.key().as_ref() == Some(&want.key)) {
+            if want.definition.policy.sharing == Sharing::Shared {
+                return Error::new(
+                    Kind::Timeout,
+                    format!("its last instance is still finishing its calls after {waited}"),
+                )
+                .hint(format!("`mcpx restart {}` cuts them short", want.namespace));
+            }
             let owner = own.report().owner.unwrap_or_default();
             return Error::new(
                 Kind::Timeout,
@@ -208,6 +219,11 @@ impl Pool {
 impl Lease {
     pub fn definition(&self) -> &Definition {
         &self.claim.definition
+    }
+
+    /// Whether no call has been made on the instance yet.
+    pub fn is_unused(&self) -> bool {
+        lock(&self.instance.usage).calls == 0
     }
 
     pub fn key(&self) -> Option<ScopeKey> {

@@ -149,14 +149,23 @@ impl Instance {
         });
     }
 
-    /// Makes the listing the definition's own, for everyone.
+    /// Shares the listing with the definition's other callers, and gives this instance's own catalog.
     fn publish(&self, pool: &Pool, listing: Listing, source: &dyn Source) -> Arc<Catalog> {
         let before = pool.catalogs.get(&self.definition);
+        // A session's or a directory's resources are what its own callers made, and no one else's business.
+        let own = self.key().filter(|key| *key != ScopeKey::Global).map(|_| Catalog::new(listing.clone()));
+        let listing = match own {
+            Some(_) => Listing {
+                resources: before.iter().flat_map(|shared| shared.resources.clone()).collect(),
+                ..listing
+            },
+            None => listing,
+        };
         let catalog = pool.catalogs.put(&self.definition, listing, source.facts().memo);
         if let Some(change) = before.and_then(|before| catalog.changes_since(&before)) {
             self.announce(pool, Happening::Schema, source.facts().pid, Some(change));
         }
-        catalog
+        own.map_or(catalog, Arc::new)
     }
 
     /// Keeps the catalog current, for ever.
@@ -175,19 +184,7 @@ impl Instance {
         let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(None) };
         let context = Context::new(self.definition.policy.start_timeout, self.stopping.clone(), None);
         let listing = source.list(&context).await.map_err(|error| self.definition.blame(error))?;
-        let fresh = match self.key() {
-            None | Some(ScopeKey::Global) => self.publish(pool, listing, &*source),
-            // Its resources are what its own callers have made, and no one else's business.
-            Some(_) => {
-                let resources = pool
-                    .catalogs
-                    .get(&self.definition)
-                    .map(|shared| shared.resources.clone())
-                    .unwrap_or_default();
-                self.publish(pool, Listing { resources, ..listing.clone() }, &*source);
-                Arc::new(Catalog::new(listing))
-            }
-        };
+        let fresh = self.publish(pool, listing, &*source);
         self.state.send_modify(|state| {
             if let State::Ready(_, catalog) = state {
                 *catalog = fresh.clone();

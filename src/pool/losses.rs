@@ -1,93 +1,100 @@
-//! Remembers whose instance has been lost, so that their next call can say so, once.
+//! Tells whoever counted on an instance's state that it has been lost, once each.
 //!
-//! A named session's instances are also noted on disk. Whatever is still there when a daemon starts
-//! went down with the last one.
+//! Who counts on what is also noted on disk. Whatever is still there when a daemon starts went
+//! down with the last one.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::{Ending, Instance, ScopeKey, Want};
-use crate::error::{Error, Kind, Result};
-use crate::resolve::Definition;
-use crate::store::Holdings;
+use rustix::process::{Pid, test_kill_process};
 
-/// An owner, and the entry that its instance was of. Not the fingerprint, which an edit changes.
-type Holding = (ScopeKey, String);
+use super::{Ending, Instance, Want, lock};
+use crate::error::{Error, Kind, Result};
+use crate::store::{Holding, Holdings};
 
 pub struct Losses {
     disk: Holdings,
-    live: HashSet<Holding>,
     /// Read from disk when first needed.
-    untold: Option<HashMap<Holding, Ending>>,
+    untold: Option<Vec<(Holding, Ending)>>,
 }
 
-fn holding(key: &ScopeKey, definition: &Definition) -> Holding {
-    (key.clone(), format!("{} in {}", definition.name, definition.file.display()))
+fn holding(dependant: &str, instance: &Instance) -> Holding {
+    let definition = &instance.definition;
+    Holding {
+        dependant: dependant.into(),
+        server: definition.name.clone(),
+        fingerprint: definition.fingerprint.clone(),
+    }
 }
 
 impl Losses {
     pub fn new(state: &Path) -> Self {
-        Self { disk: Holdings::new(state), live: HashSet::new(), untold: None }
+        Self { disk: Holdings::new(state), untold: None }
     }
 
-    fn untold(&mut self) -> &mut HashMap<Holding, Ending> {
-        let lost = |(session, entry)| ((ScopeKey::Session(session), entry), Ending::DaemonStopped);
-        self.untold.get_or_insert_with(|| self.disk.all().into_iter().map(lost).collect())
+    fn untold(&mut self) -> &mut Vec<(Holding, Ending)> {
+        self.untold.get_or_insert_with(|| {
+            let pid =
+                |holding: &Holding| Pid::from_raw(holding.dependant.strip_prefix("pid:")?.parse().ok()?);
+            let (gone, here): (Vec<_>, _) = self
+                .disk
+                .all()
+                .into_iter()
+                .partition(|holding| pid(holding).is_some_and(|pid| test_kill_process(pid).is_err()));
+            gone.iter().for_each(|holding| self.disk.remove(holding));
+            here.into_iter().map(|holding| (holding, Ending::DaemonStopped)).collect()
+        })
     }
 
-    fn store(&mut self, (key, entry): &Holding, is_held: bool) {
-        if let (ScopeKey::Session(session), false) = (key, key.is_fleeting()) {
-            self.disk.set(session, entry, is_held);
+    /// Notes that `dependant` now counts on the instance.
+    pub fn depend(&mut self, dependant: &str, instance: &Instance) {
+        if lock(&instance.usage).dependants.insert(dependant.to_owned()) {
+            self.untold();
+            self.disk.add(&holding(dependant, instance));
         }
     }
 
-    /// Notes that the instance's owner, if it has one, now counts on it.
-    pub fn owned(&mut self, instance: &Instance) {
-        if let Some(holding) =
-            instance.key().filter(ScopeKey::is_owned).map(|key| holding(&key, &instance.definition))
-            && self.live.insert(holding.clone())
-        {
-            self.untold();
-            self.store(&holding, true);
+    /// Those of its dependants that `picked` accepts no longer count on the instance.
+    pub fn waive(&mut self, instance: &Instance, picked: impl Fn(&str) -> bool) {
+        for dependant in lock(&instance.usage).dependants.extract_if(|dependant| picked(dependant)) {
+            self.disk.remove(&holding(&dependant, instance));
         }
     }
 
     pub fn ended(&mut self, instance: &Instance, why: &Ending) {
-        let holding = instance.key().map(|key| holding(&key, &instance.definition));
-        match (holding.filter(|holding| self.live.remove(holding)), why) {
-            (Some(holding), Ending::Asked | Ending::Unneeded) => self.store(&holding, false),
-            (Some(holding), why) => drop(self.untold().insert(holding, why.clone())),
-            (None, _) => {}
+        if *why == Ending::Unneeded {
+            self.waive(instance, |_| true);
+        }
+        let dependants = std::mem::take(&mut lock(&instance.usage).dependants);
+        for dependant in dependants {
+            self.untold().push((holding(&dependant, instance), why.clone()));
         }
     }
 
-    /// Fails if there is a loss that this owner has not been told of.
+    /// Fails if there is a loss that this caller has not been told of.
     pub fn confess(&mut self, want: &Want) -> Result<()> {
-        let Some(holding) = want.key.is_owned().then(|| holding(&want.key, &want.definition)) else {
-            return Ok(());
+        let definition = &want.definition;
+        let is_theirs = |(lost, why): &(Holding, Ending)| {
+            // An edit changes the fingerprint, and one may have been made while no daemon ran.
+            let is_successor =
+                lost.server == definition.name && matches!(why, Ending::Edited | Ending::DaemonStopped);
+            want.is(&lost.dependant) && (lost.fingerprint == definition.fingerprint || is_successor)
         };
-        let Some(why) = self.untold().remove(&holding) else { return Ok(()) };
-        let is_held_again = self.live.contains(&holding);
-        self.store(&holding, is_held_again);
+        let Some((_, why)) = self.take(is_theirs).pop() else { return Ok(()) };
         Err(Error::new(
             Kind::StateLost,
-            format!(
-                "{}: the instance of {} has ended ({why}), and its state was lost",
-                want.namespace, want.key
-            ),
+            format!("{}: your instance has ended ({why}), and its state was lost", want.namespace),
         )
         .hint("this call was not sent; the next one starts afresh"))
     }
 
-    /// The owner is gone, or wants a clean slate. Says whether there was anything to forget.
-    pub fn forget(&mut self, key: &ScopeKey) -> bool {
-        if key.is_fleeting() && self.untold.is_none() {
-            return false;
-        }
-        let mut forgotten: Vec<_> =
-            self.untold().extract_if(|(owner, _), _| owner == key).map(|(holding, _)| holding).collect();
-        forgotten.extend(self.live.extract_if(|(owner, _)| owner == key));
-        forgotten.iter().for_each(|holding| self.store(holding, false));
-        !forgotten.is_empty()
+    /// Those that `picked` accepts are gone, or want a clean slate.
+    pub fn forget(&mut self, picked: impl Fn(&str) -> bool) {
+        self.take(|(lost, _)| picked(&lost.dependant));
+    }
+
+    fn take(&mut self, picked: impl Fn(&(Holding, Ending)) -> bool) -> Vec<(Holding, Ending)> {
+        let taken: Vec<_> = self.untold().extract_if(.., |loss| picked(loss)).collect();
+        taken.iter().for_each(|(holding, _)| self.disk.remove(holding));
+        taken
     }
 }

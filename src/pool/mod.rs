@@ -15,6 +15,7 @@ mod life;
 mod losses;
 mod scratch;
 mod sessions;
+mod want;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -30,10 +31,11 @@ use self::backoff::Backoff;
 pub use self::catalogs::Catalogs;
 pub use self::instance::{Ending, Instance};
 pub use self::key::ScopeKey;
-pub use self::lease::{Lease, Want};
+pub use self::lease::Lease;
 use self::ledger::{Effect, Index, Ledger, Ticket};
 use self::losses::Losses;
 use self::sessions::Sessions;
+pub use self::want::Want;
 use crate::api::operations::Event;
 use crate::resolve::{Definition, Servers};
 
@@ -183,6 +185,12 @@ impl Pool {
             self.update_seat(instance, Ledger::ending);
         }
         join_all(doomed.iter().map(|instance| instance.gone())).await;
+    }
+
+    /// Ends these instances for a caller, to whom that is then no loss. To anyone else it is.
+    pub async fn end_for(self: &Arc<Self>, doomed: &[Arc<Instance>], is_asker: impl Fn(&str) -> bool) {
+        doomed.iter().for_each(|instance| lock(&self.losses).waive(instance, &is_asker));
+        self.end(doomed, Ending::Asked).await;
     }
 
     /// Lets the definition be started at once, however it has fared.

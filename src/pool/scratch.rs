@@ -22,8 +22,17 @@ impl Scratch {
         let definition = &instance.definition;
         let session = if let ScopeKey::Session(id) = &want.key { id } else { &want.session };
         let worktree = definition.worktree.as_deref().unwrap_or(Path::new("")).display().to_string();
+        // Instances of one server with different tokens or worktrees must not share a number either.
+        let is_taken = |number: &usize| {
+            !pool
+                .instances(|other| {
+                    other.definition.name == definition.name && other.number.get() == Some(number)
+                })
+                .is_empty()
+        };
+        let number = (0..).find(|number| !is_taken(number)).unwrap_or_default();
         let mut values = vec![
-            ("index", instance.index.to_string()),
+            ("index", instance.number.get_or_init(|| number).to_string()),
             ("session", session_word(session)),
             ("worktree", worktree),
         ];

@@ -68,29 +68,40 @@ impl Pool {
         Ok(key)
     }
 
-    /// A command or script is over: what it held is free, and its anonymous session ends.
-    pub fn leave(self: &Arc<Self>, invocation: &str) {
+    /// The instances that an invocation had to itself are free for the next.
+    pub fn give_up_turns(self: &Arc<Self>, invocation: &str) {
         self.update_all(|family| family.ledger.leave(invocation));
+    }
+
+    /// A command or script is over, and with it its anonymous session.
+    pub fn leave(self: &Arc<Self>, invocation: &str) {
         let id = format!("{ANONYMOUS}{invocation}");
         lock(&self.sessions).names.remove(&id);
         self.release(&ScopeKey::Session(id));
     }
 
     fn release(self: &Arc<Self>, key: &ScopeKey) {
+        let owner = key.owner();
         lock(&self.sessions).idle_timeouts.remove(key);
-        lock(&self.losses).forget(key);
-        self.owned_by(key).iter().for_each(|instance| self.retire(instance, Ending::Unneeded));
+        lock(&self.losses).forget(|dependant| dependant == owner);
+        for instance in self.instances(|_| true) {
+            lock(&self.losses).waive(&instance, |dependant| dependant == owner);
+            if instance.key().as_ref() == Some(key) {
+                self.retire(&instance, Ending::Unneeded);
+            }
+        }
     }
 
-    /// Ends the owner's instances now, and says how many there were.
-    pub async fn stop_session(self: &Arc<Self>, key: &ScopeKey) -> usize {
-        let instances = self.owned_by(key);
-        self.end(&instances, Ending::Asked).await;
-        self.release(key);
-        lock(&self.sessions)
-            .names
-            .retain(|old, new| old.starts_with(ANONYMOUS) || ScopeKey::Session(new.clone()) != *key);
-        instances.len()
+    /// Ends the owner's instances now. Stopped by another session, the owner hears of it as a loss.
+    pub async fn stop_session(self: &Arc<Self>, key: &ScopeKey, is_by_another: bool) {
+        let owner = key.owner();
+        self.end_for(&self.owned_by(key), |_| !is_by_another).await;
+        if !is_by_another {
+            lock(&self.losses).forget(|dependant| self.session(dependant) == owner);
+        }
+        let sessions = &mut *lock(&self.sessions);
+        sessions.idle_timeouts.remove(key);
+        sessions.names.retain(|old, name| old.starts_with(ANONYMOUS) || *name != owner);
     }
 
     pub fn keep_alive(&self, key: &ScopeKey, idle_timeout: Span) {
@@ -105,19 +116,19 @@ impl Pool {
             return Ok(());
         }
         let instances = self.owned_by(&from);
-        if !self.owned_by(&to).is_empty() {
-            return Err(Error::usage(format!("a session named {name} is already running"))
+        // A session whose instances have ended still has its name, or its next call would join this one.
+        let is_taken = lock(&self.sessions).names.values().any(|taken| taken == name);
+        if is_taken || !self.owned_by(&to).is_empty() {
+            return Err(Error::usage(format!("there is already a session named {name}"))
                 .hint(format!("join it with --session {name}, or end it with `mcpx session stop {name}`")));
         }
         self.update_all(|family| family.ledger.rekey(&from, &to));
-        for key in [&from, &to] {
-            lock(&self.losses).forget(key);
-        }
+        lock(&self.losses).forget(|dependant| dependant == name);
         for instance in &instances {
             let mut usage = lock(&instance.usage);
             (usage.key, usage.owner) = (Some(to.clone()), Some(name.to_owned()));
             drop(usage);
-            lock(&self.losses).owned(instance);
+            lock(&self.losses).depend(name, instance);
         }
         let sessions = &mut *lock(&self.sessions);
         sessions.names.remove(name);

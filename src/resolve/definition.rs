@@ -171,6 +171,7 @@ impl Definition {
     fn parts(&self) -> BTreeSet<(String, String)> {
         let part = |name: &str, value: &str| (name.to_owned(), value.to_owned());
         let mut parts = BTreeSet::from([part("file", &self.file.to_string_lossy())]);
+        parts.extend(self.worktree.iter().map(|worktree| part("worktree", &worktree.to_string_lossy())));
         match &self.endpoint {
             Endpoint::Stdio { command, args, env, dir } => {
                 parts.extend([

@@ -20,6 +20,10 @@ impl Database {
         Self { state: state.to_owned(), name, schema, connection: None }
     }
 
+    pub fn exists(&self) -> bool {
+        self.state.join(self.name).exists()
+    }
+
     /// Runs `work`, once more on a new file if this one is damaged. A failure is logged.
     pub fn with<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Option<T> {
         let mut outcome = self.open().and_then(&work);

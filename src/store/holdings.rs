@@ -1,35 +1,57 @@
-//! Which sessions have an instance of which entry, for the next daemon to know what was lost.
+//! Who counts on an instance of which server, for the next daemon to know what was lost.
 
 use std::path::Path;
 
 use super::database::Database;
 
+const FILE: &str = "sessions-1.db";
 /// A session that has not come back within a week is not coming.
-const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS holdings (session TEXT, entry TEXT, since INTEGER, \
-    PRIMARY KEY (session, entry)); DELETE FROM holdings WHERE since < unixepoch('now', '-7 days')";
+const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS holdings \
+    (dependant TEXT, server TEXT, fingerprint TEXT, since INTEGER, PRIMARY KEY (dependant, fingerprint)); \
+    DELETE FROM holdings WHERE since < unixepoch('now', '-7 days')";
+
+pub struct Holding {
+    /// A session's id, or `pid:N`.
+    pub dependant: String,
+    pub server: String,
+    pub fingerprint: String,
+}
 
 pub struct Holdings(Database);
 
 impl Holdings {
     pub fn new(state: &Path) -> Self {
-        Self(Database::new(state, "sessions-1.db", SCHEMA))
+        Self(Database::new(state, FILE, SCHEMA))
     }
 
-    pub fn all(&mut self) -> Vec<(String, String)> {
+    pub fn all(&mut self) -> Vec<Holding> {
+        let holding = |row: &rusqlite::Row| {
+            Ok(Holding { dependant: row.get(0)?, server: row.get(1)?, fingerprint: row.get(2)? })
+        };
         let read = |database: &rusqlite::Connection| {
             database
-                .prepare("SELECT session, entry FROM holdings")?
-                .query_map([], |row| row.try_into())?
+                .prepare("SELECT dependant, server, fingerprint FROM holdings")?
+                .query_map([], holding)?
                 .collect()
         };
-        self.0.with(read).unwrap_or_default()
+        self.0.exists().then(|| self.0.with(read)).flatten().unwrap_or_default()
     }
 
-    pub fn set(&mut self, session: &str, entry: &str, is_held: bool) {
-        let change = match is_held {
-            true => "REPLACE INTO holdings VALUES (?, ?, unixepoch())",
-            false => "DELETE FROM holdings WHERE session = ? AND entry = ?",
-        };
-        self.0.with(|database| database.execute(change, [session, entry]));
+    pub fn add(&mut self, Holding { dependant, server, fingerprint }: &Holding) {
+        self.0.with(|database| {
+            database.execute(
+                "REPLACE INTO holdings VALUES (?, ?, ?, unixepoch())",
+                [dependant, server, fingerprint],
+            )
+        });
+    }
+
+    pub fn remove(&mut self, Holding { dependant, fingerprint, .. }: &Holding) {
+        self.0.with(|database| {
+            database.execute(
+                "DELETE FROM holdings WHERE dependant = ? AND fingerprint = ?",
+                [dependant, fingerprint],
+            )
+        });
     }
 }

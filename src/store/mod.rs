@@ -9,5 +9,5 @@ mod holdings;
 mod stats;
 
 pub use cache::{Cache, Row};
-pub use holdings::Holdings;
+pub use holdings::{Holding, Holdings};
 pub use stats::Stats;

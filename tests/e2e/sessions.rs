@@ -64,7 +64,7 @@ fn a_script_that_names_its_session_outlives_itself() {
         json!([column(&sessions, "id"), column(&sessions, "idleTimeout")]),
         json!([["kept", "other"], ["9h", "4h"]])
     );
-    assert_has(&s.run(&["session", "name", "kept", "other"]).fails(2), "already running");
+    assert_has(&s.run(&["session", "name", "kept", "other"]).fails(2), "already a session named kept");
     assert_has(&s.run(&["session", "keepalive", "1h", "othre"]).fails(1), "did you mean other?");
     assert_has(&s.run(&["session", "stop"]).fails(2), "which session?");
 }
@@ -80,6 +80,52 @@ fn stopping_or_restarting_touches_only_ones_own_and_is_no_loss() {
             [json!({}), json!({"a": 1})]
         );
     }
+}
+
+#[test]
+fn a_session_stopped_by_another_hears_of_it() {
+    let s = sandbox();
+    s.run_as("a", &["call", "fix.set", "a=1"]).ok();
+    s.run_as("b", &["session", "stop", "a"]).ok();
+    assert_has(&s.run_as("a", &["call", "fix.get"]).fails(1), "stopped on request");
+}
+
+#[test]
+fn a_name_stays_its_sessions_after_a_crash_and_hides_no_loss() {
+    let s = sandbox();
+    s.run_as("a", &["call", "fix.crash"]).fails(1);
+    s.run_as("a", &["session", "name", "work"]).ok();
+    assert_has(&s.run_as("b", &["session", "name", "work"]).fails(2), "already a session");
+    assert_has(&s.run_as("a", &["call", "fix.get"]).fails(1), "its state was lost");
+    s.run_as("a", &["call", "fix.set", "a=1"]).ok();
+    assert_eq!(s.run_as("work", &["call", "fix.get"]).json(), json!({"a": 1}));
+    s.run(&["stop"]).ok();
+    ["a", "work"]
+        .iter()
+        .for_each(|id| assert_has(&s.run_as(id, &["call", "fix.get"]).fails(1), "its state was lost"));
+}
+
+#[test]
+fn a_session_is_warned_when_it_gets_a_second_instance_which_has_its_own_index() {
+    let s = Sandbox::new();
+    s.servers(
+        json!({"fix": s.fixture_with(&["{{index}}", "{{worktree}}"], json!({"mcpx": {"scope": "session"}}))}),
+    );
+    let [first, second] =
+        ["project", "home"].map(|dir| s.run_in(dir, &["call", "fix.whoami", "--session", "a"]));
+    assert_has(&second.stderr, "none of the state of your other one, which differs in worktree");
+    assert_eq!([&first.json()["args"][3], &second.json()["args"][3]], ["0", "1"]);
+}
+
+#[test]
+fn what_an_instance_starts_with_is_its_sessions_own_too() {
+    let s = Sandbox::new();
+    s.servers(
+        json!({"fix": s.fixture_with(&["--state", "of-{{session}}"], json!({"mcpx": {"scope": "session"}}))}),
+    );
+    s.run_as("a", &["call", "fix.get"]).ok();
+    assert_has(&s.run_as("a", &["resources"]).ok(), "state:of-a");
+    assert_eq!(s.run_as("b", &["resources"]).ok(), "");
 }
 
 #[test]

@@ -72,3 +72,18 @@ fn a_caller_that_vanishes_gives_up_its_turn() {
     s.finish(holder);
     s.finish(waiting).ok();
 }
+
+#[test]
+fn of_two_scripts_that_wait_for_each_other_one_is_refused() {
+    let s = Sandbox::new();
+    let exclusive = s.fixture_with(&[], json!({"mcpx": {"sharing": "exclusive"}}));
+    s.servers(json!({"x": exclusive, "y": exclusive, "gate": s.fixture(&[])}));
+    let scripts = [("x", "y"), ("y", "x")].map(|(first, second)| {
+        s.spawn(&["exec", &format!("await {first}.echo(); await gate.meet(); return await {second}.echo()")])
+    });
+    s.run(&["call", "gate.meet"]).ok();
+    let mut runs = scripts.map(|script| s.finish(script));
+    runs.sort_by_key(|run| run.code);
+    assert_eq!((runs[0].code, runs[1].code), (Some(0), Some(1)));
+    assert_has(&runs[1].stderr, "is waiting for an exclusive server that you have");
+}

@@ -27,9 +27,49 @@ fn a_session_hears_once_that_its_state_was_lost_however_that_happened() {
         }
         s.run_as("b", &["call", "fix.get"]).ok();
         s.await_event("gone");
-        assert_has(&s.run_as("a", &["call", "fix.get"]).fails(1), &format!("session:a has ended ({cause}"));
+        assert_has(&s.run_as("a", &["call", "fix.get"]).fails(1), &format!("has ended ({cause}"));
         assert_eq!(s.run_as("a", &["call", "fix.get"]).json(), json!({}), "{how}");
     }
+}
+
+#[test]
+fn everyone_who_counted_on_an_instance_hears_of_its_loss_and_no_one_else() {
+    let s = Sandbox::new();
+    s.servers(json!({"fix": s.fixture_with(&[], json!({"env": {"T": "${T}"}, "mcpx": {"scope": "parent-session"}}))}));
+    let run = |session: &str, token: &str, args: &[&str]| {
+        s.run_with(args, |command| {
+            command.envs([("MCPX_SESSION", session), ("MCPX_PARENT_SESSION_ID", "parent"), ("T", token)])
+        })
+    };
+    for ending in [&["call", "fix.crash"][..], &["restart", "fix"]] {
+        run("parent", "1", &["call", "fix.set", "a=1"]).ok();
+        run("parent", "2", &["call", "fix.set", "a=2"]).ok();
+        run("child", "1", ending);
+        run("child", "1", &["call", "fix.get"]);
+        assert_eq!(run("parent", "2", &["call", "fix.get"]).json(), json!({"a": 2}));
+        assert_has(&run("parent", "1", &["call", "fix.get"]).fails(1), "its state was lost");
+    }
+}
+
+#[test]
+fn a_script_or_a_shell_that_outlives_the_daemon_hears_of_its_loss() {
+    for options in [json!({"scope": "session"}), json!({"sharing": "exclusive"}), json!({"scope": "pid"})] {
+        let s = Sandbox::new();
+        s.servers(json!({"fix": s.fixture_with(&[], json!({"mcpx": options})), "clock": s.fixture(&[])}));
+        let code = "const { pid } = await clock.whoami(); await fix.set(); while ((await clock.whoami()).pid === pid); await fix.get()";
+        let script = s.spawn(&["exec", code]);
+        s.await_event("call set");
+        s.run(&["stop"]).ok();
+        assert_has(&s.finish(script).fails(1), "its state was lost");
+    }
+}
+
+#[test]
+fn a_server_still_busy_with_an_abandoned_call_is_not_pinged() {
+    let s = Sandbox::with_fixture(&[]);
+    s.run(&["call", "fix.hang", "--timeout", "50ms"]).fails(124);
+    s.run_with(&["call", "fix.get"], |command| command.env("MCPX_POOL_PING_AFTER", "1ns")).ok();
+    assert_eq!(s.count("ping"), 0);
 }
 
 #[test]
@@ -38,7 +78,7 @@ fn an_idle_instance_is_pinged_and_replaced_only_if_it_used_to_answer() {
         let s = Sandbox::with_options(json!({}));
         s.run(&["call", "fix.set", &format!("pong={answers}")]).ok();
         let after_a_rest =
-            |args: &[&str]| s.run_with(args, |command| command.env("MCPX_POOL_PING_AFTER", "1ms")).json();
+            |args: &[&str]| s.run_with(args, |command| command.env("MCPX_POOL_PING_AFTER", "1ns")).json();
         assert_eq!(after_a_rest(&["call", "fix.get"]), json!({"pong": answers}));
         s.await_event("ping");
         s.run(&["call", "fix.set", "pong=false"]).ok();

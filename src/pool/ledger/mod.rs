@@ -86,6 +86,15 @@ impl Ledger {
         self.seats.is_empty() && self.waiting.is_empty()
     }
 
+    /// Each invocation that waits for its turn, with the one that holds the instance, and which that is.
+    pub fn waits(&self) -> impl Iterator<Item = (&str, &str, Index)> {
+        self.waiting.iter().filter_map(|claim| {
+            let seat =
+                self.seats.iter().find(|seat| seat.is_open() && seat.key.as_ref() == Some(&claim.key))?;
+            Some((claim.invocation.as_str(), seat.holder.as_deref()?, seat.index))
+        })
+    }
+
     pub fn claim(&mut self, claim: Claim) {
         self.waiting.push(claim);
     }

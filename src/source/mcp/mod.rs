@@ -13,6 +13,7 @@ mod listing;
 mod seam;
 mod stdio;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -46,6 +47,8 @@ pub struct Mcp {
     greeting: Greeting,
     child: Option<Child>,
     answers_pings: OnceLock<bool>,
+    /// Whether the last call was given up on, so that the server may still be busy with it.
+    may_be_busy: AtomicBool,
     /// Asks the session to end; the seam closes once it has.
     stop: CancellationToken,
     _stop_on_drop: DropGuard,
@@ -124,6 +127,7 @@ impl Mcp {
             greeting,
             child,
             answers_pings: OnceLock::new(),
+            may_be_busy: AtomicBool::new(false),
             _stop_on_drop: stop.clone().drop_guard(),
             stop,
         }
@@ -211,12 +215,21 @@ impl Source for Mcp {
             Request::Resource { uri } => ("resources/read", json!({"uri": uri})),
             Request::Prompt { name, args } => ("prompts/get", json!({"name": name, "arguments": args})),
         };
-        Box::pin(self.converse(method, params, context))
+        Box::pin(async move {
+            let outcome = self.converse(method, params, context).await;
+            let gave_up = outcome
+                .as_ref()
+                .is_err_and(|error| error.kind == Kind::Timeout || context.cancel.is_cancelled());
+            self.may_be_busy.store(gave_up, Ordering::Relaxed);
+            outcome
+        })
     }
 
     fn is_responsive(&self) -> BoxFuture<'_, bool> {
         Box::pin(async {
-            if self.greeting.is_stateless() || self.answers_pings.get() == Some(&false) {
+            let is_pointless =
+                self.answers_pings.get() == Some(&false) || self.may_be_busy.load(Ordering::Relaxed);
+            if self.greeting.is_stateless() || is_pointless {
                 return true;
             }
             let context = Context::new(Span::from(PING_PATIENCE), self.stop.clone(), None);
