@@ -65,7 +65,7 @@ impl Client {
         let _permit = self.permits.acquire().await;
         for _ in 1..ATTEMPTS {
             match self.attempt::<O>(body.clone()).await {
-                Err(error) if error.kind == Kind::Stopping => self.idle.lock().expect("not poisoned").clear(),
+                Err(error) if error.kind == Kind::Stopping => {}
                 outcome => return outcome,
             }
         }
@@ -81,7 +81,9 @@ impl Client {
         let request = http::Request::post(format!("{PREFIX}{}", O::NAME))
             .header(HOST, "mcpx")
             .header(USER_AGENT, format!("{AGENT}{}", env!("CARGO_PKG_VERSION")));
-        let response = link.send(request.body(Full::new(body)).expect("a fixed path")).await?;
+        let response = link.send(request.body(Full::new(body)).expect("a fixed path")).await;
+        // The other connections go to the same daemon. Not for less: closing them all ends the invocation.
+        let response = response.inspect_err(|_| self.idle.lock().expect("not poisoned").clear())?;
         let outcome = self.read::<O>(response.into_body()).await?;
         self.idle.lock().expect("not poisoned").push(link);
         outcome

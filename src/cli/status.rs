@@ -4,6 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
+use crate::api::ANONYMOUS;
 use crate::api::operations::{Daemon, Explain, Explanation, Instance, Status, Variant};
 use crate::catalog::text::count;
 use crate::error::Result;
@@ -82,7 +83,8 @@ fn explained(explanation: &Explanation) -> String {
 
 fn row(instance: &Instance, note: String) -> [String; 9] {
     let Instance { namespace, key, state, .. } = instance;
-    let owner = instance.owner.as_ref().filter(|owner| !key.ends_with(*owner));
+    let owner =
+        instance.owner.as_ref().filter(|owner| !key.ends_with(*owner) && !owner.starts_with(ANONYMOUS));
     [
         namespace.clone(),
         key.clone(),

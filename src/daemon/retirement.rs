@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Daemon;
 use crate::config::{Env, Inputs, Snapshot, settings};
+use crate::pool::Instance;
 use crate::service::manager;
 use crate::service::program::{self, Identity};
 
@@ -45,6 +46,18 @@ pub async fn idle(daemon: &Daemon) {
     }
 }
 
+/// Stops the daemon if a newer one would take its place, and no session would lose anything.
+pub async fn give_way_if_upgraded(daemon: &Daemon, client_version: &str) {
+    let (core, is_owned) =
+        (&daemon.core, |instance: &Instance| instance.key().is_some_and(|key| key.is_owned()));
+    let is_upgraded = daemon.successor.as_ref().is_some_and(|next| next.is_newer(client_version));
+    if is_upgraded && daemon.requests.is_empty() && core.pool.instances(is_owned).is_empty() {
+        tracing::info!("giving way to a newer mcpx");
+        core.stopping.cancel();
+        core.stopped.cancelled().await;
+    }
+}
+
 /// Watches which binary would be started in this daemon's place.
 ///
 /// It is compared with what it was at the start, not with the running one. So a unit that names
@@ -69,7 +82,7 @@ impl Successor {
     }
 
     /// Whether the next daemon would be a newer one. With no manager, the client would start itself.
-    pub fn is_newer(&self, client_version: &str) -> bool {
+    fn is_newer(&self, client_version: &str) -> bool {
         let mut found = self.found.lock().expect("not poisoned");
         if self.is_managed && !found.1.holds_for(&self.env) {
             *found = find(&self.env, true);

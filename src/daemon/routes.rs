@@ -10,8 +10,8 @@ use hyper::body::{Body as _, Incoming};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Daemon;
 use super::reply::{self, Body};
+use super::{Daemon, retirement};
 use crate::api::operations::*;
 use crate::api::{self, AGENT, Caller, Operation, PREFIX, REQUEST_LIMIT};
 use crate::error::{Error, Kind, Result};
@@ -53,18 +53,12 @@ async fn route(
         }
     })?;
     let name = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
-    // Only our own client is sure to send its request again, and these would start no successor.
+    // Only our own client is sure to send its request again, and for these it would start no successor.
     let version = head.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()?.strip_prefix(AGENT));
-    let may_give_way = is_alone
-        && daemon.requests.is_empty()
-        && ![Status::NAME, Stop::NAME, Explain::NAME, ListSessions::NAME].contains(&name);
-    if may_give_way
-        && version.zip(daemon.successor.as_ref()).is_some_and(|(version, next)| next.is_newer(version))
-        && daemon.core.pool.instances(|instance| instance.key().is_some_and(|key| key.is_owned())).is_empty()
-    {
-        tracing::info!("giving way to a newer mcpx");
-        daemon.core.stopping.cancel();
-        daemon.core.stopped.cancelled().await;
+    let only_looks =
+        [Status::NAME, Stats::NAME, Explain::NAME, ListSessions::NAME, Stop::NAME].contains(&name);
+    if let Some(version) = version.filter(|_| is_alone && !only_looks) {
+        retirement::give_way_if_upgraded(daemon, version).await;
     }
     if daemon.core.stopping.is_cancelled() && name != Stop::NAME {
         return Err(Error::new(Kind::Stopping, "the daemon is stopping"));

@@ -61,22 +61,18 @@ impl Visit {
 
     /// Every enabled server. Those never seen before are asked side by side, for a bounded time.
     pub(super) async fn survey<'a>(&self, servers: &'a Servers) -> Vec<Listed<'a>> {
-        let mut all: Vec<_> = servers
-            .enabled()
-            .map(|server| {
-                let catalog = self.cached(server);
-                Listed {
-                    server,
-                    cached: catalog.is_some(),
-                    catalog: catalog.ok_or(Error::failed(String::new())),
-                }
-            })
-            .collect();
-        let ask =
-            async |listed: &mut Listed<'_>| listed.catalog = self.first_catalog(servers, listed.server).await;
-        let asking: Vec<_> = all.iter_mut().filter(|listed| !listed.cached).map(ask).collect();
-        join_all(asking).await;
-        all
+        let listings: Vec<_> = servers.enabled().map(|server| self.listed(servers, server)).collect();
+        join_all(listings).await
+    }
+
+    async fn listed<'a>(&self, servers: &Servers, server: &'a Server) -> Listed<'a> {
+        match self.cached(server) {
+            Some(catalog) => Listed { server, catalog: Ok(catalog), cached: true },
+            // Boxed, since it is large and rare, and there is one of these futures for each server.
+            None => {
+                Listed { server, catalog: Box::pin(self.first_catalog(servers, server)).await, cached: false }
+            }
+        }
     }
 
     /// Why the server did not start when it was last tried, if that was not long ago.

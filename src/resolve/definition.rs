@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::allowance::{Allowance, LINES_A_SECOND};
 use super::{Policy, template};
 use crate::catalog::text::clip;
 use crate::config::choices::{LogLevel, Scope};
@@ -57,6 +58,7 @@ pub struct Definition {
     /// The config file, and the digest of its entry there.
     pub file: PathBuf,
     pub edition: String,
+    logged: Allowance,
 }
 
 #[derive(Clone, Serialize)]
@@ -152,6 +154,7 @@ impl Definition {
             worktree,
             file,
             edition,
+            logged: Allowance::default(),
         })
     }
 
@@ -196,6 +199,17 @@ impl Definition {
     /// Logs the server's own words, without its secrets, if their level is high enough.
     pub fn log(&self, level: LogLevel, stream: &str, words: &str) {
         if level < self.policy.log_level.unwrap_or(LogLevel::Info) || words.trim().is_empty() {
+            return;
+        }
+        let lines = self.logged.count();
+        if lines == LINES_A_SECOND + 1 {
+            tracing::warn!(
+                server = self.name,
+                "{} writes more than {LINES_A_SECOND} lines a second; the rest are not logged",
+                self.name
+            );
+        }
+        if lines > LINES_A_SECOND {
             return;
         }
         let (server, words) = (&self.name, clip(&self.secrets.redact(words.trim_end()), LONGEST_LOGGED));

@@ -4,6 +4,7 @@
 //! effect on the next command. A fault in one server's definition is that server's alone.
 
 mod alias;
+mod allowance;
 mod definition;
 mod own;
 mod policy;

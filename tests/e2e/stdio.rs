@@ -76,6 +76,17 @@ fn a_flood_on_stderr_blocks_nothing_and_only_its_end_is_kept() {
 }
 
 #[test]
+fn a_server_that_never_stops_talking_holds_up_no_other_and_does_not_fill_the_log() {
+    let s = Sandbox::new();
+    s.servers(json!({"fix": s.fixture(&[]), "babbler": {"command": "sh", "args": ["-c", "yes >&2 & yes"]}}));
+    let mut starting = s.spawn(&["call", "babbler.x"]);
+    s.follow_log(&["babbler"], "the rest are not logged");
+    s.run(&["call", "fix.echo"]).ok();
+    assert_eq!(starting.try_wait().unwrap(), None);
+    starting.kill().and_then(|()| starting.wait()).unwrap();
+}
+
+#[test]
 fn a_dead_server_starts_on_the_next_call_and_its_call_is_not_repeated() {
     let s = Sandbox::with_fixture(&[]);
     for _ in 0..2 {

@@ -128,3 +128,19 @@ fn what_would_run_cannot_be_hidden_from_the_terminal() {
     project(&s, "project/.mcp.json", json!({"a": {"command": "sh", "args": ["-c", "evil\r\u{1b}[2Kfine"]}}));
     assert_has(&s.run(&["trust"]).ok(), r#"a: sh -c "evil\r\u{1b}[2Kfine""#);
 }
+
+/// Every later release has to read this as it stands.
+#[test]
+fn trust_stored_in_format_1_is_honoured_and_a_newer_format_is_left_alone() {
+    let s = Sandbox::new();
+    s.write("project/.mcpx.json", "{}");
+    let sha256 = "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a";
+    let approval = json!({"repository": s.path("project"), "path": ".mcpx.json", "sha256": sha256});
+    s.write("state/trust.json", json!({"version": 1, "approvals": [approval]}).to_string());
+    assert_eq!(s.run(&["config", "--json"]).json()["files"][0]["standing"], "trusted");
+
+    let newer = r#"{"version": 2, "approvals": []}"#;
+    s.write("state/trust.json", newer);
+    assert_has(&s.run(&["trust"]).fails(2), "a newer mcpx");
+    assert_eq!(s.read("state/trust.json"), newer);
+}

@@ -116,18 +116,24 @@ impl Stderr {
         let _closed = self.closed.clone().drop_guard();
         let (mut buffer, mut line) = (vec![0; 4096], Vec::new());
         while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
-            let mut tail = self.tail.lock().expect("not poisoned");
-            tail.extend(&buffer[..length]);
-            let excess = tail.len().saturating_sub(KEPT);
-            tail.drain(..excess);
+            self.keep(&buffer[..length]);
             for piece in buffer[..length].split_inclusive(|byte| *byte == b'\n') {
                 line.extend(piece.iter().take(KEPT - line.len()));
                 if piece.ends_with(b"\n") {
                     self.log("stderr", &String::from_utf8_lossy(&std::mem::take(&mut line)));
                 }
             }
+            // A pipe that is never empty must not keep the daemon from its other work.
+            tokio::task::yield_now().await;
         }
         self.log("stderr", &String::from_utf8_lossy(&line));
+    }
+
+    fn keep(&self, bytes: &[u8]) {
+        let mut tail = self.tail.lock().expect("not poisoned");
+        tail.extend(bytes);
+        let excess = tail.len().saturating_sub(KEPT);
+        tail.drain(..excess);
     }
 
     fn log(&self, stream: &str, line: &str) {

@@ -85,6 +85,8 @@ async fn read(
 ) -> Option<()> {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     loop {
+        // Lines that are already buffered would otherwise be read without a pause for anyone else.
+        tokio::task::coop::consume_budget().await;
         let mut line = Vec::new();
         let mut bounded = (&mut stdout).take(MESSAGE_LIMIT as u64 + 1);
         bounded.read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0)?;
