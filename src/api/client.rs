@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{HOST, USER_AGENT};
@@ -14,6 +15,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
+use tokio::time::sleep;
 use tokio_util::io::InspectWriter;
 
 use super::{AGENT, Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, too_large};
@@ -22,7 +24,7 @@ use crate::error::{Error, Kind, Result};
 /// Each request in flight has a connection of its own. This stays under macOS's 256 descriptors.
 const MOST_CONNECTIONS: usize = 128;
 /// How often a request that no daemon began is offered to another.
-const ATTEMPTS: usize = 8;
+const ATTEMPTS: u32 = 11;
 
 pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
@@ -63,9 +65,10 @@ impl Client {
             return Err(too_large("the request"));
         }
         let _permit = self.permits.acquire().await;
-        for _ in 1..ATTEMPTS {
+        for retry in 0..ATTEMPTS - 1 {
             match self.attempt::<O>(body.clone()).await {
-                Err(error) if error.kind == Kind::Stopping => {}
+                // Between two daemons, systemd turns away all that come for as long as they keep coming.
+                Err(error) if error.kind == Kind::Stopping => sleep(Duration::from_millis(1 << retry)).await,
                 outcome => return outcome,
             }
         }

@@ -114,10 +114,11 @@ impl Invocation {
 
     /// Asks the daemon only if it is running, and never causes it to start.
     pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
-        let path = self.places.socket.clone();
+        let (path, absent) =
+            (self.places.socket.clone(), || Error::new(Kind::NotFound, "no daemon is running"));
         let connect = move || {
             let stream = if presence::is_running(&path) { socket::connect(&path)? } else { None };
-            verified(stream.ok_or_else(|| Error::new(Kind::Stopping, "no daemon is running"))?, &path)
+            verified(stream.ok_or_else(absent)?, &path)
         };
         let client = Client::new(&self.caller, Box::new(connect), output::notice)?;
         // These are the commands that someone runs when the daemon is stuck.
@@ -127,7 +128,7 @@ impl Invocation {
                 presence::pid(&self.places.socket)
                     .map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}")),
             )),
-            Ok(Err(error)) if error.kind == Kind::Stopping => Ok(None),
+            Ok(Err(error)) if error.kind == Kind::Stopping || error == absent() => Ok(None),
             Ok(outcome) => outcome.map(Some),
         }
     }
