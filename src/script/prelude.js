@@ -197,8 +197,14 @@
   Object.assign(globalThis, {
     tools: lazyObject(() => namespaces, namespace),
     console: {
-      ...{ log: stdout, info: stdout, debug: stdout, dir: stdout, table: stdout },
-      ...{ warn: stderr, error: stderr, trace: stderr },
+      log: stdout,
+      info: stdout,
+      debug: stdout,
+      dir: stdout,
+      table: stdout,
+      warn: stderr,
+      error: stderr,
+      trace: stderr,
     },
     log: Object.assign(logger("info"), ...["debug", "info", "warn", "error"].map((level) => ({ [level]: logger(level) }))),
     emit: (/** @type {unknown} */ value) => host.write("emit", toJson(value) ?? "null"),
