@@ -3,11 +3,10 @@
 use serde_json::value::RawValue;
 
 use super::Visit;
-use crate::api::ANONYMOUS;
 use crate::config::Span;
 use crate::config::choices::{Scope, Sharing};
 use crate::error::{Error, Kind, Result};
-use crate::pool::{Lease, ScopeKey, Want};
+use crate::pool::{Lease, ScopeKey, Want, anonymous_session};
 use crate::resolve::{Endpoint, Server};
 use crate::source::{Context, Request};
 
@@ -16,7 +15,7 @@ impl Visit {
     pub(super) fn session(&self) -> String {
         self.core
             .pool
-            .session(&self.caller.session().unwrap_or_else(|| format!("{ANONYMOUS}{}", self.invocation.id)))
+            .session(&self.caller.session().unwrap_or_else(|| anonymous_session(&self.invocation.id)))
     }
 
     pub(super) fn want(&self, server: &Server) -> Result<Want> {

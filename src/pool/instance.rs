@@ -129,6 +129,10 @@ impl Instance {
         lock(&self.usage).key.clone()
     }
 
+    pub(super) fn belongs_to(&self, key: &ScopeKey) -> bool {
+        lock(&self.usage).key.as_ref() == Some(key)
+    }
+
     pub(super) fn idle_for(&self) -> Duration {
         if self.calls.is_empty() { lock(&self.usage).last_used.elapsed() } else { Duration::ZERO }
     }

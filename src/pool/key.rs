@@ -18,10 +18,20 @@ pub enum ScopeKey {
     Call(u64),
 }
 
+/// The id of the session that a command or script is in when it gives none.
+pub fn anonymous_session(invocation: &str) -> String {
+    format!("{ANONYMOUS}{invocation}")
+}
+
 impl ScopeKey {
     /// Whether someone counts on the instance's state, and is to be told if it is lost.
     pub fn is_owned(&self) -> bool {
         matches!(self, Self::Session(_) | Self::Process { .. })
+    }
+
+    /// Whether its instance is there for whoever comes, and so counts towards `min`.
+    pub fn is_anyones(&self) -> bool {
+        matches!(self, Self::Global | Self::Directory(_))
     }
 
     /// A session by its id, and a process as `pid:N`.

@@ -80,8 +80,7 @@ impl Pool {
     pub fn warm(self: &Arc<Self>, want: &Want) {
         let (definition, policy) = (&want.definition, &want.definition.policy);
         let key = (!want.takes_spare()).then(|| want.key.clone());
-        let is_anyones =
-            key.as_ref().is_none_or(|key| matches!(key, ScopeKey::Global | ScopeKey::Directory(_)));
+        let is_anyones = key.as_ref().is_none_or(ScopeKey::is_anyones);
         if policy.min == 0
             || !is_anyones
             || self.closed.is_cancelled()
@@ -129,7 +128,7 @@ impl Pool {
     fn has_own(&self, want: &Want) -> bool {
         self.instances_of(&want.definition)
             .iter()
-            .any(|instance| instance.is_ready() && instance.key().as_ref() == Some(&want.key))
+            .any(|instance| instance.is_ready() && instance.belongs_to(&want.key))
     }
 
     async fn wait_for_turn(
@@ -159,8 +158,7 @@ impl Pool {
                     .hint("call exclusive servers in the same order in every script"),
             ));
         }
-        let is_seated =
-            self.instances_of(definition).iter().any(|instance| instance.key().as_ref() == Some(&want.key));
+        let is_seated = self.instances_of(definition).iter().any(|instance| instance.belongs_to(&want.key));
         let limit =
             if is_seated && policy.sharing == Sharing::Exclusive { patience } else { policy.start_timeout };
         match timeout(limit.limit(), granted).await {
@@ -189,7 +187,7 @@ impl Pool {
         let mut instances = self.instances_of(&want.definition);
         instances.sort_by_key(|instance| instance.born);
         let file = want.definition.file.display();
-        if let Some(own) = instances.iter().find(|instance| instance.key().as_ref() == Some(&want.key)) {
+        if let Some(own) = instances.iter().find(|instance| instance.belongs_to(&want.key)) {
             if want.definition.policy.sharing == Sharing::Shared {
                 return Error::new(
                     Kind::Timeout,

@@ -197,11 +197,8 @@ impl Instance {
     /// earliest time that this could be so, and looks again.
     async fn idle(&self, pool: &Pool) {
         loop {
-            let (key, last_used, configured) = {
-                let usage = lock(&self.usage);
-                (usage.key.clone(), usage.last_used, usage.idle_timeout)
-            };
-            let limit = lock(&pool.sessions).idle_timeout(key.as_ref()).unwrap_or(configured).limit();
+            let (key, limit) = (self.key(), pool.idle_timeout(self).limit());
+            let last_used = lock(&self.usage).last_used;
             let (is_idle, unowned) =
                 lock(&pool.families).get(&self.definition.fingerprint).map_or((true, 0), |family| {
                     (

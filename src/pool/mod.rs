@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use self::backoff::Backoff;
 pub use self::catalogs::Catalogs;
 pub use self::instance::{Ending, Instance};
-pub use self::key::ScopeKey;
+pub use self::key::{ScopeKey, anonymous_session};
 pub use self::lease::Lease;
 use self::ledger::{Effect, Index, Ledger, Ticket};
 use self::losses::Losses;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use waitpid_any::WaitHandle;
 
-use super::{Ending, Instance, Pool, ScopeKey, lock};
+use super::{Ending, Instance, Pool, ScopeKey, anonymous_session, lock};
 use crate::api::ANONYMOUS;
 use crate::config::Span;
 use crate::error::{Error, Result};
@@ -21,12 +21,6 @@ pub struct Sessions {
     processes: HashMap<u32, (u64, WaitHandle)>,
 }
 
-impl Sessions {
-    pub fn idle_timeout(&self, key: Option<&ScopeKey>) -> Option<Span> {
-        self.idle_timeouts.get(key?).copied()
-    }
-}
-
 impl Pool {
     /// What the session with this id is now called.
     pub fn session(&self, id: &str) -> String {
@@ -34,13 +28,12 @@ impl Pool {
     }
 
     pub fn idle_timeout(&self, instance: &Instance) -> Span {
-        let key = instance.key();
-        let configured = lock(&instance.usage).idle_timeout;
-        lock(&self.sessions).idle_timeout(key.as_ref()).unwrap_or(configured)
+        let chosen = instance.key().and_then(|key| lock(&self.sessions).idle_timeouts.get(&key).copied());
+        chosen.unwrap_or_else(|| lock(&instance.usage).idle_timeout)
     }
 
     pub fn owned_by(&self, key: &ScopeKey) -> Vec<Arc<Instance>> {
-        self.instances(|instance| instance.key().as_ref() == Some(key))
+        self.instances(|instance| instance.belongs_to(key))
     }
 
     /// The key of the process that has this pid now. Its instances end when it does.
@@ -75,7 +68,7 @@ impl Pool {
 
     /// A command or script is over, and with it its anonymous session.
     pub fn leave(self: &Arc<Self>, invocation: &str) {
-        let id = format!("{ANONYMOUS}{invocation}");
+        let id = anonymous_session(invocation);
         lock(&self.sessions).names.remove(&id);
         self.release(&ScopeKey::Session(id));
     }
@@ -86,7 +79,7 @@ impl Pool {
         lock(&self.losses).forget(|dependant| dependant == owner);
         for instance in self.instances(|_| true) {
             lock(&self.losses).waive(&instance, |dependant| dependant == owner);
-            if instance.key().as_ref() == Some(key) {
+            if instance.belongs_to(key) {
                 self.retire(&instance, Ending::Unneeded);
             }
         }

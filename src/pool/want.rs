@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ScopeKey;
+use super::{ScopeKey, anonymous_session};
 use crate::api::{ANONYMOUS, Caller};
 use crate::config::choices::{Scope, Sharing};
 use crate::resolve::Definition;
@@ -34,7 +34,7 @@ impl Want {
             dependants.extend([self.key.owner(), self.asker()]);
         }
         if self.definition.policy.sharing == Sharing::Exclusive {
-            dependants.push(format!("{ANONYMOUS}{}", self.invocation));
+            dependants.push(anonymous_session(&self.invocation));
         }
         dependants
     }
@@ -51,7 +51,7 @@ impl Want {
             (_, Some(id)) => id,
             // A subagent with no id of its own stands for its parent.
             (ScopeKey::Session(parent), None) if *parent != self.session => parent.clone(),
-            (_, None) => format!("{ANONYMOUS}{}", self.invocation),
+            (_, None) => anonymous_session(&self.invocation),
         }
     }
 }

@@ -136,8 +136,10 @@ impl Ledger {
 
     /// The open instances that are no one's own: those that `min` counts.
     pub fn unowned(&self) -> usize {
-        let is_unowned = |key: &ScopeKey| matches!(key, ScopeKey::Global | ScopeKey::Directory(_));
-        self.seats.iter().filter(|seat| seat.is_open() && seat.key.as_ref().is_none_or(is_unowned)).count()
+        self.seats
+            .iter()
+            .filter(|seat| seat.is_open() && seat.key.as_ref().is_none_or(ScopeKey::is_anyones))
+            .count()
     }
 
     /// A seat for an instance that no one has asked for yet, if there is room and no one waits.
