@@ -29,10 +29,10 @@ impl Systemd<'_> {
     }
 
     /// The unit's file and its text, from the first place where systemd would find it.
-    fn find(&self, unit: &str) -> Option<(PathBuf, String)> {
+    fn find(&self, own_dir: &Path, unit: &str) -> Option<(PathBuf, String)> {
         let shared =
             ["/etc/systemd/user", "/usr/local/lib/systemd/user", "/usr/lib/systemd/user"].map(PathBuf::from);
-        let mut candidates = [self.own_dir()].into_iter().chain(shared).map(|dir| dir.join(unit));
+        let mut candidates = [own_dir.to_owned()].into_iter().chain(shared).map(|dir| dir.join(unit));
         // A masked unit is a link to /dev/null, which cannot be read and hides the rest.
         candidates
             .find_map(|path| self.inputs.read(&path).transpose().map(|text| Some((path, text.ok()?))))?
@@ -54,7 +54,8 @@ impl Manager for Systemd<'_> {
     }
 
     fn paths(&self) -> Vec<PathBuf> {
-        vec![self.own_dir().join(SOCKET), self.own_dir().join(SERVICE)]
+        let dir = self.own_dir();
+        vec![dir.join(SOCKET), dir.join(SERVICE)]
     }
 
     fn render(&self, plan: &Plan) -> Result<Vec<String>> {
@@ -79,7 +80,8 @@ impl Manager for Systemd<'_> {
     }
 
     fn installed(&self) -> Option<Installed> {
-        let (socket, service) = (self.find(SOCKET)?, self.find(SERVICE));
+        let dir = self.own_dir();
+        let (socket, service) = (self.find(&dir, SOCKET)?, self.find(&dir, SERVICE));
         let start = service.as_ref().and_then(|(_, text)| shlex::split(value(text, "ExecStart")?));
         Some(Installed {
             socket: value(&socket.1, "ListenStream").map(|path| expand(self.inputs, path)),
