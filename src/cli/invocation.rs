@@ -61,8 +61,7 @@ impl Invocation {
 
     /// The server that a namespace means here. Logs and counts outlive the config, so any name is allowed.
     pub fn server_name(&self, namespace: String) -> String {
-        let is_meant =
-            |entry: &&Entry| names::identifier(entry.namespace.as_ref().unwrap_or(&entry.name)) == namespace;
+        let is_meant = |entry: &&Entry| names::identifier(entry.wanted_namespace()) == namespace;
         let configured = self
             .config()
             .ok()

@@ -63,6 +63,11 @@ impl Entry {
         }
     }
 
+    /// As written, before it is made an identifier.
+    pub fn wanted_namespace(&self) -> &str {
+        self.namespace.as_ref().unwrap_or(&self.name)
+    }
+
     /// Changes when an edit makes the entry start something else, and is the same for every caller.
     pub fn digest(&self) -> String {
         let options = [settings::INHERIT_ENV.0, settings::ENV_FILE.0, settings::SCOPE.0]

@@ -65,10 +65,7 @@ impl Servers {
         let entries = config.trusted_files().flat_map(|file| &file.entries);
         let profiles = entries
             .filter_map(|entry| {
-                Some((
-                    names::identifier(entry.namespace.as_ref().unwrap_or(&entry.name)),
-                    entry.profiles.first()?.clone(),
-                ))
+                Some((names::identifier(entry.wanted_namespace()), entry.profiles.first()?.clone()))
             })
             .collect();
         Self { all, settings: config.settings(), warnings, editions, profiles }
@@ -163,7 +160,7 @@ impl Server {
         });
         Self {
             name: entry.name.clone(),
-            namespace: entry.namespace.clone().unwrap_or_else(|| entry.name.clone()),
+            namespace: entry.wanted_namespace().to_owned(),
             file: file.path.clone(),
             definition: definition.map_err(|error| error.about(&entry.name)),
             policy,
