@@ -117,11 +117,14 @@ def main() -> None:
         entry = {"command": str(NODE), "args": [str(SERVER)], "lifecycle": "keep-alive"}
         config.write_text(json.dumps({"imports": [], "mcpServers": {"everything": entry}}))
         true_ms, direct_ms = median_ms([shutil.which("true") or "true"], root, 100, 1000), round_trip_ms()
+        (root / "empty.js").touch()
+        bun_ms = median_ms([str(PEERS / "node_modules/.bin/bun"), "empty.js"], root, 100, 1000)
         everyone = contenders(os.path.abspath(sys.argv[1]), config)
         times = [(contender, warm_ms(contender, root / str(n))) for n, contender in enumerate(everyone)]
     floor = true_ms + direct_ms
     fastest_peer = min(ms for contender, ms in times if contender.is_peer)
     rows = [(f"the floor: `true` ({true_ms:.2f}) + a direct round trip ({direct_ms:.2f})", floor)]
+    rows.append(("bun, running an empty file", bun_ms))
     print("| warm call | median, ms | times the floor | times faster than the fastest peer |\n|---|--:|--:|--:|")
     for name, ms in rows + [(contender.name, ms) for contender, ms in times]:
         print(f"| {name} | {ms:.2f} | {ms / floor:.1f} | {fastest_peer / ms:.1f} |")

@@ -24,6 +24,8 @@ pub enum Kind {
     Untrusted,
     MissingProgram,
     MissingVariable,
+    /// A value is needed, and there is no terminal to ask on.
+    InputNeeded,
     Timeout,
     /// The server has as many instances as it may, and all are taken.
     Busy,
@@ -50,6 +52,7 @@ impl Kind {
             Self::Usage | Self::Arguments | Self::Config | Self::Untrusted => 2,
             Self::MissingProgram => 3,
             Self::MissingVariable => 4,
+            Self::InputNeeded => 75,
             Self::Timeout => 124,
         }
     }

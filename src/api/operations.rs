@@ -8,8 +8,10 @@ use serde_json::{Map, Value};
 
 use super::Operation;
 use crate::catalog::budget;
+use crate::catalog::declarations::Form;
+use crate::catalog::literal::Literal;
 use crate::config::Span;
-use crate::config::choices::{Scope, Sharing};
+use crate::config::choices::{LogFormat, Permissions, Runtime, Scope, Severity, Sharing};
 
 macro_rules! operations {
     ($($name:literal: $params:ty => $reply:ty,)*) => {$(
@@ -32,6 +34,7 @@ operations! {
     "prompts/get": GetPrompt => Box<RawValue>,
     "script/globals": ScriptGlobals => Globals,
     "script/functions": Functions => Vec<String>,
+    "script/diagnose": Diagnose => Vec<Finding>,
     "status": Status => Daemon,
     "explain": Explain => Explanation,
     "events": Events => (),
@@ -88,6 +91,8 @@ pub struct Types {
     /// Each `NS` or `NS.TOOL`; none means every namespace.
     #[serde(default)]
     pub names: Vec<String>,
+    #[serde(default)]
+    pub form: Form,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -152,11 +157,62 @@ pub struct GetPrompt {
 #[derive(Serialize, Deserialize)]
 pub struct ScriptGlobals {}
 
-#[derive(Serialize, Deserialize)]
+/// The caller's names, and the settings that bear on a script.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Globals {
     pub namespaces: Vec<String>,
     pub timeout: Span,
     pub session: String,
+    pub runtime: Runtime,
+    pub runtime_order: Vec<String>,
+    pub permissions: Permissions,
+    /// In MiB.
+    pub memory_limit: usize,
+    pub preflight: bool,
+    pub log_level: Severity,
+    pub log_format: Option<LogFormat>,
+    pub log_source: bool,
+}
+
+/// Checks the calls that are written in a script, in their order there. It makes none of them.
+#[derive(Serialize, Deserialize)]
+pub struct Diagnose {
+    pub calls: Vec<Planned>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Planned {
+    /// As for `call`.
+    pub tool: String,
+    #[serde(default)]
+    pub args: Literal,
+    #[serde(default)]
+    pub doubt: Doubt,
+}
+
+/// Why a script might be right even though this call would fail.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Doubt {
+    #[default]
+    None,
+    /// It is made only under some condition.
+    Conditional,
+    /// The script looks whether the tool is there.
+    Probed,
+    /// Its failure is caught, or it may never be reached.
+    Harmless,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    /// Its index among the calls.
+    pub call: usize,
+    /// `error` or `warn`.
+    pub severity: Severity,
+    pub message: String,
+    pub hint: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Types `key=value` words by a tool's schema, and checks arguments against it.
 
-use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use super::Tool;
@@ -19,16 +19,25 @@ pub struct Checker {
     validator: Option<Validator>,
 }
 
+/// One way in which arguments do not fit. Values are not quoted: they may be secrets.
+#[derive(PartialEq)]
+pub struct Fault {
+    /// The argument that it is about, as in `edits.0.old`.
+    pub subject: String,
+    pub kind: FaultKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FaultKind {
+    Missing,
+    Unknown,
+    Wrong,
+}
+
 impl Tool {
-    fn checker(&self) -> &Checker {
-        self.checker.get_or_init(|| {
-            let mut schema = self.input_schema();
-            allow_nullable(&mut schema);
-            Checker {
-                validator: jsonschema::options().should_validate_formats(false).build(&schema).ok(),
-                schema,
-            }
-        })
+    pub fn checker(&self) -> &Checker {
+        self.checker.get_or_init(|| Checker::new(self.input_schema()))
     }
 
     /// Adds `key=value` words to `args`. A list can be given as JSON, or by repeating its key.
@@ -53,24 +62,27 @@ impl Tool {
         }
         args.extend(given);
     }
+}
 
-    /// What is wrong with the arguments, if anything. Values are not quoted: they may be secrets.
-    pub fn faults(&self, args: &Value) -> Vec<String> {
-        let Checker { schema, validator } = self.checker();
-        let describe = |error: jsonschema::ValidationError| {
-            let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-            let cause = match error.kind() {
-                ValidationErrorKind::Required { property } => format!("{property} is required"),
-                ValidationErrorKind::Enum { options } => format!("the value must be one of {options}"),
-                _ => error.masked_with("the value").to_string(),
-            };
-            clip(&if place.is_empty() { cause } else { format!("{place}: {cause}") }, 300)
-        };
+impl Checker {
+    pub fn new(mut schema: Value) -> Self {
+        allow_nullable(&mut schema);
+        Self { validator: jsonschema::options().should_validate_formats(false).build(&schema).ok(), schema }
+    }
+
+    pub fn faults(&self, args: &Value) -> Vec<Fault> {
+        self.faults_where(args, |_| true)
+    }
+
+    /// The same, without the schema's complaints that `counts` does not accept.
+    pub(super) fn faults_where(&self, args: &Value, counts: impl Fn(&ValidationError) -> bool) -> Vec<Fault> {
+        let Self { schema, validator } = self;
         let refusing = validator.iter().filter(|validator| !validator.is_valid(args));
         let mut faults: Vec<_> = refusing
             .flat_map(|validator| validator.iter_errors(args))
+            .filter(counts)
             .take(FAULTS_SHOWN)
-            .map(describe)
+            .map(|error| Fault::of(&error))
             .collect();
         // Most schemas allow further keys, and most servers ignore them: `dry_run` for `dryRun` would run for real.
         let unused = || parameters(schema).filter(|name| args.get(name).is_none());
@@ -82,7 +94,8 @@ impl Tool {
             .take(FAULTS_SHOWN)
             .filter_map(|key| {
                 let meant = nearest(key, unused()).into_iter().find(|name| is_a_slip(key, name))?;
-                Some(format!("{key:?} is no parameter; did you mean {meant:?}?"))
+                let text = format!("{key:?} is no parameter; did you mean {meant:?}?");
+                Some(Fault { subject: key.to_owned(), kind: FaultKind::Unknown, text })
             })
             .collect();
         faults.extend(slips);
@@ -91,7 +104,7 @@ impl Tool {
 
     /// The keys that the schema does not name, unless it asks for keys of the caller's choosing.
     pub fn undeclared<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = &'a str> {
-        let schema = &self.checker().schema;
+        let schema = &self.schema;
         let has = |keyword: &str| schema.get(keyword).is_some_and(|value| *value != false);
         let is_open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"]
             .into_iter()
@@ -99,6 +112,28 @@ impl Tool {
         let names_them_all = !is_open && parameters(schema).next().is_some();
         let keys = args.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
         keys.filter(move |key| names_them_all && schema["properties"].get(key).is_none())
+    }
+}
+
+impl Fault {
+    fn of(error: &ValidationError) -> Self {
+        let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+        let masked = || error.masked_with("the value").to_string();
+        let (kind, key, cause) = match error.kind() {
+            ValidationErrorKind::Required { property } => {
+                (FaultKind::Missing, property.as_str(), format!("{property} is required"))
+            }
+            ValidationErrorKind::AdditionalProperties { unexpected } => {
+                (FaultKind::Unknown, unexpected.first().map(String::as_str), masked())
+            }
+            ValidationErrorKind::Enum { options } => {
+                (FaultKind::Wrong, None, format!("the value must be one of {options}"))
+            }
+            _ => (FaultKind::Wrong, None, masked()),
+        };
+        let subject = format!("{place}.{}", key.unwrap_or_default()).trim_matches('.').to_owned();
+        let text = clip(&if place.is_empty() { cause } else { format!("{place}: {cause}") }, 300);
+        Self { subject, kind, text }
     }
 }
 
@@ -186,6 +221,10 @@ mod tests {
         Sample::new("ns", json!([{"name": "t", "inputSchema": schema}]))
     }
 
+    fn faults(args: Value) -> Vec<String> {
+        sample().catalog.tools[0].checker().faults(&args).into_iter().map(|fault| fault.text).collect()
+    }
+
     #[test]
     fn words_take_the_type_of_their_parameter() {
         for (words, meant) in [
@@ -210,7 +249,6 @@ mod tests {
 
     #[test]
     fn a_slip_for_an_optional_parameter_is_a_fault_and_another_key_is_not() {
-        let faults = |args: Value| sample().catalog.tools[0].faults(&args);
         assert_eq!(
             faults(json!({"id": "", "dry_run": true})),
             [r#""dry_run" is no parameter; did you mean "dryRun"?"#]
@@ -220,7 +258,7 @@ mod tests {
 
     #[test]
     fn faults_name_the_parameter_and_not_its_value() {
-        let mut faults = sample().catalog.tools[0].faults(&json!({"Id": "x", "count": "hunter2"}));
+        let mut faults = faults(json!({"Id": "x", "count": "hunter2"}));
         faults.sort();
         assert_eq!(
             faults,

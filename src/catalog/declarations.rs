@@ -4,15 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::schema_type::{Field, Type, follow};
-use super::{Tool, View, names};
+use super::{Tool, View, names, python};
 
 /// Globals of scripts, and those of TypeScript's default libraries that a server may be named
 /// after. A namespace of such a name is declared under `tools`, where it can always be reached.
 const TAKEN_GLOBALS: &str = "\
-    tools console log emit session process globalThis undefined global blur caches closed cookieStore crypto \
+    tools console log emit session process call batch search describe readResource artifact \
+    globalThis undefined global blur caches closed cookieStore crypto \
     customElements document event external frames history indexedDB length localStorage location locationbar \
     menubar name navigation navigator opener orientation origin parent performance personalbar scheduler \
     screen scrollbars self sessionStorage status statusbar toolbar top window Animation Array Audio Blob \
@@ -21,19 +23,43 @@ const TAKEN_GLOBALS: &str = "\
     Number Object Option Performance Permissions Plugin Promise Proxy Range Report Request Response \
     Scheduler Screen Selection Set Storage String Symbol Text ToolError URL WebSocket Window Worker";
 
+pub fn is_taken(namespace: &str) -> bool {
+    TAKEN_GLOBALS.split(' ').any(|name| name == namespace)
+}
+
 /// Keywords that a type cannot say, and that a caller needs to know.
 const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
 
-pub fn namespace<'a>(view: View, tools: impl Iterator<Item = &'a Tool>) -> String {
+/// Whom the declarations are for.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    /// A reader.
+    #[default]
+    TypeScript,
+    /// The compiler, inside a client file. A result of no known type may be used freely.
+    Client,
+    Python,
+}
+
+/// By tool, the schema of the results that it has been seen to give.
+pub type Observed = HashMap<String, Value>;
+
+pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> String {
+    if form == Form::Python {
+        return python::class(view, tools, observed);
+    }
     let mut out = String::new();
-    let instructions = view.catalog.instructions.as_deref().unwrap_or_default();
-    let description = if !instructions.contains(view.description) { view.description } else { "" };
-    comment(&mut out, &format!("{}\n{description}\n{instructions}", view.prelude), 0);
-    let is_taken = TAKEN_GLOBALS.split(' ').any(|name| name == view.namespace);
-    let _ = writeln!(out, "declare namespace {}{} {{", if is_taken { "tools." } else { "" }, view.namespace);
+    comment(&mut out, &view.introduction(), 0);
+    let opening = match form {
+        Form::Client => "namespace ",
+        _ if is_taken(view.namespace) => "declare namespace tools.",
+        _ => "declare namespace ",
+    };
+    let _ = writeln!(out, "{opening}{} {{", view.namespace);
     let mut aliases = Aliases::default();
     for tool in tools {
-        let (input, output) = (tool.input_schema(), tool.output_schema());
+        let (input, output) = (tool.input_schema(), tool.result_schema(observed));
         let kind = Type::of(&input, &input);
         let parameter = match kind.is_empty() {
             true => String::new(),
@@ -44,6 +70,11 @@ pub fn namespace<'a>(view: View, tools: impl Iterator<Item = &'a Tool>) -> Strin
         };
         let result =
             aliases.write(&output, &Type::of(&output, &output), &format!("{} result", tool.function));
+        let result = match result.as_str() {
+            "unknown" if form == Form::Client => "any".into(),
+            _ if tool.is_observed(observed) => format!("/* observed */ {result}"),
+            _ => result,
+        };
         comment(&mut out, tool.about(), 1);
         let _ = writeln!(out, "  function {}({parameter}): Promise<{result}>;", tool.function);
     }
@@ -200,7 +231,7 @@ fn spell_object(
     out + &"  ".repeat(depth) + "}"
 }
 
-fn notes(schema: &Value) -> String {
+pub(super) fn notes(schema: &Value) -> String {
     let mut notes = schema["description"].as_str().unwrap_or_default().trim().to_owned();
     for (keyword, value) in LIMITS.map(|keyword| (keyword, &schema[keyword])) {
         // Schema generators give every integer the limits of a double.
@@ -246,7 +277,8 @@ mod tests {
             "ns",
             json!([tool("a", "string"), tool("b", "string"), tool("c", "integer"), {"name": "hidden"}]),
         );
-        insta::assert_snapshot!(namespace(sample.view(), sample.view().tools()), @r"
+        let tools: Vec<_> = sample.view().tools().collect();
+        insta::assert_snapshot!(write(Form::TypeScript, sample.view(), &tools, &Observed::new()), @r"
         declare namespace ns {
           function a(args: { n: Node }): Promise<unknown>;
           function b(args: { n: Node }): Promise<unknown>;

@@ -6,12 +6,15 @@
 pub mod arguments;
 pub mod budget;
 pub mod declarations;
+pub mod literal;
 pub mod names;
+pub mod python;
 mod schema_type;
 pub mod search;
+pub mod shape;
 pub mod signature;
 pub mod text;
-mod words;
+pub mod words;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
@@ -19,6 +22,8 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use self::declarations::Observed;
 
 /// What a source reported, item by item, untouched.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,6 +34,9 @@ pub struct Listing {
     pub resources: Vec<Box<RawValue>>,
     pub templates: Vec<Box<RawValue>>,
     pub prompts: Vec<Box<RawValue>>,
+    /// Whether the server says that its tools may change while it runs.
+    #[serde(default)]
+    pub is_changeable: bool,
 }
 
 /// A listing with its tools named, and with what is derived from it kept for the next request.
@@ -39,6 +47,7 @@ pub struct Catalog {
     pub resources: Vec<Box<RawValue>>,
     pub templates: Vec<Box<RawValue>>,
     pub prompts: Vec<Box<RawValue>>,
+    pub is_changeable: bool,
     index: OnceLock<search::Index>,
 }
 
@@ -68,8 +77,17 @@ impl Catalog {
         for (tool, function) in tools.iter_mut().zip(functions) {
             tool.function = function;
         }
-        let Listing { title, instructions, resources, templates, prompts, .. } = listing;
-        Self { title, instructions, tools, resources, templates, prompts, index: OnceLock::new() }
+        let Listing { title, instructions, resources, templates, prompts, is_changeable, .. } = listing;
+        Self {
+            title,
+            instructions,
+            tools,
+            resources,
+            templates,
+            prompts,
+            is_changeable,
+            index: OnceLock::new(),
+        }
     }
 
     /// The tool with this function name or original name, whether or not it is offered.
@@ -141,8 +159,25 @@ impl Tool {
         parse_schema(self.input.as_deref())
     }
 
-    fn output_schema(&self) -> Value {
-        parse_schema(self.output.as_deref())
+    fn result_schema(&self, observed: &Observed) -> Value {
+        if self.is_observed(observed) {
+            observed[&self.name].clone()
+        } else {
+            parse_schema(self.output.as_deref())
+        }
+    }
+
+    fn is_observed(&self, observed: &Observed) -> bool {
+        !self.has_output_schema() && observed.contains_key(&self.name)
+    }
+
+    /// The input schema as the server wrote it.
+    pub fn input_text(&self) -> &str {
+        self.input.as_deref().map_or("null", RawValue::get)
+    }
+
+    pub fn has_output_schema(&self) -> bool {
+        self.output.is_some()
     }
 
     pub fn about(&self) -> &str {
@@ -173,6 +208,13 @@ pub trait Filter {
 }
 
 impl<'a> View<'a> {
+    /// What the user and the server have to say about the whole namespace.
+    fn introduction(self) -> String {
+        let instructions = self.catalog.instructions.as_deref().unwrap_or_default();
+        let description = if instructions.contains(self.description) { "" } else { self.description };
+        format!("{}\n{description}\n{instructions}", self.prelude)
+    }
+
     pub fn tools(self) -> impl Iterator<Item = &'a Tool> {
         self.catalog.tools.iter().filter(move |tool| self.filter.offers(tool))
     }

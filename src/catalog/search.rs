@@ -60,6 +60,10 @@ impl Index {
         Self { postings, vocabulary: stems.into_keys().map(Into::into).collect(), lengths, total_lengths }
     }
 
+    pub(super) fn has(&self, term: &str) -> bool {
+        self.postings.contains_key(term)
+    }
+
     fn postings(&self, term: &str) -> &[Posting] {
         self.postings.get(term).map_or(&[], Vec::as_slice)
     }
@@ -96,7 +100,13 @@ impl Topic {
 pub struct Hit<'a> {
     pub view: View<'a>,
     pub tool: &'a Tool,
-    pub score: f32,
+    score: f32,
+}
+
+impl Hit<'_> {
+    pub fn rounded_score(&self) -> f64 {
+        (f64::from(self.score) * 1000.0).round() / 1000.0
+    }
 }
 
 /// The best `limit` tools that match any of the words, best first.
@@ -158,9 +168,7 @@ fn query_terms(views: &[View], query: &str) -> BTreeMap<String, f32> {
     let mut weights = BTreeMap::new();
     for word in words(query).into_iter().take(LONGEST_QUERY) {
         let term = stem(&word);
-        let knows = |view: &View| {
-            view.topic.weights.contains_key(&term) || !view.catalog.index().postings(&term).is_empty()
-        };
+        let knows = |view: &View| view.topic.weights.contains_key(&term) || view.catalog.index().has(&term);
         if views.iter().any(knows) {
             // A word that the query repeats is likelier its subject.
             weights.entry(term).and_modify(|weight| *weight += 0.5).or_insert(1.0);

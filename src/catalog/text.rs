@@ -31,6 +31,18 @@ pub fn clip(text: &str, limit: usize) -> String {
     format!("{}…", whole_words.unwrap_or(&kept))
 }
 
+/// Text from files and servers, with nothing in it that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
+    text.chars().map(shown).collect()
+}
+
 /// `1 tool`, `2 tools`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
+use crate::catalog::text::printable;
 use crate::config::shown::Shown;
 use crate::config::trust::Standing;
 use crate::config::{Level, schema};
@@ -75,5 +76,5 @@ impl Args {
 pub fn file_text<'a>(heading: &str, servers: impl Iterator<Item = (&'a &'a str, &'a Shown)>) -> String {
     let entries =
         servers.map(|(name, shown)| format!("  {}: {}\n", name.escape_debug(), shown.lines().join("\n    ")));
-    output::printable(&format!("{heading}\n{}", entries.collect::<String>()))
+    printable(&format!("{heading}\n{}", entries.collect::<String>()))
 }

@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::api::{ToolResult, Unwrapped, text_of};
 use crate::error::{Error, Kind, Result};
-use crate::store::artifacts;
+use crate::store::artifacts::Artifacts;
 
 pub type Block = Map<String, Value>;
 
@@ -21,33 +19,9 @@ pub fn unwrap<'a>(state: &Path, tool: &str, raw: &'a RawValue) -> Result<Unwrapp
     }
     let mut unwrapped = result.unwrapped();
     if let Unwrapped::Mixed(mixed) = &mut unwrapped {
-        mixed.content.iter_mut().try_for_each(|block| save_binary(state, block))?;
+        mixed.content.iter_mut().try_for_each(|block| Artifacts::new(state).shelve(block).map(drop))?;
     }
     Ok(unwrapped)
-}
-
-/// Replaces the block's base64, if it has any, with the `path` of a file that holds the bytes.
-pub fn save_binary(state: &Path, block: &mut Block) -> Result<()> {
-    if let Some(Value::Object(resource)) = block.get_mut("resource") {
-        return save_binary(state, resource);
-    }
-    let is_media = block.get("type").is_some_and(|kind| kind == "image" || kind == "audio");
-    let key = if is_media { "data" } else { "blob" };
-    // What is not base64 after all stays in the block, and is printed with it.
-    let decoded = block
-        .get(key)
-        .and_then(Value::as_str)
-        .and_then(|data| BASE64.decode(data.replace(['\r', '\n'], "")).ok());
-    if let Some(bytes) = decoded {
-        let path = artifacts::save(
-            state,
-            &bytes,
-            block.get("mimeType").and_then(Value::as_str).unwrap_or_default(),
-        )?;
-        block.shift_remove(key);
-        block.insert("path".into(), path.display().to_string().into());
-    }
-    Ok(())
 }
 
 /// A block's text, else its file, else its link, else the block as JSON.

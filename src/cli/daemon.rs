@@ -22,7 +22,11 @@ impl Args {
             self.detached,
             self.replace && !owns_socket(&*manager(&invocation.inputs()), places),
         )?;
-        logging::start(listener.is_managed(), places.log(), !self.detached);
+        logging::start(
+            listener.is_managed(),
+            places.log(),
+            (!self.detached).then(|| invocation.daemon_log_format()),
+        );
         invocation.runtime()?.block_on(daemon::run(listener, invocation.caller.clone(), places)).map(|()| 0)
     }
 }

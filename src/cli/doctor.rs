@@ -1,5 +1,6 @@
-use super::{Exit, Invocation, output};
+use super::{Exit, Invocation};
 use crate::api::operations::{Refresh, Status};
+use crate::catalog::text::printable;
 use crate::doctor::{self, Finding, Patient, Severity};
 use crate::error::Result;
 use crate::service;
@@ -26,8 +27,7 @@ impl Args {
             state: manager.is_running().then(|| runtime.block_on(manager.state())),
             daemon: invocation.ask_if_running(&Status {}),
         });
-        invocation
-            .show(&findings, |findings| output::printable(&findings.iter().map(text).collect::<String>()))?;
+        invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;
         Ok(findings.iter().any(|finding| finding.severity == Severity::Error).into())
     }
 }

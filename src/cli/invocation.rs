@@ -15,15 +15,18 @@ use crate::api::operations::Stop;
 use crate::api::socket::{self, Unreachable};
 use crate::api::{Caller, Client, Connection, Operation, presence};
 use crate::catalog::names;
+use crate::config::choices::LogFormat;
 use crate::config::entry::Entry;
+use crate::config::extra_paths::{FALLBACK, OVERRIDE};
 use crate::config::paths::Places;
-use crate::config::{Config, Env, Inputs};
+use crate::config::{Config, Env, Inputs, settings};
 use crate::daemon::Daemon;
 use crate::error::{Error, Kind, Result};
 use crate::service::{self, program};
 
 pub struct Invocation {
     pub json: bool,
+    pub log_format: Option<LogFormat>,
     pub caller: Caller,
     pub places: Places,
     no_daemon: bool,
@@ -33,10 +36,31 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn new(Options { json, config, no_daemon, session, scope, profile }: Options) -> Result<Self> {
-        let caller = Caller { config, session, scope, profiles: profile, ..Caller::this_process()? };
+    pub fn new(options: Options) -> Result<Self> {
+        let Options { json, config, no_daemon, session, scope, profile, log_format, .. } = options;
+        let mut caller = Caller { config, session, scope, profiles: profile, ..Caller::this_process()? };
+        // As variables, these reach the daemon and any mcpx that a script runs.
+        for (variable, paths) in [(OVERRIDE, options.override_paths), (FALLBACK, options.fallback_paths)] {
+            let paths: Vec<_> =
+                paths.iter().map(|path| caller.cwd.join(path).display().to_string()).collect();
+            caller.env.extend((!paths.is_empty()).then(|| (variable, paths.join(":"))));
+        }
         let places = Places::locate(&Inputs::new(&caller.env), &caller.cwd)?;
-        Ok(Self { json, caller, places, no_daemon, runtime: OnceCell::new(), stand_in: Arc::default() })
+        Ok(Self {
+            json,
+            log_format,
+            caller,
+            places,
+            no_daemon,
+            runtime: OnceCell::new(),
+            stand_in: Arc::default(),
+        })
+    }
+
+    /// A broken config must not keep anyone from the log.
+    pub fn daemon_log_format(&self) -> LogFormat {
+        let configured = || self.config().ok()?.settings().get(&settings::LOG_FORMAT);
+        self.log_format.or_else(configured).unwrap_or(LogFormat::Text)
     }
 
     pub fn inputs(&self) -> Inputs<'_> {

@@ -1,7 +1,8 @@
 use super::{Exit, Invocation, output};
-use crate::api::ANONYMOUS;
+use crate::catalog::text::printable;
 use crate::error::Result;
-use crate::service::logs::{Entry, Logs};
+use crate::service::entry::Entry;
+use crate::service::logs::Logs;
 use crate::service::{manager, owns_socket};
 
 /// Show the daemon's log, from the journal or its file
@@ -28,6 +29,8 @@ impl Args {
             journal,
             server: self.namespace.map(|namespace| invocation.server_name(namespace)),
         };
+        let format = invocation.daemon_log_format();
+        let line = |entry: &Entry| printable(&entry.format(format)) + "\n";
         let following = self.follow.then(|| logs.follow());
         let past = logs.last(self.lines);
         let Some(following) = following else {
@@ -49,18 +52,4 @@ impl Args {
         }
         Ok(0)
     }
-}
-
-fn line(Entry { time, level, message, fields }: &Entry) -> String {
-    let field = |key: &str| fields.get(key).and_then(|value| value.as_str());
-    // A server's own words do not name it.
-    let speaker = field("stream")
-        .zip(field("server"))
-        .map(|(stream, server)| format!("{server} {stream}: "))
-        .unwrap_or_default();
-    let session = field("session")
-        .filter(|id| !id.starts_with(ANONYMOUS))
-        .map(|session| format!(" [{session}]"))
-        .unwrap_or_default();
-    output::printable(&format!("{}Z {level:<5} {speaker}{message}{session}\n", time.get(..19).unwrap_or("-")))
 }

@@ -2,6 +2,7 @@
 //!
 //! Results go to stdout and all else to stderr. With `--json`, stdout is one document, on failure too.
 
+mod artifact;
 mod batch;
 mod call;
 mod catalog;
@@ -9,9 +10,11 @@ mod completions;
 mod config;
 mod content;
 mod daemon;
+mod diagnose;
 mod doctor;
 mod events;
 mod exec;
+mod execution;
 mod help;
 mod init;
 mod input;
@@ -20,10 +23,14 @@ mod log;
 mod ls;
 mod man;
 mod output;
+mod prompt;
 mod prompts;
+mod recipes;
 mod refresh;
 mod resources;
 mod restart;
+mod run;
+mod scripts;
 mod search;
 mod servers;
 mod service;
@@ -38,10 +45,10 @@ mod types;
 
 use std::path::PathBuf;
 
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::invocation::Invocation;
-use crate::config::choices::Scope;
+use crate::config::choices::{LogFormat, Scope};
 use crate::error::{Error, Result};
 
 /// Find, call and script MCP servers through one pooling daemon
@@ -75,6 +82,15 @@ struct Options {
     /// Start servers for this command only, with no daemon
     #[arg(long, global = true)]
     no_daemon: bool,
+    /// Search these first for config and scripts [env: MCPX_OVERRIDE_PATHS]
+    #[arg(long, global = true, value_name = "PATHS", value_delimiter = ':')]
+    override_paths: Vec<PathBuf>,
+    /// Search these last [env: MCPX_FALLBACK_PATHS]
+    #[arg(long, global = true, value_name = "PATHS", value_delimiter = ':')]
+    fallback_paths: Vec<PathBuf>,
+    /// text, compact, bare, logfmt, json or json-pretty
+    #[arg(long, global = true, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
 }
 
 /// The process's exit code.
@@ -83,6 +99,7 @@ type Exit = u8;
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
         #[derive(Subcommand)]
+        #[command(defer = true)]
         enum Command {
             $($variant($module::Args),)*
         }
@@ -105,8 +122,14 @@ commands! {
     Call => call,
     Batch => batch,
     Exec => exec,
+    Run => run,
     Resources => resources,
     Prompts => prompts,
+    Scripts => scripts,
+    Diagnose => diagnose,
+    Recipes => recipes,
+    Prompt => prompt,
+    Artifact => artifact,
     Init => init,
     Servers => servers,
     Trust => trust,
@@ -128,11 +151,12 @@ commands! {
 }
 
 pub fn main() -> Exit {
-    let mut command = help::command();
-    let parsed = command
-        .try_get_matches_from_mut(std::env::args_os())
-        .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
-    std::mem::forget(command);
+    let parse = |command: clap::Command| {
+        let mut command = std::mem::ManuallyDrop::new(command);
+        Cli::from_arg_matches_mut(&mut command.try_get_matches_from_mut(std::env::args_os())?)
+    };
+    // Only help needs every command described, and that takes a while.
+    let parsed = parse(Cli::command()).or_else(|_| parse(help::command()));
     let Cli { options, command } = match parsed {
         Ok(cli) => cli,
         Err(error) => return misused(&error),

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Exit;
 use crate::api::Notice;
-use crate::catalog::text::{clip, one_line};
+use crate::catalog::text::{clip, one_line, printable};
 use crate::error::{Error, Result};
 
 static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
@@ -69,21 +69,13 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
     rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()
 }
 
-/// Text from files and servers, with nothing in it that a terminal would obey.
-pub fn printable(text: &str) -> String {
-    let shown = |c: char| {
-        if c.is_control() && !matches!(c, '\n' | '\t') {
-            c.escape_default().to_string()
-        } else {
-            c.to_string()
-        }
-    };
-    text.chars().map(shown).collect()
+pub fn stderr(text: &str) {
+    write_stderr(format!("{text}\n").as_bytes());
 }
 
-pub fn stderr(text: &str) {
+pub fn write_stderr(bytes: &[u8]) {
     make_way();
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    let _ = io::stderr().write_all(bytes);
 }
 
 /// Each warning shows once, however many requests the command makes.

@@ -6,6 +6,7 @@ use super::{Exit, Invocation, input};
 use crate::api::operations::{GetPrompt, ListPrompts};
 use crate::catalog::text::{one_line, summary};
 use crate::error::{Error, Result};
+use crate::store::artifacts::Artifacts;
 
 /// List prompts, or fill one in
 #[derive(clap::Args)]
@@ -49,10 +50,9 @@ impl Args {
         let raw = invocation.ask(&GetPrompt { prompt, args: args.collect::<Result<_>>()? })?;
         let mut prompt: Prompt = serde_json::from_str(raw.get())
             .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
-        prompt
-            .messages
-            .iter_mut()
-            .try_for_each(|message| content::save_binary(&invocation.places.state, &mut message.content))?;
+        prompt.messages.iter_mut().try_for_each(|message| {
+            Artifacts::new(&invocation.places.state).shelve(&mut message.content).map(drop)
+        })?;
         invocation.show(&prompt, |prompt| match &prompt.messages[..] {
             [only] => content::text(&only.content),
             messages => messages

@@ -6,6 +6,7 @@ use super::{Exit, Invocation, output};
 use crate::api::operations::{ListResources, ReadResource};
 use crate::catalog::text::{one_line, summary};
 use crate::error::{Error, Result};
+use crate::store::artifacts::Artifacts;
 
 /// List resources, or read one
 #[derive(clap::Args)]
@@ -35,7 +36,9 @@ impl Args {
         };
         let Read { mut contents } = serde_json::from_str(invocation.ask(&read)?.get())
             .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
-        contents.iter_mut().try_for_each(|block| content::save_binary(&invocation.places.state, block))?;
+        contents
+            .iter_mut()
+            .try_for_each(|block| Artifacts::new(&invocation.places.state).shelve(block).map(drop))?;
         match invocation.json {
             true => output::json(&contents)?,
             false => contents.iter().try_for_each(|block| output::line(&content::text(block)))?,

@@ -127,7 +127,7 @@ impl Remove {
         let holders =
             || config.files.iter().filter(|file| file.entries.iter().any(|entry| entry.name == *name));
         let is_meant = |file: &&File| match file.level {
-            Level::Explicit => true,
+            Level::Explicit => Some(&file.path) == invocation.caller.explicit_config().as_ref(),
             level => level == if self.which.project { Level::Project } else { Level::User },
         };
         let Some(file) = holders().find(is_meant) else {

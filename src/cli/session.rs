@@ -1,6 +1,7 @@
 use super::{Exit, Invocation, output, status};
 use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
 use crate::catalog::text::count;
+use crate::catalog::text::printable;
 use crate::config::Span;
 use crate::error::{Error, Result};
 
@@ -85,5 +86,5 @@ fn table(sessions: &[Session]) -> String {
             idle_timeout.map(|limit| format!("idle {idle} of {limit}")).unwrap_or_default(),
         ]
     };
-    output::printable(&output::table(sessions.iter().map(row)))
+    printable(&output::table(sessions.iter().map(row)))
 }

@@ -3,7 +3,7 @@ use serde::Serialize;
 use super::{Exit, Invocation, output};
 use crate::config::Config;
 use crate::config::secret::MASK;
-use crate::config::settings::{ALL, Declaration, Value, WEBHOOK};
+use crate::config::settings::{ALL, Declaration, PROMPT_COMMAND, Value, WEBHOOK};
 use crate::error::Result;
 
 /// Show each setting, its value here, and where that comes from
@@ -49,6 +49,10 @@ fn row(config: &Config, declared: &Declaration) -> Row {
     let (value, source) = match from_variable.or_else(from_file) {
         // Whoever has a webhook's URL can post to it.
         Some((_, source)) if declared.key == WEBHOOK.0.key => (Some(Value::Text(MASK.into())), source),
+        // Its arguments may hold a key.
+        Some((Value::Argv(words), source)) if declared.key == PROMPT_COMMAND.0.key && words.len() > 1 => {
+            (Some(Value::Argv(vec![words[0].clone(), MASK.into()])), source)
+        }
         Some((value, source)) => (Some(value.clone()), source),
         None => (declared.default_value(), "default".into()),
     };

@@ -1,5 +1,6 @@
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Stats, ToolStats};
+use crate::catalog::text::printable;
 use crate::error::Result;
 
 /// Show calls, errors and latency for each tool
@@ -19,7 +20,7 @@ impl Args {
         invocation.show(&invocation.ask_quietly(&Stats { server, reset: self.reset })?, |tools| {
             let heading =
                 ["tool", "calls", "errors", "mean ms", "p50 ms", "p95 ms", "max ms"].map(str::to_owned);
-            output::printable(&output::table([heading].into_iter().chain(tools.iter().map(row))))
+            printable(&output::table([heading].into_iter().chain(tools.iter().map(row))))
         })
     }
 }

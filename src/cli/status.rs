@@ -7,6 +7,7 @@ use super::{Exit, Invocation, output};
 use crate::api::ANONYMOUS;
 use crate::api::operations::{Daemon, Explain, Explanation, Instance, Status, Variant};
 use crate::catalog::text::count;
+use crate::catalog::text::printable;
 use crate::error::Result;
 use crate::process;
 
@@ -31,7 +32,7 @@ impl Args {
         if let Some(namespace) = self.namespace {
             let mut explanation = invocation.ask_quietly(&Explain { namespace })?;
             weigh(explanation.instances.iter_mut().map(|variant| &mut variant.instance));
-            return invocation.show(&explanation, |explanation| output::printable(&explained(explanation)));
+            return invocation.show(&explanation, |explanation| printable(&explained(explanation)));
         }
         let mut daemon = invocation.ask_if_running(&Status {})?;
         weigh(daemon.iter_mut().flat_map(|daemon| &mut daemon.instances));
@@ -44,7 +45,7 @@ impl Args {
                 };
                 let owner = if *activated { ", socket-activated" } else { "" };
                 let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));
-                output::printable(&format!(
+                printable(&format!(
                     "mcpx {version}, pid {pid}, up {}, on {socket}{owner}\n{rows}",
                     age(*uptime_ms)
                 ))

@@ -7,13 +7,14 @@ use serde::Serialize;
 use super::config::file_text;
 use super::{Exit, Invocation, output};
 use crate::config::entry::Entry;
+use crate::config::scripts::{self, Place};
 use crate::config::settings::Layer;
 use crate::config::shown::Shown;
 use crate::config::trust::{Approval, Standing, Trust};
 use crate::config::{Config, File};
 use crate::error::{Error, Result};
 
-/// Show what this project's config would run, and allow it
+/// Show what this project's config and scripts would run, and allow it
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct Args {
@@ -32,6 +33,8 @@ pub struct Args {
 struct Candidate<'a> {
     file: &'a Path,
     servers: IndexMap<&'a str, Shown>,
+    /// For a directory of scripts, their names.
+    scripts: Vec<String>,
 }
 
 impl Args {
@@ -53,8 +56,10 @@ impl Args {
                 Trust::update(state, |trust| Ok(trust.revoke(|given| given.file().starts_with(&path))))?
             }
             Some(None) => {
+                let config = invocation.config()?;
+                let dirs = script_places(invocation, &config)?.into_iter().map(|place| place.approval);
                 let here: Vec<_> =
-                    invocation.config()?.files.into_iter().filter_map(|file| file.approval).collect();
+                    config.files.into_iter().map(|file| file.approval).chain(dirs).flatten().collect();
                 Trust::update(state, |trust| {
                     Ok(trust.revoke(|given| here.iter().any(|needed| needed.same_file(given))))
                 })?
@@ -71,23 +76,33 @@ impl Args {
             config.files.iter().filter(|file| file.standing != Standing::Trusted).collect();
         let asks = !self.yes && !invocation.json && io::stdin().is_terminal() && io::stderr().is_terminal();
         let show = if asks { Shown::in_full } else { Shown::new };
-        let candidates: Vec<_> = files.iter().map(|file| candidate(config, file, show)).collect();
-        if files.is_empty() {
+        let mut dirs = script_places(invocation, config)?;
+        dirs.retain(|place| !place.is_trusted);
+        let of_dirs = dirs.iter().map(|place| {
+            let scripts = place.scripts().into_iter().map(|(name, _)| name).collect();
+            Candidate { file: &place.path, servers: IndexMap::new(), scripts }
+        });
+        let candidates: Vec<_> =
+            files.iter().map(|file| candidate(config, file, show)).chain(of_dirs).collect();
+        if candidates.is_empty() {
             output::stderr("No file here is waiting to be trusted.");
             return invocation.show(&candidates, |_| String::new());
         }
         let text: String = candidates
             .iter()
-            .map(|candidate| file_text(&candidate.file.display().to_string(), candidate.servers.iter()))
+            .map(|Candidate { file, servers, scripts }| {
+                let scripts: String =
+                    scripts.iter().map(|name| format!("  mcpx run {}\n", name.escape_debug())).collect();
+                file_text(&file.display().to_string(), servers.iter()) + &scripts
+            })
             .collect();
         if asks && !confirm(&text) {
             return Err(Error::failed("nothing was trusted"));
         }
         Trust::update(&invocation.places.state, |trust| {
-            files
-                .iter()
-                .filter_map(|file| file.approval.clone())
-                .for_each(|approval| trust.approve(approval));
+            let approvals =
+                files.iter().map(|file| &file.approval).chain(dirs.iter().map(|place| &place.approval));
+            approvals.flatten().for_each(|approval| trust.approve(approval.clone()));
             Ok(())
         })?;
         invocation.show(&candidates, |_| format!("{}trusted", if asks { "" } else { &text }))
@@ -102,7 +117,11 @@ fn candidate<'a>(config: &Config, file: &'a File, show: fn(&File, &Entry, &Layer
         options.fill(&config.options(file, entry), |_| true);
         (entry.name.as_str(), show(file, entry, &options))
     });
-    Candidate { file: &file.path, servers: servers.collect() }
+    Candidate { file: &file.path, servers: servers.collect(), scripts: Vec::new() }
+}
+
+fn script_places(invocation: &Invocation, config: &Config) -> Result<Vec<Place>> {
+    scripts::places(&invocation.inputs(), &invocation.caller.cwd, config)
 }
 
 fn confirm(text: &str) -> bool {

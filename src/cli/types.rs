@@ -1,6 +1,13 @@
+use std::path::PathBuf;
+
+use serde::Serialize;
+
 use super::{Exit, Invocation};
-use crate::api::operations::Types;
-use crate::error::Result;
+use crate::api::operations::{Declarations, Types};
+use crate::catalog::declarations::Form;
+use crate::config::scripts::CLIENT;
+use crate::error::{Error, Result};
+use crate::script::client;
 
 /// Print TypeScript declarations for a namespace or a tool
 #[derive(clap::Args)]
@@ -8,11 +15,49 @@ pub struct Args {
     /// Namespaces or tools; without any, all of them
     #[arg(value_name = "NS[.TOOL]")]
     names: Vec<String>,
+    /// With python, print a stub file
+    #[arg(long, default_value = "ts")]
+    lang: Language,
+    /// Write mcpx-client.ts or mcpx.pyi for editors, here or in DIR
+    #[arg(long, value_name = "DIR", num_args = 0..=1, require_equals = true, default_missing_value = ".")]
+    write: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Language {
+    #[value(alias = "typescript")]
+    Ts,
+    #[value(alias = "py")]
+    Python,
+}
+
+#[derive(Serialize)]
+struct Written {
+    path: PathBuf,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let blocks = invocation.ask(&Types { names: self.names })?;
-        invocation.show(&blocks, |blocks| blocks.iter().map(|block| block.types.as_str()).collect())
+        let (form, name, whole): (_, _, fn(&[Declarations]) -> String) = match self.lang {
+            Language::Python => (Form::Python, "mcpx.pyi".to_owned(), client::python),
+            Language::Ts if self.write.is_some() => {
+                (Form::Client, format!("{CLIENT}.ts"), client::typescript)
+            }
+            Language::Ts => (Form::TypeScript, String::new(), |blocks| {
+                blocks.iter().map(|block| block.types.as_str()).collect()
+            }),
+        };
+        let blocks = invocation.ask(&Types { names: self.names, form })?;
+        let Some(dir) = self.write else { return invocation.show(&blocks, |blocks| whole(blocks)) };
+        let path = dir.join(name);
+        if std::fs::read(&path).is_ok_and(|old| !client::is_generated(&String::from_utf8_lossy(&old))) {
+            return Err(Error::failed(format!("{} was not written by mcpx", path.display()))
+                .hint("move it away, or give another --write=DIR"));
+        }
+        crate::config::files::write_atomically(
+            &invocation.caller.cwd.join(&path),
+            whole(&blocks).as_bytes(),
+        )?;
+        invocation.show(&Written { path }, |written| format!("wrote {}", written.path.display()))
     }
 }

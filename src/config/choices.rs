@@ -77,6 +77,70 @@ choice! {
     }
 }
 
+choice! {
+    /// What runs a TypeScript script.
+    Runtime {
+        Auto = "auto",
+        Embedded = "embedded",
+        Deno = "deno",
+        Bun = "bun",
+        Node = "node",
+    }
+}
+
+choice! {
+    /// What a script may reach, besides tools and artifacts.
+    Permissions {
+        Strict = "strict",
+        Net = "net",
+        Read = "read",
+        ReadNet = "readnet",
+        All = "all",
+    }
+}
+
+choice! {
+    /// The levels of a script's log, least severe first.
+    Severity {
+        Debug = "debug",
+        Info = "info",
+        Warn = "warn",
+        Error = "error",
+    }
+}
+
+choice! {
+    LogFormat {
+        Text = "text",
+        Compact = "compact",
+        Bare = "bare",
+        Logfmt = "logfmt",
+        Json = "json",
+        JsonPretty = "json-pretty",
+    }
+}
+
+impl Permissions {
+    pub fn allows_reading(self) -> bool {
+        matches!(self, Self::Read | Self::ReadNet | Self::All)
+    }
+
+    pub fn allows_network(self) -> bool {
+        matches!(self, Self::Net | Self::ReadNet | Self::All)
+    }
+
+    /// What both allow.
+    pub fn within(self, other: Self) -> Self {
+        let both = |allows: fn(Self) -> bool| allows(self) && allows(other);
+        match (both(Self::allows_reading), both(Self::allows_network)) {
+            (true, true) => self.min(other),
+            (true, false) => Self::Read,
+            (false, true) => Self::Net,
+            (false, false) => Self::Strict,
+        }
+    }
+}
+
 impl Scope {
     /// Whether an instance belongs to one agent, which counts on its state.
     pub fn is_owned(self) -> bool {

@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// Named by `--config` or `MCPX_CONFIG`.
+    /// Named by `--config`, `--override-paths`, `--fallback-paths` or their variables.
     Explicit,
     Project,
     User,
@@ -55,6 +55,8 @@ impl File {
                     .collect::<Result<_>>()?;
             } else if ["daemon", "events"].contains(&node.key) && level == Level::Project {
                 warnings.push(node.error("ignored; a project cannot set up the daemon").message);
+            } else if node.key == "prompt" && level == Level::Project {
+                warnings.push(node.error("ignored; a project cannot choose the model").message);
             } else if keys.contains(&node.key) {
                 for member in node.members()? {
                     if !layer.read(node.key, &member)? {

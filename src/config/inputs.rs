@@ -91,6 +91,10 @@ impl<'a> Inputs<'a> {
         stamp
     }
 
+    pub fn exists(&self, path: &Path) -> bool {
+        self.stamp(path).is_some()
+    }
+
     pub fn is_dir(&self, path: &Path) -> bool {
         matches!(self.stamp(path), Some(Stamp::Directory { .. }))
     }

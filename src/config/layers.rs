@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::choices::Permissions;
 use super::entry::Entry;
 use super::repository::Repository;
 use super::settings::{self, Layer, Value};
 use super::trust::{Approval, Standing, Trust};
-use super::{File, Inputs, Level, paths};
+use super::{File, Inputs, Level, extra_paths, paths};
 use crate::error::{Error, Result};
 
 /// The files looked for in each directory, nearest first.
@@ -25,29 +26,34 @@ pub struct Config {
 
 impl Config {
     pub fn load(inputs: &Inputs, cwd: &Path, explicit: Option<&Path>) -> Result<Self> {
-        Self::gather(inputs, cwd, cwd.ancestors(), explicit)
+        let mut config = Self::empty(inputs)?;
+        config.add_extra(inputs, cwd, extra_paths::OVERRIDE)?;
+        config.gather(inputs, cwd, cwd.ancestors(), explicit)?;
+        config.add_extra(inputs, cwd, extra_paths::FALLBACK)?;
+        config.settle()
     }
 
     pub fn outside_any_project(inputs: &Inputs, explicit: Option<&Path>) -> Result<Self> {
-        Self::gather(inputs, Path::new("/"), std::iter::empty(), explicit)
+        let mut config = Self::empty(inputs)?;
+        config.gather(inputs, Path::new("/"), std::iter::empty(), explicit)?;
+        config.settle()
+    }
+
+    fn empty(inputs: &Inputs) -> Result<Self> {
+        let variables = Layer::from_env(inputs)?;
+        Ok(Self { files: Vec::new(), variables, profiles: Vec::new(), warnings: Vec::new() })
     }
 
     fn gather<'a>(
+        &mut self,
         inputs: &Inputs,
         cwd: &Path,
         dirs: impl Iterator<Item = &'a Path>,
         explicit: Option<&Path>,
-    ) -> Result<Self> {
-        let mut config = Self {
-            files: Vec::new(),
-            variables: Layer::from_env(inputs)?,
-            profiles: Vec::new(),
-            warnings: Vec::new(),
-        };
+    ) -> Result<()> {
         if let Some(path) = explicit {
-            let dir = path.parent().and_then(|dir| inputs.real_dir(dir)).unwrap_or_else(|| cwd.to_owned());
-            return match config.add(inputs, path, Level::Explicit, &dir)? {
-                true => Ok(config),
+            return match self.add(inputs, path, Level::Explicit, &directory_of(inputs, path, cwd))? {
+                true => Ok(()),
                 false => Err(Error::config(format!("there is no config file at {}", path.display()))
                     .hint("correct --config or MCPX_CONFIG, or create the file with `mcpx init`")),
             };
@@ -58,26 +64,62 @@ impl Config {
         for dir in dirs {
             if inputs.is_dir(&dir.join(".config/mcpx")) && inputs.is_dir(&dir.join(".mcpx")) {
                 let dir = dir.display();
-                config
-                    .warnings
+                self.warnings
                     .push(format!("{dir} has both .config/mcpx/ and .mcpx/; the first wins, so merge them"));
             }
             for path in PROJECT_FILES.map(|name| dir.join(name)) {
                 match dir == home {
                     true => user_files.push(path),
                     false if user_files.contains(&path) => {}
-                    false => config.add_project_file(inputs, cwd, dir, &path)?,
+                    false => self.add_project_file(inputs, cwd, dir, &path)?,
                 }
             }
         }
         let mut seen = HashSet::new();
         for path in user_files.iter().filter(|path| seen.insert(*path)) {
-            config.add(inputs, path, Level::User, &home)?;
+            self.add(inputs, path, Level::User, &home)?;
         }
-        config.add(inputs, &paths::system_config(inputs), Level::System, &home)?;
-        config.hide_behind_broken_files();
+        self.add(inputs, &paths::system_config(inputs), Level::System, &home)?;
+        Ok(())
+    }
+
+    fn add_extra(&mut self, inputs: &Inputs, cwd: &Path, variable: &str) -> Result<()> {
+        for path in extra_paths::listed(inputs, cwd, variable) {
+            if let Some(dir) = inputs.real_dir(&path) {
+                for name in ["config.json"].iter().chain(&PROJECT_FILES) {
+                    self.add(inputs, &dir.join(name), Level::Explicit, &dir)?;
+                }
+            } else if !inputs.exists(&path) {
+                self.warnings
+                    .push(format!("{} is among the extra paths, and does not exist", path.display()));
+            } else if extra_paths::is_config(&path) {
+                self.add(inputs, &path, Level::Explicit, &directory_of(inputs, &path, cwd))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(mut self) -> Result<Self> {
+        self.hide_behind_broken_files();
+        self.confine_permissions();
         // With nothing else to keep working, a broken file is simply an error.
-        if config.servers().next().is_none() { config.whole() } else { Ok(config) }
+        if self.servers().next().is_none() { self.whole() } else { Ok(self) }
+    }
+
+    /// A project's scripts get no more than the files further out allow.
+    fn confine_permissions(&mut self) {
+        let mut allowed = Permissions::All;
+        for file in self.files.iter_mut().rev().filter(|file| file.standing == Standing::Trusted) {
+            let Some(asked) = file.settings.get(&settings::PERMISSIONS) else { continue };
+            allowed = if file.level == Level::Project { asked.within(allowed) } else { asked };
+            if allowed != asked {
+                let path = file.path.display();
+                self.warnings.push(format!(
+                    "{path}: a project cannot widen script.permissions, so they are {allowed}"
+                ));
+                file.settings.set(&settings::PERMISSIONS.0, Value::Text(allowed.to_string()));
+            }
+        }
     }
 
     /// Says whether there is such a file.
@@ -175,6 +217,10 @@ impl Config {
             .for_each(|patterns| merged.set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(patterns)));
         merged
     }
+}
+
+fn directory_of(inputs: &Inputs, file: &Path, cwd: &Path) -> PathBuf {
+    file.parent().and_then(|dir| inputs.real_dir(dir)).unwrap_or_else(|| cwd.to_owned())
 }
 
 /// The counterpart of `project` in the caller's worktree, when that is nested inside another

@@ -65,7 +65,7 @@ fn setting(declared: &Declaration) -> Value {
         Shape::Switch => json!({"type": "boolean"}),
         Shape::Text => json!({"type": "string"}),
         Shape::Choice(words) => json!({"enum": words}),
-        Shape::Patterns => json!({"type": ["array", "string"], "items": {"type": "string"}}),
+        Shape::Patterns | Shape::Argv => json!({"type": ["array", "string"], "items": {"type": "string"}}),
     };
     schema["description"] = declared.about.into();
     if let Some(default) = declared.default_value() {

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use serde::{Serialize, Serializer};
 
-use super::choices::{self, LogLevel, Scope, Sharing};
+use super::choices::{self, LogFormat, LogLevel, Permissions, Runtime, Scope, Severity, Sharing};
 use super::document::Node;
 use super::{Inputs, Patterns, Span};
 use crate::error::{Error, Result};
@@ -55,12 +55,34 @@ declare! {
         "The least level of a server's messages that is logged; its stderr counts as info.";
     DISCOVERY_WAIT: Span = "discovery.wait", Some("10s"), None,
         "How long a listing waits for a server that has never been listed, before it goes on without it.";
+    LEARN_SHAPES: bool = "discovery.learnShapes", Some("true"), None,
+        "Whether the shapes of results are learned from calls, and shown by `types`.";
     SEARCH_LIMIT: usize = "search.limit", Some("20"), Some("search -n"),
         "How many tools a search returns.";
     CATALOG_BUDGET: usize = "catalog.budget", Some("2000"), Some("catalog --budget"),
         "The size of the catalog in tokens, counted as characters / 4.";
     SCRIPT_TIMEOUT: Span = "script.timeout", Some("5m"), Some("exec --timeout"),
         "How long a script may run.";
+    RUNTIME: Runtime = "script.runtime", Some("auto"), Some("exec --runtime"),
+        "What runs TypeScript: auto, embedded, deno, bun or node.";
+    RUNTIME_ORDER: Patterns = "script.runtimeOrder", Some("deno,bun,node"), None,
+        "The runtimes that auto tries for a script that needs more than the embedded engine has.";
+    PERMISSIONS: Permissions = "script.permissions", Some("all"), Some("exec --permissions"),
+        "What a script may reach: strict, net, read, readnet or all. A project can only narrow it.";
+    MEMORY_LIMIT: usize = "script.memoryLimit", Some("2048"), None,
+        "The most memory that a script may take on the embedded engine, in MiB.";
+    PREFLIGHT: bool = "diagnose.preflight", Some("true"), Some("exec --diagnose-preflight"),
+        "Whether a script is diagnosed before it runs.";
+    SCRIPT_LOG_LEVEL: Severity = "logging.level", Some("info"), Some("exec --log-level"),
+        "The least level of a script's log that is kept: debug, info, warn or error.";
+    LOG_FORMAT: LogFormat = "logging.format", None, Some("--log-format"),
+        "How log entries are printed; by default compact for a script and text for the daemon.";
+    LOG_SOURCE: bool = "logging.source", Some("false"), None,
+        "Whether a script's log entries name the line that wrote them.";
+    PROMPT_COMMAND: Argv = "prompt.command", None, None,
+        "A program and its arguments: it reads a prompt on stdin, and prints a model's answer.";
+    PROMPT_TIMEOUT: Span = "prompt.timeout", Some("5m"), None,
+        "How long that program may take.";
     DAEMON_IDLE_TIMEOUT: Span = "daemon.idleTimeout", Some("30m"), None,
         "How long the daemon keeps running with no request and no server.";
     EXTRA_PATH: String = "daemon.extraPath", None, None,
@@ -91,6 +113,7 @@ pub enum Shape {
     Text,
     Choice(&'static [&'static str]),
     Patterns,
+    Argv,
 }
 
 #[derive(Debug, Clone)]
@@ -100,7 +123,11 @@ pub enum Value {
     Switch(bool),
     Text(String),
     Patterns(Patterns),
+    Argv(Argv),
 }
+
+/// A command: a list, or a string that is split as a shell would.
+pub type Argv = Vec<String>;
 
 /// A Rust type that a setting can have.
 pub trait Typed: Sized {
@@ -120,7 +147,7 @@ macro_rules! typed {
     )*};
 }
 
-typed!(Span => Span, usize => Count, bool => Switch, String => Text, Patterns => Patterns);
+typed!(Span => Span, usize => Count, bool => Switch, String => Text, Patterns => Patterns, Argv => Argv);
 
 impl Declaration {
     pub fn section(&self) -> &'static str {
@@ -158,6 +185,7 @@ impl Declaration {
             },
             Shape::Choice(words) if !words.contains(&text) => Err(choices::none_of(text, words)),
             Shape::Text | Shape::Choice(_) => Ok(Value::Text(text.to_owned())),
+            Shape::Argv => shlex::split(text).map(Value::Argv).ok_or_else(|| "a quote is not closed".into()),
             Shape::Patterns => {
                 let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
                 Patterns::new(names.map(str::to_owned).collect()).map(Value::Patterns)
@@ -168,6 +196,7 @@ impl Declaration {
     pub(super) fn read(&self, node: &Node) -> Result<Value> {
         let value = match self.shape {
             Shape::Patterns if node.is_list() => Patterns::new(node.texts()?).map(Value::Patterns),
+            Shape::Argv if node.is_list() => Ok(Value::Argv(node.texts()?)),
             _ => self.parse(&node.text()?),
         };
         value.map_err(|cause| node.error(cause))
@@ -247,6 +276,7 @@ impl Serialize for Value {
             Self::Count(count) => count.serialize(serializer),
             Self::Switch(on) => on.serialize(serializer),
             Self::Text(text) => text.serialize(serializer),
+            Self::Argv(words) => words.serialize(serializer),
             Self::Patterns(patterns) => patterns.written().serialize(serializer),
         }
     }

@@ -94,7 +94,9 @@ fn encode<R: Serialize>(line: &Line<R>) -> Bytes {
 fn status(kind: Kind) -> StatusCode {
     match kind {
         Kind::NotFound => StatusCode::NOT_FOUND,
-        Kind::Usage | Kind::Arguments | Kind::Config | Kind::MissingVariable => StatusCode::BAD_REQUEST,
+        Kind::InputNeeded | Kind::Usage | Kind::Arguments | Kind::Config | Kind::MissingVariable => {
+            StatusCode::BAD_REQUEST
+        }
         Kind::Untrusted => StatusCode::FORBIDDEN,
         Kind::Timeout => StatusCode::GATEWAY_TIMEOUT,
         Kind::StateLost => StatusCode::GONE,

@@ -70,7 +70,7 @@ async fn route(
             }
         )*};
     }
-    first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions);
+    first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions, Diagnose);
     first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Stats, Refresh, Restart, Stop);
     first_of!(Explain, Events, ListSessions, NameSession, KeepAlive, StopSession);
     let version = env!("CARGO_PKG_VERSION");

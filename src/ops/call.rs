@@ -33,6 +33,7 @@ impl Run for Call {
             visit.warn(warning).await;
         }
         let (definition, began) = (server.definition.as_deref().map_err(Error::clone)?, Instant::now());
+        let lesson = visit.lesson(&servers, definition, &lease.catalog, &name, &args);
         let result = visit.send(server, lease, Request::Tool { name: name.clone(), args }, limit).await;
         let failed = result.as_ref().is_ok_and(|result| ToolResult::is_failure(result));
         let outcome = match &result {
@@ -43,6 +44,9 @@ impl Run for Call {
             Err(_) => "failed",
         };
         visit.record(&server.name, &name, outcome, began.elapsed());
+        if let (Some(lesson), Ok(result), false) = (lesson, &result, failed) {
+            lesson.learn(&visit.core, result);
+        }
         match result {
             Ok(result) if failed => Ok(without_secrets(result, &definition.secrets)),
             Err(error) if error.kind == Kind::Timeout => Err(error.or_hint(format!(
@@ -81,7 +85,8 @@ impl Call {
         args: &Value,
     ) -> Vec<String> {
         let namespace = &server.namespace;
-        let undeclared = lease.catalog.find(name).into_iter().flat_map(|tool| tool.undeclared(args));
+        let undeclared =
+            lease.catalog.find(name).into_iter().flat_map(|tool| tool.checker().undeclared(args));
         let mut warnings: Vec<_> = undeclared
             .map(|key| format!("{namespace}.{name} has no parameter {key:?}, and may ignore it"))
             .collect();
@@ -115,7 +120,8 @@ impl Call {
             tool.add_pairs(&mut args, &self.pairs);
         }
         let args = Value::Object(args);
-        let faults = if self.no_validate { Vec::new() } else { tool.faults(&args) };
+        let faults = if self.no_validate { Vec::new() } else { tool.checker().faults(&args) };
+        let faults: Vec<_> = faults.into_iter().map(|fault| fault.text).collect();
         match faults.is_empty() {
             true => Ok((tool.name.clone(), args)),
             false => Err(refuse(

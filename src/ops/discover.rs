@@ -7,7 +7,7 @@ use super::{Run, Visit};
 use crate::api::operations::{
     Declarations, Found, Functions, Globals, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
 };
-use crate::catalog::{budget, declarations, search, text};
+use crate::catalog::{Tool, View, budget, declarations, search, text};
 use crate::config::settings;
 use crate::error::Result;
 use crate::resolve::Server;
@@ -55,13 +55,13 @@ impl Run for Search {
         let servers = visit.servers().await?;
         let listed = visit.survey_and_warn(&servers).await;
         let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
-        let found = |search::Hit { view, tool, score }| Found {
+        let found = |hit @ search::Hit { view, tool, .. }| Found {
             namespace: view.namespace.to_owned(),
             server: view.server.to_owned(),
             tool: tool.name.clone(),
             function: format!("{}.{}", view.namespace, tool.function),
             description: text::clip(tool.about(), DESCRIPTION_ROOM),
-            score: (f64::from(score) * 1000.0).round() / 1000.0,
+            score: hit.rounded_score(),
             signature: format!("{}.{}", view.namespace, tool.signature()),
         };
         Ok(search::rank(&views(&listed), &self.query, limit).into_iter().map(found).collect())
@@ -71,13 +71,16 @@ impl Run for Search {
 impl Run for Types {
     async fn run(self, visit: &Visit) -> Result<Vec<Declarations>> {
         let servers = visit.servers().await?;
-        let declared = |namespace: &str, types| Declarations { namespace: namespace.to_owned(), types };
+        let declared = |server: &Server, view: View, tools: Vec<&Tool>| Declarations {
+            namespace: server.namespace.clone(),
+            types: declarations::write(self.form, view, &tools, &visit.observed(&servers, server)),
+        };
         if self.names.is_empty() {
             let listed = visit.survey_and_warn(&servers).await;
-            return Ok(views(&listed)
-                .into_iter()
-                .map(|view| declared(view.namespace, declarations::namespace(view, view.tools())))
-                .collect());
+            let whole = |listed: &Listed| {
+                listed.view().map(|view| declared(listed.server, view, view.tools().collect()))
+            };
+            return Ok(listed.iter().filter_map(whole).collect());
         }
         // One block for each namespace: a second would declare its types again.
         let mut wanted: IndexMap<&str, (&Server, Vec<Option<&str>>)> = IndexMap::new();
@@ -106,7 +109,7 @@ impl Run for Types {
             let tools = view
                 .tools()
                 .filter(|tool| names.contains(&None) || named.iter().any(|named| named.name == tool.name));
-            blocks.push(declared(view.namespace, declarations::namespace(view, tools)));
+            blocks.push(declared(server, view, tools.collect()));
         }
         Ok(blocks)
     }
@@ -145,10 +148,19 @@ impl Run for ScriptGlobals {
     async fn run(self, visit: &Visit) -> Result<Globals> {
         let servers = visit.servers().await?;
         let namespaces = servers.enabled().map(|server| server.namespace.clone()).collect();
+        let set = &servers.settings;
         Ok(Globals {
             namespaces,
-            timeout: servers.settings.effective(&settings::SCRIPT_TIMEOUT),
+            timeout: set.effective(&settings::SCRIPT_TIMEOUT),
             session: visit.session(),
+            runtime: set.effective(&settings::RUNTIME),
+            runtime_order: set.effective(&settings::RUNTIME_ORDER).written().to_vec(),
+            permissions: set.effective(&settings::PERMISSIONS),
+            memory_limit: set.effective(&settings::MEMORY_LIMIT),
+            preflight: set.effective(&settings::PREFLIGHT),
+            log_level: set.effective(&settings::SCRIPT_LOG_LEVEL),
+            log_format: set.get(&settings::LOG_FORMAT),
+            log_source: set.effective(&settings::LOG_SOURCE),
         })
     }
 }

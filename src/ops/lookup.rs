@@ -32,7 +32,7 @@ pub fn views<'a>(listed: &'a [Listed]) -> Vec<View<'a>> {
 
 impl Visit {
     /// That of the caller's own instance, else the one that everyone shares.
-    fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
+    pub(super) fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
         let (definition, pool) = (server.definition.as_ref().ok()?, &self.core.pool);
         let instances =
             if server.policy.scope == Scope::Global { Vec::new() } else { pool.instances_of(definition) };
@@ -65,7 +65,7 @@ impl Visit {
         join_all(listings).await
     }
 
-    async fn listed<'a>(&self, servers: &Servers, server: &'a Server) -> Listed<'a> {
+    pub(super) async fn listed<'a>(&self, servers: &Servers, server: &'a Server) -> Listed<'a> {
         match self.cached(server) {
             Some(catalog) => Listed { server, catalog: Ok(catalog), cached: true },
             // Boxed, since it is large and rare, and there is one of these futures for each server.

@@ -5,6 +5,7 @@
 
 mod call;
 mod control;
+mod diagnose;
 mod discover;
 mod explain;
 mod invocations;
@@ -12,6 +13,7 @@ mod leasing;
 mod lookup;
 mod resources;
 mod sessions;
+mod shapes;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -26,7 +28,7 @@ use crate::api::{Caller, Notice, Operation};
 use crate::error::Result;
 use crate::pool::Pool;
 use crate::resolve::{Own, Resolver, Servers};
-use crate::store::Stats;
+use crate::store::{Shapes, Stats};
 
 /// What a daemon keeps between requests.
 pub struct Core {
@@ -42,6 +44,7 @@ pub struct Core {
     is_stand_in: bool,
     invocations: Invocations,
     stats: Mutex<Stats>,
+    shapes: Mutex<Shapes>,
 }
 
 impl Core {
@@ -56,6 +59,7 @@ impl Core {
             is_stand_in,
             invocations: Invocations::default(),
             stats: Mutex::new(Stats::new(state)),
+            shapes: Mutex::new(Shapes::new(state)),
         })
     }
 

@@ -162,6 +162,9 @@ impl Instance {
             None => listing,
         };
         let catalog = pool.catalogs.put(&self.definition, listing, source.facts().memo);
+        let schemas: Vec<_> =
+            catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
+        pool.history().record(&self.definition.lineage(), &schemas);
         if let Some(change) = before.and_then(|before| catalog.changes_since(&before)) {
             self.announce(pool, Happening::Schema, source.facts().pid, Some(change));
         }

@@ -38,12 +38,14 @@ use self::sessions::Sessions;
 pub use self::want::Want;
 use crate::api::operations::Event;
 use crate::resolve::{Definition, Servers};
+use crate::store::History;
 
 /// Events that a slow listener may fall behind by, before it misses some.
 const EVENT_BACKLOG: usize = 256;
 
 pub struct Pool {
     pub catalogs: Catalogs,
+    history: Mutex<History>,
     state: PathBuf,
     /// By the fingerprint of their definition.
     families: Mutex<HashMap<String, Family>>,
@@ -73,6 +75,7 @@ impl Pool {
     pub fn new(state: &Path) -> Arc<Self> {
         Arc::new(Self {
             catalogs: Catalogs::new(state),
+            history: Mutex::new(History::new(state)),
             state: state.to_owned(),
             families: Mutex::default(),
             sessions: Mutex::default(),
@@ -83,6 +86,10 @@ impl Pool {
             changed: watch::Sender::new(Instant::now()),
             events: broadcast::Sender::new(EVENT_BACKLOG),
         })
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        lock(&self.history)
     }
 
     /// A number that this pool has not given before.

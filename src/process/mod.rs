@@ -4,12 +4,14 @@
 
 mod group;
 mod lookup;
-mod memory;
 mod reaper;
+mod table;
+mod tree;
 
 pub use group::Group;
 pub use lookup::{DEFAULT_PATH, find_runnable};
-pub use memory::Table;
+pub use table::Table;
+pub use tree::end_tree;
 
 /// Each instance takes several descriptors, and macOS starts a process with room for 256.
 pub fn make_room_for_children() {

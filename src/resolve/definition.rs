@@ -68,6 +68,12 @@ pub enum Endpoint {
 }
 
 impl Definition {
+    /// Names the entry across its edits. A new version in its arguments makes a new definition,
+    /// and that is just when a schema's history is wanted.
+    pub fn lineage(&self) -> String {
+        format!("{}\n{}", self.file.display(), self.name)
+    }
+
     pub(super) fn new(
         inputs: &Inputs,
         cwd: &Path,

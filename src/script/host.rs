@@ -1,164 +1,241 @@
-//! What a script has started and is waiting for: calls and timers, under one deadline.
+//! The other end of a script, whatever runs it: answers its requests, and knows when it is over.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::cell::{Cell, OnceCell};
+use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use base64::Engine;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 use tokio::runtime::Runtime;
-use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Flow, Output, Sink};
-use crate::api::operations::{Call, Functions, KeepAlive, ListSessions, NameSession, StopSession};
-use crate::api::{Client, Operation};
-use crate::config::Span;
+use super::failure::Thrown;
+use super::program::Program;
+use super::transcript::{self, Logged};
+use super::{Flow, Json, Output, Sink, Stream};
+use crate::api::operations::*;
+use crate::api::{Client, Operation, ToolResult};
+use crate::catalog::text::count;
+use crate::config::Env;
+use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
+use crate::store::artifacts::Artifacts;
 
 /// The script's own number for something that it waits for.
 pub type Ticket = u32;
 
-pub enum Outcome {
-    Call(Result<Box<RawValue>>),
-    Timer,
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Request {
+    Call { tool: String, args: Box<RawValue> },
+    Functions(String),
+    Search(Search),
+    Describe(String),
+    ReadResource(ReadResource),
+    ListSessions(ListSessions),
+    NameSession(NameSession),
+    KeepAlive(KeepAlive),
+    StopSession(StopSession),
+    SaveArtifact { name: String, mime_type: Option<String>, content: transcript::Content },
+    ReadArtifact { id: String, as_text: bool },
+    Print(Vec<Box<RawValue>>),
+    PrintError(Vec<Box<RawValue>>),
+    Emit(Box<RawValue>),
+    Log(Logged),
+    Fail(Thrown),
+    Finish(Finish),
+}
+
+#[derive(Deserialize)]
+struct Finish {
+    /// How many calls are still out.
+    abandoned: usize,
+    #[serde(default, deserialize_with = "even_null")]
+    result: Option<Box<RawValue>>,
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Deserialize::deserialize(json).map(Some)
+}
+
+/// Each string is JSON, so that a script parses only what it uses.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reply {
+    pub value: Option<String>,
+    pub envelope: Option<String>,
+    pub error: Option<String>,
+    /// Whether there may be an integer that a double cannot hold: parsing for those is slower.
+    pub has_long_digits: bool,
+}
+
+/// What a script is told before its first line.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setup {
+    pub session: String,
+    pub namespaces: Vec<String>,
+    pub globals: Vec<String>,
+    pub name: String,
+    pub path: String,
+    pub args: Vec<String>,
+    pub export: Option<String>,
+    pub log_level: Severity,
+    pub log_source: bool,
+    /// All that the script may see, unless it may see everything.
+    pub env: Option<Env>,
 }
 
 pub struct Host {
-    pub session: String,
-    sink: Sink,
-    /// Set once the sink wants no more, with its error if it had one.
-    halted: OnceCell<Result<()>>,
-    deadline: Instant,
-    timeout: Span,
-    runtime: Arc<Runtime>,
-    client: Arc<Client>,
-    tasks: RefCell<JoinSet<(Ticket, Outcome)>>,
-    calls_out: Cell<usize>,
-    timers: RefCell<HashMap<Ticket, AbortHandle>>,
+    pub setup: Setup,
+    pub globals: Globals,
+    /// The caller's variables, with the session among them.
+    pub env: Env,
+    pub cwd: PathBuf,
+    /// Only TypeScript has one.
+    pub program: Option<Rc<Program>>,
+    pub artifacts: Artifacts,
+    pub deadline: Instant,
+    pub runtime: Arc<Runtime>,
+    pub client: Arc<Client>,
+    pub sink: Sink,
+    pub exit_code: Cell<u8>,
+    /// Whether the sink has had enough.
+    pub is_unheard: Cell<bool>,
+    pub ending: OnceCell<Result<Option<Json>>>,
 }
 
 impl Host {
-    pub fn new(
-        runtime: Arc<Runtime>,
-        client: Arc<Client>,
-        session: String,
-        timeout: Span,
-        sink: Sink,
-    ) -> Self {
-        Self {
-            session,
-            sink,
-            halted: OnceCell::new(),
-            deadline: Instant::now() + timeout.limit(),
-            timeout,
-            runtime,
-            client,
-            tasks: RefCell::default(),
-            calls_out: Cell::new(0),
-            timers: RefCell::default(),
-        }
-    }
-
-    pub fn write(&self, output: Output) {
-        match (self.sink)(output) {
-            Ok(Flow::Continue(())) => {}
-            outcome => drop(self.halted.set(outcome.map(drop))),
-        }
-    }
-
-    /// How the script ends, if it has to end now.
-    pub fn interruption(&self) -> Option<Result<()>> {
-        self.halted
-            .get()
-            .cloned()
-            .or_else(|| (Instant::now() >= self.deadline).then(|| Err(self.out_of_time())))
-    }
-
-    pub fn call(&self, ticket: Ticket, tool: String, args: String) {
-        self.calls_out.update(|calls| calls + 1);
-        let client = self.client.clone();
-        let call = async move {
-            let args = RawValue::from_string(args)
-                .map_err(|cause| Error::new(Kind::Arguments, cause.to_string()))?;
-            client.ask(&Call { tool, args: Some(args), ..Call::default() }).await
-        };
-        self.tasks
-            .borrow_mut()
-            .spawn_on(async move { (ticket, Outcome::Call(call.await)) }, self.runtime.handle());
-    }
-
-    pub fn set_timer(&self, ticket: Ticket, delay: Duration) {
-        let due = tokio::time::Instant::now() + delay.min(self.timeout.limit());
-        let timer = async move {
-            tokio::time::sleep_until(due).await;
-            (ticket, Outcome::Timer)
-        };
-        self.timers
-            .borrow_mut()
-            .insert(ticket, self.tasks.borrow_mut().spawn_on(timer, self.runtime.handle()));
-    }
-
-    pub fn clear_timer(&self, ticket: Ticket) {
-        self.timers.borrow_mut().remove(&ticket).iter().for_each(AbortHandle::abort);
-    }
-
-    pub fn functions(&self, namespace: String) -> Result<Vec<String>> {
-        self.ask(&Functions { namespace })
-    }
-
-    /// Runs one of `mcpx session`'s verbs, and gives its answer as JSON.
-    pub fn session(&self, verb: &str, value: String, session: Option<String>) -> Result<String> {
-        let answer = match verb {
-            "name" => serde_json::to_string(&self.ask(&NameSession { name: value, session })?),
-            "keepalive" => serde_json::to_string(
-                &self.ask(&KeepAlive { idle_timeout: value.parse().map_err(Error::usage)?, session })?,
-            ),
-            "stop" => serde_json::to_string(&self.ask(&StopSession { session })?),
-            _ => serde_json::to_string(&self.ask(&ListSessions {})?),
-        };
-        answer.map_err(|cause| Error::failed(cause.to_string()))
-    }
-
-    fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        self.wait(self.client.ask(params))?
-    }
-
-    pub fn calls_out(&self) -> usize {
-        self.calls_out.get()
-    }
-
-    /// The next thing to finish; `None` when nothing is out, or nothing finishes `before` a time.
-    pub fn next(&self, before: Option<Instant>) -> Result<Option<(Ticket, Outcome)>> {
-        let mut tasks = self.tasks.borrow_mut();
-        loop {
-            let next = async {
-                match before {
-                    Some(time) => {
-                        tokio::time::timeout_at(time.into(), tasks.join_next()).await.unwrap_or(None)
-                    }
-                    None => tasks.join_next().await,
-                }
-            };
-            match self.wait(next)? {
-                Some(Err(_cleared_timer)) => {}
-                Some(Ok((ticket, outcome))) => {
-                    self.calls_out.update(|calls| calls - usize::from(matches!(outcome, Outcome::Call(_))));
-                    self.timers.borrow_mut().remove(&ticket);
-                    return Ok(Some((ticket, outcome)));
-                }
-                None => return Ok(None),
+    pub async fn serve(&self, request: &str) -> Reply {
+        let outcome = match serde_json::from_str(request) {
+            Ok(request) => self.answer(request).await,
+            Err(cause) => {
+                let cause = cause.to_string();
+                Err(Error::usage(format!(
+                    "bad arguments: {}",
+                    cause.split(" at line ").next().unwrap_or_default()
+                )))
             }
-        }
+        };
+        outcome.unwrap_or_else(|error| Reply { error: Some(json(&error)), ..Reply::default() })
     }
 
-    fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+    async fn answer(&self, request: Request) -> Result<Reply> {
+        let value = match request {
+            Request::Call { tool, args } => return self.call(tool, args).await,
+            Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
+            Request::Search(search) => self.forward(&search).await?,
+            Request::Describe(name) => {
+                let blocks = self.client.ask(&Types { names: vec![name], form: Default::default() }).await?;
+                json(&blocks.into_iter().map(|block| block.types).collect::<String>())
+            }
+            Request::ReadResource(read) => resource(&self.client.ask(&read).await?),
+            Request::ListSessions(list) => self.forward(&list).await?,
+            Request::NameSession(name) => self.forward(&name).await?,
+            Request::KeepAlive(keep) => self.forward(&keep).await?,
+            Request::StopSession(stop) => self.forward(&stop).await?,
+            Request::SaveArtifact { name, mime_type, content } => {
+                json(&self.save(&name, mime_type, content)?)
+            }
+            Request::ReadArtifact { id, as_text } => {
+                let bytes = self.artifacts.find(&id)?.read()?;
+                match as_text {
+                    true => json(&String::from_utf8_lossy(&bytes)),
+                    false => json(&base64::engine::general_purpose::STANDARD.encode(bytes)),
+                }
+            }
+            Request::Print(parts) => json(&self.print(Stream::Stdout, &parts)?),
+            Request::PrintError(parts) => json(&self.print(Stream::Stderr, &parts)?),
+            Request::Emit(value) => json(&self.write(Output::Emit(self.shelved(&value)?))),
+            Request::Log(logged) => json(&self.log(logged)?),
+            Request::Fail(thrown) => json(&self.end(Err(thrown.explain(self)))),
+            Request::Finish(Finish { abandoned, result }) => {
+                if abandoned > 0 {
+                    self.warn(&format!(
+                        "cancelled {} that the script did not wait for",
+                        count(abandoned, "call")
+                    ));
+                }
+                json(&self.end(result.map(|value| self.shelved(&value)).transpose()))
+            }
+        };
+        Ok(Reply { has_long_digits: has_long_digits(&value), value: Some(value), ..Reply::default() })
+    }
+
+    async fn forward(&self, operation: &impl Operation) -> Result<String> {
+        self.client.ask(operation).await.map(|reply| json(&reply))
+    }
+
+    async fn call(&self, tool: String, args: Box<RawValue>) -> Result<Reply> {
+        let raw = self.client.ask(&Call { tool, args: Some(args), ..Call::default() }).await?;
+        let result = ToolResult::new(&raw);
+        let error = result.failure().map(|message| json(&Error::new(Kind::Tool, message)));
+        let value = error.is_none().then(|| result.unwrapped().json().into_owned());
+        Ok(Reply {
+            value,
+            error,
+            has_long_digits: has_long_digits(raw.get()),
+            envelope: Some(Box::<str>::from(raw).into()),
+        })
+    }
+
+    /// Says whether anyone took it.
+    pub fn write(&self, output: Output) -> bool {
+        match (!self.is_unheard.get()).then(|| (self.sink)(output)) {
+            Some(Ok(Flow::Continue(()))) => return true,
+            Some(outcome) => _ = self.end(outcome.map(|_| None)),
+            None => {}
+        }
+        self.is_unheard.set(true);
+        false
+    }
+
+    /// The first ending is the one that counts. Says whether this was it.
+    pub fn end(&self, ending: Result<Option<Json>>) -> bool {
+        self.ending.set(ending).is_ok()
+    }
+
+    pub fn is_over(&self) -> bool {
+        if Instant::now() >= self.deadline {
+            self.end(Err(self.out_of_time()));
+        }
+        self.ending.get().is_some()
+    }
+
+    /// Running out of time ends the script.
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let outcome =
             self.runtime.block_on(async { tokio::time::timeout_at(self.deadline.into(), work).await });
-        outcome.map_err(|_| self.out_of_time())
+        outcome.map_err(|_| self.out_of_time()).inspect_err(|error| _ = self.end(Err(error.clone())))
     }
 
     fn out_of_time(&self) -> Error {
-        Error::new(Kind::Timeout, format!("the script did not finish within {}", self.timeout))
+        Error::new(Kind::Timeout, format!("the script did not finish within {}", self.globals.timeout))
             .hint("allow longer with --timeout")
     }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("made of JSON")
+}
+
+/// A resource's contents, unwrapped as a tool's result would be.
+fn resource(raw: &RawValue) -> String {
+    let block = |contents: &Value| -> Map<String, Value> {
+        let (kind, key, value) =
+            contents.get("text").map_or(("resource", "resource", contents), |text| ("text", "text", text));
+        [("type".into(), kind.into()), (key.into(), value.clone())].into_iter().collect()
+    };
+    let read: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+    let content: Vec<_> = read["contents"].as_array().into_iter().flatten().map(block).collect();
+    let envelope =
+        serde_json::value::to_raw_value(&serde_json::json!({"content": content})).expect("made of JSON");
+    ToolResult::new(&envelope).unwrapped().json().into_owned()
+}
+
+fn has_long_digits(json: &str) -> bool {
+    json.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= 16)
 }

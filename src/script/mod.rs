@@ -1,52 +1,220 @@
-//! Runs TypeScript on the embedded engine, in the caller's own process.
+//! Runs and checks scripts, in the caller's own process or a child of it.
 //!
 //! A script reaches tools only through `api`, like any other client. So it can hang, crash or be
-//! killed without anyone else noticing.
+//! killed without anyone else noticing. Whatever runs it, its requests go to the one `Host`, and
+//! TypeScript goes through the one compiler and prelude: that is what keeps the runtimes alike.
 
-mod compile;
-mod engine;
+pub mod client;
+mod diagnosis;
+mod embedded;
+mod failure;
 mod host;
+pub mod model;
+mod needs;
+mod outside;
+mod program;
+pub mod recipe;
+mod source;
+mod syntax;
+mod transcript;
+mod typecheck;
 
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
-use tokio::runtime::Runtime;
+use self::diagnosis::Plan;
+pub use self::diagnosis::{Diagnostic, verdict};
+use self::host::{Host, Setup};
+use self::outside::python;
+use self::program::Program;
+pub use self::source::{Language, Source};
+use crate::api::operations::{Globals, Types};
+use crate::api::{Caller, Client};
+use crate::catalog::declarations::Form;
+use crate::config::Env;
+use crate::config::choices::{LogFormat, Permissions};
+use crate::error::{Error, Result};
+use crate::process::find_runnable;
+use crate::service::entry::Entry;
+use crate::store::artifacts::{Artifact, Artifacts};
 
-use crate::api::Client;
-use crate::api::operations::ScriptGlobals;
-use crate::config::Span;
-use crate::error::Result;
+const PRELUDE: &str = include_str!("prelude.js");
 
 /// Something that a script puts out as it runs.
 pub enum Output {
-    Stdout(String),
-    Stderr(String),
-    Emit(Returned),
-    Log { level: String, message: String },
+    /// What runs it, once that is known.
+    Runtime(String),
+    Bytes(Stream, Vec<u8>),
+    Emit(Json),
+    Log(Entry, LogFormat),
+    Artifact(Artifact),
 }
 
-/// A value from a script, as JSON.
-pub struct Returned(pub String);
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// A value from a script.
+#[derive(Clone)]
+pub struct Json(pub String);
+
+impl Json {
+    /// A string as itself, and anything else as JSON.
+    pub fn text(self) -> String {
+        serde_json::from_str(&self.0).unwrap_or(self.0)
+    }
+}
 
 /// Takes a script's output, and says whether there is any point in going on.
 pub type Sink = Box<dyn Fn(Output) -> Result<Flow>>;
 pub type Flow = std::ops::ControlFlow<()>;
 
-/// Runs `source` to its end, and gives what it returned, if anything.
-pub fn run(
-    runtime: &Arc<Runtime>,
-    client: &Arc<Client>,
-    source: &str,
-    timeout: Option<Span>,
-    sink: Sink,
-) -> Result<Option<Returned>> {
-    let script = compile::Script::new(source)?;
-    let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
-    let host = host::Host::new(
-        runtime.clone(),
-        client.clone(),
-        globals.session,
-        timeout.unwrap_or(globals.timeout),
-        sink,
-    );
-    engine::run(&script, host, globals.namespaces)
+/// Whom a script is run for, and the way to their tools.
+pub struct Context<'a> {
+    pub runtime: &'a Arc<tokio::runtime::Runtime>,
+    pub client: Arc<Client>,
+    pub caller: &'a Caller,
+    pub state: &'a Path,
+    pub globals: Globals,
+}
+
+pub struct Job {
+    pub source: Source,
+    pub args: Vec<String>,
+    pub export: Option<String>,
+    pub typecheck: bool,
+}
+
+pub struct Ending {
+    pub result: Option<Json>,
+    pub exit_code: u8,
+}
+
+impl Job {
+    pub fn new(source: Source) -> Self {
+        Self { source, args: Vec::new(), export: None, typecheck: false }
+    }
+
+    /// Runs it to its end. With `is_captured`, even what a child process writes goes to the sink.
+    pub fn run(&self, context: &Context, sink: Sink, is_captured: bool) -> Result<Ending> {
+        let (source, host) = (&self.source, Rc::new(self.prepare(context, sink)?));
+        if host.program.is_none() && host.globals.permissions != Permissions::All {
+            return Err(Error::usage(format!(
+                "only TypeScript can be held to the permissions {}",
+                host.globals.permissions
+            ))
+            .hint("run it with --permissions all"));
+        }
+        if host.globals.preflight {
+            let diagnostics = host.wait(self.check(&host, |plan| plan.decisive()))??;
+            verdict(&diagnostics)
+                .map_err(|error| Error { message: error.message + "\nNothing was run.", ..error })?;
+        }
+        let find = |name: &str| find_runnable(name, host.env.get("PATH"), &host.cwd);
+        let (runtime, launch) = match (&host.program, source.language) {
+            (Some(program), _) => match needs::choose(program, &host.globals, find)? {
+                Some((runtime, binary)) => (
+                    runtime.to_string(),
+                    Some(outside::javascript::launch(runtime, &binary, program, &host)?),
+                ),
+                None => ("embedded".into(), None),
+            },
+            (None, Language::Python) => ("python".into(), Some(python::launch(source, &host)?)),
+            (None, _) => (
+                if source.interpreter().is_some() { "shebang" } else { "sh" }.into(),
+                Some(outside::program(source, &host)?),
+            ),
+        };
+        host.write(Output::Runtime(runtime));
+        let outcome = match (launch, &host.program) {
+            (Some(launch), _) => outside::run(launch, &host, is_captured),
+            (None, program) => program.iter().try_for_each(|program| embedded::run(program, &host)),
+        };
+        host.is_over();
+        let result = host.ending.get().cloned().unwrap_or(outcome.map(|()| None))?;
+        Ok(Ending { result, exit_code: host.exit_code.get() })
+    }
+
+    /// What is wrong with its calls. No tool is called.
+    pub fn diagnose(&self, context: &Context) -> Result<Vec<Diagnostic>> {
+        if self.source.language == Language::Program {
+            return Err(Error::usage("only TypeScript and Python can be diagnosed"));
+        }
+        let host = self.prepare(context, Box::new(|_| Ok(Flow::Continue(()))))?;
+        host.wait(self.check(&host, |plan| plan))?
+    }
+
+    async fn check(&self, host: &Host, narrow: impl Fn(Plan) -> Plan) -> Result<Vec<Diagnostic>> {
+        let (source, namespaces) = (&self.source, &host.setup.namespaces);
+        let plan = match &host.program {
+            Some(program) => program.plan(namespaces),
+            // Its syntax may be newer than the Python that is at hand.
+            None if source.language != Language::Python || python::is_started_by_a_tool(source) => {
+                return Ok(Vec::new());
+            }
+            None => Plan::new(&[(source, &python::uses(source, host).await?)], namespaces, false),
+        };
+        narrow(plan).check(&host.client).await
+    }
+
+    /// Compiles it and checks its types. Its clock starts then.
+    fn prepare(&self, context: &Context, sink: Sink) -> Result<Host> {
+        let Context { runtime, client, caller, state, globals } = context;
+        let (source, export, env) =
+            (&self.source, self.export.as_deref(), environment(caller, &globals.session));
+        let is_typescript = source.language == Language::TypeScript;
+        if self.typecheck && !is_typescript {
+            return Err(Error::usage("--typecheck is for TypeScript")
+                .hint("`mcpx types --lang python` gives stubs for mypy"));
+        }
+        if export.is_some() && source.language == Language::Program {
+            return Err(Error::usage("--export is for TypeScript and Python"));
+        }
+        let load = |keeps_types| Program::load(source, export, globals.permissions, keeps_types);
+        let program = is_typescript.then(|| load(false)).transpose()?.map(Rc::new);
+        if self.typecheck {
+            let blocks = runtime.block_on(client.ask(&Types { names: Vec::new(), form: Form::Client }))?;
+            typecheck::check(&load(true)?, &client::typescript(&blocks), &env)?;
+        }
+        let setup = Setup {
+            session: globals.session.clone(),
+            namespaces: globals.namespaces.clone(),
+            globals: globals.namespaces.iter().filter(|name| needs::can_be_global(name)).cloned().collect(),
+            name: source.name.clone(),
+            path: source.path.clone().unwrap_or_else(|| source.dir.join(&source.name)).display().to_string(),
+            args: self.args.clone(),
+            export: self.export.clone(),
+            log_level: globals.log_level,
+            log_source: globals.log_source,
+            env: (globals.permissions != Permissions::All).then(|| env.select(|name| name == "MCPX_SESSION")),
+        };
+        Ok(Host {
+            setup,
+            globals: globals.clone(),
+            env,
+            cwd: caller.cwd.clone(),
+            program,
+            artifacts: Artifacts::new(state),
+            deadline: Instant::now() + globals.timeout.limit(),
+            runtime: Arc::clone(runtime),
+            client: client.clone(),
+            sink,
+            exit_code: 0.into(),
+            is_unheard: false.into(),
+            ending: Default::default(),
+        })
+    }
+}
+
+/// The caller's variables, and those that make an `mcpx` inside the script the same caller.
+fn environment(caller: &Caller, session: &str) -> Env {
+    let mut env = caller.env.clone();
+    env.extend([("MCPX_SESSION", session)]);
+    env.extend(caller.explicit_config().map(|path| ("MCPX_CONFIG", path.display().to_string())));
+    env.extend(Some(("MCPX_PROFILE", caller.profiles.join(","))).filter(|_| !caller.profiles.is_empty()));
+    env
 }

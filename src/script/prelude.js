@@ -1,25 +1,39 @@
-// Defines a script's globals on top of the few functions that engine.rs provides.
+// A script's globals and its life, the same on every runtime. Each request is one of host.rs.
 
 /**
- * @typedef {object} Host
- * @property {(ticket: number, tool: string, args: string) => void} call
- * @property {(ticket: number, ms: number) => void} setTimer
- * @property {(ticket: number) => void} clearTimer
- * @property {(namespace: string) => string[]} functions
- * @property {string} sessionId
- * @property {(verb: string, value: string, id?: string) => string} session
- * @property {(channel: string, text: string) => void} write
- *
- * @typedef {object} Reply Every string is JSON. A timer's reply is empty.
- * @property {string} [envelope]
+ * @typedef {object} Reply Every string is JSON.
  * @property {string} [value]
+ * @property {string} [envelope]
  * @property {string} [error]
  * @property {boolean} [hasLongDigits]
+ *
+ * @typedef {object} Host
+ * @property {(request: string) => Reply} ask Answers at once.
+ * @property {(ticket: number, request: string) => void} start Answers later, through `settle`.
+ * @property {() => void} exit
+ * @property {(bytes: Uint8Array) => string} toBase64
+ * @property {(text: string) => Uint8Array} fromBase64
+ *
+ * @typedef {object} Setup
+ * @property {string} session
+ * @property {string[]} namespaces
+ * @property {string[]} globals The namespaces that are also globals.
+ * @property {string} path
+ * @property {string[]} args
+ * @property {string | null} export
+ * @property {string} logLevel
+ * @property {boolean} logSource
+ * @property {Record<string, string> | null} env All that the script may see, unless it may see everything.
  */
 
-// oxlint-disable-next-line no-unused-expressions -- the engine takes the value of this file, and calls it
-(/** @param {Host} host @param {string[]} namespaces */ function (host, namespaces) {
+/** How long calls that were not awaited get, once the script has returned a value. */
+const GRACE_MS = 2000;
+const LEVELS = ["debug", "info", "warn", "error"];
+
+/** @param {Host} host @param {Setup} setup */
+export default function prelude(host, setup) {
   const { parse, stringify } = JSON;
+  const { setTimeout } = globalThis;
   /** @type {(text: string) => unknown} */
   const rawJSON = Reflect.get(JSON, "rawJSON");
 
@@ -36,17 +50,6 @@
   const keepDigits = (_key, value, context) =>
     isRounded(value) && context && /^-?\d+$/.test(context.source) ? BigInt(context.source) : value;
 
-  /** Refuses the arguments that JSON would silently change. @type {(key: string, value: unknown) => unknown} */
-  function faithful(key, value) {
-    const subject = key || "the argument";
-    if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
-    if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${subject} is ${value}`);
-    if (isRounded(value) && !String(value).includes("e")) {
-      throw new RangeError(`${subject} may have been rounded; write it as a BigInt, as in 123n`);
-    }
-    return typeof value === "string" ? value.toWellFormed() : visible(key, value);
-  }
-
   Object.defineProperty(BigInt.prototype, "toJSON", {
     value() {
       return rawJSON(String(this));
@@ -55,11 +58,22 @@
     configurable: true,
   });
 
-  // Output.
+  /** Refuses the arguments that JSON would silently change. @type {(this: any, key: string, value: unknown) => unknown} */
+  function faithful(key, value) {
+    const subject = key || "the argument";
+    if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
+    if (this[key] instanceof Uint8Array) throw new TypeError(`${subject} is bytes; send them as text or base64`);
+    if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${subject} is ${value}`);
+    if (isRounded(value) && !String(value).includes("e")) {
+      throw new RangeError(`${subject} may have been rounded; write it as a BigInt, as in 123n`);
+    }
+    return typeof value === "string" ? value.toWellFormed() : visible.call(this, key, value);
+  }
 
-  /** What JSON.stringify would silently print as `{}`. @type {(key: string, value: unknown) => unknown} */
-  function visible(_key, value) {
+  /** What JSON.stringify would lose or blow up. @type {(this: any, key: string, value: unknown) => unknown} */
+  function visible(key, value) {
     if (typeof value !== "object") return value;
+    if (this[key] instanceof Uint8Array) return { type: "blob", blob: host.toBase64(this[key]) };
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Set) return [...value];
     if (value instanceof Promise) return "[Promise: await it]";
@@ -68,87 +82,65 @@
 
   /** @type {(value: unknown) => string | undefined} */
   function toJson(value) {
+    if (typeof value === "string") return stringify(value.toWellFormed());
     const json = stringify(value);
-    return json?.includes("{}") || json?.includes('"ToolError"') ? stringify(value, visible) : json;
+    // A replacer is slow, so it is used only on a sign of what it is for.
+    const signs = ["{}", 'Error"', '{"0":', '"Buffer"', '"errno"'];
+    return signs.some((sign) => json?.includes(sign)) ? stringify(value, visible) : json;
   }
 
-  /** @type {(value: unknown) => string} */
-  function show(value) {
-    if (typeof value !== "object" || value instanceof Error) return String(value).toWellFormed();
+  /** Any value as JSON, for people to read. @type {(value: unknown) => string} */
+  function shown(value) {
     try {
-      return toJson(value) ?? "undefined";
+      return toJson(typeof value !== "object" || value instanceof Error ? String(value) : value) ?? "null";
     } catch {
-      return "[circular]";
+      return '"[circular]"';
     }
   }
 
-  /** @type {(channel: string) => (...values: unknown[]) => void} */
-  const printer = (channel) => (...values) => host.write(channel, values.map(show).join(" "));
+  // Requests.
 
-  /** Fills `{name}` in a message from the object after it. @type {(level: string) => (...values: any[]) => void} */
-  const logger = (level) => (message, ...rest) => {
-    const [attributes] = rest;
-    const filled = show(message).replace(/\{(\w+)\}/g, (hole, name) =>
-      name in Object(attributes) ? show(attributes[name]) : hole,
-    );
-    printer(level)(filled, ...rest.slice(filled === show(message) ? 0 : 1));
-  };
+  /** @type {(reply: Reply, json?: string) => any} */
+  const read = (reply, json) => parse(json ?? "null", reply.hasLongDigits ? keepDigits : undefined);
 
-  // Calls and timers.
+  /** @type {(name: string, json: string) => any} */
+  function ask(name, json) {
+    const reply = host.ask(`{"${name}":${json}}`);
+    if (reply.error) throw Object.assign(new ToolError(), parse(reply.error));
+    return read(reply, reply.value);
+  }
 
   /** @type {Map<number, (reply: Reply) => void>} */
   const waiting = new Map();
   let lastTicket = 0;
 
-  /** @type {(tool: string, args: unknown, wantsEnvelope: boolean) => Promise<unknown>} */
-  function call(tool, args, wantsEnvelope) {
+  /** @type {(name: string, params: unknown, tool?: string, wantsEnvelope?: boolean) => Promise<any>} */
+  function request(name, params, tool, wantsEnvelope) {
     // Made now, while the user's line is on the stack.
     const failure = new ToolError();
     return new Promise((resolve, reject) => {
-      host.call(++lastTicket, tool, stringify(args ?? {}, faithful));
-      waiting.set(lastTicket, ({ envelope, value, error, hasLongDigits }) => {
-        /** @type {(json: string) => any} */
-        const read = (json) => parse(json, hasLongDigits ? keepDigits : undefined);
+      const json = stringify({ [name]: params }, faithful);
+      waiting.set(++lastTicket, (reply) => {
+        const { envelope, error } = reply;
         /** @type {unknown} */
         let raw;
-        const whole = () => envelope && (raw ??= read(envelope));
+        const whole = () => envelope && (raw ??= read(reply, envelope));
         if (wantsEnvelope && envelope) return resolve(whole());
-        const result = error ? Object.assign(failure, parse(error), { tool }) : read(value ?? "null");
+        const result = error ? Object.assign(failure, parse(error), { tool }) : read(reply, reply.value);
         // A result's own `raw` member is data, and stays.
-        if (typeof result === "object" && result !== null && !Object.hasOwn(result, "raw")) {
+        if (envelope && typeof result === "object" && result !== null && !Object.hasOwn(result, "raw")) {
           Object.defineProperty(result, "raw", { get: whole, configurable: true });
         }
         return error ? reject(result) : resolve(result);
       });
+      host.start(lastTicket, json);
     });
   }
 
-  /** @type {(repeats: boolean) => (callback: (...args: unknown[]) => void, ms?: number, ...args: unknown[]) => number} */
-  const timer = (repeats) => (callback, ms, ...args) => {
-    const ticket = ++lastTicket;
-    const arm = () => {
-      host.setTimer(ticket, Number(ms) || 0);
-      waiting.set(ticket, () => {
-        if (repeats) arm();
-        callback(...args);
-      });
-    };
-    arm();
-    timers.add(ticket);
-    return ticket;
-  };
-  /** @type {Set<number>} */
-  const timers = new Set();
-
-  /** @param {number} ticket */
-  function clearTimer(ticket) {
-    if (timers.delete(ticket)) {
-      waiting.delete(ticket);
-      host.clearTimer(ticket);
-    }
-  }
-
   // Names are looked up by the daemon when they are called, so a script starts no server it does not use.
+
+  /** @type {(tool: string, args?: unknown, wantsEnvelope?: boolean) => Promise<unknown>} */
+  const callTool = (tool, args, wantsEnvelope) => request("call", { tool, args: args ?? {} }, tool, wantsEnvelope);
 
   /** @type {(names: () => string[], member: (name: string) => unknown) => any} */
   const lazyObject = (names, member) =>
@@ -161,80 +153,167 @@
         names().includes(String(name)) ? { value: member(String(name)), enumerable: true, configurable: true } : undefined,
     });
 
-  /** @param {string} name */
-  function namespace(name) {
-    /** @type {string[] | undefined} */
-    let functions;
-    return lazyObject(
-      () => (functions ??= host.functions(name)),
+  /** @type {(name: string) => any} */
+  const namespace = (name) =>
+    lazyObject(
+      () => ask("functions", stringify(name)),
       (tool) =>
-        Object.assign((/** @type {unknown} */ args) => call(`${name}.${tool}`, args, false), {
-          raw: (/** @type {unknown} */ args) => call(`${name}.${tool}`, args, true),
+        Object.assign((/** @type {unknown} */ args) => callTool(`${name}.${tool}`, args), {
+          raw: (/** @type {unknown} */ args) => callTool(`${name}.${tool}`, args, true),
         }),
     );
+
+  /** @param {{tool: string, args?: unknown}[]} calls */
+  const batch = (calls) =>
+    Promise.all(calls.map(({ tool, args }) =>
+      callTool(tool, args).then(
+        (result) => ({ ok: true, result }),
+        ({ kind, message, hint }) => ({ ok: false, error: { kind: kind ?? "arguments", message, hint } }),
+      )
+    ));
+
+  /** @type {(name: string, data: any, mimeType?: string) => Promise<unknown>} */
+  function save(name, data, mimeType) {
+    const bytes = data instanceof ArrayBuffer ? new Uint8Array(data) : data;
+    const content = bytes instanceof Uint8Array ? { base64: host.toBase64(bytes) } : { value: data };
+    return request("saveArtifact", { name, mimeType, content });
   }
 
-  /** @type {(verb: string, value: string, id?: string) => Promise<any>} */
-  const sessionVerb = async (verb, value, id) => parse(host.session(verb, String(value), id));
+  /** @type {(which: any, asText: boolean) => Promise<string>} */
+  const load = (which, asText) => request("readArtifact", { id: which?.id ?? which?.path ?? which, asText });
 
   const session = {
-    id: host.sessionId,
-    list: () => sessionVerb("list", ""),
+    id: setup.session,
+    list: () => request("listSessions", {}),
     /** @type {(name: string, id?: string) => Promise<unknown>} */
     async name(name, id) {
-      const named = await sessionVerb("name", name, id);
+      const named = await request("nameSession", { name, session: id });
       if (id === undefined) session.id = named.id;
       return named;
     },
-    keepalive: (/** @type {string} */ time, /** @type {string=} */ id) => sessionVerb("keepalive", time, id),
-    stop: (/** @type {string=} */ id) => sessionVerb("stop", "", id),
+    /** @type {(time: string, id?: string) => Promise<unknown>} */
+    keepalive: (time, id) => request("keepAlive", { idleTimeout: String(time), session: id }),
+    stop: (/** @type {string=} */ id) => request("stopSession", { session: id }),
   };
+
+  // Output.
+
+  /** @type {(stream: string) => (...values: unknown[]) => void} */
+  const printer = (stream) => (...values) => {
+    if (values.length > 1 && typeof values[0] === "string") {
+      values[0] = values[0].replace(/%[sdifjoO]/g, (hole) => {
+        if (values.length < 2) return hole;
+        const json = shown(values.splice(1, 1)[0]);
+        return json.startsWith('"') ? parse(json) : json;
+      });
+    }
+    ask(stream, `[${values.map(shown)}]`);
+  };
+
+  /** @type {(bound: object) => unknown} */
+  function logger(bound) {
+    const enabled = (/** @type {string} */ level) => LEVELS.indexOf(level) >= LEVELS.indexOf(setup.logLevel);
+    /** @type {(level: string) => (...values: any[]) => void} */
+    const writer = (level) => enabled(level) ? (...values) => {
+      const own = values.length > 1 && values[1]?.constructor === Object ? values.splice(1, 1)[0] : {};
+      const attrs = Object.entries({ ...bound, ...own }).map(([key, value]) =>
+        `${toJson(key)}:${typeof value === "object" ? shown(value) : toJson(value) ?? "null"}`
+      );
+      const stack = stringify(setup.logSource ? new Error().stack : null);
+      ask("log", `{"level":"${level}","parts":[${values.map(shown)}],"attrs":{${attrs}},"stack":${stack}}`);
+    } : () => {};
+    const methods = Object.fromEntries(LEVELS.map((level) => [level, writer(level)]));
+    return Object.assign(writer("info"), methods, { enabled, with: (/** @type {object} */ more) => logger({ ...bound, ...more }) });
+  }
+
+  const [stdout, stderr] = [printer("print"), printer("printError")];
+  Object.assign(console, { log: stdout, info: stdout, debug: stdout, dir: stdout, table: stdout });
+  Object.assign(console, { warn: stderr, error: stderr, trace: stderr });
+  Object.assign(globalThis, {
+    tools: lazyObject(() => setup.namespaces, namespace),
+    call: (/** @type {string} */ tool, /** @type {unknown} */ args) => callTool(tool, args),
+    batch,
+    search: (/** @type {string} */ query, /** @type {number=} */ limit) => request("search", { query, limit }),
+    describe: (/** @type {string} */ name) => request("describe", name),
+    /** @type {(first: string, second?: string) => Promise<unknown>} */
+    readResource: (first, second) => request("readResource", second ? { namespace: first, uri: second } : { uri: first }),
+    artifact: Object.assign(save, {
+      read: (/** @type {unknown} */ which) => load(which, true),
+      bytes: (/** @type {unknown} */ which) => load(which, false).then(host.fromBase64),
+    }),
+    emit: (/** @type {unknown} */ value) => void ask("emit", toJson(value) ?? "null"),
+    log: logger({}),
+    session,
+    ToolError,
+  });
+  for (const name of setup.globals) {
+    const [builtIn, members] = [Reflect.get(globalThis, name), namespace(name)];
+    // With a server named `fetch`, both `fetch(url)` and `fetch.fetch({url})` work.
+    const value = typeof builtIn === "function"
+      ? new Proxy(builtIn, { get: (_, key) => (key in builtIn ? builtIn[key] : members[key]) })
+      : members;
+    Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+  }
+
+  // A script that ends with no value runs until all that it started is done. One that returns a
+  // value has said that it is done, and its stray calls get only a moment.
 
   /** @type {Map<unknown, unknown>} */
   const unhandled = new Map();
-  const [stdout, stderr] = [printer("stdout"), printer("stderr")];
+  /** @type {{json?: string} | undefined} */
+  let returned;
+  let isOver = false;
 
-  Object.assign(globalThis, {
-    tools: lazyObject(() => namespaces, namespace),
-    console: {
-      log: stdout,
-      info: stdout,
-      debug: stdout,
-      dir: stdout,
-      table: stdout,
-      warn: stderr,
-      error: stderr,
-      trace: stderr,
-    },
-    log: Object.assign(logger("info"), ...["debug", "info", "warn", "error"].map((level) => ({ [level]: logger(level) }))),
-    emit: (/** @type {unknown} */ value) => host.write("emit", toJson(value) ?? "null"),
-    ToolError,
-    session,
-    process: { env: { MCPX_SESSION: host.sessionId } },
-    setTimeout: timer(false),
-    setInterval: timer(true),
-    clearTimeout: clearTimer,
-    clearInterval: clearTimer,
-  });
-  Object.defineProperty(globalThis, "__mcpxRejected", {
-    value: (/** @type {unknown} */ promise, /** @type {unknown} */ reason, /** @type {boolean} */ isHandled) =>
-      isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason),
-  });
-  for (const name of namespaces) {
-    if (!(name in globalThis)) Reflect.set(globalThis, name, namespace(name));
+  /** @param {any} thrown */
+  function fail(thrown) {
+    if (isOver) return;
+    isOver = true;
+    const text = (/** @type {string} */ key) => (typeof thrown?.[key] === "string" ? thrown[key].toWellFormed() : undefined);
+    const fields = Object.fromEntries(["name", "message", "stack", "hint", "kind", "tool"].map((key) => [key, text(key)]));
+    const said = () => `the script threw ${typeof thrown === "object" ? shown(thrown) : toJson(thrown)}`;
+    ask("fail", stringify(fields.message === undefined ? { message: said() } : fields));
+    host.exit();
+  }
+
+  function finish() {
+    // A failure that nothing caught fails the script, even if it was not awaited.
+    for (const reason of unhandled.values()) fail(reason);
+    if (!returned) fail({ message: "the script waits for a promise that nothing will settle" });
+    if (isOver) return;
+    isOver = true;
+    ask("finish", `{"abandoned":${waiting.size}${returned?.json ? `,"result":${returned.json}` : ""}}`);
+    host.exit();
+  }
+
+  /** @param {Record<string, any>} module */
+  function main(module) {
+    if (setup.export === null) {
+      const entry = module.__body ?? module.default;
+      return typeof entry === "function" ? entry(setup.args) : entry;
+    }
+    if (typeof module[setup.export] === "function") return module[setup.export](...setup.args);
+    const names = Object.keys(module).filter((name) => typeof module[name] === "function");
+    return fail({ kind: "usage", message: `the script exports no function ${setup.export}`, hint: `it has ${names.join(", ") || "none"}` });
   }
 
   return {
-    start: (/** @type {() => Promise<unknown>} */ main) => main().then(toJson),
+    /** @param {Promise<Record<string, any>>} loading */
+    run: (loading) =>
+      loading.then(main).then((value) => {
+        returned = { json: toJson(value) };
+        if (returned.json) setTimeout(finish, waiting.size ? GRACE_MS : 0);
+      }).catch(fail),
     /** @type {(ticket: number, reply: Reply) => void} */
     settle(ticket, reply) {
       const resume = waiting.get(ticket);
       waiting.delete(ticket);
       resume?.(reply);
+      if (returned?.json) setTimeout(() => waiting.size || finish(), 0);
     },
-    /** A failure that nothing caught fails the script, even if it was not awaited. */
-    finish() {
-      for (const reason of unhandled.values()) throw reason;
-    },
+    rejected: (/** @type {unknown} */ promise, /** @type {unknown} */ reason) => unhandled.set(promise, reason),
+    handled: (/** @type {unknown} */ promise) => unhandled.delete(promise),
+    fail,
+    /** For when there is nothing left to wait for. */
+    finish,
   };
-});
+}

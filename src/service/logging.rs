@@ -12,11 +12,14 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry, fmt};
 
+use crate::catalog::text::printable;
+use crate::config::choices::LogFormat;
+
 /// When the file passes this, it replaces the one older copy.
 const FILE_LIMIT: u64 = 4 << 20;
 
 /// Logs to the journal if systemd runs this daemon, else to `file`, where `mcpx log` finds it.
-pub fn start(is_managed: bool, file: PathBuf, also_stderr: bool) {
+pub fn start(is_managed: bool, file: PathBuf, also_stderr: Option<LogFormat>) {
     let has_journal = is_managed && std::env::var_os("JOURNAL_STREAM").is_some();
     let layer: Box<dyn Layer<Registry> + Send + Sync> = match has_journal.then(tracing_journald::layer) {
         Some(Ok(journal)) => {
@@ -29,19 +32,35 @@ pub fn start(is_managed: bool, file: PathBuf, also_stderr: bool) {
                 .boxed()
         }
         _ => {
-            let lines = fmt::layer()
-                .json()
-                .flatten_event(true)
-                .with_current_span(false)
-                .with_span_list(false)
-                .with_target(false);
-            let stderr = also_stderr.then(|| fmt::layer().with_target(false).with_writer(io::stderr));
-            lines.with_writer(Mutex::new(Bounded { path: file, open: None })).and_then(stderr).boxed()
+            let lines = || {
+                fmt::layer()
+                    .json()
+                    .flatten_event(true)
+                    .with_current_span(false)
+                    .with_span_list(false)
+                    .with_target(false)
+            };
+            let stderr = also_stderr.map(|format| lines().with_writer(move || Formatted(format)));
+            lines().with_writer(Mutex::new(Bounded { path: file, open: None })).and_then(stderr).boxed()
         }
     };
     // Libraries log URLs and whole messages, which may hold secrets.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     let _ = tracing_subscriber::registry().with(layer).with(ours).try_init();
+}
+
+/// Takes one whole entry of the file at each write, and prints it on stderr.
+struct Formatted(LogFormat);
+
+impl Write for Formatted {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let entry = super::logs::from_file(&String::from_utf8_lossy(line));
+        writeln!(io::stderr(), "{}", printable(&entry.format(self.0))).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 struct Bounded {

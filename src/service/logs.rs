@@ -8,10 +8,9 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, UNIX_EPOCH};
 
-use indexmap::IndexMap;
-use serde::Serialize;
 use serde_json::Value;
 
+use super::entry::Entry;
 use crate::config::paths::Places;
 
 /// How often a followed file is looked at.
@@ -30,16 +29,6 @@ const FIELDS: [&str; 11] = [
     "protocol",
     "version",
 ];
-
-#[derive(Debug, Serialize)]
-pub struct Entry {
-    /// RFC 3339, in UTC.
-    pub time: String,
-    pub level: String,
-    pub message: String,
-    #[serde(flatten)]
-    pub fields: IndexMap<&'static str, Value>,
-}
 
 pub struct Logs<'a> {
     pub places: &'a Places,
@@ -148,7 +137,7 @@ fn is_at(file: &File, path: &Path) -> bool {
     file.metadata().ok().map(|stat| stat.ino()) == fs::metadata(path).ok().map(|stat| stat.ino())
 }
 
-fn from_file(line: &str) -> Entry {
+pub(super) fn from_file(line: &str) -> Entry {
     let record: Value = serde_json::from_str(line).unwrap_or_default();
     let text = |key: &str, otherwise: &str| record[key].as_str().unwrap_or(otherwise).to_owned();
     Entry {

@@ -5,6 +5,7 @@
 //! that was edited since, is not changed. With no manager, the daemon works all the same.
 
 pub mod activation;
+pub mod entry;
 pub mod installer;
 mod launchd;
 pub mod logging;

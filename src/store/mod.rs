@@ -5,9 +5,13 @@
 pub mod artifacts;
 mod cache;
 mod database;
+mod history;
 mod holdings;
+mod shapes;
 mod stats;
 
 pub use cache::{Cache, Row};
+pub use history::{History, Version};
 pub use holdings::{Holding, Holdings};
+pub use shapes::Shapes;
 pub use stats::Stats;

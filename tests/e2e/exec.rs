@@ -1,3 +1,5 @@
+use std::io::{BufRead, BufReader};
+
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -14,54 +16,15 @@ fn typescript_runs_with_top_level_await_and_return() {
 }
 
 #[test]
-fn results_come_back_unwrapped_with_their_envelope_at_hand() {
-    let s = Sandbox::with_fixture(&[]);
-    let code = r#"
-        const text = await fix.reply({ content: [{ type: "text", text: "hi" }] });
-        const parsed = await tools.fix.echo({ n: 1 });
-        const list = await fix.reply({ content: [], structuredContent: [2] });
-        const image = await fix.reply({ content: [{ type: "image", data: "AA==" }], structuredContent: { w: 3 } });
-        const own = await fix.echo({ raw: "data" });
-        const failed = await fix.fail.raw();
-        return [typeof text, parsed, parsed.raw.content[0].type, list.raw.structuredContent, image.content[0].data,
-            image.structuredContent.w, own.raw, failed.isError, Object.keys(tools), "echo" in fix];
-    "#;
-    assert_eq!(
-        s.run(&["exec", code]).json(),
-        json!(["string", {"n": 1}, "text", [2], "AA==", 3, "data", true, ["fix"], true])
-    );
-}
-
-#[test]
-fn promise_all_is_concurrent() {
-    let s = Sandbox::with_fixture(&[]);
-    // `meet` returns only once three calls to it are in flight.
-    let code = "return (await Promise.all([1, 2, 3].map((n) => fix.meet({ n })))).map((r) => r.n)";
-    assert_eq!(s.run(&["exec", code]).json(), json!([1, 2, 3]));
-    let many = "return (await Promise.all(Array.from({ length: 400 }, (_, n) => fix.echo({ n })))).every((r, n) => r.n === n)";
-    assert_eq!(s.run(&["exec", many]).ok(), "true\n");
-}
-
-#[test]
-fn a_long_integer_is_a_bigint_and_is_never_rounded_silently() {
-    let s = Sandbox::with_fixture(&[]);
-    let code = "const r = await fix.echo({ n: 7960607143101464577n, f: 1e300 }); return [typeof r.n, r.n, typeof r.f]";
-    assert_eq!(s.run(&["exec", code]).ok(), "[\"bigint\",7960607143101464577,\"number\"]\n");
-    assert_has(
-        &s.run(&["exec", "await fix.echo({ n: 7960607143101464577 })"]).fails(1),
-        "write it as a BigInt",
-    );
-}
-
-#[test]
 fn errors_point_at_the_users_own_line() {
     let s = Sandbox::with_fixture(&[]);
     let errors = [
         "type A = {\n  a: 1\n};\n\n\nconst x: any = null;\nx.y;",
         "// note\n\nawait fix.fail();",
         "\nconst = 1;",
-        "\nawait fxi.echo();",
-        "\nimport fs from 'node:fs';",
+        "\nawait fxi;",
+        "\nimport './a.ts';",
+        "export default 1;\nreturn 2;",
         "\nfix.fail(); return 1;",
         "throw 'words';",
         "await new Promise(() => {});",
@@ -75,11 +38,13 @@ fn errors_point_at_the_users_own_line() {
     error: SyntaxError: Unexpected token
       at script:2:7: const = 1;
     error: ReferenceError: fxi is not defined
-      at script:2:7: await fxi.echo();
+      at script:2:7: await fxi;
     hint: did you mean fix?
-    error: SyntaxError: a script cannot import or export
-      at script:2:1: import fs from 'node:fs';
-    hint: `tools` and each namespace are globals, and `return` gives the result
+    error: cannot find ./a.ts from $ROOT/project
+      at script:2:8: import './a.ts';
+    error: SyntaxError: A 'return' statement can only be used within a function body.
+      at script:2:1: return 2;
+    hint: in a file with exports, the default export returns the result
     error: ToolError: fix.fail: no luck with None
       at script:2:5: fix.fail(); return 1;
     error: the script threw "words"
@@ -87,34 +52,6 @@ fn errors_point_at_the_users_own_line() {
     "#);
     let caught = "try { await fix.fail() } catch (e) { return [e instanceof ToolError, e.tool, e.kind, e.raw.isError] }";
     assert_eq!(s.run(&["exec", caught]).json(), json!([true, "fix.fail", "tool", true]));
-}
-
-#[test]
-fn work_that_was_not_awaited_is_finished_or_else_named() {
-    let s = Sandbox::with_fixture(&[]);
-    let main = "async function main() { await new Promise((done) => setTimeout(done, 5)); emit(await fix.echo()) } main()";
-    assert_eq!(s.run(&["exec", main]).ok(), "{}\n");
-    let race = s.run(&["exec", "return await Promise.race([fix.hang(), 'gave up'])"]);
-    assert_eq!(race.stderr, "warn: cancelled 1 call that the script did not wait for\n");
-    assert_eq!(race.ok(), "gave up\n");
-    assert_has(&s.run(&["exec", "await fix.echo()"]).fails(0), "`return` a value");
-}
-
-#[test]
-fn arguments_arrive_as_they_were_meant_or_not_at_all() {
-    let s = Sandbox::with_fixture(&[]);
-    assert_eq!(
-        s.run(&["exec", "return fix.echo({ s: new Set([1]), id: '😀'[0] })"]).json(),
-        json!({"s": [1], "id": "\u{fffd}"})
-    );
-    for (code, cause) in [
-        ("await fix.echo({ a: fix.echo() })", "a is a Promise; await it"),
-        ("await fix.echo({ a: 0 / 0 })", "a is NaN"),
-        ("const fix = await fix.echo()", "write tools.fix"),
-        ("throw new Error('half ' + '😀'[0])", "half \u{fffd}"),
-    ] {
-        assert_has(&s.run(&["exec", code]).fails(1), cause);
-    }
 }
 
 #[test]
@@ -147,26 +84,49 @@ fn a_script_ends_at_its_timeout_whatever_it_is_doing() {
 }
 
 #[test]
-fn output_streams_in_order_and_json_gathers_it_on_failure_too() {
-    let s = Sandbox::new();
-    let code = "console.log('a', { b: 1 }); emit([2]); console.error('c'); log.warn('d');";
-    let run = s.run(&["exec", &format!("{code} return 3")]);
-    assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("a {\"b\":1}\n[2]\n3\n", "c\nwarn: d\n"));
-    let run = s.run(&["--json", "exec", &format!("{code} throw new Error('e')")]);
-    let document: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
-    let members =
-        ["ok", "exitCode", "stdout", "stderr", "results", "logs", "timedOut"].map(|key| &document[key]);
-    assert_eq!(
-        json!(members),
-        json!([false, 1, "a {\"b\":1}\n", "c\n", [[2]], [{"level": "warn", "message": "d"}], false])
-    );
-    assert_eq!(run.fails(1), "");
+fn a_script_that_prints_nothing_is_told_how_to() {
+    assert_has(&Sandbox::with_fixture(&[]).run(&["exec", "await fix.echo()"]).fails(0), "`return` a value");
 }
 
 #[test]
-fn a_script_stops_when_no_one_reads_it() {
+fn the_engine_has_a_memory_limit() {
     let s = Sandbox::new();
-    let mut child = s.spawn(&["exec", "while (true) emit(1)"]);
-    drop(child.stdout.take());
-    assert_eq!(s.finish(child).fails(0), "");
+    for code in [
+        "const all = []; for (;;) all.push({ n: all.length })",
+        "try { 'x'.repeat(40 << 20) } catch {} return 1",
+    ] {
+        let run = s.run_with(&["exec", code], |command| command.env("MCPX_SCRIPT_MEMORY_LIMIT", "16"));
+        assert_has(&run.fails(1), "more than 16 MiB");
+    }
+    assert_eq!(s.run(&["exec", "return 'x'.repeat(40 << 20).length"]).ok(), "41943040\n");
+}
+
+#[test]
+fn a_log_entry_can_be_printed_in_each_format() {
+    let s = Sandbox::new();
+    let entry = |format| {
+        let code = "log.with({ job: 'a b' }).warn('got {n}', { n: 3, level: [1] })";
+        let text = s.run_as("me", &["exec", "--log-format", format, code]).fails(0);
+        let time = text.find("20").map(|at| at..at + text[at..].find('Z').unwrap());
+        time.map_or(text.clone(), |time| text.replace(&text[time], "TIME"))
+    };
+    assert_snapshot!(["text", "compact", "bare", "logfmt", "json"].map(entry).concat(), @r#"
+    TIMEZ warn  got 3 job="a b" level=[1] [me]
+    warn: got 3 job="a b" level=[1]
+    got 3
+    time=TIMEZ level=warn msg="got 3" template="got {n}" session=me script=script attrs.job="a b" attrs.n=3 attrs.level=[1]
+    {"time":"TIMEZ","level":"warn","message":"got 3","template":"got {n}","attrs":{"job":"a b","n":3,"level":[1]},"session":"me","script":"script"}
+    "#);
+    assert_has(&entry("json-pretty"), "{\n  \"time\": \"TIMEZ\",\n");
+    assert_has(&s.run(&["log", "--log-format", "logfmt"]).ok(), " level=info msg=\"mcpx ");
+}
+
+#[test]
+fn the_daemon_prints_its_log_in_the_format_asked_for() {
+    let s = Sandbox::new();
+    let mut daemon = s.spawn(&["daemon", "--log-format", "logfmt"]);
+    let first = BufReader::new(daemon.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert_has(&first, &format!("is ready, as pid {0}\" pid={0} version=", daemon.id()));
+    s.run(&["stop"]).ok();
+    s.finish(daemon).ok();
 }

@@ -1,10 +1,13 @@
 //! The binary, driven as a user would, against real servers and a fixture that misbehaves.
 
+mod artifacts;
 mod browsers;
 mod call;
 mod cli;
 mod config;
+mod contract;
 mod daemon;
+mod diagnose;
 mod discovery;
 mod doctor;
 mod editing;
@@ -13,7 +16,11 @@ mod exec;
 mod http;
 mod launchd;
 mod logs;
+mod named;
+mod permissions;
 mod real_servers;
+mod recipes;
+mod runtimes;
 mod sandbox;
 mod scopes;
 mod secrets;
@@ -22,3 +29,4 @@ mod sharing;
 mod stdio;
 mod supervision;
 mod trust;
+mod typing;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -66,6 +66,23 @@ impl Sandbox {
     /// Runs a command in a session.
     pub fn run_as(&self, session: &str, args: &[&str]) -> Run {
         self.run(&[&["--session", session], args].concat())
+    }
+
+    /// Runs a command with these programs, and no others, on its PATH.
+    pub fn run_having(&self, programs: &[&str], args: &[&str]) -> Run {
+        self.finish(self.having(programs, args).spawn().unwrap())
+    }
+
+    pub fn having(&self, programs: &[&str], args: &[&str]) -> Command {
+        let dir = self.path(&format!("bin/{}", programs.join("+")));
+        fs::create_dir_all(&dir).unwrap();
+        for name in programs {
+            let is_ours = ["bun", "deno", "python3", "tsc"].contains(name);
+            let _ = symlink(if is_ours { tool(name) } else { which::which(name).unwrap() }, dir.join(name));
+        }
+        let mut command = self.command(args);
+        command.env("PATH", dir).env("TMPDIR", self.path("run"));
+        command
     }
 
     pub fn run_in(&self, dir: &str, args: &[&str]) -> Run {
@@ -234,6 +251,12 @@ impl Run {
     #[track_caller]
     pub fn json(self) -> Value {
         serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    /// What `--json` printed, whatever the exit code.
+    #[track_caller]
+    pub fn document(self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))
     }
 
     /// The stderr of a command that has to exit with `code`.

@@ -97,6 +97,10 @@ impl Greeting {
         !self.capabilities[capability].is_null()
     }
 
+    pub fn may_change_tools(&self) -> bool {
+        self.capabilities["tools"]["listChanged"] == true
+    }
+
     pub fn is_stateless(&self) -> bool {
         !self.version.has_initialize()
     }

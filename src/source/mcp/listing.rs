@@ -21,6 +21,7 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
     let mut listing = Listing {
         title: greeting.title.clone(),
         instructions: greeting.instructions.clone(),
+        is_changeable: greeting.may_change_tools(),
         ..Listing::default()
     };
     let side_list = async |capability: &str, method: &str, key: &str, items: &mut Vec<Box<RawValue>>| {

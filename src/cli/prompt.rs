@@ -1,0 +1,84 @@
+use serde::Serialize;
+
+use super::execution::Flags;
+use super::{Exit, Invocation, input, output, recipes};
+use crate::config::settings;
+use crate::error::{Error, Kind, Result};
+use crate::script::model::{Draft, Model};
+use crate::script::recipe::{self, Recipe};
+use crate::script::{Job, verdict};
+
+/// Get a script for a task, from a recipe or else from a model
+#[derive(clap::Args)]
+pub struct Args {
+    /// The task, and any key=value for a recipe
+    #[arg(required = true)]
+    words: Vec<String>,
+    /// Run the script, in place of printing it
+    #[arg(long)]
+    run: bool,
+    /// Go straight to the model
+    #[arg(long)]
+    no_recipes: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Serialize)]
+struct Written<'a> {
+    script: &'a str,
+    /// The one that it came from, if no model wrote it.
+    recipe: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a Error>,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let drafted = self.draft(invocation);
+        if self.run {
+            let sound = |(Draft { source, fault }, _)| fault.map_or(Ok(Job::new(source)), Err);
+            return self.flags.execute(invocation, drafted.and_then(sound));
+        }
+        let (Draft { source, fault }, recipe) = drafted?;
+        let written = Written { script: &source.text, recipe: recipe.as_deref(), error: fault.as_ref() };
+        invocation.show(&written, |written| written.script.to_owned())?;
+        Ok(fault.map_or(0, |fault| {
+            if invocation.json { fault.kind.exit_code() } else { output::report(&fault, false) }
+        }))
+    }
+
+    fn draft(&self, invocation: &Invocation) -> Result<(Draft, Option<String>)> {
+        let is_pair =
+            |word: &String| input::pair(word).is_some_and(|(key, _)| !key.contains(char::is_whitespace));
+        let (pairs, words): (Vec<_>, Vec<_>) = self.words.iter().cloned().partition(is_pair);
+        let (task, context) = (words.join(" "), self.flags.context(invocation)?);
+        let recipes: Vec<Recipe> = if self.no_recipes { Vec::new() } else { recipes::all(invocation)? };
+        let matches = recipe::rank(&recipes, &task);
+        if let Some(recipe) = matches.iter().find(|found| found.answers(&task)).map(|found| found.recipe) {
+            if !invocation.json {
+                output::stderr(&format!("From the recipe {}.", recipe.name));
+            }
+            let source = recipes::fill(invocation, recipe, &pairs)?;
+            let fault = Job::new(source.clone())
+                .diagnose(&context)
+                .and_then(|diagnostics| verdict(&diagnostics))
+                .err();
+            return Ok((Draft { source, fault }, Some(recipe.name.clone())));
+        }
+        let set = invocation.config()?.settings();
+        let Some(command) = set.get(&settings::PROMPT_COMMAND).filter(|command| !command.is_empty()) else {
+            let near = matches
+                .first()
+                .map(|found| format!("; the nearest recipe is {}", found.recipe.name))
+                .unwrap_or_default();
+            return Err(Error::new(
+                Kind::NotFound,
+                format!("no recipe does that, and no model is set up{near}"),
+            )
+            .hint("in your own config, set prompt.command to a program that answers a prompt on stdin"));
+        };
+        let model = Model { command, timeout: set.effective(&settings::PROMPT_TIMEOUT) };
+        Ok((model.write(&self.words.join(" "), &context)?, None))
+    }
+}

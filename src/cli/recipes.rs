@@ -1,0 +1,136 @@
+use std::io::{self, IsTerminal};
+
+use serde_json::{Map, Value};
+
+use super::execution::Flags;
+use super::{Exit, Invocation, input, output, scripts};
+use crate::api::operations::ScriptGlobals;
+use crate::catalog::text::{printable, summary};
+use crate::error::{Error, Kind, Result};
+use crate::script::recipe::{self, Parameter, Recipe};
+use crate::script::{Job, Source};
+
+/// List, find and run scripts that declare parameters
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List the recipes with their parameters (the default)
+    List,
+    /// Run one with these values
+    Run {
+        #[arg(value_name = "NAME|PATH")]
+        recipe: String,
+        #[arg(value_name = "KEY=VALUE")]
+        values: Vec<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Rank the recipes by words
+    Match {
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        match self.verb.unwrap_or(Verb::List) {
+            Verb::List => {
+                let recipes = all(invocation)?;
+                if recipes.is_empty() && !invocation.json {
+                    output::stderr("No script here has a `// @param name:type` line.");
+                }
+                invocation.show(&recipes, |recipes| recipes.iter().map(line).collect())
+            }
+            Verb::Match { words } => {
+                let recipes = all(invocation)?;
+                let matches = recipe::rank(&recipes, &words.join(" "));
+                if matches.is_empty() && !invocation.json {
+                    output::stderr("No recipe matches.");
+                }
+                invocation.show(&matches, |matches| matches.iter().map(|found| line(found.recipe)).collect())
+            }
+            Verb::Run { recipe: name, values, flags } => {
+                let plain = || {
+                    Error::usage(format!("{name} has no `// @param` line")).hint(format!("mcpx run {name}"))
+                };
+                let recipe = scripts::find(invocation, &name)
+                    .and_then(|source| Recipe::read(&name, &source)?.ok_or_else(plain));
+                flags.execute(
+                    invocation,
+                    recipe.and_then(|recipe| fill(invocation, &recipe, &values)).map(Job::new),
+                )
+            }
+        }
+    }
+}
+
+fn line(recipe: &Recipe) -> String {
+    let about = Some(summary(&recipe.description, 80)).filter(|about| !about.is_empty());
+    printable(&format!(
+        "{}{}\n",
+        recipe.usage(),
+        about.map(|about| format!(" // {about}")).unwrap_or_default()
+    ))
+}
+
+/// The recipes that can be run by name. A broken one is named, and hides no other.
+pub fn all(invocation: &Invocation) -> Result<Vec<Recipe>> {
+    let namespaces = invocation.ask_quietly(&ScriptGlobals {})?.namespaces;
+    let mut recipes = Vec::new();
+    for script in scripts::all(invocation)?.iter().filter(|script| !script.shadowed) {
+        let read = |path| Recipe::read(&script.name, &Source::file(path, &invocation.caller.cwd)?);
+        match script.runnable().and_then(read) {
+            Ok(recipe) => recipes.extend(recipe.map(|recipe| recipe.with_tools(&namespaces))),
+            Err(_) if !script.trusted => {
+                let dir = script.path.parent().unwrap_or(&script.path).display();
+                output::warn(&format!(
+                    "{dir} is not trusted, so its recipes are left out; read them, then run `mcpx trust`"
+                ));
+            }
+            Err(error) => output::warn(&format!("left out {}: {}", script.name, error.message)),
+        }
+    }
+    Ok(recipes)
+}
+
+/// The recipe with the values of these `key=value` words in it. Those that are missing are asked for.
+pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String]) -> Result<Source> {
+    let bare = || Error::usage("a recipe takes its values as key=value").hint(recipe.usage());
+    let pairs = words.iter().map(|word| input::pair(word).ok_or_else(bare)).collect::<Result<Vec<_>>>()?;
+    let mut values = recipe.values(&pairs)?;
+    let missing: Vec<_> = recipe
+        .params
+        .iter()
+        .filter(|parameter| parameter.required && !values.contains_key(&parameter.name))
+        .collect();
+    if !missing.is_empty() {
+        let rows = missing
+            .iter()
+            .map(|parameter| [format!("  {}", parameter.signature()), parameter.description.clone()]);
+        let list = format!("{} needs:\n{}", recipe.name, output::table(rows).trim_end());
+        let can_ask = !invocation.json && io::stdin().is_terminal() && io::stderr().is_terminal();
+        let pairs: Vec<_> = missing.iter().map(|parameter| format!("{}=…", parameter.name)).collect();
+        let unanswered = || Error::new(Kind::InputNeeded, &list).hint(format!("add {}", pairs.join(" ")));
+        values.extend(can_ask.then(|| ask(&list, &missing)).flatten().ok_or_else(unanswered)?);
+    }
+    Ok(recipe.filled(&values))
+}
+
+/// One form for all of them. `None` if the input ends first.
+fn ask(list: &str, missing: &[&Parameter]) -> Option<Map<String, Value>> {
+    output::stderr(&printable(list));
+    let answer = |parameter: &&Parameter| loop {
+        output::write_stderr(format!("{}: ", parameter.name).as_bytes());
+        match parameter.read(&io::stdin().lines().next()?.ok()?) {
+            Ok(value) => return Some((parameter.name.clone(), value)),
+            Err(cause) => output::stderr(&cause),
+        }
+    };
+    missing.iter().map(answer).collect()
+}

@@ -1,0 +1,121 @@
+//! Finds the named scripts that apply to a caller, nearest first.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::trust::{Approval, Standing, Trust};
+use super::{Config, Inputs, Level, PROJECT_FILES, extra_paths, paths};
+use crate::error::{Error, Kind, Result};
+
+const PROJECT_DIRS: [&str; 2] = [".config/mcpx/scripts", ".mcpx/scripts"];
+/// Of two scripts of one name in one directory, the one whose extension comes first here wins.
+const EXTENSIONS: [&str; 6] = ["ts", "mts", "js", "mjs", "py", "sh"];
+/// What `types --write` makes for editors.
+pub const CLIENT: &str = "mcpx-client";
+
+/// A directory of scripts, or a single one among the extra paths.
+pub struct Place {
+    pub path: PathBuf,
+    level: Level,
+    /// What `mcpx trust` records for a project's directory. It does not cover the scripts' text.
+    pub approval: Option<Approval>,
+    pub is_trusted: bool,
+}
+
+#[derive(Serialize)]
+pub struct Named {
+    pub name: String,
+    pub path: PathBuf,
+    pub level: Level,
+    /// Whether a nearer script has the name.
+    pub shadowed: bool,
+    pub trusted: bool,
+}
+
+pub fn places(inputs: &Inputs, cwd: &Path, config: &Config) -> Result<Vec<Place>> {
+    let own = |path, level| Place { path, level, approval: None, is_trusted: true };
+    let extra = |variable| {
+        let listed = extra_paths::listed(inputs, cwd, variable).into_iter();
+        let paths = listed.filter(|path| !extra_paths::is_config(path)).flat_map(|path| {
+            let inner = ["scripts"].iter().chain(&PROJECT_DIRS).map(|name| path.join(name));
+            [path.clone()].into_iter().chain(inner).collect::<Vec<_>>()
+        });
+        paths.map(|path| own(path, Level::Explicit))
+    };
+    let home = paths::home(inputs);
+    let home = inputs.real_dir(&home).unwrap_or(home);
+    let users = [paths::config_home(inputs).join("mcpx/scripts"), home.join(PROJECT_DIRS[1])];
+    let mut places: Vec<_> = extra(extra_paths::OVERRIDE).collect();
+    for project in cwd.ancestors().filter(|dir| *dir != home) {
+        let dirs = PROJECT_DIRS.map(|name| project.join(name));
+        for path in dirs.into_iter().filter(|path| !users.contains(path) && inputs.is_dir(path)) {
+            let approval = Approval::of(inputs, project, &path, "");
+            // A trusted config can already run whatever is in its project.
+            let is_its_config = |file: &Path| PROJECT_FILES.iter().any(|name| project.join(name) == file);
+            let is_trusted =
+                config.trusted_files().any(|file| file.level == Level::Project && is_its_config(&file.path))
+                    || Trust::load(inputs, &paths::state_dir(inputs, cwd))?.standing(&approval)
+                        == Standing::Trusted;
+            places.push(Place { path, level: Level::Project, approval: Some(approval), is_trusted });
+        }
+    }
+    places.extend(users.map(|path| own(path, Level::User)));
+    places.extend(extra(extra_paths::FALLBACK));
+    Ok(places)
+}
+
+impl Place {
+    /// Its scripts' names and files.
+    pub fn scripts(&self) -> Vec<(String, PathBuf)> {
+        let mut files: Vec<PathBuf> = match fs::read_dir(&self.path) {
+            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+            Err(_) => vec![self.path.clone()],
+        };
+        let rank = |file: &Path| {
+            EXTENSIONS.iter().position(|known| file.extension().is_some_and(|own| own == *known))
+        };
+        files.retain(|file| file.is_file() && (rank(file).is_some() || has_shebang(file)));
+        files.sort_by_cached_key(|file| {
+            (file.with_extension(""), rank(file).unwrap_or(usize::MAX), file.clone())
+        });
+        let named = |file: PathBuf| Some((file.file_stem()?.to_str()?.to_owned(), file));
+        let is_script = |name: &str| !name.starts_with('.') && !name.ends_with(".d") && name != CLIENT;
+        files
+            .into_iter()
+            .filter_map(named)
+            .filter(|(name, file)| is_script(name) && !file.to_string_lossy().ends_with('~'))
+            .collect()
+    }
+}
+
+fn has_shebang(file: &Path) -> bool {
+    let mut start = [0; 2];
+    fs::File::open(file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok()
+        && start == *b"#!"
+}
+
+/// Every script in these places. One that is not trusted still hides those further out.
+pub fn all(places: &[Place]) -> Vec<Named> {
+    let (mut names, mut files, mut all) = (HashSet::new(), HashSet::new(), Vec::new());
+    for place in places {
+        for (name, path) in place.scripts().into_iter().filter(|(_, path)| files.insert(path.clone())) {
+            let shadowed = !names.insert(name.clone());
+            all.push(Named { name, path, level: place.level, shadowed, trusted: place.is_trusted });
+        }
+    }
+    all
+}
+
+impl Named {
+    /// Its file, if it may be run by name.
+    pub fn runnable(&self) -> Result<&Path> {
+        match self.trusted {
+            true => Ok(&self.path),
+            false => Err(Error::new(Kind::Untrusted, format!("{} is not trusted", self.path.display()))
+                .hint("read it, then run `mcpx trust`; or run it by its path")),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Checks a script's calls against the catalogs, and calls nothing.
+//!
+//! A finding is an error only if the call is bound to fail and the script is not ready for that.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::time::timeout;
+
+use super::{Run, Visit, lookup};
+use crate::api::operations::{Diagnose, Doubt, Finding, Planned};
+use crate::catalog::arguments::{Checker, Fault, FaultKind};
+use crate::catalog::{Catalog, Tool, names};
+use crate::config::choices::Severity;
+use crate::config::settings;
+use crate::error::{Error, Kind, Result, fold};
+use crate::resolve::{Server, Servers};
+use crate::store::Version;
+
+/// Something that is amiss with a call, and whether that is sure to be the script's fault.
+type Complaint = (Error, bool);
+
+impl Run for Diagnose {
+    async fn run(self, visit: &Visit) -> Result<Vec<Finding>> {
+        let servers = visit.servers().await?;
+        let mut located = Vec::new();
+        for call in &self.calls {
+            located.push(visit.locate(&servers, &call.tool).await);
+        }
+        let mut by_server = HashMap::new();
+        for (call, found) in self.calls.iter().zip(&located) {
+            if let Ok((server, name)) = found {
+                by_server.entry(server.name.as_str()).or_insert((*server, Vec::new())).1.push((*name, call));
+            }
+        }
+        let asking: Vec<_> =
+            by_server.values().map(|(server, calls)| visit.to_judge_by(&servers, server, calls)).collect();
+        let catalogs: HashMap<_, _> = by_server.keys().copied().zip(join_all(asking).await).collect();
+        let (mut findings, mut called) = (Vec::new(), HashSet::new());
+        for (at, (call, found)) in self.calls.iter().zip(&located).enumerate() {
+            let complaints = match found {
+                Err(error) => {
+                    let namespace = call.tool.split('.').next().unwrap_or_default();
+                    let is_slip =
+                        is_slip(namespace, servers.enabled().map(|server| server.namespace.as_str()));
+                    vec![(error.clone(), is_misnamed(call.doubt, is_slip))]
+                }
+                Ok((server, name)) => match &catalogs[server.name.as_str()] {
+                    Ok(catalog) => {
+                        visit.complaints(server, catalog, name, call, !called.insert(&server.name))
+                    }
+                    // It may yet start, and if not, the call has its own way to say so.
+                    Err(error) => vec![(error.clone().about("not checked"), false)],
+                },
+            };
+            findings.extend(complaints.into_iter().map(|(Error { message, hint, .. }, is_error)| Finding {
+                call: at,
+                severity: if is_error { Severity::Error } else { Severity::Warn },
+                message,
+                hint,
+            }));
+        }
+        Ok(findings)
+    }
+}
+
+impl Visit {
+    /// The cached catalog if the calls fit it. Only a fresh one may refuse them.
+    async fn to_judge_by(
+        &self,
+        servers: &Servers,
+        server: &Server,
+        calls: &[(&str, &Planned)],
+    ) -> Result<Arc<Catalog>> {
+        let listed = self.listed(servers, server).await;
+        let catalog = listed.catalog?;
+        let fits = |(name, call): &(&str, &Planned)| {
+            lookup::tool(server, &catalog, name).is_ok_and(|tool| call.args.faults(tool.checker()).is_empty())
+        };
+        if !listed.cached || calls.iter().all(fits) {
+            return Ok(catalog);
+        }
+        let patience = servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
+        let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
+        timeout(patience, Box::pin(self.fresh_catalog(server))).await.map_err(late)?
+    }
+
+    fn complaints(
+        &self,
+        server: &Server,
+        catalog: &Catalog,
+        name: &str,
+        call: &Planned,
+        follows_a_call: bool,
+    ) -> Vec<Complaint> {
+        let dotted = format!("{}.{name}", server.namespace);
+        let tool = match lookup::tool(server, catalog, name) {
+            Ok(tool) => tool,
+            Err(mut error) => {
+                let versions = self.versions(server, |tool| tool == name || names::identifier(tool) == name);
+                if let Some(Version { since, input: None }) = versions.first() {
+                    error.message = format!("{dotted} was removed on {since}; this script calls it");
+                }
+                // An earlier call may be the one that makes the server offer it.
+                let may_appear = catalog.is_changeable && follows_a_call && catalog.find(name).is_none();
+                let doubt = if may_appear { call.doubt.max(Doubt::Conditional) } else { call.doubt };
+                let is_slip = is_slip(name, catalog.tools.iter().map(|tool| tool.function.as_str()));
+                return vec![(error, is_misnamed(doubt, is_slip))];
+            }
+        };
+        let complaint = |text: String, is_error| {
+            let error = Error::new(Kind::Arguments, text).about(&dotted);
+            (error.hint(format!("{}.{}", server.namespace, tool.signature())), is_error)
+        };
+        let faults = call.args.faults(tool.checker());
+        if faults.is_empty() {
+            let ignored = |key| complaint(format!("{key:?} is no parameter, and may be ignored"), false);
+            return tool.checker().undeclared(&call.args.value).map(ignored).collect();
+        }
+        let texts: Vec<_> = faults.iter().map(|fault| self.with_history(server, tool, call, fault)).collect();
+        vec![complaint(texts.join("; "), call.doubt < Doubt::Harmless)]
+    }
+
+    /// The fault, as what changed and when, if the call was once right in this respect.
+    fn with_history(&self, server: &Server, tool: &Tool, call: &Planned, fault: &Fault) -> String {
+        let versions = self.versions(server, |name| name == tool.name);
+        let accepts = |input: &String| {
+            let faults = call.args.faults(&Checker::new(serde_json::from_str(input).unwrap_or_default()));
+            faults.iter().all(|then| (then.kind, &then.subject) != (fault.kind, &fault.subject))
+        };
+        let broke = versions.windows(2).find(|pair| pair[1].input.as_ref().is_some_and(accepts));
+        let Some(Version { since, .. }) = broke.map(|pair| &pair[0]) else { return fault.text.clone() };
+        let (subject, text) = (&fault.subject, &fault.text);
+        match fault.kind {
+            FaultKind::Missing => format!("`{subject}` became required on {since}; this call has none"),
+            FaultKind::Unknown => format!("`{subject}` was removed on {since}; this call has it"),
+            FaultKind::Wrong if subject.is_empty() => format!("the parameters changed on {since}; {text}"),
+            FaultKind::Wrong => format!("`{subject}` changed on {since}; in this call, {text}"),
+        }
+    }
+
+    fn versions(&self, server: &Server, picked: impl Fn(&str) -> bool) -> Vec<Version> {
+        let of = |definition: &Arc<crate::resolve::Definition>| {
+            self.core.pool.history().versions(&definition.lineage(), picked)
+        };
+        server.definition.as_ref().map(of).unwrap_or_default()
+    }
+}
+
+/// Whether a name that does not exist is a mistake. Under a condition it may be meant for another setup.
+fn is_misnamed(doubt: Doubt, is_slip: bool) -> bool {
+    doubt == Doubt::None || (doubt == Doubt::Conditional && is_slip)
+}
+
+fn is_slip<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> bool {
+    known.any(|known| strsim::osa_distance(&fold(name), &fold(known)) <= 1)
+}

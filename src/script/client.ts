@@ -1,0 +1,55 @@
+// Written by `mcpx types --write`, for editors. It has only types: mcpx supplies the module when it runs a script.
+
+export type RawResult = { content: any[]; structuredContent?: any; isError?: boolean; [key: string]: any };
+export type Artifact = { id: string; name: string; path: string; mimeType: string; bytes: number; saved: string };
+export type Failure = { kind: string; message: string; hint?: string | null };
+export type Found = { namespace: string; tool: string; function: string; description: string; signature: string };
+export type Level = "debug" | "info" | "warn" | "error";
+
+type Result<R> = 0 extends 1 & R ? R : R extends object ? R & { raw: RawResult } : R;
+type Tool<F> = F extends (...args: infer A) => Promise<infer R>
+  ? { (...args: A): Promise<Result<R>>; raw(...args: A): Promise<RawResult> }
+  : never;
+/** A server's own name for a tool works too. */
+type OwnNames = { [name: `${string}${"-" | "." | " " | "/"}${string}`]: Tool<(args?: any) => Promise<any>> };
+type Namespace<N> = { [F in keyof N]: Tool<N[F]> } & OwnNames;
+export type Tools = { [N in keyof typeof $catalog as Exclude<N, "$">]: Namespace<(typeof $catalog)[N]> };
+
+type Write = (template: unknown, ...attrs: unknown[]) => void;
+export type Log = Write & Record<Level, Write> & { enabled(level: Level): boolean; with(attrs: object): Log };
+
+declare global {
+  var tools: Tools;
+  var log: Log;
+  var ToolError: new () => Error & Failure & { tool: string; raw?: RawResult };
+  /** Prints a value at once. */
+  var emit: (value: unknown) => void;
+  var call: (tool: string, args?: object) => Promise<any>;
+  /** Runs the calls at once, and answers in order. */
+  var batch: (calls: { tool: string; args?: object }[]) => Promise<{ ok: boolean; result?: any; error?: Failure }[]>;
+  var search: (words: string, limit?: number) => Promise<Found[]>;
+  /** The declaration of `NS.TOOL`. */
+  var describe: (name: string) => Promise<string>;
+  var readResource: { (uri: string): Promise<any>; (namespace: string, uri: string): Promise<any> };
+  var artifact: {
+    /** Saves text, bytes, JSON, or the image or file in a result. */
+    (name: string, data: unknown, mimeType?: string): Promise<Artifact>;
+    read(which: string | Artifact): Promise<string>;
+    bytes(which: string | Artifact): Promise<Uint8Array>;
+  };
+  var session: {
+    id: string;
+    list(): Promise<any[]>;
+    name(name: string, id?: string): Promise<any>;
+    keepalive(time: string, id?: string): Promise<any>;
+    stop(id?: string): Promise<any>;
+  };
+}
+
+export const { tools, log, ToolError, emit, call, batch, search, describe, readResource, artifact, session } = globalThis;
+export default tools;
+
+// A namespace with no value in it would not be one itself.
+declare namespace $catalog {
+  export const $: never;
+}

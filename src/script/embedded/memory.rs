@@ -1,0 +1,66 @@
+//! Holds the engine to its memory limit.
+//!
+//! QuickJS has a limit of its own, but past that it throws whatever it still can, even `null`, and a
+//! script can catch it. Here the script is ended instead, and gets a little more to unwind with.
+
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use rquickjs::allocator::{Allocator, RustAllocator};
+
+use crate::error::{Error, Kind};
+use crate::script::host::Host;
+
+const SLACK: usize = 16 << 20;
+
+pub struct Metered {
+    pub host: Rc<Host>,
+    pub used: usize,
+}
+
+impl Metered {
+    /// Runs an allocation that gives up `freed` bytes for `size` new ones, if there is room.
+    fn grant(&mut self, freed: usize, size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+        let (mib, wanted) = (self.host.globals.memory_limit, (self.used - freed).saturating_add(size));
+        let excess = wanted.saturating_sub(mib.saturating_mul(1 << 20));
+        if excess > 0 && self.host.ending.get().is_none() {
+            let error = Error::new(Kind::Script, format!("the script needs more than {mib} MiB of memory"));
+            self.host.end(Err(error.hint("raise script.memoryLimit, or use another --runtime")));
+        }
+        let block = if excess > SLACK { null_mut() } else { allocate() };
+        if !block.is_null() {
+            // SAFETY: `RustAllocator` has just made the block.
+            self.used = self.used - freed + unsafe { Self::usable_size(block) };
+        }
+        block
+    }
+}
+
+// SAFETY: every block is made, measured and freed by `RustAllocator`, and a refusal is a null pointer.
+unsafe impl Allocator for Metered {
+    fn alloc(&mut self, size: usize) -> *mut u8 {
+        self.grant(0, size, || RustAllocator.alloc(size))
+    }
+
+    fn calloc(&mut self, count: usize, size: usize) -> *mut u8 {
+        self.grant(0, count.saturating_mul(size), || RustAllocator.calloc(count, size))
+    }
+
+    unsafe fn dealloc(&mut self, block: *mut u8) {
+        unsafe {
+            self.used -= Self::usable_size(block);
+            RustAllocator.dealloc(block);
+        }
+    }
+
+    unsafe fn realloc(&mut self, block: *mut u8, size: usize) -> *mut u8 {
+        if block.is_null() {
+            return self.alloc(size);
+        }
+        unsafe { self.grant(Self::usable_size(block), size, || RustAllocator.realloc(block, size)) }
+    }
+
+    unsafe fn usable_size(block: *mut u8) -> usize {
+        unsafe { RustAllocator::usable_size(block) }
+    }
+}

@@ -1,0 +1,52 @@
+//! The modules that the engine can import: the script's own, and the built-in ones.
+
+use rquickjs::loader::{ImportAttributes, Loader, Resolver};
+use rquickjs::{Ctx, Error, Module, Result};
+
+use crate::script::PRELUDE;
+
+const BUILT_IN: [(&str, &str); 7] = [
+    ("start.js", include_str!("start.js")),
+    ("prelude.js", PRELUDE),
+    ("native.js", include_str!("native.js")),
+    ("process.js", include_str!("process.js")),
+    ("web.js", include_str!("web.js")),
+    ("fs.js", include_str!("fs.js")),
+    ("fs-promises.js", include_str!("fs-promises.js")),
+];
+
+pub struct Names;
+
+impl Resolver for Names {
+    fn resolve<'js>(
+        &mut self,
+        _: &Ctx<'js>,
+        _: &str,
+        name: &str,
+        _: Option<ImportAttributes<'js>>,
+    ) -> Result<String> {
+        Ok(match name.trim_start_matches("node:") {
+            "fs" => "fs.js",
+            "fs/promises" => "fs-promises.js",
+            "process" => "process.js",
+            _ => name.trim_start_matches(['.', '/']),
+        }
+        .to_owned())
+    }
+}
+
+/// The script's files, with their names.
+pub struct Files(pub Vec<(String, String)>);
+
+impl Loader for Files {
+    fn load<'js>(
+        &mut self,
+        ctx: &Ctx<'js>,
+        name: &str,
+        _: Option<ImportAttributes<'js>>,
+    ) -> Result<Module<'js>> {
+        let mut known = self.0.iter().map(|(name, code)| (name.as_str(), code.as_str())).chain(BUILT_IN);
+        let missing = || Error::new_loading_message(name, "the embedded engine does not have it");
+        Module::declare(ctx.clone(), name, known.find(|(own, _)| *own == name).ok_or_else(missing)?.1)
+    }
+}

@@ -1,0 +1,80 @@
+//! The command that runs a compiled script on deno, bun or node.
+
+use std::path::Path;
+
+use serde_json::json;
+use tokio::process::Command;
+
+use super::{Launch, Stage};
+use crate::config::choices::{Permissions, Runtime};
+use crate::error::Result;
+use crate::script::host::Host;
+use crate::script::program::{Program, file_name};
+use crate::script::{PRELUDE, needs};
+
+pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -> Result<Launch> {
+    let stage = Stage::new()?;
+    let (dir, has_packages) = stage.beside_packages(&program.modules[0].source.dir)?;
+    let channel = url::Url::from_directory_path(stage.path()).map(String::from).ok();
+    let main = format!(
+        "import run from \"./outside/runner.js\";\nawait run(new URL({}), {}, () => import(\"./{}\"));\n",
+        json!(channel),
+        json!(host.setup),
+        file_name(0)
+    );
+    let fixed = [
+        ("package.json", r#"{"type": "module"}"#),
+        ("prelude.js", PRELUDE),
+        ("outside/runner.js", include_str!("runner.js")),
+    ];
+    let own = program.files(&host.setup.namespaces);
+    for (name, code) in own.iter().map(|(name, code)| (name.as_str(), code.as_str())).chain(fixed) {
+        stage.write(dir.join(name), code)?;
+    }
+    let mut command = Command::new(binary);
+    match runtime {
+        Runtime::Deno => {
+            command.args(["run", "--quiet", "--no-config", "--no-lock", "--no-prompt", "--no-code-cache"]);
+            command
+                .arg(node_modules_flag(program, has_packages))
+                .args(deno_permissions(host.globals.permissions, stage.path()));
+            command.env("DENO_NO_UPDATE_CHECK", "1")
+        }
+        // By itself, bun would fetch packages, and read `.env` and `bunfig.toml` from wherever it is run.
+        Runtime::Bun => command
+            .args(["--no-install", "--no-env-file"])
+            .arg(format!("--config={}", stage.write("bunfig.toml", "")?.display())),
+        _ => &mut command,
+    };
+    command.arg(stage.write(dir.join("main.js"), main)?).args(&host.setup.args);
+    Ok(Launch { command, stage })
+}
+
+/// Deno finds packages either in `node_modules`, or in its own cache by their `npm:` names.
+pub fn node_modules_flag(program: &Program, has_packages: bool) -> &'static str {
+    let is_installed = |specifier: &str| !specifier.contains(':') && !needs::is_node_module(specifier);
+    if has_packages && program.foreign_imports().any(is_installed) {
+        "--node-modules-dir=manual"
+    } else {
+        "--node-modules-dir=none"
+    }
+}
+
+fn deno_permissions(permissions: Permissions, stage: &Path) -> Vec<String> {
+    if permissions == Permissions::All {
+        return vec!["--allow-all".into()];
+    }
+    let stage = stage.display().to_string().replace(',', ",,");
+    // runner.js gives up the right to write as soon as the channel is open.
+    let mut flags = vec![format!("--allow-write={stage}/requests"), "--allow-env=MCPX_SESSION".into()];
+    match permissions.allows_reading() {
+        true => flags.push("--allow-read".into()),
+        false => flags.extend([format!("--allow-read={stage}/answers,{stage}/replies"), "--no-npm".into()]),
+    }
+    match permissions.allows_network() {
+        true => flags.push("--allow-net".into()),
+        // Deno lets any script import from a few hosts, and a URL can carry data out.
+        false => flags.extend(["--no-remote".into(), "--cached-only".into()]),
+    }
+    flags
+}

@@ -1,0 +1,143 @@
+//! Runs a script as a child process: on deno, bun or node, on Python, or as its `#!` line says.
+//!
+//! The child stays in this process's group, so it has the terminal and whoever ends the group ends
+//! it too. All that it needs is in a temporary directory, and nothing is put beside the user's files.
+
+mod channel;
+pub mod javascript;
+pub mod python;
+mod stage;
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use rustix::process::Signal;
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::channel::Channel;
+pub use self::stage::Stage;
+use super::host::Host;
+use super::source::Source;
+use super::{Output, Stream};
+use crate::error::{Error, Result};
+use crate::process::{DEFAULT_PATH, end_tree, find_runnable};
+
+/// How long a child that has said its last gets to exit by itself.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Launch {
+    pub command: Command,
+    pub stage: Stage,
+}
+
+/// A file with a `#!` line, or shell code.
+pub fn program(source: &Source, host: &Host) -> Result<Launch> {
+    let stage = Stage::new()?;
+    let mut command = interpreter(source.interpreter().unwrap_or_else(|| vec!["/bin/sh".into()]), host)?;
+    // No shell reads a file with Windows line ends or a byte-order mark.
+    let is_crlf = source.text.split_inclusive('\n').next().is_some_and(|first| first.ends_with("\r\n"));
+    let text = if is_crlf { source.text.replace("\r\n", "\n") } else { source.text.clone() };
+    let as_it_is =
+        source.path.clone().filter(|path| std::fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()));
+    command.arg(as_it_is.map_or_else(|| stage.write("script", text), Ok)?).args(&host.setup.args);
+    Ok(Launch { command, stage })
+}
+
+fn interpreter(words: Vec<String>, host: &Host) -> Result<Command> {
+    let is_env = |word: &String| word.ends_with("/env") || word == "-S";
+    let plain = words
+        .iter()
+        .position(|word| !is_env(word))
+        .filter(|at| !words[*at].starts_with('-') && !words[*at].contains('='));
+    let words = &words[plain.unwrap_or(0)..];
+    let mut command = Command::new(find_runnable(&words[0], host.env.get("PATH"), &host.cwd)?);
+    command.args(&words[1..]);
+    Ok(command)
+}
+
+/// How it ended is left with the host. With `is_captured`, what it writes goes there too.
+pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool) -> Result<()> {
+    let name = command.as_std().get_program().display().to_string();
+    let failed = |cause| Error::failed(format!("cannot run {name}: {cause}"));
+    let mut channel = Channel::open(stage.path())?;
+    let mut captures = Vec::new();
+    if is_captured {
+        let (stdout, stderr) = (stage.capture("stdout")?, stage.capture("stderr")?);
+        command.stdout(stdout.0).stderr(stderr.0);
+        captures = vec![(Stream::Stdout, stdout.1), (Stream::Stderr, stderr.1)];
+    }
+    let own: Vec<_> = command.as_std().get_envs().map(|(name, _)| name.to_owned()).collect();
+    command.envs(host.env.iter().filter(|(name, _)| own.iter().all(|own| own != name)));
+    command.envs(path_with_mcpx(host).map(|path| ("PATH", path)));
+    host.runtime.block_on(async {
+        let [interrupt, terminate, hang_up] = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        let (mut interrupt, mut terminate, mut hang_up) = (interrupt.map_err(failed)?, terminate.map_err(failed)?, hang_up.map_err(failed)?);
+        let mut child = command.spawn().map_err(failed)?;
+        let (mut pending, mut deadline) = (FuturesUnordered::new(), host.deadline);
+        let mut look = tokio::time::interval(Duration::from_millis(100));
+        let signalled = loop {
+            tokio::select! {
+                biased;
+                _ = interrupt.recv() => break Some(Signal::INT),
+                _ = terminate.recv() => break Some(Signal::TERM),
+                _ = hang_up.recv() => break Some(Signal::HUP),
+                () = tokio::time::sleep_until(deadline.into()) => break None,
+                Some((ticket, reply)) = pending.next() => channel.reply(ticket, reply),
+                Some((ticket, request)) = channel.next() => {
+                    pass_on(&mut captures, host);
+                    pending.push(async move { (ticket, host.serve(&request).await) });
+                }
+                status = child.wait() => {
+                    pass_on(&mut captures, host);
+                    let status = status.map_err(failed)?;
+                    host.exit_code.set(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
+                    // A reader that has gone away is no failure.
+                    if status.signal() == Some(Signal::PIPE.as_raw()) {
+                        host.exit_code.set(0);
+                    }
+                    host.end(Ok(None));
+                    return Ok(());
+                }
+                _ = look.tick(), if is_captured => pass_on(&mut captures, host),
+            }
+            if host.ending.get().is_some() {
+                deadline = deadline.min(std::time::Instant::now() + if host.is_unheard.get() { Duration::ZERO } else { LINGER });
+            }
+        };
+        drop(pending);
+        end_tree(&mut child, signalled.unwrap_or(Signal::TERM)).await;
+        pass_on(&mut captures, host);
+        if let Some(signal) = signalled {
+            host.exit_code.set(128 + signal.as_raw() as u8);
+            host.end(Ok(None));
+        }
+        Ok(())
+    })
+}
+
+/// Hands on what the child has written since the last look.
+fn pass_on(captures: &mut [(Stream, File)], host: &Host) {
+    for (stream, file) in captures {
+        let mut bytes = Vec::new();
+        if file
+            .take(2 * crate::api::MESSAGE_LIMIT as u64)
+            .read_to_end(&mut bytes)
+            .is_ok_and(|length| length > 0)
+        {
+            host.write(Output::Bytes(*stream, bytes));
+        }
+    }
+}
+
+/// The PATH for a script that runs `mcpx`, where that was started by its own path.
+fn path_with_mcpx(host: &Host) -> Option<String> {
+    let path = host.env.get("PATH").unwrap_or(DEFAULT_PATH);
+    let own =
+        std::env::current_exe().ok().filter(|_| find_runnable("mcpx", Some(path), &host.cwd).is_err())?;
+    Some(format!("{path}:{}", own.parent()?.display()))
+}

@@ -1,0 +1,78 @@
+//! The commands that run a Python script, and that read its calls.
+
+use std::process::Stdio;
+
+use serde::Deserialize;
+use serde_json::json;
+use tokio::process::Command;
+
+use super::{Launch, Stage, interpreter};
+use crate::error::{Error, Result};
+use crate::script::host::Host;
+use crate::script::source::{Place, Position, Source};
+use crate::script::syntax::Use;
+
+/// The Python of its `#!` line, else the one on the PATH.
+fn python(source: &Source, host: &Host) -> Result<Command> {
+    let mut command = interpreter(
+        source.interpreter().filter(|_| source.is_for_python()).unwrap_or_else(|| vec!["python3".into()]),
+        host,
+    )?;
+    // It would leave `__pycache__` beside what the script imports.
+    command.arg("-B");
+    Ok(command)
+}
+
+/// Whether its `#!` line names a tool, such as uv, that picks the Python. The script then imports `mcpx` itself.
+pub fn is_started_by_a_tool(source: &Source) -> bool {
+    source.interpreter().is_some() && !source.is_for_python()
+}
+
+pub fn launch(source: &Source, host: &Host) -> Result<Launch> {
+    let Launch { mut command, stage } = match is_started_by_a_tool(source) {
+        true => super::program(source, host)?,
+        false => Launch { command: python(source, host)?, stage: Stage::new()? },
+    };
+    stage.write("mcpx.py", include_str!("mcpx.py"))?;
+    stage.write("setup.json", json!(host.setup).to_string())?;
+    if is_started_by_a_tool(source) {
+        let further = host.env.non_empty("PYTHONPATH").map(|path| format!(":{path}")).unwrap_or_default();
+        command.env("PYTHONPATH", format!("{}{further}", stage.path().display()));
+    } else {
+        let text = stage.write("script.txt", &source.text)?;
+        command.arg(stage.write("start.py", include_str!("start.py"))?).arg(text);
+    }
+    Ok(Launch { command, stage })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Reading {
+    Uses(Vec<Use>),
+    SyntaxError(String, Position),
+}
+
+/// Python's own parser does the reading.
+pub async fn uses(source: &Source, host: &Host) -> Result<Vec<Use>> {
+    let (stage, mut command) = (Stage::new()?, python(source, host)?);
+    command
+        .args(["-I", "-S"])
+        .arg(stage.write("uses.py", include_str!("uses.py"))?)
+        .arg(stage.write("script.txt", &source.text)?);
+    command.args(&host.setup.export).stdin(Stdio::null()).kill_on_drop(true);
+    let output =
+        command.output().await.map_err(|cause| Error::failed(format!("cannot run Python: {cause}")))?;
+    match serde_json::from_slice(&output.stdout) {
+        Ok(Reading::Uses(uses)) => Ok(uses),
+        Ok(Reading::SyntaxError(message, position)) => {
+            Err(Place { source, position }.error(format!("SyntaxError: {message}")))
+        }
+        Err(_) => {
+            let said = String::from_utf8_lossy(&output.stderr);
+            Err(Error::failed(format!(
+                "Python cannot read the script: {}",
+                said.lines().last().unwrap_or_default()
+            )))
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A TypeScript script with the files that it imports, compiled the same way for every runtime.
+//!
+//! Each file gets a number for a name. So a runtime reads none of the user's files, and needs to
+//! know nothing of TypeScript.
+
+use std::path::{Path, PathBuf};
+
+use super::diagnosis::Plan;
+use super::needs;
+use super::source::{Place, Source};
+use super::syntax::{self, Compiled, Role};
+use crate::config::choices::Permissions;
+use crate::config::scripts::CLIENT;
+use crate::error::{Error, Kind, Result};
+
+const MOST_FILES: usize = 1000;
+/// What the client file exports, besides the namespaces.
+pub const API: [&str; 11] = [
+    "tools",
+    "call",
+    "batch",
+    "search",
+    "describe",
+    "readResource",
+    "artifact",
+    "emit",
+    "log",
+    "session",
+    "ToolError",
+];
+
+pub struct Module {
+    pub source: Source,
+    pub compiled: Compiled,
+}
+
+pub struct Program {
+    /// The script itself comes first.
+    pub modules: Vec<Module>,
+}
+
+pub fn file_name(index: usize) -> String {
+    format!("mcpx-{index}.js")
+}
+
+pub fn is_client(specifier: &str) -> bool {
+    is_path(specifier) && Path::new(specifier).file_stem().is_some_and(|stem| stem == CLIENT)
+}
+
+fn is_path(specifier: &str) -> bool {
+    ["./", "../", "/", "file:"].iter().any(|start| specifier.starts_with(start))
+}
+
+impl Program {
+    pub fn load(
+        entry: &Source,
+        export: Option<&str>,
+        permissions: Permissions,
+        keeps_types: bool,
+    ) -> Result<Self> {
+        let (mut paths, mut modules) = (vec![entry.path.clone()], Vec::new());
+        while let Some(path) = paths.get(modules.len()) {
+            let (source, role) = match path.as_ref().filter(|_| !modules.is_empty()) {
+                None => (entry.clone(), Role::Entry(export)),
+                Some(path) => {
+                    (Source::file(path, &std::env::current_dir().unwrap_or_default())?, Role::Imported)
+                }
+            };
+            let mut resolve = |specifier: &str| {
+                if is_client(specifier) {
+                    return Ok(Some(format!("{CLIENT}.js")));
+                }
+                let Some(path) = locate(entry, &source.dir, specifier, permissions)? else { return Ok(None) };
+                let known = paths.iter().position(|known| known.as_ref() == Some(&path));
+                let index = known.unwrap_or_else(|| {
+                    paths.push(Some(path));
+                    paths.len() - 1
+                });
+                match index < MOST_FILES {
+                    true => Ok(Some(file_name(index))),
+                    false => Err(Error::usage(format!(
+                        "the script imports more than the limit of {MOST_FILES} files"
+                    ))),
+                }
+            };
+            let compiled = match source.name.ends_with(".json") {
+                true => json_module(&source)?,
+                false => syntax::compile(&source, role, keeps_types, &mut resolve)?,
+            };
+            modules.push(Module { source, compiled });
+        }
+        if export.is_some() && modules[0].compiled.hoisted.is_some() {
+            return Err(Error::usage(format!("{} exports nothing", entry.name)).hint("leave out --export"));
+        }
+        Ok(Self { modules })
+    }
+
+    pub fn plan(&self, namespaces: &[String]) -> Plan<'_> {
+        let files: Vec<_> =
+            self.modules.iter().map(|module| (&module.source, &module.compiled.uses[..])).collect();
+        let has_packages = self.foreign_imports().any(|specifier| !needs::is_node_module(specifier));
+        Plan::new(&files, namespaces, has_packages)
+    }
+
+    /// The specifiers that are left for the runtime.
+    pub fn foreign_imports(&self) -> impl Iterator<Item = &str> {
+        let links = self.modules.iter().flat_map(|module| &module.compiled.links);
+        links.filter(|link| link.target.is_none()).map(|link| link.specifier.as_str())
+    }
+
+    /// Each module's name and code.
+    pub fn files(&self, namespaces: &[String]) -> Vec<(String, String)> {
+        let own =
+            self.modules.iter().enumerate().map(|(at, module)| (file_name(at), module.compiled.code.clone()));
+        let namespaces: Vec<_> = namespaces
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !API.contains(name) && *name != "globalThis")
+            .collect();
+        let client = format!(
+            "export const {{ {} }} = globalThis;\nexport const {{ {} }} = tools;\nexport default tools;\n",
+            API.join(", "),
+            namespaces.join(", ")
+        );
+        own.chain([(format!("{CLIENT}.js"), client)]).collect()
+    }
+
+    /// The user's own frames of an engine's stack, innermost first.
+    pub fn frames(&self, stack: &str) -> Vec<Place<'_>> {
+        let frame = |text: &str| {
+            let (index, rest) = text.rsplit_once("mcpx-")?.1.split_once(".js:")?;
+            let (line, column) = rest.trim_end_matches(')').split_once(':')?;
+            let Module { source, compiled } = self.modules.get(index.parse::<usize>().ok()?)?;
+            Some(Place { source, position: compiled.origin((line.parse().ok()?, column.parse().ok()?))? })
+        };
+        let mut frames: Vec<_> = stack.lines().filter_map(frame).collect();
+        frames.dedup_by_key(|frame| frame.place());
+        frames.truncate(4);
+        frames
+    }
+
+    /// A runtime's message, with the user's names for the files in it.
+    pub fn with_own_names(&self, message: String) -> String {
+        let own = |word: &str| {
+            let file = word.rsplit('/').next()?;
+            let numbered = file
+                .strip_prefix("mcpx-")?
+                .strip_suffix(".js")?
+                .parse()
+                .ok()
+                .and_then(|at: usize| self.modules.get(at));
+            Some(numbered.map_or_else(|| format!("{CLIENT}.ts"), |module| module.source.name.clone()))
+        };
+        let is_edge = |c: char| matches!(c, ' ' | '\'' | '"' | '\n');
+        let piece = |piece: &str| {
+            let word = piece.trim_end_matches(is_edge);
+            own(word).map_or_else(|| piece.to_owned(), |name| name + &piece[word.len()..])
+        };
+        message.split_inclusive(is_edge).map(piece).collect()
+    }
+}
+
+/// The file that a specifier names, or `None` if it is for the runtime to find.
+fn locate(entry: &Source, dir: &Path, specifier: &str, permissions: Permissions) -> Result<Option<PathBuf>> {
+    let forbidden = || {
+        Error::new(
+            Kind::Script,
+            format!("the permissions {permissions} do not let this script import {specifier}"),
+        )
+        .hint("without `read`, a script imports only built-in modules, and files in its own directory")
+    };
+    if !is_path(specifier) {
+        let is_built_in = needs::is_node_module(specifier);
+        let is_installed = !specifier.contains(':');
+        let is_allowed =
+            is_built_in || (permissions.allows_reading() && (is_installed || permissions.allows_network()));
+        return if is_allowed { Ok(None) } else { Err(forbidden()) };
+    }
+    let from_url = url::Url::parse(specifier).ok().and_then(|url| url.to_file_path().ok());
+    let path = from_url.unwrap_or_else(|| dir.join(specifier));
+    // TypeScript lets `./a.js` and `./a` mean `./a.ts`.
+    let respelt = [("js", "ts"), ("mjs", "mts")]
+        .into_iter()
+        .filter(|(written, _)| path.extension().is_some_and(|own| own == *written));
+    let candidates = [path.clone()]
+        .into_iter()
+        .chain(respelt.map(|(_, meant)| path.with_extension(meant)))
+        .chain(["ts", "js"].into_iter().flat_map(|extension| {
+            [path.with_added_extension(extension), path.join("index").with_extension(extension)]
+        }));
+    let found = candidates.filter(|path| path.is_file()).find_map(|path| path.canonicalize().ok());
+    let is_its_own = entry.path.is_some() && found.as_ref().is_some_and(|path| path.starts_with(&entry.dir));
+    if !permissions.allows_reading() && !is_its_own {
+        return Err(forbidden());
+    }
+    let missing = || Error::new(Kind::Script, format!("cannot find {specifier} from {}", dir.display()));
+    found.map(Some).ok_or_else(missing)
+}
+
+fn json_module(source: &Source) -> Result<Compiled> {
+    let invalid = |cause| Error::new(Kind::Script, format!("{} is not JSON: {cause}", source.name));
+    serde_json::from_str::<serde::de::IgnoredAny>(&source.text).map_err(invalid)?;
+    Ok(Compiled::plain(format!(
+        "export default JSON.parse({});\n",
+        serde_json::Value::from(source.text.as_str())
+    )))
+}

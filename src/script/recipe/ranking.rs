@@ -1,0 +1,75 @@
+//! Ranks recipes against words, as `search` ranks tools.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::Recipe;
+use crate::catalog::search::{self, Topic};
+use crate::catalog::words::terms;
+use crate::catalog::{Catalog, Filter, Listing, Tool, View};
+
+#[derive(Serialize)]
+pub struct Match<'a> {
+    #[serde(flatten)]
+    pub recipe: &'a Recipe,
+    pub score: f64,
+}
+
+struct Everything;
+
+impl Filter for Everything {
+    fn offers(&self, _: &Tool) -> bool {
+        true
+    }
+}
+
+/// Those that match any word, best first; equals stay in the order given.
+pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
+    let as_tool = |recipe: &Recipe| {
+        let params = recipe
+            .params
+            .iter()
+            .map(|parameter| (parameter.name.clone(), json!({"description": parameter.description})));
+        let schema = json!({"properties": params.collect::<serde_json::Map<_, _>>()});
+        let tool = json!({"name": recipe.name, "title": recipe.tools.join(" "), "description": recipe.description, "inputSchema": schema});
+        serde_json::value::to_raw_value(&tool).expect("made of JSON")
+    };
+    let (catalog, topic) = (
+        Catalog::new(Listing { tools: recipes.iter().map(as_tool).collect(), ..Listing::default() }),
+        Topic::new("", ""),
+    );
+    let view = View {
+        namespace: "",
+        server: "",
+        description: "",
+        prelude: "",
+        topic: &topic,
+        catalog: &catalog,
+        filter: &Everything,
+    };
+    let matched = |hit: search::Hit| {
+        let recipe = recipes.iter().find(|recipe| recipe.name == hit.tool.name)?;
+        Some(Match { recipe, score: hit.rounded_score() })
+    };
+    search::rank(&[view], words, usize::MAX).into_iter().filter_map(matched).collect()
+}
+
+impl Match<'_> {
+    /// Whether the recipe may be taken as what the words ask for, with no one to confirm it.
+    ///
+    /// Sharing a subject is not enough: "delete stale branches" must not run `list-stale-branches`.
+    /// So the first word, which is the verb, has to be in its name or description, and most of the
+    /// others anywhere in it.
+    pub fn answers(&self, words: &str) -> bool {
+        let Recipe { name, description, params, tools, .. } = self.recipe;
+        let purpose: HashSet<_> = terms(&format!("{name} {description}")).collect();
+        let details =
+            params.iter().flat_map(|parameter| [&parameter.name, &parameter.description]).chain(tools);
+        let known: HashSet<_> = details.flat_map(|text| terms(text)).chain(purpose.iter().cloned()).collect();
+        let asked: Vec<_> = terms(words).filter(|term| term != "pleas").collect();
+        let shared = asked.iter().filter(|term| known.contains(*term)).count();
+        asked.first().is_some_and(|verb| purpose.contains(verb)) && shared * 2 > asked.len()
+    }
+}

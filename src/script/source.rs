@@ -1,0 +1,124 @@
+//! A script's text, where it is from, and its language.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use crate::catalog::text::clip;
+use crate::config::files::read_text;
+use crate::error::{Error, Kind, Result};
+
+const LONGEST: usize = 1 << 20;
+
+/// A line and a column, both from 1.
+pub type Position = (usize, usize);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Language {
+    #[value(name = "ts", aliases = ["typescript", "js", "javascript"])]
+    TypeScript,
+    #[value(alias = "py")]
+    Python,
+    /// Whatever its first line names, or else the shell.
+    #[value(name = "sh", help = None)]
+    Program,
+}
+
+#[derive(Clone)]
+pub struct Source {
+    /// What messages call it.
+    pub name: String,
+    /// With symlinks resolved. Code from the command line has none.
+    pub path: Option<PathBuf>,
+    /// Where its imports start from.
+    pub dir: PathBuf,
+    pub text: String,
+    pub language: Language,
+}
+
+impl Source {
+    pub fn inline(text: String, language: Language, cwd: &Path) -> Result<Self> {
+        if text.len() > LONGEST {
+            return Err(Error::usage("the script is larger than the limit of 1 MiB")
+                .hint("read the data from a file"));
+        }
+        Ok(Self { name: "script".into(), path: None, dir: cwd.to_owned(), text, language })
+    }
+
+    pub fn file(path: &Path, cwd: &Path) -> Result<Self> {
+        let name =
+            path.strip_prefix(cwd).unwrap_or(path).components().collect::<PathBuf>().display().to_string();
+        let text = File::open(path).and_then(|file| read_text(file, LONGEST)).map_err(|cause| {
+            let kind = if path.exists() { Kind::Usage } else { Kind::NotFound };
+            Error::new(kind, format!("cannot read {name}: {cause}"))
+        })?;
+        // A pipe has no real path.
+        let real = path.canonicalize().ok().filter(|real| real.is_file());
+        let dir = real.as_deref().and_then(Path::parent).unwrap_or(cwd).to_owned();
+        let mut source = Self { name, path: real, dir, text, language: Language::TypeScript };
+        source.language = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("ts" | "mts" | "js" | "mjs") => Language::TypeScript,
+            Some("py") => Language::Python,
+            _ if source.is_for_python() => Language::Python,
+            Some("sh") => Language::Program,
+            _ if source.interpreter().is_some() => Language::Program,
+            _ => Language::TypeScript,
+        };
+        Ok(source)
+    }
+
+    /// The command in its `#!` line, unless that is mcpx.
+    pub fn interpreter(&self) -> Option<Vec<String>> {
+        let words = shlex::split(self.text.lines().next()?.strip_prefix("#!")?)?;
+        let is_other = !words.is_empty() && words.iter().all(|word| !Path::new(word).ends_with("mcpx"));
+        is_other.then_some(words)
+    }
+
+    /// Whether its `#!` line starts Python itself, and not a tool such as uv.
+    pub fn is_for_python(&self) -> bool {
+        let words = self.interpreter().unwrap_or_default();
+        let program = words.iter().find(|word| !word.ends_with("/env") && !word.starts_with('-'));
+        program
+            .is_some_and(|program| program.rsplit('/').next().is_some_and(|name| name.starts_with("python")))
+    }
+
+    pub fn at(&self, offset: usize) -> Place<'_> {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
+        Place {
+            source: self,
+            position: (memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1, column + 1),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub source: &'a Source,
+    pub position: Position,
+}
+
+impl Place<'_> {
+    /// `FILE:LINE`.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.source.name, self.position.0)
+    }
+
+    /// A new line that names the place, and shows what is there.
+    pub fn excerpt(&self) -> String {
+        let (line, column) = self.position;
+        let text = self.source.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        // A script from a command line may be one long line.
+        let skipped = if text.len() > 120 { column.saturating_sub(40) } else { 0 };
+        let excerpt: String = text.chars().skip(skipped).take(200).collect();
+        format!(
+            "\n  at {}:{column}: {}{}",
+            self.place(),
+            if skipped > 0 { "…" } else { "" },
+            clip(excerpt.trim(), 120)
+        )
+    }
+
+    pub fn error(&self, message: impl std::fmt::Display) -> Error {
+        Error::new(Kind::Script, format!("{message}{}", self.excerpt()))
+    }
+}

@@ -1,0 +1,124 @@
+//! Finds what a script takes from outside itself: each use of a global or of an import.
+
+use oxc::ast::AstKind;
+use oxc::ast::ast::{Expression, UnaryOperator};
+use oxc::semantic::{NodeId, Semantic};
+use oxc::span::GetSpan;
+use serde::Deserialize;
+
+use super::doubt::Doubts;
+use super::{Role, literal};
+use crate::api::operations::Doubt;
+use crate::catalog::literal::Literal;
+use crate::script::program::is_client;
+
+/// A name with the members that are read from it, as in `tools.git.status`.
+#[derive(Deserialize)]
+pub struct Use {
+    /// A built-in module's starts with `node:NAME`.
+    pub path: Vec<String>,
+    /// Its arguments, if it is called.
+    pub args: Option<Vec<Literal>>,
+    pub doubt: Doubt,
+    /// In bytes.
+    pub offset: usize,
+}
+
+pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
+    let mut doubts = Doubts::new(semantic, role);
+    let mut uses = Vec::new();
+    for node in semantic.nodes().iter() {
+        let (id, offset) = (node.id(), node.kind().span().start as usize);
+        match node.kind() {
+            AstKind::IdentifierReference(_) => {
+                let Some((root, is_declared)) = root(semantic, id) else { continue };
+                let mut found = follow(semantic, id, root, offset);
+                if found.args.is_some() {
+                    found.doubt = found.doubt.max(doubts.of(id));
+                }
+                found.doubt = found.doubt.max(if is_declared { Doubt::Probed } else { Doubt::None });
+                uses.push(found);
+            }
+            // These give another answer where there is no `Intl`.
+            AstKind::CallExpression(call) if let Some(name) = call.callee_name() => {
+                let locale_at = if name == "localeCompare" { 1 } else { 0 };
+                let is_local =
+                    name == "localeCompare" || (name.starts_with("toLocale") && name.ends_with("String"));
+                if is_local && call.arguments.len() > locale_at {
+                    uses.push(Use { path: vec!["Intl".into()], args: None, doubt: Doubt::Probed, offset });
+                }
+            }
+            _ => {}
+        }
+    }
+    uses
+}
+
+/// The path that a name stands for, and whether the script only declares it. `None` for its own variables.
+fn root(semantic: &Semantic, id: NodeId) -> Option<(Vec<String>, bool)> {
+    let (nodes, scoping) = (semantic.nodes(), semantic.scoping());
+    let AstKind::IdentifierReference(name) = nodes.kind(id) else { return None };
+    let reference =
+        Some(scoping.get_reference(name.reference_id())).filter(|reference| reference.is_value())?;
+    let symbol = reference.symbol_id();
+    let Some(symbol) = symbol.filter(|symbol| !scoping.symbol_flags(*symbol).is_ambient()) else {
+        return Some((vec![name.name.to_string()], symbol.is_some()));
+    };
+    let declaration = scoping.symbol_declaration(symbol);
+    let AstKind::ImportDeclaration(import) = nodes.parent_kind(declaration) else { return None };
+    let (member, is_default) = match nodes.kind(declaration) {
+        AstKind::ImportSpecifier(named) if named.imported.name() != "default" => {
+            (Some(named.imported.name().to_string()), false)
+        }
+        kind => (None, !matches!(kind, AstKind::ImportNamespaceSpecifier(_))),
+    };
+    let module: &[&str] = match import.source.value.trim_start_matches("node:") {
+        "fs" => &["node:fs"],
+        "fs/promises" => &["node:fs", "promises"],
+        "process" => &["process"],
+        specifier if is_client(specifier) && is_default => &["tools"],
+        specifier if is_client(specifier) => &["globalThis"],
+        _ => return None,
+    };
+    Some((module.iter().map(|&word| word.to_owned()).chain(member).collect(), false))
+}
+
+fn follow(semantic: &Semantic, id: NodeId, path: Vec<String>, offset: usize) -> Use {
+    let mut found = Use { path, args: None, doubt: Doubt::None, offset };
+    let mut span = semantic.nodes().kind(id).span();
+    for parent in semantic.nodes().ancestor_kinds(id) {
+        let is_optional = match parent {
+            AstKind::StaticMemberExpression(member) => {
+                found.path.push(member.property.name.to_string());
+                member.optional
+            }
+            AstKind::ComputedMemberExpression(member)
+                if member.object.span() == span
+                    && let Expression::StringLiteral(key) = &member.expression =>
+            {
+                found.path.push(key.value.to_string());
+                member.optional
+            }
+            AstKind::CallExpression(call) if call.callee.span() == span => {
+                found.args = Some(
+                    call.arguments.iter().map(|argument| literal::of(argument.as_expression())).collect(),
+                );
+                call.optional
+            }
+            AstKind::UnaryExpression(unary) if unary.operator == UnaryOperator::Typeof => true,
+            AstKind::ParenthesizedExpression(_)
+            | AstKind::TSNonNullExpression(_)
+            | AstKind::TSAsExpression(_) => false,
+            _ => break,
+        };
+        found.doubt = if is_optional { Doubt::Probed } else { found.doubt };
+        span = parent.span();
+        if found.args.is_some() {
+            break;
+        }
+    }
+    if found.path.len() > 1 && found.path[0] == "globalThis" {
+        found.path.remove(0);
+    }
+    found
+}

@@ -1,0 +1,150 @@
+//! Turns what a script puts out into lines, log entries and artifacts. No base64 gets through.
+
+use std::time::SystemTime;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::host::Host;
+use super::{Json, Output, Stream};
+use crate::config::choices::{LogFormat, Severity};
+use crate::error::{Error, Result};
+use crate::service::entry::Entry;
+use crate::store::artifacts::{self, Artifact};
+
+#[derive(Deserialize)]
+pub struct Logged {
+    level: Severity,
+    /// The template, and any further values.
+    parts: Vec<Box<RawValue>>,
+    attrs: Box<RawValue>,
+    /// Where it was written: an engine's stack, or the place itself.
+    stack: Option<String>,
+    source: Option<String>,
+}
+
+/// What is to be saved as an artifact.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    Base64(String),
+    /// Text, a block or result with binary content, or any other JSON.
+    Value(Value),
+}
+
+impl Host {
+    /// The value, with each block of binary content in it replaced by its artifact.
+    pub(super) fn shelved(&self, json: &RawValue) -> Result<Json> {
+        let may_have_any = ["\"data\":", "\"blob\":"].iter().any(|key| json.get().contains(key));
+        let Some(Ok(mut value)) = may_have_any.then(|| serde_json::from_str::<Value>(json.get())) else {
+            return Ok(Json(json.get().to_owned()));
+        };
+        for block in binary_blocks(&mut value) {
+            self.artifacts
+                .shelve(block)?
+                .into_iter()
+                .for_each(|saved| _ = self.write(Output::Artifact(saved)));
+        }
+        Ok(Json(value.to_string()))
+    }
+
+    fn joined(&self, parts: &[Box<RawValue>]) -> Result<String> {
+        Ok(parts.iter().map(|part| Ok(self.shelved(part)?.text())).collect::<Result<Vec<_>>>()?.join(" "))
+    }
+
+    pub(super) fn print(&self, stream: Stream, parts: &[Box<RawValue>]) -> Result<bool> {
+        Ok(self.write(Output::Bytes(stream, (self.joined(parts)? + "\n").into_bytes())))
+    }
+
+    pub(super) fn save(&self, name: &str, mime_type: Option<String>, content: Content) -> Result<Artifact> {
+        let not_base64 = || Error::usage("the content is not base64");
+        let (bytes, own_type) = match content {
+            Content::Base64(text) => (artifacts::decode(&text).ok_or_else(not_base64)?, String::new()),
+            Content::Value(Value::String(text)) => (text.into_bytes(), "text/plain".into()),
+            Content::Value(mut value) => match &binary_blocks(&mut value)[..] {
+                [] => (value.to_string().into_bytes(), "application/json".into()),
+                [block] => {
+                    let text = |key: &str| block.get(key).and_then(Value::as_str);
+                    let bytes =
+                        text("blob").or(text("data")).and_then(artifacts::decode).ok_or_else(not_base64)?;
+                    (bytes, text("mimeType").unwrap_or_default().to_owned())
+                }
+                _ => {
+                    return Err(
+                        Error::usage("the value has several files in it").hint("save each of its `content`")
+                    );
+                }
+            },
+        };
+        let saved = self.artifacts.save(&bytes, Some(name), &mime_type.unwrap_or(own_type))?;
+        self.write(Output::Artifact(saved.clone()));
+        Ok(saved)
+    }
+
+    pub(super) fn log(&self, Logged { level, parts, attrs, stack, source }: Logged) -> Result<bool> {
+        let attrs: Map<String, Value> = serde_json::from_str(&self.shelved(&attrs)?.0).unwrap_or_default();
+        let (first, further) = parts.split_at(parts.len().min(1));
+        let template = self.joined(first)?;
+        let mut message = fill(&template, &attrs);
+        if !further.is_empty() {
+            message = format!("{message} {}", self.joined(further)?);
+        }
+        let source = source.or_else(|| Some(self.program.as_ref()?.frames(&stack?).first()?.place()));
+        let fields = [("template", template.into()), ("attrs", attrs.into())];
+        Ok(self.entry(
+            level,
+            message,
+            fields.into_iter().chain(source.map(|source| ("source", source.into()))).collect(),
+        ))
+    }
+
+    /// mcpx's own word, in the script's log.
+    pub(super) fn warn(&self, message: &str) {
+        self.entry(
+            Severity::Warn,
+            message.to_owned(),
+            [("template", message.into()), ("attrs", Map::new().into())].into(),
+        );
+    }
+
+    fn entry(&self, level: Severity, message: String, mut fields: IndexMap<&'static str, Value>) -> bool {
+        fields.extend([
+            ("session", self.setup.session.as_str().into()),
+            ("script", self.setup.name.as_str().into()),
+        ]);
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let entry = Entry { time, level: level.to_string(), message, fields };
+        level >= self.globals.log_level
+            && self.write(Output::Log(entry, self.globals.log_format.unwrap_or(LogFormat::Compact)))
+    }
+}
+
+/// MCP's images, audio and binary resources, and the prelude's form of bytes.
+fn binary_blocks(value: &mut Value) -> Vec<&mut Map<String, Value>> {
+    let seen = &*value;
+    let is_media = (seen["type"] == "image" || seen["type"] == "audio") && seen["data"].is_string();
+    let is_blob = seen["blob"].is_string() && (seen["type"] == "blob" || seen["uri"].is_string());
+    if is_media || is_blob {
+        return value.as_object_mut().into_iter().collect();
+    }
+    match value {
+        Value::Object(members) => members.values_mut().flat_map(binary_blocks).collect(),
+        Value::Array(items) => items.iter_mut().flat_map(binary_blocks).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Puts each attribute where the template has its name in braces. What is put in is not looked at again.
+fn fill(template: &str, attrs: &Map<String, Value>) -> String {
+    let mut pieces = template.split('{');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |message, piece| {
+        match piece.split_once('}').and_then(|(key, rest)| Some((attrs.get(key)?, rest))) {
+            Some((Value::String(text), rest)) => message + text + rest,
+            Some((value, rest)) => format!("{message}{value}{rest}"),
+            None => message + "{" + piece,
+        }
+    })
+}

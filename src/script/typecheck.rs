@@ -1,0 +1,146 @@
+//! Has deno or tsc check a script against the types of the caller's tools.
+//!
+//! They see a copy of each file, with the same lines, beside a client file.
+
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use super::diagnosis::{Diagnostic, verdict};
+use super::outside::{Stage, javascript};
+use super::program::{Module, Program};
+use super::source::{Place, Position};
+use crate::config::Env;
+use crate::config::choices::Severity;
+use crate::config::scripts::CLIENT;
+use crate::error::{Error, Kind, Result};
+use crate::process::find_runnable;
+
+/// For tsc, where Node's own types are not installed.
+const WITHOUT_TYPES: &str = "declare module \"node:*\";\ndeclare module \"fs\";\ndeclare module \"fs/promises\";\n\
+    declare var process: any, Buffer: any, require: any, Deno: any, Bun: any, __dirname: string, __filename: string;\n\
+    interface ImportMeta { dirname: string; filename: string; main: boolean }\n";
+
+pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
+    let (stage, home) = (Stage::new()?, &program.modules[0].source.dir);
+    let (dir, has_packages) = stage.beside_packages(home)?;
+    let mut files = vec![stage.write(dir.join(format!("{CLIENT}.ts")), client)?];
+    for (at, module) in program.modules.iter().enumerate() {
+        files.push(stage.write(dir.join(format!("mcpx-{at}.ts")), copy(module))?);
+    }
+    // Scripts are short, and their results often have no type.
+    let mut options = json!({"strict": true, "noImplicitAny": false, "useUnknownInCatchVariables": false});
+    let installed = |path: &str| {
+        home.ancestors().map(|dir| dir.join("node_modules").join(path)).find(|path| path.exists())
+    };
+    let find = |name| find_runnable(name, env.get("PATH"), home).ok();
+    let mut command = if let Some(deno) = find("deno") {
+        let config = stage
+            .write(dir.join("deno.json"), json!({"compilerOptions": options, "lock": false}).to_string())?;
+        let mut command = Command::new(deno);
+        command
+            .args(["check", "--quiet", javascript::node_modules_flag(program, has_packages), "--config"])
+            .arg(config)
+            .args(&files);
+        command
+    } else if let Some(tsc) = installed(".bin/tsc").or_else(|| find("tsc")) {
+        let types = if installed("@types/node").is_some() { vec!["node"] } else { Vec::new() };
+        files
+            .extend(types.is_empty().then(|| stage.write(dir.join("node.d.ts"), WITHOUT_TYPES)).transpose()?);
+        let more = json!({
+            "noEmit": true, "target": "esnext", "module": "preserve", "moduleDetection": "force",
+            "allowImportingTsExtensions": true, "skipLibCheck": true, "types": types,
+        });
+        options
+            .as_object_mut()
+            .into_iter()
+            .zip(more.as_object().cloned())
+            .for_each(|(options, more)| options.extend(more));
+        let config = stage.write(
+            dir.join("tsconfig.json"),
+            json!({"compilerOptions": options, "files": files}).to_string(),
+        )?;
+        let mut command = Command::new(tsc);
+        command.args(["--pretty", "false", "--project"]).arg(config);
+        command
+    } else {
+        return Err(Error::new(
+            Kind::MissingProgram,
+            "--typecheck needs deno or tsc, and neither is on the PATH",
+        )
+        .hint("install deno, or `npm install --global typescript`"));
+    };
+    let output = command
+        .current_dir(&dir)
+        .env("NO_COLOR", "1")
+        .env("DENO_NO_UPDATE_CHECK", "1")
+        .stdin(Stdio::null())
+        .output();
+    let output = output.map_err(|cause| Error::failed(format!("cannot run the type checker: {cause}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    verdict(&diagnostics(program, &said))?;
+    Err(Error::new(Kind::Script, format!("the type check failed: {}", said.trim())))
+}
+
+/// The file as a module that imports the copies. It has one more line, at its start.
+fn copy(Module { source, compiled }: &Module) -> String {
+    if source.name.ends_with(".json") {
+        return format!("\nexport default {};", source.text);
+    }
+    let relinked = |start: usize, end: usize| {
+        let mut text = source.text[start..end].to_owned();
+        for link in compiled.links.iter().rev().filter(|link| (start..end).contains(&link.span.start)) {
+            let Some(target) = &link.target else { continue };
+            let rest = &source.text[link.span.end..end];
+            let attributes =
+                rest.trim_start().strip_prefix("with").and_then(|_| rest.find('}')).map_or(0, |at| at + 1);
+            text.replace_range(
+                link.span.start - start..link.span.end + attributes - start,
+                &format!("\"./{}\"", target.replace(".js", ".ts")),
+            );
+        }
+        text
+    };
+    let (mut body, mut tail, mut done) = (String::new(), String::new(), 0);
+    for statement in compiled.hoisted.iter().flatten() {
+        let blank = source.text[statement.clone()].replace(|c: char| c != '\n', " ");
+        body += &(relinked(done, statement.start) + &blank);
+        tail += &(relinked(statement.start, statement.end) + "\n");
+        done = statement.end;
+    }
+    body += &relinked(done, source.text.len());
+    let body = if body.starts_with("#!") { body.replacen("#!", "//", 1) } else { body };
+    match compiled.hoisted {
+        Some(_) => format!("export async function __body() {{\n{body}\n}}\n{tail}"),
+        None => format!("\n{body}"),
+    }
+}
+
+/// tsc writes `FILE(LINE,COLUMN): error TSn: MESSAGE`. Deno writes `TSn [ERROR]: MESSAGE`, and later `at FILE:LINE:COLUMN`.
+fn diagnostics(program: &Program, said: &str) -> Vec<Diagnostic> {
+    let place = |text: &str| {
+        let (index, rest) = text.rsplit_once("mcpx-")?.1.split_once(".ts")?;
+        let (line, column) = rest.trim_matches(['(', ')', ':']).split_once([',', ':'])?;
+        let position: Position = (line.parse::<usize>().ok()?.saturating_sub(1), column.parse().ok()?);
+        let source = &program.modules.get(index.parse::<usize>().ok()?)?.source;
+        // What is past the end is in an import that was moved there.
+        Some(Place {
+            source,
+            position: if position.0 > source.text.lines().count() { (1, 1) } else { position },
+        })
+    };
+    let (mut found, mut announced) = (Vec::new(), None);
+    for line in said.lines() {
+        let whole =
+            line.split_once(": error TS").and_then(|(at, rest)| Some((place(at)?, rest.split_once(": ")?.1)));
+        announced = line.split_once(" [ERROR]: ").map(|(_, message)| message).or(announced);
+        let completed = || Some((place(line.trim().strip_prefix("at ")?)?, announced.take()?));
+        found.extend(whole.or_else(completed).map(|(place, message)| {
+            Diagnostic::new(place, Severity::Error, program.with_own_names(message.to_owned()), None)
+        }));
+    }
+    found
+}

@@ -1,0 +1,67 @@
+//! The input schemas that each tool has had, and since when.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::database::Database;
+
+const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS schemas (server TEXT, tool TEXT, since INTEGER, input TEXT); \
+    CREATE INDEX IF NOT EXISTS by_tool ON schemas (server, tool)";
+const VERSIONS_KEPT: u32 = 8;
+const ROWS_KEPT: u32 = 50_000;
+
+pub struct Version {
+    /// The day on which it was first listed, in UTC.
+    pub since: String,
+    /// `None` for a tool that was gone.
+    pub input: Option<String>,
+}
+
+pub struct History(Database);
+
+impl History {
+    pub fn new(state: &Path) -> Self {
+        Self(Database::new(state, "history-1.db", SCHEMA))
+    }
+
+    /// Notes what differs from the server's last listing, given each tool's name and schema.
+    pub fn record(&mut self, server: &str, tools: &[(&str, &str)]) {
+        self.0.with(|database| {
+            let mut query = database.prepare("SELECT tool, input, max(rowid) FROM schemas WHERE server = ? GROUP BY tool")?;
+            let rows = query.query_map([server], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let mut last: HashMap<String, Option<String>> = rows.collect::<Result<_, _>>()?;
+            let differing = tools.iter().filter(|(tool, input)| last.remove(*tool).flatten().as_deref() != Some(input));
+            let mut changes: Vec<_> = differing.map(|&(tool, input)| (tool, Some(input))).collect();
+            changes.extend(last.iter().filter(|(_, input)| input.is_some()).map(|(tool, _)| (tool.as_str(), None)));
+            if changes.is_empty() {
+                return Ok(());
+            }
+            let transaction = database.unchecked_transaction()?;
+            let mut add = database.prepare("INSERT INTO schemas VALUES (?, ?, unixepoch(), ?)")?;
+            let mut trim = database.prepare(
+                "DELETE FROM schemas WHERE rowid IN \
+                 (SELECT rowid FROM schemas WHERE server = ? AND tool = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+            )?;
+            for (tool, input) in changes {
+                add.execute((server, tool, input))?;
+                trim.execute((server, tool, VERSIONS_KEPT))?;
+            }
+            database.execute("DELETE FROM schemas WHERE rowid <= last_insert_rowid() - ?", [ROWS_KEPT])?;
+            transaction.commit()
+        });
+    }
+
+    /// Newest first, for each of the server's tools that `picked` accepts.
+    pub fn versions(&mut self, server: &str, picked: impl Fn(&str) -> bool) -> Vec<Version> {
+        let read = |database: &rusqlite::Connection| {
+            let mut query = database
+                .prepare("SELECT tool, date(since, 'unixepoch'), input FROM schemas WHERE server = ? ORDER BY rowid DESC")?;
+            let version = |row: &rusqlite::Row| match picked(&row.get::<_, String>(0)?) {
+                true => Ok(Some(Version { since: row.get(1)?, input: row.get(2)? })),
+                false => Ok(None),
+            };
+            query.query_map([server], version)?.filter_map(Result::transpose).collect()
+        };
+        self.0.with(read).unwrap_or_default()
+    }
+}

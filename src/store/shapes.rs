@@ -1,0 +1,60 @@
+//! The shape of each tool's results, as JSON.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use rusqlite::OptionalExtension;
+
+use super::database::Database;
+
+const SCHEMA: &str =
+    "CREATE TABLE IF NOT EXISTS shapes (server TEXT, tool TEXT, shape TEXT, PRIMARY KEY (server, tool))";
+const ROWS_KEPT: u32 = 10_000;
+/// A daemon looks at this many of a tool's first results, and from then on at one in so many.
+const FIRST: u64 = 32;
+const ONE_IN: u64 = 256;
+
+pub struct Shapes {
+    database: Database,
+    calls: HashMap<(String, String), u64>,
+}
+
+impl Shapes {
+    pub fn new(state: &Path) -> Self {
+        Self { database: Database::new(state, "shapes-1.db", SCHEMA), calls: HashMap::new() }
+    }
+
+    /// Counts a call, and says whether its result should be looked at.
+    pub fn is_due(&mut self, server: &str, tool: &str) -> bool {
+        let calls = self.calls.entry((server.to_owned(), tool.to_owned())).or_default();
+        *calls += 1;
+        *calls <= FIRST || calls.is_multiple_of(ONE_IN)
+    }
+
+    pub fn update(&mut self, server: &str, tool: &str, change: impl Fn(Option<&str>) -> String) {
+        self.database.with(|database| {
+            let mut query =
+                database.prepare_cached("SELECT shape FROM shapes WHERE server = ? AND tool = ?")?;
+            let old: Option<String> = query.query_row([server, tool], |row| row.get(0)).optional()?;
+            let new = change(old.as_deref());
+            if old.as_ref() != Some(&new) {
+                database.execute("REPLACE INTO shapes VALUES (?, ?, ?)", [server, tool, &new])?;
+                let beyond_the_newest = "SELECT rowid FROM shapes ORDER BY rowid DESC LIMIT -1 OFFSET ?";
+                database.execute(
+                    &format!("DELETE FROM shapes WHERE rowid IN ({beyond_the_newest})"),
+                    [ROWS_KEPT],
+                )?;
+            }
+            Ok(())
+        });
+    }
+
+    /// Each tool's name and shape.
+    pub fn of(&mut self, server: &str) -> Vec<(String, String)> {
+        let read = |database: &rusqlite::Connection| {
+            let mut query = database.prepare_cached("SELECT tool, shape FROM shapes WHERE server = ?")?;
+            query.query_map([server], |row| row.try_into())?.collect()
+        };
+        self.database.exists().then(|| self.database.with(read)).flatten().unwrap_or_default()
+    }
+}
