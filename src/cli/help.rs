@@ -20,13 +20,12 @@ const GROUPS: [(&str, &[&str]); 6] = [
 const DESCRIBED: usize = 2;
 
 pub fn command() -> clap::Command {
-    let (command, mut described) = (Cli::command(), Cli::command());
-    described.build();
+    let command = Cli::command();
     let mut template = String::from("{about}\n\n{usage-heading} {usage}\n\n");
     let (everyday, others) = GROUPS.split_at(DESCRIBED);
     for (title, names) in everyday {
         template += &format!("{title}:\n");
-        for subcommand in names.iter().filter_map(|name| described.find_subcommand(name)) {
+        for subcommand in names.iter().filter_map(|name| command.find_subcommand(name)) {
             let about = subcommand.get_about().map(ToString::to_string).unwrap_or_default();
             template += &format!("  {:<13} {about}\n", subcommand.get_name());
         }

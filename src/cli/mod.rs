@@ -45,7 +45,7 @@ mod types;
 
 use std::path::PathBuf;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use self::invocation::Invocation;
 use crate::config::choices::{LogFormat, Scope};
@@ -99,12 +99,20 @@ type Exit = u8;
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
         #[derive(Subcommand)]
-        #[command(defer = true)]
         enum Command {
             $($variant($module::Args),)*
         }
 
         impl Command {
+            /// The command line with only this one command in it, which is quick to build.
+            fn alone(word: &std::ffi::OsStr) -> Option<clap::Command> {
+                let command = match word.to_str()? {
+                    $(stringify!($module) => $module::Args::augment_args(clap::Command::new(stringify!($module))),)*
+                    _ => return None,
+                };
+                Some(Options::augment_args(clap::Command::new("mcpx")).subcommand(command))
+            }
+
             fn run(self, invocation: &Invocation) -> Result<Exit> {
                 match self {
                     $(Self::$variant(args) => args.run(invocation),)*
@@ -155,8 +163,12 @@ pub fn main() -> Exit {
         let mut command = std::mem::ManuallyDrop::new(command);
         Cli::from_arg_matches_mut(&mut command.try_get_matches_from_mut(std::env::args_os())?)
     };
-    // Only help needs every command described, and that takes a while.
-    let parsed = parse(Cli::command()).or_else(|_| parse(help::command()));
+    // Help and errors come from the whole.
+    let quickly = std::env::args_os()
+        .skip(1)
+        .find_map(|word| Command::alone(&word))
+        .and_then(|command| parse(command).ok());
+    let parsed = quickly.map_or_else(|| parse(help::command()), Ok);
     let Cli { options, command } = match parsed {
         Ok(cli) => cli,
         Err(error) => return misused(&error),

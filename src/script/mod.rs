@@ -40,8 +40,6 @@ use crate::process::find_runnable;
 use crate::service::entry::Entry;
 use crate::store::artifacts::{Artifact, Artifacts};
 
-const PRELUDE: &str = include_str!("prelude.js");
-
 /// Something that a script puts out as it runs.
 pub enum Output {
     /// What runs it, once that is known.

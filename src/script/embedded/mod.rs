@@ -80,7 +80,8 @@ fn prepare<'js>(ctx: &Ctx<'js>, host: &Rc<Host>, pending: &Rc<Pending>) -> rquic
     bind!(engine, "load", [], |ctx: Ctx<'js>, name: String| load(&ctx, &name));
     bind!(ctx.globals(), "__mcpxNative", [host], move |request: String| natives::answer(&host, &request));
     let setup = ctx.json_parse(serde_json::to_string(&host.setup).expect("only strings"))?;
-    let control: Object = load(ctx, "start.js")?.get::<_, Function>("default")?.call((engine, setup))?;
+    let (start, prelude) = modules::precompiled(ctx)?;
+    let control: Object = start.call((engine, setup, prelude))?;
     ctx.globals().prop(CONTROL, control)
 }
 

@@ -1,19 +1,24 @@
 //! The modules that the engine can import: the script's own, and the built-in ones.
 
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
-use rquickjs::{Ctx, Error, Module, Result};
+use rquickjs::{Ctx, Error, Function, Module, Result};
 
-use crate::script::PRELUDE;
-
-const BUILT_IN: [(&str, &str); 7] = [
-    ("start.js", include_str!("start.js")),
-    ("prelude.js", PRELUDE),
+const BUILT_IN: [(&str, &str); 5] = [
     ("native.js", include_str!("native.js")),
     ("process.js", include_str!("process.js")),
     ("web.js", include_str!("web.js")),
     ("fs.js", include_str!("fs.js")),
     ("fs-promises.js", include_str!("fs-promises.js")),
 ];
+
+/// The default exports of start.js and prelude.js.
+pub fn precompiled<'js>(ctx: &Ctx<'js>) -> Result<(Function<'js>, Function<'js>)> {
+    // SAFETY: build.rs wrote the bytecode, with this same version of the engine.
+    let load =
+        |bytecode: &'static [u8]| unsafe { Module::load(ctx.clone(), bytecode) }?.eval()?.0.get("default");
+    let start = load(include_bytes!(concat!(env!("OUT_DIR"), "/start.bytecode")))?;
+    Ok((start, load(include_bytes!(concat!(env!("OUT_DIR"), "/prelude.bytecode")))?))
+}
 
 pub struct Names;
 

@@ -1,7 +1,5 @@
 // What the embedded engine adds to the language before the prelude runs. The rest is loaded on first use.
 
-import prelude from "../prelude.js";
-
 /**
  * @typedef {object} Engine
  * @property {import("../prelude.js").Host["ask"]} ask
@@ -11,8 +9,12 @@ import prelude from "../prelude.js";
  * @property {(name: string) => any} load Evaluates a built-in module.
  */
 
-/** @param {Engine} engine @param {import("../prelude.js").Setup} setup */
-export default function start(engine, setup) {
+/**
+ * @param {Engine} engine
+ * @param {import("../prelude.js").Setup} setup
+ * @param {typeof import("../prelude.js").default} prelude
+ */
+export default function start(engine, setup, prelude) {
   /** @type {Map<number, () => void>} */
   const timers = new Map();
   let lastTimer = 0;

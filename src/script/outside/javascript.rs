@@ -9,8 +9,8 @@ use super::{Launch, Stage};
 use crate::config::choices::{Permissions, Runtime};
 use crate::error::Result;
 use crate::script::host::Host;
+use crate::script::needs;
 use crate::script::program::{Program, file_name};
-use crate::script::{PRELUDE, needs};
 
 pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -> Result<Launch> {
     let stage = Stage::new()?;
@@ -24,7 +24,7 @@ pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -
     );
     let fixed = [
         ("package.json", r#"{"type": "module"}"#),
-        ("prelude.js", PRELUDE),
+        ("prelude.js", include_str!("../prelude.js")),
         ("outside/runner.js", include_str!("runner.js")),
     ];
     let own = program.files(&host.setup.namespaces);

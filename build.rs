@@ -1,0 +1,26 @@
+//! What makes mcpx start fast, and cannot be said in Cargo.toml.
+
+use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+
+use rquickjs::{Context, Module, Runtime, WriteOptions};
+
+/// Every script runs these first, and compiling them would take longer than a call does.
+const PRECOMPILED: [&str; 2] = ["src/script/prelude.js", "src/script/embedded/start.js"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let (out, context) = (env::var("OUT_DIR")?, Context::full(&Runtime::new()?)?);
+    for path in PRECOMPILED {
+        println!("cargo::rerun-if-changed={path}");
+        let (name, code) = (path.rsplit('/').next().unwrap_or(path), fs::read(path)?);
+        let options = WriteOptions { strip_source: true, ..WriteOptions::default() };
+        let bytecode = context.with(|ctx| Module::declare(ctx, name, code)?.write(options))?;
+        fs::write(Path::new(&out).join(name).with_extension("bytecode"), bytecode)?;
+    }
+    // At a fixed address, the loader does not have to rewrite tens of thousands of pointers for every command.
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("CARGO_CFG_TARGET_ENV")? == "gnu" {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
+    Ok(())
+}
