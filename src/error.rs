@@ -3,12 +3,14 @@
 use std::fmt;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in the terms that a program can act on. The names are part of the JSON output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// No such server, tool, resource or prompt.
@@ -24,6 +26,10 @@ pub enum Kind {
     Untrusted,
     MissingProgram,
     MissingVariable,
+    /// The server or the daemon wants credentials that only the user can get.
+    LoginNeeded,
+    /// The call needed a person's agreement, and did not run.
+    Unconfirmed,
     /// A value is needed, and there is no terminal to ask on.
     InputNeeded,
     Timeout,
@@ -48,6 +54,8 @@ impl Kind {
             | Self::Script
             | Self::Stopping
             | Self::Busy
+            | Self::LoginNeeded
+            | Self::Unconfirmed
             | Self::StateLost => 1,
             Self::Usage | Self::Arguments | Self::Config | Self::Untrusted => 2,
             Self::MissingProgram => 3,
@@ -58,16 +66,19 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub hint: Option<String>,
+    /// `{awaiting}` for a question that waits, and `{rpc}` for a server's own JSON-RPC error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<Value>>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self { kind, message: message.into(), hint: None, data: None }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -90,6 +101,15 @@ impl Error {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+
+    pub fn with(self, key: &str, value: Value) -> Self {
+        Self { data: Some(Box::new(Value::from_iter([(key, value)]))), ..self }
+    }
+
+    /// The `{code, message, data}` that a server refused with.
+    pub fn rpc(&self) -> Option<&Value> {
+        self.data.as_ref()?.get("rpc")
     }
 
     pub fn or_hint(mut self, hint: impl Into<String>) -> Self {

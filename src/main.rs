@@ -1,6 +1,7 @@
 //! mcpx finds, calls and scripts MCP servers through one daemon. `docs/architecture.md` is the map.
 
 mod api;
+mod auth;
 mod catalog;
 mod cli;
 mod config;
@@ -8,6 +9,7 @@ mod daemon;
 mod digest;
 mod doctor;
 mod error;
+mod gateway;
 mod ops;
 mod pool;
 mod process;

@@ -20,16 +20,23 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> Error {
     Error::failed(causes.last().unwrap_or(error).to_string())
 }
 
+/// What TLS is done with, as a client and as a server.
+#[allow(
+    deprecated,
+    reason = "the other provider is a large C library, which every command would pay to load"
+)]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 fn build(url: &Url, env: &Env) -> reqwest::Result<reqwest::Client> {
-    #[allow(
-        deprecated,
-        reason = "the other provider is a large C library, which every command would pay to load"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = cryptography().install_default();
     let origin = url.origin();
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("mcpx/", env!("CARGO_PKG_VERSION")))
         .retry(reqwest::retry::never())
+        // To a daemon, a command lasts as long as one of its connections does.
+        .pool_idle_timeout(None)
         .no_proxy()
         // Any header may be a credential, so none follows a redirect to another origin.
         .redirect(redirect::Policy::custom(move |attempt| {

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::io::InspectWriter;
 
-use super::{AGENT, Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, too_large};
+use super::{AGENT, Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Remote, Request, too_large};
 use crate::error::{Error, Kind, Result};
 
 /// Each request in flight has a connection of its own. This stays under macOS's 256 descriptors.
@@ -31,29 +31,33 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
 
 type Connect = dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync;
 
+/// How a daemon is reached.
+#[derive(Clone)]
+pub enum Way {
+    Local(Arc<Connect>),
+    Remote(Arc<Remote>),
+}
+
+/// Its clones share its connections.
+#[derive(Clone)]
 pub struct Client {
-    caller: Box<RawValue>,
-    connect: Box<Connect>,
-    on_notice: fn(Notice),
-    idle: Mutex<Vec<Link>>,
-    permits: Semaphore,
+    caller: Arc<RawValue>,
+    way: Way,
+    on_notice: Arc<dyn Fn(Notice) + Send + Sync>,
+    idle: Arc<Mutex<Vec<Link>>>,
+    permits: Arc<Semaphore>,
 }
 
 impl Client {
-    pub fn new(caller: &Caller, connect: Box<Connect>, on_notice: fn(Notice)) -> Result<Self> {
+    pub fn new(caller: &Caller, way: Way) -> Result<Self> {
         let caller = to_raw_value(caller)
             .map_err(|cause| Error::usage(format!("cannot work in this directory: {cause}")))?;
-        Ok(Self {
-            caller,
-            connect,
-            on_notice,
-            idle: Mutex::default(),
-            permits: Semaphore::new(MOST_CONNECTIONS),
-        })
+        let permits = Semaphore::new(MOST_CONNECTIONS).into();
+        Ok(Self { caller: caller.into(), way, on_notice: Arc::new(drop), idle: Arc::default(), permits })
     }
 
-    pub fn hearing(self, on_notice: fn(Notice)) -> Self {
-        Self { on_notice, ..self }
+    pub fn hearing(self, on_notice: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        Self { on_notice: Arc::new(on_notice), ..self }
     }
 
     /// Dropping the future closes its connection, which cancels the operation.
@@ -76,10 +80,16 @@ impl Client {
     }
 
     async fn attempt<O: Operation>(&self, body: Bytes) -> Result<O::Reply> {
+        let connect = match &self.way {
+            Way::Local(connect) => connect,
+            Way::Remote(remote) => {
+                return self.read::<O>(remote.post(O::NAME, body).await?.into_body()).await?;
+            }
+        };
         let kept = self.idle.lock().expect("not poisoned").pop();
         let mut link = match kept {
             Some(link) => link,
-            None => Link::open((self.connect)()?).await?,
+            None => Link::open(connect()?).await?,
         };
         let request = http::Request::post(format!("{PREFIX}{}", O::NAME))
             .header(HOST, "mcpx")
@@ -93,7 +103,10 @@ impl Client {
     }
 
     /// The outer error is the connection's, the inner one the operation's.
-    async fn read<O: Operation>(&self, mut body: Incoming) -> Result<Result<O::Reply>> {
+    async fn read<O: Operation>(
+        &self,
+        mut body: impl hyper::body::Body<Data = Bytes, Error: std::fmt::Display> + Unpin,
+    ) -> Result<Result<O::Reply>> {
         let (mut line, mut outcome) = (Vec::new(), None);
         while let Some(frame) = body.frame().await {
             let mut data = frame.map_err(lost)?.into_data().unwrap_or_default();
@@ -148,7 +161,7 @@ fn turned_away() -> Error {
         .hint("`mcpx doctor` and `mcpx log` say why")
 }
 
-fn lost(cause: hyper::Error) -> Error {
+fn lost(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("lost the daemon before it answered: {cause}"))
         .hint("the request may have run, so it was not sent again; the next command starts a new daemon")
 }

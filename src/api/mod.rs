@@ -4,21 +4,31 @@
 //! notices, then exactly one result or error. Within `/v1`, fields are only ever added.
 
 mod client;
+mod lines;
+pub mod openapi;
 pub mod operations;
 pub mod presence;
+pub mod questions;
+mod remote;
+pub mod script;
 pub mod socket;
 mod tool_result;
 
 use std::path::PathBuf;
 
+use bytes::Bytes;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use client::{Client, Connection};
+pub use client::{Client, Connection, Way};
+pub use remote::Remote;
 pub use tool_result::{ToolResult, Unwrapped, text_of};
 
+use self::questions::Answerer;
 use crate::config::Env;
-use crate::config::choices::Scope;
+use crate::config::choices::{LogLevel, Scope};
 use crate::error::{Error, Result};
 
 pub const PREFIX: &str = "/v1/";
@@ -38,9 +48,35 @@ pub fn too_large(what: &str) -> Error {
         .hint("pass it in parts, or through a file")
 }
 
+/// The body of a response.
+pub type Body = http_body_util::combinators::UnsyncBoxBody<Bytes, std::convert::Infallible>;
+
+/// The body of a request, up to the limit.
+pub async fn read_body(body: hyper::body::Incoming) -> Result<Bytes> {
+    if hyper::body::Body::size_hint(&body).lower() > REQUEST_LIMIT as u64 {
+        return Err(too_large("the request"));
+    }
+    match Limited::new(body, REQUEST_LIMIT).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(cause) if cause.is::<LengthLimitError>() => Err(too_large("the request")),
+        Err(cause) => Err(Error::usage(format!("cannot read the request: {cause}"))),
+    }
+}
+
+/// Whether a variable says whose command this is.
+pub fn is_session_variable(name: &str) -> bool {
+    HARNESS_SESSIONS.contains(&name)
+        || ["MCPX_SESSION", "MCPX_PARENT_SESSION", "MCPX_CALL_ID"].iter().any(|start| name.starts_with(start))
+}
+
+const HARNESS_SESSIONS: [&str; 2] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
+
 /// Whoever a request is for. The daemon's own directory and variables play no part in the answer.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Caller {
+    /// Over TCP, this and the next four are the daemon's own.
+    #[serde(default)]
     pub cwd: PathBuf,
     #[serde(default)]
     pub env: Env,
@@ -48,6 +84,9 @@ pub struct Caller {
     pub pid: Option<u32>,
     /// A config file to use alone.
     pub config: Option<PathBuf>,
+    /// A config entry to use as the only server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<serde_json::Value>,
     /// The same for all requests of one command or script. Without it, each connection is one.
     pub invocation: Option<String>,
     pub session: Option<String>,
@@ -55,6 +94,10 @@ pub struct Caller {
     pub scope: Option<Scope>,
     #[serde(default)]
     pub profiles: Vec<String>,
+    #[serde(default)]
+    pub answerer: Answerer,
+    /// The least level of servers' log messages to send as notices.
+    pub log_level: Option<LogLevel>,
 }
 
 impl Caller {
@@ -72,7 +115,25 @@ impl Caller {
             session: None,
             scope: None,
             profiles: Vec::new(),
+            server: None,
+            answerer: Answerer::Nobody,
+            log_level: None,
         })
+    }
+
+    /// What another machine's daemon is told: nothing of this one's files or variables.
+    pub fn for_remote(&self) -> Self {
+        let (session, profiles) = (self.session(), self.chosen_profiles());
+        Self {
+            cwd: PathBuf::new(),
+            env: Env::default(),
+            pid: None,
+            config: None,
+            server: None,
+            session,
+            profiles,
+            ..self.clone()
+        }
     }
 
     /// The session that the caller, or its harness, says it is in.
@@ -80,15 +141,8 @@ impl Caller {
         let variable = |name| self.env.non_empty(name);
         let flag = self.session.as_deref().filter(|id| !id.is_empty());
         // Where one harness has started the other, either id alone would be shared with its siblings.
-        let harnesses = || {
-            Some(
-                ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"]
-                    .into_iter()
-                    .filter_map(variable)
-                    .collect::<Vec<_>>()
-                    .join("+"),
-            )
-        };
+        let harnesses =
+            || Some(HARNESS_SESSIONS.into_iter().filter_map(variable).collect::<Vec<_>>().join("+"));
         let own = flag.or(variable("MCPX_SESSION")).or(variable("MCPX_SESSION_ID")).map(str::to_owned);
         own.or_else(harnesses).filter(|id| !id.is_empty())
     }
@@ -129,7 +183,7 @@ pub enum Line<R> {
 }
 
 /// Something that happens on the way to a result.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Notice {
     Warning {
@@ -143,6 +197,25 @@ pub enum Notice {
     /// Opens a stream of events: from here on, none is missed.
     Listening,
     Event(operations::Event),
+    /// What a task says of itself.
+    Status {
+        message: String,
+    },
+    /// The params of a server's `notifications/message`.
+    Log {
+        params: serde_json::Value,
+    },
+    /// A resource that is watched has changed.
+    Updated {
+        uri: String,
+    },
+    /// `tools`, `prompts` or `resources`.
+    Changed {
+        list: String,
+    },
+    Script {
+        output: script::Output,
+    },
     /// A kind that only a newer daemon knows.
     #[serde(other)]
     Other,

@@ -2,24 +2,32 @@
 
 use std::path::PathBuf;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Operation;
+pub use super::questions::{Answer, Awaiting, ListQuestions, Resume};
+pub use super::script::{Artifact, Exec, ReadArtifact, SaveArtifact};
 use crate::catalog::budget;
 use crate::catalog::declarations::Form;
 use crate::catalog::literal::Literal;
 use crate::config::Span;
-use crate::config::choices::{LogFormat, Permissions, Runtime, Scope, Severity, Sharing};
+use crate::config::choices::{LogFormat, Permissions, Runtime, Scope, Severity, Sharing, Side};
 
 macro_rules! operations {
-    ($($name:literal: $params:ty => $reply:ty,)*) => {$(
-        impl Operation for $params {
+    ($($name:literal: $params:ty => $reply:ty,)*) => {
+        $(impl Operation for $params {
             const NAME: &'static str = $name;
             type Reply = $reply;
+        })*
+
+        /// Each operation's name, with the schemas of its parameters and its reply.
+        pub fn schemas(generator: &mut SchemaGenerator) -> Vec<(&'static str, Schema, Schema)> {
+            vec![$(($name, generator.subschema_for::<$params>(), generator.subschema_for::<$reply>())),*]
         }
-    )*};
+    };
 }
 
 operations! {
@@ -32,6 +40,24 @@ operations! {
     "resources/read": ReadResource => Box<RawValue>,
     "prompts/list": ListPrompts => Vec<Map<String, Value>>,
     "prompts/get": GetPrompt => Box<RawValue>,
+    "resources/watch": WatchResource => (),
+    "complete": Complete => Box<RawValue>,
+    "offers": Offers => Vec<Offer>,
+    "changes": Changes => (),
+    "question/list": ListQuestions => Vec<Awaiting>,
+    "question/answer": Answer => Box<RawValue>,
+    "question/resume": Resume => Box<RawValue>,
+    "task/list": ListTasks => Vec<Task>,
+    "task/get": GetTask => Task,
+    "task/result": TaskResult => Box<RawValue>,
+    "task/cancel": CancelTask => (),
+    "auth/status": Logins => Vec<LoginStatus>,
+    "auth/begin": BeginLogin => Option<String>,
+    "auth/finish": FinishLogin => LoginStatus,
+    "auth/logout": Logout => LoginStatus,
+    "exec": Exec => Box<RawValue>,
+    "artifact/save": SaveArtifact => Artifact,
+    "artifact/read": ReadArtifact => String,
     "script/globals": ScriptGlobals => Globals,
     "script/functions": Functions => Vec<String>,
     "script/diagnose": Diagnose => Vec<Finding>,
@@ -48,10 +74,10 @@ operations! {
     "stop": Stop => (),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Ls {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Namespace {
     pub namespace: String,
     pub server: String,
@@ -67,13 +93,13 @@ pub struct Namespace {
     pub cached: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Search {
     pub query: String,
     pub limit: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Found {
     pub namespace: String,
     pub server: String,
@@ -86,7 +112,7 @@ pub struct Found {
     pub signature: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Types {
     /// Each `NS` or `NS.TOOL`; none means every namespace.
     #[serde(default)]
@@ -95,13 +121,14 @@ pub struct Types {
     pub form: Form,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Declarations {
     pub namespace: String,
     pub types: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CatalogParams")]
 pub struct Overview {
     pub budget: Option<usize>,
     #[serde(default)]
@@ -111,7 +138,7 @@ pub struct Overview {
 }
 
 /// Its reply is the server's own `tools/call` result, untouched.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Call {
     /// `NS.TOOL`, or a tool that only one server has.
@@ -126,26 +153,32 @@ pub struct Call {
     /// Says that the command makes no other call, and so is to be warned of state that will not be kept.
     #[serde(default)]
     pub alone: bool,
+    /// Asks for `{task}` at once, if the server makes one of the call.
+    #[serde(default)]
+    pub task: bool,
+    /// For the request's `_meta`.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub meta: Map<String, Value>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListResources {
     pub namespace: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadResource {
     /// Not needed for a URI that exactly one server lists.
     pub namespace: Option<String>,
     pub uri: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListPrompts {
     pub namespace: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetPrompt {
     /// `NS.NAME`.
     pub prompt: String,
@@ -153,12 +186,121 @@ pub struct GetPrompt {
     pub args: Map<String, Value>,
 }
 
+/// Sends a notice once it listens and at each change, until its connection closes or its server ends.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WatchResource {
+    pub namespace: String,
+    pub uri: String,
+}
+
+/// MCP's `completion/complete`, with its params and its result.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Complete {
+    pub namespace: String,
+    pub params: Map<String, Value>,
+}
+
+/// No namespace means all.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Offers {
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+}
+
+/// What a server offers this caller, as it listed it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Offer {
+    pub namespace: String,
+    pub instructions: Option<String>,
+    pub tools: Vec<Map<String, Value>>,
+    pub resources: Vec<Map<String, Value>>,
+    pub templates: Vec<Map<String, Value>>,
+    pub prompts: Vec<Map<String, Value>>,
+}
+
+/// Sends a notice once it listens, and whenever one of those lists changes.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Changes {
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListTasks {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    pub id: String,
+    pub call: String,
+    /// The server's word for it, or `unknown`.
+    pub status: String,
+    pub message: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GetTask {
+    pub id: String,
+}
+
+/// Waits for the result of the task's call.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TaskResult {
+    pub id: String,
+    pub timeout: Option<Span>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CancelTask {
+    pub id: String,
+}
+
+/// No namespace means each that can be logged in to.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Logins {
+    pub namespace: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LoginStatus {
+    pub namespace: String,
+    pub logged_in: bool,
+    pub issuer: Option<String>,
+    pub scopes: Vec<String>,
+    pub expires: Option<String>,
+    /// Whether there is a refresh token.
+    pub renewable: bool,
+    /// `keyring` or `file`.
+    pub store: Option<String>,
+    pub callback_port: Option<u16>,
+}
+
+/// Gives the address to visit, or nothing for a client that needs no user.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BeginLogin {
+    pub namespace: String,
+    pub redirect_uri: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct FinishLogin {
+    pub namespace: String,
+    /// The address that the browser was sent back to.
+    pub redirect: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Logout {
+    pub namespace: String,
+}
+
 /// What a script needs before its first line. It starts no server.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ScriptGlobals {}
 
 /// The caller's names, and the settings that bear on a script.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Globals {
     pub namespaces: Vec<String>,
@@ -173,15 +315,17 @@ pub struct Globals {
     pub log_level: Severity,
     pub log_format: Option<LogFormat>,
     pub log_source: bool,
+    pub result_limit: usize,
+    pub side: Side,
 }
 
 /// Checks the calls that are written in a script, in their order there. It makes none of them.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Diagnose {
     pub calls: Vec<Planned>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Planned {
     /// As for `call`.
     pub tool: String,
@@ -192,7 +336,7 @@ pub struct Planned {
 }
 
 /// Why a script might be right even though this call would fail.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Doubt {
     #[default]
@@ -205,7 +349,7 @@ pub enum Doubt {
     Harmless,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// Its index among the calls.
     pub call: usize,
@@ -215,15 +359,15 @@ pub struct Finding {
     pub hint: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Functions {
     pub namespace: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Status {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Daemon {
     pub pid: u32,
@@ -231,10 +375,15 @@ pub struct Daemon {
     pub uptime_ms: u64,
     /// Whether a service manager handed it its socket.
     pub activated: bool,
+    /// Where it serves TCP, or why it cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listen_error: Option<String>,
     pub instances: Vec<Instance>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {
     pub namespace: String,
@@ -257,12 +406,12 @@ pub struct Instance {
     pub memory_bytes: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Explain {
     pub namespace: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub namespace: String,
@@ -281,7 +430,7 @@ pub struct Explanation {
 }
 
 /// An instance, compared with the one that the caller would get.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Variant {
     #[serde(flatten)]
@@ -292,10 +441,10 @@ pub struct Variant {
 }
 
 /// Sends each event as a notice, until the daemon stops.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Events {}
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     pub time: String,
     pub event: Happening,
@@ -306,7 +455,7 @@ pub struct Event {
     pub reason: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Happening {
     Start,
@@ -319,10 +468,10 @@ pub enum Happening {
     Other,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListSessions {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Session {
     pub id: String,
@@ -332,25 +481,25 @@ pub struct Session {
 }
 
 /// In these three, no `session` means the caller's own.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct NameSession {
     pub name: String,
     pub session: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KeepAlive {
     pub idle_timeout: Span,
     pub session: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StopSession {
     pub session: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Stats {
     /// A server's name. Counts are kept by name, across projects.
     pub server: Option<String>,
@@ -358,7 +507,7 @@ pub struct Stats {
     pub reset: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolStats {
     pub server: String,
@@ -371,16 +520,16 @@ pub struct ToolStats {
     pub max_ms: f64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Refresh {
     pub namespace: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Restart {
     pub namespace: Option<String>,
 }
 
 /// Answered once every server has ended.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Stop {}

@@ -39,10 +39,12 @@ impl Tool {
     pub fn checker(&self) -> &Checker {
         self.checker.get_or_init(|| Checker::new(self.input_schema()))
     }
+}
 
+impl Checker {
     /// Adds `key=value` words to `args`. A list can be given as JSON, or by repeating its key.
     pub fn add_pairs(&self, args: &mut Map<String, Value>, pairs: &[(String, String)]) {
-        let root = &self.checker().schema;
+        let root = &self.schema;
         let inputs = branches(root, vec![Type::of(root, root)]);
         let mut given = Map::new();
         for (key, text) in pairs {
@@ -62,9 +64,6 @@ impl Tool {
         }
         args.extend(given);
     }
-}
-
-impl Checker {
     pub fn new(mut schema: Value) -> Self {
         allow_nullable(&mut schema);
         Self { validator: jsonschema::options().should_validate_formats(false).build(&schema).ok(), schema }
@@ -242,7 +241,7 @@ mod tests {
                 .map(|(k, v)| (k.into(), v.into()))
                 .collect();
             let mut args = Map::new();
-            sample().catalog.tools[0].add_pairs(&mut args, &pairs);
+            sample().catalog.tools[0].checker().add_pairs(&mut args, &pairs);
             assert_eq!(Value::Object(args).to_string(), meant);
         }
     }

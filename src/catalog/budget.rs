@@ -10,14 +10,14 @@ use super::{View, search};
 const CHARS_PER_TOKEN: usize = 4;
 const DESCRIPTION_ROOM: usize = 80;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Overview {
     pub namespaces: Vec<Section>,
     /// How many tools did not fit.
     pub omitted: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Section {
     pub namespace: String,
     pub tools: usize,

@@ -31,7 +31,7 @@ pub fn is_taken(namespace: &str) -> bool {
 const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
 
 /// Whom the declarations are for.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Form {
     /// A reader.

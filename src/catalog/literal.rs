@@ -10,7 +10,7 @@ use super::arguments::{Checker, Fault};
 /// Keywords under which a schema applies only if some other value is so.
 const CONDITIONAL: [&str; 2] = ["then", "else"];
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Literal {
     /// With `null` for each part that is unknown.

@@ -6,6 +6,7 @@
 pub mod arguments;
 pub mod budget;
 pub mod declarations;
+pub mod form;
 pub mod literal;
 pub mod names;
 pub mod python;
@@ -19,9 +20,10 @@ pub mod words;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
 
 use self::declarations::Observed;
 
@@ -37,6 +39,9 @@ pub struct Listing {
     /// Whether the server says that its tools may change while it runs.
     #[serde(default)]
     pub is_changeable: bool,
+    /// How long the server says that its lists hold.
+    #[serde(default)]
+    pub ttl_ms: Option<u64>,
 }
 
 /// A listing with its tools named, and with what is derived from it kept for the next request.
@@ -48,6 +53,7 @@ pub struct Catalog {
     pub templates: Vec<Box<RawValue>>,
     pub prompts: Vec<Box<RawValue>>,
     pub is_changeable: bool,
+    pub ttl_ms: Option<u64>,
     index: OnceLock<search::Index>,
 }
 
@@ -60,6 +66,8 @@ pub struct Tool {
     pub description: String,
     input: Option<Box<RawValue>>,
     output: Option<Box<RawValue>>,
+    /// Its further members, such as `annotations`, as an object.
+    others: Option<Box<RawValue>>,
     parameters: OnceLock<String>,
     checker: OnceLock<arguments::Checker>,
 }
@@ -77,7 +85,8 @@ impl Catalog {
         for (tool, function) in tools.iter_mut().zip(functions) {
             tool.function = function;
         }
-        let Listing { title, instructions, resources, templates, prompts, is_changeable, .. } = listing;
+        let Listing { title, instructions, resources, templates, prompts, is_changeable, ttl_ms, .. } =
+            listing;
         Self {
             title,
             instructions,
@@ -86,6 +95,7 @@ impl Catalog {
             templates,
             prompts,
             is_changeable,
+            ttl_ms,
             index: OnceLock::new(),
         }
     }
@@ -122,6 +132,30 @@ impl Catalog {
         (!changes.is_empty()).then(|| text::clip(&changes.join(", "), 1000))
     }
 
+    /// Which of `tools`, `prompts` and `resources` differ in any way.
+    pub fn lists_changed_since(&self, before: &Self) -> impl Iterator<Item = &'static str> + use<> {
+        let differ = |a: &[Box<RawValue>], b: &[Box<RawValue>]| {
+            !a.iter().map(|item| item.get()).eq(b.iter().map(|item| item.get()))
+        };
+        let changes = [
+            (
+                "tools",
+                !self
+                    .tools
+                    .iter()
+                    .map(|tool| &tool.description)
+                    .eq(before.tools.iter().map(|tool| &tool.description))
+                    || self.changes_since(before).is_some(),
+            ),
+            ("prompts", differ(&self.prompts, &before.prompts)),
+            (
+                "resources",
+                differ(&self.resources, &before.resources) || differ(&self.templates, &before.templates),
+            ),
+        ];
+        changes.into_iter().filter_map(|(list, has_changed)| has_changed.then_some(list))
+    }
+
     fn index(&self) -> &search::Index {
         self.index.get_or_init(|| search::Index::new(&self.tools))
     }
@@ -129,29 +163,45 @@ impl Catalog {
 
 impl Tool {
     fn parse(raw: &RawValue) -> Option<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Fields {
-            name: String,
-            #[serde(default)]
-            title: Value,
-            #[serde(default)]
-            description: Value,
-            input_schema: Option<Box<RawValue>>,
-            output_schema: Option<Box<RawValue>>,
-        }
-        let fields: Fields = serde_json::from_str(raw.get()).ok()?;
-        let text = |value: &Value| value.as_str().unwrap_or_default().trim().to_owned();
+        let mut members: IndexMap<String, Box<RawValue>> = serde_json::from_str(raw.get()).ok()?;
+        let string = |raw: &RawValue| serde_json::from_str::<String>(raw.get()).ok();
+        let title = members.get("title").and_then(|raw| string(raw)).unwrap_or_default().trim().to_owned();
+        let mut take = |key: &str| members.shift_remove(key).filter(|raw| raw.get() != "null");
         Some(Self {
-            name: fields.name,
+            name: string(&take("name")?)?,
             function: String::new(),
-            title: text(&fields.title),
-            description: text(&fields.description),
-            input: fields.input_schema,
-            output: fields.output_schema,
+            title,
+            description: take("description")
+                .and_then(|raw| string(&raw))
+                .unwrap_or_default()
+                .trim()
+                .to_owned(),
+            input: take("inputSchema"),
+            output: take("outputSchema"),
+            others: Some(&members)
+                .filter(|members| !members.is_empty())
+                .and_then(|members| to_raw_value(members).ok()),
             parameters: OnceLock::new(),
             checker: OnceLock::new(),
         })
+    }
+
+    /// As the server listed it.
+    pub fn as_listed(&self) -> Map<String, Value> {
+        let own = [
+            ("name", Some(self.name.as_str().into())),
+            ("description", Some(self.description.as_str().into()).filter(|_| !self.description.is_empty())),
+            ("inputSchema", Some(self.input_schema())),
+            ("outputSchema", self.output.as_deref().map(|raw| parse_schema(Some(raw)))),
+        ];
+        let others = parse_schema(self.others.as_deref()).as_object().cloned().unwrap_or_default();
+        own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).chain(others).collect()
+    }
+
+    /// Whether it can only be called as a task.
+    pub fn needs_a_task(&self) -> bool {
+        let others = self.others.as_deref().filter(|others| others.get().contains("\"required\""));
+        parse_schema(others)["execution"]["taskSupport"] == "required"
     }
 
     /// Parsed on demand, since the tree is many times the size of the text. `Null` if unusable.

@@ -40,7 +40,7 @@ impl Args {
         match self.verb.unwrap_or(Verb::List) {
             Verb::List => {
                 let cells = |one: &Artifact| {
-                    let saved = humantime::format_rfc3339_seconds(one.saved).to_string();
+                    let saved = format!("{}Z", &one.saved[..19]);
                     [
                         one.id.clone(),
                         saved,

@@ -2,10 +2,10 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Exit, Invocation, content, input, output};
+use super::{Exit, Invocation, content, form, input, output};
 use crate::api::operations::Call;
 use crate::config::Span;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 /// Run a JSON list of {tool, args} at once, and answer in order
 #[derive(clap::Args)]
@@ -43,9 +43,10 @@ impl Args {
         })?;
         let client = invocation.client()?;
         let answer = async |Item { tool, args }| {
-            let raw = client
+            let outcome = client
                 .ask(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
-                .await?;
+                .await;
+            let raw = client.follow(outcome, async |awaiting| form::ask(awaiting)).await?;
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
@@ -57,6 +58,8 @@ impl Args {
                 result: outcome.ok(),
             })
             .collect();
-        output::json(&answers).map(|()| answers.iter().any(|answer| !answer.ok).into())
+        let kinds = answers.iter().filter_map(|answer| Some(answer.error.as_ref()?.kind));
+        let code = kinds.map(|kind| if kind == Kind::InputNeeded { kind.exit_code() } else { 1 }).max();
+        output::json(&answers).map(|()| code.unwrap_or(0))
     }
 }

@@ -1,9 +1,10 @@
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-use super::{Exit, Invocation, content, input, output};
-use crate::api::operations::Call;
-use crate::api::{ToolResult, Unwrapped};
+use super::one_off::{self, OneOff};
+use super::{Exit, Invocation, content, input, output, task};
+use crate::api::ToolResult;
+use crate::api::operations::{Call, Task};
 use crate::config::Span;
 use crate::error::{Error, Result};
 
@@ -24,10 +25,23 @@ pub struct Args {
     /// Send arguments that do not fit the schema
     #[arg(long)]
     no_validate: bool,
+    /// Start it as a task, and print the id for `mcpx task`
+    #[arg(long)]
+    task: bool,
+    #[command(flatten)]
+    one_off: OneOff,
+}
+
+#[derive(serde::Deserialize)]
+struct Started {
+    task: Task,
 }
 
 impl Args {
-    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+    pub fn run(mut self, invocation: &Invocation) -> Result<Exit> {
+        if let Some(namespace) = std::mem::take(&mut self.one_off).apply(invocation)? {
+            self.tool = one_off::within(&namespace, &self.tool);
+        }
         let (objects, pairs): (Vec<_>, Vec<_>) = self.args.iter().partition(|word| {
             *word == "-"
                 || word.trim_start().starts_with(['{', '['])
@@ -44,21 +58,17 @@ impl Args {
             timeout: self.timeout,
             no_validate: self.no_validate,
             alone: true,
+            task: self.task,
+            meta: Map::new(),
         };
-        let raw = invocation.ask(&call)?;
+        let raw = invocation.converse(&call)?;
         if self.raw {
             return output::line(raw.get()).map(|()| ToolResult::is_failure(&raw).into());
         }
-        match content::unwrap(&invocation.places.state, &self.tool, &raw)? {
-            unwrapped if invocation.json => output::line(&unwrapped.json())?,
-            Unwrapped::Json(json) => output::line(json.get())?,
-            Unwrapped::Text(blocks) => blocks.iter().try_for_each(|text| output::line(text))?,
-            Unwrapped::Mixed(mixed) => {
-                mixed.content.iter().try_for_each(|block| output::line(&content::text(block)))?;
-                mixed.structured_content.iter().try_for_each(|json| output::line(json.get()))?;
-            }
+        match serde_json::from_str::<Started>(raw.get()).ok().filter(|_| self.task) {
+            Some(Started { task }) => invocation.show(&task, task::line),
+            None => content::print(invocation, &self.tool, &raw),
         }
-        Ok(0)
     }
 
     /// The word is not quoted: it may be a secret that lost its key.

@@ -5,11 +5,25 @@ use std::path::Path;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::{Exit, Invocation, output};
 use crate::api::{ToolResult, Unwrapped, text_of};
 use crate::error::{Error, Kind, Result};
 use crate::store::artifacts::Artifacts;
 
 pub type Block = Map<String, Value>;
+
+pub fn print(invocation: &Invocation, tool: &str, raw: &RawValue) -> Result<Exit> {
+    match unwrap(&invocation.places.state, tool, raw)? {
+        unwrapped if invocation.json => output::line(&unwrapped.json())?,
+        Unwrapped::Json(json) => output::line(json.get())?,
+        Unwrapped::Text(blocks) => blocks.iter().try_for_each(|text| output::line(text))?,
+        Unwrapped::Mixed(mixed) => {
+            mixed.content.iter().try_for_each(|block| output::line(&text(block)))?;
+            mixed.structured_content.iter().try_for_each(|json| output::line(json.get()))?;
+        }
+    }
+    Ok(0)
+}
 
 /// The result without its envelope, or the failure that the tool reported.
 pub fn unwrap<'a>(state: &Path, tool: &str, raw: &'a RawValue) -> Result<Unwrapped<'a>> {

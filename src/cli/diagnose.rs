@@ -38,6 +38,6 @@ impl Args {
         invocation.show(&diagnostics, |all| {
             if all.is_empty() { "ok".into() } else { all.iter().map(text).collect() }
         })?;
-        Ok(verdict(&diagnostics).map_or(Kind::Script.exit_code(), |()| 0))
+        Ok(verdict(&diagnostics, Severity::Error).map_or(Kind::Script.exit_code(), |()| 0))
     }
 }

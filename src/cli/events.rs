@@ -10,7 +10,7 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let on_notice =
+        let on_notice: fn(Notice) =
             if invocation.json { |notice| print(notice, output::json) } else { |notice| print(notice, line) };
         invocation.runtime()?.block_on(invocation.client()?.hearing(on_notice).ask(&Events {})).map(|()| 0)
     }

@@ -2,21 +2,20 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Exit, Invocation, output};
+use super::{Exit, Invocation, form, output, remote_script};
 use crate::api::MESSAGE_LIMIT;
-use crate::api::operations::{Globals, ScriptGlobals};
+use crate::api::questions::Awaiting;
+use crate::api::script::{Choices, Ending, Json, Output, Stream, as_text};
 use crate::catalog::text::printable;
-use crate::config::Span;
-use crate::config::choices::{Permissions, Runtime, Severity};
+use crate::config::choices::{Permissions, Runtime, Severity, Side};
+use crate::config::{Span, settings};
 use crate::error::{Error, Kind, Result};
-use crate::script::{Context, Ending, Flow, Job, Json, Language, Output, Sink, Stream};
-use crate::service::entry::Entry;
+use crate::script::{Context, Flow, Job, Language, Sink};
 use crate::store::artifacts::Artifact;
 
 #[derive(clap::Args, Default)]
@@ -39,6 +38,12 @@ pub struct Flags {
     /// The least level to log: debug, info, warn or error [default: info]
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<Severity>,
+    /// Run it here, even with a remote daemon
+    #[arg(long)]
+    local: bool,
+    /// Run it on the daemon's side, within that daemon's exec.permissions
+    #[arg(long, conflicts_with = "local")]
+    remote: bool,
 }
 
 /// What `--json` prints.
@@ -49,47 +54,69 @@ struct Document {
     exit_code: Exit,
     duration_ms: u64,
     runtime: Option<String>,
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "as_text::serialize")]
     stdout: Vec<u8>,
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "as_text::serialize")]
     stderr: Vec<u8>,
     result: Option<Box<RawValue>>,
     results: Vec<Box<RawValue>>,
-    logs: Vec<Entry>,
+    logs: Vec<serde_json::Value>,
     artifacts: Vec<Artifact>,
     timed_out: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Error>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    awaiting: Option<Awaiting>,
     /// Roughly, in bytes.
     #[serde(skip)]
     size: usize,
 }
 
-fn as_text<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&String::from_utf8_lossy(bytes))
-}
-
 impl Flags {
-    /// The caller's settings, under these flags.
+    fn choices(&self, invocation: &Invocation) -> Choices {
+        let Self {
+            timeout, runtime, permissions, typecheck, diagnose_preflight: preflight, log_level, ..
+        } = *self;
+        Choices {
+            timeout,
+            runtime,
+            permissions,
+            preflight,
+            log_level,
+            log_format: invocation.log_format,
+            typecheck,
+        }
+    }
+
     pub fn context<'a>(&self, invocation: &'a Invocation) -> Result<Context<'a>> {
-        let (runtime, client) = (invocation.runtime()?, Arc::new(invocation.client()?));
-        let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
-        let globals = Globals {
-            timeout: self.timeout.unwrap_or(set.timeout),
-            runtime: self.runtime.unwrap_or(set.runtime),
-            permissions: self.permissions.unwrap_or(set.permissions),
-            preflight: self.diagnose_preflight.unwrap_or(set.preflight),
-            log_level: self.log_level.unwrap_or(set.log_level),
-            log_format: invocation.log_format.or(set.log_format),
-            ..set
-        };
-        Ok(Context { runtime, client, caller: &invocation.caller, state: &invocation.places.state, globals })
+        let (runtime, state) = (invocation.runtime()?, &invocation.places.state);
+        Context::new(
+            runtime,
+            invocation.client()?,
+            &invocation.caller,
+            state,
+            self.choices(invocation),
+            Rc::new(form::ask),
+        )
+    }
+
+    /// The context to run in here, or `None` if the script is for the daemon's side.
+    fn local_context<'a>(&self, invocation: &'a Invocation) -> Result<Option<Context<'a>>> {
+        if self.remote || self.local {
+            return self.local.then(|| self.context(invocation)).transpose();
+        }
+        // Only this machine's settings may choose that it runs here.
+        if invocation.is_remote() {
+            let is_local = invocation.config()?.settings().effective(&settings::EXEC_WHERE) == Side::Local;
+            return is_local.then(|| self.context(invocation)).transpose();
+        }
+        Ok(Some(self.context(invocation)?).filter(|context| context.globals.side != Side::Remote))
     }
 
     /// A job that could not be made is a run that failed.
     pub fn execute(&self, invocation: &Invocation, job: Result<Job>) -> Result<Exit> {
         let run = |sink: Sink| {
-            let job = Job { typecheck: self.typecheck, ..job? };
+            let job = job?;
             if self.runtime.is_some_and(|runtime| runtime != Runtime::Auto)
                 && job.source.language != Language::TypeScript
             {
@@ -98,7 +125,10 @@ impl Flags {
                     job.source.name
                 )));
             }
-            job.run(&self.context(invocation)?, sink, invocation.json)
+            match self.local_context(invocation)? {
+                Some(context) => job.run(&context, sink, invocation.json),
+                None => remote_script::run(invocation, job, self.choices(invocation), sink),
+            }
         };
         if !invocation.json {
             let is_embedded = Rc::new(RefCell::new(false));
@@ -126,6 +156,7 @@ impl Flags {
             duration_ms: began.elapsed().as_millis() as u64,
             result: outcome.ok().and_then(|ending| RawValue::from_string(ending.result?.0).ok()),
             timed_out: error.as_ref().is_some_and(|error| error.kind == Kind::Timeout),
+            awaiting: error.as_ref().and_then(Awaiting::of),
             error,
             ..document.take()
         };
@@ -135,14 +166,7 @@ impl Flags {
 
 impl Document {
     fn gather(&mut self, output: Output) -> Result<Flow> {
-        // Each item takes room of its own, however short it is.
-        self.size += 64
-            + match &output {
-                Output::Bytes(_, bytes) => bytes.len(),
-                Output::Emit(Json(json)) => json.len(),
-                Output::Log(entry, _) => 1024 + entry.message.len(),
-                _ => 0,
-            };
+        self.size += output.size();
         match output {
             _ if self.size > 4 * MESSAGE_LIMIT => {
                 return Err(Error::failed("the script's output is larger than the limit of 256 MiB")
@@ -152,7 +176,7 @@ impl Document {
             Output::Bytes(Stream::Stdout, bytes) => self.stdout.extend(bytes),
             Output::Bytes(Stream::Stderr, bytes) => self.stderr.extend(bytes),
             Output::Emit(Json(json)) => self.results.extend(RawValue::from_string(json).ok()),
-            Output::Log(entry, _) => self.logs.push(entry),
+            Output::Log { entry, .. } => self.logs.push(entry),
             Output::Artifact(saved) if self.artifacts.iter().any(|known| known.path == saved.path) => {}
             Output::Artifact(saved) => self.artifacts.push(saved),
         }
@@ -165,18 +189,8 @@ fn print(output: Output, is_embedded: &RefCell<bool>) -> Result<Flow> {
         Output::Runtime(name) => drop(is_embedded.replace(name == "embedded")),
         Output::Bytes(Stream::Stdout, bytes) => output::write(&bytes)?,
         Output::Bytes(Stream::Stderr, bytes) => output::write_stderr(&bytes),
-        // One value is one line, so a string with a break in it stays JSON.
-        Output::Emit(value) => output::write(
-            &[
-                Some(value.clone().text())
-                    .filter(|text| !text.contains(['\n', '\r']))
-                    .unwrap_or(value.0)
-                    .as_bytes(),
-                b"\n",
-            ]
-            .concat(),
-        )?,
-        Output::Log(entry, format) => output::stderr(&printable(&entry.format(format))),
+        Output::Emit(value) => output::write(value.line().as_bytes())?,
+        Output::Log { line, .. } => output::stderr(&printable(&line)),
         Output::Artifact(_) => {}
     }
     Ok(if output::reader_is_gone() { Flow::Break(()) } else { Flow::Continue(()) })

@@ -4,14 +4,15 @@ use clap::CommandFactory;
 
 use super::Cli;
 
-const GROUPS: [(&str, &[&str]); 6] = [
+const GROUPS: [(&str, &[&str]); 7] = [
     ("Find tools", &["ls", "search", "types", "catalog"]),
-    ("Use them", &["call", "batch", "exec", "run", "resources", "prompts"]),
+    ("Use them", &["call", "batch", "exec", "run", "resources", "prompts", "serve"]),
+    ("Follow up", &["elicit", "task"]),
     ("Write scripts", &["scripts", "diagnose", "recipes", "prompt", "artifact"]),
-    ("Configure", &["init", "servers", "trust", "config", "settings"]),
+    ("Configure", &["init", "servers", "trust", "auth", "config", "settings"]),
     (
         "Run the daemon",
-        &["status", "session", "refresh", "restart", "stop", "log", "events", "stats", "daemon"],
+        &["status", "session", "refresh", "restart", "stop", "log", "events", "stats", "daemon", "daemons"],
     ),
     ("Install", &["service", "doctor", "completions", "man"]),
 ];
@@ -44,7 +45,11 @@ mod tests {
     fn every_command_is_in_a_group() {
         let grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
         assert_eq!(
-            Cli::command().get_subcommands().map(clap::Command::get_name).collect::<Vec<_>>(),
+            Cli::command()
+                .get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .map(clap::Command::get_name)
+                .collect::<Vec<_>>(),
             grouped
         );
     }

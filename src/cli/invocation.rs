@@ -1,19 +1,22 @@
 //! One run of a command: who is calling, and the way to the daemon.
 
 use std::cell::OnceCell;
+use std::io::IsTerminal;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
-use super::{Exit, Options, output};
+use super::{Exit, Options, form, output};
 use crate::api::operations::Stop;
+use crate::api::questions::Answerer;
 use crate::api::socket::{self, Unreachable};
-use crate::api::{Caller, Client, Connection, Operation, presence};
+use crate::api::{Caller, Client, Connection, Operation, Remote, Way, presence};
 use crate::catalog::names;
 use crate::config::choices::LogFormat;
 use crate::config::entry::Entry;
@@ -29,6 +32,8 @@ pub struct Invocation {
     pub log_format: Option<LogFormat>,
     pub caller: Caller,
     pub places: Places,
+    /// The config entry of a server that is named on the command line.
+    pub one_off: OnceCell<serde_json::Value>,
     no_daemon: bool,
     runtime: OnceCell<Arc<Runtime>>,
     /// The daemon's code in this process, where the daemon itself is out of reach.
@@ -52,6 +57,7 @@ impl Invocation {
             caller,
             places,
             no_daemon,
+            one_off: OnceCell::new(),
             runtime: OnceCell::new(),
             stand_in: Arc::default(),
         })
@@ -93,8 +99,42 @@ impl Invocation {
         configured.unwrap_or(namespace)
     }
 
+    /// The caller as its daemon is to know it.
+    pub fn outward_caller(&self) -> Result<Caller> {
+        let can_ask = !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let answerer = if can_ask { Answerer::Terminal } else { Answerer::Nobody };
+        let caller = Caller { answerer, server: self.one_off.get().cloned(), ..self.caller.clone() };
+        match self.is_remote() {
+            true if caller.server.is_some() || caller.config.is_some() => {
+                Err(Error::usage("a remote daemon uses only its own config")
+                    .hint("unset MCPX_DAEMON_ENDPOINT, or add --no-daemon"))
+            }
+            true => Ok(caller.for_remote()),
+            false => Ok(caller),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.places.remote.is_some() && !self.no_daemon
+    }
+
     /// A client that starts the daemon if none runs.
     pub fn client(&self) -> Result<Client> {
+        self.client_by(self.way())
+    }
+
+    fn client_by(&self, way: Way) -> Result<Client> {
+        Ok(Client::new(&self.outward_caller()?, way)?.hearing(output::notice))
+    }
+
+    pub fn way(&self) -> Way {
+        if let Some(url) = self.places.remote.clone().filter(|_| self.is_remote()) {
+            return Way::Remote(Arc::new(Remote::new(
+                url,
+                self.caller.env.non_empty("MCPX_DAEMON_TOKEN"),
+                &self.caller.env,
+            )));
+        }
         let (places, no_daemon, stand_in) = (self.places.clone(), self.no_daemon, self.stand_in.clone());
         let config = self.caller.explicit_config();
         let connect = move || {
@@ -117,7 +157,15 @@ impl Invocation {
             output::warn(&format!("servers will keep no state after this command: {cause}"));
             Ok(stand_in.get_or_init(|| daemon).connect_in_process())
         };
-        Client::new(&self.caller, Box::new(connect), output::notice)
+        Way::Local(Arc::new(connect))
+    }
+
+    /// For an operation whose server may ask questions, which go to the terminal if there is one.
+    pub fn converse(&self, params: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
+        let client = self.client()?;
+        self.runtime()?.block_on(async {
+            client.follow(client.ask(params).await, async |awaiting| form::ask(awaiting)).await
+        })
     }
 
     pub fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
@@ -130,20 +178,23 @@ impl Invocation {
             return Ok(reply);
         }
         let daemon = Daemon::new(self.caller.clone(), &self.places.state, None);
-        let client =
-            Client::new(&self.caller, Box::new(move || Ok(daemon.connect_in_process())), output::notice)?;
-        self.runtime()?.block_on(client.ask(params))
+        self.runtime()?.block_on(self.client_by(daemon.way())?.ask(params))
+    }
+
+    pub fn way_if_running(socket: PathBuf) -> Way {
+        Way::Local(Arc::new(move || {
+            let stream = if presence::is_running(&socket) { socket::connect(&socket)? } else { None };
+            verified(stream.ok_or_else(absent)?, &socket)
+        }))
     }
 
     /// Asks the daemon only if it is running, and never causes it to start.
     pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
-        let (path, absent) =
-            (self.places.socket.clone(), || Error::new(Kind::NotFound, "no daemon is running"));
-        let connect = move || {
-            let stream = if presence::is_running(&path) { socket::connect(&path)? } else { None };
-            verified(stream.ok_or_else(absent)?, &path)
-        };
-        let client = Client::new(&self.caller, Box::new(connect), output::notice)?;
+        let client = self.client_by(if self.is_remote() {
+            self.way()
+        } else {
+            Self::way_if_running(self.places.socket.clone())
+        })?;
         // These are the commands that someone runs when the daemon is stuck.
         let patience = Duration::from_secs(if O::NAME == Stop::NAME { 30 } else { 5 });
         match self.runtime()?.block_on(async { tokio::time::timeout(patience, client.ask(params)).await }) {
@@ -168,6 +219,10 @@ impl Invocation {
         // The process is about to exit, which frees everything at once.
         std::mem::forget(self);
     }
+}
+
+fn absent() -> Error {
+    Error::new(Kind::NotFound, "no daemon is running")
 }
 
 fn reach_daemon(places: &Places, config: Option<&Path>) -> Result<UnixStream, Unreachable> {

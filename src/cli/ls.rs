@@ -1,14 +1,18 @@
+use super::one_off::OneOff;
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Ls, Namespace};
-use crate::catalog::text::{clip, count, one_line, summary};
 use crate::error::Result;
 
 /// List the namespaces, with counts
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    one_off: OneOff,
+}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        self.one_off.apply(invocation)?;
         let namespaces = invocation.ask(&Ls {})?;
         if namespaces.is_empty() {
             output::stderr(
@@ -20,32 +24,5 @@ impl Args {
 }
 
 pub fn text(namespaces: &[Namespace]) -> String {
-    namespaces.iter().map(|namespace| line(namespace) + "\n").collect()
-}
-
-fn line(
-    Namespace { namespace, server, tools, resources, description, live, error, .. }: &Namespace,
-) -> String {
-    if let Some(error) = error {
-        let error = error.strip_prefix(&format!("{server}: ")).unwrap_or(error);
-        let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, ""));
-        let (first, last_words) = cause.split_once('\n').unwrap_or((cause, ""));
-        let last_words = one_line(last_words);
-        let last_words = &last_words[last_words.ceil_char_boundary(last_words.len().saturating_sub(200))..];
-        let cause = one_line(&format!("{} {last_words}", clip(first, 300)));
-        return format!(
-            "{namespace} (error): {cause}{}{}",
-            if hint.is_empty() { "" } else { "; " },
-            clip(&one_line(hint), 300)
-        );
-    }
-    let mut facts = vec![count(*tools, "tool")];
-    facts.extend((*resources > 0).then(|| count(*resources, "resource")));
-    facts.extend((*live > 0).then(|| "live".to_owned()));
-    format!(
-        "{namespace} ({}){}{}",
-        facts.join(", "),
-        if description.is_empty() { "" } else { ": " },
-        summary(description, 80)
-    )
+    namespaces.iter().map(Namespace::line).collect()
 }

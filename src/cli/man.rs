@@ -26,7 +26,10 @@ fn page() -> io::Result<String> {
     man.render_synopsis_section(&mut roff)?;
     man.render_options_section(&mut roff)?;
     let mut page = String::from_utf8_lossy(&roff).into_owned() + ".SH COMMANDS\n";
-    command.get_subcommands().try_for_each(|subcommand| section(subcommand, &mut page))?;
+    command
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .try_for_each(|subcommand| section(subcommand, &mut page))?;
     Ok(page + include_str!("man-end.roff"))
 }
 

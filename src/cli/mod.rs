@@ -3,6 +3,7 @@
 //! Results go to stdout and all else to stderr. With `--json`, stdout is one document, on failure too.
 
 mod artifact;
+mod auth;
 mod batch;
 mod call;
 mod catalog;
@@ -10,11 +11,14 @@ mod completions;
 mod config;
 mod content;
 mod daemon;
+mod daemons;
 mod diagnose;
 mod doctor;
+mod elicit;
 mod events;
 mod exec;
 mod execution;
+mod form;
 mod help;
 mod init;
 mod input;
@@ -22,16 +26,20 @@ mod invocation;
 mod log;
 mod ls;
 mod man;
+mod one_off;
 mod output;
 mod prompt;
 mod prompts;
 mod recipes;
 mod refresh;
+mod relay;
+mod remote_script;
 mod resources;
 mod restart;
 mod run;
 mod scripts;
 mod search;
+mod serve;
 mod servers;
 mod service;
 mod session;
@@ -40,6 +48,7 @@ mod stats;
 mod status;
 mod stop;
 mod target;
+mod task;
 mod trust;
 mod types;
 
@@ -133,6 +142,9 @@ commands! {
     Run => run,
     Resources => resources,
     Prompts => prompts,
+    Serve => serve,
+    Elicit => elicit,
+    Task => task,
     Scripts => scripts,
     Diagnose => diagnose,
     Recipes => recipes,
@@ -141,6 +153,7 @@ commands! {
     Init => init,
     Servers => servers,
     Trust => trust,
+    Auth => auth,
     Config => config,
     Settings => settings,
     Status => status,
@@ -152,10 +165,12 @@ commands! {
     Events => events,
     Stats => stats,
     Daemon => daemon,
+    Daemons => daemons,
     Service => service,
     Doctor => doctor,
     Completions => completions,
     Man => man,
+    Relay => relay,
 }
 
 pub fn main() -> Exit {

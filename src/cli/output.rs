@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Exit;
 use crate::api::Notice;
-use crate::catalog::text::{clip, one_line, printable};
+use crate::catalog::text::{clip, printable};
 use crate::error::{Error, Result};
 
 static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
@@ -89,14 +89,28 @@ pub fn warn(message: &str) {
 pub fn notice(notice: Notice) {
     match notice {
         Notice::Warning { message } => warn(&message),
-        Notice::Progress { progress, total, message } if io::stderr().is_terminal() => {
+        Notice::Progress { progress, total, message } => {
             let number = |number: serde_json::Number| number.as_f64().unwrap_or_default();
-            let total = total.map(|total| format!("/{}", number(total))).unwrap_or_default();
-            let message = clip(&one_line(&message.unwrap_or_default()), 60);
-            let _ = write!(io::stderr(), "\r\x1b[K{}{total} {message}", number(progress));
-            PROGRESS_IS_SHOWN.store(true, Ordering::Relaxed);
+            let (done, total) = (number(progress), total.map(number).filter(|total| *total > 0.0));
+            let bar = |total: f64| {
+                let share = (done / total).clamp(0.0, 1.0);
+                format!("[{:<20}] {:3.0}%", "#".repeat((share * 20.0) as usize), share * 100.0)
+            };
+            show_progress(&format!(
+                "{} {}",
+                total.map_or_else(|| done.to_string(), bar),
+                message.unwrap_or_default()
+            ));
         }
+        Notice::Status { message } => show_progress(&message),
         _ => {}
+    }
+}
+
+fn show_progress(text: &str) {
+    if io::stderr().is_terminal() {
+        let _ = write!(io::stderr(), "\r\x1b[K{}", clip(&text.replace(char::is_control, " "), 78));
+        PROGRESS_IS_SHOWN.store(true, Ordering::Relaxed);
     }
 }
 
@@ -109,7 +123,10 @@ fn make_way() {
 }
 
 pub fn report(error: &Error, as_json: bool) -> Exit {
-    if !as_json || json(&serde_json::json!({"error": error})).is_err() {
+    // A question that waits is a result of a kind, so it is on stdout either way.
+    let awaiting = error.data.as_deref().filter(|data| data.get("awaiting").is_some());
+    let document = awaiting.cloned().or(as_json.then(|| serde_json::json!({"error": error})));
+    if document.is_some_and(|document| json(&document).is_err()) || !as_json {
         stderr(&format!("error: {}", printable(&error.to_string())));
     }
     error.kind.exit_code()

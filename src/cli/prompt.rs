@@ -2,9 +2,10 @@ use serde::Serialize;
 
 use super::execution::Flags;
 use super::{Exit, Invocation, input, output, recipes};
-use crate::config::settings;
+use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
-use crate::script::model::{Draft, Model};
+use crate::process::Model;
+use crate::script::model::{self, Draft};
 use crate::script::recipe::{self, Recipe};
 use crate::script::{Job, verdict};
 
@@ -62,12 +63,11 @@ impl Args {
             let source = recipes::fill(invocation, recipe, &pairs)?;
             let fault = Job::new(source.clone())
                 .diagnose(&context)
-                .and_then(|diagnostics| verdict(&diagnostics))
+                .and_then(|diagnostics| verdict(&diagnostics, Severity::Error))
                 .err();
             return Ok((Draft { source, fault }, Some(recipe.name.clone())));
         }
-        let set = invocation.config()?.settings();
-        let Some(command) = set.get(&settings::PROMPT_COMMAND).filter(|command| !command.is_empty()) else {
+        let Some(model) = Model::of(&invocation.config()?.settings()) else {
             let near = matches
                 .first()
                 .map(|found| format!("; the nearest recipe is {}", found.recipe.name))
@@ -78,7 +78,6 @@ impl Args {
             )
             .hint("in your own config, set prompt.command to a program that answers a prompt on stdin"));
         };
-        let model = Model { command, timeout: set.effective(&settings::PROMPT_TIMEOUT) };
-        Ok((model.write(&self.words.join(" "), &context)?, None))
+        Ok((model::write(&model, &self.words.join(" "), &context)?, None))
     }
 }

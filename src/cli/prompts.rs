@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::content::{self, Block};
-use super::{Exit, Invocation, input};
+use super::{Exit, Invocation, input, resources};
 use crate::api::operations::{GetPrompt, ListPrompts};
 use crate::catalog::text::{one_line, summary};
 use crate::error::{Error, Result};
@@ -17,6 +17,9 @@ pub struct Args {
     /// The prompt's arguments
     #[arg(value_name = "KEY=VALUE")]
     args: Vec<String>,
+    /// Print the server's suggestions for one of them
+    #[arg(long, value_name = "KEY=START")]
+    complete: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +39,7 @@ impl Args {
         let misused = || Error::usage("a prompt is read with `mcpx prompts NS.PROMPT key=value...`");
         let prompt = match self.name {
             Some(name) if name.contains('.') => name,
-            namespace if self.args.is_empty() => {
+            namespace if self.args.is_empty() && self.complete.is_none() => {
                 return invocation.show(&invocation.ask(&ListPrompts { namespace })?, |items| {
                     items.iter().map(line).collect()
                 });
@@ -47,7 +50,17 @@ impl Args {
             .args
             .iter()
             .map(|word| input::pair(word).map(|(key, value)| (key, value.into())).ok_or_else(misused));
-        let raw = invocation.ask(&GetPrompt { prompt, args: args.collect::<Result<_>>()? })?;
+        let args = args.collect::<Result<_>>()?;
+        if let (Some(word), Some((namespace, name))) = (&self.complete, prompt.split_once('.')) {
+            return resources::complete(
+                invocation,
+                namespace.to_owned(),
+                serde_json::json!({"type": "ref/prompt", "name": name}),
+                word,
+                args,
+            );
+        }
+        let raw = invocation.converse(&GetPrompt { prompt, args })?;
         let mut prompt: Prompt = serde_json::from_str(raw.get())
             .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
         prompt.messages.iter_mut().try_for_each(|message| {

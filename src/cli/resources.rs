@@ -1,9 +1,10 @@
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::content::{self, Block};
 use super::{Exit, Invocation, output};
-use crate::api::operations::{ListResources, ReadResource};
+use crate::api::Notice;
+use crate::api::operations::{Complete, ListResources, ReadResource, WatchResource};
 use crate::catalog::text::{one_line, summary};
 use crate::error::{Error, Result};
 use crate::store::artifacts::Artifacts;
@@ -16,6 +17,12 @@ pub struct Args {
     namespace: Option<String>,
     /// The resource to read
     uri: Option<String>,
+    /// Print its URI whenever it changes
+    #[arg(long, requires = "uri")]
+    watch: bool,
+    /// Print the server's suggestions for a variable of this template
+    #[arg(long, value_name = "KEY=START", requires = "uri", conflicts_with = "watch")]
+    complete: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -26,6 +33,18 @@ struct Read {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let read = match (self.namespace, self.uri) {
+            (Some(namespace), Some(uri)) if self.watch => {
+                return watch(invocation, WatchResource { namespace, uri });
+            }
+            (Some(namespace), Some(uri)) if let Some(word) = self.complete => {
+                return complete(
+                    invocation,
+                    namespace,
+                    json!({"type": "ref/resource", "uri": uri}),
+                    &word,
+                    Map::new(),
+                );
+            }
             (namespace, Some(uri)) => ReadResource { namespace, uri },
             (Some(uri), None) if uri.contains(':') => ReadResource { namespace: None, uri },
             (namespace, None) => {
@@ -34,7 +53,7 @@ impl Args {
                 });
             }
         };
-        let Read { mut contents } = serde_json::from_str(invocation.ask(&read)?.get())
+        let Read { mut contents } = serde_json::from_str(invocation.converse(&read)?.get())
             .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
         contents
             .iter_mut()
@@ -45,6 +64,45 @@ impl Args {
         }
         Ok(0)
     }
+}
+
+fn watch(invocation: &Invocation, resource: WatchResource) -> Result<Exit> {
+    let as_json = invocation.json;
+    let client = invocation.client()?.hearing(move |notice| match notice {
+        Notice::Listening => output::stderr("Watching until the server or the daemon stops."),
+        Notice::Updated { uri } => {
+            let shown =
+                if as_json { output::json(&json!({"uri": uri})) } else { output::line(&one_line(&uri)) };
+            if shown.is_err() || output::reader_is_gone() {
+                std::process::exit(shown.is_err().into());
+            }
+        }
+        other => output::notice(other),
+    });
+    invocation.runtime()?.block_on(client.ask(&resource)).map(|()| 0)
+}
+
+/// `known` holds the arguments that already have their values.
+pub fn complete(
+    invocation: &Invocation,
+    namespace: String,
+    reference: Value,
+    word: &str,
+    known: Map<String, Value>,
+) -> Result<Exit> {
+    let (name, value) = word.split_once('=').unwrap_or((word, ""));
+    let params = [
+        ("ref", reference),
+        ("argument", json!({"name": name, "value": value})),
+        ("context", json!({"arguments": known})),
+    ];
+    let reply = invocation.ask(&Complete {
+        namespace,
+        params: params.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+    })?;
+    let completion = serde_json::from_str::<Value>(reply.get()).unwrap_or_default()["completion"].clone();
+    let values = completion["values"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    invocation.show(&completion, |_| values.map(|value| one_line(value) + "\n").collect())
 }
 
 fn line(item: &Block) -> String {

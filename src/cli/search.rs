@@ -1,6 +1,5 @@
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Found, Search};
-use crate::catalog::text::summary;
 use crate::error::Result;
 
 /// Rank tools by words, one signature a line
@@ -20,10 +19,6 @@ impl Args {
         if found.is_empty() && !invocation.json {
             output::stderr("No tool matches. Try other words, or `mcpx catalog`.");
         }
-        let line = |Found { signature, description, .. }: &Found| match summary(description, 80) {
-            about if about.is_empty() => format!("{signature}\n"),
-            about => format!("{signature} // {about}\n"),
-        };
-        invocation.show(&found, |found| found.iter().map(line).collect())
+        invocation.show(&found, |found| found.iter().map(Found::line).collect())
     }
 }

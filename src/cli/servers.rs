@@ -97,6 +97,8 @@ impl Add {
             };
             let headers = self.header.iter().map(header).collect::<Option<_>>();
             return Ok(Launch::Http {
+                is_sse: false,
+                oauth: Default::default(),
                 url: url.clone(),
                 headers: headers.ok_or_else(|| Error::usage("--header takes 'NAME: VALUE'"))?,
             });

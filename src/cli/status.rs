@@ -31,19 +31,33 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         if let Some(namespace) = self.namespace {
             let mut explanation = invocation.ask_quietly(&Explain { namespace })?;
-            weigh(explanation.instances.iter_mut().map(|variant| &mut variant.instance));
+            weigh(
+                explanation
+                    .instances
+                    .iter_mut()
+                    .map(|variant| &mut variant.instance)
+                    .filter(|_| !invocation.is_remote()),
+            );
             return invocation.show(&explanation, |explanation| printable(&explained(explanation)));
         }
         let mut daemon = invocation.ask_if_running(&Status {})?;
-        weigh(daemon.iter_mut().flat_map(|daemon| &mut daemon.instances));
+        // The pids of another machine mean nothing here.
+        weigh(daemon.iter_mut().flat_map(|daemon| &mut daemon.instances).filter(|_| !invocation.is_remote()));
         invocation.show(
             &Report { running: daemon.is_some(), socket: &invocation.places.socket, daemon },
             |report| {
                 let socket = report.socket.display();
-                let Some(Daemon { pid, version, uptime_ms, activated, instances }) = &report.daemon else {
+                let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error }) =
+                    &report.daemon
+                else {
                     return format!("not running; its socket is {socket}");
                 };
                 let owner = if *activated { ", socket-activated" } else { "" };
+                let tcp = url
+                    .iter()
+                    .map(|url| format!(" and {url}"))
+                    .chain(listen_error.iter().map(|cause| format!("\ndaemon.listen: {cause}")));
+                let owner = owner.to_owned() + &tcp.collect::<String>();
                 let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));
                 printable(&format!(
                     "mcpx {version}, pid {pid}, up {}, on {socket}{owner}\n{rows}",

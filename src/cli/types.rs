@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::one_off::{self, OneOff};
 use super::{Exit, Invocation};
 use crate::api::operations::{Declarations, Types};
 use crate::catalog::declarations::Form;
@@ -21,6 +22,8 @@ pub struct Args {
     /// Write mcpx-client.ts or mcpx.pyi for editors, here or in DIR
     #[arg(long, value_name = "DIR", num_args = 0..=1, require_equals = true, default_missing_value = ".")]
     write: Option<PathBuf>,
+    #[command(flatten)]
+    one_off: OneOff,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -47,7 +50,12 @@ impl Args {
                 blocks.iter().map(|block| block.types.as_str()).collect()
             }),
         };
-        let blocks = invocation.ask(&Types { names: self.names, form })?;
+        let names = match self.one_off.apply(invocation)? {
+            Some(namespace) if self.names.is_empty() => vec![namespace],
+            Some(namespace) => self.names.iter().map(|name| one_off::within(&namespace, name)).collect(),
+            None => self.names,
+        };
+        let blocks = invocation.ask(&Types { names, form })?;
         let Some(dir) = self.write else { return invocation.show(&blocks, |blocks| whole(blocks)) };
         let path = dir.join(name);
         if std::fs::read(&path).is_ok_and(|old| !client::is_generated(&String::from_utf8_lossy(&old))) {

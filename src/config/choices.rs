@@ -10,7 +10,7 @@ use super::settings::{Shape, Typed, Value};
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
         pub enum $name {
             $(#[serde(rename = $word)] $variant,)*
         }
@@ -118,6 +118,44 @@ choice! {
         Json = "json",
         JsonPretty = "json-pretty",
     }
+}
+
+choice! {
+    /// MCP's revisions, oldest first.
+    Revision {
+        November2024 = "2024-11-05",
+        March2025 = "2025-03-26",
+        June2025 = "2025-06-18",
+        November2025 = "2025-11-25",
+        July2026 = "2026-07-28",
+    }
+}
+
+choice! {
+    /// Where a script runs.
+    Side {
+        Auto = "auto",
+        Local = "local",
+        Remote = "remote",
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    #[value(name = "ts", aliases = ["typescript", "js", "javascript"])]
+    TypeScript,
+    #[value(alias = "py")]
+    Python,
+    /// Whatever its first line names, or else the shell.
+    #[value(name = "sh", help = None)]
+    Program,
+}
+
+impl Revision {
+    pub const STATELESS: Self = Self::July2026;
+    pub const ALL: [Self; 5] =
+        [Self::July2026, Self::November2025, Self::June2025, Self::March2025, Self::November2024];
 }
 
 impl Permissions {

@@ -141,7 +141,7 @@ fn written(launch: &Launch) -> CstInputValue {
             ("cwd", cwd.as_ref().map(text)),
         ],
         // Some clients that read the same file need the type.
-        Launch::Http { url, headers } => {
+        Launch::Http { url, headers, .. } => {
             vec![("type", Some("http".into())), ("url", Some(text(url))), ("headers", object(headers))]
         }
         Launch::Unsupported(_) => Vec::new(),

@@ -1,11 +1,13 @@
 //! One entry of `mcpServers`, as written: nothing in it is expanded yet.
 
 use super::document::Node;
+use super::oauth::OAuth;
 use super::settings::{self, Declaration, Layer, Value};
 use crate::digest::sha256;
 use crate::error::Result;
 
-const KEYS: [&str; 9] = ["command", "args", "env", "cwd", "url", "headers", "type", "transport", "mcpx"];
+const KEYS: [&str; 10] =
+    ["command", "args", "env", "cwd", "url", "headers", "oauth", "type", "transport", "mcpx"];
 /// Keys beside `command` that mean to other clients what an option of ours does, with that option.
 const SYNONYMS: [(&str, Declaration); 6] = [
     ("disabled", settings::DISABLED.0),
@@ -41,6 +43,9 @@ pub enum Launch {
     Http {
         url: String,
         headers: Vec<(String, String)>,
+        /// Whether it is known to speak the older HTTP+SSE.
+        is_sse: bool,
+        oauth: Box<OAuth>,
     },
     /// Fine for another client, but mcpx cannot start it, for this reason.
     Unsupported(String),
@@ -70,8 +75,9 @@ impl Entry {
 
     /// Changes when an edit makes the entry start something else, and is the same for every caller.
     pub fn digest(&self) -> String {
-        let options = [settings::INHERIT_ENV.0, settings::ENV_FILE.0, settings::SCOPE.0]
-            .map(|declared| self.options.value(&declared));
+        let options =
+            [settings::INHERIT_ENV.0, settings::ENV_FILE.0, settings::SCOPE.0, settings::PROTOCOL.0]
+                .map(|declared| self.options.value(&declared));
         sha256(&serde_json::to_vec(&(&self.name, &self.launch, options)).expect("only strings"))
     }
 
@@ -102,7 +108,7 @@ impl Entry {
         if let Some(block) = find(&["mcpx"]) {
             entry.read_options(block)?;
         }
-        match read_launch(node, &members)? {
+        match read_launch(node, &members, warnings)? {
             Some(_) if entry.alias_of.is_some() => {
                 return Err(node
                     .error("is an alias, and has a command or a url of its own")
@@ -150,7 +156,7 @@ fn option_keys() -> Vec<&'static str> {
         .collect()
 }
 
-fn read_launch(entry: &Node, members: &[Node]) -> Result<Option<Launch>> {
+fn read_launch(entry: &Node, members: &[Node], warnings: &mut Vec<String>) -> Result<Option<Launch>> {
     let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
     let pairs = |key: &str| find(&[key]).map_or(Ok(Vec::new()), Node::pairs);
     let filled = |node: &&Node| !node.text().is_ok_and(|text| text.trim().is_empty());
@@ -179,16 +185,26 @@ fn read_launch(entry: &Node, members: &[Node]) -> Result<Option<Launch>> {
                 env,
             })
         }
-        (None | Some("http" | "streamablehttp" | "remote"), _, Some(url)) => {
-            Some(Launch::Http { url: url.text()?, headers: pairs("headers")? })
+        (None | Some("http" | "streamablehttp" | "remote" | "sse"), _, Some(url)) => {
+            let oauth = find(&["oauth"])
+                .map(|block| OAuth::read(block, warnings))
+                .transpose()?
+                .unwrap_or_default()
+                .into();
+            Some(Launch::Http {
+                url: url.text()?,
+                headers: pairs("headers")?,
+                is_sse: transport.as_deref() == Some("sse"),
+                oauth,
+            })
         }
         (_, None, None) => None,
         (Some("stdio" | "local"), ..) => return Err(entry.error("its type needs a \"command\"")),
-        (Some("http" | "streamablehttp" | "remote"), ..) => {
+        (Some("http" | "streamablehttp" | "remote" | "sse"), ..) => {
             return Err(entry.error("its type needs a \"url\""));
         }
-        (Some(other), ..) => {
-            Some(Launch::Unsupported(format!("its type is {other:?}; mcpx speaks \"stdio\" and \"http\"")))
-        }
+        (Some(other), ..) => Some(Launch::Unsupported(format!(
+            "its type is {other:?}; mcpx speaks \"stdio\", \"http\" and \"sse\""
+        ))),
     })
 }

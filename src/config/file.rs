@@ -55,6 +55,8 @@ impl File {
                     .collect::<Result<_>>()?;
             } else if ["daemon", "events"].contains(&node.key) && level == Level::Project {
                 warnings.push(node.error("ignored; a project cannot set up the daemon").message);
+            } else if node.key == "auth" && level == Level::Project {
+                warnings.push(node.error("ignored; a project cannot choose where logins are kept").message);
             } else if node.key == "prompt" && level == Level::Project {
                 warnings.push(node.error("ignored; a project cannot choose the model").message);
             } else if keys.contains(&node.key) {

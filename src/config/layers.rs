@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::choices::Permissions;
 use super::entry::Entry;
 use super::repository::Repository;
-use super::settings::{self, Layer, Value};
+use super::settings::{self, Layer, Setting, Value};
 use super::trust::{Approval, Standing, Trust};
 use super::{File, Inputs, Level, extra_paths, paths};
 use crate::error::{Error, Result};
@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 /// The files looked for in each directory, nearest first.
 pub const PROJECT_FILES: [&str; 4] =
     [".config/mcpx/config.json", ".mcpx.json", ".mcpx/config.json", ".mcp.json"];
+
+/// The name of a server that is given on the command line.
+pub const ONE_OFF: &str = "server";
 
 pub struct Config {
     /// Nearest first.
@@ -37,6 +40,24 @@ impl Config {
         let mut config = Self::empty(inputs)?;
         config.gather(inputs, Path::new("/"), std::iter::empty(), explicit)?;
         config.settle()
+    }
+
+    /// The user's settings, with this entry as the only server.
+    pub fn one_off(
+        inputs: &Inputs,
+        cwd: &Path,
+        explicit: Option<&Path>,
+        entry: &serde_json::Value,
+    ) -> Result<Self> {
+        let mut config = Self::outside_any_project(inputs, explicit)?;
+        config.files.iter_mut().for_each(|file| file.entries.clear());
+        let text = serde_json::json!({"mcpServers": {ONE_OFF: entry}}).to_string();
+        // Each is a file of its own, or one would count as an edit of another.
+        let name = format!("the command line ({})", &crate::digest::sha256(text.as_bytes())[..6]);
+        config
+            .files
+            .insert(0, File::parse(Path::new(&name), Level::Explicit, cwd, &text, &mut config.warnings)?);
+        Ok(config)
     }
 
     fn empty(inputs: &Inputs) -> Result<Self> {
@@ -101,23 +122,22 @@ impl Config {
 
     fn settle(mut self) -> Result<Self> {
         self.hide_behind_broken_files();
-        self.confine_permissions();
+        self.confine(&settings::PERMISSIONS);
+        self.confine(&settings::EXEC_PERMISSIONS);
         // With nothing else to keep working, a broken file is simply an error.
         if self.servers().next().is_none() { self.whole() } else { Ok(self) }
     }
 
     /// A project's scripts get no more than the files further out allow.
-    fn confine_permissions(&mut self) {
-        let mut allowed = Permissions::All;
+    fn confine(&mut self, setting: &Setting<Permissions>) {
+        let mut allowed = Layer::default().effective(setting);
         for file in self.files.iter_mut().rev().filter(|file| file.standing == Standing::Trusted) {
-            let Some(asked) = file.settings.get(&settings::PERMISSIONS) else { continue };
+            let Some(asked) = file.settings.get(setting) else { continue };
             allowed = if file.level == Level::Project { asked.within(allowed) } else { asked };
             if allowed != asked {
-                let path = file.path.display();
-                self.warnings.push(format!(
-                    "{path}: a project cannot widen script.permissions, so they are {allowed}"
-                ));
-                file.settings.set(&settings::PERMISSIONS.0, Value::Text(allowed.to_string()));
+                let (path, key) = (file.path.display(), setting.0.key);
+                self.warnings.push(format!("{path}: a project cannot widen {key}, so they are {allowed}"));
+                file.settings.set(&setting.0, Value::Text(allowed.to_string()));
             }
         }
     }
@@ -200,21 +220,26 @@ impl Config {
     /// The `pool` settings in force for one server.
     ///
     /// A project may not widen what the user's own servers get or offer: its defaults reach them
-    /// only as time limits and as further exclusions.
+    /// only as time limits and as further restrictions.
     pub fn options(&self, source: &File, entry: &Entry) -> Layer {
         let timeouts =
             [settings::IDLE_TIMEOUT.0.key, settings::CALL_TIMEOUT.0.key, settings::START_TIMEOUT.0.key];
         let mut merged = entry.options.clone();
         merged.fill(&self.variables, |_| true);
-        let mut excluded = Vec::new();
+        let mut restrictions = Vec::new();
         for file in self.trusted_files() {
             let confined = file.level == Level::Project && source.level != Level::Project;
             merged.fill(&file.settings, |key| !confined || timeouts.contains(&key));
-            excluded.extend(file.settings.get(&settings::EXCLUDE_TOOLS).filter(|_| confined));
+            // A project's own servers, too, are confirmed as the user asks.
+            let adds = |setting: &&Setting<_>| {
+                confined || (setting.0.key == settings::CONFIRM.0.key && file.level != Level::Project)
+            };
+            let added = settings::RESTRICTIONS.iter().filter(adds);
+            restrictions.extend(added.filter_map(|setting| Some((setting.0, file.settings.get(setting)?))));
         }
-        excluded
+        restrictions
             .into_iter()
-            .for_each(|patterns| merged.set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(patterns)));
+            .for_each(|(declared, patterns)| merged.set(&declared, Value::Patterns(patterns)));
         merged
     }
 }

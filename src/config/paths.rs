@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Inputs;
+use super::endpoint::Address;
 use crate::error::{Error, Result};
 
 /// The caller's home; without `HOME`, the account's.
@@ -48,21 +49,28 @@ pub struct Places {
     pub owns_socket_dir: bool,
     /// Whether a variable has moved the socket from its usual place.
     pub is_moved: bool,
+    /// The daemon that commands go to, if that is one over TCP.
+    pub remote: Option<url::Url>,
 }
 
 impl Places {
     pub fn locate(inputs: &Inputs, cwd: &Path) -> Result<Self> {
         let state = state_dir(inputs, cwd);
-        let endpoint = inputs.non_empty("MCPX_DAEMON_ENDPOINT");
-        let socket = match endpoint {
-            Some(endpoint) => cwd.join(endpoint.strip_prefix("unix:").ok_or_else(|| {
-                Error::usage("MCPX_DAEMON_ENDPOINT does not name a unix socket").hint("write it as unix:PATH")
-            })?),
+        let misread = |cause| Error::usage(format!("MCPX_DAEMON_ENDPOINT: {cause}"));
+        let address =
+            inputs.non_empty("MCPX_DAEMON_ENDPOINT").map(|text| Address::parse(text, cwd).map_err(misread));
+        let (endpoint, remote) = match address.transpose()? {
+            Some(Address::Socket(path)) => (Some(path), None),
+            Some(Address::Web(url)) => (None, Some(url)),
+            None => (None, None),
+        };
+        let socket = match endpoint.clone() {
+            Some(path) => path,
             None if inputs.non_empty("MCPX_STATE_DIR").is_some() => state.join("daemon.sock"),
             None => runtime_dir().map_or_else(|| state.clone(), |dir| dir.join("mcpx")).join("daemon.sock"),
         };
-        let is_moved = endpoint.or(inputs.non_empty("MCPX_STATE_DIR")).is_some();
-        Ok(Self { state, socket, owns_socket_dir: endpoint.is_none(), is_moved })
+        let is_moved = endpoint.is_some() || inputs.non_empty("MCPX_STATE_DIR").is_some();
+        Ok(Self { state, socket, owns_socket_dir: endpoint.is_none(), is_moved, remote })
     }
 
     pub fn log(&self) -> PathBuf {

@@ -7,7 +7,7 @@ use super::settings::{self, Declaration, Shape};
 pub fn config() -> Value {
     let strings =
         json!({"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}});
-    let transport = json!({"type": "string", "examples": ["stdio", "http"]});
+    let transport = json!({"type": "string", "examples": ["stdio", "http", "sse"]});
     let mut options = section("pool");
     options["properties"]["namespace"] =
         text("The name that its tools are called under; by default the server's.");
@@ -27,8 +27,17 @@ pub fn config() -> Value {
             "args": {"type": "array", "items": {"type": ["string", "number", "boolean"]}},
             "env": strings,
             "cwd": text("The directory to start it in."),
-            "url": text("The address of a streamable HTTP server."),
+            "url": text("The address of a server, over streamable HTTP or HTTP+SSE."),
             "headers": strings,
+            "oauth": {"type": ["object", "boolean"], "properties": {
+                "clientId": text("A client that was registered beforehand."),
+                "clientSecret": text("Its secret."),
+                "clientMetadataUrl": text("The address of a client ID metadata document."),
+                "issuer": text("The only authorization server to log in at."),
+                "scopes": {"type": ["array", "string"], "items": {"type": "string"}},
+                "grant": {"enum": ["authorization_code", "client_credentials"]},
+                "callbackPort": {"type": "integer", "description": "The port of the redirect to 127.0.0.1."},
+            }},
             "type": transport,
             "transport": transport,
             "mcpx": options,
@@ -63,6 +72,7 @@ fn setting(declared: &Declaration) -> Value {
         Shape::Span => json!({"anyOf": [{"type": "string", "pattern": "^[0-9]"}, {"const": 0}]}),
         Shape::Count => json!({"type": "integer", "minimum": 0}),
         Shape::Switch => json!({"type": "boolean"}),
+        Shape::Pairs => json!({"type": "object", "additionalProperties": {"type": "string"}}),
         Shape::Text => json!({"type": "string"}),
         Shape::Choice(words) => json!({"enum": words}),
         Shape::Patterns | Shape::Argv => json!({"type": ["array", "string"], "items": {"type": "string"}}),

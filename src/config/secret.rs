@@ -48,6 +48,17 @@ impl Secrets {
         self.0.is_empty()
     }
 
+    pub fn redact_json(&self, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = self.redact(text),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            serde_json::Value::Object(members) => {
+                members.values_mut().for_each(|member| self.redact_json(member))
+            }
+            _ => {}
+        }
+    }
+
     pub fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }

@@ -7,7 +7,9 @@ use std::marker::PhantomData;
 
 use serde::{Serialize, Serializer};
 
-use super::choices::{self, LogFormat, LogLevel, Permissions, Runtime, Scope, Severity, Sharing};
+use super::choices::{
+    self, LogFormat, LogLevel, Permissions, Revision, Runtime, Scope, Severity, Sharing, Side,
+};
 use super::document::Node;
 use super::{Inputs, Patterns, Span};
 use crate::error::{Error, Result};
@@ -53,6 +55,10 @@ declare! {
         "An instance that has been idle this long is pinged before it is used.";
     LOG_LEVEL: LogLevel = "pool.logLevel", Some("info"), None,
         "The least level of a server's messages that is logged; its stderr counts as info.";
+    PROTOCOL: Revision = "pool.protocol", None, None,
+        "The one MCP revision to speak to a server; by default the newest that it has.";
+    CONFIRM: Patterns = "pool.confirm", Some(""), None,
+        "Tools that run only once a person has agreed, as names or globs.";
     DISCOVERY_WAIT: Span = "discovery.wait", Some("10s"), None,
         "How long a listing waits for a server that has never been listed, before it goes on without it.";
     LEARN_SHAPES: bool = "discovery.learnShapes", Some("true"), None,
@@ -71,6 +77,16 @@ declare! {
         "What a script may reach: strict, net, read, readnet or all. A project can only narrow it.";
     MEMORY_LIMIT: usize = "script.memoryLimit", Some("2048"), None,
         "The most memory that a script may take on the embedded engine, in MiB.";
+    EXEC_WHERE: Side = "exec.where", Some("auto"), Some("exec --local, --remote"),
+        "Where a script runs: local, remote (on the daemon's side), or auto, which is remote only over TCP.";
+    EXEC_PERMISSIONS: Permissions = "exec.permissions", Some("strict"), None,
+        "The most that a script may reach on the daemon's side, as for mcpx_exec. A project can only narrow it.";
+    RESULT_LIMIT: usize = "gateway.resultLimit", Some("32768"), None,
+        "A result of mcpx's own MCP tools with more bytes of text than this becomes a preview and an artifact.";
+    QUESTION_TIMEOUT: Span = "elicit.timeout", Some("10m"), None,
+        "How long a call stays open for the answer to a question.";
+    KEYRING: bool = "auth.keyring", Some("true"), None,
+        "Whether a new login goes to the OS keyring, where there is one, and not to a file.";
     PREFLIGHT: bool = "diagnose.preflight", Some("true"), Some("exec --diagnose-preflight"),
         "Whether a script is diagnosed before it runs.";
     SCRIPT_LOG_LEVEL: Severity = "logging.level", Some("info"), Some("exec --log-level"),
@@ -89,9 +105,24 @@ declare! {
         "Directories to add at the end of every caller's PATH, separated by colons.";
     ENVIRONMENT_FILE: String = "daemon.environmentFile", None, None,
         "A file of NAME=value lines that fill in where a caller has no such variable.";
+    LISTEN: String = "daemon.listen", None, None,
+        "A HOST:PORT on which the daemon also serves its API and /mcp, from its next start.";
+    TLS_CERT: String = "daemon.tlsCert", None, None,
+        "A PEM file with the certificate chain to serve TCP with.";
+    TLS_KEY: String = "daemon.tlsKey", None, None,
+        "A PEM file with its private key.";
+    INSECURE: bool = "daemon.insecure", Some("false"), None,
+        "Whether TCP may be served beyond loopback without TLS.";
+    ALLOWED_HOSTS: Patterns = "daemon.allowedHosts", Some(""), None,
+        "The names that Host and Origin may have over TCP, besides localhost and the one listened on.";
+    ENDPOINTS: Pairs = "daemon.endpoints", None, None,
+        "Other daemons for `mcpx daemons` to list, as an object of names and endpoints.";
     WEBHOOK: String = "events.webhook", None, None,
         "A URL that each event is posted to, as JSON.";
 }
+
+/// What a project or an alias can add to, and never take from.
+pub const RESTRICTIONS: [Setting<Patterns>; 2] = [EXCLUDE_TOOLS, CONFIRM];
 
 pub struct Setting<T>(pub Declaration, PhantomData<T>);
 
@@ -114,6 +145,7 @@ pub enum Shape {
     Choice(&'static [&'static str]),
     Patterns,
     Argv,
+    Pairs,
 }
 
 #[derive(Debug, Clone)]
@@ -124,7 +156,11 @@ pub enum Value {
     Text(String),
     Patterns(Patterns),
     Argv(Argv),
+    Pairs(Pairs),
 }
+
+/// An object; in a variable, `name=value` with commas.
+pub type Pairs = Vec<(String, String)>;
 
 /// A command: a list, or a string that is split as a shell would.
 pub type Argv = Vec<String>;
@@ -147,7 +183,7 @@ macro_rules! typed {
     )*};
 }
 
-typed!(Span => Span, usize => Count, bool => Switch, String => Text, Patterns => Patterns, Argv => Argv);
+typed!(Span => Span, usize => Count, bool => Switch, String => Text, Patterns => Patterns, Argv => Argv, Pairs => Pairs);
 
 impl Declaration {
     pub fn section(&self) -> &'static str {
@@ -186,6 +222,17 @@ impl Declaration {
             Shape::Choice(words) if !words.contains(&text) => Err(choices::none_of(text, words)),
             Shape::Text | Shape::Choice(_) => Ok(Value::Text(text.to_owned())),
             Shape::Argv => shlex::split(text).map(Value::Argv).ok_or_else(|| "a quote is not closed".into()),
+            Shape::Pairs => {
+                let pair = |text: &str| {
+                    text.split_once('=')
+                        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+                };
+                text.split(',')
+                    .map(pair)
+                    .collect::<Option<_>>()
+                    .map(Value::Pairs)
+                    .ok_or_else(|| "expected name=value".into())
+            }
             Shape::Patterns => {
                 let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
                 Patterns::new(names.map(str::to_owned).collect()).map(Value::Patterns)
@@ -197,6 +244,7 @@ impl Declaration {
         let value = match self.shape {
             Shape::Patterns if node.is_list() => Patterns::new(node.texts()?).map(Value::Patterns),
             Shape::Argv if node.is_list() => Ok(Value::Argv(node.texts()?)),
+            Shape::Pairs => Ok(Value::Pairs(node.pairs()?)),
             _ => self.parse(&node.text()?),
         };
         value.map_err(|cause| node.error(cause))
@@ -248,12 +296,23 @@ impl Layer {
         self.get(setting).or_else(default).expect("only settings with a default are read this way")
     }
 
-    /// Exclusions add up. Any other value replaces the one before.
+    /// Exclusions and confirmations add up. Any other value replaces the one before.
     pub fn set(&mut self, declared: &Declaration, value: Value) {
         let value = match (self.value(declared), value) {
-            (Some(Value::Patterns(old)), Value::Patterns(new)) if declared.key == EXCLUDE_TOOLS.0.key => {
+            (Some(Value::Patterns(old)), Value::Patterns(new))
+                if RESTRICTIONS.iter().any(|setting| setting.0.key == declared.key) =>
+            {
                 Value::Patterns(
-                    Patterns::new([old.written(), new.written()].concat()).expect("each compiled by itself"),
+                    Patterns::new(
+                        old.written()
+                            .iter()
+                            .chain(new.written())
+                            .cloned()
+                            .collect::<indexmap::IndexSet<_>>()
+                            .into_iter()
+                            .collect(),
+                    )
+                    .expect("each compiled by itself"),
                 )
             }
             (_, value) => value,
@@ -276,6 +335,7 @@ impl Serialize for Value {
             Self::Count(count) => count.serialize(serializer),
             Self::Switch(on) => on.serialize(serializer),
             Self::Text(text) => text.serialize(serializer),
+            Self::Pairs(pairs) => serializer.collect_map(pairs.iter().cloned()),
             Self::Argv(words) => words.serialize(serializer),
             Self::Patterns(patterns) => patterns.written().serialize(serializer),
         }

@@ -27,6 +27,8 @@ pub struct Shown {
     url: Option<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     headers: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    oauth: IndexMap<&'static str, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unsupported: Option<String>,
     mcpx: IndexMap<&'static str, Value>,
@@ -61,8 +63,27 @@ impl Shown {
                 cwd: cwd.clone(),
                 ..Self::default()
             },
-            Launch::Http { url, headers } => {
-                Self { url: masked(url), headers: values(headers), ..Self::default() }
+            Launch::Http { url, headers, oauth, .. } => {
+                // Whoever trusts the file has to see where its secret goes.
+                let parts = [
+                    ("clientId", &oauth.client_id),
+                    ("clientSecret", &oauth.client_secret),
+                    ("issuer", &oauth.issuer),
+                ];
+                let shown = |(key, value): (&'static str, &Option<String>)| {
+                    Some((
+                        key,
+                        value.as_ref().map(|text| {
+                            if key == "clientSecret" { mask_value(key, text) } else { text.clone() }
+                        })?,
+                    ))
+                };
+                Self {
+                    url: masked(url),
+                    headers: values(headers),
+                    oauth: parts.into_iter().filter_map(shown).collect(),
+                    ..Self::default()
+                }
             }
             Launch::Unsupported(_) if entry.alias_of.is_some() => Self::default(),
             Launch::Unsupported(reason) => Self { unsupported: Some(reason.clone()), ..Self::default() },
@@ -108,6 +129,7 @@ impl Shown {
         lines.extend(
             self.headers.iter().map(|(name, value)| format!("header: {}: {}", quote(name), quote(value))),
         );
+        lines.extend(self.oauth.iter().map(|(key, value)| format!("oauth.{key}: {}", quote(value))));
         lines.extend(self.mcpx.iter().map(|(key, value)| format!("{key}: {value}")));
         lines
     }

@@ -11,6 +11,16 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "String", into = "String")]
 pub struct Span(Duration);
 
+impl schemars::JsonSchema for Span {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "examples": ["30s", "5m"]})
+    }
+}
+
 impl Span {
     /// Stands in for "never", and is far from overflowing a clock.
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);

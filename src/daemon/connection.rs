@@ -13,31 +13,39 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Daemon, routes};
 use crate::api::Connection;
+use crate::gateway::http::door::{self, Guard};
 
 /// When the daemon stops, someone who has just connected gets this long to ask, and be sent on.
 const FIRST_REQUEST: Duration = Duration::from_millis(500);
 
-pub async fn serve(daemon: Daemon, stream: impl Connection + 'static) {
+pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Option<Arc<Guard>>) {
     let has_asked = CancellationToken::new();
-    let invocation = Arc::<routes::Attendee>::default();
+    let (is_tcp, line) = (guard.is_some(), routes::Line::new(guard));
     let service = service_fn(|request| {
         // A script keeps its connection between calls, and its servers' state matters to it.
         let is_alone = !has_asked.is_cancelled() && daemon.connections.len() == 1;
         has_asked.cancel();
-        routes::answer(daemon.clone(), request, is_alone, invocation.clone()).map(Ok::<_, Infallible>)
+        routes::answer(daemon.clone(), request, is_alone, line.clone()).map(Ok::<_, Infallible>)
     });
     let mut connection =
         pin!(http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service));
     let time_to_close = async {
+        // A stranger that connects and says nothing must not hold a descriptor for ever.
+        if is_tcp && tokio::time::timeout(door::PATIENCE, has_asked.cancelled()).await.is_err() {
+            return false;
+        }
         daemon.core.stopping.cancelled().await;
         let _ = tokio::time::timeout(FIRST_REQUEST, has_asked.cancelled()).await;
+        true
     };
     tokio::select! {
         biased;
         _ = connection.as_mut() => {}
-        () = time_to_close => {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+        may_have_a_request = time_to_close => {
+            if may_have_a_request {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
         }
     }
 }

@@ -22,10 +22,14 @@ use tokio_util::task::TaskTracker;
 
 pub use self::listener::Listener;
 use self::retirement::Successor;
-use crate::api::{Caller, Connection, presence};
+use crate::api::{Caller, Connection, Way, presence};
 use crate::catalog::text::{clip, count};
 use crate::config::paths::Places;
+use crate::config::settings;
 use crate::error::{Error, Result};
+use crate::gateway::Gateway;
+use crate::gateway::http::Endpoint;
+use crate::gateway::http::door::Door;
 use crate::ops::Core;
 use crate::service::activation;
 
@@ -45,13 +49,17 @@ pub struct Daemon {
     last_request: Arc<Mutex<Instant>>,
     /// `None` inside a command's own process, where nothing succeeds it.
     successor: Option<Arc<Successor>>,
+    mcp: Arc<Endpoint>,
 }
 
 impl Daemon {
     /// `itself` is this process, as a caller.
     pub fn new(itself: Caller, state: &Path, listener: Option<&Listener>) -> Self {
+        let socket = listener.map(|listener| listener.path().unwrap_or_default());
+        let core = Core::new(itself, state, listener.is_some_and(Listener::is_managed), socket);
         Self {
-            core: Core::new(itself, state, listener.is_some_and(Listener::is_managed), listener.is_none()),
+            mcp: Endpoint::new(core.stopping.clone()),
+            core,
             connections: TaskTracker::new(),
             requests: TaskTracker::new(),
             last_request: Arc::new(Mutex::new(Instant::now())),
@@ -62,8 +70,47 @@ impl Daemon {
     /// A connection that never leaves this process.
     pub fn connect_in_process(&self) -> Box<dyn Connection> {
         let (ours, theirs) = tokio::io::duplex(64 << 10);
-        self.connections.spawn(connection::serve(self.clone(), theirs));
+        self.connections.spawn(connection::serve(self.clone(), theirs, None));
         Box::new(ours)
+    }
+
+    pub fn way(&self) -> Way {
+        let daemon = self.clone();
+        Way::Local(Arc::new(move || Ok(daemon.connect_in_process())))
+    }
+
+    /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
+    fn gateway(&self, query: &str) -> Arc<Gateway> {
+        let asked = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
+        let namespaces = asked
+            .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
+        Gateway::new(namespaces, self.core.resolver.stranger(), self.way())
+    }
+
+    /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.
+    async fn open_door(&self, places: &Places) -> Option<Door> {
+        let set = &self.core.resolver.own().settings;
+        let door = Door::open(
+            &set.get(&settings::LISTEN)?,
+            set,
+            &self.core.resolver.stranger().cwd,
+            Some(&places.state),
+        )
+        .await;
+        match self.core.url.get_or_init(|| door.as_ref().map(Door::url).map_err(Error::clone)) {
+            Ok(url) => tracing::info!("listening on {url}"),
+            Err(error) => tracing::error!("daemon.listen: {}", error.message),
+        }
+        door.ok()
+    }
+
+    async fn serve_tcp(&self, door: Option<Door>) -> Infallible {
+        let Some(door) = door else { return std::future::pending().await };
+        let (daemon, guard) = (self.clone(), door.guard.clone());
+        door.accept_each(move |stream| {
+            daemon.connections.track_future(connection::serve(daemon.clone(), stream, Some(guard.clone())))
+        })
+        .await
     }
 
     /// Ends the servers, and saves what is unsaved.
@@ -93,7 +140,8 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
     let path = listener.path().unwrap_or_else(|| places.socket.clone());
     let announcement = presence::announce(&path).map_err(failed)?;
-    let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream)));
+    let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream, None)));
+    let door = daemon.open_door(places).await;
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
     tracing::info!(version, pid, "mcpx {version} is ready, as pid {pid}");
     activation::notify_ready();
@@ -103,8 +151,9 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         biased;
         () = daemon.core.stopping.cancelled() => "asked",
         Err(cause) = listener.accept_each(serve) => return Err(failed(cause)),
+        never = daemon.serve_tcp(door) => match never {},
         never = daemon.report_status() => match never {},
-        () = retirement::idle(&daemon) => "idle",
+        () = retirement::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",
     };

@@ -1,21 +1,16 @@
 //! Writes an operation's notices and outcome as the lines of a response.
 
-use std::convert::Infallible;
-
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{Response, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
-use crate::api::{Line, Notice};
+use crate::api::{Body, Line, Notice};
 use crate::error::{Error, Kind, Result};
-
-pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 pub struct Running {
     pub notices: mpsc::Receiver<Notice>,
@@ -97,7 +92,7 @@ fn status(kind: Kind) -> StatusCode {
         Kind::InputNeeded | Kind::Usage | Kind::Arguments | Kind::Config | Kind::MissingVariable => {
             StatusCode::BAD_REQUEST
         }
-        Kind::Untrusted => StatusCode::FORBIDDEN,
+        Kind::Untrusted | Kind::LoginNeeded | Kind::Unconfirmed => StatusCode::FORBIDDEN,
         Kind::Timeout => StatusCode::GATEWAY_TIMEOUT,
         Kind::StateLost => StatusCode::GONE,
         Kind::Stopping | Kind::Busy => StatusCode::SERVICE_UNAVAILABLE,

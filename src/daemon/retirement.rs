@@ -51,7 +51,11 @@ pub async fn give_way_if_upgraded(daemon: &Daemon, client_version: &str) {
     let (core, is_owned) =
         (&daemon.core, |instance: &Instance| instance.key().is_some_and(|key| key.is_owned()));
     let is_upgraded = daemon.successor.as_ref().is_some_and(|next| next.is_newer(client_version));
-    if is_upgraded && daemon.requests.is_empty() && core.pool.instances(is_owned).is_empty() {
+    if is_upgraded
+        && !core.is_expecting()
+        && daemon.requests.is_empty()
+        && core.pool.instances(is_owned).is_empty()
+    {
         tracing::info!("giving way to a newer mcpx");
         core.stopping.cancel();
         core.stopped.cancelled().await;

@@ -4,35 +4,60 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::header::USER_AGENT;
-use http::{Method, Request, Response};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body as _, Incoming};
+use http::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::reply::{self, Body};
-use super::{Daemon, retirement};
+use super::{Daemon, reply, retirement};
 use crate::api::operations::*;
-use crate::api::{self, AGENT, Caller, Operation, PREFIX, REQUEST_LIMIT};
+use crate::api::{self, AGENT, Body, Caller, Operation, PREFIX};
 use crate::error::{Error, Kind, Result};
+use crate::gateway::http::door::Guard;
+use crate::gateway::http::is_its_path;
 use crate::ops::{Invocation, Run, Visit};
 
 /// Notices that may wait for a caller to read them.
 const NOTICE_BACKLOG: usize = 32;
 
 /// The invocation that a connection is of, which lasts at least as long as the connection.
-pub type Attendee = Mutex<Option<Arc<Invocation>>>;
+type Attendee = Mutex<Option<Arc<Invocation>>>;
+
+/// One connection, as its requests see it.
+pub struct Line {
+    attendee: Attendee,
+    /// Only a connection over TCP has one.
+    guard: Option<Arc<Guard>>,
+}
+
+impl Line {
+    pub fn new(guard: Option<Arc<Guard>>) -> Arc<Self> {
+        Arc::new(Self { attendee: Attendee::default(), guard })
+    }
+}
 
 /// `is_alone` says that this is the first request of the only command connected.
 pub async fn answer(
     daemon: Daemon,
     request: Request<Incoming>,
     is_alone: bool,
-    attendee: Arc<Attendee>,
+    line: Arc<Line>,
 ) -> Response<Body> {
-    match route(&daemon, request, is_alone, &attendee).await {
-        Ok(running) => running.respond().await,
-        Err(error) => reply::refusal(error),
+    if let Some(objection) = line.guard.as_ref().and_then(|guard| guard.objection(request.headers())) {
+        return objection;
+    }
+    match request.uri().path() {
+        path if is_its_path(path) => {
+            let gateway = daemon.gateway(request.uri().query().unwrap_or_default());
+            daemon.mcp.answer(request, &gateway).await
+        }
+        "/v1/openapi.json" | "/openapi.json" => {
+            crate::gateway::http::json(StatusCode::OK, &api::openapi::document())
+        }
+        _ => match route(&daemon, request, is_alone && line.guard.is_none(), &line).await {
+            Ok(running) => running.respond().await,
+            Err(error) => reply::refusal(error),
+        },
     }
 }
 
@@ -40,23 +65,24 @@ async fn route(
     daemon: &Daemon,
     request: Request<Incoming>,
     is_alone: bool,
-    attendee: &Attendee,
+    line: &Line,
 ) -> Result<reply::Running> {
     let (head, body) = request.into_parts();
-    if body.size_hint().lower() > REQUEST_LIMIT as u64 {
-        return Err(api::too_large("the request"));
-    }
-    let body = Limited::new(body, REQUEST_LIMIT).collect().await.map_err(|cause| {
-        match cause.is::<LengthLimitError>() {
-            true => api::too_large("the request"),
-            false => Error::usage(format!("cannot read the request: {cause}")),
-        }
-    })?;
+    let body = api::read_body(body).await?;
     let name = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
     // Only our own client is sure to send its request again, and for these it would start no successor.
     let version = head.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()?.strip_prefix(AGENT));
-    let only_looks =
-        [Status::NAME, Stats::NAME, Explain::NAME, ListSessions::NAME, Stop::NAME].contains(&name);
+    let only_looks = [
+        Status::NAME,
+        Stats::NAME,
+        Explain::NAME,
+        ListSessions::NAME,
+        ListQuestions::NAME,
+        ListTasks::NAME,
+        Logins::NAME,
+        Stop::NAME,
+    ]
+    .contains(&name);
     if let Some(version) = version.filter(|_| is_alone && !only_looks) {
         retirement::give_way_if_upgraded(daemon, version).await;
     }
@@ -66,13 +92,26 @@ async fn route(
     macro_rules! first_of {
         ($($operation:ty),*) => {$(
             if name == <$operation>::NAME && (head.method == Method::POST || name == Status::NAME) {
-                return start::<$operation>(daemon, body.to_bytes(), attendee);
+                return start::<$operation>(daemon, body, line);
             }
         )*};
     }
     first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions, Diagnose);
     first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Stats, Refresh, Restart, Stop);
     first_of!(Explain, Events, ListSessions, NameSession, KeepAlive, StopSession);
+    first_of!(
+        Complete,
+        WatchResource,
+        Offers,
+        Changes,
+        ListQuestions,
+        Answer,
+        Resume,
+        Exec,
+        SaveArtifact,
+        ReadArtifact
+    );
+    first_of!(ListTasks, GetTask, TaskResult, CancelTask, Logins, BeginLogin, FinishLogin, Logout);
     let version = env!("CARGO_PKG_VERSION");
     Err(Error::new(
         Kind::NotFound,
@@ -82,7 +121,7 @@ async fn route(
 }
 
 /// Runs the operation as a task, so that it can tell its server when the caller goes away.
-fn start<O: Run>(daemon: &Daemon, body: Bytes, attendee: &Attendee) -> Result<reply::Running> {
+fn start<O: Run>(daemon: &Daemon, body: Bytes, line: &Line) -> Result<reply::Running> {
     let malformed = |cause| Error::usage(format!("malformed request: {cause}"));
     let request: api::Request<Caller, O> =
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
@@ -90,10 +129,19 @@ fn start<O: Run>(daemon: &Daemon, body: Bytes, attendee: &Attendee) -> Result<re
     let (cancel, (notify, notices), (finish, outcome)) =
         (CancellationToken::new(), mpsc::channel(NOTICE_BACKLOG), oneshot::channel());
     let id = request.caller.as_ref().and_then(|caller| caller.invocation.as_deref());
-    let mut attendee = attendee.lock().expect("not poisoned");
+    let mut attendee = line.attendee.lock().expect("not poisoned");
     attendee.take_if(|last| id.is_some_and(|id| id != last.id));
     let invocation = attendee.get_or_insert_with(|| daemon.core.invocation(id)).clone();
-    let visit = Visit::new(&daemon.core, request.caller, invocation, cancel.clone(), notify);
+    // What comes over TCP chooses nothing of this machine: no directory, variable, file or program.
+    let caller =
+        request.caller.map(|caller| match line.guard.is_none() && caller.cwd != std::path::Path::new("") {
+            true => caller,
+            false => {
+                let Caller { cwd, env, config, .. } = daemon.core.resolver.stranger();
+                Caller { cwd, env, config, pid: None, server: None, ..caller }
+            }
+        });
+    let visit = Visit::new(&daemon.core, caller, invocation, cancel.clone(), notify);
     // Stopping waits for the requests in flight, and these two wait for it.
     let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
     let last_request = daemon.last_request.clone();

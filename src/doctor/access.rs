@@ -61,9 +61,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
         }
         _ => {}
     }
-    findings.push(Finding::ok(
-        "access",
-        format!("the daemon answers only you and root, on {}, and no network", socket.display()),
-    ));
+    findings
+        .push(Finding::ok("access", format!("the daemon answers only you and root on {}", socket.display())));
     findings
 }

@@ -6,6 +6,7 @@
 mod access;
 mod binaries;
 mod config;
+mod network;
 mod servers;
 mod unit;
 
@@ -84,7 +85,7 @@ impl Patient<'_> {
 }
 
 pub fn examine(patient: &Patient) -> Vec<Finding> {
-    [unit::check, access::check, binaries::check, config::check, servers::check]
+    [unit::check, access::check, network::check, binaries::check, config::check, servers::check]
         .iter()
         .flat_map(|check| check(patient))
         .collect()

@@ -8,15 +8,21 @@ use serde_json::{Map, Value};
 use super::{Run, Visit, lookup};
 use crate::api::ToolResult;
 use crate::api::operations::Call;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Tool};
 use crate::config::secret::Secrets;
 use crate::error::{Error, Kind, Result};
 use crate::pool::{Lease, ScopeKey};
 use crate::resolve::Server;
-use crate::source::Request;
+use crate::source::{Context, Manner, Request};
 
 impl Run for Call {
     async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        visit.converse(self.tool.clone(), async move |visit| self.make(&visit).await).await
+    }
+}
+
+impl Call {
+    async fn make(self, visit: &Visit) -> Result<Box<RawValue>> {
         let servers = visit.servers().await?;
         let (server, name) = visit.locate(&servers, &self.tool).await?;
         let limit = self.timeout.unwrap_or(server.policy.call_timeout);
@@ -32,9 +38,22 @@ impl Run for Call {
         for warning in self.warnings(visit, server, &lease, &name, &args) {
             visit.warn(warning).await;
         }
+        let (dotted, tool) = (format!("{}.{name}", server.namespace), lease.catalog.find(&name));
+        let manner = match self.task {
+            true => Manner::Detached,
+            false if tool.is_some_and(Tool::needs_a_task) => Manner::AsTask,
+            false => Manner::Plain,
+        };
+        if tool.is_some_and(|tool| server.needs_confirming(tool)) {
+            visit.confirm(&dotted, &args).await?;
+        }
+        let context = Context::new(limit, visit.cancel.clone(), Some(visit.audience(&servers, self.meta)));
         let (definition, began) = (server.definition.as_deref().map_err(Error::clone)?, Instant::now());
         let lesson = visit.lesson(&servers, definition, &lease.catalog, &name, &args);
-        let result = visit.send(server, lease, Request::Tool { name: name.clone(), args }, limit).await;
+        let result =
+            visit.send(server, lease, Request::Tool { name: name.clone(), args, manner }, &context).await;
+        let result = result
+            .map(|(reply, lease)| if self.task { visit.adopt(dotted, reply, lease, limit) } else { reply });
         let failed = result.as_ref().is_ok_and(|result| ToolResult::is_failure(result));
         let outcome = match &result {
             Ok(_) if failed => "tool-error",
@@ -44,11 +63,11 @@ impl Run for Call {
             Err(_) => "failed",
         };
         visit.record(&server.name, &name, outcome, began.elapsed());
-        if let (Some(lesson), Ok(result), false) = (lesson, &result, failed) {
+        if let (Some(lesson), Ok(result), false) = (lesson, &result, failed || self.task) {
             lesson.learn(&visit.core, result);
         }
         match result {
-            Ok(result) if failed => Ok(without_secrets(result, &definition.secrets)),
+            Ok(result) => Ok(without_secrets(result, &definition.secrets)),
             Err(error) if error.kind == Kind::Timeout => Err(error.or_hint(format!(
                 "{name} was told to stop, and may have run; allow longer with --timeout or mcpx.callTimeout"
             ))),
@@ -117,7 +136,7 @@ impl Call {
             Some(_) => return Err(refuse("the arguments must be one object".into(), "")),
         };
         if !self.pairs.is_empty() {
-            tool.add_pairs(&mut args, &self.pairs);
+            tool.checker().add_pairs(&mut args, &self.pairs);
         }
         let args = Value::Object(args);
         let faults = if self.no_validate { Vec::new() } else { tool.checker().faults(&args) };
@@ -133,18 +152,13 @@ impl Call {
 }
 
 /// A tool's complaint is an error like any other, and often quotes the key that it did not like.
-fn without_secrets(result: Box<RawValue>, secrets: &Secrets) -> Box<RawValue> {
-    fn redact(value: &mut Value, secrets: &Secrets) {
-        match value {
-            Value::String(text) => *text = secrets.redact(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| redact(item, secrets)),
-            Value::Object(members) => members.values_mut().for_each(|member| redact(member, secrets)),
-            _ => {}
-        }
-    }
+pub(super) fn without_secrets(result: Box<RawValue>, secrets: &Secrets) -> Box<RawValue> {
     let redacted = || {
-        let mut value = serde_json::from_str(Some(result.get()).filter(|_| !secrets.is_empty())?).ok()?;
-        redact(&mut value, secrets);
+        let mut value = serde_json::from_str(
+            Some(result.get()).filter(|_| !secrets.is_empty() && ToolResult::is_failure(&result))?,
+        )
+        .ok()?;
+        secrets.redact_json(&mut value);
         to_raw_value(&value).ok()
     };
     redacted().unwrap_or(result)

@@ -26,6 +26,8 @@ impl Core {
             version: env!("CARGO_PKG_VERSION").into(),
             uptime_ms: self.started.elapsed().as_millis() as u64,
             activated: self.activated,
+            url: self.url.get().and_then(|url| url.clone().ok()),
+            listen_error: self.url.get().and_then(|url| Some(url.as_ref().err()?.to_string())),
             instances,
         }
     }

@@ -161,6 +161,8 @@ impl Run for ScriptGlobals {
             log_level: set.effective(&settings::SCRIPT_LOG_LEVEL),
             log_format: set.get(&settings::LOG_FORMAT),
             log_source: set.effective(&settings::LOG_SOURCE),
+            side: set.effective(&settings::EXEC_WHERE),
+            result_limit: set.effective(&settings::RESULT_LIMIT),
         })
     }
 }

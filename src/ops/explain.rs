@@ -26,7 +26,7 @@ impl Run for Explain {
             file: server.file.clone(),
             directory: definition.and_then(|definition| match &definition.endpoint {
                 Endpoint::Stdio { dir, .. } => Some(dir.clone()),
-                Endpoint::Http { .. } => None,
+                Endpoint::Http(_) => None,
             }),
             scope: server.policy.scope,
             sharing: server.policy.sharing,

@@ -7,7 +7,7 @@ use crate::config::Span;
 use crate::config::choices::{Scope, Sharing};
 use crate::error::{Error, Kind, Result};
 use crate::pool::{Lease, ScopeKey, Want, anonymous_session};
-use crate::resolve::{Endpoint, Server};
+use crate::resolve::{Endpoint, Server, Servers};
 use crate::source::{Context, Request};
 
 impl Visit {
@@ -89,19 +89,33 @@ impl Visit {
         server: &Server,
         lease: Lease,
         request: Request,
-        limit: Span,
-    ) -> Result<Box<RawValue>> {
-        let context = Context::new(limit, self.cancel.clone(), Some(self.notices.clone()));
-        let again = matches!(lease.definition().endpoint, Endpoint::Http { .. }).then(|| request.clone());
-        match (lease.call(request, &context).await, again) {
+        context: &Context,
+    ) -> Result<(Box<RawValue>, Lease)> {
+        let again = matches!(lease.definition().endpoint, Endpoint::Http(_)).then(|| request.clone());
+        match (lease.call(request, context).await, again) {
             (Err(error), Some(request)) if error.kind == Kind::Stopping => {
                 lease.outlive().await;
-                let outcome = self.lease(server, limit).await?.call(request, &context).await;
+                let lease = self.lease(server, server.policy.call_timeout).await?;
+                let outcome = lease.call(request, context).await.map(|result| (result, lease));
                 outcome.map_err(|error| {
                     if error.kind == Kind::Stopping { Error { kind: Kind::Failed, ..error } } else { error }
                 })
             }
-            (outcome, _) => outcome,
+            (outcome, _) => outcome.map(|result| (result, lease)),
         }
+    }
+
+    /// Sends a request that is no tool's call, on the caller's own instance.
+    pub(super) async fn request(
+        &self,
+        servers: &Servers,
+        server: &Server,
+        request: Request,
+    ) -> Result<Box<RawValue>> {
+        let limit = server.policy.call_timeout;
+        let lease = self.lease(server, limit).await?;
+        let context =
+            Context::new(limit, self.cancel.clone(), Some(self.audience(servers, Default::default())));
+        Ok(self.send(server, lease, request, &context).await?.0)
     }
 }

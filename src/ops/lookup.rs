@@ -13,6 +13,9 @@ use crate::error::{Error, Kind, Result, nearest};
 use crate::pool::Lease;
 use crate::resolve::{Server, Servers};
 
+/// How long a listing waits for a newer catalog, before it makes do with the one that it has.
+const RELISTING: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// A server with its catalog, or the reason why there is none.
 pub struct Listed<'a> {
     pub server: &'a Server,
@@ -41,6 +44,20 @@ impl Visit {
         own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))
     }
 
+    /// The same, listed again if its server is running and the time that it gave for its lists is up.
+    async fn current(&self, server: &Server) -> Option<Arc<Catalog>> {
+        let (catalog, definition, pool) =
+            (self.cached(server)?, server.definition.as_ref().ok()?, &self.core.pool);
+        let is_stale = catalog.ttl_ms.is_some_and(|ttl| {
+            pool.catalogs.age(definition).is_some_and(|age| age.as_millis() >= ttl.into())
+        });
+        if is_stale && pool.instances_of(definition).iter().any(|instance| instance.is_ready()) {
+            let relisted = tokio::time::timeout(RELISTING, Box::pin(self.fresh_catalog(server))).await;
+            return relisted.ok().and_then(Result::ok).or(Some(catalog));
+        }
+        Some(catalog)
+    }
+
     /// The catalog to show after a look, which may have been at someone else's instance.
     fn seen(&self, server: &Server, lease: &Lease) -> Arc<Catalog> {
         self.cached(server).unwrap_or_else(|| lease.catalog.clone())
@@ -48,7 +65,7 @@ impl Visit {
 
     /// The catalog of a server that the caller named, and so is willing to wait for.
     pub(super) async fn catalog(&self, server: &Server) -> Result<Arc<Catalog>> {
-        match self.cached(server) {
+        match self.current(server).await {
             Some(catalog) => Ok(catalog),
             None => self.fresh_catalog(server).await,
         }
@@ -66,7 +83,7 @@ impl Visit {
     }
 
     pub(super) async fn listed<'a>(&self, servers: &Servers, server: &'a Server) -> Listed<'a> {
-        match self.cached(server) {
+        match self.current(server).await {
             Some(catalog) => Listed { server, catalog: Ok(catalog), cached: true },
             // Boxed, since it is large and rare, and there is one of these futures for each server.
             None => {

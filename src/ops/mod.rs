@@ -5,18 +5,24 @@
 
 mod call;
 mod control;
+mod conversation;
 mod diagnose;
 mod discover;
+mod exec;
 mod explain;
 mod invocations;
 mod leasing;
+mod logins;
 mod lookup;
+mod offers;
 mod resources;
+mod routing;
 mod sessions;
 mod shapes;
+mod tasks;
 
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
 
 use tokio::sync::mpsc;
@@ -42,13 +48,19 @@ pub struct Core {
     pub activated: bool,
     /// Whether this runs inside a command's own process, and so ends with it.
     is_stand_in: bool,
+    state: PathBuf,
+    socket: Option<PathBuf>,
+    /// Where it serves TCP, or why it cannot, if it was told to.
+    pub url: OnceLock<Result<String>>,
+    waiting: conversation::Waiting,
+    tasks: tasks::Tasks,
     invocations: Invocations,
     stats: Mutex<Stats>,
     shapes: Mutex<Shapes>,
 }
 
 impl Core {
-    pub fn new(daemon: Caller, state: &Path, activated: bool, is_stand_in: bool) -> Arc<Self> {
+    pub fn new(daemon: Caller, state: &Path, activated: bool, socket: Option<PathBuf>) -> Arc<Self> {
         Arc::new(Self {
             pool: Pool::new(state),
             stopping: CancellationToken::new(),
@@ -56,11 +68,21 @@ impl Core {
             resolver: Resolver::new(daemon),
             started: Instant::now(),
             activated,
-            is_stand_in,
+            is_stand_in: socket.is_none(),
+            state: state.to_owned(),
+            socket,
+            url: OnceLock::new(),
+            waiting: Default::default(),
+            tasks: Default::default(),
             invocations: Invocations::default(),
             stats: Mutex::new(Stats::new(state)),
             shapes: Mutex::new(Shapes::new(state)),
         })
+    }
+
+    /// Whether a question or a task waits for someone to come back.
+    pub fn is_expecting(&self) -> bool {
+        !self.waiting.is_empty() || !self.tasks.is_empty()
     }
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
@@ -69,6 +91,7 @@ impl Core {
 }
 
 /// One request: who made it, and the ways to and from them while it runs.
+#[derive(Clone)]
 pub struct Visit {
     core: Arc<Core>,
     caller: Arc<Caller>,
@@ -77,6 +100,8 @@ pub struct Visit {
     /// Cancelled when the caller goes away.
     cancel: CancellationToken,
     notices: mpsc::Sender<Notice>,
+    /// Only the visit of a conversation can ask.
+    askings: Option<mpsc::UnboundedSender<conversation::Asking>>,
 }
 
 pub trait Run: Operation + Send + 'static {
@@ -91,9 +116,9 @@ impl Visit {
         cancel: CancellationToken,
         notices: mpsc::Sender<Notice>,
     ) -> Self {
-        let (own, mut caller) = (core.resolver.own(), caller.unwrap_or_else(|| core.resolver.daemon.clone()));
+        let (own, mut caller) = (core.resolver.own(), caller.unwrap_or_else(|| core.resolver.stranger()));
         own.complete(&mut caller.env);
-        Self { core: core.clone(), caller: Arc::new(caller), invocation, own, cancel, notices }
+        Self { core: core.clone(), caller: Arc::new(caller), invocation, own, cancel, notices, askings: None }
     }
 
     /// For the daemon's own purposes, with no one to tell and no one to cancel.
@@ -111,6 +136,12 @@ impl Visit {
             self.warn(warning.clone()).await;
         }
         Ok(servers)
+    }
+
+    /// Whether two visits are of one session. Callers in no session count as one.
+    fn is_same_party(&self, other: &Self) -> bool {
+        let named = |visit: &Self| Some(visit.session()).filter(|id| !id.starts_with(crate::api::ANONYMOUS));
+        named(self) == named(other)
     }
 
     async fn warn(&self, message: String) {

@@ -1,19 +1,20 @@
-//! Lists and reads resources and prompts.
+//! Lists, reads, watches and completes resources and prompts.
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::lookup::Listed;
 use super::{Run, Visit};
-use crate::api::operations::{GetPrompt, ListPrompts, ListResources, ReadResource};
+use crate::api::operations::{Complete, GetPrompt, ListPrompts, ListResources, ReadResource, WatchResource};
 use crate::catalog::Catalog;
+use crate::config::choices::Sharing;
 use crate::error::{Error, Kind, Result, nearest};
 use crate::resolve::Servers;
-use crate::source::Request;
+use crate::source::{Context, Request};
 
 type Item = Map<String, Value>;
 
-fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Item> {
+pub(super) fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Item> {
     items.iter().filter_map(|item| serde_json::from_str(item.get()).ok())
 }
 
@@ -68,6 +69,48 @@ impl Run for ListPrompts {
 
 impl Run for ReadResource {
     async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        visit.converse(self.uri.clone(), async move |visit| self.read(&visit).await).await
+    }
+}
+
+impl Run for GetPrompt {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        visit.converse(self.prompt.clone(), async move |visit| self.get(&visit).await).await
+    }
+}
+
+impl Run for Complete {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        let servers = visit.servers().await?;
+        visit.request(&servers, servers.find(&self.namespace)?, Request::Complete(self.params)).await
+    }
+}
+
+impl Run for WatchResource {
+    async fn run(self, visit: &Visit) -> Result<()> {
+        let servers = visit.servers().await?;
+        let server = servers.find(&self.namespace)?;
+        // Watching takes no turn, or no one else would get one.
+        let takes_turns = server.policy.sharing == Sharing::Exclusive && !server.policy.scope.is_owned();
+        let lease = if takes_turns {
+            visit.look(server).await
+        } else {
+            visit.lease(server, server.policy.call_timeout).await
+        }?;
+        let (stop, audience) = (visit.cancel.child_token(), visit.audience(&servers, Map::new()));
+        let context = Context::new(std::time::Duration::ZERO.into(), stop.clone(), Some(audience));
+        let mut watching = std::pin::pin!(lease.call(Request::Watch { uri: self.uri }, &context));
+        if let Some(outcome) = visit.core.stopping.run_until_cancelled(&mut watching).await {
+            return outcome.map(drop);
+        }
+        stop.cancel();
+        let _ = watching.await;
+        Ok(())
+    }
+}
+
+impl ReadResource {
+    async fn read(self, visit: &Visit) -> Result<Box<RawValue>> {
         let servers = visit.servers().await?;
         let server = match &self.namespace {
             Some(namespace) => servers.find(namespace)?,
@@ -87,15 +130,12 @@ impl Run for ReadResource {
                 servers.find(only.ok_or(error.hint("name the server: `mcpx resources NS URI`"))?)?
             }
         };
-        let limit = server.policy.call_timeout;
-        visit
-            .send(server, visit.lease(server, limit).await?, Request::Resource { uri: self.uri }, limit)
-            .await
+        visit.request(&servers, server, Request::Resource { uri: self.uri }).await
     }
 }
 
-impl Run for GetPrompt {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+impl GetPrompt {
+    async fn get(self, visit: &Visit) -> Result<Box<RawValue>> {
         let servers = visit.servers().await?;
         let (server, name) = servers.split(&self.prompt).ok_or_else(|| servers.unknown(&self.prompt))?;
         let limit = server.policy.call_timeout;
@@ -112,6 +152,10 @@ impl Run for GetPrompt {
             )
             .suggest(&nearest(name, names()), format!("`mcpx prompts {}` lists them", server.namespace)));
         }
-        visit.send(server, lease, Request::Prompt { name: name.to_owned(), args: self.args }, limit).await
+        let context = Context::new(limit, visit.cancel.clone(), Some(visit.audience(&servers, Map::new())));
+        Ok(visit
+            .send(server, lease, Request::Prompt { name: name.to_owned(), args: self.args }, &context)
+            .await?
+            .0)
     }
 }

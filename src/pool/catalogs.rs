@@ -87,6 +87,10 @@ impl Catalogs {
         failures.insert(definition.fingerprint.clone(), (Instant::now(), error.clone()));
     }
 
+    pub fn forgive(&self, definition: &Definition) {
+        self.state().failures.remove(&definition.fingerprint);
+    }
+
     /// Why it would not start, if it was tried a short while ago.
     pub fn recent_failure(&self, definition: &Definition) -> Option<Error> {
         let state = self.state();

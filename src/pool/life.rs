@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::instance::State;
 use super::ledger::Ledger;
 use super::scratch::Scratch;
-use super::{Ending, Instance, Pool, ScopeKey, Want, lock};
+use super::{Ending, Instance, ListChange, Pool, ScopeKey, Want, lock};
 use crate::api::operations::{Event, Happening};
 use crate::catalog::{Catalog, Listing};
 use crate::error::{Error, Kind, Result};
@@ -37,8 +37,8 @@ impl Instance {
             Err(error) => {
                 tracing::warn!(server = self.definition.name, "{}", error.message);
                 pool.catalogs.failed(&self.definition, &error);
-                // A missing program costs nothing to look for again.
-                if error.kind != Kind::MissingProgram {
+                // A missing program costs nothing to look for again, and a missing login is no crash.
+                if !matches!(error.kind, Kind::MissingProgram | Kind::LoginNeeded) {
                     lock(&pool.backoff).failed(&self, &error.message);
                 }
                 self.announce(&pool, Happening::Crash, None, Some(error.message.clone()));
@@ -78,7 +78,13 @@ impl Instance {
         context.bound(std::future::ready(())).await?;
         let endpoint = scratch.endpoint(pool, self, want).map_err(explain)?;
         let (base, memo) = (base_environment(&want.caller.env), pool.catalogs.memo(definition));
-        let launch = Launch { definition, endpoint: &endpoint, base: &base, memo: memo.as_deref() };
+        let launch = Launch {
+            definition,
+            endpoint: &endpoint,
+            base: &base,
+            memo: memo.as_deref(),
+            vault: &pool.vault,
+        };
         let source = source::start(&launch, &context).await.map_err(explain)?;
         match source.list(&context).await {
             Ok(listing) => Ok((source.clone(), self.publish(pool, listing, &*source))),
@@ -165,10 +171,18 @@ impl Instance {
         let schemas: Vec<_> =
             catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
         pool.history().record(&self.definition.lineage(), &schemas);
-        if let Some(change) = before.and_then(|before| catalog.changes_since(&before)) {
+        if let Some(change) = before.as_ref().and_then(|before| catalog.changes_since(before)) {
             self.announce(pool, Happening::Schema, source.facts().pid, Some(change));
         }
-        own.map_or(catalog, Arc::new)
+        let (key, catalog) = (self.key().filter(|_| own.is_some()), own.map_or(catalog, Arc::new));
+        for list in self.catalog().or(before).iter().flat_map(|before| catalog.lists_changed_since(before)) {
+            let _ = pool.list_changes.send(ListChange {
+                fingerprint: self.definition.fingerprint.clone(),
+                key: key.clone(),
+                list,
+            });
+        }
+        catalog
     }
 
     /// Keeps the catalog current, for ever.

@@ -37,6 +37,7 @@ use self::losses::Losses;
 use self::sessions::Sessions;
 pub use self::want::Want;
 use crate::api::operations::Event;
+use crate::auth::Vault;
 use crate::resolve::{Definition, Servers};
 use crate::store::History;
 
@@ -45,6 +46,7 @@ const EVENT_BACKLOG: usize = 256;
 
 pub struct Pool {
     pub catalogs: Catalogs,
+    pub vault: Vault,
     history: Mutex<History>,
     state: PathBuf,
     /// By the fingerprint of their definition.
@@ -57,6 +59,15 @@ pub struct Pool {
     /// When an instance last began, became ready or went.
     changed: watch::Sender<Instant>,
     events: broadcast::Sender<Event>,
+    list_changes: broadcast::Sender<ListChange>,
+}
+
+#[derive(Clone)]
+pub struct ListChange {
+    pub fingerprint: String,
+    /// The one instance that it concerns, if not all of the definition's.
+    pub key: Option<ScopeKey>,
+    pub list: &'static str,
 }
 
 /// The instances of one definition, and those who wait for one.
@@ -75,6 +86,7 @@ impl Pool {
     pub fn new(state: &Path) -> Arc<Self> {
         Arc::new(Self {
             catalogs: Catalogs::new(state),
+            vault: Vault::new(state),
             history: Mutex::new(History::new(state)),
             state: state.to_owned(),
             families: Mutex::default(),
@@ -85,6 +97,7 @@ impl Pool {
             closed: CancellationToken::new(),
             changed: watch::Sender::new(Instant::now()),
             events: broadcast::Sender::new(EVENT_BACKLOG),
+            list_changes: broadcast::Sender::new(EVENT_BACKLOG),
         })
     }
 
@@ -157,6 +170,10 @@ impl Pool {
         self.events.subscribe()
     }
 
+    pub fn list_changes(&self) -> broadcast::Receiver<ListChange> {
+        self.list_changes.subscribe()
+    }
+
     pub fn empty_since(&self) -> Option<Instant> {
         lock(&self.families).is_empty().then(|| *self.changed.borrow())
     }
@@ -203,6 +220,7 @@ impl Pool {
     /// Lets the definition be started at once, however it has fared.
     pub fn forgive(&self, definition: &Definition) {
         lock(&self.backoff).forgive(definition);
+        self.catalogs.forgive(definition);
     }
 
     /// Ends every instance, and starts no more.

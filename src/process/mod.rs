@@ -4,12 +4,14 @@
 
 mod group;
 mod lookup;
+mod model;
 mod reaper;
 mod table;
 mod tree;
 
 pub use group::Group;
 pub use lookup::{DEFAULT_PATH, find_runnable};
+pub use model::Model;
 pub use table::Table;
 pub use tree::end_tree;
 

@@ -48,8 +48,11 @@ fn follow_from<'a>(
     options.fill(&inherited, |key| is_confined && guarded.iter().any(|declared| declared.key == key));
     options
         .fill(&entry.options, |key| !is_confined || guarded[..2].iter().all(|declared| declared.key != key));
-    if let Some(excluded) = inherited.get(&settings::EXCLUDE_TOOLS) {
-        options.set(&settings::EXCLUDE_TOOLS.0, Value::Patterns(excluded));
+    for setting in &settings::RESTRICTIONS {
+        inherited
+            .get(setting)
+            .into_iter()
+            .for_each(|patterns| options.set(&setting.0, Value::Patterns(patterns)));
     }
     options.fill(&inherited, |_| true);
     Ok((origin_file, origin, options))

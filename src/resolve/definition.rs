@@ -11,11 +11,12 @@ use crate::catalog::text::clip;
 use crate::config::choices::{LogLevel, Scope};
 use crate::config::entry::{Entry, Launch};
 use crate::config::expand::Expander;
+use crate::config::oauth::OAuth;
 use crate::config::secret::Secrets;
 use crate::config::settings::{self, Layer};
 use crate::config::{Env, File, Inputs, Level, Repository, env_file};
 use crate::digest::sha256;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::process;
 
 /// What every server gets from the caller that starts it. None of it is part of a definition, so
@@ -64,7 +65,15 @@ pub struct Definition {
 #[derive(Clone, Serialize)]
 pub enum Endpoint {
     Stdio { command: String, args: Vec<String>, env: Env, dir: PathBuf },
-    Http { url: String, headers: Vec<(String, String)> },
+    Http(Web),
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Web {
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub is_sse: bool,
+    pub oauth: Box<OAuth>,
 }
 
 impl Definition {
@@ -89,12 +98,14 @@ impl Definition {
         let mut expander = Expander::new(inputs, if is_local { &file.dir } else { cwd });
         let endpoint = match &entry.launch {
             Launch::Unsupported(reason) => return Err(Error::config(reason)),
-            Launch::Http { url, headers } => {
+            Launch::Http { url, headers, is_sse, oauth } => {
                 let (url, headers) =
                     (expander.expand(&template::mark(url))?, expand_values(&mut expander, headers)?);
                 expander.secrets.add_args(std::slice::from_ref(&url));
                 headers.iter().for_each(|(name, value)| expander.secrets.add_variable(name, value));
-                Endpoint::Http { url, headers }
+                let oauth = oauth.expanded(|text| expander.expand(text))?;
+                oauth.client_secret.iter().for_each(|secret| expander.secrets.add_variable("secret", secret));
+                Endpoint::Http(Web { url, headers, is_sse: *is_sse, oauth: oauth.into() })
             }
             Launch::Stdio { command, args, env, cwd } => {
                 let dir = base.join(expander.expand(cwd.as_deref().unwrap_or_default())?);
@@ -146,7 +157,7 @@ impl Definition {
             None => worktree.as_ref(),
         };
         // The name counts: whoever configures one browser twice wants two browsers.
-        let identity = serde_json::to_vec(&(&entry.name, &anywhere, root.is_some(), place))
+        let identity = serde_json::to_vec(&(&entry.name, &anywhere, root.is_some(), place, policy.protocol))
             .map_err(|cause| Error::config(cause.to_string()))?;
         let (name, fingerprint, file, edition) =
             (entry.name.clone(), sha256(&identity), file.path.clone(), entry.digest());
@@ -190,7 +201,7 @@ impl Definition {
                 ]);
                 parts.extend(env.iter().map(|(name, value)| part(&format!("env {name}"), value)));
             }
-            Endpoint::Http { url, headers } => {
+            Endpoint::Http(Web { url, headers, .. }) => {
                 parts.extend(
                     headers
                         .iter()
@@ -228,7 +239,12 @@ impl Definition {
     /// The error, without this server's secrets and with its name in front.
     pub fn blame(&self, error: Error) -> Error {
         let hint = error.hint.map(|hint| self.secrets.redact(&hint));
-        Error { kind: error.kind, message: self.secrets.redact(&error.message), hint }.about(&self.name)
+        let (mut data, is_one_off) = (error.data, self.file.is_relative());
+        data.iter_mut().for_each(|data| self.secrets.redact_json(data));
+        let name = shlex::try_quote(&self.name).unwrap_or_default();
+        let login = format!("run `mcpx auth login {}`", if is_one_off { "--url URL" } else { &name });
+        let hint = hint.or((error.kind == Kind::LoginNeeded).then_some(login));
+        Error { kind: error.kind, message: self.secrets.redact(&error.message), hint, data }.about(&self.name)
     }
 }
 

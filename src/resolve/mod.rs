@@ -14,7 +14,7 @@ mod template;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-pub use definition::{Definition, Endpoint, base_environment};
+pub use definition::{Definition, Endpoint, Web, base_environment};
 pub use own::Own;
 pub use policy::Policy;
 pub use servers::{Server, Servers};
@@ -38,6 +38,7 @@ pub struct Resolver {
 struct Answer {
     /// The directory, config file, scope and profiles that it is for.
     place: (PathBuf, Option<PathBuf>, Option<Scope>, Vec<String>),
+    one_off: Option<serde_json::Value>,
     inputs: Snapshot,
     servers: Arc<Servers>,
 }
@@ -45,6 +46,22 @@ struct Answer {
 impl Resolver {
     pub fn new(daemon: Caller) -> Self {
         Self { daemon, own: Mutex::default(), answers: Mutex::default() }
+    }
+
+    /// A caller who brings no directory or variables gets the daemon's, in its home and outside any session.
+    pub fn stranger(&self) -> Caller {
+        let env = self.daemon.env.select(|name| !crate::api::is_session_variable(name));
+        let cwd = crate::config::paths::home(&Inputs::new(&env));
+        let cwd = Some(cwd).filter(|home| home.is_dir()).unwrap_or_else(|| "/".into());
+        Caller {
+            cwd,
+            env,
+            pid: None,
+            invocation: None,
+            session: None,
+            config: self.daemon.explicit_config(),
+            ..self.daemon.clone()
+        }
     }
 
     pub fn own(&self) -> Arc<Own> {
@@ -56,9 +73,9 @@ impl Resolver {
     pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
         let place = (caller.cwd.clone(), caller.explicit_config(), caller.scope, caller.chosen_profiles());
         let mut answers = self.answers.lock().expect("not poisoned");
-        if let Some(at) =
-            answers.iter().position(|answer| answer.place == place && answer.inputs.holds_for(&caller.env))
-        {
+        if let Some(at) = answers.iter().position(|answer| {
+            answer.place == place && answer.one_off == caller.server && answer.inputs.holds_for(&caller.env)
+        }) {
             answers[..=at].rotate_right(1);
             return Ok(answers[0].servers.clone());
         }
@@ -67,10 +84,22 @@ impl Resolver {
         let cwd = cwd.ok_or_else(|| {
             Error::usage(format!("the daemon cannot see the directory {}", caller.cwd.display()))
         })?;
-        let config = Config { profiles: place.3.clone(), ..Config::load(&inputs, &cwd, place.1.as_deref())? };
+        let config = match &caller.server {
+            Some(entry) => Config::one_off(&inputs, &cwd, place.1.as_deref(), entry),
+            None => Config::load(&inputs, &cwd, place.1.as_deref()),
+        };
+        let config = Config { profiles: place.3.clone(), ..config? };
         let servers = Arc::new(Servers::new(&inputs, &cwd, &config, caller.scope));
         answers.truncate(ANSWERS_KEPT - 1);
-        answers.insert(0, Answer { place, inputs: inputs.finish(), servers: servers.clone() });
+        answers.insert(
+            0,
+            Answer {
+                place,
+                one_off: caller.server.clone(),
+                inputs: inputs.finish(),
+                servers: servers.clone(),
+            },
+        );
         Ok(servers)
     }
 }

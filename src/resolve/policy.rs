@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::choices::{LogLevel, Scope, Sharing};
+use crate::config::choices::{LogLevel, Revision, Scope, Sharing};
 use crate::config::settings::{self, Layer};
 use crate::config::{Inputs, Repository, Span, main_checkout};
 use crate::error::{Error, Result};
@@ -22,6 +22,7 @@ pub struct Policy {
     pub ping_after: Span,
     /// Only if one was chosen, in which case the server is told.
     pub log_level: Option<LogLevel>,
+    pub protocol: Option<Revision>,
 }
 
 impl Policy {
@@ -41,6 +42,7 @@ impl Policy {
             start_timeout: options.effective(&settings::START_TIMEOUT),
             ping_after: options.effective(&settings::PING_AFTER),
             log_level: options.get(&settings::LOG_LEVEL),
+            protocol: options.get(&settings::PROTOCOL),
         }
     }
 

@@ -37,6 +37,7 @@ pub struct Server {
     disabled: bool,
     tools: Option<Patterns>,
     excluded: Option<Patterns>,
+    confirmed: Option<Patterns>,
     topic: OnceLock<Topic>,
 }
 
@@ -170,8 +171,13 @@ impl Server {
             disabled,
             tools: options.get(&settings::TOOLS),
             excluded: options.get(&settings::EXCLUDE_TOOLS),
+            confirmed: options.get(&settings::CONFIRM),
             topic: OnceLock::new(),
         }
+    }
+
+    pub fn needs_confirming(&self, tool: &Tool) -> bool {
+        self.confirmed.as_ref().is_some_and(|patterns| is_among(patterns, tool))
     }
 
     pub fn is_untrusted(&self) -> bool {
@@ -204,9 +210,13 @@ impl Server {
     }
 }
 
+fn is_among(patterns: &Patterns, tool: &Tool) -> bool {
+    patterns.matches(&tool.name) || patterns.matches(&tool.function)
+}
+
 impl Filter for Server {
     fn offers(&self, tool: &Tool) -> bool {
-        let matches = |patterns: &Patterns| patterns.matches(&tool.name) || patterns.matches(&tool.function);
+        let matches = |patterns| is_among(patterns, tool);
         self.tools.as_ref().is_none_or(matches) && !self.excluded.as_ref().is_some_and(matches)
     }
 }

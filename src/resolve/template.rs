@@ -2,7 +2,7 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::Endpoint;
+use super::{Endpoint, Web};
 use crate::digest::sha256;
 
 const NAMES: [&str; 5] = ["port", "index", "tmpdir", "session", "worktree"];
@@ -36,7 +36,7 @@ impl Endpoint {
             Self::Stdio { args, env, .. } => {
                 args.iter().any(|arg| has_it(arg)) || env.iter().any(|(_, value)| has_it(value))
             }
-            Self::Http { url, .. } => has_it(url),
+            Self::Http(web) => has_it(&web.url),
         }
     }
 
@@ -62,12 +62,12 @@ impl Endpoint {
                 env: env.iter().map(|(name, value)| (name, fill(value, str::to_owned))).collect(),
                 dir: dir.clone(),
             },
-            Self::Http { url, headers } => {
+            Self::Http(web) => {
                 const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-                Self::Http {
-                    url: fill(url, |value| utf8_percent_encode(value, RESERVED).to_string()),
-                    headers: headers.clone(),
-                }
+                Self::Http(Web {
+                    url: fill(&web.url, |value| utf8_percent_encode(value, RESERVED).to_string()),
+                    ..web.clone()
+                })
             }
         }
     }
@@ -80,8 +80,8 @@ mod tests {
     #[test]
     fn a_value_stays_one_part_of_a_url_and_an_unknown_template_stays_text() {
         let endpoint =
-            Endpoint::Http { url: mark("http://h:{{port}}/{{worktree}}?{{other}}"), headers: Vec::new() };
-        let Endpoint::Http { url, .. } =
+            Endpoint::Http(Web { url: mark("http://h:{{port}}/{{worktree}}?{{other}}"), ..Web::default() });
+        let Endpoint::Http(Web { url, .. }) =
             endpoint.filled(&[("port", "80".into()), ("worktree", "/a b?".into())])
         else {
             panic!()

@@ -31,6 +31,8 @@ declare global {
   /** The declaration of `NS.TOOL`. */
   var describe: (name: string) => Promise<string>;
   var readResource: { (uri: string): Promise<any>; (namespace: string, uri: string): Promise<any> };
+  /** Answers servers' questions with the form's content, or declines them with nothing. */
+  var onElicit: (handler: (question: { message: string; schema: any; url?: string; call: string }) => unknown) => void;
   var artifact: {
     /** Saves text, bytes, JSON, or the image or file in a result. */
     (name: string, data: unknown, mimeType?: string): Promise<Artifact>;
@@ -46,7 +48,7 @@ declare global {
   };
 }
 
-export const { tools, log, ToolError, emit, call, batch, search, describe, readResource, artifact, session } = globalThis;
+export const { tools, log, ToolError, emit, call, batch, search, describe, readResource, artifact, session, onElicit } = globalThis;
 export default tools;
 
 // A namespace with no value in it would not be one itself.

@@ -150,10 +150,9 @@ impl Diagnostic {
     }
 }
 
-/// One error for all of the errors among these, if there is any.
-pub fn verdict(diagnostics: &[Diagnostic]) -> Result<()> {
-    let errors: Vec<_> =
-        diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
+/// One error for all that are at least this severe, if there is any.
+pub fn verdict(diagnostics: &[Diagnostic], least: Severity) -> Result<()> {
+    let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.severity >= least).collect();
     let mut texts: Vec<_> = errors.iter().take(SHOWN).map(|error| error.text()).collect();
     texts.extend(errors.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1)));
     if errors.is_empty() { Ok(()) } else { Err(Error::new(Kind::Script, texts.join("\nerror: "))) }

@@ -17,20 +17,31 @@ pub struct Thrown {
     hint: Option<String>,
     kind: Option<Kind>,
     tool: Option<String>,
+    data: Option<Box<serde_json::Value>>,
 }
 
 impl Thrown {
     pub fn explain(self, host: &Host) -> Error {
-        let Self { name, mut message, stack, trace, hint, kind, tool } = self;
+        let Self { name, mut message, stack, trace, hint, kind, tool, data } = self;
         let mut trace = trace.unwrap_or_default();
         if let Some(program) = &host.program {
             trace = program.frames(&stack.unwrap_or_default()).iter().map(|frame| frame.excerpt()).collect();
             message = program.with_own_names(message);
         }
-        let Some(name) = name else { return Error { kind: kind.unwrap_or(Kind::Script), message, hint } };
+        let Some(name) = name else {
+            return Error { kind: kind.unwrap_or(Kind::Script), message, hint, data };
+        };
+        if kind == Some(Kind::InputNeeded) {
+            return Error { kind: Kind::InputNeeded, message: message + &trace, hint, data };
+        }
         let tool =
             tool.filter(|_| kind == Some(Kind::Tool)).map(|tool| format!("{tool}: ")).unwrap_or_default();
-        let error = Error { kind: Kind::Script, message: format!("{name}: {tool}{message}{trace}"), hint };
+        let error = Error {
+            kind: Kind::Script,
+            message: format!("{name}: {tool}{message}{trace}"),
+            hint,
+            data: None,
+        };
         let mut namespaces = host.setup.namespaces.iter().map(String::as_str);
         let permissions = host.globals.permissions;
         match (name.as_str(), message.strip_suffix(" is not defined")) {

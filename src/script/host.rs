@@ -15,8 +15,9 @@ use tokio::runtime::Runtime;
 use super::failure::Thrown;
 use super::program::Program;
 use super::transcript::{self, Logged};
-use super::{Flow, Json, Output, Sink, Stream};
+use super::{Ask, Flow, Json, Output, Sink, Stream};
 use crate::api::operations::*;
+use crate::api::questions::{ELICITATION, Private};
 use crate::api::{Client, Operation, ToolResult};
 use crate::catalog::text::count;
 use crate::config::Env;
@@ -31,6 +32,8 @@ pub type Ticket = u32;
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Request {
     Call { tool: String, args: Box<RawValue> },
+    Answer(Answer),
+    HasHandler(bool),
     Functions(String),
     Search(Search),
     Describe(String),
@@ -98,9 +101,12 @@ pub struct Host {
     /// Only TypeScript has one.
     pub program: Option<Rc<Program>>,
     pub artifacts: Artifacts,
-    pub deadline: Instant,
+    pub deadline: Cell<Instant>,
+    pub ask: Ask,
+    /// Whether the script answers servers' questions itself.
+    pub has_handler: Cell<bool>,
     pub runtime: Arc<Runtime>,
-    pub client: Arc<Client>,
+    pub client: Client,
     pub sink: Sink,
     pub exit_code: Cell<u8>,
     /// Whether the sink has had enough.
@@ -125,14 +131,18 @@ impl Host {
 
     async fn answer(&self, request: Request) -> Result<Reply> {
         let value = match request {
-            Request::Call { tool, args } => return self.call(tool, args).await,
+            Request::Call { tool, args } => {
+                return self.converse(&Call { tool, args: Some(args), ..Call::default() }).await.map(result);
+            }
+            Request::Answer(answer) => return self.converse(&answer).await.map(result),
+            Request::HasHandler(has_one) => json(&self.has_handler.replace(has_one)),
             Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
             Request::Search(search) => self.forward(&search).await?,
             Request::Describe(name) => {
                 let blocks = self.client.ask(&Types { names: vec![name], form: Default::default() }).await?;
                 json(&blocks.into_iter().map(|block| block.types).collect::<String>())
             }
-            Request::ReadResource(read) => resource(&self.client.ask(&read).await?),
+            Request::ReadResource(read) => resource(&self.converse(&read).await?),
             Request::ListSessions(list) => self.forward(&list).await?,
             Request::NameSession(name) => self.forward(&name).await?,
             Request::KeepAlive(keep) => self.forward(&keep).await?,
@@ -169,17 +179,28 @@ impl Host {
         self.client.ask(operation).await.map(|reply| json(&reply))
     }
 
-    async fn call(&self, tool: String, args: Box<RawValue>) -> Result<Reply> {
-        let raw = self.client.ask(&Call { tool, args: Some(args), ..Call::default() }).await?;
-        let result = ToolResult::new(&raw);
-        let error = result.failure().map(|message| json(&Error::new(Kind::Tool, message)));
-        let value = error.is_none().then(|| result.unwrapped().json().into_owned());
-        Ok(Reply {
-            value,
-            error,
-            has_long_digits: has_long_digits(raw.get()),
-            envelope: Some(Box::<str>::from(raw).into()),
-        })
+    /// A question goes to the script's handler, as an error, or else to the caller's answerer. A confirmation is never the script's to give.
+    async fn converse(&self, operation: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
+        let mut outcome = self.client.ask(operation).await;
+        while let Some(awaiting) = outcome.as_ref().err().and_then(Awaiting::of) {
+            let is_for_the_script = |private: &Private| {
+                self.has_handler.get()
+                    && !private.is_confirmation
+                    && private.questions.values().all(|question| question["method"] == ELICITATION)
+            };
+            let Some(key) = awaiting
+                .private
+                .as_ref()
+                .filter(|private| !is_for_the_script(private))
+                .map(|private| private.key.clone())
+            else {
+                return Err(Awaiting { private: None, ..awaiting }.into_error());
+            };
+            let (began, answers) = (Instant::now(), (self.ask)(awaiting));
+            self.deadline.update(|deadline| deadline + began.elapsed());
+            outcome = self.client.ask(&Resume { key, answers }).await;
+        }
+        outcome
     }
 
     /// Says whether anyone took it.
@@ -199,7 +220,7 @@ impl Host {
     }
 
     pub fn is_over(&self) -> bool {
-        if Instant::now() >= self.deadline {
+        if Instant::now() >= self.deadline.get() {
             self.end(Err(self.out_of_time()));
         }
         self.ending.get().is_some()
@@ -207,9 +228,20 @@ impl Host {
 
     /// Running out of time ends the script.
     pub fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let outcome =
-            self.runtime.block_on(async { tokio::time::timeout_at(self.deadline.into(), work).await });
+        let outcome = self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                done = work => Ok(done),
+                () = self.time_is_up() => Err(()),
+            }
+        });
         outcome.map_err(|_| self.out_of_time()).inspect_err(|error| _ = self.end(Err(error.clone())))
+    }
+
+    pub async fn time_is_up(&self) {
+        while Instant::now() < self.deadline.get() {
+            tokio::time::sleep_until(self.deadline.get().into()).await;
+        }
     }
 
     fn out_of_time(&self) -> Error {
@@ -220,6 +252,18 @@ impl Host {
 
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("made of JSON")
+}
+
+fn result(raw: Box<RawValue>) -> Reply {
+    let result = ToolResult::new(&raw);
+    let error = result.failure().map(|message| json(&Error::new(Kind::Tool, message)));
+    let value = error.is_none().then(|| result.unwrapped().json().into_owned());
+    Reply {
+        value,
+        error,
+        has_long_digits: has_long_digits(raw.get()),
+        envelope: Some(Box::<str>::from(raw).into()),
+    }
 }
 
 /// A resource's contents, unwrapped as a tool's result would be.

@@ -30,71 +30,68 @@ use self::host::{Host, Setup};
 use self::outside::python;
 use self::program::Program;
 pub use self::source::{Language, Source};
-use crate::api::operations::{Globals, Types};
+use crate::api::operations::{Globals, ScriptGlobals, Types};
+use crate::api::questions::{Awaiting, Questions};
+use crate::api::script::{Choices, Ending, Json, Output, Stream};
 use crate::api::{Caller, Client};
 use crate::catalog::declarations::Form;
 use crate::config::Env;
-use crate::config::choices::{LogFormat, Permissions};
+use crate::config::choices::{Permissions, Severity};
 use crate::error::{Error, Result};
 use crate::process::find_runnable;
-use crate::service::entry::Entry;
-use crate::store::artifacts::{Artifact, Artifacts};
-
-/// Something that a script puts out as it runs.
-pub enum Output {
-    /// What runs it, once that is known.
-    Runtime(String),
-    Bytes(Stream, Vec<u8>),
-    Emit(Json),
-    Log(Entry, LogFormat),
-    Artifact(Artifact),
-}
-
-#[derive(Clone, Copy)]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
-
-/// A value from a script.
-#[derive(Clone)]
-pub struct Json(pub String);
-
-impl Json {
-    /// A string as itself, and anything else as JSON.
-    pub fn text(self) -> String {
-        serde_json::from_str(&self.0).unwrap_or(self.0)
-    }
-}
+use crate::store::artifacts::Artifacts;
 
 /// Takes a script's output, and says whether there is any point in going on.
 pub type Sink = Box<dyn Fn(Output) -> Result<Flow>>;
 pub type Flow = std::ops::ControlFlow<()>;
 
+/// Puts questions to the caller's answerer.
+pub type Ask = Rc<dyn Fn(Awaiting) -> Option<Questions>>;
+
 /// Whom a script is run for, and the way to their tools.
 pub struct Context<'a> {
     pub runtime: &'a Arc<tokio::runtime::Runtime>,
-    pub client: Arc<Client>,
+    pub client: Client,
     pub caller: &'a Caller,
     pub state: &'a Path,
     pub globals: Globals,
+    pub typecheck: bool,
+    ask: Ask,
 }
 
 pub struct Job {
     pub source: Source,
     pub args: Vec<String>,
     pub export: Option<String>,
-    pub typecheck: bool,
 }
 
-pub struct Ending {
-    pub result: Option<Json>,
-    pub exit_code: u8,
+impl<'a> Context<'a> {
+    /// With the caller's settings, under these choices.
+    pub fn new(
+        runtime: &'a Arc<tokio::runtime::Runtime>,
+        client: Client,
+        caller: &'a Caller,
+        state: &'a Path,
+        choices: Choices,
+        ask: Ask,
+    ) -> Result<Self> {
+        let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+        let globals = Globals {
+            timeout: choices.timeout.unwrap_or(set.timeout),
+            runtime: choices.runtime.unwrap_or(set.runtime),
+            permissions: choices.permissions.unwrap_or(set.permissions),
+            preflight: choices.preflight.unwrap_or(set.preflight),
+            log_level: choices.log_level.unwrap_or(set.log_level),
+            log_format: choices.log_format.or(set.log_format),
+            ..set
+        };
+        Ok(Self { runtime, client, caller, state, globals, typecheck: choices.typecheck, ask })
+    }
 }
 
 impl Job {
     pub fn new(source: Source) -> Self {
-        Self { source, args: Vec::new(), export: None, typecheck: false }
+        Self { source, args: Vec::new(), export: None }
     }
 
     /// Runs it to its end. With `is_captured`, even what a child process writes goes to the sink.
@@ -109,7 +106,7 @@ impl Job {
         }
         if host.globals.preflight {
             let diagnostics = host.wait(self.check(&host, |plan| plan.decisive()))??;
-            verdict(&diagnostics)
+            verdict(&diagnostics, Severity::Error)
                 .map_err(|error| Error { message: error.message + "\nNothing was run.", ..error })?;
         }
         let find = |name: &str| find_runnable(name, host.env.get("PATH"), &host.cwd);
@@ -161,11 +158,11 @@ impl Job {
 
     /// Compiles it and checks its types. Its clock starts then.
     fn prepare(&self, context: &Context, sink: Sink) -> Result<Host> {
-        let Context { runtime, client, caller, state, globals } = context;
+        let Context { runtime, client, caller, state, globals, typecheck, ask } = context;
         let (source, export, env) =
             (&self.source, self.export.as_deref(), environment(caller, &globals.session));
         let is_typescript = source.language == Language::TypeScript;
-        if self.typecheck && !is_typescript {
+        if *typecheck && !is_typescript {
             return Err(Error::usage("--typecheck is for TypeScript")
                 .hint("`mcpx types --lang python` gives stubs for mypy"));
         }
@@ -174,7 +171,7 @@ impl Job {
         }
         let load = |keeps_types| Program::load(source, export, globals.permissions, keeps_types);
         let program = is_typescript.then(|| load(false)).transpose()?.map(Rc::new);
-        if self.typecheck {
+        if *typecheck {
             let blocks = runtime.block_on(client.ask(&Types { names: Vec::new(), form: Form::Client }))?;
             typecheck::check(&load(true)?, &client::typescript(&blocks), &env)?;
         }
@@ -197,7 +194,9 @@ impl Job {
             cwd: caller.cwd.clone(),
             program,
             artifacts: Artifacts::new(state),
-            deadline: Instant::now() + globals.timeout.limit(),
+            deadline: (Instant::now() + globals.timeout.limit()).into(),
+            ask: ask.clone(),
+            has_handler: false.into(),
             runtime: Arc::clone(runtime),
             client: client.clone(),
             sink,

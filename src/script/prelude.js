@@ -122,6 +122,8 @@ export default function prelude(host, setup) {
       const json = stringify({ [name]: params }, faithful);
       waiting.set(++lastTicket, (reply) => {
         const { envelope, error } = reply;
+        const question = error && handler && parse(error).data?.awaiting;
+        if (question && name !== "readResource") return resolve(answer(question, tool, wantsEnvelope));
         /** @type {unknown} */
         let raw;
         const whole = () => envelope && (raw ??= read(reply, envelope));
@@ -135,6 +137,21 @@ export default function prelude(host, setup) {
       });
       host.start(lastTicket, json);
     });
+  }
+
+  /** @type {((question: unknown) => unknown) | undefined} */
+  let handler;
+
+  /** @type {(question: {id: string}, tool?: string, wantsEnvelope?: boolean) => Promise<unknown>} */
+  async function answer(question, tool, wantsEnvelope) {
+    const send = (/** @type {unknown} */ given) => request("answer", { id: question.id, answer: given }, tool, wantsEnvelope);
+    try {
+      return await send(await handler?.(question) ?? { action: "decline", content: null });
+    } catch (error) {
+      // If it was the handler that failed, the call is still waiting.
+      await send({ action: "cancel", content: null }).catch(() => {});
+      throw error;
+    }
   }
 
   // Names are looked up by the daemon when they are called, so a script starts no server it does not use.
@@ -242,6 +259,11 @@ export default function prelude(host, setup) {
       bytes: (/** @type {unknown} */ which) => load(which, false).then(host.fromBase64),
     }),
     emit: (/** @type {unknown} */ value) => void ask("emit", toJson(value) ?? "null"),
+    /** @param {typeof handler} given */
+    onElicit(given) {
+      ask("hasHandler", String(Boolean(given)));
+      handler = given;
+    },
     log: logger({}),
     session,
     ToolError,
@@ -271,7 +293,7 @@ export default function prelude(host, setup) {
     const text = (/** @type {string} */ key) => (typeof thrown?.[key] === "string" ? thrown[key].toWellFormed() : undefined);
     const fields = Object.fromEntries(["name", "message", "stack", "hint", "kind", "tool"].map((key) => [key, text(key)]));
     const said = () => `the script threw ${typeof thrown === "object" ? shown(thrown) : toJson(thrown)}`;
-    ask("fail", stringify(fields.message === undefined ? { message: said() } : fields));
+    ask("fail", stringify(fields.message === undefined ? { message: said() } : { ...fields, data: thrown instanceof ToolError ? Reflect.get(thrown, "data") : null }));
     host.exit();
   }
 

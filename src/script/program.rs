@@ -15,7 +15,7 @@ use crate::error::{Error, Kind, Result};
 
 const MOST_FILES: usize = 1000;
 /// What the client file exports, besides the namespaces.
-pub const API: [&str; 11] = [
+pub const API: [&str; 12] = [
     "tools",
     "call",
     "batch",
@@ -26,6 +26,7 @@ pub const API: [&str; 11] = [
     "emit",
     "log",
     "session",
+    "onElicit",
     "ToolError",
 ];
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crate::catalog::text::clip;
+pub use crate::config::choices::Language;
 use crate::config::files::read_text;
 use crate::error::{Error, Kind, Result};
 
@@ -11,17 +12,6 @@ const LONGEST: usize = 1 << 20;
 
 /// A line and a column, both from 1.
 pub type Position = (usize, usize);
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Language {
-    #[value(name = "ts", aliases = ["typescript", "js", "javascript"])]
-    TypeScript,
-    #[value(alias = "py")]
-    Python,
-    /// Whatever its first line names, or else the shell.
-    #[value(name = "sh", help = None)]
-    Program,
-}
 
 #[derive(Clone)]
 pub struct Source {

@@ -117,7 +117,10 @@ impl Host {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let entry = Entry { time, level: level.to_string(), message, fields };
         level >= self.globals.log_level
-            && self.write(Output::Log(entry, self.globals.log_format.unwrap_or(LogFormat::Compact)))
+            && self.write(Output::Log {
+                line: entry.format(self.globals.log_format.unwrap_or(LogFormat::Compact)),
+                entry: serde_json::json!(entry),
+            })
     }
 }
 

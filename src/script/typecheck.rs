@@ -81,7 +81,7 @@ pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
         return Ok(());
     }
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    verdict(&diagnostics(program, &said))?;
+    verdict(&diagnostics(program, &said), Severity::Error)?;
     Err(Error::new(Kind::Script, format!("the type check failed: {}", said.trim())))
 }
 

@@ -3,6 +3,7 @@
 //! A source never sends a request twice if it may have been acted on, and returns results as the
 //! raw JSON of an MCP result. A new kind is a folder here and an arm in `start`.
 
+mod context;
 mod mcp;
 
 use std::sync::Arc;
@@ -10,13 +11,12 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
-use crate::api::Notice;
+pub use self::context::{Audience, Context};
+use crate::auth::Vault;
 use crate::catalog::Listing;
-use crate::config::{Env, Span};
-use crate::error::{Error, Kind, Result};
+use crate::config::Env;
+use crate::error::Result;
 use crate::resolve::{Definition, Endpoint};
 
 pub trait Source: Send + Sync {
@@ -30,7 +30,7 @@ pub trait Source: Send + Sync {
     /// Waits until what it offers may be different.
     fn catalog_changed(&self) -> BoxFuture<'_, ()>;
 
-    /// Waits until it can take no more calls.
+    /// Does its upkeep, until it can take no more calls.
     fn ended(&self) -> BoxFuture<'_, ()>;
 
     /// Returns once nothing of it is left. Calls in flight fail.
@@ -41,9 +41,45 @@ pub trait Source: Send + Sync {
 
 #[derive(Clone)]
 pub enum Request {
-    Tool { name: String, args: Value },
-    Resource { uri: String },
-    Prompt { name: String, args: Map<String, Value> },
+    Tool {
+        name: String,
+        args: Value,
+        manner: Manner,
+    },
+    Resource {
+        uri: String,
+    },
+    Prompt {
+        name: String,
+        args: Map<String, Value>,
+    },
+    /// With the params of MCP's `completion/complete`.
+    Complete(Map<String, Value>),
+    /// Reports the resource's changes as notices, until it is cancelled.
+    Watch {
+        uri: String,
+    },
+    Task {
+        verb: TaskVerb,
+        id: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// A task is waited for, if the server makes one.
+    Plain,
+    /// A task is asked for, and waited for.
+    AsTask,
+    /// A task is asked for, and given as `{task}`.
+    Detached,
+}
+
+#[derive(Clone, Copy)]
+pub enum TaskVerb {
+    Get,
+    Result,
+    Cancel,
 }
 
 #[derive(Default)]
@@ -54,32 +90,6 @@ pub struct Facts {
     pub memo: Option<String>,
 }
 
-/// What goes with one piece of work: cancellation and a time limit on the way down, notices on the way up.
-#[derive(Clone)]
-pub struct Context {
-    pub cancel: CancellationToken,
-    pub notices: Option<mpsc::Sender<Notice>>,
-    limit: Span,
-    deadline: tokio::time::Instant,
-}
-
-impl Context {
-    pub fn new(limit: Span, cancel: CancellationToken, notices: Option<mpsc::Sender<Notice>>) -> Self {
-        Self { cancel, notices, limit, deadline: tokio::time::Instant::now() + limit.limit() }
-    }
-
-    /// Runs `work` until it is done, cancelled or out of time.
-    pub async fn bound<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        tokio::select! {
-            biased;
-            () = self.cancel.cancelled() => Err(Error::failed("cancelled")),
-            done = tokio::time::timeout_at(self.deadline, work) => {
-                done.map_err(|_| Error::new(Kind::Timeout, format!("no answer within {}", self.limit)))
-            }
-        }
-    }
-}
-
 /// All that it takes to start one instance.
 pub struct Launch<'a> {
     pub definition: &'a Arc<Definition>,
@@ -88,6 +98,7 @@ pub struct Launch<'a> {
     /// The starting caller's base environment.
     pub base: &'a Env,
     pub memo: Option<&'a str>,
+    pub vault: &'a Vault,
 }
 
 pub async fn start(launch: &Launch<'_>, context: &Context) -> Result<Arc<dyn Source>> {
@@ -98,8 +109,6 @@ pub async fn start(launch: &Launch<'_>, context: &Context) -> Result<Arc<dyn Sou
             let program = mcp::Program { definition: launch.definition, command, args, env: variables, dir };
             Arc::new(mcp::Mcp::over_stdio(&program, launch.memo, context).await?)
         }
-        Endpoint::Http { url, headers } => {
-            Arc::new(mcp::Mcp::over_http(url, headers, launch, context).await?)
-        }
+        Endpoint::Http(web) => Arc::new(context.bound(mcp::Mcp::over_http(web, launch)).await??),
     })
 }

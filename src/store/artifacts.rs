@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
-use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use crate::api::script::Artifact;
 use crate::config::files;
 use crate::digest::sha256;
 use crate::error::{Error, Kind, Result};
@@ -19,22 +19,6 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const MOST_FILES: usize = 1000;
 const MOST_BYTES: u64 = 1 << 30;
 const ID_LENGTH: usize = 16;
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Artifact {
-    pub id: String,
-    pub name: String,
-    pub path: PathBuf,
-    pub mime_type: String,
-    pub bytes: u64,
-    #[serde(serialize_with = "rfc3339")]
-    pub saved: SystemTime,
-}
-
-fn rfc3339<S: serde::Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&humantime::format_rfc3339_seconds(*time))
-}
 
 impl Artifact {
     pub fn read(&self) -> Result<Vec<u8>> {
@@ -67,7 +51,8 @@ impl Artifacts {
         let mut total = 0;
         for (at, old) in self.list().iter().enumerate() {
             total += old.bytes;
-            let is_stale = old.saved.elapsed().is_ok_and(|age| age > KEPT_FOR);
+            let is_stale =
+                humantime::parse_rfc3339(&old.saved).is_ok_and(|saved| saved + KEPT_FOR < SystemTime::now());
             if old.path != path && (is_stale || at >= MOST_FILES || total > MOST_BYTES) {
                 let _ = fs::remove_file(&old.path);
             }
@@ -79,7 +64,7 @@ impl Artifacts {
     pub fn list(&self) -> Vec<Artifact> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut all: Vec<_> = entries.filter_map(|entry| describe(entry.path())).collect();
-        all.sort_by(|a, b| (b.saved, &b.path).cmp(&(a.saved, &a.path)));
+        all.sort_by(|a, b| (&b.saved, &b.path).cmp(&(&a.saved, &a.path)));
         all
     }
 
@@ -125,7 +110,7 @@ fn describe(path: PathBuf) -> Option<Artifact> {
         name: rest.strip_prefix('-').unwrap_or(file).to_owned(),
         mime_type: mime_guess::from_path(&path).first_raw().unwrap_or("application/octet-stream").to_owned(),
         bytes: stat.len(),
-        saved: stat.modified().ok()?,
+        saved: humantime::format_rfc3339_micros(stat.modified().ok()?).to_string(),
         path,
     })
 }

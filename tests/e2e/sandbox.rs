@@ -150,7 +150,7 @@ impl Sandbox {
             .env("XDG_RUNTIME_DIR", self.path("run"))
             .env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent");
         // A loaded machine must not turn a slow start into a missing server.
-        command.env("MCPX_DISCOVERY_WAIT", "60s");
+        command.env("MCPX_DISCOVERY_WAIT", "60s").env("MCPX_AUTH_KEYRING", "false");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -21,6 +21,7 @@ __all__ = [
     "describe",
     "emit",
     "log",
+    "on_elicit",
     "read_resource",
     "search",
     "session",
@@ -39,7 +40,7 @@ class ToolError(Exception):
     def __init__(self, error: dict[str, Any], tool: str | None = None, raw: object = None) -> None:
         super().__init__(error["message"])
         self.message, self.kind, self.hint = error["message"], error["kind"], error["hint"]
-        self.tool, self.raw = tool, raw
+        self.tool, self.raw, self.data = tool, raw, error.get("data")
 
 
 class Channel:
@@ -126,6 +127,28 @@ def ask(name: str, params: object) -> Any:
     return outcome(CHANNEL.receive(CHANNEL.send(name, params, visible)))
 
 
+handler: Callable[[dict[str, Any]], object] | None = None
+
+
+def on_elicit(given: Callable[[dict[str, Any]], object] | None) -> None:
+    global handler
+    ask("hasHandler", bool(given))
+    handler = given
+
+
+def answered(ticket: int) -> dict[str, Any]:
+    """A call's reply, once the handler has answered its questions."""
+    reply = CHANNEL.receive(ticket)
+    while handler and (question := (json.loads(reply["error"] or "{}").get("data") or {}).get("awaiting")):
+        answer: object = {"action": "cancel", "content": None}
+        try:
+            given = handler(question)
+            answer = {"action": "decline", "content": None} if given is None else given
+        finally:
+            reply = CHANNEL.receive(CHANNEL.send("answer", {"id": question["id"], "answer": answer}, sendable))
+    return reply
+
+
 def unreserved(name: str) -> str:
     """`from_` stands for `from`."""
     return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
@@ -140,10 +163,10 @@ class Tool:
         return CHANNEL.send("call", {"tool": self.name, "args": merged}, sendable)
 
     def __call__(self, args: Mapping[str, object] | None = None, /, **named: object) -> Any:
-        return outcome(CHANNEL.receive(self.start(args, named)), self.name)
+        return outcome(answered(self.start(args, named)), self.name)
 
     def raw(self, args: Mapping[str, object] | None = None, /, **named: object) -> Any:
-        reply = CHANNEL.receive(self.start(args, named))
+        reply = answered(self.start(args, named))
         return json.loads(reply["envelope"]) if reply["envelope"] else outcome(reply, self.name)
 
 
@@ -183,7 +206,7 @@ def batch(calls: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     tickets = [Tool(item["tool"]).start(item.get("args"), {}) for item in calls]
     return [
         {"ok": False, "error": json.loads(reply["error"])} if reply["error"] else {"ok": True, "result": outcome(reply)}
-        for reply in map(CHANNEL.receive, tickets)
+        for reply in map(answered, tickets)
     ]
 
 

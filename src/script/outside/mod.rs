@@ -78,7 +78,7 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
         let [interrupt, terminate, hang_up] = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
         let (mut interrupt, mut terminate, mut hang_up) = (interrupt.map_err(failed)?, terminate.map_err(failed)?, hang_up.map_err(failed)?);
         let mut child = command.spawn().map_err(failed)?;
-        let (mut pending, mut deadline) = (FuturesUnordered::new(), host.deadline);
+        let mut pending = FuturesUnordered::new();
         let mut look = tokio::time::interval(Duration::from_millis(100));
         let signalled = loop {
             tokio::select! {
@@ -86,7 +86,7 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
                 _ = interrupt.recv() => break Some(Signal::INT),
                 _ = terminate.recv() => break Some(Signal::TERM),
                 _ = hang_up.recv() => break Some(Signal::HUP),
-                () = tokio::time::sleep_until(deadline.into()) => break None,
+                () = host.time_is_up() => break None,
                 Some((ticket, reply)) = pending.next() => channel.reply(ticket, reply),
                 Some((ticket, request)) = channel.next() => {
                     pass_on(&mut captures, host);
@@ -106,7 +106,7 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
                 _ = look.tick(), if is_captured => pass_on(&mut captures, host),
             }
             if host.ending.get().is_some() {
-                deadline = deadline.min(std::time::Instant::now() + if host.is_unheard.get() { Duration::ZERO } else { LINGER });
+                host.deadline.update(|deadline| deadline.min(std::time::Instant::now() + if host.is_unheard.get() { Duration::ZERO } else { LINGER }));
             }
         };
         drop(pending);

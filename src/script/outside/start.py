@@ -69,7 +69,7 @@ def fail(error: Exception) -> None:
     lines = [
         f"\n  at {mcpx.shown_name(path)}:{line}: {linecache.getline(path, line).strip()[:120]}" for path, line in own
     ]
-    known = {key: getattr(error, key) for key in ("kind", "hint", "tool")} if isinstance(error, mcpx.ToolError) else {}
+    known = {key: getattr(error, key) for key in ("kind", "hint", "tool", "data")} if isinstance(error, mcpx.ToolError) else {}
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     mcpx.ask("fail", {"name": type(error).__name__, "message": message, "trace": "".join(lines), **known})
 

@@ -1,6 +1,6 @@
 # Written by `mcpx types --lang python`, for editors. A script that mcpx runs can import these from `mcpx`.
 import builtins
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict  # noqa: F401
 
 class ToolError(Exception):
@@ -35,6 +35,7 @@ log: _Log
 artifact: _Artifacts
 session: _Session
 
+def on_elicit(handler: Callable[[dict[str, Any]], object] | None) -> None: ...
 def emit(value: object) -> None: ...
 def call(tool: str, args: Mapping[str, object] | None = None, /, **named: object) -> Any: ...
 def batch(calls: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]: ...

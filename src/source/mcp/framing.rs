@@ -20,25 +20,6 @@ pub struct Frame<'a> {
     pub error: Option<&'a RawValue>,
 }
 
-/// The bytes as text that every JSON parser takes: bad UTF-8 and lone surrogates become U+FFFD.
-pub fn repair(bytes: Vec<u8>) -> String {
-    let mut text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    let unit =
-        |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut at = 0;
-    while let Some(found) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += found;
-        match unit(&text, at) {
-            Some(0xD800..=0xDBFF) if matches!(unit(&text, at + 6), Some(0xDC00..=0xDFFF)) => at += 6,
-            Some(0xD800..=0xDFFF) => text.replace_range(at..at + 6, "\\ufffd"),
-            _ => {}
-        }
-        at += 2;
-    }
-    text
-}
-
 /// The messages in the text, and the pieces of it that are none.
 pub fn split(text: &str) -> (Vec<Frame<'_>>, Vec<&str>) {
     let (mut frames, mut noise) = (Vec::new(), Vec::new());
@@ -115,10 +96,11 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::catalog::text::repair_json;
 
     #[test]
     fn lone_surrogates_are_replaced_and_nothing_else_is() {
-        let repaired = repair(br#""\ud83d\ude00 \ud83d x \uDE00 \\ud83d \u00e9""#.to_vec());
+        let repaired = repair_json(br#""\ud83d\ude00 \ud83d x \uDE00 \\ud83d \u00e9""#.to_vec());
         assert_eq!(serde_json::from_str::<String>(&repaired).unwrap(), "😀 \u{fffd} x \u{fffd} \\ud83d é");
     }
 
@@ -150,7 +132,7 @@ mod tests {
         #[test]
         fn a_reply_survives_any_banner(banner in r#"(\\|\\ud8|[a-z0é{}\[\] :]){0,12}"#) {
             let reply = r#"{"jsonrpc":"2.0","id":1,"result":"ok"}"#;
-            let line = repair(format!("{banner}{reply}{banner}").into_bytes());
+            let line = repair_json(format!("{banner}{reply}{banner}").into_bytes());
             prop_assert_eq!(split(&line).0.iter().map(|frame| frame.text).collect::<Vec<_>>(), [reply]);
         }
     }

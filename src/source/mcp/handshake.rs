@@ -17,7 +17,9 @@ use tokio::time::timeout;
 
 use super::http_client::describe;
 use super::seam::{self, Seam};
-use crate::error::Error;
+use crate::config::choices::Revision;
+use crate::error::{Error, Kind};
+use crate::resolve::Definition;
 
 /// How long the probe goes unanswered before `initialize` is tried. A server that was only slow
 /// loses nothing by this, since it is still heard.
@@ -28,6 +30,7 @@ const NEEDS_INITIALIZE: &str = "initialize";
 const DISCOVER_ID: RequestId = RequestId::Number(2_000_000_001);
 const INITIALIZE_ID: RequestId = RequestId::Number(2_000_000_002);
 const SECOND_DISCOVER_ID: RequestId = RequestId::Number(2_000_000_003);
+const REPEATED_DISCOVER_ID: RequestId = RequestId::Number(2_000_000_004);
 
 pub struct Greeting {
     pub version: ProtocolVersion,
@@ -55,8 +58,20 @@ impl From<Failure> for Error {
     }
 }
 
-pub fn should_probe(memo: Option<&str>) -> bool {
-    memo != Some(NEEDS_INITIALIZE)
+/// Which request comes first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Opening {
+    Probe,
+    Initialize,
+    /// This revision or none.
+    Pinned(Revision),
+}
+
+impl Opening {
+    pub fn new(definition: &Definition, memo: Option<&str>) -> Self {
+        let remembered = if memo == Some(NEEDS_INITIALIZE) { Self::Initialize } else { Self::Probe };
+        definition.policy.protocol.map_or(remembered, Self::Pinned)
+    }
 }
 
 impl Greeting {
@@ -97,8 +112,8 @@ impl Greeting {
         !self.capabilities[capability].is_null()
     }
 
-    pub fn may_change_tools(&self) -> bool {
-        self.capabilities["tools"]["listChanged"] == true
+    pub fn has(&self, capability: &str, feature: &str) -> bool {
+        self.capabilities[capability][feature] == true
     }
 
     pub fn is_stateless(&self) -> bool {
@@ -119,10 +134,13 @@ pub async fn on_one_wire(
     wire: &mut impl Transport<RoleClient>,
     seam: &Seam,
     us: &ClientConfig,
-    probe: bool,
+    opening: Opening,
 ) -> Result<Greeting, Failure> {
     let mut talk = Talk { wire, seam, us };
-    if probe
+    if let Opening::Pinned(revision) = opening {
+        return talk.insist_on(revision).await;
+    }
+    if opening == Opening::Probe
         && let Ok(outcome) = timeout(PATIENCE, talk.discover(DISCOVER_ID)).await
         && !matches!(outcome, Err(Failure::Refused(_)))
     {
@@ -139,10 +157,13 @@ pub async fn on_fresh_wires<W: Transport<RoleClient>>(
     open: impl Fn() -> W,
     seam: &Seam,
     us: &ClientConfig,
-    probe: bool,
+    opening: Opening,
 ) -> Result<(W, Greeting), Failure> {
     let mut wire = open();
-    if probe
+    if let Opening::Pinned(revision) = opening {
+        return Talk { wire: &mut wire, seam, us }.insist_on(revision).await.map(|greeting| (wire, greeting));
+    }
+    if opening == Opening::Probe
         && let Ok(Ok(greeting)) =
             timeout(PATIENCE, Talk { wire: &mut wire, seam, us }.discover(DISCOVER_ID)).await
     {
@@ -151,6 +172,7 @@ pub async fn on_fresh_wires<W: Transport<RoleClient>>(
     wire = open();
     let failure = match (Talk { wire: &mut wire, seam, us }).initialize().await {
         Ok(greeting) => return Ok((wire, greeting)),
+        Err(Failure::Broken(error)) if error.kind == Kind::LoginNeeded => return Err(Failure::Broken(error)),
         Err(failure) => failure,
     };
     wire = open();
@@ -165,7 +187,41 @@ struct Talk<'a, W> {
 }
 
 impl<W: Transport<RoleClient>> Talk<'_, W> {
+    async fn insist_on(&mut self, revision: Revision) -> Result<Greeting, Failure> {
+        let greeting = if revision == Revision::STATELESS {
+            self.discover(DISCOVER_ID).await
+        } else {
+            self.initialize().await
+        };
+        let cause = match greeting {
+            Ok(greeting) if greeting.version.as_str() != revision.to_string() => {
+                Error::failed(format!("it offers {}", greeting.version))
+            }
+            Err(Failure::Refused(error)) => error,
+            outcome => return outcome,
+        };
+        Err(Failure::Broken(
+            cause.about(format!("it is pinned to {revision}")).hint("change or remove its mcpx.protocol"),
+        ))
+    }
+
+    /// A server that refuses the revision and yet lists it as supported is asked once more, as the specification says.
     async fn discover(&mut self, id: RequestId) -> Result<Greeting, Failure> {
+        let lists_ours = |error: &Error| {
+            error
+                .rpc()
+                .and_then(|rpc| rpc["data"]["supported"].as_array())
+                .is_some_and(|all| all.contains(&ProtocolVersion::LATEST.as_str().into()))
+        };
+        match self.discover_once(id).await {
+            Err(Failure::Refused(error)) if lists_ours(&error) => {
+                self.discover_once(REPEATED_DISCOVER_ID).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn discover_once(&mut self, id: RequestId) -> Result<Greeting, Failure> {
         let us = self.us.clone();
         let mut request = DiscoverRequest::new(DiscoverRequestParams::default());
         request.extensions.insert(RequestMetaObject::with_client_context(

@@ -1,37 +1,66 @@
-//! Sets up streamable HTTP for one server.
+//! Opens a session with a server at a URL, over streamable HTTP or else the older HTTP+SSE.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
+use rmcp::ClientHandler;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
-use super::http_client::HttpClient;
+use super::Mcp;
+use super::handler::Handler;
+use super::handshake::{self, Opening};
+use super::http_client::{Headers, HttpClient};
 use super::seam::Seam;
-use crate::config::Env;
-use crate::error::{Error, Result};
+use super::sse::Sse;
+use crate::error::{Error, Kind, Result};
+use crate::resolve::Web;
+use crate::source::Launch;
 use crate::web;
 
 /// How long a server gets to hear that its session is over.
 pub const FAREWELL: Duration = Duration::from_secs(2);
 const MOST_REQUESTS: usize = 256;
 
-/// A way to open transports to the server, which share their connections.
-pub fn opener(
-    url: &str,
-    headers: &[(String, String)],
-    env: &Env,
-    seam: &Arc<Seam>,
-) -> Result<impl Fn() -> StreamableHttpClientTransport<HttpClient> + use<>> {
-    let client = HttpClient { http: web::client(url, env)?, seam: seam.clone() };
-    let config = StreamableHttpClientTransportConfig::with_uri(url)
-        .custom_headers(
-            headers.iter().map(|(name, value)| header(name, value)).collect::<Result<HashMap<_, _>>>()?,
-        )
-        .max_concurrent_requests(MOST_REQUESTS);
-    Ok(move || StreamableHttpClientTransport::with_client(client.clone(), config.clone()))
+impl Mcp {
+    pub async fn over_http(server: &Web, launch: &Launch<'_>) -> Result<Self> {
+        let handler = Handler::new(launch.definition);
+        let (seam, us) = (Arc::new(Seam::new(&handler)), handler.get_info());
+        let headers =
+            server.headers.iter().map(|(name, value)| header(name, value)).collect::<Result<Headers>>()?;
+        let bearer = (!headers.contains_key(&http::header::AUTHORIZATION))
+            .then(|| launch.vault.bearer(&server.url, &server.oauth, launch.base));
+        let client = HttpClient {
+            http: web::client(&server.url, launch.base)?,
+            seam: seam.clone(),
+            bearer: bearer.map(Arc::new),
+        };
+        let config = StreamableHttpClientTransportConfig::with_uri(server.url.as_str())
+            .custom_headers(headers.clone())
+            .max_concurrent_requests(MOST_REQUESTS);
+        let opening = Opening::new(launch.definition, launch.memo);
+        let mut first_failure = None;
+        if !server.is_sse {
+            let open = || StreamableHttpClientTransport::with_client(client.clone(), config.clone());
+            match handshake::on_fresh_wires(open, &seam, &us, opening).await.map_err(Error::from) {
+                Ok((wire, greeting)) => return Ok(Self::serve(wire, seam, handler, greeting, None)),
+                Err(error)
+                    if ["HTTP 400", "HTTP 404", "HTTP 405"]
+                        .iter()
+                        .any(|status| error.message.starts_with(status)) =>
+                {
+                    first_failure = Some(error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let likelier =
+            |error: Error| first_failure.filter(|_| error.kind != Kind::LoginNeeded).unwrap_or(error);
+        let mut wire = Sse::open(client, &server.url, headers).await.map_err(likelier)?;
+        let greeting = handshake::on_one_wire(&mut wire, &seam, &us, Opening::Initialize).await?;
+        Ok(Self::serve(wire, seam, handler, greeting, None))
+    }
 }
 
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use reqwest::{RequestBuilder, Response};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
@@ -19,6 +19,7 @@ use sse_stream::{Sse, SseStream};
 
 use super::seam::{self, Seam};
 use crate::api::{self, MESSAGE_LIMIT};
+use crate::auth::Bearer;
 use crate::catalog::text::one_line;
 use crate::error::{Error, Kind};
 use crate::web;
@@ -26,14 +27,16 @@ use crate::web;
 /// A longer body is a web page, not an explanation.
 const EXPLANATION_LIMIT: usize = 400;
 
-type Failure = StreamableHttpError<Error>;
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Events = BoxStream<'static, Result<Sse, SseError>>;
+pub type Failure = StreamableHttpError<Error>;
+pub type Headers = HashMap<HeaderName, HeaderValue>;
+pub type Events = BoxStream<'static, Result<Sse, SseError>>;
 
 #[derive(Clone)]
 pub struct HttpClient {
     pub http: reqwest::Client,
     pub seam: Arc<Seam>,
+    /// `None` for a server with an `Authorization` header of its own.
+    pub bearer: Option<Arc<Bearer>>,
 }
 
 /// A transport's error as one for users.
@@ -56,7 +59,43 @@ fn unreachable(cause: reqwest::Error) -> Failure {
 }
 
 impl HttpClient {
-    fn request(&self, method: Method, uri: &str, session: Option<&str>, headers: Headers) -> RequestBuilder {
+    /// Sends it with the login's token. A 401 means that nothing was done, so it goes once more with a new one.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let Some(bearer) = &self.bearer else { return request.send().await.map_err(unreachable) };
+        let attempt = async |token: &Option<String>| {
+            let request = request.try_clone().expect("its body is bytes");
+            token.iter().fold(request, RequestBuilder::bearer_auth).send().await.map_err(unreachable)
+        };
+        let challenge = |response: &Response| {
+            let all: Vec<_> = response
+                .headers()
+                .get_all(WWW_AUTHENTICATE)
+                .iter()
+                .filter_map(|value| value.to_str().ok())
+                .collect();
+            Some(all.join(", ")).filter(|challenge| !challenge.is_empty())
+        };
+        let token = bearer.token().await.map_err(Failure::Client)?;
+        let mut response = attempt(&token).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            bearer.challenged(challenge(&response).as_deref());
+            if let renewed @ Some(_) = bearer.renewed(token).await.map_err(Failure::Client)? {
+                response = attempt(&renewed).await?;
+            }
+        }
+        match bearer.login_needed(response.status(), challenge(&response).as_deref()) {
+            Some(error) => Err(Failure::Client(error)),
+            None => Ok(response),
+        }
+    }
+
+    pub fn request(
+        &self,
+        method: Method,
+        uri: &str,
+        session: Option<&str>,
+        headers: Headers,
+    ) -> RequestBuilder {
         let request = self.http.request(method, uri).headers(headers.into_iter().collect());
         let request = request.header(ACCEPT, format!("{JSON_MIME_TYPE}, {EVENT_STREAM_MIME_TYPE}"));
         session.into_iter().fold(request, |request, session| request.header(HEADER_SESSION_ID, session))
@@ -70,7 +109,7 @@ impl HttpClient {
     }
 
     /// The response's events. `awaited` is the request to fail if one of them is too large.
-    fn events(&self, response: Response, awaited: Option<i64>) -> Events {
+    pub fn events(&self, response: Response, awaited: Option<i64>) -> Events {
         let (seam, unframed) = (self.seam.clone(), Arc::new(AtomicUsize::new(0)));
         let counted = unframed.clone();
         let bytes = response
@@ -86,11 +125,12 @@ impl HttpClient {
             framed.store(0, Ordering::Relaxed);
             stream::iter(match event {
                 Err(error) => vec![Err(error)],
+                Ok(event) if event.event.as_deref() == Some("endpoint") => vec![Ok(event)],
                 Ok(mut event) => {
                     let messages = event
                         .data
                         .take()
-                        .map(|data| seam.decode(data.into_bytes()).messages)
+                        .map(|data| seam.decode(data.into_bytes(), awaited).messages)
                         .unwrap_or_default();
                     // The event's id and retry time count even when it carries no message.
                     let carried = messages.iter().map(|message| Ok(as_event(message)));
@@ -108,7 +148,7 @@ fn as_event(message: &ServerJsonRpcMessage) -> Sse {
     Sse::default().data(serde_json::to_string(message).unwrap_or_default())
 }
 
-fn is_event_stream(response: &Response) -> bool {
+pub fn is_event_stream(response: &Response) -> bool {
     response.headers().get(CONTENT_TYPE).is_some_and(|kind| {
         kind.as_bytes().to_ascii_lowercase().starts_with(EVENT_STREAM_MIME_TYPE.as_bytes())
     })
@@ -125,7 +165,7 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
     Ok(body)
 }
 
-fn refusal(status: StatusCode, explanation: &str) -> Failure {
+pub fn refusal(status: StatusCode, explanation: &str) -> Failure {
     let explanation = Some(one_line(explanation))
         .filter(|text| (1..EXPLANATION_LIMIT).contains(&text.len()) && !text.starts_with('<'));
     let error = Error::failed(format!(
@@ -139,7 +179,7 @@ fn refusal(status: StatusCode, explanation: &str) -> Failure {
         401 | 403 => {
             error.hint("give it a valid token in \"headers\", as in \"Authorization\": \"Bearer ${TOKEN}\"")
         }
-        404 | 405 => error.hint("its url must be a streamable HTTP endpoint, which usually ends in /mcp"),
+        404 | 405 => error.hint("its url must be an MCP endpoint, which usually ends in /mcp or /sse"),
         _ => error,
     })
 }
@@ -159,7 +199,7 @@ impl StreamableHttpClient for HttpClient {
         let request = self
             .request(Method::POST, &uri, session.as_deref(), headers)
             .header(CONTENT_TYPE, JSON_MIME_TYPE);
-        let response = request.body(serde_json::to_vec(&message)?).send().await.map_err(unreachable)?;
+        let response = self.send(request.body(serde_json::to_vec(&message)?)).await?;
         let status = response.status();
         let had_session = session.is_some();
         if matches!(status, StatusCode::NOT_FOUND | StatusCode::GONE) && had_session {
@@ -191,7 +231,7 @@ impl StreamableHttpClient for HttpClient {
         {
             return Err(self.expired());
         }
-        let decoded = self.seam.decode(body);
+        let decoded = self.seam.decode(body, awaited);
         let is_about_access =
             matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
         let reply = match (decoded.messages.into_iter().next_back(), awaited) {
@@ -220,7 +260,7 @@ impl StreamableHttpClient for HttpClient {
         let request = self.request(Method::GET, &uri, session.as_deref(), headers);
         let request =
             last_event.into_iter().fold(request, |request, id| request.header(HEADER_LAST_EVENT_ID, id));
-        let response = request.send().await.map_err(unreachable)?;
+        let response = self.send(request).await?;
         match response.status() {
             status if status.is_success() && is_event_stream(&response) => Ok(self.events(response, None)),
             status if status.is_server_error() => Err(refusal(status, "")),
@@ -236,10 +276,6 @@ impl StreamableHttpClient for HttpClient {
         _: Option<String>,
         headers: Headers,
     ) -> Result<(), Failure> {
-        self.request(Method::DELETE, &uri, Some(&session), headers)
-            .send()
-            .await
-            .map(drop)
-            .map_err(unreachable)
+        self.send(self.request(Method::DELETE, &uri, Some(&session), headers)).await.map(drop)
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use rmcp::model::ServerResult;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{Fault, Mcp};
+use super::Mcp;
+use super::request::Fault;
 use crate::api::{self, MESSAGE_LIMIT};
 use crate::catalog::Listing;
 use crate::error::{Error, Result};
@@ -21,7 +23,7 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
     let mut listing = Listing {
         title: greeting.title.clone(),
         instructions: greeting.instructions.clone(),
-        is_changeable: greeting.may_change_tools(),
+        is_changeable: greeting.has("tools", "listChanged"),
         ..Listing::default()
     };
     let side_list = async |capability: &str, method: &str, key: &str, items: &mut Vec<Box<RawValue>>| {
@@ -31,8 +33,12 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
         }
     };
     let set_log_level = async {
-        if let Some(level) =
-            mcp.handler.log_level().filter(|_| greeting.offers("logging") && !greeting.is_stateless())
+        if let Some(level) = mcp
+            .handler
+            .definition
+            .policy
+            .log_level
+            .filter(|_| greeting.offers("logging") && !greeting.is_stateless())
         {
             let _ = tokio::time::timeout(
                 SIDE_LISTS,
@@ -51,22 +57,24 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
     );
     match tools {
         Err(Fault::Other(error)) => Err(error.about("cannot list its tools")),
-        Ok(()) | Err(Fault::Unsupported(_)) => Ok(listing),
+        Ok(ttl_ms) => Ok(Listing { ttl_ms, ..listing }),
+        Err(Fault::Unsupported(_)) => Ok(listing),
     }
 }
 
+/// Gives the last page's `ttlMs`.
 async fn pages(
     mcp: &Mcp,
     method: &str,
     key: &str,
     items: &mut Vec<Box<RawValue>>,
     context: &Context,
-) -> Result<(), Fault> {
+) -> Result<Option<u64>, Fault> {
     let malformed =
         |cause: serde_json::Error| Fault::Other(Error::failed(format!("its reply is malformed: {cause}")));
     let (mut params, mut cursors, mut size) = (json!({}), HashSet::new(), 0);
     while cursors.len() < MOST_PAGES {
-        let page = mcp.request(method, params, context).await?;
+        let (page, typed) = mcp.exchange(method, params, context).await?;
         size += page.get().len();
         if size > MESSAGE_LIMIT {
             return Err(Fault::Other(api::too_large("the list")));
@@ -77,11 +85,18 @@ async fn pages(
             .map(|list| serde_json::from_str::<Option<Vec<_>>>(list.get()))
             .transpose()
             .map_err(malformed)?;
-        items.extend(listed.flatten().into_iter().flatten());
+        let is_valid = |item: &RawValue| {
+            // Over HTTP, rmcp has taken out the tools whose `x-mcp-header` breaks the rules.
+            let ServerResult::ListToolsResult(valid) = &typed else { return true };
+            let name =
+                || serde_json::from_str::<serde_json::Value>(item.get()).unwrap_or_default()["name"].clone();
+            !item.get().contains("x-mcp-header") || valid.tools.iter().any(|tool| name() == *tool.name)
+        };
+        items.extend(listed.flatten().into_iter().flatten().filter(|item: &Box<RawValue>| is_valid(item)));
         // A cursor seen before would go round for ever.
         match page.get("nextCursor").filter(|cursor| !["null", "\"\""].contains(&cursor.get())) {
             Some(cursor) if cursors.insert(cursor.get().to_owned()) => params = json!({"cursor": cursor}),
-            _ => return Ok(()),
+            _ => return Ok(page.get("ttlMs").and_then(|ttl| ttl.get().parse().ok()).filter(|ttl| *ttl > 0)),
         }
     }
     Err(Fault::Other(Error::failed(format!("it has more than {MOST_PAGES} pages"))))

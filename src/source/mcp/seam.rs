@@ -10,22 +10,22 @@ use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, CustomResult, ErrorCode, ErrorData, JsonRpcMessage, RequestId,
     ServerJsonRpcMessage, ServerResult,
 };
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::framing::{self, IdScanner};
+use super::handler::{Handler, QUESTION};
 use crate::api;
-use crate::catalog::text::clip;
+use crate::catalog::text::{clip, repair_json};
 use crate::error::Error;
 
 /// Marks the errors that are made here, in place of a reply that cannot be used.
 const UNREADABLE: ErrorCode = ErrorCode(-31_999);
 const TOO_LARGE: ErrorCode = ErrorCode(-31_998);
 
-#[derive(Default)]
 pub struct Seam {
+    handler: Handler,
     awaited: Mutex<HashMap<i64, Awaited>>,
     /// Nothing more will come through.
     pub closed: CancellationToken,
@@ -39,7 +39,7 @@ struct Awaited {
 /// The place of one request's result. Once it is dropped, a late result is not kept.
 pub struct Slot<'a> {
     seam: &'a Seam,
-    id: i64,
+    pub id: i64,
 }
 
 impl Slot<'_> {
@@ -63,6 +63,10 @@ pub struct Decoded {
 }
 
 impl Seam {
+    pub fn new(handler: &Handler) -> Self {
+        Self { handler: handler.clone(), awaited: Mutex::default(), closed: CancellationToken::new() }
+    }
+
     fn awaited(&self) -> std::sync::MutexGuard<'_, HashMap<i64, Awaited>> {
         self.awaited.lock().expect("not poisoned")
     }
@@ -89,10 +93,12 @@ impl Seam {
         }
     }
 
-    pub fn decode(&self, bytes: Vec<u8>) -> Decoded {
-        let text = framing::repair(bytes);
+    /// `origin` is the request on whose own stream the bytes came.
+    pub fn decode(&self, bytes: Vec<u8>, origin: Option<i64>) -> Decoded {
+        let text = repair_json(bytes);
         let (frames, noise) = framing::split(&text);
-        let mut messages: Vec<_> = frames.into_iter().filter_map(|frame| self.message(frame)).collect();
+        let mut messages: Vec<_> =
+            frames.into_iter().filter_map(|frame| self.message(frame, origin)).collect();
         for piece in noise.iter().filter(|piece| piece.contains("\"jsonrpc\"")) {
             // Such as a result with NaN in it. Its caller would otherwise wait for nothing.
             let broken =
@@ -105,15 +111,29 @@ impl Seam {
         }
     }
 
-    fn message(&self, frame: framing::Frame) -> Option<ServerJsonRpcMessage> {
+    fn message(&self, frame: framing::Frame, origin: Option<i64>) -> Option<ServerJsonRpcMessage> {
         if frame.method.is_some() {
             let mut whole: Value = serde_json::from_str(frame.text).ok()?;
             whole["jsonrpc"] = "2.0".into();
+            match (whole["method"].as_str()?, frame.id) {
+                ("ping" | "notifications/cancelled", _) => {}
+                (method, None) => {
+                    self.handler.notified(method, &whole["params"], origin);
+                    return None;
+                }
+                (method, Some(_)) => {
+                    whole["params"] = json!({"method": method, "params": whole["params"], "origin": origin});
+                    whole["method"] = QUESTION.into();
+                }
+            }
             return serde_json::from_str(&whole.to_string()).ok();
         }
         let id = frame.id.and_then(|id| id.get().trim_matches('"').parse().ok());
         if let Some(error) = frame.error {
-            return Some(ServerJsonRpcMessage::error(lenient_error(error), id.map(RequestId::Number)));
+            return Some(ServerJsonRpcMessage::error(
+                lenient_error(&serde_json::from_str(error.get()).unwrap_or_default()),
+                id.map(RequestId::Number),
+            ));
         }
         let (id, mut awaited) = (id?, self.awaited());
         let awaited = awaited.get_mut(&id)?;
@@ -163,13 +183,13 @@ fn stand_in(method: &str, result: &RawValue) -> ServerResult {
     typed.unwrap_or_else(|| ServerResult::CustomResult(CustomResult(json!({}))))
 }
 
-fn lenient_error(raw: &RawValue) -> ErrorData {
-    let error: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+pub fn lenient_error(error: &Value) -> ErrorData {
     let code = error["code"]
         .as_i64()
         .and_then(|code| i32::try_from(code).ok())
         .map_or(ErrorCode::INTERNAL_ERROR, ErrorCode);
-    let message = error["message"].as_str().or(error.as_str()).unwrap_or(raw.get()).to_owned();
+    let message =
+        error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
     ErrorData::new(code, message, error.get("data").cloned())
 }
 
@@ -188,6 +208,7 @@ pub fn unreadable(id: i64) -> ServerJsonRpcMessage {
 }
 
 pub fn rejection(error: ErrorData) -> Error {
+    let own = json!(error);
     let detail = error
         .data
         .filter(|data| !data.is_null() && *data != "")
@@ -196,17 +217,8 @@ pub fn rejection(error: ErrorData) -> Error {
     match error.code {
         TOO_LARGE => api::too_large("its reply"),
         UNREADABLE => Error::failed(error.message),
-        ErrorCode(code) => Error::failed(clip(&format!("{} (error {code}){detail}", error.message), 16_384)),
+        ErrorCode(code) => {
+            Error::failed(clip(&format!("{} (error {code}){detail}", error.message), 16_384)).with("rpc", own)
+        }
     }
-}
-
-pub fn asks_for_input(result: &RawValue) -> bool {
-    #[derive(Deserialize)]
-    struct Head<'a> {
-        #[serde(rename = "resultType")]
-        result_type: &'a str,
-    }
-    const MARK: &str = "input_required";
-    result.get().contains(MARK)
-        && serde_json::from_str::<Head>(result.get()).is_ok_and(|head| head.result_type == MARK)
 }

@@ -94,7 +94,7 @@ async fn read(
             skip_oversized(line, &mut stdout, &messages).await?;
             continue;
         }
-        let decoded = seam.decode(line);
+        let decoded = seam.decode(line, None);
         decoded.noise.iter().for_each(|noise| on_noise(noise));
         for message in decoded.messages {
             messages.send(message).await.ok()?;

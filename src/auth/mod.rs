@@ -1,0 +1,114 @@
+//! OAuth logins to servers, and the daemon's own token. rmcp speaks the protocol.
+//!
+//! A login belongs to a resource's URL and records its issuer: its tokens go only to that resource,
+//! and its refresh token and secret only to that issuer. Only the daemon reads and writes logins.
+
+mod bearer;
+mod flow;
+mod keeping;
+pub mod token;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use rmcp::transport::auth::{AuthorizationMetadata, StoredCredentials};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::bearer::Bearer;
+use self::keeping::Keeping;
+use crate::api::operations::LoginStatus;
+use crate::config::Env;
+use crate::config::oauth::OAuth;
+use crate::error::Result;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Login {
+    metadata: AuthorizationMetadata,
+    /// One that registration gave. A configured one stays in the config.
+    client_secret: Option<String>,
+    credentials: StoredCredentials,
+}
+
+impl Login {
+    /// A member of the token response.
+    fn token(&self, member: &str) -> Value {
+        serde_json::to_value(&self.credentials.token_response)
+            .unwrap_or_default()
+            .get(member)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    fn access_token(&self) -> String {
+        self.token("access_token").as_str().unwrap_or_default().to_owned()
+    }
+
+    /// When it was given and for how long, in seconds.
+    fn life(&self) -> Option<(u64, u64)> {
+        self.credentials.token_received_at.zip(self.token("expires_in").as_u64())
+    }
+}
+
+pub struct Vault {
+    keeping: Keeping,
+    resources: Mutex<HashMap<String, Arc<Resource>>>,
+}
+
+/// What is known about one URL.
+struct Resource {
+    url: String,
+    keeping: Keeping,
+    /// `None` until it has been looked for. It is locked during a refresh, so there is one however many calls wait.
+    login: Arc<tokio::sync::Mutex<Option<Option<Login>>>>,
+    /// The `WWW-Authenticate` of its last refusal.
+    challenge: Mutex<Option<String>>,
+    /// A login that waits for its redirect.
+    pending: Mutex<Option<flow::Pending>>,
+}
+
+impl Vault {
+    pub fn new(state: &Path) -> Self {
+        Self { keeping: Keeping::new(state), resources: Mutex::default() }
+    }
+
+    pub fn bearer(&self, url: &str, oauth: &OAuth, env: &Env) -> Bearer {
+        let mut resources = self.resources.lock().expect("not poisoned");
+        let url = url::Url::parse(url).map_or_else(|_| url.to_owned(), String::from);
+        let new = |url: &String| {
+            let (login, challenge, pending) = Default::default();
+            Arc::new(Resource { url: url.clone(), keeping: self.keeping.clone(), login, challenge, pending })
+        };
+        Bearer::new(resources.entry(url).or_insert_with_key(new).clone(), oauth, env)
+    }
+}
+
+impl Bearer {
+    pub async fn status(&self, namespace: &str) -> Result<LoginStatus> {
+        let login = self.resource.keeping.load(&self.resource.url).await?;
+        let expiry = |(given, life): (u64, u64)| {
+            std::time::UNIX_EPOCH + std::time::Duration::from_secs(given + life.min(1 << 32))
+        };
+        Ok(LoginStatus {
+            namespace: namespace.to_owned(),
+            logged_in: login.is_some(),
+            issuer: login.as_ref().and_then(|login| login.credentials.issuer.clone()),
+            scopes: login.iter().flat_map(|login| login.credentials.granted_scopes.clone()).collect(),
+            expires: login
+                .as_ref()
+                .and_then(Login::life)
+                .map(|life| humantime::format_rfc3339_seconds(expiry(life)).to_string()),
+            renewable: login.iter().any(|login| login.token("refresh_token").is_string()),
+            callback_port: self.oauth.callback_port,
+            store: login.map(|_| self.resource.keeping.place(&self.resource.url).to_owned()),
+        })
+    }
+
+    pub async fn log_out(&self) -> Result<()> {
+        let mut known = self.resource.login.lock().await;
+        *known = None;
+        self.resource.keeping.remove(&self.resource.url).await
+    }
+}

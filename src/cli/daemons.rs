@@ -1,0 +1,116 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Exit, Invocation, output};
+use crate::api::operations::{Daemon, Status};
+use crate::api::{Client, Remote, Way, presence};
+use crate::catalog::text::{count, printable};
+use crate::config::endpoint::Address;
+use crate::config::secret::mask_args;
+use crate::config::settings;
+use crate::error::{Error, Kind, Result};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// List this machine's daemon and those in daemon.endpoints, with their state
+#[derive(clap::Args)]
+pub struct Args {}
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    endpoint: String,
+    /// `running`, `stopped`, `unauthorized` or `unreachable`.
+    state: &'static str,
+    /// Whether commands here go to it.
+    selected: bool,
+    version: Option<String>,
+    instances: Option<usize>,
+    error: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let places = &invocation.places;
+        let mut endpoints = vec![("local".to_owned(), format!("unix:{}", places.socket.display()))];
+        endpoints.extend(invocation.config()?.settings().get(&settings::ENDPOINTS).unwrap_or_default());
+        let is_selected = |endpoint: &str| match Address::parse(endpoint, &invocation.caller.cwd) {
+            Ok(Address::Web(url)) => places.remote.as_ref() == Some(&url),
+            Ok(Address::Socket(path)) => places.remote.is_none() && path == places.socket,
+            Err(_) => false,
+        };
+        if !endpoints.iter().any(|(_, endpoint)| is_selected(endpoint)) {
+            endpoints
+                .extend(places.remote.iter().map(|url| ("MCPX_DAEMON_ENDPOINT".to_owned(), url.to_string())));
+        }
+        let row = async |(name, endpoint): (String, String)| {
+            let selected = is_selected(&endpoint);
+            let late = |_| Error::new(Kind::Timeout, "it does not answer");
+            let outcome = tokio::time::timeout(PATIENCE, status(invocation, &name, &endpoint, selected))
+                .await
+                .map_err(late)
+                .flatten();
+            let state = match &outcome {
+                Ok(Some(_)) => "running",
+                Ok(None) => "stopped",
+                Err(error) if error.kind == Kind::LoginNeeded => "unauthorized",
+                Err(_) => "unreachable",
+            };
+            let (error, daemon) =
+                (outcome.as_ref().err().map(|error| error.message.clone()), outcome.ok().flatten());
+            let (instances, endpoint) =
+                (daemon.as_ref().map(|daemon| daemon.instances.len()), mask_args(&[endpoint]).remove(0));
+            Row {
+                name,
+                endpoint,
+                state,
+                selected,
+                instances,
+                version: daemon.map(|daemon| daemon.version),
+                error,
+            }
+        };
+        let rows =
+            invocation.runtime()?.block_on(futures_util::future::join_all(endpoints.into_iter().map(row)));
+        let cells = |row: &Row| {
+            let facts = row
+                .version
+                .iter()
+                .zip(row.instances)
+                .map(|(version, instances)| format!("mcpx {version}, {}", count(instances, "instance")));
+            let detail = facts.chain(row.error.clone()).collect();
+            [
+                format!("{} {}", if row.selected { '*' } else { ' ' }, row.name),
+                row.state.to_owned(),
+                row.endpoint.clone(),
+                detail,
+            ]
+        };
+        invocation.show(&rows, |rows| printable(&output::table(rows.iter().map(cells))))
+    }
+}
+
+/// It starts no daemon, and sends each only its own token.
+async fn status(
+    invocation: &Invocation,
+    name: &str,
+    endpoint: &str,
+    is_selected: bool,
+) -> Result<Option<Daemon>> {
+    let (caller, env) = (&invocation.caller, &invocation.caller.env);
+    let way = match Address::parse(endpoint, &caller.cwd).map_err(Error::config)? {
+        Address::Socket(path) if !presence::is_running(&path) => return Ok(None),
+        Address::Socket(path) => Invocation::way_if_running(path),
+        Address::Web(url) => {
+            let own = format!(
+                "MCPX_DAEMON_TOKEN_{}",
+                name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+            );
+            let token = env.non_empty(&own).or(env.non_empty("MCPX_DAEMON_TOKEN").filter(|_| is_selected));
+            Way::Remote(Arc::new(Remote::new(url, token, env)))
+        }
+    };
+    Client::new(&caller.for_remote(), way)?.ask(&Status {}).await.map(Some)
+}

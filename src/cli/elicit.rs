@@ -1,0 +1,55 @@
+use serde_json::Value;
+
+use super::{Exit, Invocation, content, input, output};
+use crate::api::questions::{Answer, Awaiting, ListQuestions};
+use crate::catalog::form;
+use crate::catalog::text::one_line;
+use crate::error::{Error, Result};
+
+/// List and answer the questions that servers have asked this session
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List those that wait (the default)
+    List,
+    /// Answer one, and print its call's result
+    Answer {
+        id: String,
+        /// The form's content, @FILE, or - for stdin; a question about a URL needs none
+        #[arg(value_name = "JSON", default_value = "{}")]
+        content: String,
+    },
+    /// Decline one, and print its call's result
+    Decline { id: String },
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let (id, answer) = match self.verb.unwrap_or(Verb::List) {
+            Verb::List => {
+                let waiting = invocation.ask_if_running(&ListQuestions {})?.unwrap_or_default();
+                if waiting.is_empty() && !invocation.json {
+                    output::stderr("No question is waiting for this session.");
+                }
+                return invocation.show(&waiting, |waiting| waiting.iter().map(line).collect());
+            }
+            Verb::Answer { id, content } => {
+                let unreadable =
+                    |cause| Error::usage(format!("{} is not JSON: {cause}", input::name(&content)));
+                (id, serde_json::from_str::<Value>(&input::text(&content)?).map_err(unreadable)?)
+            }
+            Verb::Decline { id } => (id, form::refusal("decline")),
+        };
+        content::print(invocation, "the call", &invocation.converse(&Answer { id, answer })?)
+    }
+}
+
+fn line(Awaiting { id, call, message, schema, url, .. }: &Awaiting) -> String {
+    let wanted = url.clone().or(schema.as_ref().map(Value::to_string)).unwrap_or_default();
+    one_line(&format!("{id} {call}: {message} {wanted}")) + "\n"
+}

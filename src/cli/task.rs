@@ -1,0 +1,58 @@
+use serde_json::json;
+
+use super::{Exit, Invocation, content, output};
+use crate::api::operations::{CancelTask, GetTask, ListTasks, Task, TaskResult};
+use crate::catalog::text::one_line;
+use crate::config::Span;
+use crate::error::Result;
+
+/// Follow the tasks that `call --task` has started in this session
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List them with their status (the default)
+    List,
+    /// Show one's status
+    Get { id: String },
+    /// Wait for one, and print its result
+    #[command(alias = "wait")]
+    Result {
+        id: String,
+        /// Stop waiting after this long; the task goes on [default: the server's callTimeout]
+        #[arg(long, value_name = "TIME")]
+        timeout: Option<Span>,
+    },
+    /// Tell the server to stop one
+    Cancel { id: String },
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        match self.verb.unwrap_or(Verb::List) {
+            Verb::List => {
+                let tasks = invocation.ask_if_running(&ListTasks {})?.unwrap_or_default();
+                if tasks.is_empty() && !invocation.json {
+                    output::stderr("This session has no task.");
+                }
+                invocation.show(&tasks, |tasks| tasks.iter().map(line).collect())
+            }
+            Verb::Get { id } => invocation.show(&invocation.ask(&GetTask { id })?, line),
+            Verb::Result { id, timeout } => {
+                content::print(invocation, "the task", &invocation.converse(&TaskResult { id, timeout })?)
+            }
+            Verb::Cancel { id } => {
+                invocation.ask(&CancelTask { id: id.clone() })?;
+                invocation.show(&json!({"cancelled": id}), |_| format!("cancelled {id}"))
+            }
+        }
+    }
+}
+
+pub fn line(Task { id, call, status, message }: &Task) -> String {
+    one_line(&format!("{id} {call} {status} {}", message.as_deref().unwrap_or_default())) + "\n"
+}

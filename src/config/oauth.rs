@@ -1,0 +1,70 @@
+//! A server's `oauth` block. Most servers need none.
+
+use serde::Serialize;
+
+use super::document::Node;
+use crate::error::Result;
+
+const KEYS: [&str; 7] =
+    ["clientId", "clientSecret", "clientMetadataUrl", "scopes", "grant", "issuer", "callbackPort"];
+
+#[derive(Clone, Default, Serialize)]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub client_metadata_url: Option<String>,
+    /// The only authorization server that the client may be presented to.
+    pub issuer: Option<String>,
+    pub scopes: Vec<String>,
+    /// Whether the client gets tokens by its own secret, with no user.
+    pub is_for_itself: bool,
+    pub callback_port: Option<u16>,
+}
+
+impl OAuth {
+    pub(super) fn read(block: &Node, warnings: &mut Vec<String>) -> Result<Self> {
+        let mut oauth = Self::default();
+        // Other clients write `true` or `false` here.
+        for member in block.members().unwrap_or_default() {
+            match member.key {
+                "clientId" => oauth.client_id = Some(member.text()?),
+                "clientSecret" => oauth.client_secret = Some(member.text()?),
+                "clientMetadataUrl" => oauth.client_metadata_url = Some(member.text()?),
+                "issuer" => oauth.issuer = Some(member.text()?),
+                "scopes" | "scope" if member.is_list() => oauth.scopes = member.texts()?,
+                "scopes" | "scope" => {
+                    oauth.scopes = member.text()?.split_whitespace().map(str::to_owned).collect()
+                }
+                "grant" => {
+                    oauth.is_for_itself = match member.text()?.as_str() {
+                        "client_credentials" => true,
+                        "authorization_code" => false,
+                        _ => return Err(member.error("expected authorization_code or client_credentials")),
+                    }
+                }
+                "callbackPort" => {
+                    oauth.callback_port =
+                        Some(member.text()?.parse().map_err(|_| member.error("expected a port"))?)
+                }
+                _ => warnings.extend(member.misspelling(&KEYS)),
+            }
+        }
+        match oauth.is_for_itself && (oauth.client_id.is_none() || oauth.client_secret.is_none()) {
+            true => Err(block.error("client_credentials needs a clientId and a clientSecret")),
+            false => Ok(oauth),
+        }
+    }
+
+    /// The same, with each text put through `expand`.
+    pub fn expanded(&self, mut expand: impl FnMut(&str) -> Result<String>) -> Result<Self> {
+        let mut oauth = self.clone();
+        let texts = [
+            &mut oauth.client_id,
+            &mut oauth.client_secret,
+            &mut oauth.client_metadata_url,
+            &mut oauth.issuer,
+        ];
+        texts.into_iter().flatten().try_for_each(|text| expand(text).map(|expanded| *text = expanded))?;
+        Ok(oauth)
+    }
+}

@@ -1,0 +1,50 @@
+//! Who can reach the daemon over TCP.
+
+use std::net::ToSocketAddrs;
+
+use super::{Finding, Patient, Severity};
+use crate::config::endpoint::with_port;
+use crate::config::{Config, settings};
+
+pub fn check(patient: &Patient) -> Vec<Finding> {
+    let config = Config::outside_any_project(patient.inputs, patient.caller.explicit_config().as_deref());
+    let set = config.map(|config| config.settings()).unwrap_or_default();
+    let daemon = patient.daemon.as_ref().ok().and_then(Option::as_ref);
+    if let Some(cause) = daemon.and_then(|daemon| daemon.listen_error.as_ref()) {
+        let (cause, hint) = cause.split_once("\nhint: ").unwrap_or((cause, "correct daemon.listen"));
+        return vec![Finding::new(Severity::Error, "listen", cause, format!("{hint}; then `mcpx stop`"))];
+    }
+    // A daemon that is running goes by the settings that it started with.
+    let configured = set.get(&settings::LISTEN).map(|listen| {
+        format!(
+            "{}://{}",
+            if set.get(&settings::TLS_CERT).is_some() { "https" } else { "http" },
+            with_port(&listen)
+        )
+    });
+    let running = daemon.and_then(|daemon| daemon.url.clone());
+    let is_pending = daemon.is_some() && running.is_none();
+    let Some(url) = running.or(configured) else {
+        return vec![Finding::ok("listen", "the daemon is on no network")];
+    };
+    let is_exposed = |address: &str| {
+        address.to_socket_addrs().into_iter().flatten().any(|address| !address.ip().is_loopback())
+    };
+    vec![match url.strip_prefix("http://") {
+        Some(address) if is_exposed(address) => Finding::new(
+            if set.effective(&settings::INSECURE) { Severity::Warning } else { Severity::Error },
+            "listen",
+            format!(
+                "{url} is beyond this machine and has no TLS, so anyone on the way can take the token and call your tools"
+            ),
+            "set daemon.tlsCert and daemon.tlsKey, and remove daemon.insecure",
+        ),
+        _ if is_pending => Finding::new(
+            Severity::Warning,
+            "listen",
+            format!("the daemon started before daemon.listen named {url}"),
+            "mcpx stop",
+        ),
+        _ => Finding::ok("listen", format!("the daemon serves {url} to whoever has its token")),
+    }]
+}

@@ -1,0 +1,79 @@
+//! Each method that a host may call, in each era.
+
+use serde_json::{Value, json};
+
+use super::exchange::{Exchange, log_level};
+use super::rpc::{self, Fault};
+use super::{lock, revision, tools};
+use crate::config::choices::Revision;
+
+impl Exchange {
+    pub(super) async fn dispatch(&mut self, method: &str) -> Result<Value, Fault> {
+        let (is_stateless, passes_through) = (self.is_stateless(), self.host.gateway.passthrough.is_some());
+        if passes_through && !is_stateless && method.ends_with("/list") {
+            self.follow_lists().await;
+        }
+        match method {
+            "server/discover" => Ok(self.greeting(json!({"supportedVersions": Revision::ALL})).await),
+            "subscriptions/listen" if is_stateless => self.listen().await,
+            "initialize" if !is_stateless => self.initialize().await,
+            "ping" if !is_stateless => Ok(json!({})),
+            "logging/setLevel" if !is_stateless => {
+                lock(&self.host.terms).log_level = Some(log_level(&self.params["level"])?);
+                Ok(json!({}))
+            }
+            "tools/list" if !passes_through => Ok(json!({"tools": tools::all()})),
+            "tools/call" if !passes_through => self.call_own_tool().await,
+            _ if !passes_through => {
+                Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}")))
+            }
+            "tools/list" => Ok(json!({"tools": self.directory().await?.tools.listed()})),
+            "prompts/list" => Ok(json!({"prompts": self.directory().await?.prompts.listed()})),
+            "resources/list" => Ok(json!({"resources": self.directory().await?.resources.listed()})),
+            "resources/templates/list" => {
+                Ok(json!({"resourceTemplates": self.directory().await?.templates.listed()}))
+            }
+            "tools/call" => self.call_tool().await,
+            "prompts/get" => self.get_prompt().await,
+            "resources/read" => self.read_resource().await,
+            "completion/complete" => self.complete().await,
+            "resources/subscribe" if !is_stateless => self.subscribe().await,
+            "resources/unsubscribe" if !is_stateless => {
+                lock(&self.host.subscriptions).remove(rpc::text(&self.params, "uri")?);
+                Ok(json!({}))
+            }
+            _ => Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))),
+        }
+    }
+
+    async fn initialize(&mut self) -> Result<Value, Fault> {
+        let asked = rpc::text(&self.params, "protocolVersion")?
+            .parse()
+            .ok()
+            .filter(|asked| *asked != Revision::STATELESS);
+        self.terms.revision = asked.unwrap_or(Revision::November2025);
+        self.terms.capabilities = self.params["capabilities"].clone();
+        *lock(&self.host.terms) = self.terms.clone();
+        Ok(self
+            .greeting(json!({"protocolVersion": self.terms.revision, "serverInfo": revision::identity()}))
+            .await)
+    }
+
+    async fn greeting(&self, mut result: Value) -> Value {
+        let (mut capabilities, mut instructions) =
+            (json!({"tools": {}, "logging": {}}), Some(tools::INSTRUCTIONS.trim().to_owned()));
+        if let Some(namespaces) = &self.host.gateway.passthrough {
+            let changing = json!({"listChanged": true});
+            capabilities = json!({"tools": changing, "prompts": changing, "resources": {"listChanged": true, "subscribe": true}, "logging": {}});
+            if self.terms.revision >= Revision::March2025 {
+                capabilities["completions"] = json!({});
+            }
+            // A server that is broken says so when its tools are listed.
+            let alone = if namespaces.len() == 1 { self.directory().await.ok() } else { None };
+            instructions = alone.and_then(|directory| directory.instructions.clone());
+        }
+        result["capabilities"] = capabilities;
+        instructions.into_iter().for_each(|text| result["instructions"] = text.into());
+        result
+    }
+}

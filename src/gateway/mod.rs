@@ -1,0 +1,39 @@
+//! mcpx as an MCP server, for hosts of every revision. It is a client of `api`, like the command line.
+//!
+//! A host gets only what its revision and its capabilities allow, and what mcpx does not know passes
+//! through untouched. So messages are plain JSON here: rmcp's types would drop it.
+
+mod dispatch;
+mod exchange;
+mod host;
+pub mod http;
+mod names;
+mod passthrough;
+mod revision;
+mod rpc;
+pub mod stdio;
+mod subscriptions;
+mod tools;
+
+use std::sync::{Arc, Mutex};
+
+use crate::api::{Caller, Way};
+
+pub struct Gateway {
+    /// The namespaces whose own tools are offered, where none means all. Without this, a few tools reach them all.
+    passthrough: Option<Vec<String>>,
+    /// Each request's caller is this one, with the request's session and its host.
+    caller: Caller,
+    way: Way,
+    directory: Mutex<Arc<names::Directory>>,
+}
+
+impl Gateway {
+    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, way: Way) -> Arc<Self> {
+        Arc::new(Self { passthrough, caller, way, directory: Mutex::default() })
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("not poisoned")
+}

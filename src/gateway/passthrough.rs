@@ -1,0 +1,131 @@
+//! Offers servers' own tools, prompts and resources.
+
+use std::sync::Arc;
+
+use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
+
+use super::exchange::Exchange;
+use super::names::{Directory, Section};
+use super::rpc::{self, Fault};
+use super::{lock, revision};
+use crate::api::operations::{Call, Complete, GetPrompt, Offers, ReadResource};
+use crate::error::{Error, Kind};
+
+impl Exchange {
+    /// What is on offer now.
+    pub(super) async fn directory(&self) -> Result<Arc<Directory>, Fault> {
+        let namespaces = self.host.gateway.passthrough.clone().unwrap_or_default();
+        let is_alone = namespaces.len() == 1;
+        let directory = Arc::new(Directory::new(&self.client.ask(&Offers { namespaces }).await?, is_alone));
+        *lock(&self.host.gateway.directory) = directory.clone();
+        Ok(directory)
+    }
+
+    /// `NS.NAME` for the name that the host knows a tool or a prompt by.
+    async fn dotted(&self, name: &str, pick: fn(&Directory) -> &Section) -> Result<String, Fault> {
+        if let Some([namespace]) = self.host.gateway.passthrough.as_deref() {
+            return Ok(format!("{namespace}.{name}"));
+        }
+        let find = |directory: &Directory| {
+            pick(directory).get(name).map(|entry| format!("{}.{}", entry.namespace, entry.own))
+        };
+        let known = find(&lock(&self.host.gateway.directory));
+        match known {
+            Some(dotted) => Ok(dotted),
+            None => find(&*self.directory().await?)
+                .ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, format!("Unknown name: {name}"))),
+        }
+    }
+
+    pub(super) async fn call_tool(&self) -> Result<Value, Fault> {
+        let tool = self.dotted(rpc::text(&self.params, "name")?, |directory| &directory.tools).await?;
+        let args = self
+            .params
+            .get("arguments")
+            .filter(|args| !args.is_null())
+            .and_then(|args| to_raw_value(args).ok());
+        // The server is the judge of its own arguments, as it would be with no gateway.
+        match self
+            .converse(&Call { tool, args, no_validate: true, meta: self.foreign_meta(), ..Call::default() })
+            .await?
+        {
+            Err(error) if error.rpc().is_some() || error.kind == Kind::NotFound => Err(error.into()),
+            Err(error) => Ok(failure(&error)),
+            Ok(mut result) => {
+                // The model has to hear that a question was declined for it.
+                let remarks = lock(&self.remarks);
+                let declined = remarks.warnings.iter().filter(|warning| warning.contains("declined"));
+                if let Some(content) = result.get_mut("content").and_then(Value::as_array_mut) {
+                    content.extend(declined.map(|warning| revision::text(format!("warning: {warning}"))));
+                }
+                Ok(result)
+            }
+        }
+    }
+
+    pub(super) async fn get_prompt(&self) -> Result<Value, Fault> {
+        let prompt = self.dotted(rpc::text(&self.params, "name")?, |directory| &directory.prompts).await?;
+        let args = self.params["arguments"].as_object().cloned().unwrap_or_default();
+        Ok(self.converse(&GetPrompt { prompt, args }).await??)
+    }
+
+    /// The namespaces that may have the resource, and its URI there.
+    pub(super) async fn holders(&self, uri: &str) -> Result<(Vec<String>, String), Fault> {
+        if let Some(alone @ [_]) = self.host.gateway.passthrough.as_deref() {
+            return Ok((alone.to_vec(), uri.to_owned()));
+        }
+        let (namespaces, own) = self.directory().await?.holders(uri);
+        if namespaces.is_empty() { Err(self.no_such_resource(uri)) } else { Ok((namespaces, own.to_owned())) }
+    }
+
+    fn no_such_resource(&self, uri: &str) -> Fault {
+        let code = if self.is_stateless() { rpc::INVALID_PARAMS } else { rpc::RESOURCE_NOT_FOUND };
+        Fault::with(code, "Resource not found", json!({"uri": uri}))
+    }
+
+    pub(super) async fn read_resource(&self) -> Result<Value, Fault> {
+        let uri = rpc::text(&self.params, "uri")?;
+        let (namespaces, own) = self.holders(uri).await?;
+        for namespace in namespaces {
+            match self.converse(&ReadResource { namespace: Some(namespace), uri: own.clone() }).await? {
+                Err(error)
+                    if error.rpc().is_some_and(|rpc| {
+                        rpc["code"] == rpc::RESOURCE_NOT_FOUND || rpc["code"] == rpc::INVALID_PARAMS
+                    }) => {}
+                outcome => {
+                    let mut result = outcome?;
+                    let contents =
+                        result.get_mut("contents").and_then(Value::as_array_mut).into_iter().flatten();
+                    contents.filter(|part| part["uri"] == own).for_each(|part| part["uri"] = uri.into());
+                    return Ok(result);
+                }
+            }
+        }
+        Err(self.no_such_resource(uri))
+    }
+
+    pub(super) async fn complete(&self) -> Result<Value, Fault> {
+        let mut params = self.params.as_object().cloned().unwrap_or_default();
+        params.remove("_meta");
+        let reference = &self.params["ref"];
+        let (namespace, key, own) = match reference["uri"].as_str() {
+            Some(uri) => {
+                self.holders(uri).await.map(|(mut namespaces, own)| (namespaces.remove(0), "uri", own))?
+            }
+            None => {
+                let dotted =
+                    self.dotted(rpc::text(reference, "name")?, |directory| &directory.prompts).await?;
+                let (namespace, own) = dotted.split_once('.').unwrap_or_default();
+                (namespace.to_owned(), "name", own.to_owned())
+            }
+        };
+        params["ref"][key] = own.into();
+        Ok(self.converse(&Complete { namespace, params }).await??)
+    }
+}
+
+/// An error as a tool's result, so that the model reads it.
+pub fn failure(error: &Error) -> Value {
+    json!({"content": [revision::text(error.to_string())], "isError": true})
+}

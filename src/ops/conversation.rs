@@ -1,0 +1,250 @@
+//! A call that may stop for a question, and go on in a later request.
+//!
+//! While it waits it is parked with all that it holds, its lease included. It is taken up again by
+//! its key, which only its own answerer has, or by its id, from its own session.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
+use std::time::SystemTime;
+
+use futures_util::future::{BoxFuture, FutureExt};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{Run, Visit};
+use crate::api::Notice;
+use crate::api::questions::{Answer, Answerer, Awaiting, ListQuestions, Private, Questions, Resume};
+use crate::catalog::form;
+use crate::config::{Span, settings};
+use crate::digest::random_id;
+use crate::error::{Error, Kind, Result};
+
+const MOST_PARKED: usize = 256;
+/// Notices that may wait for a caller to read them.
+const BACKLOG: usize = 256;
+
+/// Questions on their way to whoever attends the call.
+pub struct Asking {
+    pub questions: Questions,
+    pub is_confirmation: bool,
+    pub reply: oneshot::Sender<Result<Questions>>,
+}
+
+struct Conversation {
+    subject: String,
+    work: BoxFuture<'static, Result<Box<RawValue>>>,
+    /// The one that the work runs under, which outlasts any one request.
+    visit: Visit,
+    notices: mpsc::Receiver<Notice>,
+    askings: mpsc::UnboundedReceiver<Asking>,
+}
+
+struct Parked {
+    conversation: Conversation,
+    asking: Asking,
+    answers: Questions,
+    awaiting: Awaiting,
+    key: String,
+    _stop_the_clock: DropGuard,
+}
+
+/// The calls that wait, by id.
+#[derive(Default)]
+pub struct Waiting(Mutex<HashMap<String, Parked>>);
+
+impl Waiting {
+    fn parked(&self) -> MutexGuard<'_, HashMap<String, Parked>> {
+        self.0.lock().expect("not poisoned")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parked().is_empty()
+    }
+}
+
+impl Visit {
+    /// Runs `work` under a visit that can ask questions. `subject` names it to whoever is asked.
+    pub(super) async fn converse<F>(
+        &self,
+        subject: String,
+        work: impl FnOnce(Visit) -> F,
+    ) -> Result<Box<RawValue>>
+    where
+        F: Future<Output = Result<Box<RawValue>>> + Send + 'static,
+    {
+        let ((notify, notices), (ask, askings)) = (mpsc::channel(BACKLOG), mpsc::unbounded_channel());
+        let visit =
+            Self { cancel: CancellationToken::new(), notices: notify, askings: Some(ask), ..self.clone() };
+        self.attend(Conversation { subject, work: work(visit.clone()).boxed(), visit, notices, askings })
+            .await
+    }
+
+    /// Puts the questions to whoever attends the call, and waits for all of their answers.
+    pub(super) async fn put(&self, questions: Questions, is_confirmation: bool) -> Result<Questions> {
+        let (reply, answers) = oneshot::channel();
+        let _ =
+            self.askings.as_ref().map(|askings| askings.send(Asking { questions, is_confirmation, reply }));
+        answers.await.unwrap_or_else(|_| Err(Error::failed("its question was not answered")))
+    }
+
+    async fn attend(&self, mut conversation: Conversation) -> Result<Box<RawValue>> {
+        loop {
+            let Conversation { work, notices, askings, visit, .. } = &mut conversation;
+            tokio::select! {
+                biased;
+                () = self.cancel.cancelled(), if !visit.cancel.is_cancelled() => visit.cancel.cancel(),
+                Some(notice) = notices.recv() => drop(self.notices.send(notice).await),
+                outcome = work => {
+                    while let Ok(notice) = notices.try_recv() {
+                        let _ = self.notices.send(notice).await;
+                    }
+                    return outcome;
+                }
+                Some(asking) = askings.recv() => {
+                    if visit.cancel.is_cancelled() || self.core.waiting.parked().len() >= MOST_PARKED {
+                        drop(asking.reply.send(Err(Error::new(Kind::Busy, "its question cannot be put to anyone now"))));
+                    } else {
+                        return Err(self.park(conversation, asking, Questions::new()));
+                    }
+                }
+            }
+        }
+    }
+
+    fn park(&self, conversation: Conversation, asking: Asking, answers: Questions) -> Error {
+        let settings =
+            self.core.resolver.servers(&conversation.visit.caller).map(|servers| servers.settings.clone());
+        let patience: Span = settings.unwrap_or_default().effective(&settings::QUESTION_TIMEOUT);
+        let (id, key) = (random_id()[..8].to_owned(), random_id());
+        let open: Questions =
+            asking.questions.clone().into_iter().filter(|(key, _)| !answers.contains_key(key)).collect();
+        let params = open.values().next().map_or(&Value::Null, |question| &question["params"]);
+        let awaiting = Awaiting {
+            id: id.clone(),
+            message: params["message"].as_str().unwrap_or_default().to_owned(),
+            schema: params.get("requestedSchema").cloned(),
+            url: params["url"].as_str().map(str::to_owned),
+            call: conversation.subject.clone(),
+            expires: humantime::format_rfc3339_seconds(SystemTime::now() + patience.limit()).to_string(),
+            private: None,
+        };
+        let private = Private { key: key.clone(), questions: open, is_confirmation: asking.is_confirmation };
+        let told = Awaiting {
+            private: Some(private).filter(|_| self.caller.answerer != Answerer::Nobody),
+            ..awaiting.clone()
+        };
+        let (taken, core, expiring) = (CancellationToken::new(), self.core.clone(), id.clone());
+        let parked = Parked {
+            conversation,
+            asking,
+            answers,
+            awaiting,
+            key,
+            _stop_the_clock: taken.clone().drop_guard(),
+        };
+        self.core.waiting.parked().insert(id, parked);
+        tokio::spawn(async move {
+            tokio::select! {
+                () = taken.cancelled() => {}
+                _ = tokio::time::timeout(patience.limit(), core.stopping.cancelled()) => {
+                    let parked = core.waiting.parked().remove(&expiring);
+                    futures_util::future::OptionFuture::from(parked.map(Parked::abandon)).await;
+                }
+            }
+        });
+        told.into_error()
+    }
+
+    /// Goes on with the call if it now has all its answers, and else says what is still open.
+    async fn take_up(
+        &self,
+        Parked { conversation, asking, mut answers, .. }: Parked,
+        given: Questions,
+    ) -> Result<Box<RawValue>> {
+        answers.extend(
+            given
+                .into_iter()
+                .filter(|(key, answer)| asking.questions.contains_key(key) && answer.is_object()),
+        );
+        if answers.len() < asking.questions.len() {
+            return Err(self.park(conversation, asking, answers));
+        }
+        let _ = asking.reply.send(Ok(answers));
+        self.attend(conversation).await
+    }
+
+    /// Whether a question may be seen and answered by id.
+    fn may_answer(&self, parked: &Parked) -> bool {
+        !parked.asking.is_confirmation && self.is_same_party(&parked.conversation.visit)
+    }
+}
+
+impl Parked {
+    /// The server hears that its question and the call are both cancelled.
+    async fn abandon(self) {
+        let Conversation { work, visit, notices, .. } = self.conversation;
+        drop(notices);
+        let _ = self.asking.reply.send(Ok(self
+            .asking
+            .questions
+            .into_iter()
+            .map(|(key, _)| (key, json!({"action": "cancel"})))
+            .collect()));
+        visit.cancel.cancel();
+        let _ = work.await;
+    }
+}
+
+fn no_such_question() -> Error {
+    Error::new(Kind::NotFound, "no such question is waiting; it may have expired, or be another session's")
+        .hint("`mcpx elicit list` shows those of this session")
+}
+
+impl Run for Resume {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        let parked = visit.core.waiting.parked().extract_if(|_, parked| parked.key == self.key).next();
+        let (_, parked) = parked.ok_or_else(no_such_question)?;
+        let Some(answers) = self.answers else {
+            let error = Error::failed(format!("{}: its question was not answered", parked.awaiting.call));
+            parked.abandon().await;
+            return Err(error);
+        };
+        visit.take_up(parked, answers).await
+    }
+}
+
+impl Run for Answer {
+    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+        let (parked, answer) = {
+            let mut all = visit.core.waiting.parked();
+            let parked =
+                all.get(&self.id).filter(|parked| visit.may_answer(parked)).ok_or_else(no_such_question)?;
+            let key = parked
+                .asking
+                .questions
+                .keys()
+                .find(|key| !parked.answers.contains_key(*key))
+                .cloned()
+                .unwrap_or_default();
+            // An answer that does not fit leaves the question waiting.
+            let answer = form::result(parked.awaiting.schema.as_ref(), self.answer)?;
+            (all.remove(&self.id).ok_or_else(no_such_question)?, (key, answer))
+        };
+        visit.take_up(parked, Questions::from_iter([answer])).await
+    }
+}
+
+impl Run for ListQuestions {
+    async fn run(self, visit: &Visit) -> Result<Vec<Awaiting>> {
+        let parked = visit.core.waiting.parked();
+        let mut own: Vec<_> = parked
+            .values()
+            .filter(|parked| visit.may_answer(parked))
+            .map(|parked| parked.awaiting.clone())
+            .collect();
+        own.sort_by(|a, b| (&a.expires, &a.id).cmp(&(&b.expires, &b.id)));
+        Ok(own)
+    }
+}

@@ -1,0 +1,87 @@
+//! Runs a script for a host or a remote caller, in a child `mcpx`, and keeps its artifacts.
+
+use base64::Engine;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, Command};
+
+use super::{Run, Visit};
+use crate::api::script::{Artifact, Assignment, Exec, ReadArtifact, Report, SaveArtifact};
+use crate::api::{Caller, Notice};
+use crate::config::{Inputs, settings};
+use crate::error::{Error, Result};
+use crate::process::Group;
+use crate::service::program;
+use crate::store::artifacts::Artifacts;
+
+impl Run for Exec {
+    async fn run(mut self, visit: &Visit) -> Result<Box<RawValue>> {
+        let allowed = visit.servers().await?.settings.effective(&settings::EXEC_PERMISSIONS);
+        let asked = *self.choices.permissions.get_or_insert(allowed);
+        if asked.within(allowed) != asked {
+            return Err(Error::usage(format!(
+                "on the daemon's side, a script's permissions are at most {allowed}"
+            ))
+            .hint("run it with --local, or raise exec.permissions in that daemon's config"));
+        }
+        visit.converse("the script".into(), async move |visit| visit.delegate(self).await).await
+    }
+}
+
+impl Visit {
+    async fn delegate(&self, exec: Exec) -> Result<Box<RawValue>> {
+        let mut command = Command::new(program::stable_path(&Inputs::new(&self.core.resolver.daemon.env))?);
+        command
+            .arg("relay")
+            .current_dir(&self.caller.cwd)
+            .env_clear()
+            .envs(self.caller.env.iter())
+            .env("MCPX_STATE_DIR", &self.core.state);
+        match &self.core.socket {
+            Some(socket) => command.env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", socket.display())),
+            None => command.env_remove("MCPX_DAEMON_ENDPOINT").arg("--no-daemon"),
+        };
+        let (_group, mut pipes) = Group::spawn(&mut command)
+            .map_err(|cause| Error::failed(format!("cannot start the script: {cause}")))?;
+        let caller = Caller { invocation: Some(self.invocation.id.clone()), ..Caller::clone(&self.caller) };
+        tell(&mut pipes.stdin, &Assignment { caller, exec }).await;
+        tokio::spawn(async move { tokio::io::copy(&mut pipes.stderr, &mut tokio::io::sink()).await });
+        let mut reports = BufReader::new(pipes.stdout).lines();
+        while let Some(Ok(Some(line))) = self.cancel.run_until_cancelled(reports.next_line()).await {
+            match serde_json::from_str(&line)
+                .map_err(|cause| Error::failed(format!("cannot understand the script's process: {cause}")))?
+            {
+                Report::Output(output) => drop(self.notices.send(Notice::Script { output }).await),
+                Report::Warning(message) => self.warn(message).await,
+                Report::Question(awaiting) => {
+                    let private = awaiting
+                        .private
+                        .ok_or_else(|| Error::failed("the script's question has no content"))?;
+                    tell(&mut pipes.stdin, &self.put(private.questions, private.is_confirmation).await.ok())
+                        .await;
+                }
+                Report::Ending(ending) => return Ok(to_raw_value(&ending?).expect("only strings")),
+            }
+        }
+        Err(Error::failed("the script's process ended without a result"))
+    }
+}
+
+/// A child that has gone says so by the end of its output.
+async fn tell(stdin: &mut ChildStdin, value: &impl Serialize) {
+    let _ = stdin.write_all((serde_json::to_string(value).unwrap_or_default() + "\n").as_bytes()).await;
+}
+
+impl Run for SaveArtifact {
+    async fn run(self, visit: &Visit) -> Result<Artifact> {
+        Artifacts::new(&visit.core.state).save(self.text.as_bytes(), Some(&self.name), "text/plain")
+    }
+}
+
+impl Run for ReadArtifact {
+    async fn run(self, visit: &Visit) -> Result<String> {
+        Ok(base64::engine::general_purpose::STANDARD
+            .encode(Artifacts::new(&visit.core.state).find(&self.id)?.read()?))
+    }
+}

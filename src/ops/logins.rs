@@ -1,0 +1,103 @@
+//! Logs in to servers and out of them. The browser's part is the command line's.
+
+use super::{Run, Visit};
+use crate::api::operations::{BeginLogin, FinishLogin, LoginStatus, Logins, Logout};
+use crate::auth::Bearer;
+use crate::config::settings;
+use crate::error::{Error, Kind, Result};
+use crate::pool::Ending;
+use crate::resolve::{Endpoint, Server, Web, base_environment};
+
+fn web(server: &Server) -> Result<&Web> {
+    match &server.definition.as_ref().map_err(Error::clone)?.endpoint {
+        Endpoint::Http(web)
+            if web.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) =>
+        {
+            Err(Error::usage(format!("{} has an Authorization header of its own", server.name))
+                .hint("remove that to log in"))
+        }
+        Endpoint::Http(web) => Ok(web),
+        Endpoint::Stdio { .. } => {
+            Err(Error::usage(format!("{} is a program, and takes its credentials from its env", server.name)))
+        }
+    }
+}
+
+impl Visit {
+    fn bearer(&self, server: &Server) -> Result<Bearer> {
+        web(server)
+            .map(|web| self.core.pool.vault.bearer(&web.url, &web.oauth, &base_environment(&self.caller.env)))
+    }
+
+    /// Ends each session at the server's URL, whatever its name here, since it was another user's.
+    async fn start_afresh(&self, server: &Server) -> Result<()> {
+        let (url, pool) = (&web(server)?.url, &self.core.pool);
+        let sessions = pool.instances(
+            |instance| matches!(&instance.definition.endpoint, Endpoint::Http(web) if web.url == *url),
+        );
+        pool.end(&sessions, Ending::Asked).await;
+        server.definition.iter().for_each(|definition| pool.forgive(definition));
+        Ok(())
+    }
+}
+
+fn blame(server: &Server, error: Error) -> Error {
+    server.definition.as_ref().map_or(error.clone(), |definition| definition.blame(error))
+}
+
+impl Run for BeginLogin {
+    async fn run(self, visit: &Visit) -> Result<Option<String>> {
+        let servers = visit.servers().await?;
+        let server = servers.find(&self.namespace)?;
+        let bearer = visit.bearer(server)?;
+        server.definition.iter().for_each(|definition| visit.core.pool.forgive(definition));
+        if web(server)?.oauth.is_for_itself {
+            return visit.fresh_catalog(server).await.map(|_| None);
+        }
+        // A refusal says where to log in, and for what.
+        if !bearer.has_been_challenged()
+            && let Err(error) = visit.fresh_catalog(server).await
+            && error.kind != Kind::LoginNeeded
+            && bearer.status(&server.namespace).await.is_ok()
+        {
+            return Err(error);
+        }
+        bearer.begin(&self.redirect_uri).await.map(Some).map_err(|error| blame(server, error))
+    }
+}
+
+impl Run for FinishLogin {
+    async fn run(self, visit: &Visit) -> Result<LoginStatus> {
+        let servers = visit.servers().await?;
+        let server = servers.find(&self.namespace)?;
+        let (bearer, wants_keyring) = (visit.bearer(server)?, servers.settings.effective(&settings::KEYRING));
+        bearer.finish(&self.redirect, wants_keyring).await.map_err(|error| blame(server, error))?;
+        server.definition.iter().for_each(|definition| visit.core.pool.forgive(definition));
+        // What it offers may depend on who asks. If it still refuses, the next call says why.
+        let _ = visit.fresh_catalog(server).await;
+        bearer.status(&server.namespace).await
+    }
+}
+
+impl Run for Logout {
+    async fn run(self, visit: &Visit) -> Result<LoginStatus> {
+        let servers = visit.servers().await?;
+        let server = servers.find(&self.namespace)?;
+        let bearer = visit.bearer(server)?;
+        visit.start_afresh(server).await?;
+        bearer.log_out().await?;
+        bearer.status(&server.namespace).await
+    }
+}
+
+impl Run for Logins {
+    async fn run(self, visit: &Visit) -> Result<Vec<LoginStatus>> {
+        let (servers, mut all) = (visit.servers().await?, Vec::new());
+        for server in servers.choose(self.namespace.as_deref())? {
+            if self.namespace.is_some() || web(server).is_ok() {
+                all.push(visit.bearer(server)?.status(&server.namespace).await?);
+            }
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,64 @@
+//! What servers offer, as they listed it, and word of when that changes. The gateway passes both on.
+
+use serde_json::{Map, Value};
+
+use super::lookup::Listed;
+use super::{Run, Visit};
+use crate::api::Notice;
+use crate::api::operations::{Changes, Offer, Offers};
+use crate::error::Result;
+
+impl Run for Offers {
+    async fn run(self, visit: &Visit) -> Result<Vec<Offer>> {
+        let servers = visit.servers().await?;
+        let mut listed =
+            if self.namespaces.is_empty() { visit.survey_and_warn(&servers).await } else { Vec::new() };
+        for name in &self.namespaces {
+            let server = servers.find(name)?;
+            match visit.catalog(server).await {
+                Err(error) if self.namespaces.len() > 1 => visit.warn(error.to_string()).await,
+                catalog => listed.push(Listed { server, catalog: Ok(catalog?), cached: true }),
+            }
+        }
+        let items = |raw: &[Box<serde_json::value::RawValue>]| -> Vec<Map<String, Value>> {
+            super::resources::parsed(raw).collect()
+        };
+        let offers = listed.iter().filter_map(Listed::view).map(|view| Offer {
+            namespace: view.namespace.to_owned(),
+            instructions: view.catalog.instructions.clone(),
+            tools: view.tools().map(|tool| tool.as_listed()).collect(),
+            resources: items(&view.catalog.resources),
+            templates: items(&view.catalog.templates),
+            prompts: items(&view.catalog.prompts),
+        });
+        Ok(offers.collect())
+    }
+}
+
+impl Run for Changes {
+    async fn run(self, visit: &Visit) -> Result<()> {
+        let mut changes = visit.core.pool.list_changes();
+        let _ = visit.notices.send(Notice::Listening).await;
+        loop {
+            let change = tokio::select! {
+                Ok(change) = changes.recv() => change,
+                () = visit.core.stopping.cancelled() => return Ok(()),
+                () = visit.cancel.cancelled() => return Ok(()),
+            };
+            let Ok(servers) = visit.core.resolver.servers(&visit.caller) else { continue };
+            let is_named = |server: &&crate::resolve::Server| {
+                self.namespaces.is_empty()
+                    || self.namespaces.iter().any(|name| [&server.namespace, &server.name].contains(&name))
+            };
+            let is_theirs = |server| {
+                visit.want(server).is_ok_and(|want| {
+                    want.definition.fingerprint == change.fingerprint
+                        && change.key.as_ref().is_none_or(|key| *key == want.key)
+                })
+            };
+            if servers.enabled().filter(is_named).any(is_theirs) {
+                let _ = visit.notices.send(Notice::Changed { list: change.list.into() }).await;
+            }
+        }
+    }
+}
