@@ -1,6 +1,7 @@
 use super::execution::Flags;
 use super::{Exit, Invocation, input};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::script::recipe::Recipe;
 use crate::script::{Job, Language, Source};
 
 /// Run TypeScript that calls tools, and print what it returns
@@ -20,9 +21,20 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let job = source(invocation, &self.code, self.lang)
+            .and_then(unless_a_recipe)
             .map(|source| Job { args: self.args, ..Job::new(source) });
         self.flags.execute(invocation, job)
     }
+}
+
+fn unless_a_recipe(source: Source) -> Result<Source> {
+    let Some(recipe) = Recipe::read(&source.name, &source).ok().flatten().filter(Recipe::has_placeholders)
+    else {
+        return Ok(source);
+    };
+    let saving = if source.path.is_some() { "" } else { "save it as a file, then " };
+    Err(Error::usage(format!("{} is a recipe, and exec does not fill in its values", source.name))
+        .hint(format!("{saving}mcpx recipes run {}", recipe.usage())))
 }
 
 pub fn source(invocation: &Invocation, code: &str, language: Option<Language>) -> Result<Source> {

@@ -31,7 +31,7 @@ pub struct Flags {
     permissions: Option<Permissions>,
     /// Check its types first, with deno or tsc
     #[arg(long)]
-    typecheck: bool,
+    pub typecheck: bool,
     /// Whether to check its calls before it runs [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     diagnose_preflight: Option<bool>,

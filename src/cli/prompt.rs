@@ -60,7 +60,7 @@ impl Args {
             if !invocation.json {
                 output::stderr(&format!("From the recipe {}.", recipe.name));
             }
-            let source = recipes::fill(invocation, recipe, &pairs)?;
+            let source = recipes::fill(invocation, recipe, &pairs, &self.flags)?;
             let fault = Job::new(source.clone())
                 .diagnose(&context)
                 .and_then(|diagnostics| verdict(&diagnostics, Severity::Error))

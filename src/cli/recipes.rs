@@ -63,7 +63,7 @@ impl Args {
                     .and_then(|source| Recipe::read(&name, &source)?.ok_or_else(plain));
                 flags.execute(
                     invocation,
-                    recipe.and_then(|recipe| fill(invocation, &recipe, &values)).map(Job::new),
+                    recipe.and_then(|recipe| fill(invocation, &recipe, &values, &flags)).map(Job::new),
                 )
             }
         }
@@ -100,7 +100,7 @@ pub fn all(invocation: &Invocation) -> Result<Vec<Recipe>> {
 }
 
 /// The recipe with the values of these `key=value` words in it. Those that are missing are asked for.
-pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String]) -> Result<Source> {
+pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String], flags: &Flags) -> Result<Source> {
     let bare = || Error::usage("a recipe takes its values as key=value").hint(recipe.usage());
     let pairs = words.iter().map(|word| input::pair(word).ok_or_else(bare)).collect::<Result<Vec<_>>>()?;
     let mut values = recipe.values(&pairs)?;
@@ -119,7 +119,7 @@ pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String]) -> Resul
         let unanswered = || Error::new(Kind::InputNeeded, &list).hint(format!("add {}", pairs.join(" ")));
         values.extend(can_ask.then(|| ask(&list, &missing)).flatten().ok_or_else(unanswered)?);
     }
-    Ok(recipe.filled(&values))
+    Ok(recipe.filled(&values, flags.typecheck))
 }
 
 /// One form for all of them. `None` if the input ends first.

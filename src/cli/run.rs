@@ -1,6 +1,9 @@
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use super::execution::Flags;
 use super::{Exit, Invocation, recipes, scripts};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::script::Job;
 use crate::script::recipe::Recipe;
 
@@ -32,10 +35,26 @@ impl Args {
                 .flatten()
                 .filter(Recipe::has_placeholders)
             {
-                Some(recipe) => Ok(Job { export, ..Job::new(recipes::fill(invocation, &recipe, &args)?) }),
+                Some(_) if let Some(at @ 1..) = args.iter().position(|word| word.starts_with('-')) => {
+                    Err(restart_with_flags_first(args.len(), at))
+                }
+                Some(recipe) => {
+                    Ok(Job { export, ..Job::new(recipes::fill(invocation, &recipe, &args, &flags)?) })
+                }
                 None => Ok(Job { args, export, ..Job::new(source) }),
             }
         });
         flags.execute(invocation, job)
     }
+}
+
+/// A recipe takes no flags, so those after its values are mcpx's. That is known only once its file has been found,
+/// and a flag such as `--config` bears on all that was done until then. Returns only if it fails.
+fn restart_with_flags_first(trailing: usize, values: usize) -> Error {
+    let mut words: Vec<_> = std::env::args_os().skip(1).collect();
+    let start = words.len() - trailing;
+    words[start..].rotate_left(values);
+    let cause =
+        std::env::current_exe().map_or_else(|cause| cause, |mcpx| Command::new(mcpx).args(words).exec());
+    Error::failed(format!("cannot start mcpx again: {cause}")).hint("put the flags before the values")
 }

@@ -116,7 +116,33 @@ fn a_prompt_takes_a_recipe_that_fits_and_runs_only_when_told() {
         &s.run(&["prompt", "--run", "delete stale branches"]).fails(1),
         "the nearest recipe is list-stale-branches",
     );
+    s.write(
+        "home/.config/mcpx/scripts/prune.ts",
+        "// Drop tags that are not signed.\n// @param most:number = 9  At most 50\nreturn @most",
+    );
+    for words in [
+        "list stale branches of alice",
+        "list 5 stale branches",
+        "list branches that are not stale",
+        "drop signed tags",
+        "drop 50 tags that are not signed",
+    ] {
+        assert_has(&s.run(&["prompt", "--run", words]).fails(1), "no recipe does that");
+    }
+    assert_eq!(s.run(&["prompt", "--run", "please drop the tags that are not signed"]).ok(), "9\n");
     assert_eq!(s.count("call echo"), 0);
+}
+
+#[test]
+fn a_recipe_is_known_after_comments_and_imports_and_however_it_is_run() {
+    let s = Sandbox::new();
+    let code = "/* Licence\n * text */\nimport {\n  log, // it's used\n} from './mcpx-client.ts';\n\
+        // @param a:number\n/** More */\n// @param b:number\nreturn @a + @b";
+    s.write("project/sum.ts", code);
+    let run = s.run(&["run", "sum.ts", "a=1", "--timeout", "1m", "b=2", "--json"]);
+    assert_eq!(run.json()["result"], 3);
+    assert_has(&s.run(&["run", "sum.ts", "a=1", "--nope", "b=2"]).fails(2), "key=value");
+    assert_has(&s.run(&["exec", "@sum.ts"]).fails(2), "hint: mcpx recipes run sum.ts a:number b:number");
 }
 
 #[test]

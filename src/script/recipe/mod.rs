@@ -1,5 +1,6 @@
 //! Recipes: scripts with declared parameters, whose values are written into their code.
 
+mod header;
 mod parameter;
 mod ranking;
 
@@ -8,6 +9,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use self::header::description;
+use self::header::header;
 pub use self::parameter::Parameter;
 pub use self::ranking::rank;
 use super::program::Program;
@@ -28,26 +31,6 @@ pub struct Recipe {
     source: Source,
     #[serde(skip)]
     placeholders: Vec<Placeholder>,
-}
-
-/// The comment lines before a script's code, without their marks, and each with its offset.
-fn header(source: &Source) -> impl Iterator<Item = (usize, &str)> {
-    let mark = if source.language == Language::TypeScript { "//" } else { "#" };
-    let lines = source.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("#!"));
-    // A header may come after the imports.
-    let lines = lines.filter(|line| !line.starts_with("import "));
-    lines.map_while(move |line| {
-        Some((
-            line.as_ptr() as usize - source.text.as_ptr() as usize,
-            line.strip_prefix(mark)?.trim_start_matches('/').trim(),
-        ))
-    })
-}
-
-/// What a script's header says that it is for.
-pub fn description(source: &Source) -> String {
-    let prose = header(source).map(|(_, line)| line.trim_start_matches("@description").trim());
-    prose.filter(|line| !line.is_empty() && !line.starts_with('@')).collect::<Vec<_>>().join(" ")
 }
 
 impl Recipe {
@@ -126,17 +109,21 @@ impl Recipe {
         Ok(values)
     }
 
-    /// The script with these values in it, on the same lines.
-    pub fn filled(&self, values: &Map<String, Value>) -> Source {
+    /// The script with these values in it, on the same lines. With `is_typed`, each has its parameter's type.
+    pub fn filled(&self, values: &Map<String, Value>, is_typed: bool) -> Source {
         self.replacing(|placeholder| {
             let value = values.get(&placeholder.name);
             let code = value.map_or("undefined".into(), javascript);
             let is_whole = value.is_none_or(|value| !value.is_number() && !value.is_object());
-            let code = if placeholder.is_operand && !is_whole { format!("({code})") } else { code };
+            let code = match self.params.iter().find(|parameter| parameter.name == placeholder.name) {
+                Some(parameter) if is_typed => format!("({code} as any as {})", parameter.typescript()),
+                _ if placeholder.is_operand && !is_whole => format!("({code})"),
+                _ => code,
+            };
             match placeholder {
                 Placeholder { is_shorthand: true, name, .. } => format!("{name}: {code}"),
                 // After a line with no semicolon, a bracket would continue that line.
-                Placeholder { starts_a_statement: true, .. } => format!("0, {code}"),
+                Placeholder { starts_a_statement: true, .. } => format!("void 0, {code}"),
                 _ => code,
             }
         })

@@ -54,6 +54,12 @@ impl Parameter {
         typed(&self.kind, text).map_err(|cause| format!("{} {cause}", self.name))
     }
 
+    /// The TypeScript type of its values.
+    pub fn typescript(&self) -> String {
+        let is_optional = !self.required && self.default.is_none();
+        typescript(&self.kind) + if is_optional { " | undefined" } else { "" }
+    }
+
     /// As in `limit:number=10`.
     pub fn signature(&self) -> String {
         let suffix = self
@@ -67,6 +73,25 @@ impl Parameter {
 fn is_type(kind: &str) -> bool {
     let words = ["string", "number", "integer", "int", "boolean", "bool", "json", "any", "object", "array"];
     kind.strip_suffix("[]").map_or(words.contains(&kind) || kind.contains('|'), is_type)
+}
+
+fn typescript(kind: &str) -> String {
+    if let Some(item) = kind.strip_suffix("[]") {
+        return format!("({})[]", typescript(item));
+    }
+    let choice = |choice: &str| match serde_json::from_str::<Value>(choice) {
+        Ok(literal) => literal.to_string(),
+        Err(_) if is_type(choice) => typescript(choice),
+        Err(_) => Value::from(choice.trim_matches('\'')).to_string(),
+    };
+    match kind {
+        _ if kind.contains('|') => kind.split('|').map(choice).collect::<Vec<_>>().join(" | "),
+        "string" => "string".into(),
+        "number" | "integer" | "int" => "number".into(),
+        "boolean" | "bool" => "boolean".into(),
+        "array" => "any[]".into(),
+        _ => "any".into(),
+    }
 }
 
 /// A default is quoted, or JSON, or one word. The description follows it.

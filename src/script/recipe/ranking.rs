@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Recipe;
 use crate::catalog::search::{self, Topic};
-use crate::catalog::words::terms;
+use crate::catalog::words::{terms, words};
 use crate::catalog::{Catalog, Filter, Listing, Tool, View};
 
 #[derive(Serialize)]
@@ -59,17 +59,34 @@ pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
 impl Match<'_> {
     /// Whether the recipe may be taken as what the words ask for, with no one to confirm it.
     ///
-    /// Sharing a subject is not enough: "delete stale branches" must not run `list-stale-branches`.
-    /// So the first word, which is the verb, has to be in its name or description, and most of the
-    /// others anywhere in it.
+    /// Sharing a subject is not enough: "delete stale branches" must not run `list-stale-branches`,
+    /// and "list stale branches except main" asks for more than it does. So the first word, which is
+    /// the verb, has to be in its name or description, and every other anywhere in it.
     pub fn answers(&self, words: &str) -> bool {
         let Recipe { name, description, params, tools, .. } = self.recipe;
-        let purpose: HashSet<_> = terms(&format!("{name} {description}")).collect();
+        let asked: Vec<_> = terms(&words.to_lowercase()).filter(|term| term != "pleas").collect();
+        let named: HashSet<_> = terms(name).collect();
+        let purpose = match asked.iter().all(|term| named.contains(term)) {
+            true => name.clone(),
+            false => format!("{name} {description}"),
+        };
+        let stated: HashSet<_> = terms(&purpose).collect();
         let details =
             params.iter().flat_map(|parameter| [&parameter.name, &parameter.description]).chain(tools);
-        let known: HashSet<_> = details.flat_map(|text| terms(text)).chain(purpose.iter().cloned()).collect();
-        let asked: Vec<_> = terms(words).filter(|term| term != "pleas").collect();
-        let shared = asked.iter().filter(|term| known.contains(*term)).count();
-        asked.first().is_some_and(|verb| purpose.contains(verb)) && shared * 2 > asked.len()
+        let details: HashSet<_> = details.flat_map(|text| terms(text)).collect();
+        // A number beside a parameter is a limit or an example, and the recipe would not use it.
+        let is_known = |term: &String| {
+            stated.contains(term) || (details.contains(term) && !term.starts_with(char::is_numeric))
+        };
+        asked.first().is_some_and(|verb| stated.contains(verb))
+            && asked.iter().all(is_known)
+            && is_negated(words) == is_negated(&purpose)
     }
+}
+
+fn is_negated(text: &str) -> bool {
+    const NEGATIONS: [&str; 8] = ["no", "not", "non", "never", "without", "except", "excluding", "unless"];
+    text.contains("n't")
+        || text.contains("n’t")
+        || words(text).iter().any(|word| NEGATIONS.contains(&&**word))
 }
