@@ -333,6 +333,9 @@ pub struct Planned {
     pub args: Literal,
     #[serde(default)]
     pub doubt: Doubt,
+    /// What the script calls, if that is no way to reach a tool.
+    #[serde(default)]
+    pub spelling: Option<String>,
 }
 
 /// Why a script might be right even though this call would fail.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -92,9 +93,9 @@ impl Place {
 }
 
 fn has_shebang(file: &Path) -> bool {
-    let mut start = [0; 2];
-    fs::File::open(file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok()
-        && start == *b"#!"
+    let mut start = Vec::new();
+    fs::File::open(file).and_then(|file| file.take(5).read_to_end(&mut start)).is_ok()
+        && start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).starts_with(b"#!")
 }
 
 /// Every script in these places. One that is not trusted still hides those further out.

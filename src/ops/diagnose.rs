@@ -24,13 +24,23 @@ type Complaint = (Error, bool);
 impl Run for Diagnose {
     async fn run(self, visit: &Visit) -> Result<Vec<Finding>> {
         let servers = visit.servers().await?;
-        let mut located = Vec::new();
+        let (mut located, mut has_relisted) = (Vec::new(), false);
         for call in &self.calls {
-            located.push(visit.locate(&servers, &call.tool).await);
+            let mut found = visit.locate(&servers, &call.tool).await;
+            // A name with no namespace may be that of a tool that any server has gained.
+            let is_decisive = call.spelling.is_none() && call.doubt < Doubt::Probed;
+            let is_unknown = found.as_ref().is_err_and(|error| error.kind == Kind::NotFound);
+            if is_unknown && is_decisive && !call.tool.contains('.') && !has_relisted {
+                let relisting: Vec<_> =
+                    servers.enabled().map(|server| visit.relisted(&servers, server)).collect();
+                join_all(relisting).await;
+                (found, has_relisted) = (visit.locate(&servers, &call.tool).await, true);
+            }
+            located.push(found);
         }
         let mut by_server = HashMap::new();
         for (call, found) in self.calls.iter().zip(&located) {
-            if let Ok((server, name)) = found {
+            if let (Ok((server, name)), None) = (found, &call.spelling) {
                 by_server.entry(server.name.as_str()).or_insert((*server, Vec::new())).1.push((*name, call));
             }
         }
@@ -40,6 +50,10 @@ impl Run for Diagnose {
         let (mut findings, mut called) = (Vec::new(), HashSet::new());
         for (at, (call, found)) in self.calls.iter().zip(&located).enumerate() {
             let complaints = match found {
+                _ if let Some(spelling) = &call.spelling => misspelt(spelling, found)
+                    .map(|error| (error, is_misnamed(call.doubt, true)))
+                    .into_iter()
+                    .collect(),
                 Err(error) => {
                     let namespace = call.tool.split('.').next().unwrap_or_default();
                     let is_slip =
@@ -81,6 +95,10 @@ impl Visit {
         if !listed.cached || calls.iter().all(fits) {
             return Ok(catalog);
         }
+        self.relisted(servers, server).await
+    }
+
+    async fn relisted(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
         let patience = servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
         let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
         timeout(patience, Box::pin(self.fresh_catalog(server))).await.map_err(late)?
@@ -145,6 +163,16 @@ impl Visit {
             self.core.pool.history().versions(&definition.lineage(), picked)
         };
         server.definition.as_ref().map(of).unwrap_or_default()
+    }
+}
+
+/// For a call that reaches no tool. If it names none either, it may be of a global that only some runtime has.
+fn misspelt(spelling: &str, meant: &Result<(&Server, &str)>) -> Option<Error> {
+    let error = Error::new(Kind::NotFound, format!("{spelling} is not a function"));
+    match meant {
+        Ok((server, name)) => Some(error.hint(format!("did you mean {}.{name}?", server.namespace))),
+        Err(cause) if cause.kind == Kind::Usage => Some(error.hint(&cause.message)),
+        Err(cause) => spelling.starts_with("tools.").then(|| cause.clone()),
     }
 }
 

@@ -28,6 +28,11 @@ pub fn typescript(blocks: &[Declarations]) -> String {
     out
 }
 
+/// The client file with `any` for each observed result, since the next may have another shape.
+pub fn without_guesses(client: &str) -> String {
+    client.replace("Promise</* observed */ ", "Promise<any | ")
+}
+
 /// From blocks in the Python form.
 pub fn python(blocks: &[Declarations]) -> String {
     let classes: String = blocks.iter().map(|block| format!("\n{}", block.types)).collect();

@@ -7,8 +7,9 @@ export type Found = { namespace: string; tool: string; function: string; descrip
 export type Level = "debug" | "info" | "warn" | "error";
 
 type Result<R> = 0 extends 1 & R ? R : R extends object ? R & { raw: RawResult } : R;
+type Given<A extends unknown[]> = A extends [] ? [args?: object] : A;
 type Tool<F> = F extends (...args: infer A) => Promise<infer R>
-  ? { (...args: A): Promise<Result<R>>; raw(...args: A): Promise<RawResult> }
+  ? { (...args: Given<A>): Promise<Result<R>>; raw(...args: Given<A>): Promise<RawResult> }
   : never;
 /** A server's own name for a tool works too. */
 type OwnNames = { [name: `${string}${"-" | "." | " " | "/"}${string}`]: Tool<(args?: any) => Promise<any>> };

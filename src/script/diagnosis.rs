@@ -24,6 +24,9 @@ pub struct Diagnostic {
     pub hint: Option<String>,
     #[serde(skip)]
     excerpt: String,
+    /// Whether a name is close to one that exists, and the script does not look whether it is there.
+    #[serde(skip)]
+    pub is_near_miss: bool,
 }
 
 pub struct Plan<'a> {
@@ -52,7 +55,18 @@ impl<'a> Plan<'a> {
             let text = |literal: Literal| {
                 literal.value.as_str().filter(|_| literal.unknown.is_empty()).map(str::to_owned)
             };
-            let calls: Vec<_> = match (used.path.join(".").as_str(), under_tools(source, used, namespaces)) {
+            let (spelling, path) = (used.path.join("."), under_tools(source, used, namespaces));
+            if let Some(tool) = path.and_then(|path| meant(used, path, namespaces)) {
+                let is_probed = |root: &[String]| probes.binary_search(&root).is_ok();
+                if !is_open && used.doubt != Doubt::Probed && !path.is_some_and(|path| is_probed(&path[..1]))
+                {
+                    let (args, spelling) = (Literal::default(), Some(spelling));
+                    plan.calls.push(Planned { tool, args, doubt: used.doubt, spelling });
+                    plan.places.push((source, used.offset));
+                }
+                continue;
+            }
+            let calls: Vec<_> = match (spelling.as_str(), path) {
                 ("call", _) => {
                     text(argument(0)).map(|tool| (tool, argument(1), Doubt::None)).into_iter().collect()
                 }
@@ -87,7 +101,7 @@ impl<'a> Plan<'a> {
                 _ => Vec::new(),
             };
             for (tool, args, doubt) in calls {
-                plan.calls.push(Planned { tool, args, doubt: doubt.max(used.doubt) });
+                plan.calls.push(Planned { tool, args, doubt: doubt.max(used.doubt), spelling: None });
                 plan.places.push((source, used.offset));
             }
         }
@@ -96,13 +110,13 @@ impl<'a> Plan<'a> {
 
     /// Each `NS.FN` that is called.
     pub fn tools(&self) -> impl Iterator<Item = &str> {
-        self.calls.iter().map(|call| call.tool.as_str())
+        self.calls.iter().filter(|call| call.spelling.is_none()).map(|call| call.tool.as_str())
     }
 
-    /// Without the calls about which there could be no more than a warning.
-    pub fn decisive(self) -> Self {
+    /// Without the calls of imported files, which may be for servers that the script never uses.
+    pub fn only_in(self, script: &Source) -> Self {
         let pairs = self.calls.into_iter().zip(self.places);
-        let (calls, places) = pairs.filter(|(call, _)| call.doubt < Doubt::Harmless).unzip();
+        let (calls, places) = pairs.filter(|(_, (source, _))| source.path == script.path).unzip();
         Self { calls, places }
     }
 
@@ -110,12 +124,33 @@ impl<'a> Plan<'a> {
         if self.calls.is_empty() {
             return Ok(Vec::new());
         }
+        let doubts: Vec<_> = self.calls.iter().map(|call| call.doubt).collect();
         let findings = client.ask(&Diagnose { calls: self.calls }).await?;
         let diagnostics = findings.into_iter().filter_map(|finding| {
             let place = self.places.get(finding.call).map(|(source, offset)| source.at(*offset))?;
-            Some(Diagnostic::new(place, finding.severity, finding.message, finding.hint))
+            let suggests =
+                finding.hint.iter().chain([&finding.message]).any(|text| text.contains("did you mean"));
+            Some(Diagnostic {
+                is_near_miss: suggests && doubts[finding.call] != Doubt::Probed,
+                ..Diagnostic::new(place, finding.severity, finding.message, finding.hint)
+            })
         });
         Ok(diagnostics.collect())
+    }
+}
+
+/// The tool that may be meant by a call that reaches none, such as `git_log()` or `mcp.git.git_log()`.
+fn meant(used: &Use, path: &[String], namespaces: &[String]) -> Option<String> {
+    match path {
+        // Every object has these.
+        [function] if ["hasOwnProperty", "toString", "valueOf"].contains(&function.as_str()) => None,
+        [function] => Some(function.clone()).filter(|name| !name.contains('.')),
+        [root, .., namespace, function]
+            if used.path[0] != "tools" && !namespaces.contains(root) && namespaces.contains(namespace) =>
+        {
+            Some(format!("{namespace}.{function}"))
+        }
+        _ => None,
     }
 }
 
@@ -124,7 +159,7 @@ fn under_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Opt
     let (root, members) = used.path.split_first()?;
     let is_built_in = match source.language {
         Language::TypeScript => needs::is_built_in(root),
-        _ => super::program::API.contains(&root.as_str()),
+        _ => super::program::API.iter().chain(&["on_elicit", "read_resource"]).any(|name| name == root),
     };
     let is_shared = || {
         let is_a_tool = |member: &String| !["apply", "bind", "call", "toString"].contains(&member.as_str());
@@ -141,7 +176,12 @@ fn under_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Opt
 impl Diagnostic {
     pub fn new(place: Place, severity: Severity, message: String, hint: Option<String>) -> Self {
         let (file, (line, column)) = (place.source.name.clone(), place.position);
-        Self { severity, file, line, column, message, hint, excerpt: place.excerpt() }
+        Self { severity, file, line, column, message, hint, excerpt: place.excerpt(), is_near_miss: false }
+    }
+
+    pub fn one_line(&self) -> String {
+        let hint = self.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        format!("{}:{}: {}{hint}", self.file, self.line, self.message)
     }
 
     pub fn text(&self) -> String {

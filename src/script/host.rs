@@ -47,6 +47,7 @@ enum Request {
     Print(Vec<Box<RawValue>>),
     PrintError(Vec<Box<RawValue>>),
     Emit(Box<RawValue>),
+    Shelve(Box<RawValue>),
     Log(Logged),
     Fail(Thrown),
     Finish(Finish),
@@ -160,6 +161,7 @@ impl Host {
             Request::Print(parts) => json(&self.print(Stream::Stdout, &parts)?),
             Request::PrintError(parts) => json(&self.print(Stream::Stderr, &parts)?),
             Request::Emit(value) => json(&self.write(Output::Emit(self.shelved(&value)?))),
+            Request::Shelve(value) => self.shelved(&value)?.0,
             Request::Log(logged) => json(&self.log(logged)?),
             Request::Fail(thrown) => json(&self.end(Err(thrown.explain(self)))),
             Request::Finish(Finish { abandoned, result }) => {

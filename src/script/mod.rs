@@ -30,14 +30,14 @@ use self::host::{Host, Setup};
 use self::outside::python;
 use self::program::Program;
 pub use self::source::{Language, Source};
-use crate::api::operations::{Globals, ScriptGlobals, Types};
+use crate::api::operations::{Globals, Refresh, ScriptGlobals, Types};
 use crate::api::questions::{Awaiting, Questions};
 use crate::api::script::{Choices, Ending, Json, Output, Stream};
 use crate::api::{Caller, Client};
 use crate::catalog::declarations::Form;
 use crate::config::Env;
 use crate::config::choices::{Permissions, Severity};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::process::find_runnable;
 use crate::store::artifacts::Artifacts;
 
@@ -94,6 +94,14 @@ impl Job {
         Self { source, args: Vec::new(), export: None }
     }
 
+    /// Whether it is a file that needs other files of this machine.
+    pub fn imports_files(&self) -> bool {
+        self.source.path.is_some()
+            && self.source.language == Language::TypeScript
+            && Program::load(&self.source, None, Permissions::All, false)
+                .is_ok_and(|program| program.modules.len() > 1)
+    }
+
     /// Runs it to its end. With `is_captured`, even what a child process writes goes to the sink.
     pub fn run(&self, context: &Context, sink: Sink, is_captured: bool) -> Result<Ending> {
         let (source, host) = (&self.source, Rc::new(self.prepare(context, sink)?));
@@ -105,9 +113,13 @@ impl Job {
             .hint("run it with --permissions all"));
         }
         if host.globals.preflight {
-            let diagnostics = host.wait(self.check(&host, |plan| plan.decisive()))??;
+            let diagnostics = host.wait(self.check(&host, |plan| plan.only_in(source)))??;
             verdict(&diagnostics, Severity::Error)
                 .map_err(|error| Error { message: error.message + "\nNothing was run.", ..error })?;
+            diagnostics
+                .iter()
+                .filter(|found| found.is_near_miss)
+                .for_each(|found| host.warn(&found.one_line()));
         }
         let find = |name: &str| find_runnable(name, host.env.get("PATH"), &host.cwd);
         let (runtime, launch) = match (&host.program, source.language) {
@@ -172,8 +184,7 @@ impl Job {
         let load = |keeps_types| Program::load(source, export, globals.permissions, keeps_types);
         let program = is_typescript.then(|| load(false)).transpose()?.map(Rc::new);
         if *typecheck {
-            let blocks = runtime.block_on(client.ask(&Types { names: Vec::new(), form: Form::Client }))?;
-            typecheck::check(&load(true)?, &client::typescript(&blocks), &env)?;
+            check_types(&load(true)?, context, &env)?;
         }
         let setup = Setup {
             session: globals.session.clone(),
@@ -205,6 +216,31 @@ impl Job {
             ending: Default::default(),
         })
     }
+}
+
+/// Only fresh catalogs may refuse a script.
+fn check_types(
+    program: &Program,
+    Context { runtime, client, globals, .. }: &Context,
+    env: &Env,
+) -> Result<()> {
+    let types = || {
+        let blocks = runtime.block_on(client.ask(&Types { names: Vec::new(), form: Form::Client }));
+        blocks.map(|blocks| client::without_guesses(&client::typescript(&blocks)))
+    };
+    let cached = types()?;
+    let refusal = match typecheck::check(program, &cached, env) {
+        Err(error) if error.kind == Kind::Script => error,
+        outcome => return outcome,
+    };
+    let plan = program.plan(&globals.namespaces);
+    let is_used = |namespace: &&String| plan.tools().any(|tool| tool.split('.').next() == Some(namespace));
+    for namespace in globals.namespaces.iter().filter(is_used) {
+        // One that does not start keeps the types that it had.
+        let _ = runtime.block_on(client.ask(&Refresh { namespace: Some(namespace.clone()) }));
+    }
+    let fresh = types()?;
+    if fresh == cached { Err(refusal) } else { typecheck::check(program, &fresh, env) }
 }
 
 /// The caller's variables, and those that make an `mcpx` inside the script the same caller.

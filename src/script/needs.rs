@@ -21,8 +21,8 @@ const OUTSIDE_GLOBALS: &str = "AbortController AbortSignal Blob BroadcastChannel
     CustomEvent DecompressionStream Deno Event EventSource EventTarget File FileReader FormData HTMLRewriter Headers \
     Intl MessageChannel PerformanceObserver ReadableStream Request Response Temporal TextDecoderStream \
     TextEncoderStream TransformStream URLPattern WebAssembly WebSocket Worker WritableStream __dirname __filename \
-    addEventListener alert caches clearImmediate confirm crypto dispatchEvent fetch global localStorage navigator \
-    prompt reportError require self sessionStorage setImmediate";
+    addEventListener alert caches clearImmediate close confirm crypto dispatchEvent fetch global localStorage navigator \
+    postMessage prompt removeEventListener reportError require self sessionStorage setImmediate";
 /// Built-in functions whose name a namespace can share, since a call and a member cannot be mixed up.
 const SHAREABLE: &str = "alert batch call confirm describe emit fetch prompt readResource search";
 
@@ -132,8 +132,15 @@ fn lacking(used: &Use, namespaces: &[String]) -> Option<(String, bool)> {
     let option = options
         .filter_map(|options| options.value.as_object())
         .flatten()
-        .find(|(key, _)| !known.contains(&key.as_str()))?;
-    Some((format!("the option {} of {whole}", option.0), true))
+        .find(|(key, _)| !known.contains(&key.as_str()));
+    if let Some((option, _)) = option {
+        return Some((format!("the option {option} of {whole}"), true));
+    }
+    let options = used.args.iter().flatten().nth(1).map(|options| &options.value);
+    let encoding = options.and_then(|options| options.as_str().or(options["encoding"].as_str()));
+    let is_text = encoding.is_some_and(|name| is_among("utf8 utf-8 base64 hex", &name.to_lowercase()));
+    // The engine's stand-in for a Buffer will do for some scripts.
+    (members.last()?.starts_with("readFile") && !is_text).then(|| (format!("a Buffer from {whole}"), false))
 }
 
 /// Whether a runtime can hold a script to these permissions.
@@ -181,7 +188,8 @@ pub fn choose(
         true => {
             format!("no runtime in script.runtimeOrder has it and can enforce the permissions {permissions}")
         }
-        false => format!("install {}", names.join(" or ")),
+        false if permissions == Permissions::All => format!("install {}", names.join(" or ")),
+        false => format!("install {}; the script will still have only the permissions {permissions}", names.join(" or ")),
     };
     let error =
         need.place.error(format!("the script needs {}, which the embedded engine does not have", need.what));

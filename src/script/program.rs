@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::diagnosis::Plan;
 use super::needs;
 use super::source::{Place, Source};
-use super::syntax::{self, Compiled, Role};
+use super::syntax::{self, Compiled, Link, Role};
 use crate::config::choices::Permissions;
 use crate::config::scripts::CLIENT;
 use crate::error::{Error, Kind, Result};
@@ -86,6 +86,7 @@ impl Program {
             };
             let compiled = match source.name.ends_with(".json") {
                 true => json_module(&source)?,
+                false if source.name.ends_with(".cjs") && !modules.is_empty() => commonjs_module(&source),
                 false => syntax::compile(&source, role, keeps_types, &mut resolve)?,
             };
             modules.push(Module { source, compiled });
@@ -196,6 +197,17 @@ fn locate(entry: &Source, dir: &Path, specifier: &str, permissions: Permissions)
     }
     let missing = || Error::new(Kind::Script, format!("cannot find {specifier} from {}", dir.display()));
     found.map(Some).ok_or_else(missing)
+}
+
+/// CommonJS is the runtime's to load.
+fn commonjs_module(source: &Source) -> Compiled {
+    let url = source.path.as_ref().and_then(|path| url::Url::from_file_path(path).ok());
+    let specifier = url.map(String::from).unwrap_or_default();
+    let quoted = serde_json::Value::from(specifier.as_str());
+    let mut compiled =
+        Compiled::plain(format!("export * from {quoted};\nexport {{ default }} from {quoted};\n"));
+    compiled.links.push(Link { specifier, span: 0..0, target: None });
+    compiled
 }
 
 fn json_module(source: &Source) -> Result<Compiled> {

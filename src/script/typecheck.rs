@@ -90,6 +90,9 @@ fn copy(Module { source, compiled }: &Module) -> String {
     if source.name.ends_with(".json") {
         return format!("\nexport default {};", source.text);
     }
+    if source.name.ends_with(".cjs") {
+        return "\nexport default {} as any;".into();
+    }
     let relinked = |start: usize, end: usize| {
         let mut text = source.text[start..end].to_owned();
         for link in compiled.links.iter().rev().filter(|link| (start..end).contains(&link.span.start)) {

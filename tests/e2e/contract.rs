@@ -288,6 +288,10 @@ fn loose_ends(r: &Runtime) {
     let polled = "let got; fix.echo({ id: '😀'[0], raw: 1 }).then((r) => got = r); while (!got) await new Promise((go) => setTimeout(go)); return got";
     assert_eq!(run(polled).json(), json!({"id": "\u{fffd}", "raw": 1}));
     assert_eq!(run("return (await fix.echo()).raw.content[0].type").ok(), "text\n");
+    assert_eq!(
+        run("setInterval(() => {}, 1e6).unref(); setTimeout(() => emit(1), 1).unref().ref()").ok(),
+        "1\n"
+    );
     assert_eq!(run("process.exitCode = 3; return 1").code, Some(3));
     for (code, cause) in [
         ("fix.fail(); return 1", "no luck"),

@@ -62,6 +62,17 @@ fn a_slip_is_found_wherever_it_is_sure_to_end_the_script() {
         "async function main() { await fix.unheard_of() } try { 1 } catch {} await main()",
         "import t from './mcpx-client.ts'; export default () => Promise.all([1].map(() => t.fix.get_issue({})))",
         "export default async function main() { try { 1 } catch {} await fix.get_issue({ ...{}, id: 1 }) }",
+        "import fs from 'node:fs'; import { log } from './mcpx-client.ts'; const all = [1].map(() => fix.nope()); await all[0]",
+        "async function main() { await fix.nope() } main().catch((e) => { console.error(e); process.exit(1) })",
+        "async function main() { await fix.nope(); process.exit(0) } main().catch(console.error)",
+        "try { await fix.nope() } catch (e) { log('failed'); throw e } finally { log('done') }",
+        "for (const n of [1]) { if (n) continue } [1].map(() => { return 1 }); await fix.nope()",
+        "if (process.argv[2]) return; await fix.sett()",
+        "await get_issue({ id: 'a' })",
+        "await tools.get_issue({ id: 'a' })",
+        "await tools.get_isue({ id: 'a' })",
+        "await mcp.fix.set()",
+        "await fix('set')",
     ] {
         assert_eq!(
             column(&s.run(&["diagnose", "--json", code]).document(), "severity"),
@@ -69,6 +80,29 @@ fn a_slip_is_found_wherever_it_is_sure_to_end_the_script() {
             "{code}"
         );
     }
+    for code in [
+        "def main(): fix.nope()\ntry: int('x')\nexcept ValueError: pass\nif __name__ == '__main__': main()",
+        "import sys\ntry: fix.nope()\nexcept ToolError as e:\n    print(e)\n    sys.exit(1)",
+        "import mcpx\nmcpx.tools.fix.nope()",
+        "import mcpx as m\nm.call('fix.nope')",
+        "from mcpx import fix as f\nf.nope()",
+        "get_issue(id='a')",
+    ] {
+        let found = s.run(&["diagnose", "--json", "--lang", "python", code]).document();
+        assert_eq!(column(&found, "severity"), json!(["error"]), "{code}");
+    }
+    assert_has(&s.run(&["exec", "await set()"]).fails(1), "did you mean fix.set?\nNothing was run.");
+}
+
+#[test]
+fn a_run_warns_of_a_near_miss_that_it_does_not_refuse() {
+    let s = Sandbox::new();
+    offering(&s, &[], issue_tools());
+    let run =
+        s.run(&["exec", "try { await fix.sett() } catch {} try { await slack.post() } catch {} return 1"]);
+    assert_eq!(run.stderr, "warn: script:1: fix has no tool named sett; did you mean fix.set?\n");
+    assert_eq!(run.ok(), "1\n");
+    assert_eq!(s.run(&["exec", "if ('sett' in fix) await fix.sett(); return 1"]).stderr, "");
 }
 
 #[test]
@@ -91,6 +125,16 @@ fn a_script_that_works_is_never_rejected() {
         "export const other = () => fix.sett(); export default () => fix.set()",
         "import './lib.ts'; helper.go()",
         "await batch([{ tool: 'fix.nope' }])",
+        "if (!process.argv[2]) return; await slack.post()",
+        "const skip = () => process.exit(0); if (!process.argv[2]) skip(); await fix.nope()",
+        "for (const n of [1]) { if (n) continue; await fix.nope() }",
+        "try { await fix.nope() } catch (e) { if (e.kind) return; throw e }",
+        "try { await fix.nope() } catch { process.exit(0) }",
+        "try { await fix.nope() } finally { return 1 }",
+        "const tidy = () => fix.nope(); await tidy().catch(console.error); await fix.set()",
+        "async function main() { await fix.nope() } main().catch(() => fix.set())",
+        "import assert from 'node:assert'; await assert.rejects(fix.nope())",
+        "if (typeof set === 'function') set(); tools.hasOwnProperty",
         "Math.max(1); JSON.stringify(1); await fix.set.call(null); // fix.nope()",
     ] {
         assert_eq!(s.run(&["exec", code]).code, Some(0), "{code}");
@@ -102,6 +146,11 @@ fn a_script_that_works_is_never_rejected() {
         "import contextlib\ndef risky(): fix.nope()\nwith contextlib.suppress(ToolError): risky()",
         "from os import *\npath.join('a')",
         "if 'sett' in fix: fix.sett()",
+        "import sys\nif len(sys.argv) < 2: sys.exit()\nslack.post()",
+        "def main():\n    if fix.set(): return\n    fix.nope()\nmain()",
+        "def risky(): fix.nope()\ndef attempt(work):\n    try: work()\n    except ToolError: pass\nattempt(risky)",
+        "def risky(): yield fix.nope()\nlater = risky()\ntry: list(later)\nexcept ToolError: pass",
+        "import mcpx\nfrom mcpx import fix as f\nf.set(); mcpx.fix.set(); mcpx.log.info('a'); mcpx.__file__.strip()",
     ] {
         assert_eq!(s.run(&["exec", "--lang", "python", code]).code, Some(0), "{code}");
     }
@@ -114,6 +163,9 @@ fn only_a_fresh_catalog_refuses_and_a_changeable_one_may_yet_offer_a_tool() {
     s.run(&["ls"]).ok();
     s.write("tools.json", r#"[{"name": "set"}, {"name": "added"}]"#);
     assert_eq!(s.run(&["diagnose", "await fix.added()"]).ok(), "ok\n");
+    s.run(&["stop"]).ok();
+    s.write("tools.json", r#"[{"name": "set"}, {"name": "later"}]"#);
+    assert_eq!(s.run(&["exec", "return call('later')"]).ok(), "ran later\n");
     let unlocking = r#"import fs from 'fs'; await fix.set(); fs.writeFileSync('../tools.json', '[{"name": "unlocked"}]'); return fix.unlocked()"#;
     assert_eq!(s.run(&["exec", unlocking]).ok(), "ran unlocked\n");
 }

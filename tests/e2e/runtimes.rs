@@ -14,7 +14,7 @@ fn auto_goes_outside_only_for_what_the_engine_lacks() {
     for (code, runtime) in [
         ("const fetch = 1; type R = Response; return [fetch, 'Deno', { Buffer: 1 }] // require", "embedded"),
         (
-            "import fs from 'fs'; fs.existsSync('x'); process.stdout.write(process.argv[1]); 'a'.localeCompare('b')",
+            "import fs from 'fs'; fs.existsSync('x'); process.stdout.write(process.argv[1]); () => fs.readFileSync('x', 'utf8')",
             "embedded",
         ),
         ("fetch", "deno"),
@@ -25,6 +25,9 @@ fn auto_goes_outside_only_for_what_the_engine_lacks() {
         ("import { readdir } from 'node:fs/promises'; readdir('.', { withFileTypes: true })", "deno"),
         ("process.platform", "deno"),
         ("(1).toLocaleString('de')", "deno"),
+        ("(1).toLocaleString()", "deno"),
+        ("'a'.localeCompare('b')", "deno"),
+        ("import fs from 'fs'; () => fs.readFileSync('x').includes('a')", "deno"),
         ("Bun.version", "bun"),
     ] {
         assert_eq!(s.run_having(&ALL, &["--json", "exec", code]).json()["runtime"], runtime, "{code}");
@@ -125,6 +128,10 @@ fn a_file_runs_as_its_first_line_says() {
         s.write(&format!("project/{name}"), text);
         assert_eq!(s.run_as("me", &["run", &format!("./{name}")]).ok(), printed, "{name}");
     }
+    s.write("project/own.sh", "#!/bin/sh\r\necho \"$0\" \"$1\"\r\n");
+    assert_eq!(s.run(&["run", "own.sh", "a"]).ok(), "$ROOT/project/own.sh a\n");
+    s.write("home/.config/mcpx/scripts/marked", "\u{feff}#!/bin/sh\necho found");
+    assert_eq!(s.run(&["run", "marked"]).ok(), "found\n");
     s.write("project/lost", "#!/usr/bin/env no-such-language\n");
     assert_has(&s.run(&["run", "lost"]).fails(3), "cannot find no-such-language");
 }
@@ -146,4 +153,38 @@ fn a_timeout_or_a_signal_ends_all_that_a_script_started() {
         s.finish(child).fails(code);
         assert_eq!(std::fs::read_dir(s.path("run")).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn commonjs_can_be_imported_and_its_test_for_the_main_file_holds() {
+    let s = Sandbox::new();
+    s.write("project/old.cjs", "exports.n = require('node:path').sep;");
+    let code = "import old, { n } from './old.cjs'; if (require.main === module) return [old.n, n]";
+    for runtime in ALL {
+        assert_eq!(s.run_having(&ALL, &["exec", "--runtime", runtime, code]).json(), json!(["/", "/"]));
+    }
+}
+
+#[test]
+fn the_embedded_engine_reads_stdin_and_gives_no_wrong_answer_for_a_buffer() {
+    let s = Sandbox::new();
+    let run =
+        |code| s.pipe(&["exec", "--runtime", "embedded", &format!("import fs from 'fs'; {code}")], "hé");
+    assert_eq!(run("fs.writeFileSync(1, fs.readFileSync(0, 'utf8'))").ok(), "hé");
+    assert_has(&run("return fs.readFileSync(0).includes('h')").fails(1), "does not have a Buffer's includes");
+}
+
+#[test]
+fn python_keeps_its_globals_awaits_an_export_and_prints_no_base64() {
+    let s = Sandbox::with_fixture(&[]);
+    let code = "import dataclasses, pickle\n@dataclasses.dataclass\nclass Box:\n    n: int\ncount: int = 0\n\
+        def bump():\n    global count\n    count += 1\nasync def add(n): return count + int(n)\nbump()\n\
+        return [pickle.loads(pickle.dumps(Box(2))).n, globals()['count']]";
+    s.write("project/s.py", code);
+    assert_eq!(s.run(&["run", "s.py"]).json(), json!([2, 1]));
+    assert_eq!(s.run(&["run", "--export", "add", "s.py", "2"]).ok(), "3\n");
+    let code = "shot = fix.reply(content=[{'type': 'image', 'data': 'AAEC', 'mimeType': 'image/png'}])\n\
+        print(shot, f'{shot}')\nassert shot['content'][0]['data'] == 'AAEC'";
+    let printed = s.run(&["exec", "--lang", "python", code]).ok();
+    assert_eq!((printed.matches(".png'").count(), printed.contains("AAEC")), (2, false), "{printed}");
 }

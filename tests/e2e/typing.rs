@@ -61,6 +61,28 @@ fn typecheck_stops_a_script_before_it_runs_with_deno_or_with_tsc() {
     assert_eq!(s.count("call set"), 0);
 }
 
+#[test]
+fn typecheck_holds_a_script_only_to_what_is_declared_now() {
+    let s = Sandbox::with_fixture(&[]);
+    let check = |args: &[&str]| s.run_having(&["deno"], &[args, &["--typecheck"]].concat());
+    answer(&s, json!({"id": 1}));
+    let code =
+        "const got = await fix.reply({ content: [], structuredContent: { name: 'a' } }); return got.name";
+    assert_eq!(check(&["exec", code]).ok(), "a\n");
+    let recipe = "// @param state:open|closed\n// @param n:integer = 1\n// @param tags:string[]?\n\
+        @tags?.forEach((tag) => emit(tag.length))\nreturn [@state === 'closed', @n === 2]";
+    s.write("project/r.ts", recipe);
+    assert_eq!(check(&["recipes", "run", "r.ts", "state=open"]).ok(), "[false,false]\n");
+    s.write("project/r.ts", "// @param n:integer = 1\nreturn @n.length");
+    assert_has(&check(&["recipes", "run", "r.ts"]).fails(1), "does not exist on type 'number'");
+    let path = s.write("tools.json", "[]");
+    s.servers(json!({"fix": s.fixture(&["--tools", path.to_str().unwrap()])}));
+    s.run(&["ls"]).ok();
+    s.run(&["stop"]).ok();
+    s.write("tools.json", r#"[{"name": "added", "inputSchema": {"type": "object", "properties": {}}}]"#);
+    assert_eq!(check(&["exec", "await fix.added(); return fix.added({})"]).ok(), "ran added\n");
+}
+
 /// With real schemas, and with every odd one.
 fn with_many_tools() -> Sandbox {
     let s = Sandbox::new();

@@ -2,11 +2,15 @@
 
 import { content, native, unsupported } from "./native.js";
 
-/** @typedef {string | URL} Path */
+/** @typedef {string | URL | number} Path */
 /** @typedef {{encoding?: string | null, recursive?: boolean, force?: boolean}} Options */
 
 /** @type {(path: Path) => string} */
-const pathOf = (path) => (typeof path === "string" ? path : decodeURIComponent(path.pathname));
+function pathOf(path) {
+  if (path === 0) return "/dev/stdin";
+  if (typeof path === "number") throw unsupported("file descriptors");
+  return typeof path === "string" ? path : decodeURIComponent(path.pathname);
+}
 
 /** @type {(given: string | Options | undefined | null, ...known: string[]) => Options} */
 function optionsOf(given, ...known) {
@@ -31,6 +35,18 @@ class Bytes extends Uint8Array {
     if (name === "utf8") return new TextDecoder("utf-8", { ignoreBOM: true }).decode(this);
     return name === "hex" ? this.toHex() : this.toBase64();
   }
+  static {
+    // A Buffer's look for text too, where these would quietly find nothing.
+    for (const name of /** @type {const} */ (["includes", "indexOf", "lastIndexOf"])) {
+      Object.defineProperty(this.prototype, name, {
+        /** @param {unknown[]} args */
+        value(...args) {
+          if (typeof args[0] !== "number") throw unsupported(`a Buffer's ${name}`);
+          return Reflect.apply(Uint8Array.prototype[name], this, args);
+        },
+      });
+    }
+  }
 }
 
 /** @type {(path: Path, options?: string | Options) => string | Bytes} */
@@ -45,7 +61,8 @@ export function readFileSync(path, options) {
 const writer = (append) => (path, data, options) => {
   const name = coding(optionsOf(options, "encoding").encoding);
   const decoded = typeof data !== "string" || name === "utf8" ? data : Uint8Array[name === "hex" ? "fromHex" : "fromBase64"](data);
-  native("write", { path: pathOf(path), content: content(decoded), append });
+  if (path === 1 || path === 2) native(path === 1 ? "stdout" : "stderr", content(decoded));
+  else native("write", { path: pathOf(path), content: content(decoded), append });
 };
 
 export const writeFileSync = writer(false);

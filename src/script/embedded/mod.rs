@@ -28,6 +28,8 @@ const CONTROL: &str = "__mcpxControl";
 struct Pending {
     requests: RefCell<FuturesUnordered<LocalBoxFuture<'static, (Ticket, Reply)>>>,
     timers: RefCell<BTreeSet<(Instant, Ticket)>>,
+    /// Timers that ring only while there is something else to wait for.
+    unheld: RefCell<BTreeSet<Ticket>>,
 }
 
 enum Event {
@@ -77,6 +79,10 @@ fn prepare<'js>(ctx: &Ctx<'js>, host: &Rc<Host>, pending: &Rc<Pending>) -> rquic
     bind!(engine, "clearTimer", [pending], move |timer: Ticket| {
         pending.timers.borrow_mut().retain(|(_, other)| *other != timer);
     });
+    bind!(engine, "holdFor", [pending], move |timer: Ticket, holds: bool| {
+        let mut unheld = pending.unheld.borrow_mut();
+        _ = if holds { unheld.remove(&timer) } else { unheld.insert(timer) };
+    });
     bind!(engine, "load", [], |ctx: Ctx<'js>, name: String| load(&ctx, &name));
     bind!(ctx.globals(), "__mcpxNative", [host], move |request: String| natives::answer(&host, &request));
     let setup = ctx.json_parse(serde_json::to_string(&host.setup).expect("only strings"))?;
@@ -116,7 +122,9 @@ fn drive(ctx: &Ctx, host: &Host, pending: &Pending) -> rquickjs::Result<()> {
 impl Pending {
     async fn next(&self) -> Event {
         let reply = std::future::poll_fn(|cx| self.requests.borrow_mut().poll_next_unpin(cx));
-        let first = self.timers.borrow().first().copied();
+        let is_held = !self.requests.borrow().is_empty()
+            || self.timers.borrow().iter().any(|(_, timer)| !self.unheld.borrow().contains(timer));
+        let first = self.timers.borrow().first().copied().filter(|_| is_held);
         let due = async {
             let (time, _) = first?;
             if time > Instant::now() {

@@ -81,7 +81,10 @@ fn run(host: &Host, native: Native) -> Result<Value, Thrown> {
     let read = |path: &Path| {
         // The bytes are held here before the engine can count them.
         let (limit, mut bytes) = ((host.globals.memory_limit as u64) << 20, Vec::new());
-        io::copy(&mut io::Read::take(fs::File::open(path)?, limit), &mut bytes).map(|_| bytes)
+        // If it is a socket, it cannot be opened by name.
+        let file: Box<dyn io::Read> =
+            if path == "/dev/stdin" { Box::new(io::stdin()) } else { Box::new(fs::File::open(path)?) };
+        io::copy(&mut io::Read::take(file, limit), &mut bytes).map(|_| bytes)
     };
     match native {
         Native::Process => {

@@ -6,6 +6,7 @@
  * @property {import("../prelude.js").Host["start"]} start
  * @property {(timer: number, ms: number) => void} setTimer
  * @property {(timer: number) => void} clearTimer
+ * @property {(timer: number, holds: boolean) => void} holdFor Whether the script runs on for this timer.
  * @property {(name: string) => any} load Evaluates a built-in module.
  */
 
@@ -19,7 +20,7 @@ export default function start(engine, setup, prelude) {
   const timers = new Map();
   let lastTimer = 0;
 
-  /** @type {(repeats: boolean) => (callback: (...args: unknown[]) => void, ms?: number, ...args: unknown[]) => number} */
+  /** @type {(repeats: boolean) => (callback: (...args: unknown[]) => void, ms?: number, ...args: unknown[]) => object} */
   const setter = (repeats) => (callback, ms, ...args) => {
     const timer = ++lastTimer;
     const arm = () => engine.setTimer(timer, Math.max(Number(ms) || 0, repeats ? 1 : 0));
@@ -29,9 +30,14 @@ export default function start(engine, setup, prelude) {
       callback(...args);
     });
     arm();
-    return timer;
+    const handle = {
+      ref: () => (engine.holdFor(timer, true), handle),
+      unref: () => (engine.holdFor(timer, false), handle),
+      [Symbol.toPrimitive]: () => timer,
+    };
+    return handle;
   };
-  const clear = (/** @type {number} */ timer) => void (timers.delete(timer) && engine.clearTimer(timer));
+  const clear = (/** @type {unknown} */ timer) => void (timers.delete(Number(timer)) && engine.clearTimer(Number(timer)));
   Object.assign(globalThis, {
     setTimeout: setter(false),
     setInterval: setter(true),

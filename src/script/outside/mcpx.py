@@ -117,10 +117,29 @@ def visible(value: object) -> object:
         return str(value)
 
 
+class Binary(dict[str, Any]):
+    """An image, audio or a binary resource. It prints with the path of its artifact for its base64."""
+
+    def __repr__(self) -> str:
+        # `ask` would mark a block again if it could not be saved.
+        reply = CHANNEL.receive(CHANNEL.send("shelve", self, visible))
+        return repr(json.loads(reply["value"]) if reply["value"] else dict(self))
+
+
+def marked(members: dict[str, Any]) -> dict[str, Any]:
+    is_media = members.get("type") in ("image", "audio") and isinstance(members.get("data"), str)
+    is_blob = "uri" in members and isinstance(members.get("blob"), str)
+    return Binary(members) if is_media or is_blob else members
+
+
+def parsed(text: str) -> Any:
+    return json.loads(text, strict=False, object_hook=marked if '"data"' in text or '"blob"' in text else None)
+
+
 def outcome(reply: dict[str, Any], tool: str | None = None) -> Any:
     if reply["error"]:
         raise ToolError(json.loads(reply["error"]), tool, json.loads(reply["envelope"] or "null"))
-    return json.loads(reply["value"], strict=False)
+    return parsed(reply["value"])
 
 
 def ask(name: str, params: object) -> Any:
@@ -167,7 +186,7 @@ class Tool:
 
     def raw(self, args: Mapping[str, object] | None = None, /, **named: object) -> Any:
         reply = answered(self.start(args, named))
-        return json.loads(reply["envelope"]) if reply["envelope"] else outcome(reply, self.name)
+        return parsed(reply["envelope"]) if reply["envelope"] else outcome(reply, self.name)
 
 
 def lazy(names: Callable[[], list[str]], member: Callable[[str], object]) -> Any:
@@ -196,6 +215,12 @@ def namespace(name: str) -> Any:
 
 
 tools = lazy(lambda: SETUP["namespaces"], namespace)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in SETUP["namespaces"]:
+        raise AttributeError(f"mcpx has no global or namespace named {name}")
+    return namespace(name)
 
 
 def call(tool: str, args: Mapping[str, object] | None = None, /, **named: object) -> Any:

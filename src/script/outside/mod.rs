@@ -11,6 +11,7 @@ mod stage;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -44,7 +45,19 @@ pub fn program(source: &Source, host: &Host) -> Result<Launch> {
     let text = if is_crlf { source.text.replace("\r\n", "\n") } else { source.text.clone() };
     let as_it_is =
         source.path.clone().filter(|path| std::fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()));
-    command.arg(as_it_is.map_or_else(|| stage.write("script", text), Ok)?).args(&host.setup.args);
+    let file = as_it_is.map_or_else(|| stage.write("script", &text), Ok)?;
+    let program = Path::new(command.as_std().get_program());
+    // A script that looks at `BASH_SOURCE` would take itself for a library.
+    let can_source =
+        ["sh", "bash", "dash"].iter().any(|shell| program.ends_with(shell)) && !text.contains("BASH_SOURCE");
+    match (source.path.as_ref().filter(|path| can_source && **path != file), file.to_str()) {
+        // So its `$0` is its own file, and not the copy.
+        (Some(path), Some(copy)) if let Ok(copy) = shlex::try_quote(copy) => {
+            command.arg("-c").arg(format!(". {copy}")).arg(path)
+        }
+        _ => command.arg(file),
+    };
+    command.args(&host.setup.args);
     Ok(Launch { command, stage })
 }
 

@@ -8,6 +8,7 @@ import linecache
 import os
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import mcpx
@@ -15,18 +16,24 @@ import mcpx
 SETUP = mcpx.SETUP
 
 
-def returns(node: ast.AST) -> bool:
-    """Whether it has a `return` of its own."""
-    inner = (
-        child for child in ast.iter_child_nodes(node) if not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef))
-    )
-    return isinstance(node, ast.Return) or any(
-        isinstance(child, ast.Return) or returns(child) for child in inner if not isinstance(child, ast.expr)
-    )
+def statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Those of its own scope, at any depth."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, (ast.expr, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            yield child
+            yield from statements(child)
 
 
-def as_function(tree: ast.Module) -> ast.Module:
-    """The same script as the body of `__body`, with its variables still global."""
+def compiled(tree: ast.Module) -> types.CodeType:
+    return compile(ast.fix_missing_locations(tree), SETUP["path"], "exec", dont_inherit=True)
+
+
+def run_as_function(tree: ast.Module, scope: dict[str, Any]) -> object:
+    """So that the script can `return`. Its variables stay global."""
+    for node in statements(tree):
+        if isinstance(node, ast.AnnAssign):
+            # A function may not annotate a global, except as in `(name): int`.
+            node.simple = 0
     wrapper = ast.parse("def __body(): pass")
     function = wrapper.body[0]
     assert isinstance(function, ast.FunctionDef)
@@ -36,9 +43,12 @@ def as_function(tree: ast.Module) -> ast.Module:
     ]
     wrapper.body[:0] = [node for node, outer in zip(tree.body, is_outer) if outer]
     function.body = [node for node, outer in zip(tree.body, is_outer) if not outer]
-    shared = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
-    function.body[:0] = [ast.Global(sorted(shared))] if shared else []
-    return ast.fix_missing_locations(wrapper)
+    draft = next(value for value in compiled(wrapper).co_consts if isinstance(value, types.CodeType))
+    names = sorted({*draft.co_varnames, *draft.co_cellvars})
+    function.body[:0] = [ast.Global(names)] if names else []
+    exec(compiled(wrapper), scope)
+    # Unlike a call, this leaves the variables in `locals()`.
+    return eval(scope.pop("__body").__code__, scope)
 
 
 def run(text: str) -> object:
@@ -48,10 +58,10 @@ def run(text: str) -> object:
     scope.update({name: getattr(mcpx, name) for name in mcpx.__all__}, __file__=SETUP["path"])
     sys.modules[module.__name__] = module
     tree = ast.parse(text, SETUP["path"])
-    has_result = returns(tree)
-    exec(compile(as_function(tree) if has_result else tree, SETUP["path"], "exec", dont_inherit=True), scope)
+    has_result = any(isinstance(node, ast.Return) for node in statements(tree))
+    result = run_as_function(tree, scope) if has_result else eval(compiled(tree), scope)
     if not SETUP["export"]:
-        return scope["__body"]() if has_result else None
+        return result
     if callable(scope.get(SETUP["export"])):
         return scope[SETUP["export"]](*SETUP["args"])
     return mcpx.ask("fail", {"kind": "usage", "message": f"the script defines no function {SETUP['export']}"})
@@ -69,7 +79,11 @@ def fail(error: Exception) -> None:
     lines = [
         f"\n  at {mcpx.shown_name(path)}:{line}: {linecache.getline(path, line).strip()[:120]}" for path, line in own
     ]
-    known = {key: getattr(error, key) for key in ("kind", "hint", "tool", "data")} if isinstance(error, mcpx.ToolError) else {}
+    known = (
+        {key: getattr(error, key) for key in ("kind", "hint", "tool", "data")}
+        if isinstance(error, mcpx.ToolError)
+        else {}
+    )
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     mcpx.ask("fail", {"name": type(error).__name__, "message": message, "trace": "".join(lines), **known})
 
@@ -82,6 +96,11 @@ def main() -> None:
     sys.path[0] = os.path.dirname(SETUP["path"])
     try:
         result = run(text)
+        if isinstance(result, types.CoroutineType):
+            # It is slow to import.
+            import asyncio
+
+            result = asyncio.run(result)
         if result is not None:
             mcpx.ask("finish", {"abandoned": 0, "result": result})
         sys.stdout.flush()

@@ -16,6 +16,9 @@ from typing import Any
 
 Json = dict[str, Any]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+DOUBTS = ["none", "conditional", "harmless"]
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+EXITS = ("exit", "_exit", "quit")
 
 
 def unreserved(name: str) -> str:
@@ -74,15 +77,49 @@ class Script:
         self.nodes = list(ast.walk(ast.parse(text)))
         self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
         self.starts = [0, *itertools.accumulate(map(len, text.encode().splitlines(keepends=True)))]
-        self.read = {node.id for node in self.nodes if isinstance(node, ast.Name)} | {export}
-        self.can_catch = any(map(catches, self.nodes))
+        self.read = {node.id for node in self.nodes if isinstance(node, ast.Name)}
+        self.export = export
+        self.can_catch = any(catches(node) or hands_off(node) for node in self.nodes)
+        self.loads: dict[str, list[ast.Name]] = {}
+        for node in self.nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                self.loads.setdefault(node.id, []).append(node)
+        self.functions: dict[ast.AST, str] = {}
+        # For each function, loop or file that can be left early, the place from which that may have happened.
+        self.guards: dict[ast.AST, tuple[int, int]] = {}
+        for node in self.nodes:
+            if isinstance(node, (ast.Break, ast.Continue)):
+                self.leave(node, LOOPS)
+            elif isinstance(node, (ast.Return, ast.Raise)) or callee(node) in EXITS:
+                function = self.leave(node, FUNCTIONS)
+                # To call a function that exits is to exit.
+                if callee(node) in EXITS or (isinstance(node, ast.Raise) and "SystemExit" in ast.dump(node)):
+                    for name in self.loads.get(getattr(function, "name", ""), []):
+                        self.leave(name, FUNCTIONS)
+
+    def leave(self, way_out: Any, kinds: tuple[type, ...]) -> ast.AST:
+        scope, end = self.parents[way_out], (way_out.end_lineno, way_out.end_col_offset)
+        while not isinstance(scope, kinds) and scope in self.parents:
+            scope = self.parents[scope]
+        self.guards[scope] = min(end, self.guards.get(scope, end))
+        return scope
+
+    def imported(self) -> dict[str, list[str]]:
+        """What each name that the script imports from mcpx stands for."""
+        names: dict[str, list[str]] = {}
+        for node in self.nodes:
+            if isinstance(node, ast.ImportFrom) and node.module == "mcpx":
+                names.update({alias.asname or alias.name: [alias.name] for alias in node.names})
+            elif isinstance(node, ast.Import):
+                names.update({alias.asname or alias.name: [] for alias in node.names if alias.name == "mcpx"})
+        return names
 
     def bound(self) -> set[object]:
         """Each name that the script binds anywhere, other than to mcpx's own."""
         names: set[object] = set(dir(builtins)) | {"__file__"}
         for node in self.nodes:
             if isinstance(node, ast.alias):
-                is_ours = getattr(self.parents[node], "module", None) == "mcpx" and not node.asname
+                is_ours = getattr(self.parents[node], "module", node.name) == "mcpx"
                 names |= set() if is_ours else {(node.asname or node.name).split(".")[0]}
             elif isinstance(node, ast.Name):
                 names |= set() if isinstance(node.ctx, ast.Load) else {node.id}
@@ -92,21 +129,50 @@ class Script:
                 }
         return names
 
-    def doubt(self, node: ast.AST) -> str:
-        doubt = "none"
+    def doubt(self, name: ast.Name) -> str:
+        doubt, start = "none", (name.lineno, name.col_offset)
+        node: ast.AST = name
         while parent := self.parents.get(node):
-            is_idle = isinstance(parent, FUNCTIONS) and getattr(parent, "name", "") not in self.read | {""}
-            is_handed_on = isinstance(parent, (*FUNCTIONS, ast.GeneratorExp)) and self.can_catch
-            if is_idle or is_handed_on or (catches(parent) and node in getattr(parent, "body", [])):
+            if catches(parent) and node in getattr(parent, "body", []):
                 return "harmless"
+            test = getattr(parent, "test", None)
             is_branch = type(parent).__name__ in ("If", "IfExp", "BoolOp", "match_case", "ExceptHandler")
-            doubt = "conditional" if is_branch and node is not getattr(parent, "test", None) else doubt
+            is_main = test and not self.export and ast.unparse(test) == "__name__ == '__main__'"
+            is_guarded = parent in self.guards and self.guards[parent] <= start
+            if is_guarded or (is_branch and node is not test and not (is_main and node in getattr(parent, "body", []))):
+                doubt = "conditional"
+            if isinstance(parent, (ast.FunctionDef, ast.AsyncFunctionDef)):
+                return max(doubt, self.of_function(parent), key=DOUBTS.index)
+            if isinstance(parent, (ast.Lambda, ast.GeneratorExp)) and self.can_catch:
+                return "harmless"
             node = parent
         return doubt
 
-    def use(self, name: ast.Name) -> Json:
-        path, node = [name.id], name
-        outer: ast.AST = node
+    def of_function(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+        """For a failure that leaves it: the least doubt among its uses."""
+        if isinstance(self.parents[function], ast.ClassDef) or (function.decorator_list and self.can_catch):
+            return "harmless"
+        if function.name == self.export:
+            return "none"
+        if function not in self.functions:
+            # What its calls to itself come to.
+            self.functions[function] = "harmless"
+            is_generator = any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(function))
+
+            def runs_there(name: ast.Name) -> bool:
+                call = self.parents[name]
+                outer = self.parents[call]
+                is_awaited = isinstance(outer, ast.Await) or callee(outer) == "run"
+                is_called = isinstance(call, ast.Call) and call.func is name
+                return is_called and not is_generator and (is_awaited or isinstance(function, ast.FunctionDef))
+
+            names = [name for name in self.loads.get(function.name, []) if runs_there(name) or not self.can_catch]
+            self.functions[function] = min(map(self.doubt, names), key=DOUBTS.index, default="harmless")
+        return self.functions[function]
+
+    def use(self, name: ast.Name, root: list[str]) -> Json:
+        path = [*root]
+        outer: ast.AST = name
         while True:
             parent = self.parents[outer]
             if isinstance(parent, ast.Attribute):
@@ -125,18 +191,42 @@ class Script:
         return {"path": path, "args": args, "doubt": self.doubt(name), "offset": offset}
 
     def uses(self) -> list[Json]:
-        bound = self.bound()
+        bound, imported = self.bound(), self.imported()
         # After `import *` or `exec`, any name may be the script's own.
         is_open = "*" in bound or bool({"exec", "globals"} & self.read)
         names = [node for node in self.nodes if isinstance(node, ast.Name) and node.id not in bound]
-        found = [self.use(name) for name in names if name.id == "tools" or not is_open]
+        names = [name for name in names if name.id == "tools" or name.id in imported or not is_open]
+        found = [self.use(name, imported.get(name.id, [name.id])) for name in names]
+        found = [use for use in found if use["path"] and not use["path"][0].startswith("__")]
         return sorted(found, key=lambda use: use["offset"])
 
 
 def catches(node: ast.AST) -> bool:
     if isinstance(node, ast.With):
         return any(word in ast.dump(item).lower() for item in node.items for word in ("suppress", "raises", "executor"))
-    return bool(getattr(node, "handlers", None))
+    return not all(map(gives_up, getattr(node, "handlers", [])))
+
+
+def gives_up(handler: ast.ExceptHandler) -> bool:
+    """Whether it is sure to raise again, or to exit with a failure."""
+    for statement in handler.body:
+        call = getattr(statement, "value", None)
+        if isinstance(statement, ast.Raise):
+            return "SystemExit" not in ast.dump(statement)
+        if isinstance(call, ast.Call) and callee(call) in EXITS:
+            return any(isinstance(code, ast.Constant) and code.value for code in call.args)
+        if not isinstance(statement, (ast.Expr, ast.Assign)):
+            break
+    return False
+
+
+def hands_off(node: ast.AST) -> bool:
+    """Whether it runs functions whose failure does not end the script."""
+    return callee(node) in ("Thread", "Timer", "Process", "submit", "gather", "wait", "create_task")
+
+
+def callee(node: ast.AST) -> str | None:
+    return getattr(node.func, "attr", getattr(node.func, "id", None)) if isinstance(node, ast.Call) else None
 
 
 def main() -> None:

@@ -224,6 +224,19 @@ impl<'a> VisitMut<'a> for Linker<'a, '_, '_> {
             *expression = Expression::new_identifier(meta.span, META, &AstBuilder::new(self.allocator));
             self.uses_meta = true;
         }
+        if let Expression::BinaryExpression(test) = expression
+            && test.operator.is_equality()
+            && [(&test.left, &test.right), (&test.right, &test.left)].iter().any(|(main, own)| {
+                main.is_specific_member_access("require", "main") && own.is_specific_id("module")
+            })
+        {
+            // CommonJS's way to ask for `import.meta.main`.
+            let code = self.allocator.alloc_str(&format!("{META}.main {} true", test.operator.as_str()));
+            if let Ok(mut asking) = Parser::new(self.allocator, code, SourceType::mjs()).parse_expression() {
+                Respan(test.span).visit_expression(&mut asking);
+                (*expression, self.uses_meta) = (asking, true);
+            }
+        }
         walk_mut::walk_expression(self, expression);
     }
 }

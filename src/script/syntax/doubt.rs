@@ -8,6 +8,8 @@ use oxc::semantic::{NodeId, Semantic, SymbolId};
 use oxc::span::GetSpan;
 
 use super::Role;
+use super::catching::{catches, could_catch, recovers};
+use super::guards::Guards;
 use crate::api::operations::Doubt;
 
 pub struct Doubts<'s, 'a> {
@@ -15,32 +17,31 @@ pub struct Doubts<'s, 'a> {
     role: Role<'s>,
     /// Whether anything in the file could take a failure. If not, each one ends the script.
     can_catch: bool,
+    guards: Guards,
     functions: HashMap<SymbolId, Doubt>,
 }
 
 impl<'s, 'a> Doubts<'s, 'a> {
     pub fn new(semantic: &'s Semantic<'a>, role: Role<'s>) -> Self {
-        let can_catch = semantic.nodes().iter().any(|node| match node.kind() {
-            AstKind::CatchClause(_) | AstKind::ImportDeclaration(_) | AstKind::ImportExpression(_) => true,
-            AstKind::TryStatement(attempt) => attempt.finalizer.is_some(),
-            AstKind::CallExpression(call) => catches(call),
-            _ => false,
-        });
-        Self { semantic, role, can_catch, functions: HashMap::new() }
+        let nodes = semantic.nodes();
+        let can_catch = nodes.iter().any(|node| could_catch(node.kind(), nodes.program()));
+        Self { semantic, role, can_catch, guards: Guards::new(semantic), functions: HashMap::new() }
     }
 
     /// For the call that starts at this node.
     pub fn of(&mut self, id: NodeId) -> Doubt {
         let Role::Entry(export) = self.role else { return Doubt::Harmless };
         let nodes = self.semantic.nodes();
-        let (mut doubt, mut child) = (Doubt::None, nodes.kind(id));
+        let mut doubt =
+            if self.guards.may_skip(self.semantic, id) { Doubt::Conditional } else { Doubt::None };
+        let mut child = nodes.kind(id);
         // Until it is awaited, the failure is in a promise or a function, which may be handed to anything.
         let mut is_thrown = false;
         for parent in nodes.ancestor_kinds(id) {
             let (span, may_be_taken) = (child.span(), self.can_catch && !is_thrown);
             let is_function = matches!(child, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_));
             let here = match parent {
-                AstKind::TryStatement(attempt) if attempt.block.span == span && attempt.handler.is_some() => {
+                AstKind::TryStatement(attempt) if attempt.block.span == span && recovers(attempt) => {
                     Doubt::Harmless
                 }
                 AstKind::IfStatement(branch) if branch.test.span() != span => Doubt::Conditional,
@@ -76,7 +77,8 @@ impl<'s, 'a> Doubts<'s, 'a> {
                 }
                 AstKind::CallExpression(call)
                     if may_be_taken
-                        && (catches(call) || (call.callee.span() != span && !passes_on(call))) =>
+                        && (catches(call, nodes.program())
+                            || (call.callee.span() != span && !passes_on(call))) =>
                 {
                     Doubt::Harmless
                 }
@@ -118,13 +120,6 @@ impl<'s, 'a> Doubts<'s, 'a> {
         };
         let doubt = uses.map(of_use).min().unwrap_or(Doubt::Harmless);
         *self.functions.entry(symbol).insert_entry(doubt).get()
-    }
-}
-
-fn catches(call: &CallExpression) -> bool {
-    match call.callee_name() {
-        Some("then") => call.arguments.len() > 1,
-        name => matches!(name, Some("catch" | "allSettled" | "any" | "race")),
     }
 }
 

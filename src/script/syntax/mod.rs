@@ -1,7 +1,9 @@
 //! Reads TypeScript with oxc. Nothing here runs a script or opens a file.
 
+mod catching;
 mod compile;
 mod doubt;
+mod guards;
 mod literal;
 mod placeholders;
 mod uses;
@@ -12,7 +14,7 @@ use oxc::diagnostics::Diagnostics;
 use oxc::parser::{ParseOptions, Parser};
 use oxc::span::SourceType;
 
-pub use self::compile::{Compiled, Role, compile};
+pub use self::compile::{Compiled, Link, Role, compile};
 pub use self::placeholders::{Placeholder, placeholders};
 pub use self::uses::Use;
 use super::source::Source;

@@ -41,10 +41,9 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
             }
             // These give another answer where there is no `Intl`.
             AstKind::CallExpression(call) if let Some(name) = call.callee_name() => {
-                let locale_at = if name == "localeCompare" { 1 } else { 0 };
                 let is_local =
-                    name == "localeCompare" || (name.starts_with("toLocale") && name.ends_with("String"));
-                if is_local && call.arguments.len() > locale_at {
+                    name.starts_with("toLocale") && (name.ends_with("String") || !call.arguments.is_empty());
+                if is_local || name == "localeCompare" {
                     uses.push(Use { path: vec!["Intl".into()], args: None, doubt: Doubt::Probed, offset });
                 }
             }
