@@ -10,6 +10,7 @@ use super::names::{Directory, Section};
 use super::rpc::{self, Fault};
 use super::{lock, revision};
 use crate::api::operations::{Call, Complete, GetPrompt, Offers, ReadResource};
+use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind};
 
 impl Exchange {
@@ -19,6 +20,14 @@ impl Exchange {
         let is_alone = namespaces.len() == 1;
         let directory = Arc::new(Directory::new(&self.client.ask(&Offers { namespaces }).await?, is_alone));
         *lock(&self.host.gateway.directory) = directory.clone();
+        // A list has no room to say that a server is missing from it.
+        let warnings = std::mem::take(&mut lock(&self.remarks).warnings);
+        if self.terms.log_level.is_some_and(|level| level <= LogLevel::Warning) {
+            for data in warnings {
+                let params = json!({"level": "warning", "logger": "mcpx", "data": data});
+                let _ = self.out.try_send(rpc::notification("message", params));
+            }
+        }
         Ok(directory)
     }
 

@@ -41,9 +41,16 @@ impl Run for Changes {
         let _ = visit.notices.send(Notice::Listening).await;
         loop {
             let change = tokio::select! {
-                Ok(change) = changes.recv() => change,
+                change = changes.recv() => change,
                 () = visit.core.stopping.cancelled() => return Ok(()),
                 () = visit.cancel.cancelled() => return Ok(()),
+            };
+            // Some were missed, and they could have been of any list.
+            let Ok(change) = change else {
+                for list in ["tools", "prompts", "resources"] {
+                    let _ = visit.notices.send(Notice::Changed { list: list.into() }).await;
+                }
+                continue;
             };
             let Ok(servers) = visit.core.resolver.servers(&visit.caller) else { continue };
             let is_named = |server: &&crate::resolve::Server| {

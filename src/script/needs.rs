@@ -189,7 +189,10 @@ pub fn choose(
             format!("no runtime in script.runtimeOrder has it and can enforce the permissions {permissions}")
         }
         false if permissions == Permissions::All => format!("install {}", names.join(" or ")),
-        false => format!("install {}; the script will still have only the permissions {permissions}", names.join(" or ")),
+        false => format!(
+            "install {}; the script will still have only the permissions {permissions}",
+            names.join(" or ")
+        ),
     };
     let error =
         need.place.error(format!("the script needs {}, which the embedded engine does not have", need.what));

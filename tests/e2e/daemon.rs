@@ -232,7 +232,7 @@ fn the_api_is_plain_http_and_streams_progress() {
 
     let mut lines = post("/v1/call", json!({"tool": "fix.progress"})).lines().map_while(Result::ok);
     let first = lines.find(|line| line.starts_with('{')).unwrap();
-    assert_eq!(first, r#"{"notice":{"type":"progress","progress":1.0,"total":2.0,"message":null}}"#);
+    assert_eq!(first, r#"{"notice":{"type":"progress","progress":1,"total":2,"message":null}}"#);
     drop(lines);
     s.await_event("cancelled");
 }

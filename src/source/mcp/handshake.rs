@@ -176,8 +176,12 @@ pub async fn on_fresh_wires<W: Transport<RoleClient>>(
         Err(failure) => failure,
     };
     wire = open();
-    let outcome = Talk { wire: &mut wire, seam, us }.discover(SECOND_DISCOVER_ID).await;
-    outcome.map(|greeting| (wire, greeting)).map_err(|_| failure)
+    match (Talk { wire: &mut wire, seam, us }).discover(SECOND_DISCOVER_ID).await {
+        Ok(greeting) => Ok((wire, greeting)),
+        // A stateless server may refuse `initialize` before it looks for a token.
+        Err(Failure::Broken(error)) if error.kind == Kind::LoginNeeded => Err(Failure::Broken(error)),
+        Err(_) => Err(failure),
+    }
 }
 
 struct Talk<'a, W> {

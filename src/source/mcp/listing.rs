@@ -92,7 +92,8 @@ async fn pages(
                 || serde_json::from_str::<serde_json::Value>(item.get()).unwrap_or_default()["name"].clone();
             !item.get().contains("x-mcp-header") || valid.tools.iter().any(|tool| name() == *tool.name)
         };
-        items.extend(listed.flatten().into_iter().flatten().filter(|item: &Box<RawValue>| is_valid(item)));
+        let listed: Vec<Box<RawValue>> = listed.flatten().unwrap_or_default();
+        items.extend(listed.into_iter().filter(|item| is_valid(item)));
         // A cursor seen before would go round for ever.
         match page.get("nextCursor").filter(|cursor| !["null", "\"\""].contains(&cursor.get())) {
             Some(cursor) if cursors.insert(cursor.get().to_owned()) => params = json!({"cursor": cursor}),

@@ -1,0 +1,79 @@
+"""What a person would type to use the suite's server: list, call, log in when told to, accept questions.
+
+Usage: client.py MCPX URL
+"""
+
+import json
+import os
+import re
+import sys
+import urllib.error
+import urllib.request
+from typing import Any
+
+from user import User, user_of
+
+CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+SAMPLES = {"string": "text", "number": 2, "boolean": True}
+REQUIRED = r"(\w+): (string|number|boolean)"
+MOST_LOGINS = 3
+
+
+class Browser(urllib.request.HTTPRedirectHandler):
+    """Stops at the redirect, whose address is then pasted."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
+
+
+def log_in(user: User) -> bool:
+    login = user.start("auth", "login", "it", "--no-browser")
+    assert login.stderr
+    pasted = ""
+    for line in login.stderr:
+        print(line, end="")
+        if line.startswith("http"):
+            try:
+                urllib.request.build_opener(Browser, urllib.request.ProxyHandler({})).open(line.strip())
+            except urllib.error.HTTPError as redirect:
+                pasted = redirect.headers["Location"] or ""
+            break
+    print(*login.communicate(pasted + "\n"))
+    return login.returncode == 0
+
+
+def insist(user: User, *args: str) -> Any:
+    reply = user.run(*args)
+    for _ in range(MOST_LOGINS):
+        if "login-needed" not in json.dumps(reply):
+            break
+        if not log_in(user):
+            sys.exit("the login failed")
+        reply = user.run(*args)
+    while isinstance(reply, dict) and "awaiting" in reply:
+        reply = user.run("elicit", "answer", reply["awaiting"]["id"], "{}")
+    return reply
+
+
+def call_of(signature: str) -> dict[str, Any]:
+    """A call with a made-up value for each required argument."""
+    name, _, parameters = signature.partition("(")
+    return {"name": name, "arguments": {key: SAMPLES[kind] for key, kind in re.findall(REQUIRED, parameters)}}
+
+
+def main(binary: str, url: str) -> None:
+    oauth = {"clientMetadataUrl": "https://conformance-test.local/client-metadata.json"}
+    if "client_id" in CONTEXT:
+        oauth |= {"clientId": CONTEXT["client_id"], "clientSecret": CONTEXT.get("client_secret", "")}
+    if "client-credentials" in os.environ["MCP_CONFORMANCE_SCENARIO"]:
+        oauth["grant"] = "client_credentials"
+    with user_of(binary, {"url": url, "oauth": oauth}) as user:
+        insist(user, "types", "it")
+        catalog = user.run("catalog", "--budget=10000")
+        every = [call_of(signature) for namespace in catalog["namespaces"] for signature in namespace["signatures"]]
+        for call in CONTEXT.get("toolCalls", every):
+            # The suite also wants to see arguments that break its own schemas.
+            insist(user, "call", "--no-validate", f"it.{call['name']}", json.dumps(call["arguments"]))
+
+
+main(*sys.argv[1:])
