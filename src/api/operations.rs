@@ -270,9 +270,11 @@ pub struct LoginStatus {
     pub expires: Option<String>,
     /// Whether there is a refresh token.
     pub renewable: bool,
-    /// `keyring` or `file`.
+    /// `keyring`, `file` or `memory`.
     pub store: Option<String>,
     pub callback_port: Option<u16>,
+    /// Why a stored login cannot be read.
+    pub error: Option<String>,
 }
 
 /// Gives the address to visit, or nothing for a client that needs no user.

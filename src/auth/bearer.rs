@@ -45,9 +45,11 @@ impl Bearer {
         }
     }
 
-    /// Two entries for one URL may name different clients.
+    /// Two entries for one URL may name different clients or issuers.
     pub(super) fn is_own(&self, login: &Login) -> bool {
+        let issuer = login.metadata.issuer.as_deref().unwrap_or_default().trim_end_matches('/');
         self.oauth.client_id.as_ref().is_none_or(|id| *id == login.credentials.client_id)
+            && self.oauth.issuer.as_ref().is_none_or(|wanted| wanted.trim_end_matches('/') == issuer)
     }
 
     /// Notes why the server refused, for the next login to go by.
@@ -93,7 +95,9 @@ impl Bearer {
                 other(stored).is_none() && bearer.is_own(login) && login.token("refresh_token").is_string()
             });
             let Some(old) = renewable else { return Ok(other(stored)) };
-            *stored = bearer.refreshed(old).await?;
+            *stored = bearer.refreshed(old).await.map_err(|error| {
+                error.hint("try again; if it goes on, log in again with `mcpx auth login`")
+            })?;
             match &stored {
                 Some(new) => keeping.save(url, new, keeping.place(url) == "keyring").await?,
                 None => keeping.remove(url).await?,

@@ -13,6 +13,7 @@ use rmcp::transport::auth::{
 use super::{Bearer, Login};
 use crate::catalog::text::{clip, one_line};
 use crate::config::Env;
+use crate::config::secret::Secrets;
 use crate::error::{Error, Result};
 use crate::web;
 
@@ -51,7 +52,8 @@ impl OAuthHttpClient for Web {
 
 fn failed(cause: AuthError) -> Error {
     let inner = std::error::Error::source(&cause).map(|inner| format!(": {inner}")).unwrap_or_default();
-    Error::failed(clip(&one_line(&format!("{cause}{inner}")), 600))
+    // Before it is cut, which could leave half of a token.
+    Error::failed(clip(&one_line(&Secrets::default().redact(&format!("{cause}{inner}"))), 600))
 }
 
 async fn kept(
@@ -64,7 +66,7 @@ async fn kept(
         .await
         .map_err(failed)?
         .ok_or_else(|| Error::failed("the authorization server gave no token"))?;
-    Ok(Login { metadata, client_secret, credentials })
+    Ok(Login { metadata, client_secret, credentials }.concealed())
 }
 
 impl Bearer {

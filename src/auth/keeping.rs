@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Login;
 use crate::config::files;
 use crate::digest::sha256;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 const FORMAT: u32 = 1;
 /// A locked keyring asks its owner, who may not be there.
@@ -42,8 +42,10 @@ impl Keeping {
         match serde_json::from_str::<Record>(&text) {
             Ok(record) if record.version == FORMAT => Ok(Some(record)),
             // The parser's own words may quote a token.
-            _ => Err(Error::config(format!("{} is damaged, or from a newer mcpx", path.display()))
-                .hint("log in again with `mcpx auth login`")),
+            _ => Err(Error::new(
+                Kind::LoginNeeded,
+                format!("{} is damaged, or from a newer mcpx", path.display()),
+            )),
         }
     }
 
@@ -56,13 +58,13 @@ impl Keeping {
             Some(Record { login: None, .. }) => {
                 let read = |entry: keyring::Entry| match entry.get_password() {
                     Err(keyring::Error::NoEntry) => Ok(None),
-                    found => found.map(|json| serde_json::from_str(&json).ok()),
+                    found => found.map(|json| serde_json::from_str(&json).ok().map(Login::concealed)),
                 };
                 self.in_keyring(url, read)
                     .await
                     .map_err(|error| error.hint("unlock it, or log in again with `mcpx auth login`"))
             }
-            record => Ok(record.and_then(|record| record.login)),
+            record => Ok(record.and_then(|record| record.login).map(Login::concealed)),
         }
     }
 

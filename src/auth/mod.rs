@@ -19,8 +19,8 @@ use serde_json::Value;
 pub use self::bearer::Bearer;
 use self::keeping::Keeping;
 use crate::api::operations::LoginStatus;
-use crate::config::Env;
 use crate::config::oauth::OAuth;
+use crate::config::{Env, secret};
 use crate::error::Result;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,15 +46,29 @@ impl Login {
         self.token("access_token").as_str().unwrap_or_default().to_owned()
     }
 
+    /// Keeps its secrets out of errors and logs.
+    fn concealed(self) -> Self {
+        let tokens = ["access_token", "refresh_token"].map(|member| self.token(member));
+        tokens
+            .iter()
+            .filter_map(Value::as_str)
+            .chain(self.client_secret.as_deref())
+            .for_each(secret::conceal);
+        self
+    }
+
     /// When it was given and for how long, in seconds.
     fn life(&self) -> Option<(u64, u64)> {
         self.credentials.token_received_at.zip(self.token("expires_in").as_u64())
     }
 }
 
+/// A URL. A client that gets tokens by its own secret shares them with no other, so its block counts too.
+type Key = (String, Option<OAuth>);
+
 pub struct Vault {
     keeping: Keeping,
-    resources: Mutex<HashMap<String, Arc<Resource>>>,
+    resources: Mutex<HashMap<Key, Arc<Resource>>>,
 }
 
 /// What is known about one URL.
@@ -77,21 +91,29 @@ impl Vault {
     pub fn bearer(&self, url: &str, oauth: &OAuth, env: &Env) -> Bearer {
         let mut resources = self.resources.lock().expect("not poisoned");
         let url = url::Url::parse(url).map_or_else(|_| url.to_owned(), String::from);
-        let new = |url: &String| {
-            let (login, challenge, pending) = Default::default();
+        let new = |(url, _): &Key| {
+            let (challenge, pending) = Default::default();
+            let login = Arc::new(oauth.is_for_itself.then_some(None).into());
             Arc::new(Resource { url: url.clone(), keeping: self.keeping.clone(), login, challenge, pending })
         };
-        Bearer::new(resources.entry(url).or_insert_with_key(new).clone(), oauth, env)
+        let key = (url, oauth.is_for_itself.then(|| oauth.clone()));
+        Bearer::new(resources.entry(key).or_insert_with_key(new).clone(), oauth, env)
     }
 }
 
 impl Bearer {
-    pub async fn status(&self, namespace: &str) -> Result<LoginStatus> {
-        let login = self.resource.keeping.load(&self.resource.url).await?;
+    pub async fn status(&self, namespace: &str) -> LoginStatus {
+        let Resource { url, keeping, login, .. } = &*self.resource;
+        let (found, store) = match self.oauth.is_for_itself {
+            true => (Ok(login.lock().await.clone().flatten()), "memory"),
+            false => (keeping.load(url).await, keeping.place(url)),
+        };
+        let error = found.as_ref().err().map(|error| error.message.clone());
+        let login = found.ok().flatten().filter(|login| self.is_own(login));
         let expiry = |(given, life): (u64, u64)| {
             std::time::UNIX_EPOCH + std::time::Duration::from_secs(given + life.min(1 << 32))
         };
-        Ok(LoginStatus {
+        LoginStatus {
             namespace: namespace.to_owned(),
             logged_in: login.is_some(),
             issuer: login.as_ref().and_then(|login| login.credentials.issuer.clone()),
@@ -102,13 +124,17 @@ impl Bearer {
                 .map(|life| humantime::format_rfc3339_seconds(expiry(life)).to_string()),
             renewable: login.iter().any(|login| login.token("refresh_token").is_string()),
             callback_port: self.oauth.callback_port,
-            store: login.map(|_| self.resource.keeping.place(&self.resource.url).to_owned()),
-        })
+            store: login.map(|_| store.to_owned()),
+            error,
+        }
     }
 
     pub async fn log_out(&self) -> Result<()> {
         let mut known = self.resource.login.lock().await;
-        *known = None;
+        *known = self.oauth.is_for_itself.then_some(None);
+        if self.oauth.is_for_itself {
+            return Ok(());
+        }
         self.resource.keeping.remove(&self.resource.url).await
     }
 }

@@ -17,6 +17,8 @@ pub fn get(state: &Path, anew: bool) -> Result<String> {
     match read(state).filter(|_| !anew) {
         Some(token) => Ok(token),
         None => {
+            // A file that is written over keeps its mode, which may be how the old token got out.
+            let _ = std::fs::remove_file(state.join(FILE));
             let token = random_id() + &random_id();
             files::write_atomically(&state.join(FILE), format!("{token}\n").as_bytes()).map(|()| token)
         }

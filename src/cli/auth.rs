@@ -86,6 +86,11 @@ impl Args {
             }
             Verb::Status { server } => {
                 let all = invocation.ask_quietly(&Logins { namespace: server.select(invocation)? })?;
+                if all.is_empty() && !invocation.json {
+                    output::stderr(
+                        "No server here can be logged in to: that takes a url, and no Authorization header.",
+                    );
+                }
                 invocation.show(&all, |all| all.iter().map(line).collect())
             }
             Verb::Token { rotate } => {
@@ -97,13 +102,16 @@ impl Args {
 }
 
 fn line(
-    LoginStatus { namespace, logged_in, issuer, scopes, expires, renewable, store, .. }: &LoginStatus,
+    LoginStatus { namespace, logged_in, issuer, scopes, expires, renewable, store, error, .. }: &LoginStatus,
 ) -> String {
     let facts = [
         issuer.as_ref().map(|issuer| format!("by {issuer}")),
         (!scopes.is_empty()).then(|| format!("for {}", scopes.join(" "))),
         expires.as_ref().map(|time| format!("{} {time}", if *renewable { "renews at" } else { "until" })),
-        store.as_ref().map(|store| format!("kept in the {store}")),
+        store.as_ref().map(|store| {
+            format!("kept in {}", if store == "memory" { "memory".into() } else { format!("the {store}") })
+        }),
+        error.as_ref().map(|error| format!("since {error}")),
     ];
     let facts: String = facts.into_iter().flatten().map(|fact| format!(", {fact}")).collect();
     printable(&format!("{namespace}: {}{facts}\n", if *logged_in { "logged in" } else { "not logged in" }))
@@ -112,8 +120,11 @@ fn line(
 fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Result<LoginStatus> {
     let (runtime, client) = (invocation.runtime()?, invocation.client()?);
     runtime.block_on(async {
-        let status = client.ask(&Logins { namespace: Some(namespace.clone()) }).await?.remove(0);
-        let port = status.callback_port.unwrap_or(0);
+        let status = async || {
+            let mut all = client.ask(&Logins { namespace: Some(namespace.clone()) }).await?;
+            all.pop().ok_or_else(|| Error::failed("the daemon gave no status"))
+        };
+        let port = status().await?.callback_port.unwrap_or(0);
         let unable = |cause| Error::failed(format!("cannot listen on port {port} for the browser: {cause}"));
         let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(unable)?;
         let origin = format!("http://{}", listener.local_addr().map_err(unable)?);
@@ -121,7 +132,7 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
             .ask(&BeginLogin { namespace: namespace.clone(), redirect_uri: format!("{origin}{CALLBACK}") })
             .await?
         else {
-            return Ok(LoginStatus { logged_in: true, ..status });
+            return status().await;
         };
         output::stderr(&format!("To log in, visit\n{}", printable(&url)));
         let redirect = if no_browser {
@@ -137,7 +148,7 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
             };
             origin + &tokio::time::timeout(PATIENCE, callback(listener, &url)).await.map_err(late)?
         };
-        client.ask(&FinishLogin { namespace, redirect }).await
+        client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
     })
 }
 

@@ -8,7 +8,7 @@ use crate::error::Result;
 const KEYS: [&str; 7] =
     ["clientId", "clientSecret", "clientMetadataUrl", "scopes", "grant", "issuer", "callbackPort"];
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct OAuth {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,

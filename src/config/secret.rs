@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::sync::{Mutex, MutexGuard};
 
 use super::expand::is_variable_name;
 
@@ -13,6 +14,24 @@ pub const MASK: &str = "****";
 /// Variables that decide what code a program runs, which whoever trusts a file has to see.
 const LOADERS: &str =
     "PATH LD_ DYLD_ NODE_OPTIONS NODE_PATH NPM_CONFIG_ PYTHON PIP_ UV_ BASH_ENV PERL5 RUBYOPT";
+
+/// The tokens of logins, oldest first. They come after a definition is made, and any server may quote one.
+static GRANTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+const MOST_GRANTED: usize = 256;
+
+fn granted() -> MutexGuard<'static, Vec<String>> {
+    GRANTED.lock().expect("not poisoned")
+}
+
+/// From now on, this is struck out along with every server's own secrets.
+pub fn conceal(token: &str) {
+    let mut granted = granted();
+    granted.retain(|known| known != token);
+    granted.extend((token.len() >= 8).then(|| token.to_owned()));
+    if granted.len() > MOST_GRANTED {
+        granted.remove(0);
+    }
+}
 
 /// The secret values of one server, longest first.
 #[derive(Clone, Default)]
@@ -45,7 +64,7 @@ impl Secrets {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_empty() && granted().is_empty()
     }
 
     pub fn redact_json(&self, value: &mut serde_json::Value) {
@@ -60,7 +79,7 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+        granted().iter().chain(&self.0).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 }
 

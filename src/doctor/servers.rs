@@ -51,8 +51,9 @@ fn examine(patient: &Patient, server: &Server, env: &Env) -> Finding {
                 format!("{}: answers, with {}", server.name, count(probed.tools, "tool")),
             ),
             Some(error) => {
-                let cause = error.split("\nhint: ").next().unwrap_or(error);
-                Finding::new(Severity::Error, "probe", cause, format!("mcpx log {}", server.namespace))
+                let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, ""));
+                let verb = if hint.contains("mcpx auth login") { "auth login" } else { "log" };
+                Finding::new(Severity::Error, "probe", cause, format!("mcpx {verb} {}", server.namespace))
             }
         },
     }

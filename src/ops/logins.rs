@@ -54,11 +54,12 @@ impl Run for BeginLogin {
         if web(server)?.oauth.is_for_itself {
             return visit.fresh_catalog(server).await.map(|_| None);
         }
-        // A refusal says where to log in, and for what.
+        // A refusal says where to log in, and for what. A fault of the old login must not prevent a new one.
         if !bearer.has_been_challenged()
             && let Err(error) = visit.fresh_catalog(server).await
             && error.kind != Kind::LoginNeeded
-            && bearer.status(&server.namespace).await.is_ok()
+            && !bearer.has_been_challenged()
+            && bearer.status(&server.namespace).await.error.is_none()
         {
             return Err(error);
         }
@@ -72,10 +73,12 @@ impl Run for FinishLogin {
         let server = servers.find(&self.namespace)?;
         let (bearer, wants_keyring) = (visit.bearer(server)?, servers.settings.effective(&settings::KEYRING));
         bearer.finish(&self.redirect, wants_keyring).await.map_err(|error| blame(server, error))?;
-        server.definition.iter().for_each(|definition| visit.core.pool.forgive(definition));
+        let url = &web(server)?.url;
+        let alike = servers.enabled().filter(|other| web(other).is_ok_and(|web| web.url == *url));
+        alike.flat_map(|other| &other.definition).for_each(|definition| visit.core.pool.forgive(definition));
         // What it offers may depend on who asks. If it still refuses, the next call says why.
         let _ = visit.fresh_catalog(server).await;
-        bearer.status(&server.namespace).await
+        Ok(bearer.status(&server.namespace).await)
     }
 }
 
@@ -86,7 +89,7 @@ impl Run for Logout {
         let bearer = visit.bearer(server)?;
         visit.start_afresh(server).await?;
         bearer.log_out().await?;
-        bearer.status(&server.namespace).await
+        Ok(bearer.status(&server.namespace).await)
     }
 }
 
@@ -95,7 +98,7 @@ impl Run for Logins {
         let (servers, mut all) = (visit.servers().await?, Vec::new());
         for server in servers.choose(self.namespace.as_deref())? {
             if self.namespace.is_some() || web(server).is_ok() {
-                all.push(visit.bearer(server)?.status(&server.namespace).await?);
+                all.push(visit.bearer(server)?.status(&server.namespace).await);
             }
         }
         Ok(all)

@@ -100,6 +100,9 @@ impl Visit {
             // That was someone's PATH at some time, and it is quick to look at this caller's now.
             return definition.program(&self.caller.env)?.err().map(|error| definition.blame(error));
         }
+        if error.kind == Kind::LoginNeeded {
+            return Some(error);
+        }
         Some(error.hint(format!("that was its last try; `mcpx refresh {}` makes another", server.namespace)))
     }
 
