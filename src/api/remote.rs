@@ -31,16 +31,29 @@ impl Remote {
     pub(super) async fn post(&self, operation: &str, body: Bytes) -> Result<http::Response<reqwest::Body>> {
         let http = self.http.get_or_init(|| web::client(self.url.as_str(), &self.env)).clone()?;
         let place = self.url.origin().ascii_serialization();
-        let request = http.post(format!("{}{PREFIX}{operation}", self.url.as_str().trim_end_matches('/')));
+        if self.token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err(needs_token(&place));
+        }
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{PREFIX}{operation}", self.url.path().trim_end_matches('/')));
+        let request = http.post(url);
         // Without the slash that would make the daemon give way to a newer client.
         let request = request.header(http::header::USER_AGENT, AGENT.trim_end_matches('/')).body(body);
         let response =
             self.token.iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await.map_err(
                 |cause| {
                     let (doing, hint) = match cause.is_connect() {
+                        true if self.url.scheme() == "https" => (
+                            "cannot connect to",
+                            "check MCPX_DAEMON_ENDPOINT; for a certificate of your own, set SSL_CERT_FILE",
+                        ),
                         true => (
                             "cannot connect to",
                             "check MCPX_DAEMON_ENDPOINT, and that the daemon there has daemon.listen",
+                        ),
+                        false if self.url.scheme() == "http" => (
+                            "lost",
+                            "the request may have run, so it was not sent again; a daemon with TLS needs https://",
                         ),
                         false => ("lost", "the request may have run, so it was not sent again"),
                     };
@@ -50,10 +63,7 @@ impl Remote {
                 },
             )?;
         match response.status() {
-            http::StatusCode::UNAUTHORIZED => {
-                Err(Error::new(Kind::LoginNeeded, format!("the daemon at {place} needs its token"))
-                    .hint("set MCPX_DAEMON_TOKEN to what `mcpx auth token` prints there"))
-            }
+            http::StatusCode::UNAUTHORIZED => Err(needs_token(&place)),
             _ if response
                 .headers()
                 .get(http::header::CONTENT_TYPE)
@@ -67,4 +77,9 @@ impl Remote {
                 )),
         }
     }
+}
+
+fn needs_token(place: &str) -> Error {
+    Error::new(Kind::LoginNeeded, format!("the daemon at {place} needs its token"))
+        .hint("set MCPX_DAEMON_TOKEN to what `mcpx auth token` prints there")
 }

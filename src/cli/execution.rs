@@ -90,14 +90,12 @@ impl Flags {
 
     pub fn context<'a>(&self, invocation: &'a Invocation) -> Result<Context<'a>> {
         let (runtime, state) = (invocation.runtime()?, &invocation.places.state);
-        Context::new(
-            runtime,
-            invocation.client()?,
-            &invocation.caller,
-            state,
-            self.choices(invocation),
-            Rc::new(form::ask),
-        )
+        let mut choices = self.choices(invocation);
+        // What a script may reach on this machine is not for another's config to say.
+        if invocation.is_remote() && choices.permissions.is_none() {
+            choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
+        }
+        Context::new(runtime, invocation.client()?, &invocation.caller, state, choices, Rc::new(form::ask))
     }
 
     /// The context to run in here, or `None` if the script is for the daemon's side.

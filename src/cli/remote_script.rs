@@ -12,6 +12,13 @@ use crate::script::{Flow, Job, Sink};
 use crate::store::artifacts::{self, Artifacts};
 
 pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> Result<Ending> {
+    if job.imports_files() {
+        let name = &job.source.name;
+        return Err(Error::usage(format!(
+            "{name} imports other files, and only its own text goes to the daemon's side"
+        ))
+        .hint("run it with --local"));
+    }
     let Job { source, args, export } = job;
     let exec = Exec {
         code: source.text,

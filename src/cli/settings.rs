@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use super::{Exit, Invocation, output};
 use crate::config::Config;
-use crate::config::secret::MASK;
+use crate::config::secret::{MASK, mask_args};
 use crate::config::settings::{ALL, Declaration, PROMPT_COMMAND, Value, WEBHOOK};
 use crate::error::Result;
 
@@ -52,6 +52,12 @@ fn row(config: &Config, declared: &Declaration) -> Row {
         // Its arguments may hold a key.
         Some((Value::Argv(words), source)) if declared.key == PROMPT_COMMAND.0.key && words.len() > 1 => {
             (Some(Value::Argv(vec![words[0].clone(), MASK.into()])), source)
+        }
+        Some((Value::Pairs(pairs), source)) => {
+            let masked = |(name, url): &(String, String)| {
+                (name.clone(), mask_args(std::slice::from_ref(url)).remove(0))
+            };
+            (Some(Value::Pairs(pairs.iter().map(masked).collect())), source)
         }
         Some((value, source)) => (Some(value.clone()), source),
         None => (declared.default_value(), "default".into()),

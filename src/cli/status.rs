@@ -22,7 +22,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Report<'a> {
     running: bool,
-    socket: &'a Path,
+    /// A remote daemon has none here.
+    socket: Option<&'a Path>,
     #[serde(flatten)]
     daemon: Option<Daemon>,
 }
@@ -44,9 +45,13 @@ impl Args {
         // The pids of another machine mean nothing here.
         weigh(daemon.iter_mut().flat_map(|daemon| &mut daemon.instances).filter(|_| !invocation.is_remote()));
         invocation.show(
-            &Report { running: daemon.is_some(), socket: &invocation.places.socket, daemon },
+            &Report {
+                running: daemon.is_some(),
+                socket: Some(&*invocation.places.socket).filter(|_| !invocation.is_remote()),
+                daemon,
+            },
             |report| {
-                let socket = report.socket.display();
+                let socket = report.socket.map_or("a socket of its own".into(), Path::to_string_lossy);
                 let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error }) =
                     &report.daemon
                 else {

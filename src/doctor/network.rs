@@ -1,4 +1,4 @@
-//! Who can reach the daemon over TCP.
+//! Who can reach the daemon over TCP, and see its token.
 
 use std::net::ToSocketAddrs;
 
@@ -7,6 +7,9 @@ use crate::config::endpoint::with_port;
 use crate::config::{Config, settings};
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
+    if let Some(url) = &patient.places.remote {
+        return vec![remote(url)];
+    }
     let config = Config::outside_any_project(patient.inputs, patient.caller.explicit_config().as_deref());
     let set = config.map(|config| config.settings()).unwrap_or_default();
     let daemon = patient.daemon.as_ref().ok().and_then(Option::as_ref);
@@ -27,9 +30,6 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     let Some(url) = running.or(configured) else {
         return vec![Finding::ok("listen", "the daemon is on no network")];
     };
-    let is_exposed = |address: &str| {
-        address.to_socket_addrs().into_iter().flatten().any(|address| !address.ip().is_loopback())
-    };
     vec![match url.strip_prefix("http://") {
         Some(address) if is_exposed(address) => Finding::new(
             if set.effective(&settings::INSECURE) { Severity::Warning } else { Severity::Error },
@@ -47,4 +47,23 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
         ),
         _ => Finding::ok("listen", format!("the daemon serves {url} to whoever has its token")),
     }]
+}
+
+fn remote(url: &url::Url) -> Finding {
+    let (place, address) = (url.origin().ascii_serialization(), url.host_str().unwrap_or_default());
+    let message =
+        format!("commands go to {place}, whose config and servers only `mcpx doctor` there can check");
+    match url.scheme() == "http" && is_exposed(&format!("{address}:0")) {
+        true => Finding::new(
+            Severity::Warning,
+            "listen",
+            format!("{message}; it has no TLS, so anyone on the way can take the token"),
+            "set daemon.tlsCert and daemon.tlsKey there, and use https:// in MCPX_DAEMON_ENDPOINT",
+        ),
+        false => Finding::ok("listen", message),
+    }
+}
+
+fn is_exposed(address: &str) -> bool {
+    address.to_socket_addrs().into_iter().flatten().any(|address| !address.ip().is_loopback())
 }

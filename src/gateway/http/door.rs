@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::{HeaderMap, Response, StatusCode};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -127,6 +127,13 @@ fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
 impl Guard {
     /// The refusal that a request gets, if it is not to be served.
     pub fn objection(&self, request: &HeaderMap) -> Option<Response<Body>> {
+        let mut response = self.refusal(request)?;
+        // A stranger must not hold a descriptor for ever.
+        response.headers_mut().insert(CONNECTION, http::HeaderValue::from_static("close"));
+        Some(response)
+    }
+
+    fn refusal(&self, request: &HeaderMap) -> Option<Response<Body>> {
         let host_of = |url: &str| Some(Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).to_owned());
         let is_named = |host: &str| host == "localhost" || host == self.own_name || self.hosts.matches(host);
         // A page can make its own name resolve to this address, but it cannot send another's name.
