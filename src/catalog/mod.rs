@@ -204,6 +204,11 @@ impl Tool {
         parse_schema(others)["execution"]["taskSupport"] == "required"
     }
 
+    pub fn may_be_a_task(&self) -> bool {
+        let support = &parse_schema(self.others.as_deref())["execution"]["taskSupport"];
+        support == "optional" || support == "required"
+    }
+
     /// Parsed on demand, since the tree is many times the size of the text. `Null` if unusable.
     fn input_schema(&self) -> Value {
         parse_schema(self.input.as_deref())

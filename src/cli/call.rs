@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use super::one_off::{self, OneOff};
 use super::{Exit, Invocation, content, input, output, task};
 use crate::api::ToolResult;
-use crate::api::operations::{Call, Task};
+use crate::api::operations::Call;
 use crate::config::Span;
 use crate::error::{Error, Result};
 
@@ -30,11 +30,6 @@ pub struct Args {
     task: bool,
     #[command(flatten)]
     one_off: OneOff,
-}
-
-#[derive(serde::Deserialize)]
-struct Started {
-    task: Task,
 }
 
 impl Args {
@@ -65,8 +60,8 @@ impl Args {
         if self.raw {
             return output::line(raw.get()).map(|()| ToolResult::is_failure(&raw).into());
         }
-        match serde_json::from_str::<Started>(raw.get()).ok().filter(|_| self.task) {
-            Some(Started { task }) => invocation.show(&task, task::line),
+        match self.task.then(|| task::started(&raw)).flatten() {
+            Some(task) => invocation.show(&task, task::line),
             None => content::print(invocation, &self.tool, &raw),
         }
     }

@@ -1,6 +1,9 @@
-use serde_json::Value;
+use std::collections::HashMap;
 
-use super::{Exit, Invocation, content, input, output};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Exit, Invocation, content, input, output, prompts, resources, task};
 use crate::api::questions::{Answer, Awaiting, ListQuestions};
 use crate::catalog::form;
 use crate::catalog::text::one_line;
@@ -45,7 +48,19 @@ impl Args {
             }
             Verb::Decline { id } => (id, form::refusal("decline")),
         };
-        content::print(invocation, "the call", &invocation.converse(&Answer { id, answer })?)
+        print(invocation, &invocation.converse(&Answer { id, answer })?)
+    }
+}
+
+/// As the command that met the question would have.
+fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
+    let members: HashMap<String, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
+    let has = |name: &str| members.contains_key(name) && !members.contains_key("content");
+    match task::started(raw) {
+        Some(task) => invocation.show(&task, task::line),
+        None if has("contents") => resources::print(invocation, raw),
+        None if has("messages") => prompts::print(invocation, raw),
+        None => content::print(invocation, "the call", raw),
     }
 }
 

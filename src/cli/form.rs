@@ -30,7 +30,7 @@ pub fn ask(awaiting: Awaiting) -> Option<Questions> {
             _ if !is_agreed => Some(json!({"action": "decline"})),
             Some(url) => {
                 super::auth::open_browser(url);
-                Some(json!({"action": "accept"}))
+                line("Press Enter when you have finished there. ").map(|_| json!({"action": "accept"}))
             }
             None => filled_in(schema),
         }

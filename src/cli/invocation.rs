@@ -163,8 +163,13 @@ impl Invocation {
     /// For an operation whose server may ask questions, which go to the terminal if there is one.
     pub fn converse(&self, params: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
         let client = self.client()?;
-        self.runtime()?.block_on(async {
+        let outcome = self.runtime()?.block_on(async {
             client.follow(client.ask(params).await, async |awaiting| form::ask(awaiting)).await
+        });
+        outcome.map_err(|error| match error.kind {
+            Kind::InputNeeded if self.stand_in.get().is_some() => Error::failed(error.message)
+                .hint("without the daemon, a question cannot wait; run it on a terminal, or with the daemon"),
+            _ => error,
         })
     }
 
@@ -198,6 +203,8 @@ impl Invocation {
         // These are the commands that someone runs when the daemon is stuck.
         let patience = Duration::from_secs(if O::NAME == Stop::NAME { 30 } else { 5 });
         match self.runtime()?.block_on(async { tokio::time::timeout(patience, client.ask(params)).await }) {
+            Err(_) if self.is_remote() => Err(Error::new(Kind::Timeout, "the remote daemon does not answer")
+                .hint("check MCPX_DAEMON_ENDPOINT")),
             Err(_) => Err(Error::new(Kind::Timeout, "the daemon is running, and does not answer").hint(
                 presence::pid(&self.places.socket)
                     .map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}")),

@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::content::{self, Block};
 use super::{Exit, Invocation, input, resources};
@@ -60,20 +61,23 @@ impl Args {
                 args,
             );
         }
-        let raw = invocation.converse(&GetPrompt { prompt, args })?;
-        let mut prompt: Prompt = serde_json::from_str(raw.get())
-            .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
-        prompt.messages.iter_mut().try_for_each(|message| {
-            Artifacts::new(&invocation.places.state).shelve(&mut message.content).map(drop)
-        })?;
-        invocation.show(&prompt, |prompt| match &prompt.messages[..] {
-            [only] => content::text(&only.content),
-            messages => messages
-                .iter()
-                .map(|message| format!("{}: {}\n", message.role, content::text(&message.content)))
-                .collect(),
-        })
+        print(invocation, &invocation.converse(&GetPrompt { prompt, args })?)
     }
+}
+
+pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
+    let mut prompt: Prompt = serde_json::from_str(raw.get())
+        .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
+    prompt.messages.iter_mut().try_for_each(|message| {
+        Artifacts::new(&invocation.places.state).shelve(&mut message.content).map(drop)
+    })?;
+    invocation.show(&prompt, |prompt| match &prompt.messages[..] {
+        [only] => content::text(&only.content),
+        messages => messages
+            .iter()
+            .map(|message| format!("{}: {}\n", message.role, content::text(&message.content)))
+            .collect(),
+    })
 }
 
 fn line(item: &Block) -> String {

@@ -1,4 +1,5 @@
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::content::{self, Block};
@@ -53,17 +54,21 @@ impl Args {
                 });
             }
         };
-        let Read { mut contents } = serde_json::from_str(invocation.converse(&read)?.get())
-            .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
-        contents
-            .iter_mut()
-            .try_for_each(|block| Artifacts::new(&invocation.places.state).shelve(block).map(drop))?;
-        match invocation.json {
-            true => output::json(&contents)?,
-            false => contents.iter().try_for_each(|block| output::line(&content::text(block)))?,
-        }
-        Ok(0)
+        print(invocation, &invocation.converse(&read)?)
     }
+}
+
+pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
+    let Read { mut contents } = serde_json::from_str(raw.get())
+        .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
+    contents
+        .iter_mut()
+        .try_for_each(|block| Artifacts::new(&invocation.places.state).shelve(block).map(drop))?;
+    match invocation.json {
+        true => output::json(&contents)?,
+        false => contents.iter().try_for_each(|block| output::line(&content::text(block)))?,
+    }
+    Ok(0)
 }
 
 fn watch(invocation: &Invocation, resource: WatchResource) -> Result<Exit> {

@@ -1,4 +1,5 @@
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::{Exit, Invocation, content, output};
 use crate::api::operations::{CancelTask, GetTask, ListTasks, Task, TaskResult};
@@ -51,6 +52,15 @@ impl Args {
             }
         }
     }
+}
+
+/// The task, if that is what a call with `--task` has given.
+pub fn started(raw: &RawValue) -> Option<Task> {
+    #[derive(serde::Deserialize)]
+    struct Started {
+        task: Task,
+    }
+    serde_json::from_str(raw.get()).ok().map(|Started { task }| task)
 }
 
 pub fn line(Task { id, call, status, message }: &Task) -> String {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Daemon, reply, retirement};
@@ -21,7 +21,7 @@ use crate::ops::{Invocation, Run, Visit};
 const NOTICE_BACKLOG: usize = 32;
 
 /// The invocation that a connection is of, which lasts at least as long as the connection.
-type Attendee = Mutex<Option<Arc<Invocation>>>;
+type Attendee = Mutex<Option<(Arc<Invocation>, watch::Receiver<()>)>>;
 
 /// One connection, as its requests see it.
 pub struct Line {
@@ -130,8 +130,12 @@ fn start<O: Run>(daemon: &Daemon, body: Bytes, line: &Line) -> Result<reply::Run
         (CancellationToken::new(), mpsc::channel(NOTICE_BACKLOG), oneshot::channel());
     let id = request.caller.as_ref().and_then(|caller| caller.invocation.as_deref());
     let mut attendee = line.attendee.lock().expect("not poisoned");
-    attendee.take_if(|last| id.is_some_and(|id| id != last.id));
-    let invocation = attendee.get_or_insert_with(|| daemon.core.invocation(id)).clone();
+    attendee.take_if(|(last, _)| id.is_some_and(|id| id != last.id));
+    let arrive = || {
+        let invocation = daemon.core.invocation(id);
+        (invocation.clone(), invocation.connections.subscribe())
+    };
+    let invocation = attendee.get_or_insert_with(arrive).0.clone();
     // What comes over TCP chooses nothing of this machine: no directory, variable, file or program.
     let caller =
         request.caller.map(|caller| match line.guard.is_none() && caller.cwd != std::path::Path::new("") {

@@ -40,7 +40,11 @@ impl Call {
         }
         let (dotted, tool) = (format!("{}.{name}", server.namespace), lease.catalog.find(&name));
         let manner = match self.task {
-            true => Manner::Detached,
+            true if visit.core.is_stand_in => {
+                return Err(Error::usage("without the daemon, a task would end with this command")
+                    .hint("leave out --task"));
+            }
+            true => Manner::Detached { is_declared: tool.is_some_and(Tool::may_be_a_task) },
             false if tool.is_some_and(Tool::needs_a_task) => Manner::AsTask,
             false => Manner::Plain,
         };

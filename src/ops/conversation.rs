@@ -114,6 +114,7 @@ impl Visit {
     }
 
     fn park(&self, conversation: Conversation, asking: Asking, answers: Questions) -> Error {
+        let conversation = conversation.unattended();
         let settings =
             self.core.resolver.servers(&conversation.visit.caller).map(|servers| servers.settings.clone());
         let patience: Span = settings.unwrap_or_default().effective(&settings::QUESTION_TIMEOUT);
@@ -145,14 +146,18 @@ impl Visit {
             _stop_the_clock: taken.clone().drop_guard(),
         };
         self.core.waiting.parked().insert(id, parked);
+        // Ctrl-C at a terminal's question ends the call. Over TCP, a connection may close for less.
+        let is_on_a_terminal = self.caller.answerer == Answerer::Terminal && self.caller.pid.is_some();
+        let connections = self.invocation.connections.clone();
         tokio::spawn(async move {
             tokio::select! {
-                () = taken.cancelled() => {}
-                _ = tokio::time::timeout(patience.limit(), core.stopping.cancelled()) => {
-                    let parked = core.waiting.parked().remove(&expiring);
-                    futures_util::future::OptionFuture::from(parked.map(Parked::abandon)).await;
-                }
+                biased;
+                () = taken.cancelled() => return,
+                () = connections.closed(), if is_on_a_terminal => {}
+                _ = tokio::time::timeout(patience.limit(), core.stopping.cancelled()) => {}
             }
+            let parked = core.waiting.parked().remove(&expiring);
+            futures_util::future::OptionFuture::from(parked.map(Parked::abandon)).await;
         });
         told.into_error()
     }
@@ -171,13 +176,31 @@ impl Visit {
         if answers.len() < asking.questions.len() {
             return Err(self.park(conversation, asking, answers));
         }
-        let _ = asking.reply.send(Ok(answers));
+        if asking.reply.send(Ok(answers)).is_err() {
+            self.warn("the server had stopped waiting for this answer".into()).await;
+        }
         self.attend(conversation).await
     }
 
     /// Whether a question may be seen and answered by id.
     fn may_answer(&self, parked: &Parked) -> bool {
         !parked.asking.is_confirmation && self.is_same_party(&parked.conversation.visit)
+    }
+}
+
+impl Conversation {
+    /// The work goes on by itself, so that a server which stops waiting for an answer frees its instance.
+    fn unattended(self) -> Self {
+        let Visit { core, invocation, .. } = &self.visit;
+        let (pool, id, connections) =
+            (core.pool.clone(), invocation.id.clone(), invocation.connections.clone());
+        let free = async move {
+            connections.closed().await;
+            pool.give_up_turns(&id);
+        };
+        let work = tokio::spawn(self.work.inspect(|_| drop(tokio::spawn(free))));
+        let work = work.map(|outcome| outcome.unwrap_or_else(|_| Err(Error::failed("the call broke off"))));
+        Self { work: work.boxed(), ..self }
     }
 }
 

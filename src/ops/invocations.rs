@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
+use tokio::sync::watch;
+
 use super::Core;
 
 /// One run of a command or script. Its connections and its requests each keep a reference.
 pub struct Invocation {
     pub id: String,
     core: Arc<Core>,
+    /// Each of its connections holds a receiver. A parked call outlasts them all.
+    pub connections: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -20,7 +24,11 @@ impl Core {
         let id = id.map_or_else(|| format!("{}.{}", std::process::id(), self.pool.number()), str::to_owned);
         let mut known = self.invocations.0.lock().expect("not poisoned");
         known.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let invocation = Arc::new(Invocation { id: id.clone(), core: self.clone() });
+            let invocation = Arc::new(Invocation {
+                id: id.clone(),
+                core: self.clone(),
+                connections: watch::Sender::new(()),
+            });
             known.insert(id, Arc::downgrade(&invocation));
             invocation
         })

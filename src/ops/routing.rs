@@ -19,6 +19,7 @@ impl Visit {
         let visit = self.clone();
         Arc::new(Audience {
             session: self.session(),
+            invocation: self.invocation.id.clone(),
             capabilities: self.capabilities(Model::of(&servers.settings).is_some()),
             log_level: self.caller.log_level,
             meta,

@@ -12,10 +12,7 @@ use crate::api::operations::{CancelTask, GetTask, ListTasks, Task, TaskResult};
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 use crate::pool::Lease;
-use crate::source::{Context, Request, TaskVerb};
-
-/// How long a task is kept if its server gives no shorter time.
-const KEPT_FOR: Duration = Duration::from_secs(4 * 60 * 60);
+use crate::source::{Context, LONGEST_TASK, Request, TaskVerb};
 
 #[derive(Default)]
 pub struct Tasks(Mutex<IndexMap<String, Arc<Started>>>);
@@ -81,10 +78,10 @@ impl Visit {
             .insert(id.clone(), Arc::new(Started { call, task_id, lease, limit, visit: self.clone() }));
         let (core, life) = (
             self.core.clone(),
-            task["ttl"].as_u64().or(task["ttlMs"].as_u64()).map_or(KEPT_FOR, Duration::from_millis),
+            task["ttl"].as_u64().or(task["ttlMs"].as_u64()).map_or(LONGEST_TASK, Duration::from_millis),
         );
         tokio::spawn(async move {
-            tokio::time::sleep(life.min(KEPT_FOR)).await;
+            tokio::time::sleep(life.min(LONGEST_TASK)).await;
             core.tasks.started().shift_remove(&id)
         });
         serde_json::value::to_raw_value(&described).expect("only strings")
@@ -141,6 +138,7 @@ impl Run for CancelTask {
 impl Run for TaskResult {
     async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
         let (task, servers) = (visit.task(&self.id)?, visit.servers().await?);
+        let subject = task.call.clone();
         let wait = async move |visit: Visit| {
             let limit = self.timeout.unwrap_or(task.limit);
             let context =
@@ -156,6 +154,6 @@ impl Run for TaskResult {
                 }
             }
         };
-        visit.converse("the task".into(), wait).await
+        visit.converse(subject, wait).await
     }
 }

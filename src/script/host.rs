@@ -33,6 +33,7 @@ pub type Ticket = u32;
 enum Request {
     Call { tool: String, args: Box<RawValue> },
     Answer(Answer),
+    AnswerForResource(Answer),
     HasHandler(bool),
     Functions(String),
     Search(Search),
@@ -136,6 +137,7 @@ impl Host {
                 return self.converse(&Call { tool, args: Some(args), ..Call::default() }).await.map(result);
             }
             Request::Answer(answer) => return self.converse(&answer).await.map(result),
+            Request::AnswerForResource(answer) => resource(&self.converse(&answer).await?),
             Request::HasHandler(has_one) => json(&self.has_handler.replace(has_one)),
             Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
             Request::Search(search) => self.forward(&search).await?,

@@ -123,7 +123,7 @@ export default function prelude(host, setup) {
       waiting.set(++lastTicket, (reply) => {
         const { envelope, error } = reply;
         const question = error && handler && parse(error).data?.awaiting;
-        if (question && name !== "readResource") return resolve(answer(question, tool, wantsEnvelope));
+        if (question) return resolve(answer(question, tool, wantsEnvelope));
         /** @type {unknown} */
         let raw;
         const whole = () => envelope && (raw ??= read(reply, envelope));
@@ -144,7 +144,8 @@ export default function prelude(host, setup) {
 
   /** @type {(question: {id: string}, tool?: string, wantsEnvelope?: boolean) => Promise<unknown>} */
   async function answer(question, tool, wantsEnvelope) {
-    const send = (/** @type {unknown} */ given) => request("answer", { id: question.id, answer: given }, tool, wantsEnvelope);
+    const name = tool === undefined ? "answerForResource" : "answer";
+    const send = (/** @type {unknown} */ given) => request(name, { id: question.id, answer: given }, tool, wantsEnvelope);
     try {
       return await send(await handler?.(question) ?? { action: "decline", content: null });
     } catch (error) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +27,8 @@ pub struct Context {
 /// Whom a call is for.
 pub struct Audience {
     pub session: String,
+    /// The command or script.
+    pub invocation: String,
     /// What they can answer, as MCP's client capabilities.
     pub capabilities: Value,
     /// The least level of the server's log messages that they want.
@@ -35,6 +37,18 @@ pub struct Audience {
     pub meta: serde_json::Map<String, Value>,
     pub notices: mpsc::Sender<Notice>,
     pub ask: Box<dyn Fn(Questions) -> BoxFuture<'static, Result<Questions>> + Send + Sync>,
+}
+
+/// Gives the time back however a question ends, even if its server withdraws it.
+struct Pause<'a> {
+    deadline: MutexGuard<'a, Instant>,
+    began: Instant,
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        *self.deadline += self.began.elapsed();
+    }
 }
 
 impl Context {
@@ -65,14 +79,15 @@ impl Context {
             .audience
             .as_ref()
             .ok_or_else(|| Error::failed("it asks a question, and no one is there to answer"))?;
-        let (mut deadline, began) = (self.deadline.lock().await, Instant::now());
+        let _pause = Pause { deadline: self.deadline.lock().await, began: Instant::now() };
         let answers = self.cancel.run_until_cancelled((audience.ask)(questions)).await;
-        *deadline += began.elapsed();
         answers.unwrap_or_else(|| Err(Error::failed("cancelled")))
     }
 
     /// A caller that reads slowly misses some, and holds up no one.
     pub fn tell(&self, notice: Notice) {
-        let _ = self.audience.as_ref().map(|audience| audience.notices.try_send(notice));
+        if let Some(audience) = &self.audience {
+            let _ = audience.notices.try_send(notice);
+        }
     }
 }

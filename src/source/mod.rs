@@ -7,6 +7,7 @@ mod context;
 mod mcp;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
@@ -18,6 +19,9 @@ use crate::catalog::Listing;
 use crate::config::Env;
 use crate::error::Result;
 use crate::resolve::{Definition, Endpoint};
+
+/// How long a task is kept if its server gives no shorter time.
+pub const LONGEST_TASK: Duration = Duration::from_secs(4 * 60 * 60);
 
 pub trait Source: Send + Sync {
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Listing>>;
@@ -71,8 +75,8 @@ pub enum Manner {
     Plain,
     /// A task is asked for, and waited for.
     AsTask,
-    /// A task is asked for, and given as `{task}`.
-    Detached,
+    /// A task is asked for, and given as `{task}`. In 2025-11-25 the tool has to have declared that it can be one.
+    Detached { is_declared: bool },
 }
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! The binary, driven as a user would, against real servers and a fixture that misbehaves.
 
 mod artifacts;
+mod asking;
 mod browsers;
 mod call;
 mod cli;
@@ -13,13 +14,20 @@ mod doctor;
 mod editing;
 mod events;
 mod exec;
+mod gateway;
+mod host;
 mod http;
 mod launchd;
 mod logs;
 mod named;
+mod oauth;
 mod permissions;
+mod protocol;
+mod questions;
 mod real_servers;
 mod recipes;
+mod remote;
+mod revisions;
 mod runtimes;
 mod sandbox;
 mod scopes;

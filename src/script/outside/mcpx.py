@@ -155,16 +155,23 @@ def on_elicit(given: Callable[[dict[str, Any]], object] | None) -> None:
     handler = given
 
 
-def answered(ticket: int) -> dict[str, Any]:
+def answered(ticket: int, name: str = "answer") -> dict[str, Any]:
     """A call's reply, once the handler has answered its questions."""
+
+    def send(question: dict[str, Any], answer: object) -> dict[str, Any]:
+        return CHANNEL.receive(CHANNEL.send(name, {"id": question["id"], "answer": answer}, sendable))
+
     reply = CHANNEL.receive(ticket)
     while handler and (question := (json.loads(reply["error"] or "{}").get("data") or {}).get("awaiting")):
-        answer: object = {"action": "cancel", "content": None}
+        is_waiting = True
         try:
             given = handler(question)
-            answer = {"action": "decline", "content": None} if given is None else given
+            reply = send(question, {"action": "decline", "content": None} if given is None else given)
+            is_waiting = json.loads(reply["error"] or "{}").get("kind") == "arguments"
         finally:
-            reply = CHANNEL.receive(CHANNEL.send("answer", {"id": question["id"], "answer": answer}, sendable))
+            # The handler failed, or its answer did not fit.
+            if is_waiting:
+                send(question, {"action": "cancel", "content": None})
     return reply
 
 
@@ -244,7 +251,8 @@ def describe(name: str) -> Any:
 
 
 def read_resource(first: str, second: str | None = None) -> Any:
-    return ask("readResource", {"namespace": first, "uri": second} if second else {"uri": first})
+    ticket = CHANNEL.send("readResource", {"namespace": first, "uri": second} if second else {"uri": first}, visible)
+    return outcome(answered(ticket, "answerForResource"))
 
 
 def emit(value: object) -> None:

@@ -3,15 +3,19 @@
 //! On stdio, nothing ties a question or a log message to a request. It is then taken as a session's
 //! only if no other session could be meant.
 
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use crate::api::ANONYMOUS;
 use crate::source::Context;
 
 /// For this long, a server may still be working on a call that was given up.
 const AFTERMATH: Duration = Duration::from_secs(10);
+/// Calls that one command begins this close together are taken to ask in the order in which they were sent.
+const BURST: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Flights {
@@ -25,9 +29,19 @@ pub struct Flight {
     /// The task that it waits for.
     pub task: Option<String>,
     pub questions: usize,
+    pub began: Instant,
+}
+
+/// The task that a server's message says it is for.
+pub fn related_task(params: &Value) -> Option<&str> {
+    params["_meta"]["io.modelcontextprotocol/related-task"]["taskId"].as_str()
 }
 
 impl Flight {
+    fn invocation(&self) -> Option<&str> {
+        self.context.audience.as_ref().map(|audience| audience.invocation.as_str())
+    }
+
     fn session(&self) -> Option<&str> {
         self.context.audience.as_ref().map(|audience| audience.session.as_str())
     }
@@ -55,19 +69,26 @@ impl Flights {
         if let Some(id) = origin {
             return self.flights.get_mut(&id);
         }
-        if let Some(task) = params["_meta"]["io.modelcontextprotocol/related-task"]["taskId"].as_str()
-            && let Some(at) = self.flights.values().position(|flight| flight.task.as_deref() == Some(task))
-        {
-            return Some(&mut self.flights[at]);
+        if let Some(task) = related_task(params) {
+            return self.flights.values_mut().find(|flight| flight.task.as_deref() == Some(task));
         }
-        let recent = self.abandoned.iter().filter(|(_, when)| when.elapsed() < AFTERMATH);
-        let mut sessions =
-            self.all().filter_map(Flight::session).chain(recent.map(|(session, _)| session.as_str()));
-        let first = sessions.next()?;
-        let is_certain = sessions.all(|session| session == first)
-            && params["_meta"]["io.modelcontextprotocol/related-task"].is_null();
-        drop(sessions);
+        let session = self.all().find_map(Flight::session)?;
+        // Someone in no session who interrupts a command and runs it again is no stranger.
+        let is_a_stranger = |other: &str| {
+            other != session && !(other.starts_with(ANONYMOUS) && session.starts_with(ANONYMOUS))
+        };
+        if self.all().any(|flight| flight.session() != Some(session))
+            || self.abandoned.iter().any(|(other, when)| when.elapsed() < AFTERMATH && is_a_stranger(other))
+        {
+            return None;
+        }
         // Among one session's calls, the newest that has been asked the least is the likeliest.
-        self.flights.values_mut().rev().min_by_key(|flight| flight.questions).filter(|_| is_certain)
+        let likeliest = self.all().max_by_key(|flight| (Reverse(flight.questions), flight.began))?;
+        let is_of_its_burst = |flight: &Flight| {
+            (flight.questions, flight.invocation()) == (likeliest.questions, likeliest.invocation())
+                && flight.began + BURST > likeliest.began
+        };
+        let first = self.all().position(is_of_its_burst)?;
+        Some(&mut self.flights[first])
     }
 }

@@ -11,13 +11,13 @@ use rmcp::{ClientHandler, ErrorData};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::flights::Flights;
+use super::flights::{Flights, related_task};
 use crate::api::Notice;
 use crate::api::questions::{ELICITATION, Questions, ROOTS, SAMPLING};
 use crate::config::choices::LogLevel;
 use crate::error::Result;
 use crate::resolve::Definition;
-use crate::source::Context;
+use crate::source::{Context, LONGEST_TASK};
 
 /// The method of a wrapped question. Its params are the server's own `method` and `params`, and their `origin`.
 pub const QUESTION: &str = "dev.mcpx/question";
@@ -29,6 +29,8 @@ pub struct Handler(Arc<Shared>);
 pub struct Shared {
     pub definition: Arc<Definition>,
     pub list_changed: Notify,
+    /// Told of each new flight.
+    pub took_off: Notify,
     flights: Mutex<Flights>,
     watchers: Mutex<Vec<Watcher>>,
 }
@@ -55,6 +57,7 @@ impl Handler {
         Self(Arc::new(Shared {
             definition: definition.clone(),
             list_changed: Notify::new(),
+            took_off: Notify::new(),
             flights,
             watchers,
         }))
@@ -149,6 +152,17 @@ impl Handler {
         }
     }
 
+    /// A task's question keeps until someone waits for that task.
+    async fn asked_for_task(&self, params: &Value) -> Context {
+        loop {
+            let took_off = self.took_off.notified();
+            if let Some(context) = self.flights().owner(None, params).map(|flight| flight.context.clone()) {
+                return context;
+            }
+            took_off.await;
+        }
+    }
+
     /// The context of the call that a question belongs to. If that cannot be told, all who might have been meant hear why.
     fn asked(&self, origin: Option<i64>, params: &Value) -> Option<Context> {
         let mut flights = self.flights();
@@ -190,6 +204,10 @@ impl ClientHandler for Handler {
         let refusal = |message: String| ErrorData::new(ErrorCode::INVALID_REQUEST, message, None);
         let context = match method {
             ROOTS => return Ok(CustomResult(self.roots())),
+            ELICITATION | SAMPLING if related_task(params).is_some() => {
+                let waiting = tokio::time::timeout(LONGEST_TASK, self.asked_for_task(params));
+                rmcp.ct.run_until_cancelled(waiting).await.and_then(Result::ok)
+            }
             ELICITATION | SAMPLING => self.asked(wrapped["origin"].as_i64(), params),
             _ => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None)),
         };
@@ -201,7 +219,14 @@ impl ClientHandler for Handler {
             Questions::from_iter([("question".into(), json!({"method": method, "params": params}))]);
         match rmcp.ct.run_until_cancelled(context.ask(question)).await {
             Some(Ok(answers)) => Ok(CustomResult(answers.into_values().next().unwrap_or_default())),
-            Some(Err(error)) => Err(refusal(error.message)),
+            Some(Err(error)) => {
+                // The server may not pass this on, and is not given the hint.
+                let message = error.clone().about(&self.definition.name).to_string();
+                if !context.cancel.is_cancelled() {
+                    context.tell(Notice::Warning { message });
+                }
+                Err(refusal(error.message))
+            }
             None => Err(refusal("cancelled".into())),
         }
     }

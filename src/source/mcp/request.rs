@@ -142,8 +142,10 @@ impl Mcp {
                     progress_token: json!(handle.progress_token),
                     task,
                     questions: 0,
+                    began: std::time::Instant::now(),
                 };
                 self.handler.flights().add(slot.id, flight);
+                self.handler.took_off.notify_waiters();
             }
             None => {}
         }

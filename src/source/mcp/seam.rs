@@ -23,6 +23,8 @@ use crate::error::Error;
 /// Marks the errors that are made here, in place of a reply that cannot be used.
 const UNREADABLE: ErrorCode = ErrorCode(-31_999);
 const TOO_LARGE: ErrorCode = ErrorCode(-31_998);
+/// With this, a server of 2025-11-25 has the user visit a URL before the request is made again.
+const URL_REQUIRED: ErrorCode = ErrorCode(-32_042);
 
 pub struct Seam {
     handler: Handler,
@@ -217,6 +219,11 @@ pub fn rejection(error: ErrorData) -> Error {
     match error.code {
         TOO_LARGE => api::too_large("its reply"),
         UNREADABLE => Error::failed(error.message),
+        URL_REQUIRED if let Some(visits) = own["data"]["elicitations"].as_array() => {
+            let urls: Vec<_> = visits.iter().filter_map(|visit| visit["url"].as_str()).collect();
+            let hint = clip(&format!("open {}, then try again", urls.join(" and ")), 16_384);
+            Error::failed(clip(&error.message, 16_384)).hint(hint).with("rpc", own)
+        }
         ErrorCode(code) => {
             Error::failed(clip(&format!("{} (error {code}){detail}", error.message), 16_384)).with("rpc", own)
         }

@@ -35,8 +35,8 @@ impl Mcp {
         let mut params = Value::from_iter([("name", name.into()), ("arguments", args)]);
         let asks_for_a_task = manner != Manner::Plain && !self.greeting.is_stateless();
         if asks_for_a_task {
-            if !self.greeting.offers("tasks") {
-                return Err(Error::usage("it does not run calls as tasks"));
+            if !self.greeting.offers("tasks") || manner == (Manner::Detached { is_declared: false }) {
+                return Err(Error::usage("it does not run this tool as a task").hint("leave out --task"));
             }
             params["task"] = json!({});
         }
@@ -47,20 +47,19 @@ impl Mcp {
             false => return Ok(result),
         };
         let Some(id) = task["taskId"].as_str() else { return Ok(result) };
-        if manner == Manner::Detached {
+        if matches!(manner, Manner::Detached { .. }) {
             return Ok(to_raw_value(&json!({"task": task})).expect("made of JSON"));
         }
         let outcome = self.task(TaskVerb::Result, id, context).await;
         if outcome.as_ref().is_err_and(|error| error.kind == Kind::Timeout || context.cancel.is_cancelled()) {
-            let _ = self
-                .task(
-                    TaskVerb::Cancel,
-                    id,
-                    &Context::new(CANCEL_PATIENCE.into(), CancellationToken::new(), None),
-                )
-                .await;
+            self.give_up(id).await;
         }
         outcome
+    }
+
+    async fn give_up(&self, id: &str) {
+        let briefly = Context::new(CANCEL_PATIENCE.into(), CancellationToken::new(), None);
+        let _ = self.converse("tasks/cancel", json!({"taskId": id}), &briefly).await;
     }
 
     pub(super) async fn task(&self, verb: TaskVerb, id: &str, context: &Context) -> Result<Box<RawValue>> {
@@ -88,8 +87,11 @@ impl Mcp {
             let mut questions = task["inputRequests"].as_object().cloned().unwrap_or_default();
             questions.retain(|key, _| answered.insert(key.clone()));
             if !questions.is_empty() {
-                let answers = self.handler.ask(questions, context).await?;
-                self.converse("tasks/update", json!({"taskId": id, "inputResponses": answers}), context)
+                let answers = self.handler.ask(questions, context).await;
+                if answers.is_err() && !context.cancel.is_cancelled() {
+                    self.give_up(id).await;
+                }
+                self.converse("tasks/update", json!({"taskId": id, "inputResponses": answers?}), context)
                     .await?;
             }
             if let Some(message) = task["statusMessage"].as_str().filter(|_| task["statusMessage"] != said) {
