@@ -1,5 +1,6 @@
 //! Where a daemon is: `unix:PATH`, `host[:port]`, `:port` or a URL.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use url::Url;
@@ -17,7 +18,7 @@ impl Address {
         if let Some(path) = text.strip_prefix("unix:") {
             return Ok(Self::Socket(cwd.join(path)));
         }
-        let url = if text.contains("://") { text.to_owned() } else { format!("http://{}", with_port(text)) };
+        let url = if text.contains("://") { text.to_owned() } else { with_scheme(&with_port(text)) };
         let is_sound = |url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with(['/', '.']);
         Url::parse(&url)
             .ok()
@@ -25,6 +26,13 @@ impl Address {
             .map(Self::Web)
             .ok_or("expected unix:PATH, HOST:PORT, :PORT or an http(s) URL")
     }
+}
+
+/// The token leaves this machine in the clear only where someone wrote `http://`.
+fn with_scheme(address: &str) -> String {
+    let is_here = address.starts_with("localhost:")
+        || address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback());
+    format!("{}://{address}", if is_here { "http" } else { "https" })
 }
 
 /// `HOST:PORT`, from either or both. No host means this machine alone.
@@ -53,7 +61,7 @@ mod tests {
                 .map(read),
             [
                 "http://127.0.0.1/",
-                "http://box:7463/",
+                "https://box:7463/",
                 "http://[::1]:7463/",
                 "https://box/mcpx",
                 "/here/d.sock",

@@ -45,7 +45,8 @@ impl Source {
         let real = path.canonicalize().ok().filter(|real| real.is_file());
         let dir = real.as_deref().and_then(Path::parent).unwrap_or(cwd).to_owned();
         let mut source = Self { name, path: real, dir, text, language: Language::TypeScript };
-        source.language = match path.extension().and_then(|extension| extension.to_str()) {
+        let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase());
+        source.language = match extension.as_deref() {
             Some("ts" | "mts" | "js" | "mjs") => Language::TypeScript,
             Some("py") => Language::Python,
             _ if source.is_for_python() => Language::Python,

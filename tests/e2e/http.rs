@@ -113,6 +113,13 @@ fn headers_are_the_callers_own_and_a_refused_one_is_not_shown() {
 }
 
 #[test]
+fn a_refusal_with_no_challenge_keeps_the_servers_own_words() {
+    let s = Sandbox::new();
+    let _remote = Remote::start(&s, &["--http", "json", "--token", "right"], json!({}));
+    assert_has(&s.run(&["call", "web.echo"]).fails(1), r#"or to give it a key in "headers": who is None?"#);
+}
+
+#[test]
 fn a_redirect_to_another_origin_is_not_followed() {
     let s = Sandbox::new();
     let _remote = Remote::start(&s, &["--http", "json"], json!({"url": "/moved"}));

@@ -188,3 +188,12 @@ fn python_keeps_its_globals_awaits_an_export_and_prints_no_base64() {
     let printed = s.run(&["exec", "--lang", "python", code]).ok();
     assert_eq!((printed.matches(".png'").count(), printed.contains("AAEC")), (2, false), "{printed}");
 }
+
+#[test]
+fn python_prints_any_text_in_any_locale_and_under_any_case_of_its_extension() {
+    let s = Sandbox::new();
+    s.write("project/LOUD.PY", "# A comment\nprint('é')");
+    let mut command = s.having(&["python3"], &["run", "LOUD.PY"]);
+    command.envs([("LC_ALL", "C"), ("PYTHONUTF8", "0"), ("PYTHONCOERCECLOCALE", "0")]);
+    assert_eq!(s.finish(command.spawn().unwrap()).ok(), "é\n");
+}

@@ -35,6 +35,8 @@ pub fn launch(source: &Source, host: &Host) -> Result<Launch> {
     };
     stage.write("mcpx.py", include_str!("mcpx.py"))?;
     stage.write("setup.json", json!(host.setup).to_string())?;
+    // Tools' results are UTF-8, whatever the locale.
+    command.env("PYTHONIOENCODING", "utf-8");
     if is_started_by_a_tool(source) {
         let further = host.env.non_empty("PYTHONPATH").map(|path| format!(":{path}")).unwrap_or_default();
         command.env("PYTHONPATH", format!("{}{further}", stage.path().display()));

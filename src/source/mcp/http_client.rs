@@ -83,7 +83,14 @@ impl HttpClient {
                 response = attempt(&renewed).await?;
             }
         }
-        match bearer.login_needed(response.status(), challenge(&response).as_deref()) {
+        let challenge = challenge(&response);
+        match bearer.login_needed(response.status(), challenge.as_deref()) {
+            // With no challenge it may well want a key in another header, and its own words say so.
+            Some(mut error) if challenge.is_none() => {
+                let said = quotable(&String::from_utf8_lossy(&body(response).await?));
+                error.message += &format!(", or to give it a key in \"headers\"{said}");
+                Err(Failure::Client(error))
+            }
             Some(error) => Err(Failure::Client(error)),
             None => Ok(response),
         }
@@ -165,13 +172,18 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
     Ok(body)
 }
 
+/// A colon and the server's explanation, unless that is empty, long or a web page.
+fn quotable(explanation: &str) -> String {
+    let text = one_line(explanation);
+    if (1..EXPLANATION_LIMIT).contains(&text.len()) && !text.starts_with('<') {
+        format!(": {text}")
+    } else {
+        String::new()
+    }
+}
+
 pub fn refusal(status: StatusCode, explanation: &str) -> Failure {
-    let explanation = Some(one_line(explanation))
-        .filter(|text| (1..EXPLANATION_LIMIT).contains(&text.len()) && !text.starts_with('<'));
-    let error = Error::failed(format!(
-        "HTTP {status}{}",
-        explanation.map(|text| format!(": {text}")).unwrap_or_default()
-    ));
+    let error = Error::failed(format!("HTTP {status}{}", quotable(explanation)));
     Failure::Client(match status.as_u16() {
         300..=399 => {
             error.hint("it redirects to another origin; if that is expected, put that address in its url")
