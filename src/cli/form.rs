@@ -16,12 +16,12 @@ pub fn ask(awaiting: Awaiting) -> Option<Questions> {
     let answer = |params: &Value| {
         let (message, schema) = (params["message"].as_str().unwrap_or_default(), &params["requestedSchema"]);
         let has_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty());
-        output::stderr(&printable(&if private.is_confirmation {
+        let url = params["url"].as_str();
+        output::stderr(&printable(&if private.is_confirmation && !has_fields && url.is_none() {
             message.to_owned()
         } else {
             format!("{} asks: {message}", awaiting.call)
         }));
-        let url = params["url"].as_str();
         let is_agreed = match url {
             Some(url) => agrees(&format!("Open {}?", printable(url)), false)?,
             None => agrees(if has_fields { "Answer?" } else { "Go ahead?" }, has_fields)?,

@@ -25,6 +25,8 @@ pub struct Config {
     /// The profiles that the caller has chosen.
     pub profiles: Vec<String>,
     pub warnings: Vec<String>,
+    /// Whether the files' own entries were put aside, so that it says nothing of what they hold.
+    pub is_one_off: bool,
 }
 
 impl Config {
@@ -51,6 +53,7 @@ impl Config {
     ) -> Result<Self> {
         let mut config = Self::outside_any_project(inputs, explicit)?;
         config.files.iter_mut().for_each(|file| file.entries.clear());
+        config.is_one_off = true;
         let text = serde_json::json!({"mcpServers": {ONE_OFF: entry}}).to_string();
         // Each is a file of its own, or one would count as an edit of another.
         let name = format!("the command line ({})", &crate::digest::sha256(text.as_bytes())[..6]);
@@ -62,7 +65,13 @@ impl Config {
 
     fn empty(inputs: &Inputs) -> Result<Self> {
         let variables = Layer::from_env(inputs)?;
-        Ok(Self { files: Vec::new(), variables, profiles: Vec::new(), warnings: Vec::new() })
+        Ok(Self {
+            files: Vec::new(),
+            variables,
+            profiles: Vec::new(),
+            warnings: Vec::new(),
+            is_one_off: false,
+        })
     }
 
     fn gather<'a>(

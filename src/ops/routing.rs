@@ -13,6 +13,13 @@ use crate::process::Model;
 use crate::resolve::Servers;
 use crate::source::Audience;
 
+/// In a question's `_meta`, so that a confirmation is still one where the host is another mcpx.
+const CONFIRMATION: &str = "dev.mcpx/confirmation";
+
+fn is_confirmation(question: &Value) -> bool {
+    question["params"]["_meta"][CONFIRMATION] == true
+}
+
 impl Visit {
     /// Whom a source tells and asks for this visit's call.
     pub(super) fn audience(&self, servers: &Servers, meta: serde_json::Map<String, Value>) -> Arc<Audience> {
@@ -51,7 +58,8 @@ impl Visit {
     /// Whether the caller's own answerer takes this question.
     fn takes(&self, question: &Value) -> bool {
         let Answerer::Host(declared) = &self.caller.answerer else {
-            return question["method"] == ELICITATION;
+            let is_attended = self.caller.answerer != Answerer::Nobody;
+            return question["method"] == ELICITATION && (is_attended || !is_confirmation(question));
         };
         let (params, elicitation) = (&question["params"], &declared["elicitation"]);
         match question["method"].as_str().unwrap_or_default() {
@@ -84,7 +92,7 @@ impl Visit {
                 (ELICITATION, _) => {
                     let message = question["params"]["message"].as_str().unwrap_or_default();
                     self.warn(format!(
-                        "a question was declined, since this host cannot ask it: {}",
+                        "a question was declined, since there is no one here to ask: {}",
                         clip(message, 300)
                     ))
                     .await;
@@ -97,7 +105,8 @@ impl Visit {
             answers.insert(key, answer);
         }
         if !theirs.is_empty() {
-            answers.extend(self.put(theirs, false).await?);
+            let needs_a_person = theirs.values().any(is_confirmation);
+            answers.extend(self.put(theirs, needs_a_person).await?);
         }
         // A host's error stands in for its answer.
         match answers.values().find_map(|answer| answer["error"]["message"].as_str()) {
@@ -133,8 +142,8 @@ impl Visit {
     /// Has the person at the terminal or the host agree to a call.
     pub(super) async fn confirm(&self, call: &str, args: &Value) -> Result<()> {
         let message = format!("Run {call} with {}?", clip(&args.to_string(), 2000));
-        let question = json!({"method": ELICITATION, "params": {"message": message, "requestedSchema": {"type": "object", "properties": {}}}});
-        if self.caller.answerer == Answerer::Nobody || !self.takes(&question) {
+        let question = json!({"method": ELICITATION, "params": {"message": message, "requestedSchema": {"type": "object", "properties": {}}, "_meta": {CONFIRMATION: true}}});
+        if !self.takes(&question) {
             return Err(Error::new(
                 Kind::Unconfirmed,
                 format!("{call} runs only once a person has confirmed it, and there is no one to ask"),

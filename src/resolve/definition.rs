@@ -236,14 +236,25 @@ impl Definition {
         }
     }
 
+    fn login_command(&self) -> String {
+        let quote = |word| shlex::try_quote(word).unwrap_or_default();
+        match &self.endpoint {
+            // Only a one-off's file is relative. Its URL is repeated unless it may hold a secret.
+            Endpoint::Http(Web { url, .. }) if self.file.is_relative() => {
+                let is_plain = !url.contains(['?', '@']) && self.secrets.redact(url) == *url;
+                format!("mcpx auth login --url {}", if is_plain { quote(url) } else { "URL".into() })
+            }
+            _ => format!("mcpx auth login {}", quote(&self.name)),
+        }
+    }
+
     /// The error, without this server's secrets and with its name in front.
     pub fn blame(&self, error: Error) -> Error {
         let hint = error.hint.map(|hint| self.secrets.redact(&hint));
-        let (mut data, is_one_off) = (error.data, self.file.is_relative());
+        let mut data = error.data;
         data.iter_mut().for_each(|data| self.secrets.redact_json(data));
-        let name = shlex::try_quote(&self.name).unwrap_or_default();
-        let login = format!("run `mcpx auth login {}`", if is_one_off { "--url URL" } else { &name });
-        let hint = hint.or((error.kind == Kind::LoginNeeded).then_some(login));
+        let hint = hint
+            .or_else(|| (error.kind == Kind::LoginNeeded).then(|| format!("run `{}`", self.login_command())));
         Error { kind: error.kind, message: self.secrets.redact(&error.message), hint, data }.about(&self.name)
     }
 }

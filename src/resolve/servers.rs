@@ -61,6 +61,7 @@ impl Servers {
         all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
         let editions = config
             .trusted_files()
+            .filter(|_| !config.is_one_off)
             .map(|file| (file.path.clone(), file.entries.iter().map(Entry::digest).collect()))
             .collect();
         let entries = config.trusted_files().flat_map(|file| &file.entries);

@@ -110,7 +110,7 @@ impl Job {
                 "only TypeScript can be held to the permissions {}",
                 host.globals.permissions
             ))
-            .hint("run it with --permissions all"));
+            .hint("run it with --permissions all, and with --local if it would run on a daemon's side"));
         }
         if host.globals.preflight {
             let diagnostics = host.wait(self.check(&host, |plan| plan.only_in(source)))??;

@@ -138,7 +138,10 @@ fn a_server_in_no_config_is_logged_in_to_by_its_url() {
     let s = Sandbox::new();
     let server = Protected::start(&s);
     s.servers(json!({}));
-    assert_has(&s.run(&["call", "--url", &server.url, "grants"]).fails(1), "mcpx auth login --url");
+    assert_has(
+        &s.run(&["call", "--url", &server.url, "grants"]).fails(1),
+        &format!("mcpx auth login --url {}`", server.url),
+    );
     log_in(&s, &["--url", &server.url]).ok();
     s.run(&["call", "--url", &server.url, "grants"]).ok();
 }

@@ -74,6 +74,15 @@ fn a_one_off_needs_no_config_and_stays_warm() {
 }
 
 #[test]
+fn a_one_off_leaves_the_configured_servers_running() {
+    let s = Sandbox::with_options(json!({"scope": "session"}));
+    s.run_as("me", &["call", "fix.set", "kept=yes"]).ok();
+    let command = format!("'{}' '{}'", tool("python").display(), arguments(&s, STATELESS, &[]).join("' '"));
+    s.run(&["ls", "--stdio", &command]).ok();
+    assert_eq!(s.run_as("me", &["call", "fix.get"]).json(), json!({"kept": "yes"}));
+}
+
+#[test]
 fn a_one_off_at_a_url_gets_its_headers() {
     let s = Sandbox::new();
     let remote = crate::http::Remote::start(&s, &["--http", "json", "--token", "hunter2"], json!({}));
