@@ -81,7 +81,7 @@ fn what_cannot_enforce_a_profile_is_never_given_one() {
     }
     assert_has(
         &s.run_having(&["bun", "node"], &["exec", "--permissions", "net", "fetch"]).fails(3),
-        "install deno\n",
+        "install deno; the script will still have only the permissions net\n",
     );
     for runtime in ["bun", "node"] {
         assert_has(&allowed(runtime, "all"), "write env run");

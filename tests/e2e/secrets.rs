@@ -32,9 +32,15 @@ fn a_token_reaches_no_listing_error_log_or_stored_file() {
             said += &(run.stdout + &run.stderr);
         }
     }
-    s.run(&["stop"]).ok();
-    for file in std::fs::read_dir(s.path("state")).unwrap() {
-        said += &String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap());
+    // A database's journal goes away as the daemon exits, so it is read before that too.
+    for command in ["status", "stop"] {
+        s.run(&[command]).ok();
+        for file in std::fs::read_dir(s.path("state")).unwrap() {
+            match std::fs::read(file.unwrap().path()) {
+                Ok(bytes) => said += &String::from_utf8_lossy(&bytes),
+                Err(cause) => assert_eq!(cause.kind(), std::io::ErrorKind::NotFound),
+            }
+        }
     }
     for struck in ["no luck with ****", "bad token ****", "fatal: **** ****"] {
         assert_has(&said, struck);
