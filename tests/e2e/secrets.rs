@@ -35,8 +35,9 @@ fn a_token_reaches_no_listing_error_log_or_stored_file() {
     // A database's journal goes away as the daemon exits, so it is read before that too.
     for command in ["status", "stop"] {
         s.run(&[command]).ok();
-        for file in std::fs::read_dir(s.path("state")).unwrap() {
-            match std::fs::read(file.unwrap().path()) {
+        let paths = std::fs::read_dir(s.path("state")).unwrap().map(|entry| entry.unwrap().path());
+        for file in paths.filter(|path| path.is_file()) {
+            match std::fs::read(file) {
                 Ok(bytes) => said += &String::from_utf8_lossy(&bytes),
                 Err(cause) => assert_eq!(cause.kind(), std::io::ErrorKind::NotFound),
             }
