@@ -22,7 +22,7 @@ impl Exchange {
                 lock(&self.host.terms).log_level = Some(log_level(&self.params["level"])?);
                 Ok(json!({}))
             }
-            "tools/list" if !passes_through => Ok(json!({"tools": tools::all()})),
+            "tools/list" if !passes_through => Ok(json!({"tools": *tools::ALL})),
             "tools/call" if !passes_through => self.call_own_tool().await,
             _ if !passes_through => {
                 Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}")))

@@ -52,11 +52,15 @@ pub fn own_terms(message: &Value) -> Result<Option<Terms>, Fault> {
         return Err(missing_meta());
     };
     if version.parse() != Ok(Revision::STATELESS) {
-        let data = json!({"supported": Revision::ALL, "requested": version});
-        return Err(Fault::with(rpc::UNSUPPORTED_VERSION, "Unsupported protocol version", data));
+        return Err(unsupported_version(Some(version)));
     }
     let log_level = meta.get(rpc::LOG_LEVEL).map(log_level).transpose()?;
     Ok(Some(Terms { revision: Revision::STATELESS, capabilities: capabilities.clone().into(), log_level }))
+}
+
+pub fn unsupported_version(requested: Option<&str>) -> Fault {
+    let data = json!({"supported": Revision::ALL, "requested": requested});
+    Fault::with(rpc::UNSUPPORTED_VERSION, "Unsupported protocol version", data)
 }
 
 pub fn missing_meta() -> Fault {

@@ -1,5 +1,7 @@
 //! The few tools that stand for all the others.
 
+use std::sync::LazyLock;
+
 use serde::de::DeserializeOwned;
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
@@ -20,9 +22,8 @@ pub const INSTRUCTIONS: &str = include_str!("instructions.txt");
 /// How much of a large result is shown, in characters.
 const PREVIEW: usize = 2000;
 
-pub fn all() -> Vec<Value> {
-    serde_json::from_str(include_str!("tools.json")).expect("a test lists them")
-}
+pub static ALL: LazyLock<Vec<Value>> =
+    LazyLock::new(|| serde_json::from_str(include_str!("tools.json")).expect("a test lists them"));
 
 fn typed<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
     serde_json::from_value(value).map_err(|cause| Error::new(Kind::Arguments, cause.to_string()))
@@ -35,8 +36,8 @@ fn said(text: String, otherwise: &str) -> Value {
 impl Exchange {
     pub(super) async fn call_own_tool(&self) -> Result<Value, Fault> {
         let name = rpc::text(&self.params, "name")?;
-        let tool = all().into_iter().find(|tool| tool["name"] == name);
-        let schema = tool.ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, format!("Unknown tool: {name}")))?["inputSchema"].take();
+        let tool = ALL.iter().find(|tool| tool["name"] == name);
+        let schema = tool.ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, format!("Unknown tool: {name}")))?["inputSchema"].clone();
         let mut args = self.params["arguments"].as_object().cloned().unwrap_or_default();
         // Models write `null` for what they leave out, and some hosts send an object as its JSON text.
         args.retain(|_, value| !value.is_null());

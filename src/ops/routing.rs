@@ -83,13 +83,15 @@ impl Visit {
             questions.into_iter().partition(|(_, question)| self.takes(question));
         let mut answers = Questions::new();
         for (key, question) in ours {
-            let answer = match (question["method"].as_str().unwrap_or_default(), self.model()) {
-                (SAMPLING, Some(model)) => self.sample(&model, &question["params"]).await?,
-                (SAMPLING, None) => {
-                    return Err(Error::failed("it asks for a model's help, and there is no model")
-                        .hint("set prompt.command in your own config"));
+            let answer = match question["method"].as_str().unwrap_or_default() {
+                SAMPLING => {
+                    let model = self.model().ok_or_else(|| {
+                        Error::failed("it asks for a model's help, and there is no model")
+                            .hint("set prompt.command in your own config")
+                    })?;
+                    self.sample(&model, &question["params"]).await?
                 }
-                (ELICITATION, _) => {
+                ELICITATION => {
                     let message = question["params"]["message"].as_str().unwrap_or_default();
                     self.warn(format!(
                         "a question was declined, since there is no one here to ask: {}",
@@ -98,7 +100,7 @@ impl Visit {
                     .await;
                     json!({"action": "decline"})
                 }
-                (method, _) => {
+                method => {
                     return Err(Error::failed(format!("it asks for {method}, which mcpx cannot answer")));
                 }
             };

@@ -5,10 +5,10 @@ use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::host::STATELESS;
 use crate::sandbox::{MCPX, Run, Sandbox, in_repository, tool};
 
 pub const HANDSHAKE: &str = "2025-11-25";
-pub const STATELESS: &str = "2026-07-28";
 pub const ERAS: [&str; 2] = [HANDSHAKE, STATELESS];
 
 /// What follows the program in its command line.

@@ -3,10 +3,9 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::asking::{ERAS, HANDSHAKE, STATELESS, Terminal, accepted, arguments, awaited, sandbox};
+use crate::asking::{ERAS, HANDSHAKE, Terminal, accepted, arguments, awaited, sandbox};
+use crate::host::{REVISIONS, STATELESS};
 use crate::sandbox::{Sandbox, assert_has, column, tool};
-
-const REVISIONS: [&str; 5] = ["2024-11-05", "2025-03-26", "2025-06-18", HANDSHAKE, STATELESS];
 
 fn start_task(s: &Sandbox, args: &[&str]) -> String {
     s.run(&[&["call", "fix.work", "--task", "--json"], args].concat()).json()["id"]

@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use crate::asking::{ERAS, HANDSHAKE, STATELESS, Terminal, accepted, awaited, sandbox};
+use crate::asking::{ERAS, HANDSHAKE, Terminal, accepted, awaited, sandbox};
+use crate::host::STATELESS;
 use crate::sandbox::{Sandbox, assert_has, column, tool};
 
 const ASK: [&str; 3] = ["call", "fix.ask", "for=form"];

@@ -2,10 +2,10 @@
 
 use base64::Engine;
 use http::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::config::choices::Revision;
-use crate::gateway::exchange::{missing_meta, own_terms};
+use crate::gateway::exchange::{missing_meta, own_terms, unsupported_version};
 use crate::gateway::rpc::{self, Fault};
 
 pub const VERSION: &str = "mcp-protocol-version";
@@ -27,11 +27,7 @@ pub fn revision(headers: &HeaderMap, message: &Value) -> Result<Revision, Fault>
     if own_terms(message)?.is_none() {
         return match header.map(str::parse) {
             Some(Ok(Revision::STATELESS)) if rpc::is_request(message) => Err(missing_meta()),
-            Some(Err(_)) if message["method"] != "initialize" => Err(Fault::with(
-                rpc::UNSUPPORTED_VERSION,
-                "Unsupported protocol version",
-                json!({"supported": Revision::ALL, "requested": header}),
-            )),
+            Some(Err(_)) if message["method"] != "initialize" => Err(unsupported_version(header)),
             known => Ok(known.and_then(Result::ok).unwrap_or(Revision::March2025)),
         };
     }
