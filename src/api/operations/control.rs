@@ -1,0 +1,99 @@
+//! The daemon and its instances: looking at them, and stopping them.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Span;
+use crate::config::choices::{Scope, Sharing};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Status {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Daemon {
+    pub pid: u32,
+    pub version: String,
+    pub uptime_ms: u64,
+    /// Whether a service manager handed it its socket.
+    pub activated: bool,
+    /// Where it serves TCP, or why it cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listen_error: Option<String>,
+    pub instances: Vec<Instance>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub namespace: String,
+    pub server: String,
+    /// The config file that defines it.
+    pub file: PathBuf,
+    pub scope: Scope,
+    /// What it is for: `global`, `dir:PATH`, `session:ID`, `pid:N`, `call:N`, or `spare`.
+    pub key: String,
+    /// The session that last used it.
+    pub owner: Option<String>,
+    /// `starting`, `ready` or `ending`.
+    pub state: String,
+    pub pid: Option<u32>,
+    pub protocol: Option<String>,
+    pub age_ms: u64,
+    pub idle_ms: u64,
+    pub calls: u64,
+    /// With its descendants. The command line fills this in.
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Explain {
+    pub namespace: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub namespace: String,
+    pub server: String,
+    pub file: PathBuf,
+    /// Where it runs for this caller.
+    pub directory: Option<PathBuf>,
+    pub scope: Scope,
+    pub sharing: Sharing,
+    pub min: usize,
+    pub max: usize,
+    pub idle_timeout: Span,
+    pub catalog_age_ms: Option<u64>,
+    pub error: Option<String>,
+    pub instances: Vec<Variant>,
+}
+
+/// An instance, compared with the one that the caller would get.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Variant {
+    #[serde(flatten)]
+    pub instance: Instance,
+    pub yours: bool,
+    /// The parts of its definition that are not the caller's, by name.
+    pub differs_in: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Refresh {
+    pub namespace: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Restart {
+    pub namespace: Option<String>,
+}
+
+/// Answered once every server has ended.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Stop {}

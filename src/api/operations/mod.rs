@@ -1,0 +1,91 @@
+//! Each operation's parameters and reply, a file to a subject. The replies are also what `--json` prints.
+
+mod calls;
+mod control;
+mod discovery;
+mod harness;
+mod history;
+mod logins;
+mod preflight;
+mod sessions;
+mod tasks;
+
+use schemars::{Schema, SchemaGenerator};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+pub use self::calls::*;
+pub use self::control::*;
+pub use self::discovery::*;
+pub use self::harness::*;
+pub use self::history::*;
+pub use self::logins::*;
+pub use self::preflight::*;
+pub use self::sessions::*;
+pub use self::tasks::*;
+use super::Operation;
+pub use super::questions::{Answer, Awaiting, ListQuestions, Resume};
+pub use super::script::{Artifact, Exec, ReadArtifact, SaveArtifact};
+use crate::catalog::budget;
+
+macro_rules! operations {
+    ($($name:literal: $params:ty => $reply:ty,)*) => {
+        $(impl Operation for $params {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        })*
+
+        /// Each operation's name, with the schemas of its parameters and its reply.
+        pub fn schemas(generator: &mut SchemaGenerator) -> Vec<(&'static str, Schema, Schema)> {
+            vec![$(($name, generator.subschema_for::<$params>(), generator.subschema_for::<$reply>())),*]
+        }
+    };
+}
+
+operations! {
+    "ls": Ls => Vec<Namespace>,
+    "search": Search => Vec<Found>,
+    "types": Types => Vec<Declarations>,
+    "catalog": Overview => budget::Overview,
+    "call": Call => Box<RawValue>,
+    "resources/list": ListResources => Vec<Map<String, Value>>,
+    "resources/read": ReadResource => Box<RawValue>,
+    "prompts/list": ListPrompts => Vec<Map<String, Value>>,
+    "prompts/get": GetPrompt => Box<RawValue>,
+    "resources/watch": WatchResource => (),
+    "complete": Complete => Box<RawValue>,
+    "offers": Offers => Vec<Offer>,
+    "changes": Changes => (),
+    "question/list": ListQuestions => Vec<Awaiting>,
+    "question/answer": Answer => Box<RawValue>,
+    "question/resume": Resume => Box<RawValue>,
+    "task/list": ListTasks => Vec<Task>,
+    "task/get": GetTask => Task,
+    "task/result": TaskResult => Box<RawValue>,
+    "task/cancel": CancelTask => (),
+    "auth/status": Logins => Vec<LoginStatus>,
+    "auth/begin": BeginLogin => Option<String>,
+    "auth/finish": FinishLogin => LoginStatus,
+    "auth/logout": Logout => LoginStatus,
+    "exec": Exec => Box<RawValue>,
+    "artifact/save": SaveArtifact => Artifact,
+    "artifact/read": ReadArtifact => String,
+    "script/globals": ScriptGlobals => Globals,
+    "script/functions": Functions => Vec<String>,
+    "script/diagnose": Diagnose => Vec<Finding>,
+    "status": Status => Daemon,
+    "explain": Explain => Explanation,
+    "events": Events => (),
+    "session/list": ListSessions => Vec<Session>,
+    "session/name": NameSession => Session,
+    "session/keepalive": KeepAlive => Session,
+    "session/stop": StopSession => Session,
+    "session/hold": HoldSession => (),
+    "harness/settings": HarnessSettings => Vec<Setting>,
+    "harness/record": RecordTool => (),
+    "log": ReadLog => Vec<Map<String, Value>>,
+    "stats": Stats => Vec<ToolStats>,
+    "refresh": Refresh => Vec<Namespace>,
+    "restart": Restart => Vec<Namespace>,
+    "stop": Stop => (),
+}

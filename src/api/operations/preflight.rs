@@ -1,0 +1,80 @@
+//! What a script asks of the daemon before it runs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::literal::Literal;
+use crate::config::Span;
+use crate::config::choices::{LogFormat, Permissions, Runtime, Severity, Side};
+
+/// What a script needs before its first line. It starts no server.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ScriptGlobals {}
+
+/// The caller's names, and the settings that bear on a script.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Globals {
+    pub namespaces: Vec<String>,
+    pub timeout: Span,
+    pub session: String,
+    pub runtime: Runtime,
+    pub runtime_order: Vec<String>,
+    pub permissions: Permissions,
+    /// In MiB.
+    pub memory_limit: usize,
+    pub preflight: bool,
+    pub log_level: Severity,
+    pub log_format: Option<LogFormat>,
+    pub log_source: bool,
+    pub result_limit: usize,
+    pub side: Side,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Functions {
+    pub namespace: String,
+}
+
+/// Checks the calls that are written in a script, in their order there. It makes none of them.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Diagnose {
+    pub calls: Vec<Planned>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Planned {
+    /// As for `call`.
+    pub tool: String,
+    #[serde(default)]
+    pub args: Literal,
+    #[serde(default)]
+    pub doubt: Doubt,
+    /// What the script calls, if that is no way to reach a tool.
+    #[serde(default)]
+    pub spelling: Option<String>,
+}
+
+/// Why a script might be right even though this call would fail.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Doubt {
+    #[default]
+    None,
+    /// It is made only under some condition.
+    Conditional,
+    /// The script looks whether the tool is there.
+    Probed,
+    /// Its failure is caught, or it may never be reached.
+    Harmless,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// Its index among the calls.
+    pub call: usize,
+    /// `error` or `warn`.
+    pub severity: Severity,
+    pub message: String,
+    pub hint: Option<String>,
+}
