@@ -19,7 +19,7 @@ use crate::source::openapi::{Import, Report};
 /// Of the faults in a spec; `--json` has them all.
 const FAULTS_SHOWN: usize = 10;
 
-/// Use an OpenAPI service as a namespace, or any namespace as one
+/// Use an OpenAPI service as a namespace, or describe a namespace in OpenAPI
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -57,7 +57,7 @@ struct Add {
     /// Only the operations whose id, tag, path or 'METHOD path' matches
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
-    /// Not those that match
+    /// Leave out the operations that match, as for --include
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
     /// A header for each request
@@ -66,7 +66,7 @@ struct Add {
     /// A token, a key or USER:PASSWORD; write '${NAME}' to keep it out of the file
     #[arg(long, value_name = "CREDENTIAL")]
     auth: Option<String>,
-    /// The same, for one of the spec's security schemes
+    /// The credential for one of the spec's security schemes
     #[arg(long, value_name = "SCHEME=CREDENTIAL")]
     auth_for: Vec<String>,
     /// What it is for; by default the spec's title

@@ -14,18 +14,20 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// List them, newest first (the default)
+    /// List the artifacts, newest first (the default)
     List,
-    /// Print one's content; with --json, what is known of it
+    /// Print an artifact's content; with --json, what is known of it
     Get {
+        /// Its id, or a name for the newest of that name
         #[arg(value_name = "ID|NAME")]
         which: String,
         /// Write it to this file
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Remove some
+    /// Remove artifacts
     Rm {
+        /// Their ids or names
         #[arg(value_name = "ID|NAME", required_unless_present = "all")]
         which: Vec<String>,
         /// Remove every one

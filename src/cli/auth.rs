@@ -33,7 +33,7 @@ enum Verb {
     Login {
         #[command(flatten)]
         server: Server,
-        /// Print the address to visit, and read the one that it ends at from stdin
+        /// Print the address to visit, and read from stdin the one where the browser ends up
         #[arg(long)]
         no_browser: bool,
     },
@@ -42,7 +42,7 @@ enum Verb {
         #[command(flatten)]
         server: Server,
     },
-    /// Show who is logged in where; it shows no token
+    /// Show each login's issuer, scopes and expiry, and no token
     Status {
         #[command(flatten)]
         server: Server,
@@ -57,6 +57,7 @@ enum Verb {
 
 #[derive(clap::Args)]
 struct Server {
+    /// A server of the config
     #[arg(value_name = "NS")]
     namespace: Option<String>,
     /// A server that is in no config

@@ -7,7 +7,7 @@ use crate::api::operations::Call;
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 
-/// Run a JSON list of {tool, args} at once, and answer in order
+/// Run a JSON list of {tool, args} at once, and print the results in order
 #[derive(clap::Args)]
 pub struct Args {
     /// The list, @FILE, or - for stdin

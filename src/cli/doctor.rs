@@ -5,7 +5,7 @@ use crate::doctor::{self, Finding, Patient, Severity};
 use crate::error::Result;
 use crate::service;
 
-/// Find out why it does not work, and what to run to mend it
+/// Check the installation and the config, and say how to mend each fault
 #[derive(clap::Args)]
 pub struct Args {
     /// Also start each server; without this, none is started

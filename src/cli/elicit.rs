@@ -18,17 +18,21 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// List those that wait (the default)
+    /// List the questions that wait (the default)
     List,
-    /// Answer one, and print its call's result
+    /// Answer a question, and print its call's result
     Answer {
+        /// The question, as `elicit list` shows it
         id: String,
         /// The form's content, @FILE, or - for stdin; a question about a URL needs none
         #[arg(value_name = "JSON", default_value = "{}")]
         content: String,
     },
-    /// Decline one, and print its call's result
-    Decline { id: String },
+    /// Decline a question, and print its call's result
+    Decline {
+        /// The question, as `elicit list` shows it
+        id: String,
+    },
 }
 
 impl Args {

@@ -8,7 +8,7 @@ use crate::error::Result;
 /// Print an OpenAPI document of the routes on which the daemon serves tools
 #[derive(clap::Args)]
 pub struct Args {
-    /// By default, all
+    /// The namespaces to describe; by default all
     #[arg(value_name = "NS")]
     namespaces: Vec<String>,
     /// Describe the routes that give MCP's whole result

@@ -37,10 +37,10 @@ enum Verb {
     Uninstall {
         #[command(flatten)]
         which: Which,
-        /// Only the gateway
+        /// Remove only the gateway
         #[arg(long)]
         mcp: bool,
-        /// Only the way out of the sandbox
+        /// Remove only the way out of the sandbox
         #[arg(long)]
         unsandboxed: bool,
         /// Also remove what you have edited
@@ -49,7 +49,7 @@ enum Verb {
     },
     /// Show what is in place
     Status {
-        /// Only this one
+        /// Only this coding agent
         #[arg(value_parser = by_name())]
         harness: Option<&'static Harness>,
         /// In this project's files, not your own

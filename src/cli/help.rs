@@ -4,7 +4,7 @@ use clap::CommandFactory;
 
 use super::Cli;
 
-const GROUPS: [(&str, &[&str]); 8] = [
+pub const GROUPS: [(&str, &[&str]); 8] = [
     ("Find tools", &["ls", "search", "types", "catalog"]),
     ("Use them", &["call", "batch", "exec", "run", "resources", "prompts", "serve"]),
     ("Follow up", &["elicit", "task"]),

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 /// Copy the servers of other MCP clients, whose files stay as they are
 #[derive(clap::Args)]
 pub struct Import {
-    /// Only these; by default all
+    /// The clients to import from; by default all
     #[arg(value_name = "CLIENT", ignore_case = true)]
     clients: Vec<Client>,
     /// Show what would be added, and write nothing

@@ -26,7 +26,7 @@ pub struct Flags {
     /// Show what would run, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Agree to an entry's options for npx, uvx or docker, and to its other concerns
+    /// Go ahead despite the concerns that are listed, such as options for npx, uvx or docker
     #[arg(long)]
     accept: bool,
     /// Discard local edits

@@ -2,16 +2,21 @@ use std::io;
 
 use clap_mangen::Man;
 
-use super::{Exit, Invocation, help};
+use super::{Exit, Invocation, help, reference};
 use crate::error::{Error, Result};
 
 /// Print the manual page
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print the commands and their options as Markdown, not roff
+    #[arg(long)]
+    markdown: bool,
+}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let page = page().map_err(|cause| Error::failed(format!("cannot write the manual: {cause}")))?;
+        let page = if self.markdown { Ok(reference::page()) } else { page() };
+        let page = page.map_err(|cause| Error::failed(format!("cannot write the manual: {cause}")))?;
         invocation.show(&page, ToString::to_string)
     }
 }

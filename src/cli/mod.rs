@@ -41,6 +41,7 @@ mod prompt;
 mod prompts;
 mod publish;
 mod recipes;
+mod reference;
 mod refresh;
 mod relay;
 mod remote_script;
@@ -95,7 +96,7 @@ struct Options {
     /// The session to call in [env: MCPX_SESSION]
     #[arg(long, global = true, value_name = "ID")]
     session: Option<String>,
-    /// Use this scope in place of a server's own
+    /// Use this scope, such as session, in place of a server's own
     #[arg(long, global = true)]
     scope: Option<Scope>,
     /// Add the servers of these profiles [env: MCPX_PROFILE]
@@ -110,7 +111,7 @@ struct Options {
     /// Search these last [env: MCPX_FALLBACK_PATHS]
     #[arg(long, global = true, value_name = "PATHS", value_delimiter = ':')]
     fallback_paths: Vec<PathBuf>,
-    /// text, compact, bare, logfmt, json or json-pretty
+    /// Log as text, compact, bare, logfmt, json or json-pretty
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
 }

@@ -12,7 +12,7 @@ pub struct OneOff {
     /// Use the server at this URL, in place of the config's
     #[arg(long)]
     url: Option<String>,
-    /// A header to send to it
+    /// A header to send to the server at --url
     #[arg(long, short = 'H', value_name = "NAME: VALUE", requires = "url")]
     header: Vec<String>,
     /// Use the server that this command starts, in place of the config's

@@ -18,7 +18,7 @@ pub struct Args {
     /// Run the script, in place of printing it
     #[arg(long)]
     run: bool,
-    /// Go straight to the model
+    /// Ask the model, even if a recipe fits
     #[arg(long)]
     no_recipes: bool,
     #[command(flatten)]

@@ -18,7 +18,7 @@ pub struct Args {
     /// The prompt's arguments
     #[arg(value_name = "KEY=VALUE")]
     args: Vec<String>,
-    /// Print the server's suggestions for one of them
+    /// Print the server's suggestions for an argument
     #[arg(long, value_name = "KEY=START")]
     complete: Option<String>,
 }

@@ -21,10 +21,12 @@ pub struct Args {
 enum Verb {
     /// List the recipes with their parameters (the default)
     List,
-    /// Run one with these values
+    /// Run a recipe
     Run {
+        /// A name that `mcpx recipes` shows, or a file
         #[arg(value_name = "NAME|PATH")]
         recipe: String,
+        /// The values of its parameters
         #[arg(value_name = "KEY=VALUE")]
         values: Vec<String>,
         #[command(flatten)]
@@ -32,6 +34,7 @@ enum Verb {
     },
     /// Rank the recipes by words
     Match {
+        /// What the recipe should do
         #[arg(required = true)]
         words: Vec<String>,
     },

@@ -5,7 +5,7 @@ use crate::error::Result;
 /// Ask servers for their tools again
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this one
+    /// Only this namespace
     #[arg(value_name = "NS")]
     namespace: Option<String>,
 }

@@ -5,7 +5,7 @@ use crate::error::Result;
 /// Restart the running servers, or start one afresh
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this one, whether or not it is running
+    /// Only this namespace, whether or not it is running
     #[arg(value_name = "NS")]
     namespace: Option<String>,
 }

@@ -14,7 +14,7 @@ pub struct Args {
     /// A name that `mcpx list` or else `mcpx scripts` shows; or a module's folder, or a file
     #[arg(value_name = "NAME|PATH")]
     name: String,
-    /// For the script or module. From the first of these on, or after --, flags are its own too
+    /// Arguments for the script or module; flags go to it too after the first of these, or after --
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<String>,
     /// Run a script, even if a module has that name

@@ -14,9 +14,10 @@ use crate::gateway::http::door::{self, Door};
 use crate::gateway::http::{Endpoint, is_its_path, refusal};
 use crate::gateway::{Gateway, stdio};
 
-/// Serve the pool to an MCP host
+/// Run as an MCP server that offers all the others
 #[derive(clap::Args)]
 pub struct Args {
+    /// How the host connects
     #[arg(long, default_value = "stdio")]
     transport: Transport,
     /// Offer servers' own tools, resources and prompts: all, or those of these namespaces

@@ -5,7 +5,7 @@ use crate::config::edit::Target;
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The project's config, not the user's
+    /// Edit the project's config, not the user's
     #[arg(long)]
     pub project: bool,
 }

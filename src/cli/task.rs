@@ -16,20 +16,27 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// List them with their status (the default)
+    /// List the tasks with their status (the default)
     List,
-    /// Show one's status
-    Get { id: String },
-    /// Wait for one, and print its result
+    /// Show a task's status
+    Get {
+        /// The task, as `task list` shows it
+        id: String,
+    },
+    /// Wait for a task, and print its result
     #[command(alias = "wait")]
     Result {
+        /// The task, as `task list` shows it
         id: String,
         /// Stop waiting after this long; the task goes on [default: the server's callTimeout]
         #[arg(long, value_name = "TIME")]
         timeout: Option<Span>,
     },
-    /// Tell the server to stop one
-    Cancel { id: String },
+    /// Tell the server to stop a task
+    Cancel {
+        /// The task, as `task list` shows it
+        id: String,
+    },
 }
 
 impl Args {

@@ -16,7 +16,7 @@ pub struct Args {
     /// Namespaces or tools; without any, all of them
     #[arg(value_name = "NS[.TOOL]")]
     names: Vec<String>,
-    /// With python, print a stub file
+    /// The language; python gives a stub file
     #[arg(long, default_value = "ts")]
     lang: Language,
     /// Write mcpx-client.ts or mcpx.pyi for editors, here or in DIR

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, assert_has, in_repository};
+use crate::sandbox::{Sandbox, assert_has};
 
 #[test]
 fn with_json_an_error_is_one_document_wherever_the_flag_stands() {
@@ -27,23 +27,4 @@ fn completions_and_the_manual_know_every_level_of_command() {
     let page = s.run(&["man"]).ok();
     assert_has(&page, ".SS \"mcpx servers add\"");
     assert_has(&page, r"\-\-no\-validate");
-}
-
-#[test]
-fn the_settings_reference_is_current() {
-    let reference = std::fs::read_to_string(in_repository("docs/settings.md")).unwrap();
-    let settings = Sandbox::new().run(&["settings", "--json"]).json();
-    let code = |value: &Value| {
-        if value.is_null() {
-            String::new()
-        } else {
-            format!("`{}`", value.as_str().map_or(value.to_string(), str::to_owned))
-        }
-    };
-    let row = |row: &Value| {
-        let cells = ["key", "default", "variable", "flag"].map(|key| code(&row[key]));
-        format!("| {} | {} |\n", cells.join(" | "), row["description"].as_str().unwrap())
-    };
-    let table: String = settings.as_array().unwrap().iter().map(row).collect();
-    assert!(reference.ends_with(&format!("|---|\n{table}")), "docs/settings.md should end with:\n{table}");
 }

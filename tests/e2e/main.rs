@@ -36,6 +36,7 @@ mod publish;
 mod questions;
 mod real_servers;
 mod recipes;
+mod references;
 mod registry;
 mod remote;
 mod revisions;

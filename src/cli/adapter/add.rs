@@ -10,7 +10,7 @@ use crate::process;
 /// Add a program as one tool that takes any arguments
 #[derive(clap::Args)]
 pub struct Args {
-    /// Agree that a caller can do all that the program's options can
+    /// Accept that a caller may pass the program any options
     #[arg(long, required = true)]
     bare: bool,
     /// What it is for and how to use it, which is all that a caller will know
