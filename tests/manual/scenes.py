@@ -1,0 +1,154 @@
+"""What a page takes for granted: the servers, files and services that its examples speak of.
+
+A scene is set before the first block of its page, or of its section.
+"""
+
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Callable
+
+from pages import REPOSITORY
+from stage import CONFIG, TOOLS, Stage, free_port
+
+Scene = Callable[[Stage], object]
+
+EXAMPLE = json.loads((REPOSITORY / "docs/example.json").read_text())["mcpServers"]
+SHELL_MODULE = {"name": "A module", "version": "1.2.3", "runtime": "shell", "entry": "run.sh"}
+COMMIT = "git init -q && git add . && git -c user.name=Ada -c user.email=ada@example.com commit -qm First --allow-empty"
+
+
+def fixture(name: str) -> str:
+    return shlex.join([str(TOOLS / ".venv/bin/python"), "-B", str(REPOSITORY / "tests/fixtures" / name)])
+
+
+def servers(*names: str) -> Scene:
+    """Those of docs/example.json, in a file of the user's that no sample replaces."""
+    return lambda stage: stage.write("home/.mcpx.json", {"mcpServers": {name: EXAMPLE[name] for name in names}})
+
+
+def after(script: str) -> Scene:
+    return lambda stage: stage.run(script)
+
+
+def reading(stand_ins: dict[str, str]) -> Scene:
+    return lambda stage: stage.stand_ins.update(stand_ins)
+
+
+def clone(stage: Stage) -> None:
+    for name in ("Cargo.toml", "docs/example.json"):
+        stage.write(f"project/{name}", (REPOSITORY / name).read_text())
+
+
+def other_clients(stage: Stage) -> None:
+    stage.write("home/.claude.json", {"mcpServers": {"everything": EXAMPLE["everything"]}})
+    stage.write("home/.cursor/mcp.json", {"mcpServers": {"memory": EXAMPLE["memory"]}})
+    stage.write("home/.codex/config.toml", '[mcp_servers.git]\ncommand = "uvx"\nargs = ["mcp-server-git"]\n')
+
+
+def web_server(stage: Stage) -> None:
+    """server-everything, over both HTTP transports."""
+    config = stage.write("web.json", {"mcpServers": {"everything": EXAMPLE["everything"]}})
+    said = stage.serve(
+        f"mcpx --config {config} serve --transport http --listen 127.0.0.1:0 --no-token --passthrough everything"
+    )
+    [url] = re.findall(r"http://\S+/mcp", said)
+    stage.stand_ins |= {"https://example.com/mcp": url, "https://example.com/sse": url}
+    stage.env["DOCS_TOKEN"] = "a-token"
+
+
+def login_server(stage: Stage) -> None:
+    origin = stage.serve(fixture("oauth.py"))
+    stage.stand_ins |= {"https://example.com": origin, "my-client": "known", "8976": free_port()}
+    stage.env["CLIENT_SECRET"] = "hunter-known"
+
+
+def apis(stage: Stage) -> None:
+    origin = f"http://127.0.0.1:{stage.serve(fixture('service.py'))}"
+    stage.stand_ins |= {"https://shop.example": origin, "https://api.github.com": origin}
+    stage.env["SHOP_TOKEN"] = "a-token"
+    (stage.root / "home/specs").mkdir()
+    shutil.copy(TOOLS / "node_modules/@octokit/openapi/generated/api.github.com.json", stage.root / "home/specs")
+
+
+def weather_module(stage: Stage) -> None:
+    stage.write("home/.ai/modules/weather/server.ts", (TOOLS / "modules/ts/server.ts").read_text())
+    stage.write("home/.ai/modules/weather/.env", "API_KEY=a-key\n").chmod(0o600)
+    (stage.root / "home/.ai/node_modules").symlink_to(TOOLS / "node_modules")
+
+
+def registry(stage: Stage) -> None:
+    package = {"registryType": "npm", "identifier": "weather", "version": "1.2.3", "transport": {"type": "stdio"}}
+    server = {"name": "io.github.owner/weather", "version": "1.2.3", "description": "Forecasts", "packages": [package]}
+    stage.env["MCPX_REGISTRY_URL"] = stage.serve(fixture("registry.py"), feed=json.dumps({"server": server}))
+    for name in ("repo", "my-module"):
+        stage.write(f"project/{name}/module.json", {"id": name, "description": "An example", **SHELL_MODULE})
+        stage.write(f"project/{name}/run.sh", "")
+        stage.run(f"cd {name} && {COMMIT} && git tag v1.2.3 && git remote add origin git@github.com:owner/{name}")
+    stage.stand_ins["https://github.com/owner"] = f"file://{stage.root}/project"
+
+
+def chromium(stage: Stage) -> None:
+    """For Playwright, and unable to reach any other host."""
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+    launch = {"executablePath": shutil.which("chromium"), "headless": True, "chromiumSandbox": False, "args": flags}
+    config = stage.write("browser.json", {"browser": {"browserName": "chromium", "launchOptions": launch}})
+    args = ["-y", "@playwright/mcp", "--config", str(config), "--user-data-dir", "{{tmpdir}}"]
+    stage.write(CONFIG, {"mcpServers": {"browser": {"command": "npx", "args": args, "mcpx": {"scope": "session"}}}})
+    stage.stand_ins["https://example.com"] = f"http://127.0.0.1:{stage.serve(fixture('service.py'))}/motto"
+
+
+def changed_tracker(stage: Stage) -> None:
+    for is_required in (False, True):
+        tool = {"name": "get_issue", "params": [{"name": "id", "required": is_required}]}
+        stage.write(CONFIG, {"adapters": {"tracker": {"command": "echo", "tools": [tool]}}})
+        stage.run("mcpx refresh tracker")
+
+
+def remote_machine(stage: Stage) -> None:
+    stage.run(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ~/box.key -out ~/box.pem"
+        " -subj /CN=localhost -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+    )
+    stage.env["SSL_CERT_FILE"] = f"{stage.root}/home/box.pem"
+    token = stage.run("mcpx auth token").strip()
+    stage.stand_ins |= {"0.0.0.0": "127.0.0.1", "7463": free_port(), "box.example.com": "localhost", "THE_TOKEN": token}
+
+
+def session_bus(stage: Stage) -> None:
+    command = f"dbus-daemon --session --address unix:path={stage.root}/bus --print-address 2>/dev/null"
+    stage.env["DBUS_SESSION_BUS_ADDRESS"] = stage.serve(command)
+    stage.run("mcpx ls && gdbus wait --session dev.mcpx.Daemon1")
+
+
+NOTES = after("echo one >a.md; echo two >b.md")
+SCENES: dict[str, list[Scene]] = {
+    "README.md": [clone, other_clients],
+    "adapter-import.md#drift": [after("printf '#!/bin/sh\\necho jq-9.9.9' >../bin/jq; chmod +x ../bin/jq")],
+    "calls.md": [servers("everything")],
+    "checking.md": [servers("everything", "git"), changed_tracker],
+    "config.md": [web_server],
+    "daemon-api.md": [servers("everything"), after("mcpx ls")],
+    "discovery.md": [servers("everything", "git")],
+    "gateway.md": [servers("files")],
+    "import.md": [other_clients],
+    "install.md": [clone, web_server],
+    "modules.md": [weather_module],
+    "oauth.md": [login_server],
+    "openapi.md": [apis],
+    "protocol.md": [servers("everything"), web_server],
+    "questions.md": [servers("everything")],
+    "recipes.md": [servers("git"), after(COMMIT)],
+    "registry.md": [registry],
+    "remote.md": [servers("everything"), remote_machine],
+    "runtimes.md": [servers("files"), NOTES, chromium],
+    "scripts.md": [servers("files", "memory"), NOTES],
+    "service.md": [servers("everything"), session_bus],
+    "setup-prompt.md": [
+        clone,
+        other_clients,
+        reading({"WORDS": "echo", "NAMESPACE.TOOL": "everything.echo", "NAME=VALUE": "message=hi"}),
+    ],
+    "tool-routes.md": [servers("everything")],
+}
