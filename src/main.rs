@@ -12,6 +12,7 @@ mod error;
 mod gateway;
 mod harness;
 mod launcher;
+mod lock;
 mod ops;
 mod pool;
 mod process;

@@ -1,6 +1,6 @@
 //! An HTTP client for one origin, with a caller's proxy and certificates.
 
-use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
+use reqwest::{Certificate, NoProxy, Proxy, Response, Url, redirect};
 
 use crate::config::Env;
 use crate::error::{Error, Result};
@@ -18,6 +18,23 @@ pub fn client(url: &str, env: &Env) -> Result<reqwest::Client> {
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> Error {
     let causes = std::iter::successors(Some(error), |error| error.source());
     Error::failed(causes.last().unwrap_or(error).to_string())
+}
+
+/// Where a failed request went, without the path and query, which may hold a key.
+pub fn origin_of(error: &reqwest::Error) -> String {
+    error.url().map_or_else(|| "it".into(), |url| url.origin().ascii_serialization())
+}
+
+/// The whole body, or `None` as soon as it is known to be larger than `limit`.
+pub async fn body(response: &mut Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let (mut body, declared) = (Vec::new(), response.content_length().unwrap_or(0));
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit || declared > limit as u64 {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
 }
 
 /// What TLS is done with, as a client and as a server.

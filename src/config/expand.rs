@@ -76,15 +76,22 @@ impl<'a> Expander<'a> {
             // Such as `${1}` or `${file%.*}`, meant for a shell that the entry starts.
             return Ok(format!("${{{body}}}"));
         }
-        match (self.inputs.var(name), default) {
-            (None | Some(""), Some(default)) => self.expand_at(default, depth + 1),
-            (Some(value), _) => {
-                self.secrets.add_variable(name, value);
-                Ok(value.to_owned())
-            }
-            (None, None) => Err(Error::new(Kind::MissingVariable, format!("the variable {name} is not set"))
-                .hint(format!("export {name}, or give it a default: ${{{name}:-VALUE}}"))),
+        match default {
+            Some(default) if self.inputs.non_empty(name).is_none() => self.expand_at(default, depth + 1),
+            _ => self.variable(name).map_err(|error| {
+                error.hint(format!("export {name}, or give it a default: ${{{name}:-VALUE}}"))
+            }),
         }
+    }
+
+    /// The value of a variable that has to be set.
+    pub fn variable(&mut self, name: &str) -> Result<String> {
+        let value = self.inputs.var(name).ok_or_else(|| {
+            Error::new(Kind::MissingVariable, format!("the variable {name} is not set"))
+                .hint(format!("export {name}"))
+        })?;
+        self.secrets.add_variable(name, value);
+        Ok(value.to_owned())
     }
 
     fn home(&self) -> String {

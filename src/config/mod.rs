@@ -31,6 +31,7 @@ pub mod secret;
 pub mod settings;
 pub mod shown;
 mod span;
+pub mod toml;
 pub mod trust;
 
 pub use env::Env;

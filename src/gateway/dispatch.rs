@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::exchange::{Exchange, log_level};
 use super::rpc::{self, Fault};
-use super::{lock, revision, tools};
+use super::{revision, tools};
 use crate::config::choices::Revision;
+use crate::lock::lock;
 
 impl Exchange {
     pub(super) async fn dispatch(&mut self, method: &str) -> Result<Value, Fault> {

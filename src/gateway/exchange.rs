@@ -7,13 +7,14 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::host::{Host, Outbox, Terms};
+use super::revision;
 use super::rpc::{self, Fault};
-use super::{lock, revision};
 use crate::api::questions::{Answerer, Awaiting, Questions, Resume};
 use crate::api::script::Output;
 use crate::api::{Caller, Client, Notice, Operation, PARENT_SESSION};
 use crate::config::choices::{LogLevel, Revision};
 use crate::error::{Error, Kind};
+use crate::lock::lock;
 
 /// Where hosts say whose request it is: mcpx's own key, then opencode's and Codex's.
 const SESSION_KEYS: [&str; 3] = ["dev.mcpx/session", "ai.opencode/sessionID", "threadId"];

@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::Gateway;
 use super::exchange::Exchange;
 use super::rpc::{self, Fault};
-use super::{Gateway, lock};
 use crate::api::operations::StopSession;
 use crate::api::{Caller, Client};
 use crate::config::choices::{LogLevel, Revision};
+use crate::lock::lock;
 
 /// The way to a host.
 pub type Outbox = mpsc::Sender<Value>;

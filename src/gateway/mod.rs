@@ -33,7 +33,3 @@ impl Gateway {
         Arc::new(Self { passthrough, caller, way, directory: Mutex::default() })
     }
 }
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().expect("not poisoned")
-}

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::exchange::Exchange;
 use super::names::{Directory, Section};
+use super::revision;
 use super::rpc::{self, Fault};
-use super::{lock, revision};
 use crate::api::operations::{Call, Complete, GetPrompt, Offers, ReadResource};
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind};
+use crate::lock::lock;
 
 impl Exchange {
     /// What is on offer now.

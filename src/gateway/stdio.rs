@@ -8,11 +8,12 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
+use super::Gateway;
 use super::host::{BACKLOG, Host, Outbox};
 use super::rpc::{self, Fault};
-use super::{Gateway, lock};
 use crate::api::{MESSAGE_LIMIT, too_large};
 use crate::config::choices::Revision;
+use crate::lock::lock;
 
 /// How long the requests in flight get once the input has ended, as it does early in a shell's pipe.
 const LAST_REQUESTS: Duration = Duration::from_secs(10);

@@ -8,11 +8,11 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::Exchange;
-use super::lock;
 use super::rpc::{self, Fault};
 use crate::api::operations::{Changes, WatchResource};
 use crate::api::{Client, Notice, Operation};
 use crate::error::Error;
+use crate::lock::lock;
 
 /// It ends when the daemon stops or the server does.
 type Feed = BoxFuture<'static, ()>;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::exchange::Exchange;
 use super::passthrough::failure;
+use super::revision;
 use super::rpc::{self, Fault};
-use super::{lock, revision};
 use crate::api::ToolResult;
 use crate::api::operations::{
     Call, Found, Ls, Namespace, Overview, SaveArtifact, ScriptGlobals, Search, Types,
@@ -17,6 +17,7 @@ use crate::api::operations::{
 use crate::api::script::{Ending, Exec, Output};
 use crate::catalog::arguments::Checker;
 use crate::error::{Error, Kind};
+use crate::lock::lock;
 
 pub const INSTRUCTIONS: &str = include_str!("instructions.txt");
 /// How much of a large result is shown, in characters.

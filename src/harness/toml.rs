@@ -5,29 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
+use crate::config::toml::{parse, to_json};
 use crate::error::{Error, Result};
 
-fn broken(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::config(format!("{}:{cause}", path.display())).hint("correct it, and run this again")
-}
-
-fn parse(path: &Path, text: &str) -> Result<DocumentMut> {
-    // The whole error would quote the line, which may hold a secret.
-    text.parse().map_err(|error: toml_edit::TomlError| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        broken(path, format!("{}: {}", before.matches('\n').count() + 1, error.message()))
-    })
-}
-
-fn to_json(item: &Item) -> Value {
-    match (item.as_table_like(), item.as_array()) {
-        (Some(table), _) => table.iter().map(|(key, item)| (key, to_json(item))).collect(),
-        (_, Some(list)) => list.iter().map(|value| to_json(&Item::Value(value.clone()))).collect(),
-        _ => (item.as_str().map(Value::from).or(item.as_bool().map(Value::from)))
-            .or(item.as_integer().map(Value::from))
-            .unwrap_or_else(|| item.to_string().trim().into()),
-    }
-}
+const MEND: &str = "correct it, and run this again";
 
 fn from_json(value: &Value) -> toml_edit::Value {
     match value {
@@ -39,7 +20,7 @@ fn from_json(value: &Value) -> toml_edit::Value {
 }
 
 pub fn read(path: &Path, text: &str, keys: &[String]) -> Result<Option<String>> {
-    let document = parse(path, text)?;
+    let document = parse(path, text).map_err(|error| error.hint(MEND))?;
     Ok(keys
         .iter()
         .try_fold(document.as_item(), |item, key| item.get(key))
@@ -47,14 +28,16 @@ pub fn read(path: &Path, text: &str, keys: &[String]) -> Result<Option<String>> 
 }
 
 pub fn write(path: &Path, text: &str, keys: &[String], content: Option<&str>) -> Result<String> {
-    let mut document = parse(path, text)?;
+    let mut document = parse(path, text).map_err(|error| error.hint(MEND))?;
     let (last, outer) = keys.split_last().expect("a piece has a key");
     let mut parent: &mut dyn TableLike = document.as_table_mut();
     for key in outer {
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let item = parent.entry(key).or_insert(Item::Table(implicit));
-        parent = item.as_table_like_mut().ok_or_else(|| broken(path, format!(" {key} is not a table")))?;
+        parent = item
+            .as_table_like_mut()
+            .ok_or_else(|| Error::config(format!("{}: {key} is not a table", path.display())).hint(MEND))?;
     }
     let old = parent.remove(last).and_then(|old| old.into_table().ok());
     // The comments above a table are not part of it.

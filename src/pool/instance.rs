@@ -11,11 +11,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::ledger::Index;
-use super::{Pool, ScopeKey, Want, lock};
+use super::{Pool, ScopeKey, Want};
 use crate::api::operations;
 use crate::catalog::Catalog;
 use crate::config::Span;
 use crate::error::Error;
+use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::source::{Facts, Source};
 

@@ -8,12 +8,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::State;
 use super::ledger::{Claim, Purpose, Ticket};
-use super::{Ending, Instance, Pool, ScopeKey, Want, lock};
+use super::{Ending, Instance, Pool, ScopeKey, Want};
 use crate::catalog::Catalog;
 use crate::catalog::text::count;
 use crate::config::Span;
 use crate::config::choices::Sharing;
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::source::{Context, Request, Source};
 

@@ -9,10 +9,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::instance::State;
 use super::ledger::Ledger;
 use super::scratch::Scratch;
-use super::{Ending, Instance, ListChange, Pool, ScopeKey, Want, lock};
+use super::{Ending, Instance, ListChange, Pool, ScopeKey, Want};
 use crate::api::operations::{Event, Happening};
 use crate::catalog::{Catalog, Listing};
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 use crate::resolve::base_environment;
 use crate::source::{self, Context, Launch, Source};
 

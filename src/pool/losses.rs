@@ -7,8 +7,9 @@ use std::path::Path;
 
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Ending, Instance, Want, lock};
+use super::{Ending, Instance, Want};
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 use crate::store::{Holding, Holdings};
 
 pub struct Losses {

@@ -38,6 +38,7 @@ use self::sessions::Sessions;
 pub use self::want::Want;
 use crate::api::operations::Event;
 use crate::auth::Vault;
+use crate::lock::lock;
 use crate::resolve::{Definition, Servers};
 use crate::store::History;
 
@@ -76,10 +77,6 @@ struct Family {
     ledger: Ledger,
     instances: HashMap<Index, Arc<Instance>>,
     waiters: HashMap<Ticket, (Want, oneshot::Sender<Arc<Instance>>)>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("not poisoned")
 }
 
 impl Pool {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use waitpid_any::WaitHandle;
 
-use super::{Ending, Instance, Pool, ScopeKey, anonymous_session, lock};
+use super::{Ending, Instance, Pool, ScopeKey, anonymous_session};
 use crate::api::ANONYMOUS;
 use crate::config::Span;
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 #[derive(Default)]
 pub struct Sessions {

@@ -9,7 +9,7 @@ use super::{Endpoint, template};
 use crate::config::expand::{Expander, is_variable_name};
 use crate::config::reference::{Lookup, Written, split_scheme};
 use crate::config::{Env, Inputs, secret};
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Deferred {
@@ -63,14 +63,7 @@ impl Deferred {
     ) -> Result<String> {
         let lookup = match Written::parse(written) {
             Written::Text(text) => return expander.expand(&mark(text)),
-            Written::Variable(variable) => {
-                let value = expander.inputs.var(variable).ok_or_else(|| {
-                    Error::new(Kind::MissingVariable, format!("the variable {variable} is not set"))
-                        .hint(format!("export {variable}"))
-                })?;
-                expander.secrets.add_variable(variable, value);
-                return Ok(value.to_owned());
-            }
+            Written::Variable(variable) => return expander.variable(variable),
             Written::Lookup(Lookup::File(path)) => Lookup::File(expander.expand(&path)?),
             Written::Lookup(command) => command,
         };

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::Client;
 use super::formats::Sheet;
 use super::wording::{Slot, Wording};
+use crate::catalog::text::is_among;
 use crate::config::Span;
 use crate::config::expand::is_variable_name;
 use crate::config::secret::looks_like_a_token;
@@ -66,7 +67,7 @@ impl Draft {
             draft.switch_off(format!("{title} runs it in a sandbox and mcpx would not, so it is disabled"));
         }
         let is_empty = |value: &Value| [json!([]), json!({}), json!("")].contains(value);
-        members.left.retain(|key, value| !COSMETIC.split(' ').any(|known| known == key) && !is_empty(value));
+        members.left.retain(|key, value| !is_among(COSMETIC, key) && !is_empty(value));
         let left: Vec<_> = members.left.keys().map(String::as_str).collect();
         draft.notes.extend((!left.is_empty()).then(|| format!("left out: {}", left.join(", "))));
         draft.notes.extend(members.wording.notes.into_iter().collect::<IndexSet<_>>());

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::places::{self, Project};
 use super::{Client, Place, Reach};
-use crate::config::Inputs;
 use crate::config::document::Document;
+use crate::config::{Inputs, toml};
 use crate::error::{Error, Result};
 
 /// Claude Code keeps its history and caches in the same file as its servers.
@@ -46,8 +46,11 @@ pub(super) fn read(
 
 fn sheet(inputs: &Inputs, place: Place) -> Result<Option<Sheet>> {
     let Some(text) = inputs.read(&place.path)? else { return Ok(None) };
-    let top =
-        if place.client == Client::Codex { toml(&place.path, &text)? } else { jsonc(&place.path, &text)? };
+    let top = if place.client == Client::Codex {
+        toml::to_json(toml::parse(&place.path, &text)?.as_item())
+    } else {
+        jsonc(&place.path, &text)?
+    };
     let top = if place.client == Client::Vscode && place.path.ends_with("settings.json") {
         &top["mcp"]
     } else {
@@ -153,35 +156,5 @@ fn jsonc(path: &Path, text: &str) -> Result<Value> {
         Ok((top, _)) if top.is_object() => Ok(top),
         Ok((_, error)) => Err(error),
         Err(_) => Ok(Value::Null),
-    }
-}
-
-fn toml(path: &Path, text: &str) -> Result<Value> {
-    let document = toml_edit::Document::parse(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        Error::config(format!(
-            "{}:{}: {}",
-            path.display(),
-            before.matches('\n').count() + 1,
-            error.message().trim()
-        ))
-        .hint("the file must be TOML")
-    })?;
-    Ok(from_toml(document.as_item()))
-}
-
-fn from_toml(item: &toml_edit::Item) -> Value {
-    use toml_edit::Value::{Array, Boolean, Float, Integer, String};
-    if let Some(table) = item.as_table_like() {
-        return table.iter().map(|(key, item)| (key, from_toml(item))).collect();
-    }
-    match item.as_value() {
-        Some(String(text)) => json!(text.value()),
-        Some(Integer(number)) => json!(number.value()),
-        Some(Float(number)) => json!(number.value()),
-        Some(Boolean(switch)) => json!(switch.value()),
-        Some(Array(values)) => values.iter().map(|value| from_toml(&value.clone().into())).collect(),
-        // Dates and lists of tables, which no key of a server takes.
-        _ => json!([{}]),
     }
 }

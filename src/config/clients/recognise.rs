@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::dialect::Draft;
 use super::wording::{Slot, WORKSPACE, escaped};
 use super::{Client, Place, Reach};
+use crate::catalog::text::is_among;
 use crate::config::Inputs;
 
 /// Programs that run another, and the words that they take before its name.
@@ -45,10 +46,7 @@ pub fn is_mcpx(written: &Value, listen: Option<&str>) -> bool {
             return is_gateway(word, listen);
         } else if VALUED.contains(&word) {
             words.next();
-        } else if !word.starts_with('-')
-            && !word.contains('=')
-            && !WRAPPERS.split(' ').any(|name| name == program(word))
-        {
+        } else if !word.starts_with('-') && !word.contains('=') && !is_among(WRAPPERS, program(word)) {
             return program(word) == "mcpx";
         }
     }

@@ -17,13 +17,14 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::Gateway;
 use super::host::{BACKLOG, Host};
 use super::rpc::{self, Fault};
 use super::stdio::respond;
-use super::{Gateway, lock};
 use crate::api::{Body, read_body};
 use crate::config::choices::Revision;
 use crate::digest::random_id;
+use crate::lock::lock;
 
 /// Past this many, the one that was used longest ago is ended.
 const MOST_SESSIONS: usize = 1000;

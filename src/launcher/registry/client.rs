@@ -145,13 +145,8 @@ impl Registry {
         let exchange = async {
             let mut reply =
                 request.header(header::ACCEPT, "application/json").send().await.map_err(failed)?;
-            let mut body = Vec::new();
-            while let Some(chunk) = reply.chunk().await.map_err(failed)? {
-                body.extend(chunk);
-                if body.len() > LARGEST_REPLY {
-                    return Err(Error::failed(format!("its reply is over {} MiB", LARGEST_REPLY >> 20)));
-                }
-            }
+            let too_large = || Error::failed(format!("its reply is over {} MiB", LARGEST_REPLY >> 20));
+            let body = web::body(&mut reply, LARGEST_REPLY).await.map_err(failed)?.ok_or_else(too_large)?;
             Ok((reply.status(), body))
         };
         let late = |_| {

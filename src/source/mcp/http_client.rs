@@ -48,7 +48,7 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> Error {
 }
 
 fn unreachable(cause: reqwest::Error) -> Failure {
-    let place = cause.url().map(|url| url.origin().ascii_serialization()).unwrap_or_else(|| "it".into());
+    let place = web::origin_of(&cause);
     let error = match cause.is_connect() {
         true => describe(&cause.without_url())
             .about(format!("cannot connect to {place}"))
@@ -162,14 +162,8 @@ pub fn is_event_stream(response: &Response) -> bool {
 }
 
 async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
-    let (mut body, declared) = (Vec::new(), response.content_length().unwrap_or(0));
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-        if body.len() + chunk.len() > MESSAGE_LIMIT || declared > MESSAGE_LIMIT as u64 {
-            return Err(Failure::Client(api::too_large("its reply")));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
+    let body = web::body(&mut response, MESSAGE_LIMIT).await.map_err(unreachable)?;
+    body.ok_or_else(|| Failure::Client(api::too_large("its reply")))
 }
 
 /// A colon and the server's explanation, unless that is empty, long or a web page.

@@ -25,7 +25,7 @@ pub struct Response {
 pub async fn receive(request: reqwest::RequestBuilder, limit: usize) -> Result<Response> {
     let describe = |cause: reqwest::Error| {
         let is_unsent = cause.is_connect() || cause.is_builder();
-        let place = cause.url().map(|url| url.origin().ascii_serialization()).unwrap_or_else(|| "it".into());
+        let place = web::origin_of(&cause);
         let error = web::describe(&cause.without_url());
         match is_unsent {
             true => error
@@ -35,16 +35,10 @@ pub async fn receive(request: reqwest::RequestBuilder, limit: usize) -> Result<R
         }
     };
     let mut response = request.send().await.map_err(describe)?;
-    let (status, mut body) = (response.status(), Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        if body.len() + chunk.len() > limit {
-            return Err(Error::failed(format!(
-                "its reply, HTTP {status}, is larger than the limit of {} MiB",
-                limit >> 20
-            )));
-        }
-        body.extend_from_slice(&chunk);
-    }
+    let status = response.status();
+    let body = web::body(&mut response, limit).await.map_err(describe)?.ok_or_else(|| {
+        Error::failed(format!("its reply, HTTP {status}, is larger than the limit of {} MiB", limit >> 20))
+    })?;
     Ok(Response { status, headers: std::mem::take(response.headers_mut()), body })
 }
 
