@@ -8,7 +8,7 @@ use crate::api::operations::{Daemon, Status};
 use crate::api::{Client, Remote, Way, presence};
 use crate::catalog::text::{count, printable};
 use crate::config::endpoint::Address;
-use crate::config::secret::mask_args;
+use crate::config::secret::mask_word;
 use crate::config::settings;
 use crate::error::{Error, Kind, Result};
 
@@ -61,7 +61,7 @@ impl Args {
             let (error, daemon) =
                 (outcome.as_ref().err().map(|error| error.message.clone()), outcome.ok().flatten());
             let (instances, endpoint) =
-                (daemon.as_ref().map(|daemon| daemon.instances.len()), mask_args(&[endpoint]).remove(0));
+                (daemon.as_ref().map(|daemon| daemon.instances.len()), mask_word(&endpoint));
             Row {
                 name,
                 endpoint,

@@ -1,11 +1,8 @@
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
-use crate::config::Config;
-use crate::config::secret::{MASK, mask_args};
-use crate::config::settings::{
-    ALL, ALLOW_BARE_ADAPTERS, Declaration, OPENCODE_ENDPOINT, PROMPT_COMMAND, Value, WEBHOOK,
-};
+use crate::config::settings::{ALL, ALLOW_BARE_ADAPTERS, Declaration, Value};
+use crate::config::{Config, shown};
 use crate::error::Result;
 
 /// Show each setting, its value here, and where that comes from
@@ -54,22 +51,7 @@ fn row(config: &Config, declared: &Declaration) -> Row {
         {
             (Some(Value::Switch(false)), place)
         }
-        // Whoever has a webhook's URL can post to it.
-        Some((_, source)) if declared.key == WEBHOOK.0.key => (Some(Value::Text(MASK.into())), source),
-        // Its arguments may hold a key.
-        Some((Value::Argv(words), source)) if declared.key == PROMPT_COMMAND.0.key && words.len() > 1 => {
-            (Some(Value::Argv(vec![words[0].clone(), MASK.into()])), source)
-        }
-        Some((Value::Text(url), source)) if declared.key == OPENCODE_ENDPOINT.0.key => {
-            (Some(Value::Text(mask_args(std::slice::from_ref(url)).remove(0))), source)
-        }
-        Some((Value::Pairs(pairs), source)) => {
-            let masked = |(name, url): &(String, String)| {
-                (name.clone(), mask_args(std::slice::from_ref(url)).remove(0))
-            };
-            (Some(Value::Pairs(pairs.iter().map(masked).collect())), source)
-        }
-        Some((value, source)) => (Some(value.clone()), source),
+        Some((value, source)) => (Some(shown::setting(declared, value)), source),
         None => (declared.default_value(), "default".into()),
     };
     Row {

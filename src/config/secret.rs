@@ -126,6 +126,11 @@ pub fn mask_args(args: &[String]) -> Vec<String> {
     args.iter().zip(secrets_in_args(args)).map(|(arg, parts)| mask_parts(arg, &parts)).collect()
 }
 
+/// One such word, by itself.
+pub fn mask_word(word: &str) -> String {
+    mask_parts(word, &secret_parts(word))
+}
+
 fn mask_parts(text: &str, parts: &[&str]) -> String {
     let mut spans: Vec<_> = parts
         .iter()

@@ -1,4 +1,4 @@
-//! A server's entry as listings show it: as written, with its secrets masked.
+//! A server's entry, or a setting, as listings show it: as written, with its secrets masked.
 
 use std::path::PathBuf;
 
@@ -9,8 +9,8 @@ use super::File;
 use super::adapter::Tool;
 use super::api::Api;
 use super::entry::{Entry, Launch};
-use super::secret::{mask_args, mask_value};
-use super::settings::{self, Layer, Value};
+use super::secret::{MASK, mask_args, mask_value, mask_word};
+use super::settings::{self, Declaration, Layer, Value};
 use super::trust::Standing;
 
 #[derive(Default, Serialize)]
@@ -191,6 +191,22 @@ impl Shown {
         );
         lines.extend(self.mcpx.iter().map(|(key, value)| format!("{key}: {value}")));
         lines
+    }
+}
+
+pub fn setting(declared: &Declaration, value: &Value) -> Value {
+    match value {
+        // Whoever has a webhook's URL can post to it.
+        _ if declared.key == settings::WEBHOOK.0.key => Value::Text(MASK.into()),
+        Value::Text(url) if url.contains("://") || declared.key == settings::OPENCODE_ENDPOINT.0.key => {
+            Value::Text(mask_word(url))
+        }
+        // A command's arguments may hold a key.
+        Value::Argv(words) if words.len() > 1 => Value::Argv(vec![words[0].clone(), MASK.into()]),
+        Value::Pairs(pairs) => {
+            Value::Pairs(pairs.iter().map(|(name, url)| (name.clone(), mask_word(url))).collect())
+        }
+        value => value.clone(),
     }
 }
 

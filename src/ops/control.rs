@@ -1,11 +1,10 @@
-//! The operations on the daemon and its instances: `status`, `stats`, `events`, `refresh`, `restart` and `stop`.
+//! The operations on the daemon and its instances: `status`, `refresh`, `restart` and `stop`.
 
 use futures_util::future::join_all;
 
 use super::lookup::Listed;
 use super::{Core, Run, Visit};
-use crate::api::Notice;
-use crate::api::operations::{Daemon, Events, Namespace, Refresh, Restart, Stats, Status, Stop, ToolStats};
+use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Status, Stop};
 use crate::error::{Error, Result};
 use crate::pool::Want;
 use crate::resolve::Server;
@@ -30,29 +29,6 @@ impl Core {
             listen_error: self.url.get().and_then(|url| Some(url.as_ref().err()?.to_string())),
             instances,
         }
-    }
-}
-
-impl Run for Stats {
-    async fn run(self, visit: &Visit) -> Result<Vec<ToolStats>> {
-        let unreadable = || Error::failed("cannot use the file of counts").hint("`mcpx log` says why");
-        let mut tallies = visit.core.stats().tallies().ok_or_else(unreadable)?;
-        if self.reset {
-            visit.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
-        }
-        tallies.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
-        tallies.sort_by_key(|tally| -tally.calls());
-        let rows = tallies.into_iter().map(|tally| ToolStats {
-            calls: tally.calls(),
-            errors: tally.errors(),
-            mean_ms: tally.mean_ms(),
-            p50_ms: tally.percentile_ms(0.5),
-            p95_ms: tally.percentile_ms(0.95),
-            max_ms: tally.percentile_ms(1.0),
-            server: tally.server,
-            tool: tally.tool,
-        });
-        Ok(rows.collect())
     }
 }
 
@@ -83,22 +59,6 @@ impl Run for Restart {
             |dependant: &str| wants.iter().any(|want| want.is(dependant) || want.session == dependant);
         pool.end_for(&wants.iter().flat_map(own).collect::<Vec<_>>(), is_asker).await;
         visit.relist(chosen, self.namespace.is_some()).await
-    }
-}
-
-impl Run for Events {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        let (mut events, mut notice) = (visit.core.pool.events(), Notice::Listening);
-        let missed = |cause| Notice::Warning { message: format!("events were missed: {cause}") };
-        while visit.notices.send(notice).await.is_ok() {
-            notice = tokio::select! {
-                biased;
-                event = events.recv() => event.map_or_else(missed, Notice::Event),
-                () = visit.core.stopped.cancelled() => break,
-                () = visit.cancel.cancelled() => break,
-            };
-        }
-        Ok(())
     }
 }
 

@@ -1,19 +1,17 @@
-//! Runs a script for a host or a remote caller, in a child `mcpx`, and keeps its artifacts.
+//! Runs a script for a host or a remote caller, in a child `mcpx`.
 
-use base64::Engine;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, Command};
 
 use super::{Run, Visit};
-use crate::api::script::{Artifact, Assignment, Exec, ReadArtifact, Report, SaveArtifact};
+use crate::api::script::{Assignment, Exec, Report};
 use crate::api::{Caller, Notice};
 use crate::config::{Inputs, settings};
 use crate::error::{Error, Result};
 use crate::process::Group;
 use crate::service::program;
-use crate::store::artifacts::Artifacts;
 
 impl Run for Exec {
     async fn run(mut self, visit: &Visit) -> Result<Box<RawValue>> {
@@ -71,17 +69,4 @@ impl Visit {
 /// A child that has gone says so by the end of its output.
 async fn tell(stdin: &mut ChildStdin, value: &impl Serialize) {
     let _ = stdin.write_all((serde_json::to_string(value).unwrap_or_default() + "\n").as_bytes()).await;
-}
-
-impl Run for SaveArtifact {
-    async fn run(self, visit: &Visit) -> Result<Artifact> {
-        Artifacts::new(&visit.core.state).save(self.text.as_bytes(), Some(&self.name), "text/plain")
-    }
-}
-
-impl Run for ReadArtifact {
-    async fn run(self, visit: &Visit) -> Result<String> {
-        Ok(base64::engine::general_purpose::STANDARD
-            .encode(Artifacts::new(&visit.core.state).find(&self.id)?.read()?))
-    }
 }

@@ -3,6 +3,7 @@
 //! An operation reaches a tool only through the caller's view of it, so an excluded tool cannot be
 //! called by any route. A server that is broken or slow never hides the others.
 
+mod artifacts;
 mod call;
 mod control;
 mod conversation;
@@ -11,6 +12,7 @@ mod discover;
 mod exec;
 mod explain;
 mod harness;
+mod history;
 mod invocations;
 mod leasing;
 mod logins;

@@ -200,3 +200,10 @@ fn the_schema_accepts_what_mcpx_does_and_catches_a_misspelling() {
     let config = |key: &str| json!({"pool": {"callTimeout": "1m"}, "mcpServers": {"a": {"command": "x", "other": 1, "mcpx": {key: ["t"]}}}});
     assert!(schema.is_valid(&config("excludeTools")) && !schema.is_valid(&config("excludeTool")));
 }
+
+#[test]
+fn a_password_in_any_setting_s_url_is_masked() {
+    let s = Sandbox::new();
+    s.write("home/.config/mcpx/config.json", r#"{"registry": {"url": "https://me:hunter2@registry.test"}}"#);
+    assert_has(&s.run(&["settings"]).ok(), "https://me:****@registry.test");
+}

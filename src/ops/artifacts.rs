@@ -1,0 +1,21 @@
+//! The daemon's artifacts, for a caller that may be on another machine.
+
+use base64::Engine;
+
+use super::{Run, Visit};
+use crate::api::script::{Artifact, ReadArtifact, SaveArtifact};
+use crate::error::Result;
+use crate::store::artifacts::Artifacts;
+
+impl Run for SaveArtifact {
+    async fn run(self, visit: &Visit) -> Result<Artifact> {
+        Artifacts::new(&visit.core.state).save(self.text.as_bytes(), Some(&self.name), "text/plain")
+    }
+}
+
+impl Run for ReadArtifact {
+    async fn run(self, visit: &Visit) -> Result<String> {
+        Ok(base64::engine::general_purpose::STANDARD
+            .encode(Artifacts::new(&visit.core.state).find(&self.id)?.read()?))
+    }
+}

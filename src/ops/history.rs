@@ -1,0 +1,71 @@
+//! What has happened: events as they come, the log, and the counts of calls.
+
+use serde_json::{Map, Value, json};
+
+use super::{Run, Visit};
+use crate::api::Notice;
+use crate::api::operations::{Events, ReadLog, Stats, ToolStats};
+use crate::config::Inputs;
+use crate::config::paths::Places;
+use crate::error::{Error, Result};
+use crate::service::logs::Logs;
+
+const USUAL_LINES: usize = 50;
+
+impl Run for Events {
+    async fn run(self, visit: &Visit) -> Result<()> {
+        let (mut events, mut notice) = (visit.core.pool.events(), Notice::Listening);
+        let missed = |cause| Notice::Warning { message: format!("events were missed: {cause}") };
+        while visit.notices.send(notice).await.is_ok() {
+            notice = tokio::select! {
+                biased;
+                event = events.recv() => event.map_or_else(missed, Notice::Event),
+                () = visit.core.stopped.cancelled() => break,
+                () = visit.cancel.cancelled() => break,
+            };
+        }
+        Ok(())
+    }
+}
+
+impl Run for ReadLog {
+    async fn run(self, visit: &Visit) -> Result<Vec<Map<String, Value>>> {
+        let (daemon, journal) = (&visit.core.resolver.daemon, visit.core.activated);
+        let places = Places {
+            state: visit.core.state.clone(),
+            ..Places::locate(&Inputs::new(&daemon.env), &daemon.cwd)?
+        };
+        let servers = visit.core.resolver.servers(&visit.caller).ok();
+        // The log outlives the config, so any name is allowed.
+        let server = self.server.map(|name| {
+            servers.as_ref().and_then(|servers| servers.get(&name)).map_or(name, |server| server.name.clone())
+        });
+        let read = move || Logs { places: &places, journal, server }.last(self.lines.unwrap_or(USUAL_LINES));
+        let entries =
+            tokio::task::spawn_blocking(read).await.map_err(|_| Error::failed("cannot read the log"))?;
+        Ok(serde_json::from_value(json!(entries)).expect("an entry is an object"))
+    }
+}
+
+impl Run for Stats {
+    async fn run(self, visit: &Visit) -> Result<Vec<ToolStats>> {
+        let unreadable = || Error::failed("cannot use the file of counts").hint("`mcpx log` says why");
+        let mut tallies = visit.core.stats().tallies().ok_or_else(unreadable)?;
+        if self.reset {
+            visit.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
+        }
+        tallies.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
+        tallies.sort_by_key(|tally| -tally.calls());
+        let rows = tallies.into_iter().map(|tally| ToolStats {
+            calls: tally.calls(),
+            errors: tally.errors(),
+            mean_ms: tally.mean_ms(),
+            p50_ms: tally.percentile_ms(0.5),
+            p95_ms: tally.percentile_ms(0.95),
+            max_ms: tally.percentile_ms(1.0),
+            server: tally.server,
+            tool: tally.tool,
+        });
+        Ok(rows.collect())
+    }
+}
