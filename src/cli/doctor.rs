@@ -16,15 +16,15 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let (inputs, runtime) = (invocation.inputs(), invocation.runtime()?);
-        let manager = service::manager(&inputs);
+        let (manager, config) = (service::manager(&inputs), invocation.config());
         let findings = doctor::examine(&Patient {
             caller: &invocation.caller,
             inputs: &inputs,
             places: &invocation.places,
             manager: &*manager,
             runtime,
-            probe: (self.probe && invocation.config().is_ok())
-                .then(|| invocation.ask(&Refresh { namespace: None })),
+            probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),
+            config,
             state: manager.is_running().then(|| runtime.block_on(manager.state())),
             daemon: invocation.ask_if_running(&Status {}),
         });

@@ -11,7 +11,7 @@ use super::entry::Launch;
 use super::file::{SECTIONS, SERVERS};
 use super::repository::Repository;
 use super::trust::{Approval, Standing, Trust};
-use super::{File, Inputs, Level, PROJECT_FILES, adapter_files, files, paths};
+use super::{File, Inputs, Level, OWN_FILES, PROJECT_FILES, adapter_files, files, paths};
 use crate::error::{Error, Result};
 
 const TEMPLATE: &str = include_str!("template.jsonc");
@@ -40,8 +40,7 @@ impl Target {
             .filter(|top| is_project(top));
         let top = top.as_deref().unwrap_or(cwd);
         let dirs = cwd.ancestors().take_while(|dir| dir.starts_with(top));
-        let mut candidates =
-            dirs.flat_map(|dir| PROJECT_FILES[..3].iter().map(move |name| (dir, dir.join(name))));
+        let mut candidates = dirs.flat_map(|dir| OWN_FILES.iter().map(move |name| (dir, dir.join(name))));
         let (dir, path) = candidates.find(|(_, path)| path.exists()).unwrap_or((top, top.join(".mcpx.json")));
         Self { path, project: is_project(dir).then(|| dir.to_owned()) }
     }

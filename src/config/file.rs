@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::api;
-use super::clients::{self, Client};
+use super::clients::Client;
 use super::document::Document;
 use super::entry::Entry;
 use super::settings::{self, Layer};
 use super::trust::{Approval, Standing};
+use super::{api, mcp_json};
 use crate::error::{Error, Kind, Result};
 
 pub(super) const SERVERS: &str = "mcpServers";
@@ -51,6 +51,8 @@ pub struct File {
     pub client: Option<Client>,
     /// Whether it is one adapter, and no config.
     pub is_an_adapter: bool,
+    /// Whether it stands for a server that is given on the command line.
+    pub is_one_off: bool,
     /// For an untrusted file that could not be read: why, and its text.
     pub broken: Option<(Error, String)>,
 }
@@ -76,8 +78,7 @@ impl File {
                             .error("another server in this file has that name")
                             .hint("rename one of the two"));
                     }
-                    // Other clients read that file too, and reach mcpx through it.
-                    if path.ends_with(".mcp.json") && clients::is_mcpx(&member.json(), None) {
+                    if mcp_json::leads_to_mcpx(path, &member) {
                         continue;
                     }
                     entries.push(match node.key {
@@ -123,6 +124,7 @@ impl File {
             imports: Vec::new(),
             client: None,
             is_an_adapter: false,
+            is_one_off: false,
             broken: None,
         }
     }

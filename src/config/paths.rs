@@ -15,6 +15,12 @@ pub fn home(inputs: &Inputs) -> PathBuf {
     inputs.non_empty("HOME").map_or_else(account, PathBuf::from)
 }
 
+/// The same with its symlinks resolved, as a caller's directory has them.
+pub fn real_home(inputs: &Inputs) -> PathBuf {
+    let home = home(inputs);
+    inputs.real_dir(&home).unwrap_or(home)
+}
+
 fn xdg_dir(inputs: &Inputs, variable: &str, under_home: &str) -> PathBuf {
     let declared = inputs.var(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     declared.unwrap_or_else(|| home(inputs).join(under_home))

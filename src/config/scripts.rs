@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::trust::{Approval, Standing};
+use super::trust::{Approval, Judge, Standing};
 use super::{Config, Inputs, Level, PROJECT_FILES, extra_paths, paths};
 use crate::error::{Error, Kind, Result};
 
@@ -46,8 +46,7 @@ pub fn places(inputs: &Inputs, cwd: &Path, config: &Config) -> Result<Vec<Place>
         });
         paths.map(|path| own(path, Level::Explicit))
     };
-    let home = paths::home(inputs);
-    let home = inputs.real_dir(&home).unwrap_or(home);
+    let (home, judge) = (paths::real_home(inputs), Judge::new(inputs, cwd));
     let users = [paths::config_home(inputs).join("mcpx/scripts"), home.join(PROJECT_DIRS[1])];
     let mut places: Vec<_> = extra(extra_paths::OVERRIDE).collect();
     for project in cwd.ancestors().filter(|dir| *dir != home) {
@@ -58,7 +57,7 @@ pub fn places(inputs: &Inputs, cwd: &Path, config: &Config) -> Result<Vec<Place>
             let is_its_config = |file: &Path| PROJECT_FILES.iter().any(|name| project.join(name) == file);
             let is_trusted =
                 config.trusted_files().any(|file| file.level == Level::Project && is_its_config(&file.path))
-                    || approval.standing(inputs, cwd)? == Standing::Trusted;
+                    || judge.standing(&approval)? == Standing::Trusted;
             places.push(Place { path, level: Level::Project, approval: Some(approval), is_trusted });
         }
     }

@@ -3,12 +3,13 @@
 //! An approval names the repository, the path within it and the content. So another worktree needs
 //! no second approval, and a changed file does.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::repository::{Repository, main_checkout};
-use super::{Inputs, files, paths};
+use super::{File, Inputs, files, paths};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
 
@@ -38,11 +39,6 @@ impl Approval {
         }
     }
 
-    /// Whether a caller in `cwd` has given it.
-    pub fn standing(&self, inputs: &Inputs, cwd: &Path) -> Result<Standing> {
-        Ok(Trust::load(inputs, &paths::state_dir(inputs, cwd))?.standing(self))
-    }
-
     pub fn same_file(&self, other: &Self) -> bool {
         (&self.repository, &self.path) == (&other.repository, &other.path)
     }
@@ -60,6 +56,30 @@ pub enum Standing {
     /// Approved before, with other content.
     Changed,
     Untrusted,
+}
+
+/// One caller's approvals. They are read once, and only if there is something to judge.
+pub(super) struct Judge<'a> {
+    inputs: &'a Inputs<'a>,
+    cwd: &'a Path,
+    trust: OnceCell<Result<Trust>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(inputs: &'a Inputs<'a>, cwd: &'a Path) -> Self {
+        Self { inputs, cwd, trust: OnceCell::new() }
+    }
+
+    pub fn standing(&self, needed: &Approval) -> Result<Standing> {
+        let load = || Trust::load(self.inputs, &paths::state_dir(self.inputs, self.cwd));
+        Ok(self.trust.get_or_init(load).as_ref().map_err(Error::clone)?.standing(needed))
+    }
+
+    /// A file of `project` that was read from this text, with its standing and the approval that it needs.
+    pub fn judged(&self, file: File, project: &Path, text: &str) -> Result<File> {
+        let approval = Approval::of(self.inputs, project, &file.path, text);
+        Ok(File { standing: self.standing(&approval)?, approval: Some(approval), ..file })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

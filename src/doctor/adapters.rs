@@ -1,19 +1,11 @@
 //! Whether each adapter's program is still of the version that it records.
 
 use super::{Finding, Patient, Severity};
-use crate::config::Config;
 use crate::usage::drift::{self, Check, State};
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    let caller = patient.caller;
-    let checks =
-        Config::load(patient.inputs, &caller.cwd, caller.explicit_config().as_deref()).and_then(|config| {
-            patient.runtime.block_on(drift::check(
-                caller,
-                &Config { profiles: caller.chosen_profiles(), ..config },
-                None,
-            ))
-        });
+    let Ok(config) = &patient.config else { return Vec::new() };
+    let checks = patient.runtime.block_on(drift::check(patient.caller, config, None));
     let finding = |Check { adapter, state, message, fix, .. }| {
         let message = format!("{adapter}: {message}");
         let finding = match state {

@@ -5,15 +5,12 @@ use crate::catalog::text::count;
 use crate::config::Config;
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    let config =
-        match Config::load(patient.inputs, &patient.caller.cwd, patient.caller.explicit_config().as_deref())
-            .and_then(Config::whole)
-        {
-            Ok(config) => Config { profiles: patient.caller.chosen_profiles(), ..config },
-            Err(error) => {
-                return vec![Finding::of("config", &error, "correct that line, then run `mcpx config`")];
-            }
-        };
+    let broken = |error| vec![Finding::of("config", error, "correct that line, then run `mcpx config`")];
+    let fault = patient.config.as_ref().ok().and_then(Config::fault);
+    let config = match (&patient.config, &fault) {
+        (Err(error), _) | (_, Some(error)) => return broken(error),
+        (Ok(config), None) => config,
+    };
     let mut findings = vec![match config.servers().count() {
         0 => Finding::new(
             Severity::Info,

@@ -18,8 +18,8 @@ use serde::Serialize;
 use crate::api::Caller;
 use crate::api::operations::{Daemon, Namespace};
 use crate::catalog::text::quoted;
-use crate::config::Inputs;
 use crate::config::paths::Places;
+use crate::config::{Config, Inputs};
 use crate::error::{Error, Result};
 use crate::service::{Manager, State};
 
@@ -72,6 +72,7 @@ pub struct Patient<'a> {
     pub caller: &'a Caller,
     pub inputs: &'a Inputs<'a>,
     pub places: &'a Places,
+    pub config: Result<Config>,
     pub manager: &'a dyn Manager,
     pub runtime: &'a tokio::runtime::Runtime,
     /// What the manager says, if one is running.

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{Harness, Piece, Role, Site, WAY_OUT, hook};
+use crate::config::mcp_json;
 
 pub const HARNESS: Harness = Harness { name: "claude", pieces, advice };
 
 fn pieces(site: &Site) -> Vec<Piece> {
     let moved = site.dir("CLAUDE_CONFIG_DIR");
     let (dir, servers) = match site.project {
-        Some(project) => (project.join(".claude"), project.join(".mcp.json")),
+        Some(project) => (project.join(".claude"), project.join(mcp_json::NAME)),
         None => (
             moved.clone().unwrap_or_else(|| site.home().join(".claude")),
             moved.unwrap_or_else(|| site.home()).join(".claude.json"),

@@ -25,6 +25,8 @@ pub struct Module {
     pub id: String,
     pub dir: PathBuf,
     pub manifest: Result<Manifest>,
+    /// Of its `module.json`, as it was read.
+    pub text: String,
     /// Each fault that `manifest` names.
     faults: Vec<Error>,
     /// As far as they can be read, even from a manifest with faults.
@@ -84,9 +86,9 @@ impl Module {
             Error::config(format!("there is no {MANIFEST} in {}", dir.display()))
                 .hint("write one with id, name, runtime and entry")
         };
-        let draft = match inputs.read(&path).and_then(|text| text.ok_or_else(absent)) {
-            Ok(text) => manifest::Draft::read(&path, &text),
-            Err(error) => manifest::Draft::unreadable(error),
+        let (draft, text) = match inputs.read(&path).and_then(|text| text.ok_or_else(absent)) {
+            Ok(text) => (manifest::Draft::read(&path, &text), text),
+            Err(error) => (manifest::Draft::unreadable(error), String::new()),
         };
         let folder = || dir.file_name().unwrap_or_default().display().to_string();
         Self {
@@ -96,6 +98,7 @@ impl Module {
             runtime: draft.runtime,
             faults: draft.faults.clone(),
             manifest: draft.finish(),
+            text,
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::definition::{is_base, is_inheritable};
+use super::variables::{is_base, is_inheritable};
 use super::{Endpoint, template};
 use crate::config::expand::{Expander, is_variable_name};
 use crate::config::reference::{Lookup, Written, split_scheme};

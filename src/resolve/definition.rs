@@ -2,54 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use serde::Serialize;
-
-use super::allowance::{Allowance, LINES_A_SECOND};
-use super::{Deferred, Policy, Service, modules, template};
-use crate::catalog::text::{clip, is_among, quoted};
+use super::logging::Allowance;
+use super::variables::is_inheritable;
+use super::{Deferred, Endpoint, Policy, Service, Web, modules, template};
+use crate::catalog::text::quoted;
 use crate::config::adapter::Adapter;
-use crate::config::choices::{LogLevel, Scope};
+use crate::config::choices::Scope;
 use crate::config::entry::{Entry, Launch};
 use crate::config::expand::Expander;
-use crate::config::oauth::OAuth;
 use crate::config::secret::Secrets;
 use crate::config::settings::{self, Layer};
 use crate::config::{Env, File, Inputs, Level, Repository, env_file};
 use crate::digest::sha256;
 use crate::error::{Error, Kind, Result};
+use crate::launcher::Module;
 use crate::process;
-
-/// What every server gets from the caller that starts it. None of it is part of a definition, so
-/// two terminals share a server.
-const BASE_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE SSH_AUTH_SOCK \
-    DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS LOCALE_ARCHIVE \
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
-    SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
-const BASE_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
-
-/// Meant for whichever process a service manager started, and never inherited, even by `*`.
-const MANAGER_VARIABLES: &str = "NOTIFY_SOCKET LISTEN_FDS LISTEN_PID LISTEN_FDNAMES \
-    WATCHDOG_PID WATCHDOG_USEC JOURNAL_STREAM INVOCATION_ID";
-/// A shell or its harness changes these from one command to the next, which would make each a new instance.
-const SHELL_VARIABLES: &str = "_ PWD OLDPWD SHLVL MCPX_CALL_ID MCPX_TRACE_IDS MCPX_SESSION_TITLE \
-    MCPX_SESSION_DIRECTORY MCPX_SESSION_VERSION MCPX_SESSION_DEPTH MCPX_SESSION_CREATED";
-
-const LONGEST_LOGGED: usize = 2000;
-
-pub fn base_environment(caller: &Env) -> Env {
-    caller.select(is_base)
-}
-
-pub(super) fn is_base(name: &str) -> bool {
-    is_among(BASE_VARIABLES, name) || BASE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
-/// Whether a variable may be passed on as a part of a definition.
-pub(super) fn is_inheritable(name: &str) -> bool {
-    !is_among(MANAGER_VARIABLES, name) && !is_among(SHELL_VARIABLES, name)
-}
 
 pub struct Definition {
     pub name: String,
@@ -66,29 +34,8 @@ pub struct Definition {
     /// The config file, and the digest of its entry there.
     pub file: PathBuf,
     pub edition: String,
-    logged: Allowance,
-}
-
-#[derive(Clone, Serialize)]
-pub enum Endpoint {
-    /// A program that speaks MCP; or, with an adapter, one that is run for each call.
-    Stdio {
-        command: String,
-        args: Vec<String>,
-        env: Env,
-        dir: PathBuf,
-        adapter: Option<Arc<Adapter>>,
-    },
-    Http(Web),
-    Api(Box<Service>),
-}
-
-#[derive(Clone, Default, Serialize)]
-pub struct Web {
-    pub url: String,
-    pub headers: Vec<(String, String)>,
-    pub is_sse: bool,
-    pub oauth: Box<OAuth>,
+    is_one_off: bool,
+    pub(super) logged: Allowance,
 }
 
 impl Definition {
@@ -101,6 +48,7 @@ impl Definition {
     pub(super) fn new(
         inputs: &Inputs,
         cwd: &Path,
+        modules: &[Module],
         file: &File,
         entry: &Entry,
         options: &Layer,
@@ -132,7 +80,9 @@ impl Definition {
             };
         let endpoint = match &entry.launch {
             Launch::Module { .. } => {
-                modules::endpoint(inputs, cwd, &file.dir, with_env_file(&mut expander)?, &mut deferred)?
+                let module =
+                    modules.iter().find(|module| module.dir == file.dir).expect("its file was made of one");
+                modules::endpoint(inputs, cwd, module, with_env_file(&mut expander)?, &mut deferred)?
             }
             Launch::Unsupported(reason) => return Err(Error::config(reason)),
             Launch::Http { url, headers, is_sse, oauth } => {
@@ -199,19 +149,18 @@ impl Definition {
             policy.protocol,
         ))
         .map_err(|cause| Error::config(cause.to_string()))?;
-        let (name, fingerprint, file, edition) =
-            (entry.name.clone(), sha256(&identity), file.path.clone(), entry.digest());
         Ok(Self {
-            name,
+            name: entry.name.clone(),
             endpoint,
             deferred,
-            fingerprint,
+            fingerprint: sha256(&identity),
             secrets: expander.secrets,
             policy,
             root,
             worktree,
-            file,
-            edition,
+            file: file.path.clone(),
+            edition: entry.digest(),
+            is_one_off: file.is_one_off,
             logged: Allowance::default(),
         })
     }
@@ -260,33 +209,10 @@ impl Definition {
         parts
     }
 
-    /// Logs the server's own words, without its secrets, if their level is high enough.
-    pub fn log(&self, level: LogLevel, stream: &str, words: &str) {
-        if level < self.policy.log_level.unwrap_or(LogLevel::Info) || words.trim().is_empty() {
-            return;
-        }
-        let lines = self.logged.count();
-        if lines == LINES_A_SECOND + 1 {
-            tracing::warn!(
-                server = self.name,
-                "{} writes more than {LINES_A_SECOND} lines a second; the rest are not logged",
-                self.name
-            );
-        }
-        if lines > LINES_A_SECOND {
-            return;
-        }
-        let (server, words) = (&self.name, clip(&self.secrets.redact(words.trim_end()), LONGEST_LOGGED));
-        match level >= LogLevel::Warning {
-            true => tracing::warn!(server, stream, "{words}"),
-            false => tracing::info!(server, stream, "{words}"),
-        }
-    }
-
     fn login_command(&self) -> String {
         match &self.endpoint {
-            // Only a one-off's file is relative. Its URL is repeated unless it may hold a secret.
-            Endpoint::Http(Web { url, .. }) if self.file.is_relative() => {
+            // Its URL is repeated unless it may hold a secret.
+            Endpoint::Http(Web { url, .. }) if self.is_one_off => {
                 let is_plain = !url.contains(['?', '@']) && self.secrets.redact(url) == *url;
                 format!("mcpx auth login --url {}", if is_plain { quoted(url) } else { "URL".into() })
             }

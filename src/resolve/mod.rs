@@ -4,27 +4,31 @@
 //! effect on the next command. A fault in one server's definition is that server's alone.
 
 mod alias;
-mod allowance;
 mod deferred;
 mod definition;
+mod endpoint;
+mod logging;
 mod modules;
 mod own;
 mod policy;
 mod servers;
 mod service;
 mod template;
+mod variables;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub use deferred::Deferred;
-pub use definition::{Definition, Endpoint, Web, base_environment};
+pub use definition::Definition;
+pub use endpoint::{Endpoint, Web};
 pub use modules::add_modules;
 pub use own::Own;
 pub use policy::Policy;
 pub use servers::{Server, Servers};
 pub use service::Service;
 pub use template::session_word;
+pub use variables::base_environment;
 
 use crate::api::Caller;
 use crate::config::choices::Scope;
@@ -95,10 +99,8 @@ impl Resolver {
             None => Config::load(&inputs, &cwd, place.1.as_deref()),
         };
         let mut config = Config { profiles: place.3.clone(), ..config? };
-        if !config.is_one_off {
-            add_modules(&mut config, &inputs, &cwd);
-        }
-        let servers = Arc::new(Servers::new(&inputs, &cwd, &config, caller.scope));
+        let modules = add_modules(&mut config, &inputs, &cwd);
+        let servers = Arc::new(Servers::new(&inputs, &cwd, &config, &modules, caller.scope));
         answers.truncate(ANSWERS_KEPT - 1);
         answers.insert(
             0,

@@ -9,13 +9,15 @@ use crate::digest::sha256;
 use crate::error::Result;
 use crate::launcher::{self, MANIFEST, Module, Precedence, RECEIPT, Value};
 
-pub fn add_modules(config: &mut Config, inputs: &Inputs, cwd: &Path) {
-    for module in launcher::all(inputs, &launcher::root(inputs, cwd)) {
+/// Also gives them. A one-off is alone, and gets none.
+pub fn add_modules(config: &mut Config, inputs: &Inputs, cwd: &Path) -> Vec<Module> {
+    let modules =
+        if config.is_one_off() { Vec::new() } else { launcher::all(inputs, &launcher::root(inputs, cwd)) };
+    for module in &modules {
         let entry = match &module.manifest {
             Ok(manifest) => {
-                let texts =
-                    [MANIFEST, RECEIPT].map(|name| inputs.read(&module.dir.join(name)).ok().flatten());
-                let digest = sha256(texts.into_iter().flatten().collect::<String>().as_bytes());
+                let receipt = inputs.read(&module.dir.join(RECEIPT)).ok().flatten().unwrap_or_default();
+                let digest = sha256((module.text.clone() + &receipt).as_bytes());
                 Entry { launch: Launch::Module { digest }, ..manifest.options.clone() }
             }
             Err(error) => {
@@ -25,17 +27,17 @@ pub fn add_modules(config: &mut Config, inputs: &Inputs, cwd: &Path) {
         let file = File::empty(&module.dir.join(MANIFEST), Level::User, &module.dir);
         config.files.push(File { entries: vec![entry], ..file });
     }
+    modules
 }
 
-/// How the module in `dir` starts, with its variables over those that it has `inherited`.
+/// How a module starts, with its variables over those that it has `inherited`.
 pub(super) fn endpoint(
     inputs: &Inputs,
     cwd: &Path,
-    dir: &Path,
+    module: &Module,
     inherited: Env,
     deferred: &mut Deferred,
 ) -> Result<Endpoint> {
-    let module = Module::load(inputs, dir);
     let variables = module.variables(inputs, &launcher::root(inputs, cwd), Precedence::Declared)?;
     let mut command = module.command(inputs, &variables)?;
     let mut env = inherited.clone();
@@ -51,7 +53,7 @@ pub(super) fn endpoint(
         command: command.words.remove(0),
         args: command.words,
         env,
-        dir: module.dir,
+        dir: module.dir.clone(),
         adapter: None,
     })
 }

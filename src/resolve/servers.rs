@@ -1,5 +1,6 @@
 //! One caller's servers, under their namespaces.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -12,7 +13,7 @@ use crate::config::entry::Entry;
 use crate::config::settings::{self, Layer};
 use crate::config::{Config, File, Inputs, Patterns};
 use crate::error::{Error, Kind, Result, nearest};
-use crate::launcher::MANIFEST;
+use crate::launcher::{MANIFEST, Module};
 
 pub struct Servers {
     /// By namespace; the disabled ones last.
@@ -43,11 +44,21 @@ pub struct Server {
 }
 
 impl Servers {
-    pub(super) fn new(inputs: &Inputs, cwd: &Path, config: &Config, scope: Option<Scope>) -> Self {
-        let mut all: Vec<Server> = config
-            .servers()
-            .map(|(file, entry)| Server::new(inputs, cwd, config, file, entry, scope))
-            .collect();
+    /// `modules` are those that were added to the config, and `scope` is the caller's `--scope`.
+    pub(super) fn new(
+        inputs: &Inputs,
+        cwd: &Path,
+        config: &Config,
+        modules: &[Module],
+        scope: Option<Scope>,
+    ) -> Self {
+        let bare_allowed = LazyCell::new(|| config.allow_bare_adapters(inputs));
+        let define = |file: &File, entry: &Entry, options: &Layer, policy| {
+            entry.is_bare().then(|| bare_allowed.clone()).transpose()?;
+            Definition::new(inputs, cwd, modules, file, entry, options, policy)
+        };
+        let mut all: Vec<Server> =
+            config.servers().map(|(file, entry)| Server::new(config, file, entry, scope, define)).collect();
         let mut warnings = config.notices();
         // A server that is switched off or untrusted may not take a namespace from one that works.
         let (mut on, off): (Vec<_>, Vec<_>) =
@@ -62,7 +73,7 @@ impl Servers {
         all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
         let editions = config
             .trusted_files()
-            .filter(|_| !config.is_one_off)
+            .filter(|_| !config.is_one_off())
             .map(|file| (file.path.clone(), file.entries.iter().map(Entry::digest).collect()))
             .collect();
         let entries = config.trusted_files().flat_map(|file| &file.entries);
@@ -141,12 +152,11 @@ fn assign_namespaces(servers: &mut [&mut Server], warnings: &mut Vec<String>) ->
 
 impl Server {
     fn new(
-        inputs: &Inputs,
-        cwd: &Path,
         config: &Config,
         file: &File,
         entry: &Entry,
         scope: Option<Scope>,
+        define: impl Fn(&File, &Entry, &Layer, Policy) -> Result<Definition>,
     ) -> Self {
         let origin = alias::follow(config, file, entry);
         let options =
@@ -164,10 +174,7 @@ impl Server {
             true => {
                 Err(Error::config("it is disabled").hint(format!("switch it on in {}", file.path.display())))
             }
-            false => {
-                origin.is_bare().then(|| config.allow_bare_adapters(inputs)).transpose()?;
-                Definition::new(inputs, cwd, origin_file, origin, &options, policy).map(Arc::new)
-            }
+            false => define(origin_file, origin, &options, policy).map(Arc::new),
         });
         let is_bare = origin.as_ref().is_ok_and(|(_, origin, _)| origin.is_bare());
         Self {
@@ -189,7 +196,7 @@ impl Server {
     }
 
     pub fn needs_confirming(&self, tool: &Tool) -> bool {
-        self.confirmed.as_ref().is_some_and(|patterns| is_among(patterns, tool))
+        self.confirmed.as_ref().is_some_and(|patterns| picks(patterns, tool))
     }
 
     pub fn is_untrusted(&self) -> bool {
@@ -222,13 +229,13 @@ impl Server {
     }
 }
 
-fn is_among(patterns: &Patterns, tool: &Tool) -> bool {
+fn picks(patterns: &Patterns, tool: &Tool) -> bool {
     patterns.matches(&tool.name) || patterns.matches(&tool.function)
 }
 
 impl Filter for Server {
     fn offers(&self, tool: &Tool) -> bool {
-        let matches = |patterns| is_among(patterns, tool);
+        let matches = |patterns| picks(patterns, tool);
         self.tools.as_ref().is_none_or(matches) && !self.excluded.as_ref().is_some_and(matches)
     }
 }

@@ -6,20 +6,24 @@ use indexmap::IndexSet;
 
 use super::{Reach, Refusal, Source, Survey};
 use crate::config::entry::{Entry, Launch};
-use crate::config::trust::Approval;
-use crate::config::{Config, File, Inputs, Level, paths};
+use crate::config::trust::Judge;
+use crate::config::{Config, File, Inputs, Level, mcp_json, paths};
 use crate::error::Result;
 
 /// At each level, a client's files come after mcpx's own.
-pub fn follow(config: &mut Config, inputs: &Inputs, cwd: &Path) -> Result<()> {
+pub(in crate::config) fn follow(
+    config: &mut Config,
+    inputs: &Inputs,
+    cwd: &Path,
+    judge: &Judge,
+) -> Result<()> {
     let clients: IndexSet<_> = config.trusted_files().flat_map(|file| &file.imports).copied().collect();
     if clients.is_empty() {
         return Ok(());
     }
     let Survey { sources, problems } = Survey::of(inputs, cwd, config, &Vec::from_iter(clients));
     config.warnings.extend(problems.iter().map(|error| format!("{}; its servers are off", error.message)));
-    let home = paths::home(inputs);
-    let home = inputs.real_dir(&home).unwrap_or(home);
+    let home = paths::real_home(inputs);
     for source in sources {
         let (path, entries) = (&source.place.path, entries(inputs, &source));
         // mcpx reads `.mcp.json` as a file of its own.
@@ -32,16 +36,12 @@ pub fn follow(config: &mut Config, inputs: &Inputs, cwd: &Path) -> Result<()> {
             Reach::Private(dir) => {
                 File::empty(Path::new(&format!("{} ({})", path.display(), dir.display())), Level::User, dir)
             }
-            Reach::Project(dir) => {
-                let approval = Approval::of(inputs, dir, path, &source.text);
-                let standing = approval.standing(inputs, cwd)?;
-                File { standing, approval: Some(approval), ..File::empty(path, Level::Project, dir) }
-            }
+            Reach::Project(dir) => judge.judged(File::empty(path, Level::Project, dir), dir, &source.text)?,
         };
         let is_further = |other: &File| match source.place.reach {
             Reach::Project(_) => matches!(other.level, Level::User | Level::System),
             // Claude Code puts this part before the project's `.mcp.json`.
-            Reach::Private(_) => other.level == Level::Project && other.path.ends_with(".mcp.json"),
+            Reach::Private(_) => other.level == Level::Project && mcp_json::is_at(&other.path),
             Reach::User => false,
         };
         let at = config.files.iter().position(is_further).unwrap_or(config.files.len());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Client;
-use crate::config::{Inputs, Repository, main_checkout, paths};
+use crate::config::{Inputs, Repository, main_checkout, mcp_json, paths};
 
 #[derive(Clone)]
 pub struct Place {
@@ -30,8 +30,7 @@ pub(super) struct Project {
 
 impl Project {
     pub fn around(inputs: &Inputs, cwd: &Path) -> Self {
-        let home = paths::home(inputs);
-        let home = inputs.real_dir(&home).unwrap_or(home);
+        let home = paths::real_home(inputs);
         let repository = Repository::around(inputs, cwd);
         let top = repository.as_ref().map_or(Path::new("/"), |repository| &repository.worktree);
         let dirs = cwd.ancestors().take_while(|dir| dir.starts_with(top) && !home.starts_with(dir));
@@ -58,7 +57,7 @@ pub(super) fn of(inputs: &Inputs, project: &Project, client: Client) -> Vec<Plac
 
 fn project_files(client: Client) -> &'static [&'static str] {
     match client {
-        Client::Claude => &[".mcp.json"],
+        Client::Claude => &[mcp_json::NAME],
         Client::Codex => &[".codex/config.toml"],
         Client::Cursor => &[".cursor/mcp.json"],
         Client::Vscode => &[".vscode/mcp.json"],

@@ -14,7 +14,7 @@ use super::{Client, Place, Reach, Refusal, Source};
 use crate::config::entry::{Entry, Launch};
 use crate::config::shown::Shown;
 use crate::config::trust::Standing;
-use crate::config::{File, Inputs, Level, PROJECT_FILES, Repository, paths, settings};
+use crate::config::{File, Inputs, Level, OWN_FILES, Repository, paths, settings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -110,7 +110,7 @@ impl Plan {
 
 /// The project's config. A link could carry a user's secrets into it, or its servers out.
 fn project_file(inputs: &Inputs, dir: &Path, source: &Path) -> Result<PathBuf, &'static str> {
-    let existing = PROJECT_FILES[..3].iter().map(|name| dir.join(name)).find(|path| path.exists());
+    let existing = OWN_FILES.iter().map(|name| dir.join(name)).find(|path| path.exists());
     let top = Repository::around(inputs, dir).map(|repository| repository.worktree);
     let top = top.filter(|top| !paths::home(inputs).starts_with(top)).unwrap_or(dir.to_owned());
     let is_inside = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(&top));
