@@ -111,6 +111,10 @@ pub struct Artifact {
     pub saved: String,
 }
 
+/// Gives the caller's `gateway.resultLimit`, past which a result becomes an artifact.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ResultLimit {}
+
 /// Keeps text as an artifact of the daemon's.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SaveArtifact {

@@ -18,7 +18,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let offers = invocation.ask(&Offers { namespaces: self.namespaces })?;
+        let offers = invocation.ask(&Offers::tools(self.namespaces))?;
         let url = match invocation.places.remote.as_ref().filter(|_| invocation.is_remote()) {
             Some(url) => Some(url.as_str().trim_end_matches('/').to_owned()),
             None => {

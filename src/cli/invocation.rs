@@ -169,6 +169,21 @@ impl Invocation {
         Way::Local(Arc::new(connect))
     }
 
+    /// As `way`, but it fails where that would start the daemon.
+    pub fn way_without_starting(&self) -> Way {
+        let (stand_in, socket) = (self.stand_in.clone(), self.places.socket.clone());
+        match self.way() {
+            Way::Local(connect) => Way::Local(Arc::new(move || {
+                if stand_in.get().is_some() || presence::is_running(&socket) {
+                    connect()
+                } else {
+                    Err(absent())
+                }
+            })),
+            remote => remote,
+        }
+    }
+
     /// For an operation whose server may ask questions, which go to the terminal if there is one.
     pub fn converse(&self, params: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
         let client = self.client()?;

@@ -35,7 +35,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let read = match (self.namespace, self.uri) {
             (Some(namespace), Some(uri)) if self.watch => {
-                return watch(invocation, WatchResource { namespace, uri });
+                return watch(invocation, WatchResource { namespace, uri, renewal: false });
             }
             (Some(namespace), Some(uri)) if let Some(word) = self.complete => {
                 return complete(

@@ -85,7 +85,7 @@ impl Daemon {
         let asked = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
         let namespaces = asked
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
-        Gateway::new(namespaces, self.core.resolver.stranger(), self.way())
+        Gateway::new(namespaces, self.core.resolver.stranger(), self.way(), self.way())
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.

@@ -103,7 +103,7 @@ async fn route(
     first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions, Diagnose);
     first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Stats, Refresh, Restart, Stop);
     first_of!(Explain, Events, ListSessions, NameSession, KeepAlive, StopSession);
-    first_of!(HoldSession, HarnessSettings, RecordTool, ReadLog);
+    first_of!(HoldSession, HarnessSettings, RecordTool, ReadLog, ResultLimit);
     first_of!(
         Complete,
         WatchResource,

@@ -38,7 +38,7 @@ async fn run(
     let client = Client::new(&caller(daemon, &head.headers, is_local)?, daemon.way())?;
     let tool = match (&head.method, segments) {
         (&Method::GET, [] | [_]) => {
-            let offers = client.ask(&Offers { namespaces: segments.to_vec() }).await?;
+            let offers = client.ask(&Offers::tools(segments.to_vec())).await?;
             return Ok(tool_routes::document(&offers, form, None).to_string());
         }
         (&Method::POST, [_, _]) => segments.join("."),

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::exchange::{Exchange, log_level};
+use super::exchange::Exchange;
 use super::rpc::{self, Fault};
+use super::terms::log_level;
 use super::{revision, tools};
+use crate::api::operations::List;
 use crate::config::choices::Revision;
 use crate::lock::lock;
 
@@ -28,21 +30,20 @@ impl Exchange {
             _ if !passes_through => {
                 Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}")))
             }
-            "tools/list" => Ok(json!({"tools": self.directory().await?.tools.listed()})),
-            "prompts/list" => Ok(json!({"prompts": self.directory().await?.prompts.listed()})),
-            "resources/list" => Ok(json!({"resources": self.directory().await?.resources.listed()})),
+            "tools/list" => Ok(json!({"tools": self.directory(List::Tools).await?.tools.listed()})),
+            "prompts/list" => Ok(json!({"prompts": self.directory(List::Prompts).await?.prompts.listed()})),
+            "resources/list" => {
+                Ok(json!({"resources": self.directory(List::Resources).await?.resources.listed()}))
+            }
             "resources/templates/list" => {
-                Ok(json!({"resourceTemplates": self.directory().await?.templates.listed()}))
+                Ok(json!({"resourceTemplates": self.directory(List::Resources).await?.templates.listed()}))
             }
             "tools/call" => self.call_tool().await,
             "prompts/get" => self.get_prompt().await,
             "resources/read" => self.read_resource().await,
             "completion/complete" => self.complete().await,
             "resources/subscribe" if !is_stateless => self.subscribe().await,
-            "resources/unsubscribe" if !is_stateless => {
-                lock(&self.host.subscriptions).remove(rpc::text(&self.params, "uri")?);
-                Ok(json!({}))
-            }
+            "resources/unsubscribe" if !is_stateless => self.unsubscribe(),
             _ => Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))),
         }
     }
@@ -65,13 +66,15 @@ impl Exchange {
             (json!({"tools": {}, "logging": {}}), Some(tools::INSTRUCTIONS.trim().to_owned()));
         if let Some(namespaces) = &self.host.gateway.passthrough {
             let changing = json!({"listChanged": true});
-            capabilities = json!({"tools": changing, "prompts": changing, "resources": {"listChanged": true, "subscribe": true}, "logging": {}});
+            let resources = json!({"listChanged": true, "subscribe": true});
+            capabilities =
+                json!({"tools": changing, "prompts": changing, "resources": resources, "logging": {}});
             if self.terms.revision >= Revision::March2025 {
                 capabilities["completions"] = json!({});
             }
             // A server that is broken says so when its tools are listed.
-            let alone = if namespaces.len() == 1 { self.directory().await.ok() } else { None };
-            instructions = alone.and_then(|directory| directory.instructions.clone());
+            let alone = if namespaces.len() == 1 { self.offers(Vec::new()).await.ok() } else { None };
+            instructions = alone.and_then(|mut offers| offers.pop()?.instructions);
         }
         result["capabilities"] = capabilities;
         instructions.into_iter().for_each(|text| result["instructions"] = text.into());

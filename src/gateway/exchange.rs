@@ -1,19 +1,18 @@
-//! One request of a host: its terms, its caller, and the notices and questions on the way to its result.
+//! One request of a host: its caller, and the notices on the way to its result.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::host::{Host, Outbox, Terms};
+use super::host::{Host, Outbox};
 use super::revision;
 use super::rpc::{self, Fault};
-use crate::api::questions::{Answerer, Awaiting, Questions, Resume};
+use super::terms::{self, Terms};
+use crate::api::questions::Answerer;
 use crate::api::script::Output;
-use crate::api::{Caller, Client, Notice, Operation, PARENT_SESSION};
-use crate::config::choices::{LogLevel, Revision};
-use crate::error::{Error, Kind};
+use crate::api::{Caller, Client, Notice, PARENT_SESSION};
+use crate::config::choices::Revision;
 use crate::lock::lock;
 
 /// Where hosts say whose request it is: mcpx's own key, then opencode's and Codex's.
@@ -41,44 +40,9 @@ pub struct Remarks {
 /// A script's output past this is dropped.
 const MOST_OUTPUT: usize = 64 << 20;
 
-/// The terms that a stateless request brings, or `None` for a request of the older era.
-pub fn own_terms(message: &Value) -> Result<Option<Terms>, Fault> {
-    let meta = &message["params"]["_meta"];
-    if meta.get(rpc::VERSION).is_none() && message["method"] != "server/discover" {
-        return Ok(None);
-    }
-    let (Some(version), Some(capabilities)) =
-        (meta[rpc::VERSION].as_str(), meta[rpc::CAPABILITIES].as_object())
-    else {
-        return Err(missing_meta());
-    };
-    if version.parse() != Ok(Revision::STATELESS) {
-        return Err(unsupported_version(Some(version)));
-    }
-    let log_level = meta.get(rpc::LOG_LEVEL).map(log_level).transpose()?;
-    Ok(Some(Terms { revision: Revision::STATELESS, capabilities: capabilities.clone().into(), log_level }))
-}
-
-pub fn unsupported_version(requested: Option<&str>) -> Fault {
-    let data = json!({"supported": Revision::ALL, "requested": requested});
-    Fault::with(rpc::UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-}
-
-pub fn missing_meta() -> Fault {
-    Fault::new(rpc::INVALID_PARAMS, format!("_meta needs {} and {}", rpc::VERSION, rpc::CAPABILITIES))
-}
-
-pub fn log_level(level: &Value) -> Result<LogLevel, Fault> {
-    level
-        .as_str()
-        .unwrap_or_default()
-        .parse()
-        .map_err(|cause| Fault::new(rpc::INVALID_PARAMS, format!("the log level: {cause}")))
-}
-
 impl Exchange {
     pub async fn answer(host: &Arc<Host>, mut message: Value, out: Outbox) -> Result<Value, Fault> {
-        let terms = own_terms(&message)?.unwrap_or_else(|| lock(&host.terms).clone());
+        let terms = terms::of_request(&message)?.unwrap_or_else(|| lock(&host.terms).clone());
         let (params, template) = (message["params"].take(), &host.gateway.caller);
         let named = SESSION_KEYS
             .iter()
@@ -142,94 +106,6 @@ impl Exchange {
         };
         let meta = self.params["_meta"].as_object().into_iter().flatten();
         meta.filter(|(key, _)| !is_for_us(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
-    }
-
-    /// Runs an operation that may ask questions, or goes on with it where the host comes back with answers.
-    ///
-    /// The outer error ends the request. The inner one is the operation's.
-    pub async fn converse(
-        &self,
-        operation: &impl Operation<Reply = Box<RawValue>>,
-    ) -> Result<Result<Value, Error>, Fault> {
-        let value = |raw: Box<RawValue>| {
-            serde_json::from_str(raw.get())
-                .map_err(|cause| Error::failed(format!("cannot pass on its result: {cause}")))
-        };
-        if !self.is_stateless() {
-            let outcome = self.client.ask(operation).await;
-            return Ok(self.client.follow(outcome, |awaiting| self.ask_host(awaiting)).await.and_then(value));
-        }
-        let given = match self.params.get("inputResponses") {
-            None => Questions::new(),
-            Some(Value::Object(given)) if given.values().all(Value::is_object) => given.clone(),
-            Some(_) => {
-                return Err(Fault::new(rpc::INVALID_PARAMS, "inputResponses must be an object of results"));
-            }
-        };
-        let resume = async |key: String| self.client.ask(&Resume { key, answers: Some(given.clone()) }).await;
-        let open = |outcome: &Result<_, Error>| Awaiting::of(outcome.as_ref().err()?)?.private;
-        let outcome = match self.params.get("requestState") {
-            Some(state) => match resume(state.as_str().unwrap_or_default().to_owned()).await {
-                Err(error) if error.kind == Kind::NotFound => {
-                    return Err(Fault::new(rpc::INVALID_PARAMS, "requestState is unknown, used or expired"));
-                }
-                outcome => outcome,
-            },
-            // A host may bring the answers that it expects to be asked for, though not to a confirmation.
-            None => {
-                let outcome = self.client.ask(operation).await;
-                match open(&outcome).filter(|open| {
-                    !open.is_confirmation && open.questions.keys().any(|key| given.contains_key(key))
-                }) {
-                    Some(open) => resume(open.key).await,
-                    None => outcome,
-                }
-            }
-        };
-        match open(&outcome) {
-            Some(open) => {
-                let questions: Questions = open
-                    .questions
-                    .into_iter()
-                    .map(|(key, question)| (key, revision::question(question, self.terms.revision)))
-                    .collect();
-                Err(Fault::InputRequired(
-                    json!({"resultType": "input_required", "inputRequests": questions, "requestState": open.key}),
-                ))
-            }
-            None => Ok(outcome.and_then(value)),
-        }
-    }
-
-    async fn ask_host(&self, awaiting: Awaiting) -> Option<Questions> {
-        let private = awaiting.private?;
-        let abandon = Abandon(Some((self.client.clone(), private.key)));
-        let mut answers = Questions::new();
-        for (key, question) in private.questions {
-            answers.insert(
-                key,
-                self.host.ask(&self.out, &revision::question(question, self.terms.revision)).await?,
-            );
-        }
-        abandon.disarm();
-        Some(answers)
-    }
-}
-
-/// Ends a waiting call if its request is cancelled while the host is being asked.
-struct Abandon(Option<(Client, String)>);
-
-impl Abandon {
-    fn disarm(mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for Abandon {
-    fn drop(&mut self) {
-        if let Some((client, key)) = self.0.take() {
-            tokio::spawn(async move { drop(client.ask(&Resume { key, answers: None }).await) });
-        }
     }
 }
 

@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::Gateway;
 use super::exchange::Exchange;
 use super::rpc::{self, Fault};
+use super::terms::Terms;
 use crate::api::operations::StopSession;
 use crate::api::{Caller, Client};
 use crate::config::choices::{LogLevel, Revision};
@@ -21,13 +22,6 @@ pub type Outbox = mpsc::Sender<Value>;
 /// Messages that may wait for a host to read them.
 pub const BACKLOG: usize = 1024;
 
-#[derive(Clone)]
-pub struct Terms {
-    pub revision: Revision,
-    pub capabilities: Value,
-    pub log_level: Option<LogLevel>,
-}
-
 pub struct Host {
     pub gateway: Arc<Gateway>,
     /// The transport's own session, for requests that name none.
@@ -36,8 +30,8 @@ pub struct Host {
     pub terms: Mutex<Terms>,
     /// For what belongs to no request.
     pub standing: Mutex<Option<Outbox>>,
-    /// By URI; and under the empty one, the changes to lists.
-    pub subscriptions: Mutex<HashMap<String, DropGuard>>,
+    /// By URI; and under none, the changes to lists.
+    pub subscriptions: Mutex<HashMap<Option<String>, DropGuard>>,
     pub closed: CancellationToken,
     pub has_used_its_session: AtomicBool,
     /// The host's requests that are running, and ours that wait for its answer, by their ids as JSON.
@@ -142,5 +136,12 @@ impl Host {
                 let _ = client.ask(&StopSession::default()).await;
             }
         }
+    }
+}
+
+/// Sends the response, if there is to be one.
+pub async fn respond(response: impl Future<Output = Option<Value>>, out: Outbox) {
+    if let Some(response) = response.await {
+        let _ = out.send(response).await;
     }
 }

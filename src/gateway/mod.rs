@@ -9,14 +9,18 @@ mod host;
 pub mod http;
 mod names;
 mod passthrough;
+mod questions;
 mod revision;
 mod rpc;
 pub mod stdio;
 mod subscriptions;
+mod terms;
 mod tools;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use crate::api::operations::List;
 use crate::api::{Caller, Way};
 
 pub struct Gateway {
@@ -25,11 +29,19 @@ pub struct Gateway {
     /// Each request's caller is this one, with the request's session and its host.
     caller: Caller,
     way: Way,
-    directory: Mutex<Arc<names::Directory>>,
+    /// The same, for what no request has asked for: it starts no daemon.
+    way_if_running: Way,
+    /// Each list as it was last given, for finding a name in it.
+    listed: Mutex<HashMap<List, Arc<names::Directory>>>,
 }
 
 impl Gateway {
-    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, way: Way) -> Arc<Self> {
-        Arc::new(Self { passthrough, caller, way, directory: Mutex::default() })
+    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, way: Way, way_if_running: Way) -> Arc<Self> {
+        Arc::new(Self { passthrough, caller, way, way_if_running, listed: Mutex::default() })
+    }
+
+    /// Those that are passed through, where none means all.
+    fn namespaces(&self) -> Vec<String> {
+        self.passthrough.clone().unwrap_or_default()
     }
 }

@@ -13,10 +13,8 @@ const SCHEME: &str = "mcpx:";
 
 type Item = Map<String, Value>;
 
-#[derive(Default)]
 pub struct Directory {
-    pub namespaces: Vec<String>,
-    pub instructions: Option<String>,
+    namespaces: Vec<String>,
     pub tools: Section,
     pub prompts: Section,
     pub resources: Section,
@@ -24,7 +22,6 @@ pub struct Directory {
 }
 
 /// By the name that the host sees.
-#[derive(Default)]
 pub struct Section(IndexMap<String, Entry>);
 
 pub struct Entry {
@@ -36,37 +33,37 @@ pub struct Entry {
 
 impl Directory {
     /// With `is_alone`, names stay as they are.
-    pub fn new(offers: &[Offer], is_alone: bool) -> Self {
-        let section = |key, pick: fn(&Offer) -> &Vec<Item>, rename: fn(&[Entry]) -> Vec<String>| {
-            let entry = |offer: &Offer, item: &Item| {
-                Some(Entry {
-                    namespace: offer.namespace.clone(),
-                    own: item.get(key)?.as_str()?.to_owned(),
-                    item: item.clone(),
-                })
+    pub fn new(mut offers: Vec<Offer>, is_alone: bool) -> Self {
+        let namespaces = offers.iter().map(|offer| offer.namespace.clone()).collect();
+        let mut section =
+            |key, pick: fn(&mut Offer) -> &mut Vec<Item>, rename: fn(&[Entry]) -> Vec<String>| {
+                let mut entries = Vec::new();
+                for offer in &mut offers {
+                    entries.extend(std::mem::take(pick(offer)).into_iter().filter_map(|item| {
+                        Some(Entry {
+                            namespace: offer.namespace.clone(),
+                            own: item.get(key)?.as_str()?.to_owned(),
+                            item,
+                        })
+                    }));
+                }
+                let names = if is_alone {
+                    entries.iter().map(|entry| entry.own.clone()).collect()
+                } else {
+                    rename(&entries)
+                };
+                let renamed = |(name, mut entry): (String, Entry)| {
+                    entry.item.insert(String::from(key), name.as_str().into());
+                    (name, entry)
+                };
+                Section(names.into_iter().zip(entries).map(renamed).collect())
             };
-            let entries: Vec<_> = offers
-                .iter()
-                .flat_map(|offer| pick(offer).iter().filter_map(move |item| entry(offer, item)))
-                .collect();
-            let names = if is_alone {
-                entries.iter().map(|entry| entry.own.clone()).collect()
-            } else {
-                rename(&entries)
-            };
-            let renamed = |(name, mut entry): (String, Entry)| {
-                entry.item.insert(String::from(key), name.as_str().into());
-                (name, entry)
-            };
-            Section(names.into_iter().zip(entries).map(renamed).collect())
-        };
         Self {
-            namespaces: offers.iter().map(|offer| offer.namespace.clone()).collect(),
-            instructions: offers.first().and_then(|offer| offer.instructions.clone()),
-            tools: section("name", |offer| &offer.tools, names),
-            prompts: section("name", |offer| &offer.prompts, names),
-            resources: section("uri", |offer| &offer.resources, uris),
-            templates: section("uriTemplate", |offer| &offer.templates, uris),
+            namespaces,
+            tools: section("name", |offer| &mut offer.tools, names),
+            prompts: section("name", |offer| &mut offer.prompts, names),
+            resources: section("uri", |offer| &mut offer.resources, uris),
+            templates: section("uriTemplate", |offer| &mut offer.templates, uris),
         }
     }
 

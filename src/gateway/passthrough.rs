@@ -6,21 +6,21 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 use super::exchange::Exchange;
-use super::names::{Directory, Section};
+use super::names::Directory;
 use super::revision;
 use super::rpc::{self, Fault};
-use crate::api::operations::{Call, Complete, GetPrompt, Offers, ReadResource};
+use crate::api::operations::{Call, Complete, GetPrompt, List, Offer, Offers, ReadResource};
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind};
 use crate::lock::lock;
 
 impl Exchange {
-    /// What is on offer now.
-    pub(super) async fn directory(&self) -> Result<Arc<Directory>, Fault> {
-        let namespaces = self.host.gateway.passthrough.clone().unwrap_or_default();
-        let is_alone = namespaces.len() == 1;
-        let directory = Arc::new(Directory::new(&self.client.ask(&Offers { namespaces }).await?, is_alone));
-        *lock(&self.host.gateway.directory) = directory.clone();
+    /// What is on offer now in these lists.
+    pub(super) async fn offers(&self, lists: Vec<List>) -> Result<Vec<Offer>, Fault> {
+        let offers = self
+            .client
+            .ask(&Offers { namespaces: self.host.gateway.namespaces(), lists: Some(lists) })
+            .await?;
         // A list has no room to say that a server is missing from it.
         let warnings = std::mem::take(&mut lock(&self.remarks).warnings);
         if self.terms.log_level.is_some_and(|level| level <= LogLevel::Warning) {
@@ -29,27 +29,36 @@ impl Exchange {
                 let _ = self.out.try_send(rpc::notification("message", params));
             }
         }
+        Ok(offers)
+    }
+
+    /// One list as it is now, under the names that the host sees. The other lists are empty in it.
+    pub(super) async fn directory(&self, list: List) -> Result<Arc<Directory>, Fault> {
+        let is_alone = self.host.gateway.namespaces().len() == 1;
+        let directory = Arc::new(Directory::new(self.offers(vec![list]).await?, is_alone));
+        lock(&self.host.gateway.listed).insert(list, directory.clone());
         Ok(directory)
     }
 
     /// `NS.NAME` for the name that the host knows a tool or a prompt by.
-    async fn dotted(&self, name: &str, pick: fn(&Directory) -> &Section) -> Result<String, Fault> {
+    async fn dotted(&self, name: &str, list: List) -> Result<String, Fault> {
         if let Some([namespace]) = self.host.gateway.passthrough.as_deref() {
             return Ok(format!("{namespace}.{name}"));
         }
         let find = |directory: &Directory| {
-            pick(directory).get(name).map(|entry| format!("{}.{}", entry.namespace, entry.own))
+            let section = if list == List::Tools { &directory.tools } else { &directory.prompts };
+            section.get(name).map(|entry| format!("{}.{}", entry.namespace, entry.own))
         };
-        let known = find(&lock(&self.host.gateway.directory));
+        let known = lock(&self.host.gateway.listed).get(&list).and_then(|directory| find(directory));
         match known {
             Some(dotted) => Ok(dotted),
-            None => find(&*self.directory().await?)
+            None => find(&*self.directory(list).await?)
                 .ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, format!("Unknown name: {name}"))),
         }
     }
 
     pub(super) async fn call_tool(&self) -> Result<Value, Fault> {
-        let tool = self.dotted(rpc::text(&self.params, "name")?, |directory| &directory.tools).await?;
+        let tool = self.dotted(rpc::text(&self.params, "name")?, List::Tools).await?;
         let args = self
             .params
             .get("arguments")
@@ -75,7 +84,7 @@ impl Exchange {
     }
 
     pub(super) async fn get_prompt(&self) -> Result<Value, Fault> {
-        let prompt = self.dotted(rpc::text(&self.params, "name")?, |directory| &directory.prompts).await?;
+        let prompt = self.dotted(rpc::text(&self.params, "name")?, List::Prompts).await?;
         let args = self.params["arguments"].as_object().cloned().unwrap_or_default();
         Ok(self.converse(&GetPrompt { prompt, args }).await??)
     }
@@ -85,7 +94,7 @@ impl Exchange {
         if let Some(alone @ [_]) = self.host.gateway.passthrough.as_deref() {
             return Ok((alone.to_vec(), uri.to_owned()));
         }
-        let (namespaces, own) = self.directory().await?.holders(uri);
+        let (namespaces, own) = self.directory(List::Resources).await?.holders(uri);
         if namespaces.is_empty() { Err(self.no_such_resource(uri)) } else { Ok((namespaces, own.to_owned())) }
     }
 
@@ -124,8 +133,7 @@ impl Exchange {
                 self.holders(uri).await.map(|(mut namespaces, own)| (namespaces.remove(0), "uri", own))?
             }
             None => {
-                let dotted =
-                    self.dotted(rpc::text(reference, "name")?, |directory| &directory.prompts).await?;
+                let dotted = self.dotted(rpc::text(reference, "name")?, List::Prompts).await?;
                 let (namespace, own) = dotted.split_once('.').unwrap_or_default();
                 (namespace.to_owned(), "name", own.to_owned())
             }

@@ -4,8 +4,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::host::Terms;
 use super::rpc;
+use super::terms::Terms;
 use crate::config::choices::Revision::{self, July2026, June2025, March2025, November2025};
 
 /// The members of a tool, prompt, resource or template, by the revision that brought them.

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
 use super::Gateway;
-use super::host::{BACKLOG, Host, Outbox};
+use super::host::{BACKLOG, Host, Outbox, respond};
 use super::rpc::{self, Fault};
 use crate::api::{MESSAGE_LIMIT, too_large};
 use crate::config::choices::Revision;
@@ -79,12 +79,6 @@ async fn read(host: &Arc<Host>, out: &Outbox, requests: &TaskTracker) -> Option<
             Ok(message) => drop(requests.spawn(respond(host.receive(message, out), out.clone()))),
             Err(refusal) => out.send(refusal).await.ok()?,
         }
-    }
-}
-
-pub(super) async fn respond(response: impl Future<Output = Option<Value>>, out: Outbox) {
-    if let Some(response) = response.await {
-        let _ = out.send(response).await;
     }
 }
 

@@ -1,36 +1,57 @@
 //! Tells a host of changes to lists and to resources: by `subscriptions/listen`, or the older way.
+//!
+//! A feed ends when the daemon stops or the server does. A stateless host sees its `listen` end, and
+//! asks again. An older one cannot be told, so its feeds are renewed for it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, select_all};
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use tokio::time::Instant;
 
 use super::exchange::Exchange;
+use super::host::BACKLOG;
 use super::rpc::{self, Fault};
 use crate::api::operations::{Changes, WatchResource};
-use crate::api::{Client, Notice, Operation};
+use crate::api::{Caller, Client, Notice, Way};
 use crate::error::Error;
 use crate::lock::lock;
 
-/// It ends when the daemon stops or the server does.
-type Feed = BoxFuture<'static, ()>;
+const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
+/// The wait before each try to renew a feed doubles from the one to the other.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-impl Exchange {
-    /// Starts an operation that streams notices, and returns once it listens.
-    async fn open(
-        &self,
-        operation: impl Operation<Reply: Send> + Send + Sync + 'static,
-        hear: impl Fn(Notice) + Send + Sync + 'static,
-    ) -> Result<Feed, Error> {
-        let (listening, mut is_listening) = mpsc::channel(1);
-        let client =
-            Client::new(&self.caller, self.host.gateway.way.clone())?.hearing(move |notice| match notice {
-                Notice::Listening => drop(listening.try_send(())),
-                notice => hear(notice),
-            });
-        let mut feed = async move { client.ask(&operation).await.map(drop) }.boxed();
+type Feed = BoxFuture<'static, ()>;
+/// Takes a notification for the host.
+type Teller = Arc<dyn Fn(Value) + Send + Sync>;
+
+#[derive(Clone)]
+enum Topic {
+    /// These lists, of the namespaces that are passed through.
+    Lists { namespaces: Vec<String>, lists: Vec<&'static str> },
+    /// The host knows it by the server's URI with `mark` in front.
+    Resource { namespace: String, uri: String, mark: String },
+}
+
+impl Topic {
+    /// Returns once the daemon listens.
+    async fn open(&self, caller: &Caller, way: &Way, tell: &Teller, renewal: bool) -> Result<Feed, Error> {
+        let ((listening, mut is_listening), topic, tell) = (mpsc::channel(1), self.clone(), tell.clone());
+        let client = Client::new(caller, way.clone())?.hearing(move |notice| match notice {
+            Notice::Listening => drop(listening.try_send(())),
+            notice => topic.notification(notice).into_iter().for_each(&*tell),
+        });
+        let mut feed = match self.clone() {
+            Self::Lists { namespaces, .. } => {
+                async move { client.ask(&Changes { namespaces }).await }.boxed()
+            }
+            Self::Resource { namespace, uri, .. } => {
+                async move { client.ask(&WatchResource { namespace, uri, renewal }).await }.boxed()
+            }
+        };
         tokio::select! {
             biased;
             _ = is_listening.recv() => Ok(feed.map(drop).boxed()),
@@ -38,111 +59,121 @@ impl Exchange {
         }
     }
 
-    async fn lists(&self, tell: impl Fn(&str) + Send + Sync + 'static) -> Result<Feed, Error> {
-        let namespaces = self.host.gateway.passthrough.clone().unwrap_or_default();
-        self.open(Changes { namespaces }, move |notice| {
-            if let Notice::Changed { list } = notice {
-                tell(&list)
+    fn notification(&self, notice: Notice) -> Option<Value> {
+        match (self, notice) {
+            (Self::Lists { lists, .. }, Notice::Changed { list }) if lists.contains(&list.as_str()) => {
+                Some(rpc::notification(&format!("{list}/list_changed"), json!({})))
             }
-        })
-        .await
-    }
-
-    async fn resource(&self, uri: &str, tell: impl Fn(Value) + Send + Sync + 'static) -> Result<Feed, Fault> {
-        let (mut namespaces, own) = self.holders(uri).await?;
-        let mark = uri.strip_suffix(&own).unwrap_or_default().to_owned();
-        let hear = move |notice| {
-            if let Notice::Updated { uri } = notice {
-                tell(json!({"uri": format!("{mark}{uri}")}))
+            (Self::Resource { mark, .. }, Notice::Updated { uri }) => {
+                Some(rpc::notification("resources/updated", json!({"uri": format!("{mark}{uri}")})))
             }
-        };
-        Ok(self.open(WatchResource { namespace: namespaces.remove(0), uri: own }, hear).await?)
-    }
-
-    /// Keeps a feed going for the host, under this key.
-    fn keep(&self, key: &str, feed: Feed) {
-        let (host, key, stop) = (self.host.clone(), key.to_owned(), CancellationToken::new());
-        lock(&host.subscriptions).insert(key.clone(), stop.clone().drop_guard());
-        tokio::spawn(async move {
-            if host.closed.run_until_cancelled(stop.run_until_cancelled(feed)).await.flatten().is_some() {
-                lock(&host.subscriptions).remove(&key);
-            }
-        });
-    }
-
-    fn teller(&self) -> impl Fn(Value) + Send + Sync + use<> {
-        let host = Arc::downgrade(&self.host);
-        move |message| {
-            drop(
-                host.upgrade()
-                    .and_then(|host| lock(&host.standing).as_ref().map(|out| out.try_send(message))),
-            )
+            _ => None,
         }
     }
 
-    /// From a host's first listing on, and again after the daemon has been away.
+    /// Whatever may have changed while no one listened.
+    fn missed(&self) -> impl Iterator<Item = Value> {
+        let notices = match self {
+            Self::Lists { lists, .. } => {
+                lists.iter().map(|list| Notice::Changed { list: list.to_string() }).collect()
+            }
+            Self::Resource { uri, .. } => vec![Notice::Updated { uri: uri.clone() }],
+        };
+        notices.into_iter().filter_map(|notice| self.notification(notice))
+    }
+
+    /// Runs the feed, and opens it again whenever it ends, for ever.
+    async fn renew(self, first: Feed, caller: Caller, way: Way, tell: Teller) {
+        first.await;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            tokio::time::sleep(pause).await;
+            let began = Instant::now();
+            if let Ok(feed) = self.open(&caller, &way, &tell, true).await {
+                self.missed().for_each(&*tell);
+                feed.await;
+            }
+            pause =
+                if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+        }
+    }
+}
+
+impl Exchange {
+    fn lists(&self, lists: Vec<&'static str>) -> Topic {
+        Topic::Lists { namespaces: self.host.gateway.namespaces(), lists }
+    }
+
+    async fn resource(&self, known_as: &str) -> Result<Topic, Fault> {
+        let (mut namespaces, uri) = self.holders(known_as).await?;
+        let mark = known_as.strip_suffix(&uri).unwrap_or_default().to_owned();
+        Ok(Topic::Resource { namespace: namespaces.remove(0), uri, mark })
+    }
+
+    /// Keeps a feed going under this key, until the host unsubscribes or goes. Only a session has a stream for it.
+    async fn follow(&self, key: Option<String>, topic: Topic) -> Result<(), Error> {
+        let (gateway, host) = (&self.host.gateway, Arc::downgrade(&self.host));
+        let tell: Teller = Arc::new(move |message| {
+            let _ = host.upgrade().and_then(|host| lock(&host.standing).as_ref()?.try_send(message).ok());
+        });
+        let feed = topic.open(&self.caller, &gateway.way, &tell, false).await?;
+        if self.host.session.is_some() {
+            let stop = self.host.closed.child_token();
+            lock(&self.host.subscriptions).insert(key, stop.clone().drop_guard());
+            let renewing = topic.renew(feed, self.caller.clone(), gateway.way_if_running.clone(), tell);
+            tokio::spawn(stop.run_until_cancelled_owned(renewing));
+        }
+        Ok(())
+    }
+
+    /// From a host's first listing on.
     pub(super) async fn follow_lists(&self) {
-        if self.host.session.is_some() && !lock(&self.host.subscriptions).contains_key("") {
-            let tell = self.teller();
-            let opened = self
-                .lists(move |list| tell(rpc::notification(&format!("{list}/list_changed"), json!({}))))
-                .await;
-            opened.into_iter().for_each(|feed| self.keep("", feed));
+        if self.host.session.is_some() && !lock(&self.host.subscriptions).contains_key(&None) {
+            let _ = self.follow(None, self.lists(LISTS.into())).await;
         }
     }
 
     pub(super) async fn subscribe(&self) -> Result<Value, Fault> {
-        let (uri, tell) = (rpc::text(&self.params, "uri")?, self.teller());
-        let feed =
-            self.resource(uri, move |params| tell(rpc::notification("resources/updated", params))).await?;
-        if self.host.session.is_some() {
-            self.keep(uri, feed);
-        }
+        let uri = rpc::text(&self.params, "uri")?;
+        self.follow(Some(uri.to_owned()), self.resource(uri).await?).await?;
+        Ok(json!({}))
+    }
+
+    pub(super) fn unsubscribe(&self) -> Result<Value, Fault> {
+        lock(&self.host.subscriptions).remove(&Some(rpc::text(&self.params, "uri")?.to_owned()));
         Ok(json!({}))
     }
 
     pub(super) async fn listen(&self) -> Result<Value, Fault> {
-        let wanted = self.params["notifications"]
-            .as_object()
-            .ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, "notifications must be an object"))?;
+        let wanted = Some(&self.params["notifications"]).filter(|wanted| wanted.is_object());
+        let wanted =
+            wanted.ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, "notifications must be an object"))?;
         // Nothing may reach the host before the acknowledgement.
-        let (hold, mut held) = mpsc::channel::<(String, Value)>(super::host::BACKLOG);
+        let (hold, mut held) = mpsc::channel(BACKLOG);
+        let tell: Teller = Arc::new(move |message| drop(hold.try_send(message)));
+        let open = async |topic: Topic| topic.open(&self.caller, &self.host.gateway.way, &tell, false).await;
         let (mut feeds, mut agreed) = (vec![std::future::pending().boxed()], Map::new());
         if self.host.gateway.passthrough.is_some() {
-            let is_list = |key: &str| {
-                ["tools", "prompts", "resources"]
-                    .iter()
-                    .any(|list| key.strip_suffix("ListChanged") == Some(list))
-            };
-            agreed.extend(wanted.clone().into_iter().filter(|(key, on)| is_list(key) && *on == true));
-            let (lists, sender) = (agreed.clone(), hold.clone());
-            let tell = move |list: &str| {
-                drop(
-                    lists
-                        .contains_key(&format!("{list}ListChanged"))
-                        .then(|| sender.try_send((format!("{list}/list_changed"), json!({})))),
-                )
-            };
-            feeds.push(self.lists(tell).await?);
-            for uri in wanted.get("resourceSubscriptions").and_then(Value::as_array).into_iter().flatten() {
-                let sender = hold.clone();
-                let tell = move |params| drop(sender.try_send(("resources/updated".into(), params)));
-                if let Ok(feed) = self.resource(uri.as_str().unwrap_or_default(), tell).await {
+            let key = |list: &str| format!("{list}ListChanged");
+            let lists: Vec<_> = LISTS.into_iter().filter(|list| wanted[key(list)] == true).collect();
+            agreed.extend(lists.iter().map(|list| (key(list), true.into())));
+            feeds.push(open(self.lists(lists)).await?);
+            let mut uris = Vec::new();
+            for uri in wanted["resourceSubscriptions"].as_array().into_iter().flatten() {
+                if let Ok(topic) = self.resource(uri.as_str().unwrap_or_default()).await
+                    && let Ok(feed) = open(topic).await
+                {
                     feeds.push(feed);
-                    agreed
-                        .entry("resourceSubscriptions")
-                        .or_insert(json!([]))
-                        .as_array_mut()
-                        .into_iter()
-                        .for_each(|uris| uris.push(uri.clone()));
+                    uris.push(uri);
                 }
             }
+            agreed.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".into(), json!(uris))));
         }
         let (meta, mut ended) = (json!({rpc::SUBSCRIPTION: self.id}), select_all(feeds));
-        let mut next = ("subscriptions/acknowledged".to_owned(), json!({"notifications": agreed}));
+        let mut next = rpc::notification("subscriptions/acknowledged", json!({"notifications": agreed}));
         loop {
-            next.1["_meta"] = meta.clone();
-            let _ = self.out.send(rpc::notification(&next.0, next.1)).await;
+            next["params"]["_meta"] = meta.clone();
+            let _ = self.out.send(next).await;
             next = tokio::select! {
                 biased;
                 Some(message) = held.recv() => message,

@@ -10,11 +10,11 @@ use super::exchange::Exchange;
 use super::passthrough::failure;
 use super::revision;
 use super::rpc::{self, Fault};
-use crate::api::ToolResult;
 use crate::api::operations::{
-    Call, Found, Ls, Namespace, Overview, SaveArtifact, ScriptGlobals, Search, Types,
+    Call, Found, Ls, Namespace, Overview, ResultLimit, SaveArtifact, Search, Types,
 };
 use crate::api::script::{Ending, Exec, Output};
+use crate::api::{ToolResult, text_of};
 use crate::catalog::arguments::Checker;
 use crate::error::{Error, Kind};
 use crate::lock::lock;
@@ -37,8 +37,8 @@ fn said(text: String, otherwise: &str) -> Value {
 impl Exchange {
     pub(super) async fn call_own_tool(&self) -> Result<Value, Fault> {
         let name = rpc::text(&self.params, "name")?;
-        let tool = ALL.iter().find(|tool| tool["name"] == name);
-        let schema = tool.ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, format!("Unknown tool: {name}")))?["inputSchema"].clone();
+        let unknown = || Fault::new(rpc::INVALID_PARAMS, format!("Unknown tool: {name}"));
+        let schema = ALL.iter().find(|tool| tool["name"] == name).ok_or_else(unknown)?["inputSchema"].clone();
         let mut args = self.params["arguments"].as_object().cloned().unwrap_or_default();
         // Models write `null` for what they leave out, and some hosts send an object as its JSON text.
         args.retain(|_, value| !value.is_null());
@@ -128,23 +128,16 @@ impl Exchange {
     /// A result with too much text becomes a preview and an artifact, which is named in plain text since some hosts drop links.
     async fn within_limit(&self, mut result: Value, tool: &str) -> Result<Value, Error> {
         let blocks = || result["content"].as_array().into_iter().flatten();
-        let text_size: usize =
-            blocks().filter_map(|block| crate::api::text_of(block.as_object()?)).map(str::len).sum();
+        let text_size: usize = blocks().filter_map(|block| text_of(block.as_object()?)).map(str::len).sum();
         let size = text_size
             .max(result.get("structuredContent").map_or(0, |structured| structured.to_string().len()));
-        if size <= PREVIEW
-            || tool == "mcpx_catalog"
-            || size <= self.client.ask(&ScriptGlobals {}).await?.result_limit
-        {
+        if size <= PREVIEW || tool == "mcpx_catalog" || size <= self.client.ask(&ResultLimit {}).await? {
             return Ok(result);
         }
         let (wordy, mut kept): (Vec<_>, Vec<_>) =
-            blocks().cloned().partition(|block| block.as_object().and_then(crate::api::text_of).is_some());
-        let wordy: Vec<_> = wordy
-            .iter()
-            .filter_map(|block| crate::api::text_of(block.as_object()?))
-            .map(revision::text)
-            .collect();
+            blocks().cloned().partition(|block| block.as_object().and_then(text_of).is_some());
+        let wordy: Vec<_> =
+            wordy.iter().filter_map(|block| text_of(block.as_object()?)).map(revision::text).collect();
         let envelope =
             to_raw_value(&json!({"content": wordy, "structuredContent": result.get("structuredContent")}))
                 .expect("made of JSON");
@@ -156,7 +149,9 @@ impl Exchange {
         let preview: String = text.chars().take(PREVIEW).collect();
         let saved = self.client.ask(&SaveArtifact { name: name.into(), text }).await?;
         let reading = reading.replace("ID", &saved.id);
-        kept.insert(0, revision::text(format!("{preview}\n… This is the start of {} bytes, kept as artifact {}. In mcpx_exec, `{reading}` gives them all.", saved.bytes, saved.id)));
+        let whole = format!("{} bytes, kept as artifact {}", saved.bytes, saved.id);
+        let note = format!("This is the start of {whole}. In mcpx_exec, `{reading}` gives them all.");
+        kept.insert(0, revision::text(format!("{preview}\n… {note}")));
         result["content"] = kept.into();
         result.as_object_mut().map(|members| members.shift_remove("structuredContent"));
         Ok(result)

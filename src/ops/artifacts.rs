@@ -3,9 +3,16 @@
 use base64::Engine;
 
 use super::{Run, Visit};
-use crate::api::script::{Artifact, ReadArtifact, SaveArtifact};
+use crate::api::script::{Artifact, ReadArtifact, ResultLimit, SaveArtifact};
+use crate::config::settings;
 use crate::error::Result;
 use crate::store::artifacts::Artifacts;
+
+impl Run for ResultLimit {
+    async fn run(self, visit: &Visit) -> Result<usize> {
+        Ok(visit.core.resolver.servers(&visit.caller)?.settings.effective(&settings::RESULT_LIMIT))
+    }
+}
 
 impl Run for SaveArtifact {
     async fn run(self, visit: &Visit) -> Result<Artifact> {

@@ -162,7 +162,6 @@ impl Run for ScriptGlobals {
             log_format: set.get(&settings::LOG_FORMAT),
             log_source: set.effective(&settings::LOG_SOURCE),
             side: set.effective(&settings::EXEC_WHERE),
-            result_limit: set.effective(&settings::RESULT_LIMIT),
         })
     }
 }

@@ -1,11 +1,10 @@
 //! What servers offer, as they listed it, and word of when that changes. The gateway passes both on.
 
-use serde_json::{Map, Value};
-
 use super::lookup::Listed;
+use super::resources::parsed;
 use super::{Run, Visit};
 use crate::api::Notice;
-use crate::api::operations::{Changes, Offer, Offers};
+use crate::api::operations::{Changes, List, Offer, Offers};
 use crate::error::Result;
 
 impl Run for Offers {
@@ -20,16 +19,15 @@ impl Run for Offers {
                 catalog => listed.push(Listed { server, catalog: Ok(catalog?), cached: true }),
             }
         }
-        let items = |raw: &[Box<serde_json::value::RawValue>]| -> Vec<Map<String, Value>> {
-            super::resources::parsed(raw).collect()
-        };
+        let is_wanted = |list| self.lists.as_ref().is_none_or(|lists| lists.contains(&list));
+        let items = |list, raw: &[_]| if is_wanted(list) { parsed(raw).collect() } else { Vec::new() };
         let offers = listed.iter().filter_map(Listed::view).map(|view| Offer {
             namespace: view.namespace.to_owned(),
             instructions: view.catalog.instructions.clone(),
-            tools: view.tools().map(|tool| tool.as_listed()).collect(),
-            resources: items(&view.catalog.resources),
-            templates: items(&view.catalog.templates),
-            prompts: items(&view.catalog.prompts),
+            tools: view.tools().take_while(|_| is_wanted(List::Tools)).map(|tool| tool.as_listed()).collect(),
+            resources: items(List::Resources, &view.catalog.resources),
+            templates: items(List::Resources, &view.catalog.templates),
+            prompts: items(List::Prompts, &view.catalog.prompts),
         });
         Ok(offers.collect())
     }

@@ -1,5 +1,7 @@
 //! Lists, reads, watches and completes resources and prompts.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -9,6 +11,7 @@ use crate::api::operations::{Complete, GetPrompt, ListPrompts, ListResources, Re
 use crate::catalog::Catalog;
 use crate::config::choices::Sharing;
 use crate::error::{Error, Kind, Result, nearest};
+use crate::pool::Instance;
 use crate::resolve::Servers;
 use crate::source::{Context, Request};
 
@@ -46,6 +49,24 @@ impl Visit {
             })
         });
         Ok(labelled.collect())
+    }
+
+    /// Waits for the server's instance, if the caller owns that. Starting it here would use up the
+    /// error that tells its session of the loss of the last one.
+    async fn await_own_instance(&self, namespace: &str) -> Result<()> {
+        let (pool, mut changes) = (&self.core.pool, self.core.pool.changes());
+        loop {
+            let want = self.want(self.core.resolver.servers(&self.caller)?.find(namespace)?)?;
+            let is_it = |it: &Arc<Instance>| it.is_ready() && it.key().as_ref() == Some(&want.key);
+            if !want.key.is_owned() || pool.instances_of(&want.definition).iter().any(is_it) {
+                return Ok(());
+            }
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = self.core.stopping.cancelled() => return Err(Error::failed("the daemon has stopped")),
+                () = self.cancel.cancelled() => return Err(Error::failed("cancelled")),
+            }
+        }
     }
 }
 
@@ -88,6 +109,9 @@ impl Run for Complete {
 
 impl Run for WatchResource {
     async fn run(self, visit: &Visit) -> Result<()> {
+        if self.renewal {
+            visit.await_own_instance(&self.namespace).await?;
+        }
         let servers = visit.servers().await?;
         let server = servers.find(&self.namespace)?;
         // Watching takes no turn, or no one else would get one.

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 
+use crate::asking;
 use crate::host::{Host, STATELESS};
 use crate::revisions::upstream;
 use crate::sandbox::{MCPX, Sandbox, assert_has, column, in_repository, tool};
@@ -173,6 +174,30 @@ fn a_notification_gets_no_answer_and_a_cancellation_reaches_the_server() {
     host.send("{ not json");
     assert_eq!(host.read()["error"]["code"], -32700);
     assert_eq!(host.request("ping", json!({})), json!({"jsonrpc": "2.0", "id": 1, "result": {}}));
+}
+
+#[test]
+fn a_subscription_outlives_the_daemon_and_hides_no_loss_of_state() {
+    for scope in ["global", "session"] {
+        let sandbox = asking::sandbox(asking::HANDSHAKE, json!({"scope": scope}));
+        let mut host = host(&sandbox, &["--passthrough", "fix"]);
+        let await_update = |host: &mut Host| {
+            let update = host.heard.pop().unwrap_or_else(|| host.read());
+            assert_eq!(update["method"], "notifications/resources/updated");
+            assert_eq!(update["params"]["uri"], "note:a");
+        };
+        host.result("resources/subscribe", json!({"uri": "note:a"}));
+        sandbox.run(&["stop"]).ok();
+        sandbox.run(&["ls"]).ok();
+        if scope == "session" {
+            assert_has(&host.text("touch", json!({"uri": "note:b"})), "its state was lost");
+            host.call("touch", json!({"uri": "note:b"}));
+        }
+        // It may have changed in between.
+        await_update(&mut host);
+        host.call("touch", json!({"uri": "note:a"}));
+        await_update(&mut host);
+    }
 }
 
 #[test]

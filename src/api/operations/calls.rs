@@ -48,6 +48,9 @@ pub struct ReadResource {
 pub struct WatchResource {
     pub namespace: String,
     pub uri: String,
+    /// Says that no one is waiting for the reply. It then starts no instance that a session owns, and waits for one.
+    #[serde(default)]
+    pub renewal: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

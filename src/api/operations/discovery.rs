@@ -75,6 +75,23 @@ pub struct Overview {
 pub struct Offers {
     #[serde(default)]
     pub namespaces: Vec<String>,
+    /// Those to fill in; by default all.
+    pub lists: Option<Vec<List>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum List {
+    Tools,
+    Prompts,
+    /// With the templates.
+    Resources,
+}
+
+impl Offers {
+    pub fn tools(namespaces: Vec<String>) -> Self {
+        Self { namespaces, lists: Some(vec![List::Tools]) }
+    }
 }
 
 /// What a server offers this caller, as it listed it.

@@ -25,7 +25,7 @@ pub use self::sessions::*;
 pub use self::tasks::*;
 use super::Operation;
 pub use super::questions::{Answer, Awaiting, ListQuestions, Resume};
-pub use super::script::{Artifact, Exec, ReadArtifact, SaveArtifact};
+pub use super::script::{Artifact, Exec, ReadArtifact, ResultLimit, SaveArtifact};
 use crate::catalog::budget;
 
 macro_rules! operations {
@@ -68,6 +68,7 @@ operations! {
     "auth/finish": FinishLogin => LoginStatus,
     "auth/logout": Logout => LoginStatus,
     "exec": Exec => Box<RawValue>,
+    "artifact/limit": ResultLimit => usize,
     "artifact/save": SaveArtifact => Artifact,
     "artifact/read": ReadArtifact => String,
     "script/globals": ScriptGlobals => Globals,

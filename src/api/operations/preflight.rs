@@ -27,7 +27,6 @@ pub struct Globals {
     pub log_level: Severity,
     pub log_format: Option<LogFormat>,
     pub log_source: bool,
-    pub result_limit: usize,
     pub side: Side,
 }
 

@@ -5,8 +5,8 @@ use http::HeaderMap;
 use serde_json::Value;
 
 use crate::config::choices::Revision;
-use crate::gateway::exchange::{missing_meta, own_terms, unsupported_version};
 use crate::gateway::rpc::{self, Fault};
+use crate::gateway::terms::{self, missing_meta, unsupported_version};
 
 pub const VERSION: &str = "mcp-protocol-version";
 pub const SESSION: &str = "mcp-session-id";
@@ -24,7 +24,7 @@ pub fn revision(headers: &HeaderMap, message: &Value) -> Result<Revision, Fault>
     if in_body.is_some() && in_body != header {
         return Err(mismatch("MCP-Protocol-Version"));
     }
-    if own_terms(message)?.is_none() {
+    if terms::of_request(message)?.is_none() {
         return match header.map(str::parse) {
             Some(Ok(Revision::STATELESS)) if rpc::is_request(message) => Err(missing_meta()),
             Some(Err(_)) if message["method"] != "initialize" => Err(unsupported_version(header)),

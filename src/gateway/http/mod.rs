@@ -18,9 +18,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
-use super::host::{BACKLOG, Host};
+use super::host::{BACKLOG, Host, respond};
 use super::rpc::{self, Fault};
-use super::stdio::respond;
 use crate::api::{Body, read_body};
 use crate::config::choices::Revision;
 use crate::digest::random_id;
@@ -84,16 +83,18 @@ impl Endpoint {
                     (_, Err(fault)) => {
                         json(StatusCode::BAD_REQUEST, &rpc::response(&message["id"], Err(fault)))
                     }
-                    (Some((_, host)), _) => self.post(host, message).await,
+                    (Some((_, host)), Ok(revision)) => self.post(host, message, revision).await,
                     (None, Ok(revision))
                         if revision != Revision::STATELESS && message["method"] == "initialize" =>
                     {
                         let (id, host) = self.open(gateway);
-                        let mut response = self.post(host, message).await;
+                        let mut response = self.post(host, message, revision).await;
                         response.headers_mut().insert(headers::SESSION, id.parse().expect("only hex digits"));
                         response
                     }
-                    (None, Ok(revision)) => self.post(Host::new(gateway, None, revision), message).await,
+                    (None, Ok(revision)) => {
+                        self.post(Host::new(gateway, None, revision), message, revision).await
+                    }
                 }
             }
             (Method::GET, Some((_, host))) => self.events(stream::empty(), self.stand(&host), ()),
@@ -111,8 +112,8 @@ impl Endpoint {
         }
     }
 
-    async fn post(&self, host: Arc<Host>, message: Value) -> Response<Body> {
-        let is_stateless = message["params"]["_meta"].get(rpc::VERSION).is_some();
+    async fn post(&self, host: Arc<Host>, message: Value, revision: Revision) -> Response<Body> {
+        let is_stateless = revision == Revision::STATELESS;
         let (out, mut messages) = mpsc::channel(BACKLOG);
         // In a session, a lost connection cancels nothing. Without one, it is the only way to.
         let cancel_on_drop = host.session.is_none().then(|| host.closed.clone().drop_guard());
