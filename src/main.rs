@@ -1,5 +1,7 @@
 //! mcpx finds, calls and scripts MCP servers through one daemon. `docs/architecture.md` is the map.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod api;
 mod auth;
 mod catalog;

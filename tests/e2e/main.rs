@@ -2,6 +2,7 @@
 
 mod adapter_import;
 mod adapters;
+mod architecture;
 mod artifacts;
 mod asking;
 mod browsers;
