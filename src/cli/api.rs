@@ -2,10 +2,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::target::Which;
-use super::{Exit, Invocation, emit, input, output, servers};
+use super::removal::Remove;
+use super::target::{Which, warn_if_hidden};
+use super::{Exit, Invocation, emit, input, output};
 use crate::catalog::names;
-use crate::catalog::text::count;
+use crate::catalog::text::{count, one_line};
 use crate::config::api::{ANY, Api, SECTION, is_url};
 use crate::config::edit::Target;
 use crate::config::entry::Launch;
@@ -34,7 +35,7 @@ enum Action {
     List,
     /// Remove an API
     #[command(visible_alias = "rm")]
-    Remove(servers::Remove),
+    Remove(Remove),
     Emit(emit::Args),
 }
 
@@ -97,7 +98,8 @@ fn list(invocation: &Invocation) -> Result<Exit> {
     config.notices().iter().for_each(|warning| output::warn(warning));
     let rows = config.servers().filter_map(|(file, entry)| {
         let Launch::Api(api) = &entry.launch else { return None };
-        let mut row = json!({"name": entry.name, "methods": ["GET"], "file": file.path, "trusted": file.distrust().is_none()});
+        let trusted = file.distrust().is_none();
+        let mut row = json!({"name": entry.name, "methods": ["GET"], "file": file.path, "trusted": trusted});
         row.as_object_mut()?.append(masked_api(api).written().as_object_mut()?);
         Some(row)
     });
@@ -107,7 +109,7 @@ fn list(invocation: &Invocation) -> Result<Exit> {
     }
     let line = |row: &Value| {
         let methods = row["methods"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let text = |key: &str| crate::catalog::text::one_line(row[key].as_str().unwrap_or_default());
+        let text = |key: &str| one_line(row[key].as_str().unwrap_or_default());
         [text("name"), methods.collect::<Vec<_>>().join(","), text("spec"), text("baseUrl")]
     };
     invocation.show(&rows, |rows| output::table(rows.iter().map(line)))
@@ -135,7 +137,7 @@ impl Add {
             entry["description"] = description.as_str().into();
         }
         target.add(&invocation.inputs(), &invocation.places.state, SECTION, name, &entry, self.force)?;
-        servers::warn_if_hidden(invocation, &target, name);
+        warn_if_hidden(invocation, &target, name);
         let faults: Vec<_> =
             skipped.iter().map(|cause| format!("skipped {cause}")).chain(warnings.iter().cloned()).collect();
         faults.iter().take(FAULTS_SHOWN).for_each(|fault| output::warn(fault));
@@ -178,7 +180,7 @@ impl Add {
             include: self.include.clone(),
             exclude: self.exclude.clone(),
             methods: self.methods.iter().map(|method| method.trim().to_uppercase()).collect(),
-            headers: servers::headers(&self.header)?,
+            headers: input::headers(&self.header)?,
             auth,
         };
         api.check().map_err(Error::usage).map(|()| api)

@@ -1,14 +1,9 @@
-use std::convert::Infallible;
 use std::time::Duration;
 
-use http_body_util::Full;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use serde_json::json;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
 
+use super::browser::{self, CALLBACK};
 use super::one_off::OneOff;
 use super::{Exit, Invocation, form, output};
 use crate::api::operations::{BeginLogin, FinishLogin, LoginStatus, Logins, Logout};
@@ -18,7 +13,6 @@ use crate::error::{Error, Kind, Result};
 
 /// How long the user has in the browser.
 const PATIENCE: Duration = Duration::from_secs(600);
-const CALLBACK: &str = "/callback";
 
 /// Log in to servers with OAuth, or print the daemon's own token
 #[derive(clap::Args)]
@@ -142,54 +136,13 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
             form::line("The browser then fails to load a page. Paste that page's address: ")
                 .ok_or_else(unanswered)?
         } else {
-            open_browser(&url);
+            browser::open(&url);
             let late = |_| {
                 Error::new(Kind::Timeout, "the browser did not come back")
                     .hint("if it is on another machine, use --no-browser")
             };
-            origin + &tokio::time::timeout(PATIENCE, callback(listener, &url)).await.map_err(late)?
+            origin + &tokio::time::timeout(PATIENCE, browser::callback(listener, &url)).await.map_err(late)?
         };
         client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
     })
-}
-
-/// The address is on the screen too, so it does not matter if there is no browser.
-pub fn open_browser(url: &str) {
-    let url = url.to_owned();
-    // A browser in the terminal does not return.
-    std::thread::spawn(move || webbrowser::open(&url));
-}
-
-/// The path and query that the browser comes back with. Any other request is not from this login.
-async fn callback(listener: TcpListener, visited: &str) -> String {
-    let state = |url: &str| {
-        url::form_urlencoded::parse(url.split_once('?')?.1.as_bytes())
-            .find(|(key, _)| key == "state")
-            .map(|(_, state)| state.into_owned())
-    };
-    let (expected, (arrived, mut arrivals)) = (state(visited), mpsc::channel(1));
-    loop {
-        let stream = tokio::select! {
-            Some(target) = arrivals.recv() => return target,
-            Ok((stream, _)) = listener.accept() => stream,
-        };
-        let (expected, arrived) = (expected.clone(), arrived.clone());
-        tokio::spawn(async move {
-            let target = std::sync::OnceLock::new();
-            let answer = service_fn(|request: http::Request<_>| {
-                let is_ours =
-                    request.uri().path() == CALLBACK && state(&request.uri().to_string()) == expected;
-                let _ = is_ours.then(|| target.set(request.uri().to_string()));
-                let text = if is_ours {
-                    "You can close this tab, and go back to the terminal."
-                } else {
-                    "This is not the login that mcpx waits for."
-                };
-                std::future::ready(Ok::<_, Infallible>(http::Response::new(Full::new(text.as_bytes()))))
-            });
-            let _ =
-                http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), answer).await;
-            target.into_inner().map(|target| arrived.try_send(target))
-        });
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -33,7 +34,7 @@ pub fn unwrap<'a>(state: &Path, tool: &str, raw: &'a RawValue) -> Result<Unwrapp
     }
     let mut unwrapped = result.unwrapped();
     if let Unwrapped::Mixed(mixed) = &mut unwrapped {
-        mixed.content.iter_mut().try_for_each(|block| Artifacts::new(state).shelve(block).map(drop))?;
+        shelve(state, &mut mixed.content)?;
     }
     Ok(unwrapped)
 }
@@ -44,4 +45,15 @@ pub fn text(block: &Block) -> String {
     let link = || block.get("uri").filter(|_| block.get("type").is_some_and(|kind| kind == "resource_link"));
     let shown = text_of(block).or_else(|| holder.get("path").or_else(link)?.as_str());
     shown.map_or_else(|| Value::Object(block.clone()).to_string(), str::to_owned)
+}
+
+/// A resource's or a prompt's reply.
+pub fn parse<T: DeserializeOwned>(raw: &RawValue) -> Result<T> {
+    serde_json::from_str(raw.get())
+        .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))
+}
+
+/// Puts each block's binary content in a file, and its path in the block.
+pub fn shelve<'a>(state: &Path, blocks: impl IntoIterator<Item = &'a mut Block>) -> Result<()> {
+    blocks.into_iter().try_for_each(|block| Artifacts::new(state).shelve(block).map(drop))
 }

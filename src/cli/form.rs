@@ -1,10 +1,10 @@
-//! Asks a server's questions on the terminal.
+//! Asks on the terminal: a server's questions, and mcpx's own.
 
 use std::io;
 
 use serde_json::{Map, Value, json};
 
-use super::output;
+use super::{browser, output};
 use crate::api::questions::{Awaiting, Questions};
 use crate::catalog::arguments::Checker;
 use crate::catalog::form;
@@ -29,7 +29,7 @@ pub fn ask(awaiting: Awaiting) -> Option<Questions> {
         match url {
             _ if !is_agreed => Some(json!({"action": "decline"})),
             Some(url) => {
-                super::auth::open_browser(url);
+                browser::open(url);
                 line("Press Enter when you have finished there. ").map(|_| json!({"action": "accept"}))
             }
             None => filled_in(schema),
@@ -47,7 +47,7 @@ pub fn line(label: &str) -> Option<String> {
     io::stdin().lines().next()?.ok()
 }
 
-fn agrees(question: &str, by_default: bool) -> Option<bool> {
+pub fn agrees(question: &str, by_default: bool) -> Option<bool> {
     let word =
         line(&format!("{question} {} ", if by_default { "[Y/n]" } else { "[y/N]" }))?.trim().to_lowercase();
     Some(if word.is_empty() { by_default } else { ["y", "yes"].contains(&word.as_str()) })

@@ -1,4 +1,4 @@
-//! Reads an argument that may stand for a file or for stdin.
+//! Reads the forms of argument that commands share: a file or stdin, a pair, a header.
 
 use std::fs::File;
 use std::io;
@@ -27,4 +27,16 @@ pub fn pair(word: &str) -> Option<(String, String)> {
     word.split_once('=')
         .filter(|(key, _)| !key.is_empty())
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
+}
+
+/// Splits each `NAME: VALUE` of `--header`.
+pub fn headers(words: &[String]) -> Result<Vec<(String, String)>> {
+    let header = |word: &String| {
+        word.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+    };
+    words
+        .iter()
+        .map(header)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::usage("--header takes 'NAME: VALUE'"))
 }

@@ -4,7 +4,7 @@ use crate::config::edit::Target;
 use crate::config::settings;
 use crate::error::{Error, Result};
 use crate::launcher;
-use crate::launcher::install::{Change, Installer, Leave, Origin, Report, Variable, WAYS};
+use crate::launcher::install::{Change, Choices, Installer, Origin, Report, Variable, WAYS};
 
 /// Install a server from the registry, a git repository or a folder; nothing is run
 #[derive(clap::Args)]
@@ -35,8 +35,8 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn leave(&self) -> Leave {
-        Leave { force: self.force, accept: self.accept, dry_run: self.dry_run }
+    pub fn choices(&self) -> Choices {
+        Choices { force: self.force, accept: self.accept, dry_run: self.dry_run }
     }
 }
 
@@ -52,13 +52,13 @@ impl Args {
                     .hint("a module's id and runtime are in its module.json"));
             }
         }
-        let mut report = installer(invocation)?.install(origin, self.id.as_deref(), self.flags.leave())?;
+        let mut report = installer(invocation)?.install(origin, self.id.as_deref(), self.flags.choices())?;
         if report.kind == "module" && Command::NAMES.contains(&report.id.as_str()) {
             report
                 .notes
                 .push(format!("`mcpx {0}` is a command, so launch it with `mcpx run {0}`", report.id));
         }
-        invocation.show(&report, |report| describe(report, self.flags.leave()))
+        invocation.show(&report, |report| describe(report, self.flags.choices()))
     }
 }
 
@@ -75,7 +75,7 @@ pub fn installer(invocation: &Invocation) -> Result<Installer<'_>> {
     })
 }
 
-pub fn describe(report: &Report, leave: Leave) -> String {
+pub fn describe(report: &Report, choices: Choices) -> String {
     let Report { id, origin, path, runs, .. } = report;
     let short = |version: &Option<String>| match version {
         Some(commit) if matches!(origin, Origin::Git { .. }) => format!(" {commit:.12}"),
@@ -84,7 +84,7 @@ pub fn describe(report: &Report, leave: Leave) -> String {
     };
     let (version, previous) = (short(&report.version), short(&report.previous));
     let change = if previous == version { version.clone() } else { format!("{previous} to{version}") };
-    let mut lines = vec![match (report.status, leave.dry_run) {
+    let mut lines = vec![match (report.status, choices.dry_run) {
         (Change::Current, _) => format!("{id}{version} is current"),
         (Change::Installed, false) => format!("installed {id}{version} from {origin} at {path}"),
         (Change::Installed, true) => format!("would install {id}{version} from {origin} at {path}"),

@@ -108,10 +108,14 @@ impl Invocation {
         configured.unwrap_or(namespace)
     }
 
+    /// Whether there is a person at a terminal to put questions to.
+    pub fn can_ask(&self) -> bool {
+        !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
     /// The caller as its daemon is to know it.
     pub fn outward_caller(&self) -> Result<Caller> {
-        let can_ask = !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        let answerer = if can_ask { Answerer::Terminal } else { Answerer::Nobody };
+        let answerer = if self.can_ask() { Answerer::Terminal } else { Answerer::Nobody };
         let caller = Caller { answerer, server: self.one_off.get().cloned(), ..self.caller.clone() };
         match self.is_remote() {
             true if caller.server.is_some() || caller.config.is_some() => {

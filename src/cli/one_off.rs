@@ -1,6 +1,6 @@
 //! A server that is named on the command line, and is in no config.
 
-use serde_json::{Map, json};
+use serde_json::{Value, json};
 
 use super::{Invocation, input};
 use crate::config::ONE_OFF;
@@ -28,13 +28,7 @@ impl OneOff {
     /// Makes it the caller's only server, and gives its namespace.
     pub fn apply(self, invocation: &Invocation) -> Result<Option<String>> {
         let entry = match (self.url, self.stdio) {
-            (Some(url), _) => {
-                let header = |line: &String| {
-                    line.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().into()))
-                };
-                let headers: Option<Map<_, _>> = self.header.iter().map(header).collect();
-                json!({"url": url, "headers": headers.ok_or_else(|| Error::usage("a header is written 'NAME: VALUE'"))?})
-            }
+            (Some(url), _) => json!({"url": url, "headers": Value::from_iter(input::headers(&self.header)?)}),
             (_, Some(line)) => {
                 let words =
                     shlex::split(&line).ok_or_else(|| Error::usage("a quote in --stdio is not closed"))?;
@@ -45,7 +39,7 @@ impl OneOff {
                 let (command, args) = words[env.len()..]
                     .split_first()
                     .ok_or_else(|| Error::usage("--stdio needs a command"))?;
-                json!({"command": command, "args": args, "env": env.into_iter().map(|(name, value)| (name, value.into())).collect::<Map<_, _>>()})
+                json!({"command": command, "args": args, "env": Value::from_iter(env)})
             }
             _ => return Ok(None),
         };

@@ -7,7 +7,6 @@ use super::{Exit, Invocation, input, resources};
 use crate::api::operations::{GetPrompt, ListPrompts};
 use crate::catalog::text::{one_line, summary};
 use crate::error::{Error, Result};
-use crate::store::artifacts::Artifacts;
 
 /// List prompts, or fill one in
 #[derive(clap::Args)]
@@ -66,11 +65,11 @@ impl Args {
 }
 
 pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
-    let mut prompt: Prompt = serde_json::from_str(raw.get())
-        .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
-    prompt.messages.iter_mut().try_for_each(|message| {
-        Artifacts::new(&invocation.places.state).shelve(&mut message.content).map(drop)
-    })?;
+    let mut prompt: Prompt = content::parse(raw)?;
+    content::shelve(
+        &invocation.places.state,
+        prompt.messages.iter_mut().map(|message| &mut message.content),
+    )?;
     invocation.show(&prompt, |prompt| match &prompt.messages[..] {
         [only] => content::text(&only.content),
         messages => messages

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Exit, Invocation, output};
+use super::{Exit, Invocation, launch, output};
 use crate::catalog::text::printable;
 use crate::error::Result;
 use crate::launcher::registry::{publication, token};
@@ -24,9 +24,10 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let (inputs, cwd) = (invocation.inputs(), &invocation.caller.cwd);
         let (root, dir) = (launcher::root(&inputs, cwd), cwd.join(&self.module));
-        let is_path = self.module.contains(['/', '.']);
         let module = match launcher::find(&inputs, &root, &self.module) {
-            Err(_) if is_path || dir.is_dir() => Module::load(&inputs, &dir.canonicalize().unwrap_or(dir)),
+            Err(_) if launch::is_path(&self.module) || dir.is_dir() => {
+                Module::load(&inputs, &dir.canonicalize().unwrap_or(dir))
+            }
             found => found?,
         };
         let (server, notes) = publication::derive(&inputs, &root, &module, self.name.as_deref())?;

@@ -1,9 +1,7 @@
-use std::io::{self, IsTerminal};
-
 use serde_json::{Map, Value};
 
 use super::execution::Flags;
-use super::{Exit, Invocation, input, output, scripts};
+use super::{Exit, Invocation, form, input, output, scripts};
 use crate::api::operations::ScriptGlobals;
 use crate::catalog::text::{printable, summary};
 use crate::error::{Error, Kind, Result};
@@ -117,10 +115,9 @@ pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String], flags: &
             .iter()
             .map(|parameter| [format!("  {}", parameter.signature()), parameter.description.clone()]);
         let list = format!("{} needs:\n{}", recipe.name, output::table(rows).trim_end());
-        let can_ask = !invocation.json && io::stdin().is_terminal() && io::stderr().is_terminal();
         let pairs: Vec<_> = missing.iter().map(|parameter| format!("{}=…", parameter.name)).collect();
         let unanswered = || Error::new(Kind::InputNeeded, &list).hint(format!("add {}", pairs.join(" ")));
-        values.extend(can_ask.then(|| ask(&list, &missing)).flatten().ok_or_else(unanswered)?);
+        values.extend(invocation.can_ask().then(|| ask(&list, &missing)).flatten().ok_or_else(unanswered)?);
     }
     Ok(recipe.filled(&values, flags.typecheck))
 }
@@ -129,8 +126,7 @@ pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String], flags: &
 fn ask(list: &str, missing: &[&Parameter]) -> Option<Map<String, Value>> {
     output::stderr(&printable(list));
     let answer = |parameter: &&Parameter| loop {
-        output::write_stderr(format!("{}: ", parameter.name).as_bytes());
-        match parameter.read(&io::stdin().lines().next()?.ok()?) {
+        match parameter.read(&form::line(&format!("{}: ", parameter.name))?) {
             Ok(value) => return Some((parameter.name.clone(), value)),
             Err(cause) => output::stderr(&cause),
         }

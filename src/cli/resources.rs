@@ -7,8 +7,7 @@ use super::{Exit, Invocation, output};
 use crate::api::Notice;
 use crate::api::operations::{Complete, ListResources, ReadResource, WatchResource};
 use crate::catalog::text::{one_line, summary};
-use crate::error::{Error, Result};
-use crate::store::artifacts::Artifacts;
+use crate::error::Result;
 
 /// List resources, or read one
 #[derive(clap::Args)]
@@ -59,11 +58,8 @@ impl Args {
 }
 
 pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
-    let Read { mut contents } = serde_json::from_str(raw.get())
-        .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))?;
-    contents
-        .iter_mut()
-        .try_for_each(|block| Artifacts::new(&invocation.places.state).shelve(block).map(drop))?;
+    let Read { mut contents } = content::parse(raw)?;
+    content::shelve(&invocation.places.state, &mut contents)?;
     match invocation.json {
         true => output::json(&contents)?,
         false => contents.iter().try_for_each(|block| output::line(&content::text(block)))?,

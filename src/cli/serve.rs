@@ -1,18 +1,11 @@
-use std::convert::Infallible;
-
-use http::StatusCode;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Invocation, output};
 use crate::config::paths;
 use crate::error::{Error, Result};
-use crate::gateway::http::door::{self, Door};
-use crate::gateway::http::{Endpoint, is_its_path, refusal};
-use crate::gateway::{Gateway, stdio};
+use crate::gateway::http::door::Door;
+use crate::gateway::{Gateway, http, stdio};
 
 /// Run as an MCP server that offers all the others
 #[derive(clap::Args)]
@@ -49,37 +42,27 @@ impl Args {
             invocation.way_without_starting(),
         );
         invocation.runtime()?.block_on(async {
-            let signals = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
+            let signals =
+                [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
             let mut signals: Vec<_> = signals.into_iter().flatten().collect();
-            let stop = futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
+            let stop = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
             match self.transport {
                 Transport::Stdio => stdio::serve(&gateway, stop).await,
-                Transport::Http => {
-                    let (state, endpoint) = ((!self.no_token).then_some(&*invocation.places.state), Endpoint::new(CancellationToken::new()));
-                    let (settings, home) = (invocation.config()?.settings(), paths::home(&invocation.inputs()));
-                    let door = Door::open(self.listen.as_deref().unwrap_or(":7464"), &settings, &home, state).await?;
-                    let who = if self.no_token { "with no token: every user and program on this machine can call your tools" } else { "with the token of `mcpx auth token`" };
-                    output::stderr(&format!("Serving {}/mcp {who}", door.url()));
-                    let (guard, serving) = (door.guard.clone(), endpoint.clone());
-                    let answer = move |request: http::Request<_>| {
-                        let (guard, endpoint, gateway) = (guard.clone(), serving.clone(), gateway.clone());
-                        async move {
-                            Ok::<_, Infallible>(match guard.objection(request.headers()) {
-                                Some(objection) => objection,
-                                None if is_its_path(request.uri().path()) => endpoint.answer(request, &gateway).await,
-                                None => refusal(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
-                            })
-                        }
-                    };
-                    let mut http = http1::Builder::new();
-                    http.timer(TokioTimer::new()).header_read_timeout(door::PATIENCE * 30);
-                    tokio::select! {
-                        never = door.accept_each(move |stream| http.serve_connection(TokioIo::new(stream), service_fn(answer.clone()))) => match never {},
-                        _ = stop => endpoint.close().await,
-                    }
-                }
+                Transport::Http => http::serve(self.open_door(invocation).await?, gateway, stop).await,
             }
             Ok(0)
         })
+    }
+
+    async fn open_door(&self, invocation: &Invocation) -> Result<Door> {
+        let (settings, home) = (invocation.config()?.settings(), paths::home(&invocation.inputs()));
+        let state = (!self.no_token).then_some(&*invocation.places.state);
+        let door = Door::open(self.listen.as_deref().unwrap_or(":7464"), &settings, &home, state).await?;
+        let who = match self.no_token {
+            true => "with no token: every user and program on this machine can call your tools",
+            false => "with the token of `mcpx auth token`",
+        };
+        output::stderr(&format!("Serving {}/mcp {who}", door.url()));
+        Ok(door)
     }
 }

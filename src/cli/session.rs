@@ -1,7 +1,6 @@
 use super::{Exit, Invocation, output, status};
 use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
-use crate::catalog::text::count;
-use crate::catalog::text::printable;
+use crate::catalog::text::{count, printable};
 use crate::config::Span;
 use crate::error::{Error, Result};
 

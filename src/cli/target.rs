@@ -1,6 +1,6 @@
-//! The flag that picks which config file a command edits.
+//! The config file that a command edits.
 
-use super::Invocation;
+use super::{Invocation, output};
 use crate::config::edit::Target;
 
 #[derive(clap::Args)]
@@ -17,5 +17,16 @@ impl Which {
             Some(path) => Target { path, project: None },
             None => Target::user(&invocation.inputs()),
         }
+    }
+}
+
+/// Says what would keep a server that was just added from being used here.
+pub fn warn_if_hidden(invocation: &Invocation, target: &Target, name: &str) {
+    let Ok(config) = invocation.config() else { return };
+    config.notices().iter().for_each(|warning| output::warn(warning));
+    if let Some((nearer, _)) =
+        config.servers().find(|(file, entry)| entry.name == name && file.path != target.path)
+    {
+        output::warn(&format!("here it is hidden by the {name} of {}", nearer.path.display()));
     }
 }

@@ -1,11 +1,10 @@
-use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::config::file_text;
-use super::{Exit, Invocation, output};
+use super::{Exit, Invocation, form, output};
 use crate::config::clients::Client;
 use crate::config::entry::Entry;
 use crate::config::scripts::{self, Place};
@@ -77,7 +76,7 @@ impl Args {
     fn approve(&self, invocation: &Invocation, config: &Config) -> Result<Exit> {
         let files: Vec<&File> =
             config.files.iter().filter(|file| file.standing != Standing::Trusted).collect();
-        let asks = !self.yes && !invocation.json && io::stdin().is_terminal() && io::stderr().is_terminal();
+        let asks = !self.yes && invocation.can_ask();
         let show = if asks { Shown::in_full } else { Shown::new };
         let mut dirs = script_places(invocation, config)?;
         dirs.retain(|place| !place.is_trusted);
@@ -103,7 +102,7 @@ impl Args {
                 file_text(&file.display().to_string(), servers.iter()) + &imports + &scripts
             })
             .collect();
-        if asks && !confirm(&text) {
+        if asks && form::agrees(&format!("{text}Allow these to run as you?"), false) != Some(true) {
             return Err(Error::failed("nothing was trusted"));
         }
         Trust::update(&invocation.places.state, |trust| {
@@ -129,13 +128,4 @@ fn candidate<'a>(config: &Config, file: &'a File, show: fn(&File, &Entry, &Layer
 
 fn script_places(invocation: &Invocation, config: &Config) -> Result<Vec<Place>> {
     scripts::places(&invocation.inputs(), &invocation.caller.cwd, config)
-}
-
-fn confirm(text: &str) -> bool {
-    let _ = write!(io::stderr(), "{text}Allow these to run as you? [y/N] ");
-    io::stdin()
-        .lines()
-        .next()
-        .and_then(Result::ok)
-        .is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

@@ -15,10 +15,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (installer, leave) = (installer(invocation)?, self.flags.leave());
+        let (installer, choices) = (installer(invocation)?, self.flags.choices());
         let (mut rows, mut exit) = (Vec::new(), 0);
         for id in self.id.clone().map_or_else(|| installer.ids(), |id| vec![id]) {
-            match installer.upgrade(&id, self.id.is_some(), leave) {
+            match installer.upgrade(&id, self.id.is_some(), choices) {
                 Err(error) if self.id.is_some() => return Err(error),
                 Err(error) => {
                     rows.push(json!({"id": id, "status": "failed", "error": error}));
@@ -30,7 +30,7 @@ impl Args {
                 Ok(report) => {
                     rows.push(json!(report));
                     if !invocation.json {
-                        output::line(&describe(&report, leave))?;
+                        output::line(&describe(&report, choices))?;
                     }
                 }
             }

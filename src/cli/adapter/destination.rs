@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::cli::target::Which;
-use crate::cli::{Invocation, servers};
+use crate::cli::Invocation;
+use crate::cli::target::{Which, warn_if_hidden};
 use crate::config::adapter::Adapter;
 use crate::config::edit::Target;
 use crate::config::{adapter_files, files};
@@ -94,7 +94,7 @@ impl Destination {
     pub fn write(&self, invocation: &Invocation, target: &Target, text: String) -> Result<()> {
         let replace = |before: Option<&str>| self.may_replace(&target.path, before.is_some()).map(|()| text);
         target.rewrite(&invocation.inputs(), &invocation.places.state, replace)?;
-        servers::warn_if_hidden(invocation, target, self.name()?);
+        warn_if_hidden(invocation, target, self.name()?);
         Ok(())
     }
 }

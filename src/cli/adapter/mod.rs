@@ -6,7 +6,8 @@ mod destination;
 mod import;
 mod list;
 
-use super::{Exit, Invocation, servers};
+use super::removal::Remove;
+use super::{Exit, Invocation};
 use crate::error::Result;
 use crate::usage::drift::is_adapter;
 
@@ -27,7 +28,7 @@ enum Action {
     List,
     /// Remove an adapter
     #[command(visible_alias = "rm")]
-    Remove(servers::Remove),
+    Remove(Remove),
 }
 
 impl Args {

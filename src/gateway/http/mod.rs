@@ -2,6 +2,7 @@
 
 pub mod door;
 mod headers;
+mod standalone;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -17,6 +18,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use self::standalone::serve;
 use super::Gateway;
 use super::host::{BACKLOG, Host, respond};
 use super::rpc::{self, Fault};
@@ -198,7 +200,7 @@ impl Endpoint {
         }
     }
 
-    pub async fn close(&self) {
+    async fn close(&self) {
         let hosts = std::mem::take(&mut *lock(&self.sessions));
         futures_util::future::join_all(hosts.values().map(|host| host.close())).await;
     }
@@ -227,6 +229,6 @@ fn empty(status: StatusCode) -> Response<Body> {
     Response::builder().status(status).body(Full::default().boxed_unsync()).expect("no headers")
 }
 
-pub fn refusal(status: StatusCode, message: &str) -> Response<Body> {
+fn refusal(status: StatusCode, message: &str) -> Response<Body> {
     json(status, &rpc::response(&Value::Null, Err(Fault::new(rpc::INVALID_REQUEST, message))))
 }

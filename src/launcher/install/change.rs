@@ -6,7 +6,7 @@ use super::draft::{Body, Draft};
 use super::installed::Place;
 use super::receipt::{self, Receipt};
 use super::stage::Stage;
-use super::{Change, Installer, Leave, Origin, Report, at_stake, listed, tree};
+use super::{Change, Choices, Installer, Origin, Report, at_stake, listed, tree};
 use crate::error::{Error, Kind, Result};
 use crate::launcher::{Module, RECEIPT};
 
@@ -17,12 +17,12 @@ impl Installer<'_> {
         origin: Origin,
         draft: Draft,
         old: Option<(Place, Receipt)>,
-        leave: Leave,
+        choices: Choices,
     ) -> Result<Report> {
         let Draft { id, body, hashes, pinned, via, runs, variables, concerns, mut notes } = draft;
         let is_new = |concern: &&String| old.as_ref().is_none_or(|(_, old)| !old.accepted.contains(concern));
         let unaccepted: String = concerns.iter().filter(is_new).map(|it| format!("\n  {it}")).collect();
-        if !unaccepted.is_empty() && !leave.accept && !leave.dry_run {
+        if !unaccepted.is_empty() && !choices.accept && !choices.dry_run {
             return Err(Error::new(Kind::Unconfirmed, format!("{origin} needs your agreement:{unaccepted}"))
                 .hint("--dry-run shows all that would run; to go ahead, add --accept"));
         }
@@ -41,9 +41,9 @@ impl Installer<'_> {
                 let now = place.survey(&[&old.hashes, &receipt.hashes])?;
                 let edits: Vec<_> = old.edits(&now, &receipt.hashes).into_iter().map(str::to_owned).collect();
                 let is_same = (&old.hashes, &old.pinned) == (&receipt.hashes, &receipt.pinned);
-                if is_same && (edits.is_empty() || !leave.force) {
+                if is_same && (edits.is_empty() || !choices.force) {
                     (Change::Current, edits)
-                } else if edits.is_empty() || leave.force {
+                } else if edits.is_empty() || choices.force {
                     let is_stale = old.additions(&now).any(|it| it == "node_modules");
                     notes.extend(
                         is_stale.then(|| "node_modules is kept, and was built for the old version".into()),
@@ -65,7 +65,7 @@ impl Installer<'_> {
         };
         let fate = if status == Change::Current { "kept" } else { "discarded" };
         notes.extend((!edits.is_empty()).then(|| format!("local edits are {fate}: {}", listed(&edits))));
-        if !leave.dry_run {
+        if !choices.dry_run {
             self.commit(stage, &id, &body, &receipt, old.as_ref(), status)?;
         }
         let kind = if matches!(body, Body::Module(_)) { "module" } else { "server" };

@@ -45,7 +45,7 @@ pub struct Installer<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Leave {
+pub struct Choices {
     /// To discard local edits.
     pub force: bool,
     /// To go ahead despite concerns.
@@ -80,7 +80,7 @@ pub struct Report {
 
 impl Installer<'_> {
     /// Over an install from the same origin, this is an upgrade to the version that is named.
-    pub fn install(&self, mut origin: Origin, id: Option<&str>, leave: Leave) -> Result<Report> {
+    pub fn install(&self, mut origin: Origin, id: Option<&str>, choices: Choices) -> Result<Report> {
         let id = match (&origin, id) {
             (Origin::Registry { name, .. }, None) => id_for(name),
             (Origin::Registry { .. }, Some(id)) if is_id(id) => id.to_owned(),
@@ -125,11 +125,11 @@ impl Installer<'_> {
             }
             None => None,
         };
-        self.put(&stage, origin, draft, old, leave)
+        self.put(&stage, origin, draft, old, choices)
     }
 
     /// What was installed as `NAME@VERSION` stays at that version, unless `releases_hold`.
-    pub fn upgrade(&self, id: &str, releases_hold: bool, leave: Leave) -> Result<Report> {
+    pub fn upgrade(&self, id: &str, releases_hold: bool, choices: Choices) -> Result<Report> {
         let stage = Stage::open(&self.root, self.on_wait)?;
         let Installed { id, place, receipt } = self.require(id)?;
         let receipt = receipt?.ok_or_else(|| {
@@ -148,7 +148,7 @@ impl Installer<'_> {
         if let Origin::Registry { held: Some(version), .. } = &origin {
             draft.notes.push(format!("it is held at {version}; `mcpx upgrade {id}` takes the latest"));
         }
-        self.put(&stage, origin, draft, Some((place, receipt)), leave)
+        self.put(&stage, origin, draft, Some((place, receipt)), choices)
     }
 
     fn path(&self, place: &Place) -> String {
