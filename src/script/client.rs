@@ -15,11 +15,11 @@ pub fn typescript(blocks: &[Declarations]) -> String {
             (types.contains("\n  function "), format!("{namespace}: Tools[\"{namespace}\"];"));
         if has_tools
             && !declarations::is_taken(namespace)
-            && super::needs::can_be_global(namespace)
+            && super::built_in::can_be_global(namespace)
             && !API.contains(&namespace.as_str())
         {
             // `fetch` is the DOM's as well, and only a namespace can be declared beside a function.
-            let _ = match super::needs::is_built_in(namespace) {
+            let _ = match super::built_in::is_built_in(namespace) {
                 true => writeln!(out, "export declare const {kind}"),
                 false => writeln!(out, "export declare const {kind}\ndeclare global {{ var {kind} }}"),
             };

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::needs;
+use super::built_in;
 use super::source::{Language, Place, Source};
 use super::syntax::Use;
 use crate::api::Client;
@@ -158,12 +158,12 @@ fn meant(used: &Use, path: &[String], namespaces: &[String]) -> Option<String> {
 fn under_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Option<&'u [String]> {
     let (root, members) = used.path.split_first()?;
     let is_built_in = match source.language {
-        Language::TypeScript => needs::is_built_in(root),
+        Language::TypeScript => built_in::is_built_in(root),
         _ => super::program::API.iter().chain(&["on_elicit", "read_resource"]).any(|name| name == root),
     };
     let is_shared = || {
         let is_a_tool = |member: &String| !["apply", "bind", "call", "toString"].contains(&member.as_str());
-        namespaces.contains(root) && needs::can_be_global(root) && members.first().is_some_and(is_a_tool)
+        namespaces.contains(root) && built_in::can_be_global(root) && members.first().is_some_and(is_a_tool)
     };
     match root.as_str() {
         "tools" => Some(members),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::host::Host;
 use crate::config::choices::Permissions;
 use crate::error::{Error, Kind, nearest};
-use crate::script::needs;
+use crate::script::built_in;
 
 #[derive(Deserialize)]
 pub struct Thrown {
@@ -45,7 +45,7 @@ impl Thrown {
         let mut namespaces = host.setup.namespaces.iter().map(String::as_str);
         let permissions = host.globals.permissions;
         match (name.as_str(), message.strip_suffix(" is not defined")) {
-            ("ReferenceError", Some(missing)) if needs::is_outside_global(missing) => {
+            ("ReferenceError", Some(missing)) if built_in::is_outside_global(missing) => {
                 error.hint("this runtime does not have it; --runtime auto picks one that does")
             }
             ("ReferenceError", Some(missing)) => error

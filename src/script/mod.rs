@@ -4,6 +4,7 @@
 //! killed without anyone else noticing. Whatever runs it, its requests go to the one `Host`, and
 //! TypeScript goes through the one compiler and prelude: that is what keeps the runtimes alike.
 
+mod built_in;
 pub mod client;
 mod diagnosis;
 mod embedded;
@@ -189,7 +190,12 @@ impl Job {
         let setup = Setup {
             session: globals.session.clone(),
             namespaces: globals.namespaces.clone(),
-            globals: globals.namespaces.iter().filter(|name| needs::can_be_global(name)).cloned().collect(),
+            globals: globals
+                .namespaces
+                .iter()
+                .filter(|name| built_in::can_be_global(name))
+                .cloned()
+                .collect(),
             name: source.name.clone(),
             path: source.path.clone().unwrap_or_else(|| source.dir.join(&source.name)).display().to_string(),
             args: self.args.clone(),

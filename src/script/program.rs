@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::built_in;
 use super::diagnosis::Plan;
-use super::needs;
 use super::source::{Place, Source};
 use super::syntax::{self, Compiled, Link, Role};
 use crate::config::choices::Permissions;
@@ -100,7 +100,7 @@ impl Program {
     pub fn plan(&self, namespaces: &[String]) -> Plan<'_> {
         let files: Vec<_> =
             self.modules.iter().map(|module| (&module.source, &module.compiled.uses[..])).collect();
-        let has_packages = self.foreign_imports().any(|specifier| !needs::is_node_module(specifier));
+        let has_packages = self.foreign_imports().any(|specifier| !built_in::is_node_module(specifier));
         Plan::new(&files, namespaces, has_packages)
     }
 
@@ -172,7 +172,7 @@ fn locate(entry: &Source, dir: &Path, specifier: &str, permissions: Permissions)
         .hint("without `read`, a script imports only built-in modules, and files in its own directory")
     };
     if !is_path(specifier) {
-        let is_built_in = needs::is_node_module(specifier);
+        let is_built_in = built_in::is_node_module(specifier);
         let is_installed = !specifier.contains(':');
         let is_allowed =
             is_built_in || (permissions.allows_reading() && (is_installed || permissions.allows_network()));

@@ -8,8 +8,8 @@ use tokio::process::Command;
 use super::{Launch, Stage};
 use crate::config::choices::{Permissions, Runtime};
 use crate::error::Result;
+use crate::script::built_in;
 use crate::script::host::Host;
-use crate::script::needs;
 use crate::script::program::{Program, file_name};
 
 pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -> Result<Launch> {
@@ -52,7 +52,7 @@ pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -
 
 /// Deno finds packages either in `node_modules`, or in its own cache by their `npm:` names.
 pub fn node_modules_flag(program: &Program, has_packages: bool) -> &'static str {
-    let is_installed = |specifier: &str| !specifier.contains(':') && !needs::is_node_module(specifier);
+    let is_installed = |specifier: &str| !specifier.contains(':') && !built_in::is_node_module(specifier);
     if has_packages && program.foreign_imports().any(is_installed) {
         "--node-modules-dir=manual"
     } else {

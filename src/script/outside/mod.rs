@@ -12,7 +12,8 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::time::Duration;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -88,8 +89,10 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
     command.envs(host.env.iter().filter(|(name, _)| own.iter().all(|own| own != name)));
     command.envs(path_with_mcpx(host).map(|path| ("PATH", path)));
     host.runtime.block_on(async {
-        let [interrupt, terminate, hang_up] = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        let (mut interrupt, mut terminate, mut hang_up) = (interrupt.map_err(failed)?, terminate.map_err(failed)?, hang_up.map_err(failed)?);
+        let listen = |kind| signal(kind).map_err(failed);
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let mut terminate = listen(SignalKind::terminate())?;
+        let mut hang_up = listen(SignalKind::hangup())?;
         let mut child = command.spawn().map_err(failed)?;
         let mut pending = FuturesUnordered::new();
         let mut look = tokio::time::interval(Duration::from_millis(100));
@@ -107,19 +110,15 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
                 }
                 status = child.wait() => {
                     pass_on(&mut captures, host);
-                    let status = status.map_err(failed)?;
-                    host.exit_code.set(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
-                    // A reader that has gone away is no failure.
-                    if status.signal() == Some(Signal::PIPE.as_raw()) {
-                        host.exit_code.set(0);
-                    }
+                    host.exit_code.set(exit_code(status.map_err(failed)?));
                     host.end(Ok(None));
                     return Ok(());
                 }
                 _ = look.tick(), if is_captured => pass_on(&mut captures, host),
             }
             if host.ending.get().is_some() {
-                host.deadline.update(|deadline| deadline.min(std::time::Instant::now() + if host.is_unheard.get() { Duration::ZERO } else { LINGER }));
+                let grace = if host.is_unheard.get() { Duration::ZERO } else { LINGER };
+                host.deadline.update(|deadline| deadline.min(Instant::now() + grace));
             }
         };
         drop(pending);
@@ -131,6 +130,15 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
         }
         Ok(())
     })
+}
+
+fn exit_code(status: ExitStatus) -> u8 {
+    match status.signal() {
+        // A reader that has gone away is no failure.
+        Some(signal) if signal == Signal::PIPE.as_raw() => 0,
+        Some(signal) => 128 + signal as u8,
+        None => status.code().unwrap_or(1) as u8,
+    }
 }
 
 /// Hands on what the child has written since the last look.
