@@ -32,15 +32,17 @@ pub mod scripts;
 pub mod secret;
 pub mod settings;
 pub mod shown;
+mod snapshot;
 mod span;
 pub mod toml;
 pub mod trust;
 
 pub use env::Env;
 pub use file::{File, Level};
-pub use inputs::{Inputs, Snapshot};
+pub use inputs::Inputs;
 pub use layers::Config;
 pub use loading::{ONE_OFF, OWN_FILES, PROJECT_FILES};
 pub use patterns::Patterns;
 pub use repository::{Repository, main_checkout};
+pub use snapshot::Snapshot;
 pub use span::Span;

@@ -12,6 +12,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio_util::sync::CancellationToken;
 
+use super::line::Line;
 use super::{Daemon, routes};
 use crate::api::Connection;
 use crate::gateway::http::door::{self, Guard};
@@ -21,7 +22,7 @@ const FIRST_REQUEST: Duration = Duration::from_millis(500);
 
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Option<Arc<Guard>>) {
     let has_asked = CancellationToken::new();
-    let (is_tcp, line) = (guard.is_some(), routes::Line::new(guard));
+    let (is_tcp, line) = (guard.is_some(), Line::new(guard));
     let service = service_fn(|request| {
         // A script keeps its connection between calls, and its servers' state matters to it.
         let is_alone = !has_asked.is_cancelled() && daemon.connections.len() == 1;

@@ -5,6 +5,7 @@
 
 mod bus;
 mod connection;
+mod line;
 mod listener;
 mod reply;
 mod retirement;

@@ -1,41 +1,27 @@
 //! Maps a request to its operation.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use tokio::sync::{mpsc, oneshot, watch};
+use serde_json::value::RawValue;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::line::Line;
 use super::{Daemon, reply, retirement, tools};
 use crate::api::operations::*;
 use crate::api::tool_routes::Form;
-use crate::api::{self, AGENT, Body, Caller, Operation, PREFIX};
+use crate::api::{self, AGENT, Body, Operation, PREFIX};
 use crate::error::{Error, Kind, Result};
-use crate::gateway::http::door::Guard;
 use crate::gateway::http::is_its_path;
-use crate::ops::{Invocation, Run, Visit};
+use crate::ops::{Run, Visit};
 
 /// Notices that may wait for a caller to read them.
 const NOTICE_BACKLOG: usize = 32;
-
-/// The invocation that a connection is of, which lasts at least as long as the connection.
-type Attendee = Mutex<Option<(Arc<Invocation>, watch::Receiver<()>)>>;
-
-/// One connection, as its requests see it.
-pub struct Line {
-    attendee: Attendee,
-    /// Only a connection over TCP has one.
-    guard: Option<Arc<Guard>>,
-}
-
-impl Line {
-    pub fn new(guard: Option<Arc<Guard>>) -> Arc<Self> {
-        Arc::new(Self { attendee: Attendee::default(), guard })
-    }
-}
 
 /// `is_alone` says that this is the first request of the only command connected.
 pub async fn answer(
@@ -128,36 +114,21 @@ async fn route(
 /// Runs the operation as a task, so that it can tell its server when the caller goes away.
 fn start<O: Run>(daemon: &Daemon, body: Bytes, line: &Line) -> Result<reply::Running> {
     let malformed = |cause| Error::usage(format!("malformed request: {cause}"));
-    let request: api::Request<Caller, O> =
+    let request: api::Request<&RawValue, O> =
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
     let params = request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(malformed)?;
+    let (caller, invocation) = line.identify(&daemon.core, request.caller).map_err(malformed)?;
     let (cancel, (notify, notices), (finish, outcome)) =
         (CancellationToken::new(), mpsc::channel(NOTICE_BACKLOG), oneshot::channel());
-    let id = request.caller.as_ref().and_then(|caller| caller.invocation.as_deref());
-    let mut attendee = line.attendee.lock().expect("not poisoned");
-    attendee.take_if(|(last, _)| id.is_some_and(|id| id != last.id));
-    let arrive = || {
-        let invocation = daemon.core.invocation(id);
-        (invocation.clone(), invocation.connections.subscribe())
-    };
-    let invocation = attendee.get_or_insert_with(arrive).0.clone();
-    // What comes over TCP chooses nothing of this machine: no directory, variable, file or program.
-    let caller =
-        request.caller.map(|caller| match line.guard.is_none() && caller.cwd != std::path::Path::new("") {
-            true => caller,
-            false => {
-                let Caller { cwd, env, config, .. } = daemon.core.resolver.stranger();
-                Caller { cwd, env, config, pid: None, server: None, ..caller }
-            }
-        });
-    let visit = Visit::new(&daemon.core, caller, invocation, cancel.clone(), notify);
+    let running = reply::Running { notices, outcome, _cancel_on_drop: cancel.clone().drop_guard() };
     // Stopping waits for the requests in flight, and these two wait for it.
     let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
-    let last_request = daemon.last_request.clone();
+    let (core, last_request, asked) = (daemon.core.clone(), daemon.last_request.clone(), Instant::now());
     tokio::spawn(async move {
+        let visit = Visit::new(&core, caller, asked, invocation, cancel, notify);
         let _ = finish.send(reply::Last::new(O::run(params, &visit).await));
         *last_request.lock().expect("not poisoned") = tokio::time::Instant::now();
         drop(in_flight);
     });
-    Ok(reply::Running { notices, outcome, _cancel_on_drop: cancel.drop_guard() })
+    Ok(running)
 }

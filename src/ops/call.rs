@@ -69,7 +69,7 @@ impl Call {
         };
         visit.record(&server.name, &name, outcome, began.elapsed());
         if let (Some(lesson), Ok(result), false) = (lesson, &result, failed || self.task) {
-            lesson.learn(&visit.core, result);
+            lesson.learn_soon(&visit.core, result);
         }
         match result {
             Ok(result) => Ok(without_secrets(result, &definition.secrets)),

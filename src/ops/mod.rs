@@ -100,6 +100,8 @@ pub struct Visit {
     caller: Arc<Caller>,
     invocation: Arc<Invocation>,
     own: Arc<Own>,
+    /// When the request had been read. Its config is no older.
+    asked: Instant,
     /// Cancelled when the caller goes away.
     cancel: CancellationToken,
     notices: mpsc::Sender<Notice>,
@@ -114,24 +116,28 @@ pub trait Run: Operation + Send + 'static {
 impl Visit {
     pub fn new(
         core: &Arc<Core>,
-        caller: Option<Caller>,
+        mut caller: Arc<Caller>,
+        asked: Instant,
         invocation: Arc<Invocation>,
         cancel: CancellationToken,
         notices: mpsc::Sender<Notice>,
     ) -> Self {
-        let (own, mut caller) = (core.resolver.own(), caller.unwrap_or_else(|| core.resolver.stranger()));
-        own.complete(&mut caller.env);
-        Self { core: core.clone(), caller: Arc::new(caller), invocation, own, cancel, notices, askings: None }
+        let own = core.resolver.own_since(asked);
+        if own.has_variables() {
+            own.complete(&mut Arc::make_mut(&mut caller).env);
+        }
+        Self { core: core.clone(), caller, invocation, own, asked, cancel, notices, askings: None }
     }
 
     /// For the daemon's own purposes, with no one to tell and no one to cancel.
     pub fn unattended(core: &Arc<Core>) -> Self {
-        Self::new(core, None, core.invocation(None), CancellationToken::new(), mpsc::channel(1).0)
+        let (caller, notices) = (core.resolver.stranger().into(), mpsc::channel(1).0);
+        Self::new(core, caller, Instant::now(), core.invocation(None), CancellationToken::new(), notices)
     }
 
     /// The caller's servers. Also tells the caller what is amiss in their config.
     async fn servers(&self) -> Result<Arc<Servers>> {
-        let servers = self.core.resolver.servers(&self.caller)?;
+        let servers = self.core.resolver.servers_since(self.asked, &self.caller)?;
         self.core.pool.retire_outdated(&servers).await;
         for warning in
             servers.warnings.iter().chain(self.own.variables.as_ref().err().map(|error| &error.message))

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, MutexGuard};
 
+use futures_util::FutureExt;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -63,9 +64,16 @@ impl Visit {
 }
 
 impl Lesson {
-    pub fn learn(self, core: &Core, result: &RawValue) {
-        let parsed = || serde_json::from_str::<Value>(&ToolResult::new(result).unwrapped().json()).ok();
-        let Some(value) = (result.get().len() <= LARGEST).then(parsed).flatten() else { return };
+    /// Learns once the result has gone out, and before the next request runs.
+    pub fn learn_soon(self, core: &Arc<Core>, result: &RawValue) {
+        if result.get().len() <= LARGEST {
+            let (core, result) = (core.clone(), result.to_owned());
+            tokio::spawn(tokio::task::yield_now().map(move |()| self.learn(&core, &result)));
+        }
+    }
+
+    fn learn(self, core: &Core, result: &RawValue) {
+        let Ok(value) = serde_json::from_str(&ToolResult::new(result).unwrapped().json()) else { return };
         let seen = Shape::of(&value, &Judge::new(&self.catalog, &self.given));
         core.shapes().update(&self.server, &self.tool, |known| {
             let known: Shape = known.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();

@@ -191,11 +191,11 @@ impl Instance {
     /// Keeps the catalog current, for ever.
     async fn follow(&self, pool: &Pool, source: &dyn Source) -> Infallible {
         loop {
+            sleep(PAUSE).await;
             source.catalog_changed().await;
             if let Err(error) = self.refresh(pool).await {
                 tracing::warn!(server = self.definition.name, "{}", error.message);
             }
-            sleep(PAUSE).await;
         }
     }
 

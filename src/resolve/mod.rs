@@ -18,6 +18,7 @@ mod variables;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 pub use deferred::Deferred;
 pub use definition::Definition;
@@ -75,16 +76,25 @@ impl Resolver {
     }
 
     pub fn own(&self) -> Arc<Own> {
-        let mut own = self.own.lock().expect("not poisoned");
-        own.take_if(|own| !own.inputs.holds_for(&self.daemon.env));
-        own.get_or_insert_with(|| Arc::new(Own::load(&self.daemon))).clone()
+        self.own_since(Instant::now())
     }
 
     pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
+        self.servers_since(Instant::now(), caller)
+    }
+
+    /// As the files were at some time since `asked`.
+    pub fn own_since(&self, asked: Instant) -> Arc<Own> {
+        let mut own = self.own.lock().expect("not poisoned");
+        own.take_if(|own| !own.inputs.held_since(asked, &self.daemon.env));
+        own.get_or_insert_with(|| Arc::new(Own::load(&self.daemon))).clone()
+    }
+
+    pub fn servers_since(&self, asked: Instant, caller: &Caller) -> Result<Arc<Servers>> {
         let place = (caller.cwd.clone(), caller.explicit_config(), caller.scope, caller.chosen_profiles());
         let mut answers = self.answers.lock().expect("not poisoned");
         if let Some(at) = answers.iter().position(|answer| {
-            answer.place == place && answer.one_off == caller.server && answer.inputs.holds_for(&caller.env)
+            answer.place == place && answer.one_off == caller.server && answer.inputs.held_since(asked, &caller.env)
         }) {
             answers[..=at].rotate_right(1);
             return Ok(answers[0].servers.clone());

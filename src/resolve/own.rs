@@ -33,6 +33,10 @@ impl Own {
         Self { webhook, settings, variables, extra_path, inputs: inputs.finish() }
     }
 
+    pub fn has_variables(&self) -> bool {
+        self.extra_path.is_some() || self.variables.iter().flat_map(Env::iter).next().is_some()
+    }
+
     /// Fills in the variables that the caller lacks, and adds to the end of its PATH.
     pub fn complete(&self, env: &mut Env) {
         let lacking: Vec<_> =

@@ -28,6 +28,8 @@ impl Cache {
     }
 
     pub fn get(&mut self, fingerprint: &str) -> Option<Row> {
+        // Making the file can wait until a server has started.
+        self.0.exists().then_some(())?;
         self.0.with(|database| {
             let read = |row: &rusqlite::Row| {
                 Ok(Row { listing: row.get(0)?, memo: row.get(1)?, listed_at: row.get(2)? })

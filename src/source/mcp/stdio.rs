@@ -16,6 +16,8 @@ use crate::api::MESSAGE_LIMIT;
 
 /// Messages that wait for the session, before a babbling server is made to wait instead.
 const BACKLOG: usize = 64;
+/// Messages that are ready together go out in one write, up to about this size.
+const BATCH: usize = 64 << 10;
 
 /// Both pipes are served by tasks, so neither a dropped future nor a full pipe can tear a message.
 pub struct Lines {
@@ -71,8 +73,13 @@ impl Transport<RoleClient> for Lines {
 }
 
 async fn write(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
-    while let Some(line) = lines.recv().await {
-        stdin.write_all(&line).await?;
+    while let Some(mut batch) = lines.recv().await {
+        while batch.len() < BATCH
+            && let Ok(line) = lines.try_recv()
+        {
+            batch.extend(line);
+        }
+        stdin.write_all(&batch).await?;
     }
     Ok(())
 }
