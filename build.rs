@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     // At a fixed address, the loader does not have to rewrite tens of thousands of pointers for every command.
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("CARGO_CFG_TARGET_ENV")? == "gnu" {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        // With the unwinder inside, there is one shared library fewer to load.
+        println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
     Ok(())
 }

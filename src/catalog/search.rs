@@ -4,7 +4,9 @@
 //! How rare a term is gets counted across the catalogs of each search.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::words::{stem, terms, words};
@@ -21,12 +23,13 @@ const B: f32 = 0.75;
 const GUESS: f32 = 0.7;
 const LONGEST_QUERY: usize = 128;
 
+/// A search visits every catalog, so what it reads of each lies close together.
 pub struct Index {
-    postings: HashMap<Box<str>, Vec<Posting>>,
+    /// The start and the end of each key's postings.
+    places: FxHashMap<Key, (u32, u32)>,
+    postings: Vec<Posting>,
     /// Each word as written, with which typos are compared: a misspelt word stems unpredictably.
     vocabulary: Vec<Box<str>>,
-    /// The tools that have each title, by its `gist`.
-    titles: HashMap<String, Vec<usize>>,
     lengths: Vec<[f32; 3]>,
     total_lengths: [f32; 3],
 }
@@ -36,47 +39,74 @@ struct Posting {
     counts: [u16; 3],
 }
 
+/// What a tool can be found by.
+#[derive(Hash)]
+enum Clue<'a> {
+    Term(&'a str),
+    /// By its `gist`.
+    Title(&'a str),
+    Name(&'a str),
+}
+
+/// A clue, hashed once for all the catalogs.
+type Key = u64;
+
+impl Clue<'_> {
+    fn key(self) -> Key {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(self)
+    }
+}
+
 impl Index {
     pub(super) fn new(tools: &[Tool]) -> Self {
-        let mut postings: HashMap<Box<str>, Vec<Posting>> = HashMap::new();
-        let mut stems: HashMap<String, Box<str>> = HashMap::new();
-        let (mut lengths, mut titles) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        let mut lists: FxHashMap<Key, Vec<Posting>> = FxHashMap::default();
+        let (mut stems, mut lengths) = (HashMap::new(), Vec::new());
         for (at, tool) in (0..).zip(tools) {
+            let mut count = |key: Key, field: usize| {
+                let list = lists.entry(key).or_default();
+                let posting = match list.last_mut() {
+                    Some(last) if last.tool == at => last,
+                    _ => list.push_mut(Posting { tool: at, counts: [0; 3] }),
+                };
+                posting.counts[field] = posting.counts[field].saturating_add(1);
+            };
+            [&tool.name, &tool.function].into_iter().for_each(|name| count(Clue::Name(name).key(), 0));
+            if !tool.title.is_empty() {
+                count(Clue::Title(&gist(terms(&tool.title))).key(), 0);
+            }
             let fields = [&tool.name, &format!("{} {}", tool.title, tool.description), &parameter_text(tool)]
                 .map(|text| words(text));
-            if !tool.title.is_empty() {
-                titles.entry(gist(terms(&tool.title))).or_default().push(at as usize);
-            }
             lengths.push(fields.each_ref().map(|words| words.len() as f32));
             for (field, words) in fields.into_iter().enumerate() {
                 for word in words {
-                    let term = stems.entry(word).or_insert_with_key(|word| stem(word).into());
-                    let list = postings.entry(term.clone()).or_default();
-                    let posting = match list.last_mut() {
-                        Some(last) if last.tool == at => last,
-                        _ => list.push_mut(Posting { tool: at, counts: [0; 3] }),
-                    };
-                    posting.counts[field] = posting.counts[field].saturating_add(1);
+                    count(*stems.entry(word).or_insert_with_key(|word| Clue::Term(&stem(word)).key()), field);
                 }
             }
         }
         let total_lengths =
             [0, 1, 2].map(|field| lengths.iter().map(|lengths: &[f32; 3]| lengths[field]).sum());
+        let mut postings = Vec::with_capacity(lists.values().map(Vec::len).sum());
+        let place = |(key, list)| {
+            let start = postings.len() as u32;
+            postings.extend(list);
+            (key, (start, postings.len() as u32))
+        };
+        let places = lists.into_iter().map(place).collect();
         Self {
+            places,
             postings,
             vocabulary: stems.into_keys().map(Into::into).collect(),
-            titles,
             lengths,
             total_lengths,
         }
     }
 
     pub(super) fn has(&self, term: &str) -> bool {
-        self.postings.contains_key(term)
+        self.places.contains_key(&Clue::Term(term).key())
     }
 
-    fn postings(&self, term: &str) -> &[Posting] {
-        self.postings.get(term).map_or(&[], Vec::as_slice)
+    fn postings(&self, key: Key) -> &[Posting] {
+        self.places.get(&key).map_or(&[], |&(start, end)| &self.postings[start as usize..end as usize])
     }
 }
 
@@ -96,15 +126,15 @@ fn parameter_text(tool: &Tool) -> String {
 
 /// The words that a namespace lends to all of its tools.
 pub struct Topic {
-    weights: HashMap<String, f32>,
+    weights: FxHashMap<Key, f32>,
     vocabulary: Vec<Box<str>>,
 }
 
 impl Topic {
     pub fn new(name: &str, description: &str) -> Self {
-        let mut weights = HashMap::new();
+        let mut weights = FxHashMap::default();
         for (text, weight) in [name, description].into_iter().zip(TOPIC_WEIGHTS) {
-            terms(text).for_each(|term| _ = weights.entry(term).or_insert(weight));
+            terms(text).for_each(|term| _ = weights.entry(Clue::Term(&term).key()).or_insert(weight));
         }
         Self {
             weights,
@@ -133,19 +163,19 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
             .max(1.0)
     });
     let mut scores = vec![0.0; total];
-    let mut matches: Vec<(usize, f32)> = Vec::new();
+    let mut matches: Vec<(usize, f32)> = Vec::with_capacity(total);
     let asked = query_terms(views, query);
-    let whole = gist(asked.keys().cloned());
+    let whole = Clue::Title(&gist(asked.keys().cloned())).key();
     for (term, weight) in asked {
-        let mut first = 0;
+        let (key, mut first) = (Clue::Term(&term).key(), 0);
         for view in views {
             let (index, start) = (view.catalog.index(), matches.len());
-            let lent = view.topic.weights.get(&term);
+            let lent = view.topic.weights.get(&key);
             matches.extend(
                 lent.into_iter()
                     .flat_map(|&lent| (first..first + index.lengths.len()).map(move |at| (at, lent))),
             );
-            for Posting { tool, counts } in index.postings(&term) {
+            for Posting { tool, counts } in index.postings(key) {
                 let tool = *tool as usize;
                 let in_field = |field: usize| {
                     WEIGHTS[field] * f32::from(counts[field])
@@ -164,15 +194,18 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
             scores[at] += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
         }
     }
-    let (mut ranked, mut scores, query) = (Vec::new(), scores.into_iter(), query.trim());
+    let (mut ranked, mut rest, query) = (Vec::with_capacity(total), &mut scores[..], query.trim());
+    let bare = Clue::Name(query).key();
     for view in views {
-        let name =
-            query.strip_prefix(view.namespace).and_then(|rest| rest.strip_prefix('.')).unwrap_or(query);
+        let (index, scores);
+        (index, (scores, rest)) = (view.catalog.index(), rest.split_at_mut(view.catalog.tools.len()));
         // A long description must not bury the tool whose title is just what was asked for.
-        let titled = view.catalog.index().titles.get(&whole).map_or(&[][..], Vec::as_slice);
-        for (at, (tool, score)) in view.catalog.tools.iter().zip(&mut scores).enumerate() {
-            let score = if titled.contains(&at) { score * 1.5 } else { score };
-            let score = if name == tool.name || name == tool.function { score * 2.0 + 1.0 } else { score };
+        index.postings(whole).iter().for_each(|titled| scores[titled.tool as usize] *= 1.5);
+        let name = query.strip_prefix(view.namespace).and_then(|rest| rest.strip_prefix('.'));
+        for named in index.postings(name.map_or(bare, |name| Clue::Name(name).key())) {
+            scores[named.tool as usize] = scores[named.tool as usize] * 2.0 + 1.0;
+        }
+        for (tool, &score) in view.catalog.tools.iter().zip(&*scores) {
             if score > 0.0 && view.filter.offers(tool) {
                 ranked.push((view, tool, score, ranked.len()));
             }
@@ -193,7 +226,10 @@ fn query_terms(views: &[View], query: &str) -> BTreeMap<String, f32> {
     let mut weights = BTreeMap::new();
     for word in words(query).into_iter().take(LONGEST_QUERY) {
         let term = stem(&word);
-        let knows = |view: &View| view.topic.weights.contains_key(&term) || view.catalog.index().has(&term);
+        let key = Clue::Term(&term).key();
+        let knows = |view: &View| {
+            view.topic.weights.contains_key(&key) || view.catalog.index().places.contains_key(&key)
+        };
         if views.iter().any(knows) {
             // A word that the query repeats is likelier its subject.
             weights.entry(term).and_modify(|weight| *weight += 0.5).or_insert(1.0);

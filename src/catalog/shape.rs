@@ -4,6 +4,7 @@
 //! most of its object's keys use words that fields commonly have, or that the server's catalog does.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -40,21 +41,19 @@ struct Object {
     rest: Option<Box<Shape>>,
 }
 
+static COMMON: LazyLock<HashSet<String>> =
+    LazyLock::new(|| include_str!("field_words.txt").split_whitespace().map(stem).collect());
+
 /// Tells a field's name from a key that is data.
 pub struct Judge<'a> {
     catalog: &'a Catalog,
-    common: HashSet<String>,
     /// The text among the call's arguments, which a server may have made a key of.
     given: &'a HashSet<String>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(catalog: &'a Catalog, given: &'a HashSet<String>) -> Self {
-        Self {
-            catalog,
-            common: include_str!("field_words.txt").split_whitespace().map(stem).collect(),
-            given,
-        }
+        Self { catalog, given }
     }
 
     fn could_be_field(&self, key: &str) -> bool {
@@ -70,7 +69,7 @@ impl<'a> Judge<'a> {
     }
 
     fn is_familiar(&self, key: &str) -> bool {
-        let is_known = |term: String| self.common.contains(&term) || self.catalog.index().has(&term);
+        let is_known = |term: String| COMMON.contains(&term) || self.catalog.index().has(&term);
         self.could_be_field(key) && (["from", "to"].contains(&key) || terms(key).any(is_known))
     }
 

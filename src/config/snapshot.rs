@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub(super) selections: Vec<(Patterns, Env)>,
     pub(super) paths: Paths,
     pub(super) unsettled: bool,
+    /// The last variables that it held for.
+    last_env: Mutex<Option<Env>>,
     last_look: Mutex<Option<Look>>,
 }
 
@@ -48,7 +50,11 @@ impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
         let stat = fs::metadata(path).ok()?;
         let changed = UNIX_EPOCH + Duration::new(stat.ctime().max(0) as u64, stat.ctime_nsec() as u32);
-        Some(Self { id: (stat.dev(), stat.ino()), is_dir: stat.is_dir(), version: Some((stat.len(), changed)) })
+        Some(Self {
+            id: (stat.dev(), stat.ino()),
+            is_dir: stat.is_dir(),
+            version: Some((stat.len(), changed)),
+        })
     }
 
     /// One that holds whatever a directory gains or loses.
@@ -107,13 +113,21 @@ impl Snapshot {
 
     /// The same, at some time since `asked`. Requests that come together so share one look at the files.
     pub fn held_since(&self, asked: Instant, env: &Env) -> bool {
-        !self.unsettled
-            && self.variables.iter().all(|(name, value)| env.get(name) == value.as_deref())
-            && self
-                .selections
-                .iter()
-                .all(|(patterns, seen)| env.iter().filter(|(name, _)| patterns.matches(name)).eq(seen.iter()))
-            && self.paths_held_since(asked)
+        !self.unsettled && self.variables_hold(env) && self.paths_held_since(asked)
+    }
+
+    fn variables_hold(&self, env: &Env) -> bool {
+        let mut last = self.last_env.lock().expect("not poisoned");
+        let selected = |patterns: &Patterns, seen: &Env| {
+            env.iter().filter(|(name, _)| patterns.matches(name)).eq(seen.iter())
+        };
+        let holds = last.as_ref() == Some(env)
+            || (self.variables.iter().all(|(name, value)| env.get(name) == value.as_deref())
+                && self.selections.iter().all(|(patterns, seen)| selected(patterns, seen)));
+        if holds {
+            *last = Some(env.clone());
+        }
+        holds
     }
 
     fn paths_held_since(&self, asked: Instant) -> bool {

@@ -49,7 +49,8 @@ impl Line {
             }
         });
         let id = caller.invocation.as_deref();
-        let kept = last.take().map(|last| last.invocation).filter(|(last, _)| id.is_none_or(|id| id == last.id));
+        let kept =
+            last.take().map(|last| last.invocation).filter(|(last, _)| id.is_none_or(|id| id == last.id));
         let invocation = kept.unwrap_or_else(|| {
             let invocation = core.invocation(id);
             (invocation.clone(), invocation.connections.subscribe())

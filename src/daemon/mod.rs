@@ -137,6 +137,7 @@ impl Daemon {
 pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<()> {
     let failed = |cause| Error::file("serve", &places.socket, cause);
     crate::process::make_room_for_children();
+    crate::process::give_large_blocks_back();
     let daemon = Daemon::new(itself, &places.state, Some(&listener));
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);

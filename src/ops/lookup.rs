@@ -78,14 +78,22 @@ impl Visit {
 
     /// Every enabled server. Those never seen before are asked side by side, for a bounded time.
     pub(super) async fn survey<'a>(&self, servers: &'a Servers) -> Vec<Listed<'a>> {
-        let listings: Vec<_> = servers.enabled().map(|server| self.listed(servers, server)).collect();
-        join_all(listings).await
+        // Nearly all are at hand, and need no future of their own.
+        let at_hand = |server| {
+            let catalog = self.cached(server).filter(|catalog| catalog.ttl_ms.is_none())?;
+            Some(Listed { server, catalog: Ok(catalog), cached: true })
+        };
+        let known: Vec<_> = servers.enabled().map(at_hand).collect();
+        let others = servers.enabled().zip(&known).filter(|(_, known)| known.is_none());
+        let others: Vec<_> = others.map(|(server, _)| self.listed(servers, server)).collect();
+        let mut others = join_all(others).await.into_iter();
+        known.into_iter().filter_map(|known| known.or_else(|| others.next())).collect()
     }
 
     pub(super) async fn listed<'a>(&self, servers: &Servers, server: &'a Server) -> Listed<'a> {
         match self.current(server).await {
             Some(catalog) => Listed { server, catalog: Ok(catalog), cached: true },
-            // Boxed, since it is large and rare, and there is one of these futures for each server.
+            // Boxed, since it is large and rare.
             None => {
                 Listed { server, catalog: Box::pin(self.first_catalog(servers, server)).await, cached: false }
             }

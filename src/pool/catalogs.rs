@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use rustc_hash::FxHashMap;
+
 use crate::catalog::{Catalog, Listing};
 use crate::digest::sha256;
 use crate::error::Error;
@@ -20,7 +22,8 @@ pub struct Catalogs(Mutex<State>);
 
 struct State {
     disk: Cache,
-    known: HashMap<String, Known>,
+    /// Keys are hashes already, and a search looks up every one.
+    known: FxHashMap<String, Known>,
     failures: HashMap<String, (Instant, Error)>,
 }
 
@@ -37,7 +40,11 @@ fn now() -> i64 {
 
 impl Catalogs {
     pub fn new(state: &Path) -> Self {
-        Self(Mutex::new(State { disk: Cache::new(state), known: HashMap::new(), failures: HashMap::new() }))
+        Self(Mutex::new(State {
+            disk: Cache::new(state),
+            known: FxHashMap::default(),
+            failures: HashMap::new(),
+        }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

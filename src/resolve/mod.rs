@@ -94,7 +94,9 @@ impl Resolver {
         let place = (caller.cwd.clone(), caller.explicit_config(), caller.scope, caller.chosen_profiles());
         let mut answers = self.answers.lock().expect("not poisoned");
         if let Some(at) = answers.iter().position(|answer| {
-            answer.place == place && answer.one_off == caller.server && answer.inputs.held_since(asked, &caller.env)
+            answer.place == place
+                && answer.one_off == caller.server
+                && answer.inputs.held_since(asked, &caller.env)
         }) {
             answers[..=at].rotate_right(1);
             return Ok(answers[0].servers.clone());

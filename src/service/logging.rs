@@ -10,8 +10,9 @@ use tracing::Level;
 use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::{Layer, Registry, fmt};
+use tracing_subscriber::{Layer, Registry};
 
+use super::log_lines::Lines;
 use crate::catalog::text::printable;
 use crate::config::choices::LogFormat;
 
@@ -32,16 +33,12 @@ pub fn start(is_managed: bool, file: PathBuf, also_stderr: Option<LogFormat>) {
                 .boxed()
         }
         _ => {
-            let lines = || {
-                fmt::layer()
-                    .json()
-                    .flatten_event(true)
-                    .with_current_span(false)
-                    .with_span_list(false)
-                    .with_target(false)
-            };
-            let stderr = also_stderr.map(|format| lines().with_writer(move || Formatted(format)));
-            lines().with_writer(Mutex::new(Bounded { path: file, open: None })).and_then(stderr).boxed()
+            let file = Mutex::new(Bounded { path: file, open: None });
+            Lines(move |line: &[u8]| {
+                let _ = file.lock().expect("not poisoned").append(line);
+                let _ = also_stderr.map(|format| show(line, format));
+            })
+            .boxed()
         }
     };
     // Libraries log URLs and whole messages, which may hold secrets.
@@ -49,18 +46,9 @@ pub fn start(is_managed: bool, file: PathBuf, also_stderr: Option<LogFormat>) {
     let _ = tracing_subscriber::registry().with(layer).with(ours).try_init();
 }
 
-/// Takes one whole entry of the file at each write, and prints it on stderr.
-struct Formatted(LogFormat);
-
-impl Write for Formatted {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let entry = super::logs::from_file(&String::from_utf8_lossy(line));
-        writeln!(io::stderr(), "{}", printable(&entry.format(self.0))).map(|()| line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+fn show(line: &[u8], format: LogFormat) -> io::Result<()> {
+    let entry = super::logs::from_file(&String::from_utf8_lossy(line));
+    writeln!(io::stderr(), "{}", printable(&entry.format(format)))
 }
 
 struct Bounded {
@@ -69,8 +57,8 @@ struct Bounded {
     open: Option<(File, u64)>,
 }
 
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+impl Bounded {
+    fn append(&mut self, line: &[u8]) -> io::Result<()> {
         if self.open.take_if(|(_, size)| *size > FILE_LIMIT).is_some() {
             fs::rename(&self.path, self.path.with_added_extension("1"))?;
         }
@@ -83,10 +71,7 @@ impl Write for Bounded {
                 vacant.insert((file, size))
             }
         };
-        file.write(bytes).inspect(|written| *size += *written as u64)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        *size += line.len() as u64;
+        file.write_all(line)
     }
 }

@@ -8,6 +8,7 @@ pub mod activation;
 pub mod entry;
 pub mod installer;
 mod launchd;
+mod log_lines;
 pub mod logging;
 pub mod logs;
 pub mod program;

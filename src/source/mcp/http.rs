@@ -44,7 +44,7 @@ impl Mcp {
         if !server.is_sse {
             let open = || StreamableHttpClientTransport::with_client(client.clone(), config.clone());
             match handshake::on_fresh_wires(open, &seam, &us, opening).await.map_err(Error::from) {
-                Ok((wire, greeting)) => return Ok(Self::serve(wire, seam, handler, greeting, None)),
+                Ok((wire, greeting)) => return Ok(Self::serve(wire, seam, handler, greeting)),
                 Err(error)
                     if ["HTTP 400", "HTTP 404", "HTTP 405"]
                         .iter()
@@ -59,7 +59,7 @@ impl Mcp {
             |error: Error| first_failure.filter(|_| error.kind != Kind::LoginNeeded).unwrap_or(error);
         let mut wire = Sse::open(client, &server.url, headers).await.map_err(likelier)?;
         let greeting = handshake::on_one_wire(&mut wire, &seam, &us, Opening::Initialize).await?;
-        Ok(Self::serve(wire, seam, handler, greeting, None))
+        Ok(Self::serve(wire, seam, handler, greeting))
     }
 }
 

@@ -1,7 +1,8 @@
 //! MCP servers, over stdio, streamable HTTP or HTTP+SSE, in either protocol era.
 //!
 //! rmcp runs the session: ids, cancellation, requests from the server, HTTP sessions and resumption.
-//! Its typed layer drops what it does not know, so results bypass it through the `seam`.
+//! Its typed layer drops what it does not know, so results bypass it through the `seam`. On stdio,
+//! requests do too, by the `shortcut`.
 
 mod child;
 mod flights;
@@ -13,6 +14,7 @@ mod http_client;
 mod listing;
 mod request;
 mod seam;
+mod shortcut;
 mod sse;
 mod stdio;
 mod subscriptions;
@@ -36,6 +38,7 @@ use self::handler::Handler;
 use self::handshake::{Failure, Greeting, Opening};
 use self::request::Fault;
 use self::seam::Seam;
+use self::shortcut::Shortcut;
 use super::{Context, Facts, Request, Source};
 use crate::catalog::Listing;
 use crate::config::Span;
@@ -49,6 +52,7 @@ pub struct Mcp {
     handler: Handler,
     greeting: Greeting,
     child: Option<Child>,
+    shortcut: Option<Shortcut>,
     answers_pings: OnceLock<bool>,
     /// Whether the last call was given up on, so that the server may still be busy with it.
     may_be_busy: AtomicBool,
@@ -67,7 +71,15 @@ impl Mcp {
             let outcome =
                 context.bound(handshake::on_one_wire(&mut wire, &seam, &handler.get_info(), opening)).await;
             let error = match outcome {
-                Ok(Ok(greeting)) => return Ok(Self::serve(wire, seam, handler, greeting, Some(child))),
+                Ok(Ok(greeting)) => {
+                    let shortcut =
+                        wire.outgoing().map(|lines| Shortcut::new(lines, &greeting, handler.get_info()));
+                    return Ok(Self {
+                        child: Some(child),
+                        shortcut,
+                        ..Self::serve(wire, seam, handler, greeting)
+                    });
+                }
                 // Some servers exit at any first request but `initialize`.
                 Ok(Err(Failure::Closed)) if opening == Opening::Probe => None,
                 Ok(Err(Failure::Closed)) => Some(child.obituary("before it answered").await),
@@ -88,7 +100,6 @@ impl Mcp {
         seam: Arc<Seam>,
         handler: Handler,
         greeting: Greeting,
-        child: Option<Child>,
     ) -> Self {
         let stop = CancellationToken::new();
         let session =
@@ -101,7 +112,8 @@ impl Mcp {
             seam,
             handler,
             greeting,
-            child,
+            child: None,
+            shortcut: None,
             answers_pings: OnceLock::new(),
             may_be_busy: AtomicBool::new(false),
             _stop_on_drop: stop.clone().drop_guard(),

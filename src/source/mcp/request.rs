@@ -1,13 +1,15 @@
 //! One request to a server, and the rounds in which a stateless one asks for more.
 
-use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, ServerResult};
-use rmcp::service::{PeerRequestOptions, ServiceError};
+use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, RequestId, ServerResult};
+use rmcp::service::{PeerRequestOptions, RequestHandle, RoleClient, ServiceError};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::flights::Flight;
 use super::handler::Watcher;
+use super::seam::{Outcome, Seam};
+use super::shortcut::Shortcut;
 use super::{Mcp, http_client, seam};
 use crate::error::{Error, Result};
 use crate::source::Context;
@@ -27,6 +29,43 @@ impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let (Fault::Unsupported(error) | Fault::Other(error)) = fault;
         error
+    }
+}
+
+/// A request that has gone out.
+enum Sent<'a> {
+    Directly(&'a Shortcut, i64, Outcome),
+    InSession(Box<RequestHandle<RoleClient>>),
+}
+
+impl Sent<'_> {
+    fn id(&self) -> RequestId {
+        match self {
+            Self::Directly(_, id, _) => RequestId::Number(*id),
+            Self::InSession(handle) => handle.id.clone(),
+        }
+    }
+
+    fn progress_token(&self) -> Value {
+        match self {
+            Self::Directly(_, id, _) => json!(id),
+            Self::InSession(handle) => json!(handle.progress_token),
+        }
+    }
+
+    async fn outcome(&mut self, seam: &Seam) -> Result<ServerResult, ServiceError> {
+        let outcome = match self {
+            Self::Directly(.., outcome) => seam.closed.run_until_cancelled(outcome).await,
+            Self::InSession(handle) => Some((&mut handle.rx).await),
+        };
+        outcome.and_then(Result::ok).unwrap_or(Err(ServiceError::TransportClosed))
+    }
+
+    fn cancel(self, reason: &str) {
+        match self {
+            Self::Directly(shortcut, id, _) => shortcut.cancel(id, reason),
+            Self::InSession(handle) => drop(tokio::spawn(handle.cancel(Some(reason.to_owned())))),
+        }
     }
 }
 
@@ -116,30 +155,27 @@ impl Mcp {
     pub(super) async fn exchange(
         &self,
         method: &str,
-        mut params: Value,
+        params: Value,
         context: &Context,
     ) -> Result<(Box<RawValue>, ServerResult), Fault> {
         let task = params["taskId"].as_str().map(str::to_owned);
         let watched = params["notifications"]["resourceSubscriptions"][0].as_str().map(str::to_owned);
-        let mut options = PeerRequestOptions::no_options();
-        options.meta =
-            params.as_object_mut().and_then(|params| serde_json::from_value(params.remove("_meta")?).ok());
-        let sending = self.peer.send_cancellable_request(
-            ClientRequest::CustomRequest(CustomRequest::new(method, Some(params))),
-            options,
-        );
-        let mut handle = match context.bound(sending).await.map_err(Fault::Other)? {
-            Ok(handle) => handle,
-            Err(error) => return Err(self.fault(error).await),
+        let mut sent = match &self.shortcut {
+            Some(shortcut) => {
+                context.bound(std::future::ready(())).await.map_err(Fault::Other)?;
+                let (id, outcome) = shortcut.request(&self.seam, method, params);
+                Sent::Directly(shortcut, id, outcome)
+            }
+            None => Sent::InSession(Box::pin(self.send_in_session(method, params, context)).await?),
         };
-        let slot = self.seam.claim(&handle.id);
+        let slot = self.seam.claim(&sent.id());
         let mut landing = Landing { mcp: self, id: slot.id, was_answered: false };
         match watched {
             Some(uri) => self.handler.watchers().push(Watcher { uri, context: context.clone(), id: slot.id }),
             None if context.audience.is_some() => {
                 let flight = Flight {
                     context: context.clone(),
-                    progress_token: json!(handle.progress_token),
+                    progress_token: sent.progress_token(),
                     task,
                     questions: 0,
                     began: std::time::Instant::now(),
@@ -149,19 +185,38 @@ impl Mcp {
             }
             None => {}
         }
-        let outcome = context.bound(&mut handle.rx).await;
+        let outcome = context.bound(sent.outcome(&self.seam)).await;
         landing.was_answered = outcome.is_ok();
         match outcome {
-            Ok(Ok(Ok(typed))) => Ok((
+            Ok(Ok(typed)) => Ok((
                 slot.take().ok_or_else(|| Fault::Other(Error::failed("its reply has no result")))?,
                 typed,
             )),
-            Ok(Ok(Err(error))) => Err(self.fault(error).await),
-            Ok(Err(_)) => Err(self.fault(ServiceError::TransportClosed).await),
+            Ok(Err(error)) => Err(Box::pin(self.fault(error)).await),
             Err(error) => {
-                tokio::spawn(handle.cancel(Some(error.message.clone())));
+                sent.cancel(&error.message);
                 Err(Fault::Other(error))
             }
+        }
+    }
+
+    async fn send_in_session(
+        &self,
+        method: &str,
+        mut params: Value,
+        context: &Context,
+    ) -> Result<Box<RequestHandle<RoleClient>>, Fault> {
+        let mut options = PeerRequestOptions::no_options();
+        options.meta =
+            params.as_object_mut().and_then(|params| serde_json::from_value(params.remove("_meta")?).ok());
+        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+        match context
+            .bound(self.peer.send_cancellable_request(request, options))
+            .await
+            .map_err(Fault::Other)?
+        {
+            Ok(handle) => Ok(handle.into()),
+            Err(error) => Err(self.fault(error).await),
         }
     }
 

@@ -10,8 +10,10 @@ use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, CustomResult, ErrorCode, ErrorData, JsonRpcMessage, RequestId,
     ServerJsonRpcMessage, ServerResult,
 };
+use rmcp::service::ServiceError;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::framing::{self, IdScanner};
@@ -36,7 +38,12 @@ pub struct Seam {
 struct Awaited {
     method: String,
     result: Option<Box<RawValue>>,
+    /// Who waits, if it is not rmcp.
+    waiter: Option<oneshot::Sender<Result<ServerResult, ServiceError>>>,
 }
+
+/// Says that a request is done.
+pub type Outcome = oneshot::Receiver<Result<ServerResult, ServiceError>>;
 
 /// The place of one request's result. Once it is dropped, a late result is not kept.
 pub struct Slot<'a> {
@@ -73,6 +80,28 @@ impl Seam {
         self.awaited.lock().expect("not poisoned")
     }
 
+    /// For a request that rmcp does not know of.
+    pub fn expect(&self, id: i64, method: &str) -> Outcome {
+        let (waiter, outcome) = oneshot::channel();
+        self.awaited().insert(id, Awaited { method: method.into(), result: None, waiter: Some(waiter) });
+        outcome
+    }
+
+    /// Hands over the reply to such a request, and gives any other message back.
+    pub fn deliver(&self, message: ServerJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
+        let waiter = |id: Option<&RequestId>| self.awaited().get_mut(&number(id?))?.waiter.take();
+        let _ = match message {
+            JsonRpcMessage::Response(reply) if let Some(waiter) = waiter(Some(&reply.id)) => {
+                waiter.send(Ok(reply.result))
+            }
+            JsonRpcMessage::Error(reply) if let Some(waiter) = waiter(reply.id.as_ref()) => {
+                waiter.send(Err(ServiceError::McpError(reply.error)))
+            }
+            message => return Some(message),
+        };
+        None
+    }
+
     pub fn claim(&self, id: &RequestId) -> Slot<'_> {
         Slot { seam: self, id: number(id) }
     }
@@ -83,7 +112,7 @@ impl Seam {
             JsonRpcMessage::Request(request) => {
                 self.awaited().insert(
                     number(&request.id),
-                    Awaited { method: request.request.method().into(), result: None },
+                    Awaited { method: request.request.method().into(), result: None, waiter: None },
                 );
             }
             JsonRpcMessage::Notification(notice) => {

@@ -39,6 +39,10 @@ impl Lines {
         tokio::spawn(read(stdout, seam.clone(), was_read, on_noise));
         Self { seam, outgoing: Some(outgoing), incoming }
     }
+
+    pub fn outgoing(&self) -> Option<mpsc::WeakUnboundedSender<Vec<u8>>> {
+        self.outgoing.as_ref().map(mpsc::UnboundedSender::downgrade)
+    }
 }
 
 impl Transport<RoleClient> for Lines {
@@ -98,12 +102,12 @@ async fn read(
         let mut bounded = (&mut stdout).take(MESSAGE_LIMIT as u64 + 1);
         bounded.read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0)?;
         if line.len() > MESSAGE_LIMIT && !line.ends_with(b"\n") {
-            skip_oversized(line, &mut stdout, &messages).await?;
+            skip_oversized(line, &mut stdout, &seam, &messages).await?;
             continue;
         }
         let decoded = seam.decode(line, None);
         decoded.noise.iter().for_each(|noise| on_noise(noise));
-        for message in decoded.messages {
+        for message in decoded.messages.into_iter().filter_map(|message| seam.deliver(message)) {
             messages.send(message).await.ok()?;
         }
     }
@@ -113,6 +117,7 @@ async fn read(
 async fn skip_oversized(
     start: Vec<u8>,
     stdout: &mut BufReader<ChildStdout>,
+    seam: &Seam,
     messages: &mpsc::Sender<ServerJsonRpcMessage>,
 ) -> Option<()> {
     let mut scanner = Some(IdScanner::default());
@@ -120,7 +125,9 @@ async fn skip_oversized(
     loop {
         if let Some(id) = scanner.as_mut().and_then(|scanner| scanner.feed(&piece)) {
             scanner = None;
-            messages.send(seam::too_large(id)).await.ok()?;
+            if let Some(message) = seam.deliver(seam::too_large(id)) {
+                messages.send(message).await.ok()?;
+            }
         }
         if piece.ends_with(b"\n") {
             return Some(());
