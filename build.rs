@@ -9,6 +9,9 @@ use rquickjs::{Context, Module, Runtime, WriteOptions};
 /// Every script runs these first, and compiling them would take longer than a call does.
 const PRECOMPILED: [&str; 2] = ["src/script/prelude.js", "src/script/embedded/start.js"];
 
+/// Puts the functions that most commands run on the same few pages.
+const LAYOUT: &str = "src/layout.ld";
+
 fn main() -> Result<(), Box<dyn Error>> {
     let (out, context) = (env::var("OUT_DIR")?, Context::full(&Runtime::new()?)?);
     for path in PRECOMPILED {
@@ -23,6 +26,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder inside, there is one shared library fewer to load.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+        // mold and gold cannot read the layout, so it is left out for whoever has chosen a linker.
+        let has_chosen =
+            env::var_os("RUSTC_LINKER").is_some() || env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("fuse-ld");
+        if env::var("PROFILE")? == "release" && !has_chosen {
+            println!("cargo::rerun-if-changed={LAYOUT}");
+            println!("cargo::rustc-link-arg-bins=-T{}/{LAYOUT}", env::var("CARGO_MANIFEST_DIR")?);
+        }
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ import shlex
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from rig import EVERYTHING, PEERS, SERVER, TRUE, WARM_UP, Direct, Home, home, in_turns, table, took_ms, typical_ms
 
@@ -97,17 +98,20 @@ def cold(mcpx: str) -> str:
     )
 
 
+def add_module(place: Home, name: str) -> Path:
+    """One whose server exits at once."""
+    module = place.path / ".ai/modules" / name
+    module.mkdir(parents=True)
+    manifest = {"id": name, "name": "M", "runtime": "shell", "entry": "run.sh", "env": {"KEY": "", "A": "b"}}
+    (module / "module.json").write_text(json.dumps(manifest))
+    (module / ".env").write_text("KEY=value\n")
+    (module / "run.sh").write_text("echo started\n")
+    return module
+
+
 def launch(mcpx: str) -> str:
-    """One module among twenty, whose server exits at once."""
     with home(mcpx, {}) as place:
-        for number in range(20):
-            module = place.path / f".ai/modules/m{number}"
-            module.mkdir(parents=True)
-            env = {"KEY": "", "A": "b"}
-            manifest = {"id": module.name, "name": "M", "runtime": "shell", "entry": "run.sh", "env": env}
-            (module / "module.json").write_text(json.dumps(manifest))
-            (module / ".env").write_text("KEY=value\n")
-            (module / "run.sh").write_text("echo started\n")
+        *_, module = [add_module(place, f"m{number}") for number in range(20)]
         (place.path / ".ai/.env").write_text("SHARED=value\n")
         assert place.run(mcpx, module.name) == "started\n"
         commands = [[TRUE], ["/bin/sh", str(module / "run.sh")], [mcpx, module.name]]

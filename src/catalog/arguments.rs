@@ -104,13 +104,11 @@ impl Checker {
     /// The keys that the schema does not name, unless it asks for keys of the caller's choosing.
     pub fn undeclared<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = &'a str> {
         let schema = &self.schema;
-        let has = |keyword: &str| schema.get(keyword).is_some_and(|value| *value != false);
-        let is_open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"]
-            .into_iter()
-            .any(has);
-        let names_them_all = !is_open && parameters(schema).next().is_some();
+        let has = move |keyword: &str| schema.get(keyword).is_some_and(|value| *value != false);
+        let openings = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"];
+        let names_them_all = move || !openings.into_iter().any(has) && parameters(schema).next().is_some();
         let keys = args.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-        keys.filter(move |key| names_them_all && schema["properties"].get(key).is_none())
+        keys.filter(move |key| schema["properties"].get(key).is_none() && names_them_all())
     }
 }
 

@@ -148,3 +148,49 @@ impl Snapshot {
         last.is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    /// The witnesses of these absent paths, once their directories have settled.
+    fn witnesses_of(absent: &[PathBuf], settled: impl Fn(&Paths) -> bool) -> Paths {
+        let paths = Paths(absent.iter().map(|path| (path.clone(), None)).collect());
+        std::iter::repeat_with(|| paths.witnesses()).find(settled).unwrap()
+    }
+
+    #[test]
+    fn a_directory_vouches_for_what_it_lacks_until_it_gains_something() {
+        let dir = tempfile::tempdir().unwrap();
+        let absent = [".mcpx.json", ".mcpx/config.json", "a/b/c"].map(|name| dir.path().join(name));
+        let witnesses = witnesses_of(&absent, |found| found.0.len() == 1);
+        assert!(witnesses.0.contains_key(dir.path()) && witnesses.hold());
+        fs::create_dir(dir.path().join(".mcpx")).unwrap();
+        assert!(!witnesses.hold());
+    }
+
+    #[test]
+    fn a_link_to_nowhere_is_its_own_witness() {
+        let (dir, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        symlink(elsewhere.path().join("later"), dir.path().join("link")).unwrap();
+        let absent = ["link/config.json", "other"].map(|name| dir.path().join(name));
+        let witnesses = witnesses_of(&absent, |found| found.0.contains_key(dir.path()));
+        assert!(witnesses.hold());
+        fs::create_dir(elsewhere.path().join("later")).unwrap();
+        fs::write(&absent[0], "{}").unwrap();
+        assert!(!witnesses.hold());
+    }
+
+    #[test]
+    fn a_look_counts_only_for_the_requests_that_came_before_it() {
+        let (dir, env, mut snapshot) = (tempfile::tempdir().unwrap(), Env::default(), Snapshot::default());
+        let (file, earlier) = (dir.path().join("file"), Instant::now() - BURST);
+        snapshot.paths.note(&file, None);
+        assert!(snapshot.holds_for(&env) && snapshot.holds_for(&env));
+        fs::write(&file, "").unwrap();
+        assert!(snapshot.held_since(earlier, &env));
+        assert!(!snapshot.holds_for(&env));
+    }
+}

@@ -6,16 +6,14 @@ use super::Visit;
 use crate::config::Span;
 use crate::config::choices::{Scope, Sharing};
 use crate::error::{Error, Kind, Result};
-use crate::pool::{Lease, ScopeKey, Want, anonymous_session};
+use crate::pool::{Lease, ScopeKey, Want};
 use crate::resolve::{Endpoint, Server, Servers};
 use crate::source::{Context, Request};
 
 impl Visit {
-    /// With no id, an invocation is a session of its own.
+    /// By its present name.
     pub(super) fn session(&self) -> String {
-        self.core
-            .pool
-            .session(&self.caller.session().unwrap_or_else(|| anonymous_session(&self.invocation.id)))
+        self.core.pool.session(&self.session_id)
     }
 
     pub(super) fn want(&self, server: &Server) -> Result<Want> {

@@ -35,7 +35,7 @@ pub use self::invocations::Invocation;
 use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
 use crate::error::Result;
-use crate::pool::Pool;
+use crate::pool::{Pool, anonymous_session};
 use crate::resolve::{Own, Resolver, Servers};
 use crate::store::{Shapes, Stats};
 
@@ -99,6 +99,8 @@ pub struct Visit {
     core: Arc<Core>,
     caller: Arc<Caller>,
     invocation: Arc<Invocation>,
+    /// The id that the caller gave. With none, an invocation is a session of its own.
+    session_id: String,
     own: Arc<Own>,
     /// When the request had been read. Its config is no older.
     asked: Instant,
@@ -126,7 +128,18 @@ impl Visit {
         if own.has_variables() {
             own.complete(&mut Arc::make_mut(&mut caller).env);
         }
-        Self { core: core.clone(), caller, invocation, own, asked, cancel, notices, askings: None }
+        let session_id = caller.session().unwrap_or_else(|| anonymous_session(&invocation.id));
+        Self {
+            core: core.clone(),
+            caller,
+            invocation,
+            session_id,
+            own,
+            asked,
+            cancel,
+            notices,
+            askings: None,
+        }
     }
 
     /// For the daemon's own purposes, with no one to tell and no one to cancel.

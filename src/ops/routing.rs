@@ -28,7 +28,7 @@ impl Visit {
             caller: self.caller.clone(),
             session: self.session(),
             invocation: self.invocation.id.clone(),
-            capabilities: self.capabilities(Model::of(&servers.settings).is_some()),
+            has_model: Model::of(&servers.settings).is_some(),
             log_level: self.caller.log_level,
             meta,
             notices: self.notices.clone(),
@@ -38,22 +38,6 @@ impl Visit {
 
     fn model(&self) -> Option<Model> {
         Model::of(&self.core.resolver.servers(&self.caller).ok()?.settings)
-    }
-
-    /// What can be answered for this caller, as MCP's client capabilities.
-    fn capabilities(&self, has_model: bool) -> Value {
-        let mut capabilities = match &self.caller.answerer {
-            Answerer::Host(Value::Object(declared)) => declared.clone(),
-            Answerer::Host(_) => Default::default(),
-            _ => [("elicitation".into(), json!({"form": {}, "url": {}}))].into_iter().collect(),
-        };
-        capabilities.retain(|name, value| {
-            ["elicitation", "sampling", "roots", "extensions"].contains(&name.as_str()) && value.is_object()
-        });
-        if has_model {
-            capabilities.entry("sampling").or_insert(json!({}));
-        }
-        capabilities.into()
     }
 
     /// Whether the caller's own answerer takes this question.

@@ -60,14 +60,18 @@ export default function prelude(host, setup) {
 
   /** Refuses the arguments that JSON would silently change. @type {(this: any, key: string, value: unknown) => unknown} */
   function faithful(key, value) {
+    if (typeof value === "string") return value.toWellFormed();
     const subject = key || "the argument";
-    if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
-    if (this[key] instanceof Uint8Array) throw new TypeError(`${subject} is bytes; send them as text or base64`);
-    if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${subject} is ${value}`);
-    if (isRounded(value) && !String(value).includes("e")) {
+    if (typeof value === "number") {
+      if (!Number.isFinite(value)) throw new RangeError(`${subject} is ${value}`);
+      if (!isRounded(value) || String(value).includes("e")) return value;
       throw new RangeError(`${subject} may have been rounded; write it as a BigInt, as in 123n`);
     }
-    return typeof value === "string" ? value.toWellFormed() : visible.call(this, key, value);
+    // The commonest case by far, and nothing below is a plain object.
+    if (value === this[key] && value?.constructor === Object) return value;
+    if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
+    if (this[key] instanceof Uint8Array) throw new TypeError(`${subject} is bytes; send them as text or base64`);
+    return visible.call(this, key, value);
   }
 
   /** What JSON.stringify would lose or blow up. @type {(this: any, key: string, value: unknown) => unknown} */

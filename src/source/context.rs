@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::questions::Questions;
+use crate::api::questions::{Answerer, Questions};
 use crate::api::{Caller, Notice};
 use crate::config::Span;
 use crate::config::choices::LogLevel;
@@ -30,14 +30,32 @@ pub struct Audience {
     pub session: String,
     /// The command or script.
     pub invocation: String,
-    /// What they can answer, as MCP's client capabilities.
-    pub capabilities: Value,
+    /// Whether a model is at hand for sampling.
+    pub has_model: bool,
     /// The least level of the server's log messages that they want.
     pub log_level: Option<LogLevel>,
     /// Their own members for the request's `_meta`.
     pub meta: serde_json::Map<String, Value>,
     pub notices: mpsc::Sender<Notice>,
     pub ask: Box<dyn Fn(Questions) -> BoxFuture<'static, Result<Questions>> + Send + Sync>,
+}
+
+impl Audience {
+    /// What can be answered for them, as MCP's client capabilities.
+    pub fn capabilities(&self) -> Value {
+        let mut capabilities = match &self.caller.answerer {
+            Answerer::Host(Value::Object(declared)) => declared.clone(),
+            Answerer::Host(_) => Default::default(),
+            _ => [("elicitation".into(), json!({"form": {}, "url": {}}))].into_iter().collect(),
+        };
+        capabilities.retain(|name, value| {
+            ["elicitation", "sampling", "roots", "extensions"].contains(&name.as_str()) && value.is_object()
+        });
+        if self.has_model {
+            capabilities.entry("sampling").or_insert(json!({}));
+        }
+        capabilities.into()
+    }
 }
 
 /// Gives the time back however a question ends, even if its server withdraws it.

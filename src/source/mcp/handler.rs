@@ -83,7 +83,7 @@ impl Handler {
     /// The scope answers for its roots, and the caller for the rest.
     pub async fn ask(&self, mut questions: Questions, context: &Context) -> Result<Questions> {
         let has_own_roots =
-            |audience: &Arc<crate::source::Audience>| !audience.capabilities["roots"].is_null();
+            |audience: &Arc<crate::source::Audience>| !audience.capabilities()["roots"].is_null();
         let are_ours = self.definition.root.is_some() || !context.audience.iter().any(has_own_roots);
         let mut answers = Questions::new();
         questions.retain(|key, question| {

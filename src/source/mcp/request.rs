@@ -12,7 +12,7 @@ use super::seam::{Outcome, Seam};
 use super::shortcut::Shortcut;
 use super::{Mcp, http_client, seam};
 use crate::error::{Error, Result};
-use crate::source::Context;
+use crate::source::{Audience, Context};
 
 /// How often a stateless server may ask for more before it answers.
 const MOST_ROUNDS: usize = 32;
@@ -119,8 +119,7 @@ impl Mcp {
                 .min()
                 .map(|level| ("io.modelcontextprotocol/logLevel".into(), json!(level))),
         );
-        let mut capabilities =
-            self.handler.with_roots(audience.map_or(json!({}), |audience| audience.capabilities.clone()));
+        let mut capabilities = self.handler.with_roots(audience.map_or(json!({}), Audience::capabilities));
         capabilities["extensions"][TASKS] = json!({});
         meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
         params["_meta"] = meta.into();
