@@ -64,9 +64,12 @@ impl Bearer {
 
     /// A token in place of a `stale` one, if one can be had without the user.
     pub async fn renewed(&self, stale: Option<String>) -> Result<Option<String>> {
-        let bearer = self.clone();
+        let (bearer, renewals) = (self.clone(), &self.resource.renewals);
+        if renewals.is_closed() {
+            return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
+        }
         // As a task, since a refresh that is given up halfway may have used up the refresh token.
-        let renewal = tokio::spawn(async move {
+        let renewal = renewals.spawn(async move {
             let Resource { url, keeping, login, .. } = &*bearer.resource;
             let mut known = login.lock().await;
             let other = |login: &Option<Login>| {
@@ -89,7 +92,7 @@ impl Bearer {
             if known.insert(keeping.load(url).await?).is_none() {
                 return Ok(None);
             }
-            let _turn = keeping.reserve().await?;
+            let room = keeping.reserve().await?;
             let stored = known.insert(keeping.load(url).await?);
             let renewable = stored.clone().filter(|login| {
                 other(stored).is_none() && bearer.is_own(login) && login.token("refresh_token").is_string()
@@ -99,7 +102,7 @@ impl Bearer {
                 error.hint("try again; if it goes on, log in again with `mcpx auth login`")
             })?;
             match &stored {
-                Some(new) => keeping.save(url, new, keeping.place(url) == "keyring").await?,
+                Some(new) => keeping.save(room, url, new, keeping.place(url) == "keyring").await?,
                 None => keeping.remove(url).await?,
             }
             Ok(stored.as_ref().map(Login::access_token))

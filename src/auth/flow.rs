@@ -188,9 +188,10 @@ impl Bearer {
         session.handle_callback_url(url.as_str()).await.map_err(failed)?;
         let (login, mut known) =
             (kept(&store, metadata, client_secret).await?, self.resource.login.lock().await);
+        let room = self.resource.keeping.reserve().await?;
         // An old login must not stay behind in the keyring.
         let _ = self.resource.keeping.remove(&self.resource.url).await;
-        self.resource.keeping.save(&self.resource.url, &login, wants_keyring).await?;
+        self.resource.keeping.save(room, &self.resource.url, &login, wants_keyring).await?;
         *known = Some(Some(login));
         self.resource.challenge.lock().expect("not poisoned").take();
         Ok(())

@@ -3,10 +3,13 @@
 //! Each login has a file either way. So a server with no login never wakes the keyring.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use super::Login;
 use crate::config::files;
@@ -16,12 +19,20 @@ use crate::error::{Error, Kind, Result};
 const FORMAT: u32 = 1;
 /// A locked keyring asks its owner, who may not be there.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// The bytes that are set aside for a login. One with the longest tokens that fit in a header takes less.
+const ROOM: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
     /// `None` if it is in the keyring.
     login: Option<Login>,
+}
+
+/// Space on the disk for one login, and the turn to write it.
+pub struct Room {
+    draft: NamedTempFile,
+    _turn: fs::File,
 }
 
 #[derive(Clone)]
@@ -68,13 +79,19 @@ impl Keeping {
         }
     }
 
-    pub async fn save(&self, url: &str, login: &Login, wants_keyring: bool) -> Result<()> {
+    pub async fn save(&self, room: Room, url: &str, login: &Login, wants_keyring: bool) -> Result<()> {
         let json = serde_json::to_string(login).expect("made of JSON");
         let is_in_keyring =
             wants_keyring && self.in_keyring(url, move |entry| entry.set_password(&json)).await.is_ok();
         let record = Record { version: FORMAT, login: (!is_in_keyring).then(|| login.clone()) };
-        files::create_private_dir(&self.0)?;
-        files::write_atomically(&self.path(url), &serde_json::to_vec(&record).expect("made of JSON"))
+        let (path, json) = (self.path(url), serde_json::to_vec(&record).expect("made of JSON"));
+        let write = |draft: NamedTempFile| {
+            draft.as_file().write_all_at(&json, 0)?;
+            draft.as_file().set_len(json.len() as u64)?;
+            draft.as_file().sync_all()?;
+            draft.persist(&path).map(drop).map_err(std::io::Error::from)
+        };
+        write(room.draft).map_err(|cause| Error::file("write", &path, cause))
     }
 
     pub async fn remove(&self, url: &str) -> Result<()> {
@@ -94,12 +111,19 @@ impl Keeping {
         }
     }
 
-    /// Keeps other processes from refreshing until the result is dropped. It fails where a new token could not be saved.
-    pub async fn reserve(&self) -> Result<fs::File> {
+    /// Comes before a refresh, which uses up the old token: a disk that fills up afterwards cannot lose the new one.
+    pub async fn reserve(&self) -> Result<Room> {
         files::create_private_dir(&self.0)?;
-        tempfile::tempfile_in(&self.0).map_err(|cause| Error::file("save a new token in", &self.0, cause))?;
         let dir = self.0.clone();
-        on_a_thread(move || files::lock_dir(&dir)).await
+        let _turn = on_a_thread(move || files::lock_dir(&dir)).await?;
+        // It has one name, so that what a killed daemon left is cleared away here.
+        let _ = fs::remove_file(self.0.join("draft"));
+        let draft = tempfile::Builder::new().prefix("draft").rand_bytes(0).tempfile_in(&self.0);
+        let draft = draft.and_then(|mut draft| draft.as_file_mut().write_all(&[b' '; ROOM]).map(|()| draft));
+        let refuse = |cause| {
+            Error::file("save a new token in", &self.0, cause).hint("make room there; the login is as it was")
+        };
+        Ok(Room { draft: draft.map_err(refuse)?, _turn })
     }
 
     async fn in_keyring<T: Send + 'static>(

@@ -11,10 +11,12 @@ pub mod token;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rmcp::transport::auth::{AuthorizationMetadata, StoredCredentials};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio_util::task::TaskTracker;
 
 pub use self::bearer::Bearer;
 use self::keeping::Keeping;
@@ -22,6 +24,9 @@ use crate::api::operations::LoginStatus;
 use crate::config::oauth::OAuth;
 use crate::config::{Env, secret};
 use crate::error::Result;
+
+/// How long a stopping daemon waits for the tokens that it has asked for.
+const LAST_RENEWALS: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,6 +73,7 @@ type Key = (String, Option<OAuth>);
 
 pub struct Vault {
     keeping: Keeping,
+    renewals: TaskTracker,
     resources: Mutex<HashMap<Key, Arc<Resource>>>,
 }
 
@@ -75,6 +81,7 @@ pub struct Vault {
 struct Resource {
     url: String,
     keeping: Keeping,
+    renewals: TaskTracker,
     /// `None` until it has been looked for. It is locked during a refresh, so there is one however many calls wait.
     login: Arc<tokio::sync::Mutex<Option<Option<Login>>>>,
     /// The `WWW-Authenticate` of its last refusal.
@@ -85,7 +92,13 @@ struct Resource {
 
 impl Vault {
     pub fn new(state: &Path) -> Self {
-        Self { keeping: Keeping::new(state), resources: Mutex::default() }
+        Self { keeping: Keeping::new(state), renewals: TaskTracker::new(), resources: Mutex::default() }
+    }
+
+    /// Lets the refreshes that are under way be saved, and starts no more.
+    pub async fn close(&self) {
+        self.renewals.close();
+        let _ = tokio::time::timeout(LAST_RENEWALS, self.renewals.wait()).await;
     }
 
     pub fn bearer(&self, url: &str, oauth: &OAuth, env: &Env) -> Bearer {
@@ -94,7 +107,8 @@ impl Vault {
         let new = |(url, _): &Key| {
             let (challenge, pending) = Default::default();
             let login = Arc::new(oauth.is_for_itself.then_some(None).into());
-            Arc::new(Resource { url: url.clone(), keeping: self.keeping.clone(), login, challenge, pending })
+            let (keeping, renewals) = (self.keeping.clone(), self.renewals.clone());
+            Arc::new(Resource { url: url.clone(), keeping, renewals, login, challenge, pending })
         };
         let key = (url, oauth.is_for_itself.then(|| oauth.clone()));
         Bearer::new(resources.entry(key).or_insert_with_key(new).clone(), oauth, env)
@@ -111,7 +125,7 @@ impl Bearer {
         let error = found.as_ref().err().map(|error| error.message.clone());
         let login = found.ok().flatten().filter(|login| self.is_own(login));
         let expiry = |(given, life): (u64, u64)| {
-            std::time::UNIX_EPOCH + std::time::Duration::from_secs(given + life.min(1 << 32))
+            std::time::UNIX_EPOCH + Duration::from_secs(given + life.min(1 << 32))
         };
         LoginStatus {
             namespace: namespace.to_owned(),

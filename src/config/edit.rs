@@ -10,7 +10,7 @@ use super::document::{DIALECT, syntax_error};
 use super::entry::Launch;
 use super::file::{SECTIONS, SERVERS};
 use super::repository::Repository;
-use super::trust::{Approval, Standing, Trust};
+use super::trust::{Approval, Trust};
 use super::{File, Inputs, Level, OWN_FILES, PROJECT_FILES, adapter_files, files, paths};
 use crate::error::{Error, Result};
 
@@ -204,18 +204,15 @@ impl Target {
             return Err(Error::config(format!("{} is read-only", path.display()))
                 .hint("make the change wherever that file comes from"));
         }
-        Trust::update(state, |trust| {
-            let before = files::read_config(path)?;
-            let after = write(before.as_deref())?;
-            files::write_atomically(path, after.as_bytes())?;
-            if let Some(project) = &self.project {
-                let approval = |text: &str| Approval::of(inputs, project, path, text);
-                if before.is_none_or(|text| trust.standing(&approval(&text)) == Standing::Trusted) {
-                    trust.approve(approval(&after));
-                }
-            }
-            Ok(())
-        })
+        files::create_private_dir(state)?;
+        let _turn = files::lock_dir(state)?;
+        let before = files::read_config(path)?;
+        let after = write(before.as_deref())?;
+        if let Some(project) = &self.project {
+            let approval = |text: &str| Approval::of(inputs, project, path, text);
+            Trust::carry_over(state, before.as_deref().map(approval), approval(&after))?;
+        }
+        files::write_atomically(path, after.as_bytes())
     }
 }
 

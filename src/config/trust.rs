@@ -98,6 +98,22 @@ impl Trust {
     pub fn update<T>(state: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         files::create_private_dir(state)?;
         let _lock = files::lock_dir(state)?;
+        Self::change(state, change)
+    }
+
+    /// Approves what mcpx is about to write, if the file is new or trusted. The approval comes first, so that no
+    /// failure leaves the file untrusted. The caller holds the lock on `state`.
+    pub fn carry_over(state: &Path, before: Option<Approval>, after: Approval) -> Result<()> {
+        Self::change(state, |trust| {
+            if before.as_ref().is_none_or(|before| trust.standing(before) == Standing::Trusted) {
+                // However many writes fail, the version that is still there stays among the newest.
+                before.into_iter().chain([after]).for_each(|approval| trust.approve(approval));
+            }
+            Ok(())
+        })
+    }
+
+    fn change<T>(state: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let path = state.join("trust.json");
         let mut trust = Self::parse(&path, files::read_config(&path)?)?;
         let outcome = change(&mut trust)?;

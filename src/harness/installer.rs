@@ -8,7 +8,7 @@ use super::drafts::{Drafts, real};
 use super::piece::Part;
 use super::record::{Install, Record, Written};
 use super::{Extras, Harness, Piece, Role, Site};
-use crate::config::trust::{Approval, Standing, Trust};
+use crate::config::trust::{Approval, Trust};
 use crate::config::{Inputs, Repository, files, mcp_json, paths};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
@@ -244,20 +244,17 @@ impl Installer<'_> {
         let Work { mut record, drafts, .. } = work;
         let (harness, project) = (self.harness.name.into(), self.project.map(Path::to_owned));
         record.installs.extend(extras.map(|extras| Install { harness, project, extras, pieces }));
-        let shared_config = self
-            .project
-            .and_then(|project| Some((project, drafts.change_of(&project.join(mcp_json::NAME))?)));
-        drafts.commit(&mut record.created, self.project.is_some())?;
-        record.save(self.state)?;
-        drop(turn);
+        let shared_config =
+            self.project.and_then(|project| Some((project, drafts.change_of(&project.join(mcp_json::NAME))?)));
         // mcpx reads that file too, and its own edit must not switch the project's servers off.
         if let Some((project, texts)) = shared_config {
             let [before, after] =
                 texts.map(|text| Approval::of(self.inputs, project, &project.join(mcp_json::NAME), &text));
-            Trust::update(self.state, |trust| {
-                Ok((trust.standing(&before) == Standing::Trusted).then(|| trust.approve(after)))
-            })?;
+            Trust::carry_over(self.state, Some(before), after)?;
         }
+        drafts.commit(&mut record.created, self.project.is_some())?;
+        record.save(self.state)?;
+        drop(turn);
         Ok(self.report(extras.is_some(), extras.unwrap_or_default(), placed))
     }
 

@@ -78,7 +78,7 @@ impl Catalogs {
             Some(known) if known.digest == digest && known.memo == row.memo => {
                 known.listed_at = row.listed_at;
                 let catalog = known.catalog.clone();
-                state.disk.touch(key, row.listed_at);
+                state.disk.touch(key, &row);
                 catalog
             }
             _ => {

@@ -224,5 +224,7 @@ impl Pool {
     pub async fn close(self: &Arc<Self>) {
         self.closed.cancel();
         self.end(&self.instances(|_| true), Ending::DaemonStopped).await;
+        self.vault.close().await;
+        scratch::sweep(&self.state);
     }
 }

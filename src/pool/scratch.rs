@@ -12,6 +12,8 @@ use crate::config::files;
 use crate::error::{Error, Result};
 use crate::resolve::{Endpoint, session_word};
 
+const TMP: &str = "tmp";
+
 #[derive(Default)]
 pub struct Scratch {
     tmpdir: Option<TempDir>,
@@ -41,10 +43,8 @@ impl Scratch {
             values.push(("port", instance.port.get_or_init(|| port).to_string()));
         }
         if definition.endpoint.uses("tmpdir") {
-            values.push((
-                "tmpdir",
-                self.tmpdir.insert(private_dir(&pool.state.join("tmp"))?).path().display().to_string(),
-            ));
+            values
+                .push(("tmpdir", self.tmpdir.insert(private_dir(&pool.state)?).path().display().to_string()));
         }
         Ok(definition.endpoint.filled(&values))
     }
@@ -65,10 +65,9 @@ fn free_port(pool: &Pool) -> Result<u16> {
     }
 }
 
-/// Also clears away the directories of daemons that were killed, which are named by their pid.
-fn private_dir(parent: &Path) -> Result<TempDir> {
-    files::create_private_dir(parent)?;
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+/// Clears away the directories of daemons that were killed, which are named by their pid.
+pub fn sweep(state: &Path) {
+    for entry in fs::read_dir(state.join(TMP)).into_iter().flatten().flatten() {
         let maker = entry
             .file_name()
             .to_string_lossy()
@@ -79,6 +78,12 @@ fn private_dir(parent: &Path) -> Result<TempDir> {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
+}
+
+fn private_dir(state: &Path) -> Result<TempDir> {
+    let parent = &state.join(TMP);
+    files::create_private_dir(parent)?;
+    sweep(state);
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let dir = tempfile::Builder::new()
         .prefix(&format!("{}-", std::process::id()))

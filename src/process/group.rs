@@ -47,15 +47,13 @@ impl Group {
         command: &mut Command,
         stdin: Stdio,
     ) -> io::Result<(Self, Option<ChildStdin>, ChildStdout, ChildStderr)> {
-        let mut child =
-            command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut child = Reaper::spawn(command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let pid = child.id().expect("a child that was not awaited has a pid");
         let (stdin, stdout, stderr) = (
             child.stdin.take(),
             child.stdout.take().expect("piped above"),
             child.stderr.take().expect("piped above"),
         );
-        Reaper::update(|groups| groups.insert(pid));
         let stop = CancellationToken::new();
         let (report, phase) = watch::channel(Phase::default());
         tokio::spawn(supervise(child, pid, stop.clone(), report));
@@ -100,6 +98,6 @@ async fn supervise(mut child: Child, pid: u32, stop: CancellationToken, report: 
         let _ = kill_process_group(group, Signal::KILL);
     }
     let exit = child.wait().await.ok();
-    Reaper::update(|groups| groups.remove(&pid));
+    Reaper::forget(pid);
     report.send_replace(Phase { exit, gone: true });
 }

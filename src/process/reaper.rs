@@ -5,9 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::process::{ChildStdin, Stdio};
 use std::sync::Mutex;
+
+use tokio::process::{Child, Command};
 
 pub struct Reaper {
     groups: BTreeSet<u32>,
@@ -23,15 +26,45 @@ pub fn dismiss_reaper() {
 }
 
 impl Reaper {
-    pub fn update(change: impl FnOnce(&mut BTreeSet<u32>) -> bool) {
+    /// Runs the command, which is not to be run again, as the leader of a group.
+    ///
+    /// The child signs itself in before its program starts. Were this process to do that afterwards, it could be
+    /// killed in between.
+    pub fn spawn(command: &mut Command) -> io::Result<Child> {
         let mut reaper = REAPER.lock().expect("not poisoned");
-        change(&mut reaper.groups);
-        if let Err(cause) = reaper.send() {
-            tracing::warn!("servers may outlive a killed daemon: /bin/sh: {cause}");
+        match reaper.pipe().map(AsRawFd::as_raw_fd) {
+            Ok(pipe) => {
+                let sign_in = move || {
+                    let mut line = [b' '; 16];
+                    write!(&mut line[..], "+{}", std::process::id())?;
+                    line[15] = b'\n';
+                    // SAFETY: the lock keeps the pipe open until the child has its copy.
+                    let _ = rustix::io::write(unsafe { BorrowedFd::borrow_raw(pipe) }, &line);
+                    Ok(())
+                };
+                // SAFETY: it makes two system calls, and neither allocates nor locks.
+                unsafe { command.pre_exec(sign_in) };
+            }
+            Err(cause) => tracing::warn!("servers may outlive a killed daemon: /bin/sh: {cause}"),
         }
+        let child = command.process_group(0).spawn();
+        reaper.groups.extend(child.iter().filter_map(Child::id));
+        reaper.send();
+        child
     }
 
-    fn send(&mut self) -> io::Result<()> {
+    pub fn forget(group: u32) {
+        let mut reaper = REAPER.lock().expect("not poisoned");
+        reaper.groups.remove(&group);
+        reaper.send();
+    }
+
+    fn send(&mut self) {
+        let line: String = self.groups.iter().map(|pid| format!("{pid} ")).chain(["\n".into()]).collect();
+        let _ = self.pipe().and_then(|mut pipe| pipe.write_all(line.as_bytes()));
+    }
+
+    fn pipe(&mut self) -> io::Result<&ChildStdin> {
         self.shell.take_if(|shell| !matches!(shell.try_wait(), Ok(None)));
         let shell = match &mut self.shell {
             Some(shell) => shell,
@@ -46,7 +79,6 @@ impl Reaper {
                     .spawn()?,
             ),
         };
-        let line: String = self.groups.iter().map(|pid| format!("{pid} ")).chain(["\n".into()]).collect();
-        shell.stdin.as_ref().expect("piped above").write_all(line.as_bytes())
+        Ok(shell.stdin.as_ref().expect("piped above"))
     }
 }

@@ -40,12 +40,14 @@ impl Cache {
         })?
     }
 
-    /// Notes that the server was listed again, with the same outcome.
-    pub fn touch(&mut self, fingerprint: &str, listed_at: i64) {
-        self.0.with(|database| {
-            database
-                .execute("UPDATE catalogs SET listed_at = ? WHERE fingerprint = ?", (listed_at, fingerprint))
-        });
+    /// Notes that the server was listed again, with the same outcome. The row may have been lost since.
+    pub fn touch(&mut self, fingerprint: &str, row: &Row) {
+        let update = "UPDATE catalogs SET listed_at = ? WHERE fingerprint = ? AND listing = ?";
+        if self.0.with(|database| database.execute(update, (row.listed_at, fingerprint, &row.listing)))
+            == Some(0)
+        {
+            self.put(fingerprint, row);
+        }
     }
 
     pub fn put(&mut self, fingerprint: &str, row: &Row) {

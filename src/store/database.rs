@@ -24,18 +24,19 @@ impl Database {
         self.state.join(self.name).exists()
     }
 
-    /// Runs `work`, once more on a new file if this one is damaged. A failure is logged.
+    /// Runs `work`, and if it fails, once more on a new connection, to a new file if this one is damaged.
+    /// A second failure is logged.
     pub fn with<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Option<T> {
-        let mut outcome = self.open().and_then(&work);
-        let code = outcome.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
-        if matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
-            tracing::warn!("{} is damaged; starting a new one", self.name);
+        let outcome = self.open().and_then(&work).or_else(|cause| {
             self.connection = None;
-            for suffix in ["", "-wal", "-shm"] {
-                let _ = std::fs::remove_file(self.state.join(format!("{}{suffix}", self.name)));
+            if is_damage(&cause) {
+                tracing::warn!("{} is damaged ({cause}); starting a new one", self.name);
+                for suffix in ["", "-journal", "-wal", "-shm"] {
+                    let _ = std::fs::remove_file(self.state.join(format!("{}{suffix}", self.name)));
+                }
             }
-            outcome = self.open().and_then(&work);
-        }
+            self.open().and_then(&work)
+        });
         outcome.inspect_err(|cause| tracing::warn!("cannot use {}: {cause}", self.name)).ok()
     }
 
@@ -47,12 +48,23 @@ impl Database {
                 let _ = files::create_private_dir(&self.state);
                 let connection = Connection::open(self.state.join(self.name))?;
                 connection.busy_timeout(Duration::from_secs(1))?;
+                // WAL maps its index into memory, where a file that is cut short is a SIGBUS.
                 connection.execute_batch(
-                    "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA cache_size = -256",
+                    "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -256",
                 )?;
                 connection.execute_batch(self.schema)?;
                 Ok(vacant.insert(connection))
             }
         }
     }
+}
+
+/// Damage has many faces: a missing table, text that is not UTF-8, a file that has gone. So it is whatever the
+/// surroundings do not explain.
+fn is_damage(cause: &rusqlite::Error) -> bool {
+    use ErrorCode::{CannotOpen, DatabaseBusy, DiskFull, OutOfMemory, SystemIoFailure};
+    !matches!(
+        cause.sqlite_error_code(),
+        Some(CannotOpen | DatabaseBusy | DiskFull | OutOfMemory | SystemIoFailure)
+    )
 }

@@ -216,6 +216,44 @@ fn a_damaged_cache_rebuilds_itself() {
 }
 
 #[test]
+fn a_cache_that_is_emptied_or_removed_under_the_daemon_is_filled_again() {
+    // Of a database, and of the files beside it: whether each is removed, or else emptied.
+    for is_removed in [[false, false], [false, true], [true, false], [true, true]] {
+        let s = Sandbox::with_fixture(&[]);
+        s.run(&["call", "fix.echo"]).ok();
+        let daemon = daemon_pid(&s);
+        for file in std::fs::read_dir(s.path("state")).unwrap().map(|entry| entry.unwrap().path()) {
+            match file.to_str().unwrap().split_once("-1.db") {
+                Some((_, suffix)) if is_removed[usize::from(!suffix.is_empty())] => {
+                    std::fs::remove_file(file).unwrap()
+                }
+                Some(_) => std::fs::write(file, "").unwrap(),
+                None => {}
+            }
+        }
+        s.run(&["restart"]).ok();
+        s.run(&["refresh"]).ok();
+        assert_eq!(daemon_pid(&s), daemon);
+        s.run(&["stop"]).ok();
+        assert_eq!(column(&s.run(&["ls", "--json"]).json(), "cached"), json!([true]));
+    }
+}
+
+#[test]
+fn a_killed_daemons_directories_go_with_the_next_one() {
+    let s = Sandbox::with_fixture(&["{{tmpdir}}"]);
+    let dirs = || std::fs::read_dir(s.path("state/tmp")).unwrap().count();
+    s.run(&["call", "fix.echo"]).ok();
+    s.run(&["stop"]).ok();
+    let mut gone = s.spawn(&["--version"]);
+    gone.wait().unwrap();
+    s.write(&format!("state/tmp/{}-left/profile", gone.id()), "");
+    s.run(&["ls"]).ok();
+    s.run(&["stop"]).ok();
+    assert_eq!(dirs(), 0);
+}
+
+#[test]
 fn the_api_is_plain_http_and_streams_progress() {
     let s = Sandbox::with_fixture(&[]);
     s.run(&["ls"]).ok();

@@ -220,6 +220,34 @@ fn a_login_outlasts_an_outage_of_its_issuer() {
 }
 
 #[test]
+fn a_refresh_token_is_not_spent_while_its_successor_cannot_be_saved() {
+    let s = Sandbox::new();
+    let _server = Protected::logged_in(&s);
+    s.run(&["call", "web.expire"]).ok();
+    s.run(&["stop"]).ok();
+    assert_has(&s.run_cramped(0, &["call", "web.grants"]).fails(1), "cannot save a new token");
+    s.run(&["stop"]).ok();
+    assert_eq!(grants(&s)["refresh_token"], 1);
+    assert_eq!(fs::read_dir(s.path("state/logins")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_stopping_daemon_saves_the_token_that_is_on_its_way() {
+    let s = Sandbox::new();
+    let server = Protected::logged_in(&s);
+    let step = || curl(&s, &[&format!("{}/step", server.origin)]);
+    s.run(&["call", "web.stall"]).ok();
+    let mut call = s.spawn(&["call", "web.grants"]);
+    step();
+    call.kill().and_then(|()| call.wait()).unwrap();
+    let stop = s.spawn(&["stop"]);
+    s.follow_log(&[], "web ended: the daemon stopped");
+    step();
+    s.finish(stop).ok();
+    assert_eq!(grants(&s)["refresh_token"], 1);
+}
+
+#[test]
 fn status_starts_no_daemon_and_logout_forgets_at_once() {
     let s = Sandbox::new();
     let server = Protected::logged_in(&s);

@@ -85,6 +85,12 @@ impl Sandbox {
         command
     }
 
+    /// Runs a command, and any daemon that it starts, as if the disk were full once a file has so many `blocks` of 512 bytes.
+    pub fn run_cramped(&self, blocks: u32, args: &[&str]) -> Run {
+        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\"");
+        self.finish(self.program("/bin/sh").args(["-c", &script, "sh", MCPX]).args(args).spawn().unwrap())
+    }
+
     pub fn run_in(&self, dir: &str, args: &[&str]) -> Run {
         self.run_with(args, |command| command.current_dir(self.path(dir)))
     }

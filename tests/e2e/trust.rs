@@ -144,3 +144,20 @@ fn trust_stored_in_format_1_is_honoured_and_a_newer_format_is_left_alone() {
     assert_has(&s.run(&["trust"]).fails(2), "a newer mcpx");
     assert_eq!(s.read("state/trust.json"), newer);
 }
+
+#[test]
+fn an_edit_whose_approval_cannot_be_saved_is_not_made() {
+    let s = Sandbox::new();
+    s.run(&["servers", "add", "first", "--project", "--", "true"]).ok();
+    let mut trust: Value = serde_json::from_str(&s.read("state/trust.json")).unwrap();
+    let long = json!({"repository": "/", "path": "x".repeat(2000), "sha256": ""});
+    trust["approvals"].as_array_mut().unwrap().push(long);
+    s.write("state/trust.json", trust.to_string());
+    let before = s.read("project/.mcpx.json");
+    assert_has(
+        &s.run_cramped(2, &["servers", "add", "second", "--project", "--", "true"]).fails(1),
+        "trust.json",
+    );
+    assert_eq!(s.read("project/.mcpx.json"), before);
+    s.run_cramped(2, &["servers", "add", "own", "--", "true"]).ok();
+}
