@@ -11,6 +11,8 @@ mod daemon;
 mod digest;
 mod doctor;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod harness;
 mod launcher;

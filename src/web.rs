@@ -68,12 +68,13 @@ fn build(url: &Url, env: &Env) -> reqwest::Result<reqwest::Client> {
     }
     let bundles = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"]
         .into_iter()
-        .filter_map(|name| std::fs::read(env.non_empty(name)?).ok());
+        .filter_map(|name| crate::config::files::read_config(env.non_empty(name)?.as_ref()).ok()?);
     match url.scheme() {
         // Loading the system's roots takes longer than a local server's whole start.
         "http" if proxy.is_none() => builder.tls_certs_only([]),
-        _ => builder
-            .tls_certs_merge(bundles.flat_map(|pem| Certificate::from_pem_bundle(&pem).unwrap_or_default())),
+        _ => builder.tls_certs_merge(
+            bundles.flat_map(|pem| Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default()),
+        ),
     }
     .build()
 }

@@ -1,22 +1,31 @@
 //! Types `key=value` words by a tool's schema, and checks arguments against it.
 
+use std::sync::OnceLock;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use super::Tool;
+use super::keywords::{is_in_place, subschemas};
 use super::schema_type::{Type, follow};
 use super::text::clip;
 use crate::error::{fold, nearest};
 
+const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 const FAULTS_SHOWN: usize = 5;
 /// Bounds the walk through references, which may loop.
 const MOST_BRANCHES: usize = 4096;
+/// How many pairs of a subschema and a value one check may come to, and how many of them in a row.
+const MOST_STEPS: usize = 50_000;
+const DEEPEST: usize = 512;
 
 /// A tool's input schema, ready for use. A schema that does not compile checks nothing.
 pub struct Checker {
     schema: Value,
-    validator: Option<Validator>,
+    /// Compiled when it is first affordable.
+    validator: OnceLock<Option<Validator>>,
+    has_references: bool,
 }
 
 /// One way in which arguments do not fit. Values are not quoted: they may be secrets.
@@ -66,7 +75,12 @@ impl Checker {
     }
     pub fn new(mut schema: Value) -> Self {
         allow_nullable(&mut schema);
-        Self { validator: jsonschema::options().should_validate_formats(false).build(&schema).ok(), schema }
+        let text = schema.to_string();
+        Self {
+            has_references: REFERENCES.iter().any(|keyword| text.contains(keyword)),
+            validator: OnceLock::new(),
+            schema,
+        }
     }
 
     pub fn faults(&self, args: &Value) -> Vec<Fault> {
@@ -75,8 +89,11 @@ impl Checker {
 
     /// The same, without the schema's complaints that `counts` does not accept.
     pub(super) fn faults_where(&self, args: &Value, counts: impl Fn(&ValidationError) -> bool) -> Vec<Fault> {
-        let Self { schema, validator } = self;
-        let refusing = validator.iter().filter(|validator| !validator.is_valid(args));
+        let schema = &self.schema;
+        let compile = || jsonschema::options().should_validate_formats(false).build(schema).ok();
+        let validator = (!self.has_references || is_affordable(schema, args))
+            .then(|| self.validator.get_or_init(compile));
+        let refusing = validator.into_iter().flatten().filter(|validator| !validator.is_valid(args));
         let mut faults: Vec<_> = refusing
             .flat_map(|validator| validator.iter_errors(args))
             .filter(counts)
@@ -132,6 +149,31 @@ impl Fault {
         let text = clip(&if place.is_empty() { cause } else { format!("{place}: {cause}") }, 300);
         Self { subject, kind, text }
     }
+}
+
+/// Whether a check is sure to end soon. References can double its work at each level, and nothing stops a validator.
+fn is_affordable(root: &Value, args: &Value) -> bool {
+    let (mut waiting, mut steps) = (vec![(root, args, 0)], 0);
+    while let Some((schema, value, depth)) = waiting.pop() {
+        let mut visit = |part, value| {
+            waiting.push((part, value, depth + 1));
+            steps += 1;
+            steps <= MOST_STEPS && depth < DEEPEST
+        };
+        let mut references = REFERENCES.iter().filter_map(|keyword| schema[keyword].as_str());
+        let fits = references.all(|to| follow(root, to).is_some_and(|part| visit(part, value)))
+            && subschemas(schema).all(|(keyword, name, part)| match value {
+                _ if is_in_place(keyword) => visit(part, value),
+                _ if keyword == "properties" => value.get(name).is_none_or(|member| visit(part, member)),
+                Value::Array(items) => items.iter().all(|item| visit(part, item)),
+                Value::Object(members) => members.values().all(|member| visit(part, member)),
+                _ => true,
+            });
+        if !fits {
+            return false;
+        }
+    }
+    true
 }
 
 fn parameters(schema: &Value) -> impl Iterator<Item = &str> {

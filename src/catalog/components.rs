@@ -4,25 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
+use super::keywords::{Holds, holds, is_in_place, subschemas};
 use super::names;
 use super::schema_type::follow;
-
-const ONE: [&str; 12] = [
-    "items",
-    "additionalProperties",
-    "not",
-    "if",
-    "then",
-    "else",
-    "contains",
-    "propertyNames",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-    "additionalItems",
-    "contentSchema",
-];
-const LISTED: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
-const NAMED: [&str; 3] = ["properties", "patternProperties", "dependentSchemas"];
 
 #[derive(Default)]
 pub struct Components {
@@ -75,14 +59,14 @@ impl<'a> Adoption<'a> {
             None => drop(keywords.shift_remove("$ref")),
         }
         for (keyword, value) in keywords {
-            match value {
-                Value::Array(list) if LISTED.contains(&keyword.as_str()) => {
+            match (holds(keyword, value), value) {
+                (Some(Holds::List), Value::Array(list)) => {
                     list.iter_mut().for_each(|part| self.convert(part))
                 }
-                Value::Object(map) if NAMED.contains(&keyword.as_str()) => {
+                (Some(Holds::Map), Value::Object(map)) => {
                     map.values_mut().for_each(|part| self.convert(part))
                 }
-                _ if ONE.contains(&keyword.as_str()) => self.convert(value),
+                (Some(Holds::One), part) => self.convert(part),
                 _ => {}
             }
         }
@@ -115,10 +99,8 @@ impl<'a> Adoption<'a> {
 fn is_circular(root: &Value, reference: &str) -> bool {
     let (mut waiting, mut seen) = (Vec::from_iter(follow(root, reference)), HashSet::new());
     while let Some(schema) = waiting.pop() {
-        waiting.extend(
-            ["allOf", "anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()).flatten(),
-        );
-        waiting.extend(["not", "if", "then", "else"].iter().filter_map(|keyword| schema.get(keyword)));
+        waiting
+            .extend(subschemas(schema).filter(|(keyword, ..)| is_in_place(keyword)).map(|(.., part)| part));
         waiting.extend(
             schema["$ref"].as_str().filter(|next| seen.insert(*next)).and_then(|next| follow(root, next)),
         );

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,6 +11,7 @@ use super::schema_type::{Field, Type, follow};
 use super::shared::PREFIX;
 use super::text::is_among;
 use super::{Tool, View, names, python};
+use crate::digest::sha256;
 
 /// Globals of scripts, and those of TypeScript's default libraries that a server may be named
 /// after. A namespace of such a name is declared under `tools`, where it can always be reached.
@@ -31,6 +32,11 @@ pub fn is_taken(namespace: &str) -> bool {
 
 /// Keywords that a type cannot say, and that a caller needs to know.
 const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
+
+/// With more definitions than this, a schema shares them only with one that has all the same.
+const MOST_COMPARED: usize = 128;
+/// Of names that stand for another with no object or array between them.
+const LONGEST_CHAIN: usize = 128;
 
 /// Whom the declarations are for.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -65,10 +71,10 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
     let references: Vec<_> = references.map(|(name, _)| format!("{PREFIX}{name}")).collect();
     let all = Type::Union(references.iter().map(|reference| Type::Reference(reference)).collect());
     // A shared schema means the same to every tool, so all are declared at once.
-    let shared_names = shared.as_ref().map(|root| aliases.declare(root, &all, "", |_, _, to| to.to_owned()));
+    let shared_names = shared.as_ref().map(|root| aliases.declare(root, &all, "", true));
     let mut spelt = |root: &Value, kind: &Type, owner: &str| match &shared_names {
         Some(names) => spell(kind, names, 1),
-        None => spell(kind, &aliases.declare(root, kind, owner, meaning), 1),
+        None => spell(kind, &aliases.declare(root, kind, owner, false), 1),
     };
     for tool in tools {
         let (input, output) = tool.schemas(observed);
@@ -102,6 +108,7 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
 struct Aliases {
     by_meaning: HashMap<String, String>,
     taken: HashSet<String>,
+    numbering: names::Numbering,
     declared: String,
 }
 
@@ -112,12 +119,19 @@ impl Aliases {
         root: &'a Value,
         kind: &Type<'a>,
         owner: &str,
-        meaning: fn(&Value, &Targets, &str) -> String,
+        is_shared: bool,
     ) -> HashMap<&'a str, String> {
         let targets = reachable(root, kind);
         let (mut names, mut fresh) = (HashMap::new(), Vec::new());
+        let of_all = match is_shared {
+            true => Some(String::new()),
+            false => (targets.len() > MOST_COMPARED).then(|| meaning(root, targets.keys().copied())),
+        };
         for &reference in targets.keys() {
-            let meaning = meaning(root, &targets, reference);
+            let meaning = match &of_all {
+                Some(all) => format!("{all}{reference}"),
+                None => meaning(root, closure(&targets, reference)),
+            };
             if !self.by_meaning.contains_key(&meaning) {
                 let name = self.free_name(reference.rsplit_once('/').map_or(owner, |(_, last)| last));
                 self.by_meaning.insert(meaning.clone(), name);
@@ -141,11 +155,7 @@ impl Aliases {
         let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
         let words = hint.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let base = names::identifier(&words.map(capitalise).collect::<String>());
-        let candidates = (1..).map(|n| if n == 1 { base.clone() } else { format!("{base}{n}") });
-        candidates
-            .filter(|name| name != "Promise")
-            .find(|name| self.taken.insert(name.clone()))
-            .unwrap_or_default()
+        self.numbering.name(&base, "", |name| name != "Promise" && self.taken.insert(name.to_owned()))
     }
 }
 
@@ -179,28 +189,37 @@ fn references<'a>(kind: &Type<'a>, nested: bool) -> Vec<&'a str> {
     inner.into_iter().rev().flat_map(|kind| references(kind, nested)).collect()
 }
 
-fn closure<'a>(targets: &Targets<'a>, start: &str, nested: bool) -> indexmap::IndexSet<&'a str> {
-    let (mut seen, mut waiting) = (indexmap::IndexSet::new(), references(&targets[start], nested));
+/// A reference, and all that it leads to.
+fn closure<'a>(targets: &Targets<'a>, start: &'a str) -> IndexSet<&'a str> {
+    let (mut seen, mut waiting) = (IndexSet::new(), vec![start]);
     while let Some(reference) = waiting.pop() {
         if seen.insert(reference) {
-            waiting.extend(references(&targets[reference], nested));
+            waiting.extend(references(&targets[reference], true));
         }
     }
     seen
 }
 
-/// A text that two references share when they, and all they lead to, are written alike.
-fn meaning(root: &Value, targets: &Targets, reference: &str) -> String {
-    let mut text = String::new();
-    for part in [reference].into_iter().chain(closure(targets, reference, true)) {
-        let _ = write!(text, "{part}={}", follow(root, part).unwrap_or(&Value::Null));
-    }
-    text
+/// A digest that is the same for references whose schemas are written alike.
+fn meaning<'a>(root: &Value, references: impl IntoIterator<Item = &'a str>) -> String {
+    let written = |reference| format!("{reference}={}", follow(root, reference).unwrap_or(&Value::Null));
+    sha256(references.into_iter().map(written).collect::<String>().as_bytes())
 }
 
-/// TypeScript allows a type to mention itself only inside an object or an array.
+/// TypeScript allows a type to mention itself only inside an object or an array. Too long a chain counts as a circle.
 fn is_circular(targets: &Targets, reference: &str) -> bool {
-    closure(targets, reference, false).contains(reference)
+    let (mut seen, mut level) = (HashSet::new(), vec![reference]);
+    for _ in 0..LONGEST_CHAIN {
+        level = level
+            .iter()
+            .flat_map(|from| references(&targets[from], false))
+            .filter(|to| seen.insert(*to))
+            .collect();
+        if level.is_empty() {
+            return seen.contains(reference);
+        }
+    }
+    true
 }
 
 fn spell(kind: &Type, names: &HashMap<&str, String>, depth: usize) -> String {

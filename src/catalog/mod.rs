@@ -8,6 +8,9 @@ pub mod budget;
 pub mod components;
 pub mod declarations;
 pub mod form;
+#[cfg(test)]
+mod fuzz;
+pub mod keywords;
 pub mod literal;
 pub mod names;
 pub mod python;

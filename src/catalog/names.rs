@@ -44,6 +44,22 @@ pub fn assign(names: &[&str]) -> Vec<String> {
     assigned
 }
 
+/// Tells equal names apart by a number. It goes on from the last that it gave, so thousands of them cost little.
+#[derive(Default)]
+pub struct Numbering(HashMap<String, usize>);
+
+impl Numbering {
+    /// The first of `base`, and of `base` with `joint` and a number from 2, that `take` accepts.
+    pub fn name(&mut self, base: &str, joint: &str, mut take: impl FnMut(&str) -> bool) -> String {
+        let (mut name, last) = (base.to_owned(), self.0.entry(base.to_owned()).or_insert(1));
+        while !take(&name) {
+            *last += 1;
+            name = format!("{base}{joint}{last}");
+        }
+        name
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::declarations::{Observed, notes};
@@ -12,6 +13,8 @@ use super::{Tool, View};
 
 /// A large API has chains of references that would use up the stack.
 const DEEPEST: usize = 128;
+/// A referenced type is written out at each use, so each level of references may double it.
+const LONGEST_REFERENCED: usize = 8 << 10;
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
 
@@ -25,7 +28,8 @@ pub fn class_name(namespace: &str) -> String {
 }
 
 pub fn class(view: View, tools: &[&Tool], observed: &Observed) -> String {
-    let (mut out, mut records) = (String::new(), Records { prefix: view.namespace, declared: Vec::new() });
+    let (mut out, mut records) =
+        (String::new(), Records { prefix: view.namespace, declared: IndexSet::new() });
     let _ =
         writeln!(out, "class {}:\n    {}", class_name(view.namespace), docstring(&view.introduction(), 1));
     let (shared, mut followed) = (view.catalog.shared_root(tools), HashMap::new());
@@ -78,7 +82,7 @@ pub fn class(view: View, tools: &[&Tool], observed: &Observed) -> String {
 /// The `TypedDict`s of one namespace, each declared once.
 struct Records<'a> {
     prefix: &'a str,
-    declared: Vec<String>,
+    declared: IndexSet<String>,
 }
 
 impl Records<'_> {
@@ -87,11 +91,7 @@ impl Records<'_> {
     }
 
     fn declare(&mut self, members: String) -> String {
-        let known = self.declared.iter().position(|declared| *declared == members);
-        let at = known.unwrap_or_else(|| {
-            self.declared.push(members);
-            self.declared.len() - 1
-        });
+        let (at, _) = self.declared.insert_full(members);
         self.name(at)
     }
 }
@@ -145,8 +145,7 @@ impl<'a, 'r> Speller<'a, 'r> {
             Type::Array(item) => format!("list[{}]", self.spell(item)),
             Type::Tuple(..) => "list[Any]".into(),
             Type::Union(branches) => {
-                let branches: indexmap::IndexSet<_> =
-                    branches.iter().map(|branch| self.spell(branch)).collect();
+                let branches: IndexSet<_> = branches.iter().map(|branch| self.spell(branch)).collect();
                 branches.into_iter().collect::<Vec<_>>().join(" | ")
             }
             Type::Intersection(_) => "Any".into(),
@@ -168,7 +167,9 @@ impl<'a, 'r> Speller<'a, 'r> {
                     self.followed.insert((*to).to_owned(), "Any".into());
                     let spelt =
                         self.spell(&Type::of(self.root, follow(self.root, to).unwrap_or(&Value::Null)));
-                    self.followed.insert((*to).to_owned(), spelt);
+                    if spelt.len() <= LONGEST_REFERENCED {
+                        self.followed.insert((*to).to_owned(), spelt);
+                    }
                 }
                 self.followed[*to].clone()
             }

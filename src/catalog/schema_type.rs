@@ -1,5 +1,7 @@
 //! Reads a JSON Schema as a TypeScript type. What cannot be expressed is `unknown`.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 #[derive(Clone, PartialEq)]
@@ -110,12 +112,13 @@ impl<'a> Type<'a> {
     }
 
     fn object(root: &'a Value, keywords: &'a Map<String, Value>) -> Self {
-        let required = || keywords.get("required").and_then(Value::as_array).into_iter().flatten();
+        let required = keywords.get("required").and_then(Value::as_array).into_iter().flatten();
+        let required: HashSet<_> = required.filter_map(Value::as_str).collect();
         let properties = keywords.get("properties").and_then(Value::as_object);
         let fields: Vec<_> = (properties.into_iter().flatten())
             .map(|(name, schema)| Field {
                 name,
-                required: required().any(|key| key == name),
+                required: required.contains(name.as_str()),
                 schema,
                 kind: Self::of(root, schema),
             })
@@ -142,7 +145,7 @@ impl<'a> Type<'a> {
     }
 
     fn union(branches: impl IntoIterator<Item = Self>) -> Self {
-        let mut words = std::collections::HashSet::new();
+        let mut words = HashSet::new();
         let mut flat: Vec<Self> = branches
             .into_iter()
             .flat_map(|branch| if let Self::Union(inner) = branch { inner } else { vec![branch] })

@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use super::one_off::{self, OneOff};
 use super::{Exit, Invocation};
+use crate::api::MESSAGE_LIMIT;
 use crate::api::operations::{Declarations, Types};
 use crate::catalog::declarations::Form;
+use crate::config::files;
 use crate::config::scripts::CLIENT;
 use crate::error::{Error, Result};
 use crate::script::client;
@@ -58,14 +60,11 @@ impl Args {
         let blocks = invocation.ask(&Types { names, form })?;
         let Some(dir) = self.write else { return invocation.show(&blocks, |blocks| whole(blocks)) };
         let path = dir.join(name);
-        if std::fs::read(&path).is_ok_and(|old| !client::is_generated(&String::from_utf8_lossy(&old))) {
+        if files::read_up_to(&path, MESSAGE_LIMIT)?.is_some_and(|old| !client::is_generated(&old)) {
             return Err(Error::failed(format!("{} was not written by mcpx", path.display()))
                 .hint("move it away, or give another --write=DIR"));
         }
-        crate::config::files::write_atomically(
-            &invocation.caller.cwd.join(&path),
-            whole(&blocks).as_bytes(),
-        )?;
+        files::write_atomically(&invocation.caller.cwd.join(&path), whole(&blocks).as_bytes())?;
         invocation.show(&Written { path }, |written| format!("wrote {}", written.path.display()))
     }
 }

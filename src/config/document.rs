@@ -1,6 +1,8 @@
 //! A JSON-with-comments file, read value by value so that every complaint has a line.
 
+use std::cell::OnceCell;
 use std::path::Path;
+use std::rc::Rc;
 
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
@@ -8,6 +10,9 @@ use jsonc_parser::errors::ParseError;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
 use crate::error::{Error, Result, nearest};
+
+/// Servers, variables and options are each compared with all the others.
+const MOST_MEMBERS: usize = 4096;
 
 /// Comments and trailing commas, and no other liberty: a missing comma is more likely a slip.
 pub const DIALECT: ParseOptions = ParseOptions {
@@ -38,6 +43,8 @@ pub struct Document<'a> {
     path: &'a Path,
     text: &'a str,
     root: Option<Value<'a>>,
+    /// The offsets of its line breaks, once there is a complaint.
+    breaks: OnceCell<Vec<usize>>,
 }
 
 /// A value, with its place and the keys that lead to it.
@@ -47,19 +54,24 @@ pub struct Node<'a> {
     value: &'a Value<'a>,
     offset: usize,
     pub key: &'a str,
-    pub trail: String,
+    trail: Rc<str>,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &DIALECT);
-        Ok(Self { path, text, root: parsed.map_err(|error| syntax_error(path, &error))?.value })
+        Ok(Self {
+            path,
+            text,
+            breaks: OnceCell::new(),
+            root: parsed.map_err(|error| syntax_error(path, &error))?.value,
+        })
     }
 
     pub fn root(&'a self) -> Result<Node<'a>> {
         let value =
             self.root.as_ref().ok_or_else(|| Error::config(format!("{} is empty", self.path.display())))?;
-        Ok(Node { document: self, value, offset: value.start(), key: "", trail: String::new() })
+        Ok(Node { document: self, value, offset: value.start(), key: "", trail: "".into() })
     }
 
     /// The members of the top-level object; none for a file with only comments.
@@ -70,8 +82,9 @@ impl<'a> Document<'a> {
 
 impl<'a> Node<'a> {
     pub fn error(&self, cause: impl AsRef<str>) -> Error {
-        let Document { path, text, .. } = self.document;
-        let line = text[..self.offset].matches('\n').count() + 1;
+        let Document { path, text, breaks, .. } = self.document;
+        let breaks = breaks.get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
+        let line = breaks.partition_point(|at| *at < self.offset) + 1;
         let subject = if self.trail.is_empty() { "the top level" } else { &self.trail };
         Error::config(format!("{}:{line}: {subject}: {}", path.display(), cause.as_ref()))
     }
@@ -96,10 +109,15 @@ impl<'a> Node<'a> {
     /// An object's members. `null` counts as absent, and `//` keys are how plain JSON does comments.
     pub fn members(&self) -> Result<Vec<Node<'a>>> {
         let object = self.value.as_object().ok_or_else(|| self.error("expected an object, in { }"))?;
+        if object.properties.len() > MOST_MEMBERS {
+            return Err(self.error(format!("has more than the limit of {MOST_MEMBERS} members")));
+        }
         let mut seen = std::collections::HashSet::new();
         let member = |property: &'a ObjectProp<'a>| {
             let key = property.name.as_str();
-            let trail = if self.trail.is_empty() { key.to_owned() } else { format!("{}.{key}", self.trail) };
+            let (dot, shown) =
+                (if self.trail.is_empty() { "" } else { "." }, &key[..key.floor_char_boundary(100)]);
+            let trail = format!("{}{dot}{shown}", self.trail).into();
             Node { document: self.document, value: &property.value, offset: property.start(), key, trail }
         };
         let members = object.properties.iter().map(member);

@@ -16,7 +16,7 @@ pub fn read(inputs: &Inputs, path: &Path) -> Result<Env> {
     })
 }
 
-fn parse(text: &str) -> Result<Env, (u32, String)> {
+pub(super) fn parse(text: &str) -> Result<Env, (u32, String)> {
     let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let entries = dotenvor::parse_str(text).map_err(|error| match error {
         dotenvor::Error::Parse(error) => (error.line, error.kind.to_string()),

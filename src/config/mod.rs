@@ -18,6 +18,8 @@ pub mod expand;
 pub mod extra_paths;
 mod file;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 mod inputs;
 mod layers;
 mod loading;

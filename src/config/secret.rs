@@ -4,6 +4,7 @@
 //! so there the known values are struck out.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard};
 
@@ -35,7 +36,7 @@ pub fn conceal(token: &str) {
 pub fn conceal_variable(name: &str, value: &str) {
     let mut secrets = Secrets::default();
     secrets.add_variable(name, value);
-    secrets.0.iter().for_each(|secret| grant(secret));
+    secrets.0.iter().for_each(|(_, secret)| grant(secret));
 }
 
 fn grant(secret: &str) {
@@ -49,7 +50,7 @@ fn grant(secret: &str) {
 
 /// The secret values of one server, longest first.
 #[derive(Clone, Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
 
 impl Secrets {
     pub fn add_variable(&mut self, name: &str, value: &str) {
@@ -71,10 +72,7 @@ impl Secrets {
 
     fn add(&mut self, value: &str) {
         let value = value.trim();
-        if value.len() >= 4 && !self.0.iter().any(|known| known == value) {
-            self.0.push(value.to_owned());
-            self.0.sort_by_key(|known| Reverse(known.len()));
-        }
+        self.0.extend((value.len() >= 4).then(|| (Reverse(value.len()), value.to_owned())));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -93,7 +91,10 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        granted().iter().chain(&self.0).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+        granted()
+            .iter()
+            .chain(self.0.iter().map(|(_, secret)| secret))
+            .fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 }
 
@@ -180,7 +181,7 @@ fn secret_parts(text: &str) -> Vec<&str> {
             || is_secret_flag(word)
             || (value_follows && word == ":")
             || (word.ends_with([':', '=']) && names_a_secret(word))
-            || (names_a_secret(word) && text.contains(&format!("\"{word}\":")));
+            || (names_a_secret(word) && text[offset(text, word) + word.len()..].starts_with("\":"));
         let is_url = word.contains("://");
         if let Some((user, _)) =
             word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'))

@@ -40,9 +40,14 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        humantime::parse_duration(text.trim())
+        // humantime panics on a sum that just overflows, which takes longer numbers or more of them.
+        let is_modest = text.len() <= 100
+            && text
+                .split(|c: char| !c.is_ascii_digit() && !c.is_whitespace())
+                .all(|number| number.matches(char::is_numeric).count() <= 10);
+        (is_modest.then(|| humantime::parse_duration(text.trim()).ok()).flatten())
             .map(Self)
-            .map_err(|_| "expected a time with its unit, such as \"500ms\", \"30s\" or \"5m\"".into())
+            .ok_or_else(|| "expected a time with its unit, such as \"500ms\", \"30s\" or \"5m\"".into())
     }
 }
 
@@ -78,5 +83,6 @@ mod tests {
         assert_eq!(limit("0"), Some(Span::LONGEST));
         assert_eq!(limit("9999999years"), Some(Span::LONGEST));
         assert_eq!(limit("30"), None);
+        assert_eq!(limit("18446744073709551615s 1000000000ns"), None);
     }
 }

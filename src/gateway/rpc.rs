@@ -21,6 +21,8 @@ pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
+const LONGEST_BATCH: usize = 1000;
+
 /// Why a request does not get its final result now.
 pub enum Fault {
     Error {
@@ -80,7 +82,13 @@ pub fn notification(method: &str, params: Value) -> Value {
 pub fn parse(bytes: &[u8]) -> Result<Value, Value> {
     let unreadable =
         |cause| response(&Value::Null, Err(Fault::new(PARSE_ERROR, format!("Parse error: {cause}"))));
-    serde_json::from_str(&crate::catalog::text::repair_json(bytes.to_vec())).map_err(unreadable)
+    match serde_json::from_str(&crate::catalog::text::repair_json(bytes.to_vec())).map_err(unreadable)? {
+        Value::Array(batch) if batch.len() > LONGEST_BATCH => {
+            let cause = format!("the batch has more than the limit of {LONGEST_BATCH} messages");
+            Err(response(&Value::Null, Err(Fault::new(INVALID_REQUEST, cause))))
+        }
+        message => Ok(message),
+    }
 }
 
 pub fn is_request(message: &Value) -> bool {

@@ -244,8 +244,9 @@ impl Installer<'_> {
         let Work { mut record, drafts, .. } = work;
         let (harness, project) = (self.harness.name.into(), self.project.map(Path::to_owned));
         record.installs.extend(extras.map(|extras| Install { harness, project, extras, pieces }));
-        let shared_config =
-            self.project.and_then(|project| Some((project, drafts.change_of(&project.join(mcp_json::NAME))?)));
+        let shared_config = self
+            .project
+            .and_then(|project| Some((project, drafts.change_of(&project.join(mcp_json::NAME))?)));
         // mcpx reads that file too, and its own edit must not switch the project's servers off.
         if let Some((project, texts)) = shared_config {
             let [before, after] =

@@ -6,6 +6,8 @@
 mod claude;
 mod codex;
 mod drafts;
+#[cfg(test)]
+mod fuzz;
 pub mod hook;
 pub mod installer;
 mod json;

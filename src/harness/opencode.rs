@@ -43,12 +43,13 @@ fn pieces(site: &Site) -> Vec<Piece> {
     };
     let guidance = Piece::guidance(site.project.unwrap_or(&dir).join("AGENTS.md"));
     // opencode reads Claude Code's file only while it has none of its own, so a new one would hide what the user wrote there.
-    let is_the_user_s = std::fs::read_to_string(&claude_memory).is_ok_and(|text| {
-        guidance
-            .part
-            .write(&claude_memory, &text, None, &mut Vec::new())
-            .map_or(true, |rest| !rest.trim().is_empty())
-    });
+    let is_the_user_s =
+        crate::config::files::read_config(&claude_memory).ok().flatten().is_some_and(|text| {
+            guidance
+                .part
+                .write(&claude_memory, &text, None, &mut Vec::new())
+                .map_or(true, |rest| !rest.trim().is_empty())
+        });
     let config = |name| in_use(["json", "jsonc"].map(|extension| dir.join(name).with_extension(extension)));
     let file = |(path, text): &(&str, &str)| Piece::file(Role::Plugin, dir.join("plugins").join(path), *text);
     let mut pieces = vec![

@@ -108,7 +108,10 @@ impl Layers<'_> {
                 }
             }
         }
-        Err(self.missing(format!("the $env: of {name} goes round in a circle"), name))
+        Err(self.missing(
+            format!("the $env: of {name} goes round in a circle, or is a chain of more than {LONGEST_CHAIN}"),
+            name,
+        ))
     }
 
     fn missing(&self, message: String, name: &str) -> Error {

@@ -25,8 +25,10 @@ fn follow_from<'a>(
     file.distrust().map_or(Ok(()), Err)?;
     let Some(name) = &entry.alias_of else { return Ok((file, entry, config.options(file, entry))) };
     if depth == LONGEST_CHAIN {
-        return Err(Error::config("its aliasOf goes round in a circle")
-            .hint(format!("correct it in {}", file.path.display())));
+        return Err(Error::config(format!(
+            "its aliasOf goes round in a circle, or is a chain of more than {LONGEST_CHAIN}"
+        ))
+        .hint(format!("correct it in {}", file.path.display())));
     }
     let (next_file, next) = config.servers().find(|(_, other)| other.name == *name).ok_or_else(|| {
         Error::config(format!("it is an alias of {name}, and there is no such server")).suggest(

@@ -9,6 +9,8 @@ pub mod client;
 mod diagnosis;
 mod embedded;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod host;
 pub mod model;
 mod needs;

@@ -39,7 +39,7 @@ pub fn read(text: &str, program: &str) -> Usage {
             let value = Value { count: takes_value.into(), is_joined: name != written, ..Value::default() };
             let flag = Flag { names: vec![name.into()], value, ..Flag::default() };
             for route in place.routes.iter().filter(|_| is_flag(name)) {
-                usage.command(route).into_iter().for_each(|command| command.add(&flag));
+                usage.room_for(&flag, route).into_iter().for_each(|command| command.add(&flag));
             }
         }
     });

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::fish_condition::Condition;
 use super::fish_script::{Library, Script};
-use super::model::{Flag, Route, Usage, Value, is_flag, is_subcommand, under};
+use super::model::{Flag, MOST_COMMANDS, Route, Usage, Value, is_flag, is_subcommand, under};
 use super::shell::{Dialect, Expander, UNKNOWN, statements};
 use crate::catalog::text::clip;
 
@@ -22,6 +22,9 @@ const OPTIONS: [(char, &str); 11] = [
     ('r', "require-parameter"),
     ('x', "exclusive"),
 ];
+
+/// Of the words that are remembered as perhaps being subcommands.
+const MOST_OFFERED: usize = 100_000;
 
 #[derive(Default)]
 struct Complete {
@@ -62,16 +65,16 @@ fn read_own(text: &str, program: &str, library: Library) -> (Usage, Option<Strin
                     command.describe(description);
                     command.describe(&complete.flag.description);
                 }
-                offered.insert(route);
+                offered.extend((offered.len() < MOST_OFFERED).then_some(route));
             }
         }
         // Some files offer their options as plain words.
         for (word, description) in complete.offers.iter().filter(|(word, _)| is_flag(word)) {
             let flag =
                 Flag { names: vec![word.clone()], description: description.clone(), ..Flag::default() };
-            routes
-                .iter()
-                .for_each(|route| usage.command(route).into_iter().for_each(|command| command.add(&flag)));
+            routes.iter().for_each(|route| {
+                usage.room_for(&flag, route).into_iter().for_each(|command| command.add(&flag))
+            });
         }
     }
     let has_subcommands = usage.commands.keys().any(|route| !route.is_empty())
@@ -86,7 +89,7 @@ fn read_own(text: &str, program: &str, library: Library) -> (Usage, Option<Strin
             continue;
         }
         for route in routes(condition, &usage, &offered) {
-            usage.command(&route).into_iter().for_each(|command| command.add(flag));
+            usage.room_for(flag, &route).into_iter().for_each(|command| command.add(flag));
         }
     }
     unread.sort_unstable();
@@ -116,7 +119,7 @@ fn routes(condition: &Condition, usage: &Usage, offered: &HashSet<Route>) -> Vec
                 usage.commands.keys().filter(|known| is_stray && known.ends_with(&route)).cloned().collect();
             if nested.is_empty() { vec![route] } else { nested }
         };
-        under(&routes, step).into_iter().flat_map(known).collect()
+        under(&routes, step).into_iter().flat_map(known).take(MOST_COMMANDS).collect()
     })
 }
 

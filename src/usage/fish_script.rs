@@ -45,6 +45,9 @@ impl<'a> Script<'a> {
                 ["function", name, ..] => drop(self.functions.insert((*name).into(), whole.into())),
                 ["for", name, "in", values @ ..] => {
                     for value in values {
+                        if !self.expander.spend(value) {
+                            return self.opaque.push(line);
+                        }
                         self.expander.variables.insert((*name).into(), vec![(*value).into()]);
                         self.follow(&rest[..whole.len() - 1], caller, depth + 1);
                     }

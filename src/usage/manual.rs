@@ -39,7 +39,8 @@ pub fn read(text: &str, typed: &[String]) -> Usage {
                 heading.len()
             });
         } else if lower.starts_with("usage:") {
-            (heading, synopsis) = ("usage".into(), format!("{synopsis}{}\n", line.get(6..).unwrap_or("")));
+            heading = "usage".into();
+            synopsis.extend([line.get(6..).unwrap_or(""), "\n"]);
         } else if indent == 0
             && !line.starts_with('-')
             && (line.ends_with(':') || !line.contains(char::is_lowercase))
@@ -144,6 +145,7 @@ fn describe(
             && !["last", "only", "not ", "overrid"].iter().any(|word| sentence.contains(word))
     });
     let listed = prose.split_once("[possible values: ").and_then(|(_, rest)| rest.split_once(']'));
+    let listed = listed.filter(|(list, _)| list.len() <= LONGEST_LINE);
     for mut flag in flags {
         if let Some((list, _)) = listed.filter(|_| !prose.contains("comma") && !prose.contains("Comma")) {
             (flag.value.choices, flag.value.is_closed) =

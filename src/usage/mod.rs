@@ -9,6 +9,8 @@ pub mod drift;
 mod fish;
 mod fish_condition;
 mod fish_script;
+#[cfg(test)]
+mod fuzz;
 mod import;
 mod manual;
 mod model;

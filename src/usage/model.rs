@@ -7,6 +7,9 @@ use crate::catalog::text::{clip, one_line};
 
 pub const MOST_COMMANDS: usize = 1000;
 const MOST_FLAGS: usize = 2000;
+/// The memory that all flags may take, and about what one takes before its text.
+const ROOM: usize = 32 << 20;
+const FLAG_SIZE: usize = 256;
 
 /// The words that select a subcommand. The program itself has none.
 pub type Route = Vec<String>;
@@ -15,6 +18,7 @@ pub type Route = Vec<String>;
 pub struct Usage {
     pub commands: IndexMap<Route, Command>,
     pub unread: Vec<Unread>,
+    spent: usize,
 }
 
 #[derive(Default, Clone)]
@@ -64,6 +68,15 @@ impl Usage {
         let has_room = self.commands.len() < MOST_COMMANDS || self.commands.contains_key(route);
         (has_room && route.iter().all(|word| is_subcommand(word) && word != "help"))
             .then(|| self.commands.entry(route.to_vec()).or_default())
+    }
+
+    /// Counts a flag against the room, and gives the command for it. One line can give many flags to many commands.
+    pub fn room_for(&mut self, flag: &Flag, route: &[String]) -> Option<&mut Command> {
+        if self.spent <= ROOM {
+            let texts = flag.value.choices.iter().chain([&flag.description]).map(|text| text.len() + 32);
+            self.spent += flag.names.len() * (FLAG_SIZE + texts.sum::<usize>());
+        }
+        (self.spent <= ROOM).then(|| self.command(route))?
     }
 
     pub fn skip(&mut self, line: usize, text: &str) {

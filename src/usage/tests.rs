@@ -1,14 +1,8 @@
 //! Each parser's reading of a sample, as one line for each tool.
 
-use std::path::Path;
-
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
 use super::model::Usage;
 use super::{bash, declaration, fish, manual, probe, zsh};
-use crate::config::adapter::{Adapter, Param, Type};
-use crate::config::adapter_files;
+use crate::config::adapter::{Param, Type};
 
 /// A flag, then `:` and its type if it takes a value, its count, `*` if it repeats, and its enum.
 fn brief(usage: &Usage) -> Vec<String> {
@@ -217,31 +211,5 @@ fn a_script_that_would_never_end_is_cut_short_and_reported() {
     ] {
         let script = format!("complete -c p -l first\n{endless}");
         assert!(!from_fish(&script).unread.is_empty(), "{endless}");
-    }
-}
-
-const PIECES: &str = "complete -c p |-l |-s |-a |-n |-d |-x |set a |$a|$a[2..-1]|${a}|$(|for a in |function f |f |end|\
-    __fish_seen_subcommand_from |not |_arguments |a=(|_p-a() |case $words[1] in |case $prev in |;;|esac|compgen -W |\
-    Usage: p |Commands:|\nSYNOPSIS|--all|--[no-]|-v|a|B|1|é|○|=|:|*|...|,|/|;|#|\\|'|\"|(|)|[|]|{|}|<|>| |  |\t|\n|\n  |\u{8}|\u{1b}|\0";
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Default::default() })]
-
-    #[test]
-    fn any_text_yields_nothing_or_an_adapter_that_reads_back(
-        pieces in prop::collection::vec(prop::sample::select(PIECES.split('|').collect::<Vec<_>>()), 0..40),
-    ) {
-        let text = pieces.concat();
-        let usages = [
-            from_fish(&format!("complete -c p {text}")),
-            zsh::read(&format!("_arguments {text}"), "p"),
-            bash::read(&text, "p"),
-            from_manual(&format!("  -{text}")),
-        ];
-        for usage in usages.iter().filter(|usage| usage.is_usable()) {
-            let adapter = Adapter { command: "p".into(), tools: declaration::tools(usage), ..Adapter::default() };
-            let read = adapter_files::read(Path::new("p.json"), "p", &declaration::text(&adapter));
-            prop_assert_eq!(read.err(), None);
-        }
     }
 }

@@ -27,8 +27,10 @@ pub fn read(text: &str, program: &str) -> Usage {
             // `{-a,--all}[…]`, or the same as two words in a row, is one option.
             flags.sort_by_key(|flag| flag.name().len() == 2);
             for route in place.routes.iter().filter(|_| call.is_some() || !flags.is_empty()) {
-                let Some(command) = usage.command(route) else { continue };
+                // A subcommand with no options is one all the same.
+                usage.command(route);
                 for flag in &flags {
+                    let Some(command) = usage.room_for(flag, route) else { break };
                     let is_twin = |known: &&mut Flag| {
                         !flag.description.is_empty()
                             && known.description == flag.description

@@ -25,6 +25,7 @@ mod imports;
 mod install;
 mod launchd;
 mod launcher;
+mod limits;
 mod logs;
 mod modules;
 mod named;

@@ -6,6 +6,8 @@
 mod dialect;
 mod follow;
 mod formats;
+#[cfg(test)]
+mod fuzz;
 mod places;
 pub mod plan;
 mod recognise;

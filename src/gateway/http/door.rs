@@ -18,6 +18,7 @@ use crate::api::{Body, Connection};
 use crate::auth::token;
 use crate::config::Patterns;
 use crate::config::endpoint::with_port;
+use crate::config::files;
 use crate::config::settings::{self, Layer};
 use crate::error::{Error, Result};
 
@@ -109,10 +110,14 @@ impl Door {
 fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
     let unreadable =
         |path: &Path, cause| Error::config(format!("cannot read {} as PEM: {cause}", path.display()));
-    let chain = CertificateDer::pem_file_iter(certificates)
-        .and_then(Iterator::collect)
+    let read = |path: &Path| {
+        files::read_config(path)?
+            .ok_or_else(|| Error::config(format!("there is no file at {}", path.display())))
+    };
+    let chain = CertificateDer::pem_slice_iter(read(certificates)?.as_bytes())
+        .collect::<Result<_, _>>()
         .map_err(|cause| unreadable(certificates, cause))?;
-    let key = PrivateKeyDer::from_pem_file(key).map_err(|cause| unreadable(key, cause))?;
+    let key = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes()).map_err(|cause| unreadable(key, cause))?;
     let config = rustls::ServerConfig::builder_with_provider(crate::web::cryptography().into())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));

@@ -1,6 +1,8 @@
 //! Serves hosts over HTTP: stateless requests, the sessions of 2025, and the HTTP+SSE of 2024.
 
 pub mod door;
+#[cfg(test)]
+mod fuzz;
 mod headers;
 mod standalone;
 

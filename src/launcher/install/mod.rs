@@ -5,6 +5,8 @@
 
 mod change;
 mod draft;
+#[cfg(test)]
+mod fuzz;
 pub mod git;
 mod installed;
 mod origin;

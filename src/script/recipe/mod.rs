@@ -139,14 +139,12 @@ impl Recipe {
     }
 
     fn replacing(&self, code: impl Fn(&Placeholder) -> String) -> Source {
-        let mut source = self.source.clone();
-        for placeholder in self.placeholders.iter().rev() {
-            source.text.replace_range(
-                placeholder.offset..=placeholder.offset + placeholder.name.len(),
-                &code(placeholder),
-            );
+        let (written, mut text, mut done) = (&self.source.text, String::new(), 0);
+        for placeholder in &self.placeholders {
+            text.extend([&written[done..placeholder.offset], &code(placeholder)]);
+            done = placeholder.end;
         }
-        source
+        Source { text: text + &written[done..], ..self.source.clone() }
     }
 }
 

@@ -6,6 +6,8 @@ use serde_json::Value;
 const TYPES: &str =
     "string, number, integer, boolean, json, a list such as string[], or a choice such as open|closed";
 
+const MOST_LISTS: usize = 32;
+
 #[derive(Clone, Serialize)]
 pub struct Parameter {
     pub name: String,
@@ -34,6 +36,9 @@ impl Parameter {
         let (kind, rest) =
             text.split_at(text.find(|c: char| c.is_whitespace() || c == '=').unwrap_or(text.len()));
         let (kind, is_optional) = kind.strip_suffix('?').map_or((kind, is_marked), |kind| (kind, true));
+        if kind.matches("[]").count() > MOST_LISTS {
+            return Err(format!("its type has more than the limit of {MOST_LISTS} lists; use json"));
+        }
         if !is_type(kind) {
             return Err(format!("{kind:?} is no type; use {TYPES}"));
         }

@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 
 use crate::catalog::literal::Literal;
 
-/// What is deeper counts as unknown.
+/// What is deeper, or under longer keys, counts as unknown.
 const DEEPEST: usize = 32;
+const LONGEST_POINTER: usize = 1024;
 
 /// `None` stands for a spread.
 pub fn of(expression: Option<&Expression>) -> Literal {
@@ -23,8 +24,9 @@ fn is_undefined(expression: &Expression) -> bool {
 
 fn read(expression: Option<&Expression>, pointer: &str, literal: &mut Literal) -> Value {
     let number = |text: String| serde_json::from_str(&text).ok();
-    let expression =
-        expression.map(Expression::get_inner_expression).filter(|_| pointer.matches('/').count() < DEEPEST);
+    let expression = expression
+        .map(Expression::get_inner_expression)
+        .filter(|_| pointer.len() < LONGEST_POINTER && pointer.matches('/').count() < DEEPEST);
     let known = expression.and_then(|expression| match expression {
         Expression::NullLiteral(_) => Some(Value::Null),
         Expression::BooleanLiteral(truth) => Some(truth.value.into()),
@@ -57,7 +59,7 @@ fn read(expression: Option<&Expression>, pointer: &str, literal: &mut Literal) -
 
 fn members(object: &ObjectExpression, pointer: &str, literal: &mut Literal) -> Option<Map<String, Value>> {
     let inside = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
-    let mut members = Map::new();
+    let (mut members, mut sure) = (Map::new(), Vec::new());
     for property in &object.properties {
         let named = match property {
             ObjectPropertyKind::ObjectProperty(property) => {
@@ -71,11 +73,14 @@ fn members(object: &ObjectExpression, pointer: &str, literal: &mut Literal) -> O
             Some((key, property)) => {
                 let value = Some(&property.value).filter(|_| property.kind == PropertyKind::Init);
                 members.insert(key.to_string(), read(value, &inside(&key), literal));
+                sure.push(key);
             }
             // It may add any key, and replace any before it.
             None => {
                 literal.open.push(pointer.to_owned());
-                literal.unknown.extend(members.keys().map(|key| inside(key)));
+                literal.unknown.extend(
+                    sure.drain(..).filter(|key| members.contains_key(&**key)).map(|key| inside(&key)),
+                );
             }
         }
     }

@@ -14,6 +14,8 @@ pub struct Placeholder {
     pub name: String,
     /// Of its `@`.
     pub offset: usize,
+    /// An escape makes it longer than its name.
+    pub end: usize,
     /// As in `{ @name }`.
     pub is_shorthand: bool,
     pub starts_a_statement: bool,
@@ -36,6 +38,7 @@ pub fn placeholders(source: &Source) -> Result<Vec<Placeholder>> {
             .map(|(name, parent)| Placeholder {
                 name: name.name[1..].to_owned(),
                 offset: name.span.start as usize,
+                end: name.span.end as usize,
                 is_shorthand: matches!(parent, AstKind::ObjectProperty(property) if property.shorthand),
                 starts_a_statement: starts.contains(&name.span.start),
                 is_operand: !matches!(
@@ -50,6 +53,7 @@ pub fn placeholders(source: &Source) -> Result<Vec<Placeholder>> {
             })
             .collect();
         found.sort_by_key(|placeholder| placeholder.offset);
+        found.dedup_by_key(|placeholder| placeholder.offset);
         Ok(found)
     })
 }

@@ -7,6 +7,8 @@
 mod child;
 mod flights;
 mod framing;
+#[cfg(test)]
+mod fuzz;
 mod handler;
 mod handshake;
 mod http;

@@ -1,6 +1,6 @@
 //! A spec and the files that it refers to, each read when it is first needed.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -15,6 +15,8 @@ use crate::config::document::Document;
 use crate::resolve::Service;
 
 const LONGEST_CHAIN: usize = 32;
+/// Of the place of an `$id` or an `$anchor`.
+const LONGEST_POINTER: usize = 1024;
 
 pub struct Documents<'a> {
     fetcher: &'a Fetcher<'a>,
@@ -22,8 +24,14 @@ pub struct Documents<'a> {
     /// A place for each further file, so that one can be added while others are borrowed.
     shelf: Vec<OnceCell<(Url, Value)>>,
     places: RefCell<HashMap<Url, Result<usize, String>>>,
-    size: std::cell::Cell<usize>,
+    size: Cell<usize>,
+    /// What the aliases of the further files have added.
+    copied: Cell<usize>,
+    /// For each file that has been searched, the pointer to each `$id` and `$anchor`.
+    names: RefCell<HashMap<Url, Names>>,
 }
+
+type Names = HashMap<(&'static str, String), String>;
 
 /// A value, with the file that its references are relative to.
 #[derive(Clone, Copy)]
@@ -32,7 +40,7 @@ pub struct Node<'a> {
     pub file: &'a Url,
 }
 
-pub fn parse(text: &str) -> Result<Value, String> {
+pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
     match text.trim_start() {
         start if start.starts_with('<') => Err("it is HTML or XML".into()),
         start if start.starts_with(['{', '/']) => serde_json::from_str(text).or_else(|cause| {
@@ -40,14 +48,15 @@ pub fn parse(text: &str) -> Result<Value, String> {
                 Document::parse(Path::new(""), text).ok().and_then(|it| Some(it.root().ok()?.json()));
             loosely.ok_or_else(|| format!("it is not valid JSON: {cause}"))
         }),
-        _ => yaml::parse(text).map_err(|cause| format!("it is not valid YAML: {cause}")),
+        _ => yaml::parse(text, copied).map_err(|cause| format!("it is not valid YAML: {cause}")),
     }
 }
 
 impl<'a> Documents<'a> {
     pub fn new(fetcher: &'a Fetcher, root: Value) -> Self {
         let shelf = (1..Service::MOST_FILES).map(|_| OnceCell::new()).collect();
-        Self { fetcher, root, shelf, places: RefCell::default(), size: 0.into() }
+        let (places, size, copied, names) = Default::default();
+        Self { fetcher, root, shelf, places, size, copied, names }
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -76,16 +85,27 @@ impl<'a> Documents<'a> {
             let file = match name {
                 "" => own,
                 _ => (self.file(&from.file.join(name).map_err(|cause| cause.to_string())?)).or_else(
-                    |cause| named(own.value, "$id", name).map(|value| Node { value, ..own }).ok_or(cause),
+                    |cause| self.named(own, "$id", name).map(|value| Node { value, ..own }).ok_or(cause),
                 )?,
             };
             let value = match percent_decode_str(fragment).decode_utf8_lossy() {
                 pointer if pointer.is_empty() || pointer.starts_with('/') => file.value.pointer(&pointer),
-                anchor => named(file.value, "$anchor", &anchor),
+                anchor => self.named(file, "$anchor", &anchor),
             };
             value.map(|value| Node { value, ..file }).ok_or_else(|| "there is nothing there".to_owned())
         };
         found().map_err(|cause| format!("cannot follow $ref {}: {cause}", clip(reference, 200)))
+    }
+
+    /// The schema that calls itself so, by `$id` or `$anchor`.
+    fn named<'s>(&self, file: Node<'s>, keyword: &'static str, name: &str) -> Option<&'s Value> {
+        let mut all = self.names.borrow_mut();
+        let names = all.entry(file.file.clone()).or_insert_with(|| {
+            let mut names = Names::new();
+            gather_names(file.value, "", &mut names);
+            names
+        });
+        file.value.pointer(names.get(&(keyword, name.to_owned()))?)
     }
 
     fn file(&self, url: &Url) -> Result<Node<'_>, String> {
@@ -104,7 +124,7 @@ impl<'a> Documents<'a> {
             let fetched = self.fetcher.fetch(url, None).map_err(|error| error.message)?;
             let text = fetched.map(|fetched| fetched.text).unwrap_or_default();
             self.size.update(|size| size + text.len());
-            let value = parse(&text)?;
+            let value = parse(&text, &self.copied)?;
             place.get_or_init(|| (url.clone(), value));
             Ok(free)
         };
@@ -114,13 +134,20 @@ impl<'a> Documents<'a> {
     }
 }
 
-/// The schema that calls itself so, by `$id` or `$anchor`.
-fn named<'a>(value: &'a Value, keyword: &str, name: &str) -> Option<&'a Value> {
-    match value {
-        _ if value[keyword] == name => Some(value),
-        Value::Object(members) => members.values().find_map(|member| named(member, keyword, name)),
-        Value::Array(items) => items.iter().find_map(|item| named(item, keyword, name)),
-        _ => None,
+fn gather_names(value: &Value, pointer: &str, names: &mut Names) {
+    for (keyword, name) in ["$id", "$anchor"].into_iter().filter_map(|key| Some((key, value[key].as_str()?)))
+    {
+        names.entry((keyword, name.to_owned())).or_insert_with(|| pointer.to_owned());
+    }
+    let members = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
+    let items = value.as_array().into_iter().flatten().enumerate().map(|(at, it)| (at.to_string(), it));
+    for (step, inner) in members.chain(items).filter(|(step, _)| pointer.len() + step.len() < LONGEST_POINTER)
+    {
+        gather_names(inner, &format!("{pointer}/{step}"), names);
     }
 }
 

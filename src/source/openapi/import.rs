@@ -13,8 +13,9 @@ use super::schemas::Schemas;
 use super::security::Security;
 use super::servers::Servers;
 use super::style::encode;
+use crate::api::{MESSAGE_LIMIT, too_large};
 use crate::catalog::Listing;
-use crate::catalog::names::identifier;
+use crate::catalog::names::{Numbering, identifier};
 use crate::config::api::{Api, METHODS};
 use crate::config::secret::Secrets;
 use crate::config::{Env, Patterns};
@@ -66,7 +67,8 @@ impl Import {
             let Some(fetched) = fetched.map_err(|error| error.about(format!("cannot read {name}")))? else {
                 return Ok(None);
             };
-            let root = documents::parse(&fetched.text).and_then(|root| check_version(&root).map(|()| root));
+            let root = documents::parse(&fetched.text, &0.into())
+                .and_then(|root| check_version(&root).map(|()| root));
             let root = root.map_err(|cause| {
                 Error::config(format!("cannot use {name}: {cause}"))
                     .hint("a spec is OpenAPI 3 or Swagger 2.0, in JSON or YAML; it is often at /openapi.json")
@@ -105,7 +107,7 @@ impl Import {
         );
         let patterns = |written: &[String]| Patterns::new(written.to_vec()).map_err(Error::config);
         let (include, exclude) = (patterns(&api.include)?, patterns(&api.exclude)?);
-        let (mut operations, mut tools) = (HashMap::new(), Vec::new());
+        let (mut operations, mut tools, mut size) = (HashMap::new(), Vec::new(), 0);
         for (site, name) in sites.iter().zip(names(&sites)) {
             let (route, function) = (format!("{} {}", site.method, site.path), identifier(&name));
             let handles =
@@ -119,7 +121,13 @@ impl Import {
                 let holder = if site.node.get("servers").items().count() > 0 { site.node } else { site.item };
                 match site.read(&name, servers.of(holder.get("servers")), &mut schemas, &security) {
                     Ok((operation, tool)) => {
-                        tools.extend(to_raw_value(&tool));
+                        let tool = to_raw_value(&tool).expect("made of JSON");
+                        // Any number of operations may refer to one large part.
+                        size += tool.get().len();
+                        if size > MESSAGE_LIMIT {
+                            return Err(too_large("its list of tools").hint("choose fewer with include"));
+                        }
+                        tools.push(tool);
                         operations.insert(name, operation);
                     }
                     Err(cause) => report.skipped.push(format!("{route}: {cause}")),
@@ -191,14 +199,14 @@ fn names(sites: &[Site]) -> Vec<String> {
             .filter(|id| !id.is_empty())
     };
     let ids: HashSet<_> = sites.iter().filter_map(id).collect();
-    let mut taken = HashSet::new();
+    let (mut taken, mut numbering) = (HashSet::new(), Numbering::default());
     let name = |site: &Site| {
         let words = site.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let made = || words.fold(site.method.to_lowercase(), |name, word| format!("{name}_{word}"));
         let (own, base) = (id(site), id(site).unwrap_or_else(made));
-        let mut candidates = (1..).map(|n| if n == 1 { base.clone() } else { format!("{base}_{n}") });
-        candidates
-            .find(|name| (own.as_ref() == Some(name) || !ids.contains(name)) && taken.insert(name.clone()))
+        numbering.name(&base, "_", |name| {
+            (own.as_deref() == Some(name) || !ids.contains(name)) && taken.insert(name.to_owned())
+        })
     };
-    sites.iter().filter_map(name).collect()
+    sites.iter().map(name).collect()
 }

@@ -6,6 +6,8 @@
 mod body;
 mod documents;
 mod fetch;
+#[cfg(test)]
+mod fuzz;
 mod import;
 mod operation;
 mod payload;

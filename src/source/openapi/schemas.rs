@@ -8,6 +8,8 @@ use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
 use super::documents::{Documents, Node, plain};
+use crate::catalog::keywords::{Holds, holds, subschemas};
+use crate::catalog::names::Numbering;
 use crate::catalog::shared::{PREFIX, Shared};
 use crate::catalog::text::is_among;
 
@@ -15,10 +17,6 @@ const DEEPEST: usize = 100;
 const KEPT: &str = "type description enum const default format pattern uniqueItems dependentRequired deprecated contentEncoding";
 const NUMBERS: &str = "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength \
     minItems maxItems minProperties maxProperties";
-/// The keywords that hold a schema, a list of them, and a map of them.
-const ONE: &str = "items additionalProperties not if then else contains propertyNames unevaluatedProperties";
-const LIST: &str = "allOf anyOf oneOf prefixItems";
-const MAP: &str = "properties patternProperties dependentSchemas";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Way {
@@ -34,6 +32,7 @@ pub struct Schemas<'a> {
     one_way: HashMap<*const Value, bool>,
     waiting: Vec<(String, Node<'a>, Way)>,
     shared: BTreeMap<String, Value>,
+    numbering: Numbering,
     upload: Option<String>,
     pub warnings: IndexSet<String>,
 }
@@ -48,8 +47,8 @@ pub struct Fields<'a> {
 
 impl<'a> Schemas<'a> {
     pub fn new(documents: &'a Documents<'a>, heeds_siblings: bool) -> Self {
-        let (names, one_way, waiting, shared, warnings) = Default::default();
-        Self { documents, heeds_siblings, names, one_way, waiting, shared, upload: None, warnings }
+        let (names, one_way, waiting, shared, numbering, warnings) = Default::default();
+        Self { documents, heeds_siblings, names, one_way, waiting, shared, numbering, upload: None, warnings }
     }
 
     pub fn convert(&mut self, node: Node<'a>, way: Way) -> Value {
@@ -65,18 +64,19 @@ impl<'a> Schemas<'a> {
         for (key, member) in node.members().filter(|(key, _)| counts(key)).collect::<Vec<_>>() {
             let is_shown =
                 |(_, property): &(&str, Node<'a>)| key != "properties" || !self.hides(*property, way);
+            let held = holds(key, member.value);
             let value = match member.value {
-                Value::Array(_) if is_among(LIST, key) || key == "items" => {
+                // It may list names as well as schemas, and is of no version of OpenAPI.
+                _ if key == "dependencies" => continue,
+                _ if held == Some(Holds::List) => {
                     member.items().map(|item| self.convert_at(item, way, depth + 1)).collect()
                 }
-                Value::Object(_) if is_among(MAP, key) => {
+                _ if held == Some(Holds::Map) => {
                     (member.members().filter(is_shown).collect::<Vec<_>>().into_iter())
                         .map(|(name, schema)| (name, self.convert_at(schema, way, depth + 2)))
                         .collect()
                 }
-                Value::Object(_) | Value::Bool(_) if is_among(ONE, key) => {
-                    self.convert_at(member, way, depth + 1)
-                }
+                _ if held == Some(Holds::One) => self.convert_at(member, way, depth + 1),
                 Value::Array(_) if key == "required" => {
                     let properties = node.get("properties");
                     member.texts().filter(|name| !self.hides(properties.get(name), way)).collect()
@@ -135,9 +135,7 @@ impl<'a> Schemas<'a> {
 
     fn reserve(&mut self, wanted: &str) -> String {
         let base = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && !"-._".contains(c), "_");
-        let mut candidates = (1..).map(|n| if n == 1 { base.clone() } else { format!("{base}{n}") });
-        let name =
-            candidates.find(|name| !name.is_empty() && !self.shared.contains_key(name)).unwrap_or_default();
+        let name = self.numbering.name(&base, "", |name| !name.is_empty() && !self.shared.contains_key(name));
         self.shared.insert(name.clone(), Value::Null);
         name
     }
@@ -159,11 +157,7 @@ impl<'a> Schemas<'a> {
             }
             waiting
                 .extend(node.reference().and_then(|reference| self.documents.follow(node, reference).ok()));
-            for (key, member) in node.members() {
-                waiting.extend(is_among(ONE, key).then_some(member));
-                waiting.extend(member.items().filter(|_| is_among(LIST, key)));
-                waiting.extend(member.members().filter(|_| is_among(MAP, key)).map(|(_, schema)| schema));
-            }
+            waiting.extend(subschemas(node.value).map(|(.., value)| Node { value, ..node }));
         }
         self.one_way.extend(seen.into_iter().map(|schema| (schema, false)));
         false
@@ -224,12 +218,14 @@ fn modernise(node: Node, mut out: Map<String, Value>) -> Value {
     if node.text("type") == "file" {
         out.insert("type".into(), "string".into());
     }
-    // In YAML, the quotes around `2` or `true` are easily left out.
-    if let ("string", Some(Value::Array(choices))) = (node.text("type"), out.get_mut("enum")) {
-        choices
-            .iter_mut()
-            .filter(|choice| !choice.is_null())
-            .for_each(|choice| *choice = plain(choice).into());
+    for (key, value) in &mut out {
+        match (key.as_str(), value) {
+            ("enum", Value::Array(choices)) => {
+                choices.iter_mut().for_each(|choice| retype(choice, node.text("type")))
+            }
+            ("default", value) => retype(value, node.text("type")),
+            _ => {}
+        }
     }
     if !node.is_on("nullable") && !node.is_on("x-nullable") {
         return out.into();
@@ -247,6 +243,16 @@ fn modernise(node: Node, mut out: Map<String, Value>) -> Value {
         choices.push(Value::Null);
     }
     out.into()
+}
+
+/// The quotes around `2` or `true` are easily left out, or put in. No argument could then be of the type and a choice too.
+fn retype(value: &mut Value, kind: &str) {
+    match (kind, value.as_str().and_then(|text| text.parse().ok())) {
+        ("string", _) if !value.is_null() => *value = plain(value).into(),
+        ("integer" | "number", Some(meant @ Value::Number(_)))
+        | ("boolean", Some(meant @ Value::Bool(_))) => *value = meant,
+        _ => {}
+    }
 }
 
 /// The schema with this description in place of its own, if there is one.

@@ -6,6 +6,8 @@ use super::documents::{Node, plain};
 use crate::config::api::Api;
 use crate::error::{Error, Result, nearest};
 
+const LONGEST_URL: usize = 8 << 10;
+
 pub struct Servers<'a> {
     api: &'a Api,
     root: Node<'a>,
@@ -70,20 +72,35 @@ fn swagger_url(root: Node) -> String {
     }
 }
 
-/// A server's URL, with its variables filled in.
+/// A server's URL, with its variables filled in. A value that was put in is not scanned again.
 fn filled(api: &Api, server: Node) -> Result<String> {
-    let mut url = server.text("url").to_owned();
     for (name, value) in &api.variables {
         let choices: Vec<_> =
             server.get("variables").get(name).get("enum").items().map(|it| plain(it.value)).collect();
         if !choices.is_empty() && !choices.contains(value) {
             return Err(Error::config(format!("the variable {name} must be one of {}", choices.join(", "))));
         }
-        url = url.replace(&format!("{{{name}}}"), value);
     }
-    let defaults = server.get("variables").members().filter(|(_, variable)| variable.has("default"));
-    Ok(defaults
-        .fold(url, |url, (name, it)| url.replace(&format!("{{{name}}}"), &plain(&it.value["default"]))))
+    let value = |name: &str| {
+        let given = api.variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
+        let default = server.get("variables").get(name).get("default").value;
+        given.or_else(|| (!default.is_null()).then(|| plain(default)))
+    };
+    let mut url = String::new();
+    for piece in server.text("url").split_inclusive('}') {
+        let template = piece.strip_suffix('}').and_then(|piece| piece.rsplit_once('{'));
+        url += &template
+            .and_then(|(before, name)| Some(before.to_owned() + &value(name)?))
+            .unwrap_or(piece.into());
+        if url.len() > LONGEST_URL {
+            return Err(Error::config(format!(
+                "its server's URL is longer than the limit of {} KiB",
+                LONGEST_URL >> 10
+            ))
+            .hint("set baseUrl (--base-url)"));
+        }
+    }
+    Ok(url)
 }
 
 fn absolute(base: &Url, url: &str) -> Result<Url> {

@@ -1,9 +1,12 @@
 //! Reads YAML as JSON. Keys are strings, and numbers keep every digit.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value};
+
+use crate::catalog::text::clip;
 
 const DEEPEST: usize = 128;
 /// The most memory that anchors and aliases may add, and about what one value takes of it.
@@ -21,12 +24,12 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     line: usize,
     anchors: HashMap<usize, Tree>,
-    copied: usize,
+    copied: &'a Cell<usize>,
 }
 
-pub fn parse(text: &str) -> Result<Value, String> {
-    let mut reader =
-        Reader { parser: Parser::new_from_str(text), line: 1, anchors: HashMap::new(), copied: 0 };
+/// `copied` counts what aliases add, over all the files that share it.
+pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
+    let mut reader = Reader { parser: Parser::new_from_str(text), line: 1, anchors: HashMap::new(), copied };
     reader.document().map_err(|cause| format!("line {}: {cause}", reader.line))
 }
 
@@ -81,7 +84,8 @@ impl<'a> Reader<'a> {
                     match (key, child(self)?.unwrap_or_default()) {
                         (key, merged) if key == "<<" => merge(&mut members, merged),
                         (Value::String(key), value) => drop(members.insert(key, value)),
-                        (key, value) => drop(members.insert(key.to_string(), value)),
+                        // In a key that is a map, each level would double the escapes of the next.
+                        (key, value) => drop(members.insert(clip(&key.to_string(), 200), value)),
                     }
                 }
                 (members.into(), anchor)
@@ -97,8 +101,8 @@ impl<'a> Reader<'a> {
     }
 
     fn copy(&mut self, tree: Tree) -> Result<Tree, String> {
-        self.copied += tree.size;
-        match self.copied > MOST_COPIED {
+        self.copied.update(|copied| copied + tree.size);
+        match self.copied.get() > MOST_COPIED {
             true => Err(format!("its aliases expand to more than the limit of {} MiB", MOST_COPIED >> 20)),
             false => Ok(tree),
         }
@@ -137,6 +141,10 @@ fn scalar(text: &str) -> Value {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Result<Value, String> {
+        super::parse(text, &0.into())
+    }
+
     #[test]
     fn yaml_becomes_the_json_that_was_meant() {
         for (yaml, json) in [
@@ -159,6 +167,7 @@ mod tests {
         let bomb = format!("a0: &a0 {}\n{}", "x".repeat(1000), (1..30).map(level).collect::<String>());
         assert!(parse(&bomb).unwrap_err().contains("aliases expand"));
         assert!(parse("a: &a [*a]").is_err());
+        assert!(parse(&"? ".repeat(100)).unwrap().to_string().len() < 1000);
         assert!(parse(&"- ".repeat(200)).unwrap_err().contains("nested deeper"));
     }
 }

@@ -1,6 +1,8 @@
 //! A command-line program as a source: each call runs it once, in the caller's directory, with no shell.
 
 mod argv;
+#[cfg(test)]
+mod fuzz;
 mod listing;
 
 use std::path::PathBuf;

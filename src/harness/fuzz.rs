@@ -1,0 +1,51 @@
+//! What is put in a harness's file reads back, and can be taken out again.
+
+use std::path::Path;
+
+use super::{json, section, toml};
+use crate::fuzz::run;
+
+#[test]
+fn sections() {
+    let (path, content) = (Path::new("f"), "<!-- mcpx:begin -->\nours\n<!-- mcpx:end -->\n");
+    run("markdown", |text| {
+        let mut made = Vec::new();
+        let with = section::write(path, text, Some(content), &mut made).ok()?;
+        assert_eq!(section::read(path, &with).unwrap().as_deref(), Some(content));
+        let without = section::write(path, &with, None, &mut made).unwrap();
+        assert!(without == text || section::read(path, text).unwrap().is_some(), "{without:?}");
+        Some(())
+    });
+}
+
+#[test]
+fn json_members() {
+    let (path, keys, content) = (Path::new("f"), ["hooks".into(), "End".into()], r#"{"run":"ours"}"#);
+    run("settings", |text| {
+        for mark in [None, Some("ours")] {
+            let mut made = Vec::new();
+            let with = json::write(path, text, &keys, mark, Some(content), &mut made).ok()?;
+            assert_eq!(json::read(path, &with, &keys, mark).unwrap().as_deref(), Some(content), "{with}");
+            let without = json::write(path, &with, &keys, mark, None, &mut made).unwrap();
+            assert_ne!(
+                json::read(path, &without, &keys, mark).unwrap().as_deref(),
+                Some(content),
+                "{without}"
+            );
+        }
+        Some(())
+    });
+}
+
+#[test]
+fn toml_tables() {
+    let (path, keys, content) =
+        (Path::new("f"), ["mcp_servers".into(), "mcpx".into()], r#"{"args":["serve"]}"#);
+    run("toml", |text| {
+        let with = toml::write(path, text, &keys, Some(content)).ok()?;
+        assert_eq!(toml::read(path, &with, &keys).unwrap().as_deref(), Some(content), "{with}");
+        let without = toml::write(path, &with, &keys, None).unwrap();
+        assert_eq!(toml::read(path, &without, &keys).unwrap(), None, "{without}");
+        Some(())
+    });
+}

@@ -1,0 +1,25 @@
+//! What is found in a server's line is JSON, however the line is cut up.
+
+use serde_json::value::RawValue;
+
+use super::framing::{IdScanner, split};
+use crate::api::ToolResult;
+use crate::catalog::text::repair_json;
+
+#[test]
+fn lines() {
+    crate::fuzz::run("reply", |text| {
+        let (line, mut scanner) = (repair_json(text.into()), IdScanner::default());
+        let piecewise = line.as_bytes().chunks(3).fold(None, |_, piece| scanner.feed(piece));
+        assert_eq!(piecewise, IdScanner::default().feed(line.as_bytes()));
+        let (frames, _) = split(&line);
+        for frame in &frames {
+            serde_json::from_str::<&RawValue>(frame.text).unwrap();
+            let result = ToolResult::new(frame.result.unwrap_or(RawValue::NULL));
+            if result.failure().is_none() {
+                serde_json::from_str::<&RawValue>(&result.unwrapped().json()).unwrap();
+            }
+        }
+        frames.first().map(drop)
+    });
+}
