@@ -56,7 +56,7 @@ impl Args {
             task: self.task,
             meta: Map::new(),
         };
-        let raw = invocation.converse(&call)?;
+        let raw = invocation.converse_within(&call, self.timeout)?;
         if self.raw {
             return output::line(raw.get()).map(|()| ToolResult::is_failure(&raw).into());
         }

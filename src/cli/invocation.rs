@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
 use super::{Exit, Options, form, output};
-use crate::api::operations::Stop;
+use crate::api::operations::{Status, Stop};
 use crate::api::questions::Answerer;
 use crate::api::socket::{self, Unreachable};
 use crate::api::{Caller, Client, Connection, Operation, Remote, Way, presence};
@@ -22,12 +22,16 @@ use crate::config::choices::LogFormat;
 use crate::config::entry::Entry;
 use crate::config::extra_paths::{FALLBACK, OVERRIDE};
 use crate::config::paths::Places;
-use crate::config::{Config, Env, Inputs, settings};
+use crate::config::{Config, Env, Inputs, Span, settings};
 use crate::daemon::Daemon;
 use crate::error::{Error, Kind, Result};
 use crate::launcher::registry::Registry;
 use crate::resolve::add_modules;
 use crate::service::{self, program};
+
+/// How long a daemon may take to answer before it counts as stuck.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
+const LONG_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Invocation {
     pub json: bool,
@@ -190,9 +194,19 @@ impl Invocation {
 
     /// For an operation whose server may ask questions, which go to the terminal if there is one.
     pub fn converse(&self, params: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
+        self.converse_within(params, None)
+    }
+
+    /// The same, for one that the daemon is to end after `timeout`.
+    pub fn converse_within(
+        &self,
+        params: &impl Operation<Reply = Box<RawValue>>,
+        timeout: Option<Span>,
+    ) -> Result<Box<RawValue>> {
         let client = self.client()?;
         let outcome = self.runtime()?.block_on(async {
-            client.follow(client.ask(params).await, async |awaiting| form::ask(awaiting)).await
+            let first = self.unless_stuck(client.ask(params), timeout).await;
+            client.follow(first, async |awaiting| form::ask(awaiting)).await
         });
         outcome.map_err(|error| match error.kind {
             Kind::InputNeeded if self.stand_in.get().is_some() => Error::failed(error.message)
@@ -202,7 +216,33 @@ impl Invocation {
     }
 
     pub fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        self.runtime()?.block_on(self.client()?.ask(params))
+        self.runtime()?.block_on(self.unless_stuck(self.client()?.ask(params), None))
+    }
+
+    /// The daemon keeps every time limit, so while its answer is late, this checks that it still runs.
+    async fn unless_stuck<T>(
+        &self,
+        answer: impl Future<Output = Result<T>>,
+        timeout: Option<Span>,
+    ) -> Result<T> {
+        let (late, patience) =
+            timeout.map_or((LONG_WAIT, LONG_WAIT), |timeout| (timeout.limit(), SHORT_WAIT));
+        let stuck = async {
+            tokio::time::sleep(late).await;
+            loop {
+                if self.stand_in.get().is_none()
+                    && let Err(error) = Box::pin(self.ask_within(&Status {}, patience)).await
+                    && error.kind == Kind::Timeout
+                {
+                    return Err(Error {
+                        message: format!("{}; the request may yet run", error.message),
+                        ..error
+                    });
+                }
+                tokio::time::sleep(LONG_WAIT).await;
+            }
+        };
+        tokio::select! { biased; answer = answer => answer, error = stuck => error }
     }
 
     /// For an operation that needs no server: asks the daemon if it is running, and else this process.
@@ -223,14 +263,18 @@ impl Invocation {
 
     /// Asks the daemon only if it is running, and never causes it to start.
     pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
+        // These are the commands that someone runs when the daemon is stuck.
+        let patience = if O::NAME == Stop::NAME { LONG_WAIT } else { SHORT_WAIT };
+        self.runtime()?.block_on(self.ask_within(params, patience))
+    }
+
+    async fn ask_within<O: Operation>(&self, params: &O, patience: Duration) -> Result<Option<O::Reply>> {
         let client = self.client_by(if self.is_remote() {
             self.way()
         } else {
             Self::way_if_running(self.places.socket.clone())
         })?;
-        // These are the commands that someone runs when the daemon is stuck.
-        let patience = Duration::from_secs(if O::NAME == Stop::NAME { 30 } else { 5 });
-        match self.runtime()?.block_on(async { tokio::time::timeout(patience, client.ask(params)).await }) {
+        match tokio::time::timeout(patience, client.ask(params)).await {
             Err(_) if self.is_remote() => Err(Error::new(Kind::Timeout, "the remote daemon does not answer")
                 .hint("check MCPX_DAEMON_ENDPOINT")),
             Err(_) => Err(Error::new(Kind::Timeout, "the daemon is running, and does not answer").hint(

@@ -50,9 +50,11 @@ impl Args {
                 invocation.show(&tasks, |tasks| tasks.iter().map(line).collect())
             }
             Verb::Get { id } => invocation.show(&invocation.ask(&GetTask { id })?, line),
-            Verb::Result { id, timeout } => {
-                content::print(invocation, "the task", &invocation.converse(&TaskResult { id, timeout })?)
-            }
+            Verb::Result { id, timeout } => content::print(
+                invocation,
+                "the task",
+                &invocation.converse_within(&TaskResult { id, timeout }, timeout)?,
+            ),
             Verb::Cancel { id } => {
                 invocation.ask(&CancelTask { id: id.clone() })?;
                 invocation.show(&json!({"cancelled": id}), |_| format!("cancelled {id}"))
