@@ -64,9 +64,6 @@ async fn read(host: &Arc<Host>, out: &Outbox, requests: &TaskTracker) -> Option<
                 Err(Fault::new(rpc::INVALID_REQUEST, too_large("the message").message)),
             )),
         };
-        while !is_whole {
-            is_whole = piece().await?.ends_with(b"\n");
-        }
         match message {
             // What follows it may have been sent without waiting, and depends on its terms.
             Ok(message) if message["method"] == "initialize" => {
@@ -78,6 +75,9 @@ async fn read(host: &Arc<Host>, out: &Outbox, requests: &TaskTracker) -> Option<
             }
             Ok(message) => drop(requests.spawn(respond(host.receive(message, out), out.clone()))),
             Err(refusal) => out.send(refusal).await.ok()?,
+        }
+        while !is_whole {
+            is_whole = piece().await?.ends_with(b"\n");
         }
     }
 }

@@ -93,7 +93,9 @@ cases! {
     "the daemon's TLS certificate or key" {
         endless_certificate: "not a regular file", |s| {
             s.config(json!({"daemon": {"listen": "127.0.0.1:0", "tlsCert": "/dev/zero", "tlsKey": "/dev/zero"}}));
-            s.run_with("daemon", |command| command.env("MCPX_STATE_DIR", s.path("other")))
+            let other = |line| s.run_with(line, |command| command.env("MCPX_STATE_DIR", s.path("other")));
+            let [_, status, _] = ["ls", "status", "stop"].map(other);
+            status
         };
     }
     "a value from `$file:` or `$cmd:`" {
@@ -165,7 +167,7 @@ cases! {
         many_imports: "limit of 1000 files", |s| (0..2000).fold(s, |s, at| s.file(&format!("{at}.ts"), format!("import './{}'", at + 1))).run("run ./0.ts");
     }
     "`[]` in the type of a recipe's parameter" {
-        deep_type: "limit of 32 lists", |s| s.file("a.ts", format!("// @param a:int{} = 1", "[]".repeat(400_000))).run("run ./a.ts");
+        deep_type: "limit of 32 lists", |s| s.file("a.ts", format!("// @param a:int{} = 1", "[]".repeat(400_000))).run("recipes run ./a.ts");
     }
     "a script's stack on the embedded engine" {
         endless_recursion: "call stack", |s| s.file("a.ts", "const f = () => 1 + f(); f()").run("run ./a.ts");
@@ -208,7 +210,7 @@ cases! {
         };
     }
     "a socket's path" {
-        long_socket: "too long", |s| s.run_with("ls", |command| command.env("MCPX_STATE_DIR", s.path(&"s".repeat(200))).env("XDG_RUNTIME_DIR", s.path(&"s".repeat(200))));
+        long_socket: "room for 103 bytes", |s| s.run_with("ls", |command| command.env("MCPX_STATE_DIR", s.path(&"s".repeat(200))).env("XDG_RUNTIME_DIR", s.path(&"s".repeat(200))));
     }
 }
 
@@ -222,6 +224,12 @@ fn each_limit_that_refuses_has_a_case_and_each_case_a_limit() {
     for row in ROWS {
         assert!(rows.iter().any(|(what, _)| what == row), "no limit for {row:?}");
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_that_the_cap_has_no_room_for_is_refused() {
+    check("too little memory", |s| s.file("a.ts", "(".repeat(1_000_000)).run("run ./a.ts"));
 }
 
 fn check(says: &str, case: fn(&Capped) -> Run) {

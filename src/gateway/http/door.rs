@@ -112,7 +112,7 @@ fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
         |path: &Path, cause| Error::config(format!("cannot read {} as PEM: {cause}", path.display()));
     let read = |path: &Path| {
         files::read_config(path)?
-            .ok_or_else(|| Error::config(format!("there is no file at {}", path.display())))
+            .ok_or_else(|| Error::config(format!("cannot read {}: there is no such file", path.display())))
     };
     let chain = CertificateDer::pem_slice_iter(read(certificates)?.as_bytes())
         .collect::<Result<_, _>>()

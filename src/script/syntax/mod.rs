@@ -34,7 +34,10 @@ fn with_room_for<T: Send>(source: &Source, work: impl FnOnce() -> Result<T> + Se
             .stack_size(source.text.len() * STACK_PER_BYTE)
             .spawn_scoped(scope, work);
         let outcome = thread.ok().and_then(|thread| thread.join().ok());
-        outcome.unwrap_or_else(|| Err(Error::failed("cannot compile a script this large here")))
+        outcome.unwrap_or_else(|| {
+            Err(Error::failed("there is too little memory to compile a script this large")
+                .hint("split it into files, or raise the limit that `ulimit -d` or `ulimit -v` shows"))
+        })
     })
 }
 
