@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import chart
 from rig import EVERYTHING, PEERS, SERVER, TRUE, WARM_UP, Direct, Home, home, in_turns, table, took_ms, typical_ms
 
 CALL = ["call", "everything.echo", "message=hi"]
@@ -51,7 +52,7 @@ OTHERS = [
 ]
 
 
-def warm(mcpx: str) -> str:
+def warm(mcpx: str, picture: Path | None) -> str:
     ours = [[mcpx, *CALL], [mcpx, "exec", 'return await everything.echo({ message: "hi" })']]
     with home(mcpx, EVERYTHING) as place, closing(Direct()) as direct:
         (place.path / "empty.js").touch()
@@ -69,6 +70,9 @@ def warm(mcpx: str) -> str:
     names = ["bun, running an empty file", "`mcpx call`", "`mcpx exec`, one call"]
     rows = [(f"the floor: `true` ({true:.2f}) + a direct round trip ({trip:.2f})", floor)]
     rows += [*zip(names, times, strict=True), *peers.items()]
+    if picture:
+        bars = sorted(((name.partition(":")[0].replace("`", ""), ms) for name, ms in rows), key=lambda bar: bar[1])
+        picture.write_text(chart.svg("One warm call, as a whole process (median, logarithmic axis)", bars))
     return table(
         ["warm call", "median, ms", "times the floor", "times faster than the fastest peer"],
         ([name, f"{ms:.2f}", f"{ms / floor:.1f}", f"{fastest / ms:.1f}"] for name, ms in rows),

@@ -4,7 +4,7 @@ import json
 import subprocess
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from commands import OTHERS
 from rig import BENCHES, EVERYTHING, NODE, PEERS, TRUE, Home, Json, home, in_turns, status, table
@@ -57,9 +57,11 @@ def cost(mcpx: str, place: Home) -> str:
         texts.append(place.run(mcpx, "search", "--", words) + place.run(mcpx, "types", f"{namespace}.{tool['name']}"))
     whole, *each = tokens([json.dumps([tool for _, tool in tools], separators=(",", ":"), ensure_ascii=False), *texts])
     rows = [("listing them all, as JSON", whole), ("`search`, then `types`: the median", median(each))]
-    return table(
-        ["tokens", "count", "share"],
-        ([name, f"{count:,.0f}", f"{count / whole:.2%}"] for name, count in [*rows, ("the most", max(each))]),
+    rows += [("the mean", mean(each)), ("the most", max(each))]
+    within = sum(count <= whole / 100 for count in each)
+    return (
+        table(["tokens", "count", "share"], ([name, f"{count:,.0f}", f"{count / whole:.2%}"] for name, count in rows))
+        + f"\n\n{within} of the {len(each)} tools take 1% or less."
     )
 
 

@@ -23,7 +23,9 @@ LONGEST = 100
 TIERS = {
     "a call": [CALL],
     "finding tools, and starting a module": [["ls"], ["search", "add numbers"], ["types", "everything.echo"], ["m"]],
-    "a script": [["exec", 'const { length } = await everything.echo({ message: "hi" }); console.log(length); return 1']],
+    "a script": [
+        ["exec", 'const { length } = await everything.echo({ message: "hi" }); console.log(length); return 1']
+    ],
 }
 FOR_THE_DAEMON = [["search", "imgae"], ["types"], ["catalog"], ["status"], ["call", "everything.get_sum", "a=1", "b=2"]]
 
@@ -56,7 +58,9 @@ def observe(mcpx: str) -> dict[str, set[str]]:
         }
         for command in FOR_THE_DAEMON:
             place.run(mcpx, *command)
-        (place.path / ".mcpx.json").write_text(json.dumps({"mcpServers": {"e": EVERYTHING["mcpServers"]["everything"]}}))
+        (place.path / ".mcpx.json").write_text(
+            json.dumps({"mcpServers": {"e": EVERYTHING["mcpServers"]["everything"]}})
+        )
         place.run(mcpx, "refresh", "e")
         place.run(mcpx, "stop")
         return {**ran, "the daemon": functions(place, daemon)}

@@ -12,6 +12,7 @@ from rig import (
     BENCHES,
     ECHO,
     EVERYTHING,
+    SERVER,
     WARM_UP,
     Direct,
     Home,
@@ -26,6 +27,8 @@ from rig import (
 
 CLIENTS = 64
 BATCH = 5000
+# It only copies bytes, so no process between a caller and a server can cost less.
+RELAY = ["socat", "STDIO", f"EXEC:{' '.join(SERVER)},pipes"]
 SCRIPT = """
 const began = performance.now();
 for (let n = 0; n < 1000; n++) await everything.echo({ message: "hi" });
@@ -76,7 +79,7 @@ def concurrent(place: Home) -> float:
 
 
 def calls(mcpx: str) -> str:
-    with home(mcpx, EVERYTHING) as place, closing(Direct()) as direct:
+    with home(mcpx, EVERYTHING) as place, closing(Direct()) as direct, closing(Direct(RELAY)) as relay:
         place.run(mcpx, "refresh")
         request = place.request("everything.echo", ECHO["arguments"])
         with place.connect() as line:
@@ -85,12 +88,14 @@ def calls(mcpx: str) -> str:
                 line.sendall(request)
                 echoed(line)
 
-            def mean_of_direct() -> float:
-                return took_ms(partial(typical_ms, direct.echo, 1000)) / 1000
+            def mean_ms(server: Direct) -> float:
+                return took_ms(partial(typical_ms, server.echo, 1000)) / 1000
 
-            timers = [partial(typical_ms, echo, WARM_UP) for echo in (direct.echo, kept)]
-            trip, ours, mean, script = in_turns(*timers, mean_of_direct, lambda: float(place.run(mcpx, "exec", SCRIPT)))
-        alone, together = in_turns(partial(pipelined, direct), partial(concurrent, place))
+            trips = in_turns(*(partial(typical_ms, echo, WARM_UP) for echo in (direct.echo, relay.echo, kept)))
+            means = in_turns(
+                partial(mean_ms, direct), partial(mean_ms, relay), lambda: float(place.run(mcpx, "exec", SCRIPT))
+            )
+        rates = in_turns(partial(pipelined, direct), partial(pipelined, relay), partial(concurrent, place))
         before = place.memory_mib(mcpx)
         for _ in range(200_000 // BATCH):
             concurrent(place)
@@ -100,26 +105,41 @@ def calls(mcpx: str) -> str:
         time.sleep(20)
         wakings = status(pid, "voluntary_ctxt_switches") - switches
     rows = [
-        ["a call on a kept socket, median ms", f"{trip:.3f}", f"{ours:.3f}", f"{ours / trip:.2f}"],
-        ["a call from a script, mean ms", f"{mean:.3f}", f"{script:.3f}", f"{script / mean:.2f}"],
-        [f"calls a second, {CLIENTS} at once", f"{alone:,.0f}", f"{together:,.0f}", f"{together / alone:.2f}"],
+        [name, f"{alone:{form}}", *(f"{figure:{form}} ({figure / alone:.2f})" for figure in others)]
+        for name, form, (alone, *others) in [
+            ("a call on a kept socket, median ms", ".3f", trips),
+            ("a call from a script, mean ms", ".3f", means),
+            (f"calls a second, {CLIENTS} at once", ",.0f", rates),
+        ]
     ]
     return (
-        table(["no process for each call", "directly", "through mcpx", "ratio"], rows)
+        table(["no process for each call", "directly", "through a bare relay (ratio)", "through mcpx (ratio)"], rows)
         + f"\n\nOver 200,000 further calls the daemon went from {before:.1f} to {after:.1f} MiB."
         + f" Idle for 20 s, it woke {wakings} times."
     )
 
 
+def fetched_ms(direct: Direct, size: int) -> float:
+    def fetch() -> None:
+        direct.send(rpc(1, "tools/call", {"name": "big", "arguments": {"bytes": size}}))
+        assert len(direct.stdout.readline()) > size
+
+    return took_ms(fetch)
+
+
 def large(mcpx: str) -> str:
-    fixture = {"command": sys.executable, "args": [str(BENCHES.parent / "tests/fixtures/server.py")]}
+    command = [sys.executable, str(BENCHES.parent / "tests/fixtures/server.py")]
+    fixture = {"command": command[0], "args": command[1:]}
     rows = []
     for mib in (4, 8, 16, 32):
-        with home(mcpx, {"mcpServers": {"fix": fixture}}) as place:
+        with home(mcpx, {"mcpServers": {"fix": fixture}}) as place, closing(Direct(command)) as direct:
             place.run(mcpx, "call", "fix.big", "bytes=1")
             before, call = place.memory_mib(mcpx), [mcpx, "call", "fix.big", f"bytes={mib << 20}"]
             assert len(place.run(*call)) > mib << 20
-            ms = place.median_ms(call, 1, 7)
+            alone, ms = in_turns(partial(fetched_ms, direct, mib << 20), partial(place.median_ms, call, 0, 2))
             peak, after = place.memory_mib(mcpx, "VmHWM"), place.memory_mib(mcpx)
-        rows.append([f"{mib} MiB", f"{ms:.0f}", f"{ms / mib:.1f}", f"{peak / mib:.1f}", f"{after - before:.1f}"])
-    return table(["a result of", "median, ms", "ms a MiB", "the daemon's peak, times its size", "MiB kept"], rows)
+        rows.append(
+            [f"{mib} MiB", *(f"{figure:.1f}" for figure in (alone / mib, ms / mib, peak / mib, after - before))]
+        )
+    head = ["a result of", "ms a MiB, directly", "by `mcpx call`", "the daemon's peak, times its size", "MiB kept"]
+    return table(head, rows)

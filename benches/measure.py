@@ -12,10 +12,11 @@ import load
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("mcpx", type=lambda path: str(Path(path).resolve()))
 parser.add_argument("--catalog", type=Path, help="a config with many servers, to measure finding tools over")
+parser.add_argument("--chart", type=Path, metavar="SVG", help="where to draw the warm call")
 parser.add_argument("--only", nargs="+", metavar="NAME", help="warm, cold, launch, api, catalog, calls or large")
 options = parser.parse_args()
 measures: dict[str, Callable[[str], str]] = {
-    "warm": commands.warm,
+    "warm": partial(commands.warm, picture=options.chart),
     "cold": commands.cold,
     "launch": commands.launch,
     "api": discovery.api,

@@ -77,11 +77,11 @@ def home(mcpx: str, config: object) -> Iterator[Home]:
 
 
 class Direct:
-    """The server on its own pipes, with nothing in between."""
+    """A server on its own pipes."""
 
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str] = SERVER) -> None:
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(SERVER, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
         assert self.process.stdin and self.process.stdout
         self.stdin, self.stdout = self.process.stdin, self.process.stdout
         client = {"name": "bench", "version": "1"}
@@ -97,6 +97,7 @@ class Direct:
         assert b"Echo: hi" in self.stdout.readline()
 
     def close(self) -> None:
+        self.stdin.close()
         self.process.terminate()
         self.process.wait()
 
