@@ -19,6 +19,7 @@ rustPlatform.buildRustPackage {
       ../build.rs
       ../docs/setup-prompt.md
       ../src
+      ../tests/seeds
     ];
   };
   cargoLock.lockFile = ../Cargo.lock;

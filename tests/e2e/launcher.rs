@@ -21,6 +21,8 @@ fn with_real_modules() -> Sandbox {
     .ok();
     std::os::unix::fs::symlink(in_repository("tests/tools/node_modules"), s.path("home/.ai/node_modules"))
         .unwrap();
+    // In the repository, `cargo install --git` would take it for a second program.
+    s.write("home/.ai/modules/rust/Cargo.toml", "[package]\nname = \"rust\"\nedition = \"2024\"\n[workspace]\n");
     s
 }
 

@@ -18,6 +18,8 @@ NOT_RUN = {
     "tests/run": "it runs this test",
     "tests/install tests/conformance": ".ci/run runs it",
     "python3 tests/conformance/run.py target/debug/mcpx": ".ci/run runs it",
+    "tests/faults/run.py target/debug/mcpx --seed 7 --seconds 300": ".ci/run runs its short form",
+    "FUZZ_INPUTS=100000 tests/fuzz": "it takes an hour; tests/run has its short form",
 }
 # In shown output, these match any text of their kind: a question's id, a date, and what a program's version decides.
 VARYING = r"\b[0-9a-f]{8}\b|\d{4}-\d\d-\d\d|\d+(?:\.\d+)+|\d+(?= options)"
