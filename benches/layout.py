@@ -87,6 +87,11 @@ def starts(names: list[str], at: int, sizes: dict[str, int], hot: dict[str, list
             yield from starts(list(group), at + len(letter), sizes, hot)
 
 
+def pattern(start: str) -> str:
+    """Cold Rust functions are in `.text.unlikely`. The start of a C name would also match after a Rust name's dots."""
+    return f".text*.{start}*\n" if start.startswith(("_ZN", "_R")) else f".text.{start}*\n"
+
+
 def sections(mcpx: str) -> Iterable[str]:
     listing = subprocess.run(["nm", "--print-size", mcpx], check=True, stdout=subprocess.PIPE, text=True).stdout
     symbols = re.findall(r"^(\w+) (\w+) [tT] (\S+)$", listing, re.MULTILINE)
@@ -99,7 +104,7 @@ def sections(mcpx: str) -> Iterable[str]:
             hot[unhashed(name)] += [int(size, 16)] * (address in places)
         found = [start.rstrip("*") for start in starts(sorted(sizes), 0, sizes, hot)]
         symbols = [symbol for symbol in symbols if not unhashed(symbol[2]).startswith(tuple(found))]
-        yield f"/* For {tier}. */\n*(\n" + "".join(f".text*.{start}*\n" for start in found) + ")\n"
+        yield f"/* For {tier}. */\n*(\n" + "".join(map(pattern, found)) + ")\n"
 
 
 parser = argparse.ArgumentParser(description=__doc__)
