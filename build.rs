@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 use rquickjs::{Context, Module, Runtime, WriteOptions};
@@ -26,13 +27,29 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder inside, there is one shared library fewer to load.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
-        // mold and gold cannot read the layout, so it is left out for whoever has chosen a linker.
-        let has_chosen =
-            env::var_os("RUSTC_LINKER").is_some() || env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("fuse-ld");
-        if env::var("PROFILE")? == "release" && !has_chosen {
+        if env::var("PROFILE")? == "release" && links_with_lld()? {
             println!("cargo::rerun-if-changed={LAYOUT}");
             println!("cargo::rustc-link-arg-bins=-T{}/{LAYOUT}", env::var("CARGO_MANIFEST_DIR")?);
         }
     }
     Ok(())
+}
+
+/// Other linkers refuse the layout, or take many minutes over it. Only some toolchains default to LLD.
+fn links_with_lld() -> Result<bool, Box<dyn Error>> {
+    let mut probe = Command::new(env::var("RUSTC")?);
+    probe.args([
+        "-",
+        "--print=link-args",
+        "--target",
+        &env::var("TARGET")?,
+        "--out-dir",
+        &env::var("OUT_DIR")?,
+    ]);
+    probe.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    probe.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split('\x1f').filter(|flag| !flag.is_empty()));
+    let source = Path::new(&env::var("OUT_DIR")?).join("empty.rs");
+    fs::write(&source, "fn main() {}")?;
+    let command = String::from_utf8(probe.stdin(fs::File::open(source)?).output()?.stdout)?;
+    Ok(command.rsplit_once("-fuse-ld=").is_some_and(|(_, linker)| linker.starts_with("lld")))
 }

@@ -20,6 +20,7 @@ use tokio_util::io::InspectWriter;
 
 use super::{AGENT, Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Remote, Request, too_large};
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 
 /// Each request in flight has a connection of its own. This stays under macOS's 256 descriptors.
 const MOST_CONNECTIONS: usize = 128;
@@ -86,7 +87,7 @@ impl Client {
                 return self.read::<O>(remote.post(O::NAME, body).await?.into_body()).await?;
             }
         };
-        let kept = self.idle.lock().expect("not poisoned").pop();
+        let kept = lock(&self.idle).pop();
         let mut link = match kept {
             Some(link) => link,
             None => Link::open(connect()?).await?,
@@ -96,9 +97,9 @@ impl Client {
             .header(USER_AGENT, format!("{AGENT}{}", env!("CARGO_PKG_VERSION")));
         let response = link.send(request.body(Full::new(body)).expect("a fixed path")).await;
         // The other connections go to the same daemon. Not for less: closing them all ends the invocation.
-        let response = response.inspect_err(|_| self.idle.lock().expect("not poisoned").clear())?;
+        let response = response.inspect_err(|_| lock(&self.idle).clear())?;
         let outcome = self.read::<O>(response.into_body()).await?;
-        self.idle.lock().expect("not poisoned").push(link);
+        lock(&self.idle).push(link);
         outcome
     }
 

@@ -7,6 +7,7 @@ use super::{Login, Resource};
 use crate::config::Env;
 use crate::config::oauth::OAuth;
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 
 /// A token is renewed this many seconds before it expires, or halfway through a shorter life.
 const MARGIN: u64 = 30;
@@ -54,12 +55,11 @@ impl Bearer {
 
     /// Notes why the server refused, for the next login to go by.
     pub fn challenged(&self, challenge: Option<&str>) {
-        *self.resource.challenge.lock().expect("not poisoned") =
-            Some(challenge.unwrap_or_default().to_owned());
+        *lock(&self.resource.challenge) = Some(challenge.unwrap_or_default().to_owned());
     }
 
     pub fn has_been_challenged(&self) -> bool {
-        self.resource.challenge.lock().expect("not poisoned").is_some()
+        lock(&self.resource.challenge).is_some()
     }
 
     /// A token in place of a `stale` one, if one can be had without the user.

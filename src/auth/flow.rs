@@ -15,6 +15,7 @@ use crate::catalog::text::{clip, one_line};
 use crate::config::Env;
 use crate::config::secret::Secrets;
 use crate::error::{Error, Result};
+use crate::lock::lock;
 use crate::web;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -87,12 +88,7 @@ impl Bearer {
     }
 
     fn challenge(&self) -> Option<String> {
-        self.resource
-            .challenge
-            .lock()
-            .expect("not poisoned")
-            .clone()
-            .filter(|challenge| !challenge.is_empty())
+        lock(&self.resource.challenge).clone().filter(|challenge| !challenge.is_empty())
     }
 
     async fn discover(&self, manager: &mut AuthorizationManager) -> Result<AuthorizationMetadata> {
@@ -169,14 +165,13 @@ impl Bearer {
         let session =
             AuthorizationSession::new(manager, request).await.map_err(|(_, cause)| failed(cause))?;
         let url = session.auth_url.clone();
-        *self.resource.pending.lock().expect("not poisoned") =
-            Some(Pending { session, store, metadata, client_secret });
+        *lock(&self.resource.pending) = Some(Pending { session, store, metadata, client_secret });
         Ok(url)
     }
 
     /// Ends it, with the address that the browser was sent back to.
     pub async fn finish(&self, redirect: &str, wants_keyring: bool) -> Result<()> {
-        let pending = self.resource.pending.lock().expect("not poisoned").take();
+        let pending = lock(&self.resource.pending).take();
         let Pending { session, store, metadata, client_secret } =
             pending.ok_or_else(|| Error::failed("no login is under way"))?;
         let url = url::Url::parse(redirect.trim()).map_err(|_| {
@@ -193,7 +188,7 @@ impl Bearer {
         let _ = self.resource.keeping.remove(&self.resource.url).await;
         self.resource.keeping.save(room, &self.resource.url, &login, wants_keyring).await?;
         *known = Some(Some(login));
-        self.resource.challenge.lock().expect("not poisoned").take();
+        lock(&self.resource.challenge).take();
         Ok(())
     }
 

@@ -24,6 +24,7 @@ use crate::api::operations::LoginStatus;
 use crate::config::oauth::OAuth;
 use crate::config::{Env, secret};
 use crate::error::Result;
+use crate::lock::lock;
 
 /// How long a stopping daemon waits for the tokens that it has asked for.
 const LAST_RENEWALS: Duration = Duration::from_secs(30);
@@ -102,7 +103,7 @@ impl Vault {
     }
 
     pub fn bearer(&self, url: &str, oauth: &OAuth, env: &Env) -> Bearer {
-        let mut resources = self.resources.lock().expect("not poisoned");
+        let mut resources = lock(&self.resources);
         let url = url::Url::parse(url).map_or_else(|_| url.to_owned(), String::from);
         let new = |(url, _): &Key| {
             let (challenge, pending) = Default::default();

@@ -7,18 +7,14 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use super::Tool;
-use super::keywords::{is_in_place, subschemas};
+use super::effort::{REFERENCES, is_affordable};
 use super::schema_type::{Type, follow};
 use super::text::clip;
 use crate::error::{fold, nearest};
 
-const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 const FAULTS_SHOWN: usize = 5;
 /// Bounds the walk through references, which may loop.
 const MOST_BRANCHES: usize = 4096;
-/// How many pairs of a subschema and a value one check may come to, and how many of them in a row.
-const MOST_STEPS: usize = 50_000;
-const DEEPEST: usize = 512;
 
 /// A tool's input schema, ready for use. A schema that does not compile checks nothing.
 pub struct Checker {
@@ -151,31 +147,6 @@ impl Fault {
     }
 }
 
-/// Whether a check is sure to end soon. References can double its work at each level, and nothing stops a validator.
-fn is_affordable(root: &Value, args: &Value) -> bool {
-    let (mut waiting, mut steps) = (vec![(root, args, 0)], 0);
-    while let Some((schema, value, depth)) = waiting.pop() {
-        let mut visit = |part, value| {
-            waiting.push((part, value, depth + 1));
-            steps += 1;
-            steps <= MOST_STEPS && depth < DEEPEST
-        };
-        let mut references = REFERENCES.iter().filter_map(|keyword| schema[keyword].as_str());
-        let fits = references.all(|to| follow(root, to).is_some_and(|part| visit(part, value)))
-            && subschemas(schema).all(|(keyword, name, part)| match value {
-                _ if is_in_place(keyword) => visit(part, value),
-                _ if keyword == "properties" => value.get(name).is_none_or(|member| visit(part, member)),
-                Value::Array(items) => items.iter().all(|item| visit(part, item)),
-                Value::Object(members) => members.values().all(|member| visit(part, member)),
-                _ => true,
-            });
-        if !fits {
-            return false;
-        }
-    }
-    true
-}
-
 fn parameters(schema: &Value) -> impl Iterator<Item = &str> {
     schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
 }
@@ -262,6 +233,21 @@ mod tests {
 
     fn faults(args: Value) -> Vec<String> {
         sample().catalog.tools[0].checker().faults(&args).into_iter().map(|fault| fault.text).collect()
+    }
+
+    #[test]
+    fn a_reference_by_anchor_or_id_is_checked_too() {
+        for reference in ["#text", "urn:x:root#/$defs/t", "urn:x:other", "urn:x:other#/$defs/inner"] {
+            let other =
+                json!({"$id": "urn:x:other", "type": "string", "$defs": {"inner": {"type": "string"}}});
+            let checker = Checker::new(json!({
+                "$id": "urn:x:root",
+                "properties": {"p": {"$ref": reference}},
+                "$defs": {"t": {"$anchor": "text", "type": "string"}, "other": other},
+            }));
+            let counts = [json!({"p": 5}), json!({"p": "5"})].map(|args| checker.faults(&args).len());
+            assert_eq!(counts, [1, 0], "{reference}");
+        }
     }
 
     #[test]

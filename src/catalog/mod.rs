@@ -7,6 +7,7 @@ pub mod arguments;
 pub mod budget;
 pub mod components;
 pub mod declarations;
+mod effort;
 pub mod form;
 #[cfg(test)]
 mod fuzz;

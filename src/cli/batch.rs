@@ -1,3 +1,4 @@
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -56,7 +57,8 @@ impl Args {
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
-        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(answer)));
+        let outcomes = join_all(items.into_iter().map(answer)).map(Ok);
+        let outcomes = invocation.runtime()?.block_on(invocation.unless_stuck(outcomes, self.timeout))?;
         let answers: Vec<_> = (outcomes.into_iter())
             .map(|outcome| Answer {
                 ok: outcome.is_ok(),

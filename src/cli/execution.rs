@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{Exit, Invocation, form, output, remote_script};
 use crate::api::MESSAGE_LIMIT;
+use crate::api::operations::ScriptGlobals;
 use crate::api::questions::Awaiting;
 use crate::api::script::{Choices, Ending, Json, Output, Stream, as_text};
 use crate::catalog::text::printable;
@@ -95,7 +96,10 @@ impl Flags {
         if invocation.is_remote() && choices.permissions.is_none() {
             choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
         }
-        Context::new(runtime, invocation.client()?, &invocation.caller, state, choices, Rc::new(form::ask))
+        let client = invocation.client()?;
+        let set =
+            runtime.block_on(invocation.unless_stuck(client.ask(&ScriptGlobals {}), choices.timeout))?;
+        Ok(Context::new(runtime, client, &invocation.caller, state, set, choices, Rc::new(form::ask)))
     }
 
     /// The context to run in here, or `None` if the script is for the daemon's side.

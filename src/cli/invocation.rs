@@ -32,6 +32,8 @@ use crate::service::{self, program};
 /// How long a daemon may take to answer before it counts as stuck.
 const SHORT_WAIT: Duration = Duration::from_secs(5);
 const LONG_WAIT: Duration = Duration::from_secs(30);
+/// A daemon that stops first waits for its calls, and then for the tokens that it has asked for.
+const STOP_WAIT: Duration = Duration::from_secs(45);
 
 pub struct Invocation {
     pub json: bool,
@@ -220,7 +222,7 @@ impl Invocation {
     }
 
     /// The daemon keeps every time limit, so while its answer is late, this checks that it still runs.
-    async fn unless_stuck<T>(
+    pub async fn unless_stuck<T>(
         &self,
         answer: impl Future<Output = Result<T>>,
         timeout: Option<Span>,
@@ -264,7 +266,7 @@ impl Invocation {
     /// Asks the daemon only if it is running, and never causes it to start.
     pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
         // These are the commands that someone runs when the daemon is stuck.
-        let patience = if O::NAME == Stop::NAME { LONG_WAIT } else { SHORT_WAIT };
+        let patience = if O::NAME == Stop::NAME { STOP_WAIT } else { SHORT_WAIT };
         self.runtime()?.block_on(self.ask_within(params, patience))
     }
 

@@ -13,6 +13,7 @@ use super::Exit;
 use crate::api::Notice;
 use crate::catalog::text::{clip, printable};
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
 static HAS_WRITTEN: AtomicBool = AtomicBool::new(false);
@@ -81,7 +82,7 @@ pub fn write_stderr(bytes: &[u8]) {
 /// Each warning shows once, however many requests the command makes.
 pub fn warn(message: &str) {
     static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if SHOWN.lock().expect("not poisoned").insert(message.to_owned()) {
+    if lock(&SHOWN).insert(message.to_owned()) {
         stderr(&format!("warning: {}", printable(message)));
     }
 }

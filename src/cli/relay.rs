@@ -4,6 +4,7 @@ use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use super::{Exit, Invocation, output};
+use crate::api::operations::ScriptGlobals;
 use crate::api::script::{Assignment, Exec, Report};
 use crate::api::{Client, Notice};
 use crate::config::choices::Language;
@@ -43,8 +44,9 @@ impl Args {
             let source = Source::inline(code, language.unwrap_or(Language::TypeScript), &caller.cwd)?;
             let job =
                 Job { args, export, ..Job::new(Source { name: name.unwrap_or(source.name), ..source }) };
-            let context =
-                Context::new(invocation.runtime()?, client, &caller, &invocation.places.state, choices, ask)?;
+            let runtime = invocation.runtime()?;
+            let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+            let context = Context::new(runtime, client, &caller, &invocation.places.state, set, choices, ask);
             job.run(
                 &context,
                 Box::new(|output| output::json(&Report::Output(output)).map(Flow::Continue)),

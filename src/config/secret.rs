@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::expand::is_variable_name;
 use super::reference::{Written, split_scheme};
+use crate::lock::lock;
 
 pub const MASK: &str = "****";
 
@@ -22,7 +23,7 @@ static GRANTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 const MOST_GRANTED: usize = 256;
 
 fn granted() -> MutexGuard<'static, Vec<String>> {
-    GRANTED.lock().expect("not poisoned")
+    lock(&GRANTED)
 }
 
 /// From now on, this is struck out along with every server's own secrets.

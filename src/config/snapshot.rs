@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::{Env, Patterns};
+use crate::lock::lock;
 
 /// File times are coarse, so a second write this soon after the first may leave them unchanged.
 const SETTLING: Duration = Duration::from_millis(50);
@@ -117,7 +118,7 @@ impl Snapshot {
     }
 
     fn variables_hold(&self, env: &Env) -> bool {
-        let mut last = self.last_env.lock().expect("not poisoned");
+        let mut last = lock(&self.last_env);
         let selected = |patterns: &Patterns, seen: &Env| {
             env.iter().filter(|(name, _)| patterns.matches(name)).eq(seen.iter())
         };
@@ -131,7 +132,7 @@ impl Snapshot {
     }
 
     fn paths_held_since(&self, asked: Instant) -> bool {
-        let (mut last, began) = (self.last_look.lock().expect("not poisoned"), Instant::now());
+        let (mut last, began) = (lock(&self.last_look), Instant::now());
         if let Some(look) = &mut *last {
             if look.began > asked {
                 return true;

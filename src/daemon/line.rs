@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use crate::api::Caller;
 use crate::gateway::http::door::Guard;
+use crate::lock::lock;
 use crate::ops::{Core, Invocation};
 
 pub struct Line {
@@ -35,7 +36,7 @@ impl Line {
         core: &Arc<Core>,
         written: Option<&RawValue>,
     ) -> serde_json::Result<(Arc<Caller>, Arc<Invocation>)> {
-        let (written, mut last) = (written.map(RawValue::get), self.attendee.lock().expect("not poisoned"));
+        let (written, mut last) = (written.map(RawValue::get), lock(&self.attendee));
         if let Some(last) = last.as_ref().filter(|last| last.written.as_deref() == written) {
             return Ok((last.caller.clone(), last.invocation.0.clone()));
         }

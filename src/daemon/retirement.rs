@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Daemon;
 use crate::config::{Env, Inputs, Snapshot, settings};
+use crate::lock::lock;
 use crate::pool::Instance;
 use crate::service::manager;
 use crate::service::program::{self, Identity};
@@ -36,7 +37,7 @@ pub async fn idle(daemon: &Daemon) {
             .empty_since()
             .filter(|_| daemon.requests.is_empty() && daemon.connections.is_empty());
         let deadline = match since {
-            Some(since) => since.max(*daemon.last_request.lock().expect("not poisoned")) + limit,
+            Some(since) => since.max(*lock(&daemon.last_request)) + limit,
             None => Instant::now() + limit.max(PAUSE),
         };
         if deadline <= Instant::now() {
@@ -87,7 +88,7 @@ impl Successor {
 
     /// Whether the next daemon would be a newer one. With no manager, the client would start itself.
     fn is_newer(&self, client_version: &str) -> bool {
-        let mut found = self.found.lock().expect("not poisoned");
+        let mut found = lock(&self.found);
         if self.is_managed && !found.1.holds_for(&self.env) {
             *found = find(&self.env, true);
         }

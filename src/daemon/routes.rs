@@ -18,6 +18,7 @@ use crate::api::tool_routes::Form;
 use crate::api::{self, AGENT, Body, Operation, PREFIX};
 use crate::error::{Error, Kind, Result};
 use crate::gateway::http::is_its_path;
+use crate::lock::lock;
 use crate::ops::{Run, Visit};
 
 /// Notices that may wait for a caller to read them.
@@ -127,7 +128,7 @@ fn start<O: Run>(daemon: &Daemon, body: Bytes, line: &Line) -> Result<reply::Run
     tokio::spawn(async move {
         let visit = Visit::new(&core, caller, asked, invocation, cancel, notify);
         let _ = finish.send(reply::Last::new(O::run(params, &visit).await));
-        *last_request.lock().expect("not poisoned") = tokio::time::Instant::now();
+        *lock(&last_request) = tokio::time::Instant::now();
         drop(in_flight);
     });
     Ok(running)

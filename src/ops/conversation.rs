@@ -20,6 +20,7 @@ use crate::catalog::form;
 use crate::config::{Span, settings};
 use crate::digest::random_id;
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 
 const MOST_PARKED: usize = 256;
 /// Notices that may wait for a caller to read them.
@@ -56,7 +57,7 @@ pub struct Waiting(Mutex<HashMap<String, Parked>>);
 
 impl Waiting {
     fn parked(&self) -> MutexGuard<'_, HashMap<String, Parked>> {
-        self.0.lock().expect("not poisoned")
+        lock(&self.0)
     }
 
     pub fn is_empty(&self) -> bool {

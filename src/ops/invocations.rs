@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use tokio::sync::watch;
 
 use super::Core;
+use crate::lock::lock;
 
 /// One run of a command or script. Its connections and its requests each keep a reference.
 pub struct Invocation {
@@ -22,7 +23,7 @@ impl Core {
     /// The invocation with this id, or a new one for a caller that gives none.
     pub fn invocation(self: &Arc<Self>, id: Option<&str>) -> Arc<Invocation> {
         let id = id.map_or_else(|| format!("{}.{}", std::process::id(), self.pool.number()), str::to_owned);
-        let mut known = self.invocations.0.lock().expect("not poisoned");
+        let mut known = lock(&self.invocations.0);
         known.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let invocation = Arc::new(Invocation {
                 id: id.clone(),
@@ -37,7 +38,7 @@ impl Core {
 
 impl Drop for Invocation {
     fn drop(&mut self) {
-        self.core.invocations.0.lock().expect("not poisoned").remove(&self.id);
+        lock(&self.core.invocations.0).remove(&self.id);
         self.core.pool.give_up_turns(&self.id);
         // A stopping daemon closes connections itself. The script goes on, and has yet to hear of its loss.
         if !self.core.stopping.is_cancelled() {

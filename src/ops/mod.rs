@@ -35,6 +35,7 @@ pub use self::invocations::Invocation;
 use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
 use crate::error::Result;
+use crate::lock::lock;
 use crate::pool::{Pool, anonymous_session};
 use crate::resolve::{Own, Resolver, Servers};
 use crate::store::{Shapes, Stats};
@@ -89,7 +90,7 @@ impl Core {
     }
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
-        self.stats.lock().expect("not poisoned")
+        lock(&self.stats)
     }
 }
 

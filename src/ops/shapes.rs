@@ -13,6 +13,7 @@ use crate::catalog::Catalog;
 use crate::catalog::declarations::Observed;
 use crate::catalog::shape::{Judge, Shape};
 use crate::config::settings;
+use crate::lock::lock;
 use crate::resolve::{Definition, Server, Servers};
 use crate::store::Shapes;
 
@@ -29,7 +30,7 @@ pub struct Lesson {
 
 impl Core {
     fn shapes(&self) -> MutexGuard<'_, Shapes> {
-        self.shapes.lock().expect("not poisoned")
+        lock(&self.shapes)
     }
 }
 

@@ -11,6 +11,7 @@ use super::{Run, Visit};
 use crate::api::operations::{CancelTask, GetTask, ListTasks, Task, TaskResult};
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 use crate::pool::Lease;
 use crate::source::{Context, LONGEST_TASK, Request, TaskVerb};
 
@@ -29,7 +30,7 @@ struct Started {
 
 impl Tasks {
     fn started(&self) -> MutexGuard<'_, IndexMap<String, Arc<Started>>> {
-        self.0.lock().expect("not poisoned")
+        lock(&self.0)
     }
 
     pub fn is_empty(&self) -> bool {

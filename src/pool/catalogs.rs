@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::catalog::{Catalog, Listing};
 use crate::digest::sha256;
 use crate::error::Error;
+use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::store::{Cache, Row};
 
@@ -48,7 +49,7 @@ impl Catalogs {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("not poisoned")
+        lock(&self.0)
     }
 
     /// The last catalog seen for this definition, by this daemon or an earlier one.

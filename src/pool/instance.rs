@@ -117,12 +117,13 @@ impl Instance {
     }
 
     /// `key` is whose it is now, which for a spare has just changed.
-    pub(super) fn granted(&self, key: Option<&ScopeKey>, want: &Want) {
+    pub(super) fn granted(&self, pool: &Pool, key: Option<&ScopeKey>, want: &Want) {
         let mut usage = lock(&self.usage);
         let (key, idle_timeout) = (key.cloned(), want.definition.policy.idle_timeout);
         if key.as_ref() == Some(&want.key) {
             if (&usage.key, usage.idle_timeout) != (&key, idle_timeout) {
                 self.usage_changed.notify_one();
+                pool.changed.send_replace(Instant::now());
             }
             (usage.key, usage.idle_timeout, usage.owner) = (key, idle_timeout, Some(want.session.clone()));
             usage.namespace.clone_from(&want.namespace);

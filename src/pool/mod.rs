@@ -126,7 +126,7 @@ impl Pool {
                         &family.instances[&index],
                         family.ledger.seat(index).and_then(|seat| seat.key.as_ref()),
                     );
-                    instance.granted(key, &want);
+                    instance.granted(self, key, &want);
                     let _ = waiter.send(instance.clone());
                 }
                 Effect::End(index) => family.instances[&index].stop(Ending::Unneeded),

@@ -133,6 +133,7 @@ impl Pool {
             drop(usage);
             lock(&self.losses).depend(name, instance);
         }
+        self.changed.send_replace(tokio::time::Instant::now());
         let sessions = &mut *lock(&self.sessions);
         sessions.names.remove(name);
         sessions

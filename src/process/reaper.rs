@@ -12,6 +12,8 @@ use std::sync::Mutex;
 
 use tokio::process::{Child, Command};
 
+use crate::lock::lock;
+
 pub struct Reaper {
     groups: BTreeSet<u32>,
     shell: Option<std::process::Child>,
@@ -21,7 +23,7 @@ static REAPER: Mutex<Reaper> = Mutex::new(Reaper { groups: BTreeSet::new(), shel
 
 /// To be called before an exec, so that the new program has no child that it does not know of.
 pub fn dismiss_reaper() {
-    let shell = REAPER.lock().expect("not poisoned").shell.take();
+    let shell = lock(&REAPER).shell.take();
     shell.into_iter().for_each(|mut shell| _ = shell.wait());
 }
 
@@ -31,7 +33,7 @@ impl Reaper {
     /// The child signs itself in before its program starts. Were this process to do that afterwards, it could be
     /// killed in between.
     pub fn spawn(command: &mut Command) -> io::Result<Child> {
-        let mut reaper = REAPER.lock().expect("not poisoned");
+        let mut reaper = lock(&REAPER);
         match reaper.pipe().map(AsRawFd::as_raw_fd) {
             Ok(pipe) => {
                 let sign_in = move || {
@@ -54,7 +56,7 @@ impl Reaper {
     }
 
     pub fn forget(group: u32) {
-        let mut reaper = REAPER.lock().expect("not poisoned");
+        let mut reaper = lock(&REAPER);
         reaper.groups.remove(&group);
         reaper.send();
     }

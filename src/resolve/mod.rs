@@ -35,6 +35,7 @@ use crate::api::Caller;
 use crate::config::choices::Scope;
 use crate::config::{Config, Inputs, Snapshot};
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 const ANSWERS_KEPT: usize = 32;
 
@@ -85,14 +86,14 @@ impl Resolver {
 
     /// As the files were at some time since `asked`.
     pub fn own_since(&self, asked: Instant) -> Arc<Own> {
-        let mut own = self.own.lock().expect("not poisoned");
+        let mut own = lock(&self.own);
         own.take_if(|own| !own.inputs.held_since(asked, &self.daemon.env));
         own.get_or_insert_with(|| Arc::new(Own::load(&self.daemon))).clone()
     }
 
     pub fn servers_since(&self, asked: Instant, caller: &Caller) -> Result<Arc<Servers>> {
         let place = (caller.cwd.clone(), caller.explicit_config(), caller.scope, caller.chosen_profiles());
-        let mut answers = self.answers.lock().expect("not poisoned");
+        let mut answers = lock(&self.answers);
         if let Some(at) = answers.iter().position(|answer| {
             answer.place == place
                 && answer.one_off == caller.server

@@ -33,7 +33,7 @@ use self::host::{Host, Setup};
 use self::outside::python;
 use self::program::Program;
 pub use self::source::{Language, Source};
-use crate::api::operations::{Globals, Refresh, ScriptGlobals, Types};
+use crate::api::operations::{Globals, Refresh, Types};
 use crate::api::questions::{Awaiting, Questions};
 use crate::api::script::{Choices, Ending, Json, Output, Stream};
 use crate::api::{Caller, Client};
@@ -69,16 +69,16 @@ pub struct Job {
 }
 
 impl<'a> Context<'a> {
-    /// With the caller's settings, under these choices.
+    /// With what the daemon has `set` for the caller, under these choices.
     pub fn new(
         runtime: &'a Arc<tokio::runtime::Runtime>,
         client: Client,
         caller: &'a Caller,
         state: &'a Path,
+        set: Globals,
         choices: Choices,
         ask: Ask,
-    ) -> Result<Self> {
-        let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+    ) -> Self {
         let globals = Globals {
             timeout: choices.timeout.unwrap_or(set.timeout),
             runtime: choices.runtime.unwrap_or(set.runtime),
@@ -88,7 +88,7 @@ impl<'a> Context<'a> {
             log_format: choices.log_format.or(set.log_format),
             ..set
         };
-        Ok(Self { runtime, client, caller, state, globals, typecheck: choices.typecheck, ask })
+        Self { runtime, client, caller, state, globals, typecheck: choices.typecheck, ask }
     }
 }
 

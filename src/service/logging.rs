@@ -15,6 +15,7 @@ use tracing_subscriber::{Layer, Registry};
 use super::log_lines::Lines;
 use crate::catalog::text::printable;
 use crate::config::choices::LogFormat;
+use crate::lock::lock;
 
 /// When the file passes this, it replaces the one older copy.
 const FILE_LIMIT: u64 = 4 << 20;
@@ -35,7 +36,7 @@ pub fn start(is_managed: bool, file: PathBuf, also_stderr: Option<LogFormat>) {
         _ => {
             let file = Mutex::new(Bounded { path: file, open: None });
             Lines(move |line: &[u8]| {
-                let _ = file.lock().expect("not poisoned").append(line);
+                let _ = lock(&file).append(line);
                 let _ = also_stderr.map(|format| show(line, format));
             })
             .boxed()

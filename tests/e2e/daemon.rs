@@ -189,9 +189,12 @@ fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     s.run(&["call", "fix.echo"]).ok();
     let stuck = daemon_pid(&s);
     kill(stuck, Signal::STOP);
-    let call = s.spawn(&["call", "fix.echo", "--timeout", "10ms"]);
+    let commands = [["call", "fix.echo"], ["batch", r#"[{"tool": "fix.echo"}]"#], ["exec", "return 1"]];
+    let waiting = commands.map(|[command, what]| s.spawn(&[command, "--timeout", "10ms", what]));
     assert_has(&s.run(&["doctor"]).stdout, &format!("does not answer\n         fix: kill -KILL {stuck}"));
-    assert_has(&s.finish(call).fails(124), &format!("kill -KILL {stuck}"));
+    for command in waiting {
+        assert_has(&s.finish(command).fails(124), &format!("kill -KILL {stuck}"));
+    }
     let successor = s.spawn(&["daemon", "--replace"]);
     s.await_event("gone");
     s.run(&["call", "fix.echo"]).ok();

@@ -178,8 +178,8 @@ fn a_notification_gets_no_answer_and_a_cancellation_reaches_the_server() {
 
 #[test]
 fn a_subscription_outlives_the_daemon_and_hides_no_loss_of_state() {
-    for scope in ["global", "session"] {
-        let sandbox = asking::sandbox(asking::HANDSHAKE, json!({"scope": scope}));
+    for (scope, min) in [("global", 0), ("session", 0), ("session", 1)] {
+        let sandbox = asking::sandbox(asking::HANDSHAKE, json!({"scope": scope, "min": min}));
         let mut host = host(&sandbox, &["--passthrough", "fix"]);
         let await_update = |host: &mut Host| {
             let update = host.heard.pop().unwrap_or_else(|| host.read());

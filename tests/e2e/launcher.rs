@@ -22,7 +22,10 @@ fn with_real_modules() -> Sandbox {
     std::os::unix::fs::symlink(in_repository("tests/tools/node_modules"), s.path("home/.ai/node_modules"))
         .unwrap();
     // In the repository, `cargo install --git` would take it for a second program.
-    s.write("home/.ai/modules/rust/Cargo.toml", "[package]\nname = \"rust\"\nedition = \"2024\"\n[workspace]\n");
+    s.write(
+        "home/.ai/modules/rust/Cargo.toml",
+        "[package]\nname = \"rust\"\nedition = \"2024\"\n[workspace]\n",
+    );
     s
 }
 

@@ -210,6 +210,15 @@ fn a_watcher_hears_of_its_own_resource_until_it_leaves() {
 }
 
 #[test]
+fn a_watcher_ends_when_its_server_cancels_the_subscription() {
+    let s = sandbox(STATELESS, json!({}));
+    let mut watcher = s.spawn(&["resources", "fix", "note:last", "--watch"]);
+    BufReader::new(watcher.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    s.run(&["call", "fix.touch", "uri=note:last"]).ok();
+    assert_eq!(s.finish(watcher).ok(), "note:last\n");
+}
+
+#[test]
 fn templates_and_prompts_are_completed() {
     for era in ERAS {
         let s = sandbox(era, json!({}));

@@ -17,6 +17,7 @@ use super::stdio::Lines;
 use crate::config::Env;
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 use crate::process::{self, Group};
 use crate::resolve::Definition;
 
@@ -97,7 +98,7 @@ impl Child {
     }
 
     pub fn with_stderr(&self, mut error: Error) -> Error {
-        let mut tail = self.stderr.tail.lock().expect("not poisoned");
+        let mut tail = lock(&self.stderr.tail);
         let text = self.stderr.definition.secrets.redact(&String::from_utf8_lossy(tail.make_contiguous()));
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN))..];
         let lines: Vec<_> = end.lines().filter(|line| !line.trim().is_empty()).collect();
@@ -130,7 +131,7 @@ impl Stderr {
     }
 
     fn keep(&self, bytes: &[u8]) {
-        let mut tail = self.tail.lock().expect("not poisoned");
+        let mut tail = lock(&self.tail);
         tail.extend(bytes);
         let excess = tail.len().saturating_sub(KEPT);
         tail.drain(..excess);

@@ -16,6 +16,7 @@ use crate::api::Notice;
 use crate::api::questions::{ELICITATION, Questions, ROOTS, SAMPLING};
 use crate::config::choices::LogLevel;
 use crate::error::Result;
+use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::source::{Context, LONGEST_TASK};
 
@@ -64,11 +65,11 @@ impl Handler {
     }
 
     pub fn flights(&self) -> MutexGuard<'_, Flights> {
-        self.flights.lock().expect("not poisoned")
+        lock(&self.flights)
     }
 
     pub fn watchers(&self) -> MutexGuard<'_, Vec<Watcher>> {
-        self.watchers.lock().expect("not poisoned")
+        lock(&self.watchers)
     }
 
     /// Roots are claimed only where there is one: server-filesystem would swap the directories that

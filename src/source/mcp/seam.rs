@@ -21,6 +21,7 @@ use super::handler::{Handler, QUESTION};
 use crate::api;
 use crate::catalog::text::{clip, repair_json};
 use crate::error::Error;
+use crate::lock::lock;
 
 /// Marks the errors that are made here, in place of a reply that cannot be used.
 const UNREADABLE: ErrorCode = ErrorCode(-31_999);
@@ -77,7 +78,7 @@ impl Seam {
     }
 
     fn awaited(&self) -> std::sync::MutexGuard<'_, HashMap<i64, Awaited>> {
-        self.awaited.lock().expect("not poisoned")
+        lock(&self.awaited)
     }
 
     /// For a request that rmcp does not know of.
@@ -147,6 +148,11 @@ impl Seam {
             let mut whole: Value = serde_json::from_str(frame.text).ok()?;
             whole["jsonrpc"] = "2.0".into();
             match (whole["method"].as_str()?, frame.id) {
+                ("notifications/cancelled", _)
+                    if let Some(reply) = self.end_of_listening(&whole["params"]) =>
+                {
+                    return Some(reply);
+                }
                 ("ping" | "notifications/cancelled", _) => {}
                 (method, None) => {
                     self.handler.notified(method, &whole["params"], origin);
@@ -172,6 +178,14 @@ impl Seam {
         let stand_in = stand_in(&awaited.method, result);
         awaited.result = Some(on_one_line(result));
         Some(ServerJsonRpcMessage::response(stand_in, RequestId::Number(id)))
+    }
+
+    /// A server may end a `subscriptions/listen` by cancelling it, which is as good as a reply.
+    fn end_of_listening(&self, cancelled: &Value) -> Option<ServerJsonRpcMessage> {
+        let (id, mut awaited) = (cancelled["requestId"].as_i64()?, self.awaited());
+        let awaited = awaited.get_mut(&id).filter(|awaited| awaited.method == "subscriptions/listen")?;
+        awaited.result = Some(RawValue::NULL.to_owned());
+        Some(ServerJsonRpcMessage::response(stand_in(&awaited.method, RawValue::NULL), RequestId::Number(id)))
     }
 }
 

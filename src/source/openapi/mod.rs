@@ -35,6 +35,7 @@ use crate::config::Env;
 use crate::config::api::is_url;
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
+use crate::lock::lock;
 use crate::resolve::{Definition, Service};
 use crate::web;
 
@@ -57,7 +58,7 @@ impl OpenApi {
     }
 
     fn known(&self) -> Option<Arc<Import>> {
-        self.import.lock().expect("not poisoned").clone()
+        lock(&self.import).clone()
     }
 
     async fn listing(&self, context: &Context) -> Result<Listing> {
@@ -87,12 +88,12 @@ impl OpenApi {
             self.definition.log(LogLevel::Warning, "spec", &words);
         }
         let listing = import.listing.clone();
-        *self.import.lock().expect("not poisoned") = Some(import.into());
+        *lock(&self.import) = Some(import.into());
         Ok(listing)
     }
 
     fn client(&self, server: &Url) -> Result<reqwest::Client> {
-        let mut clients = self.clients.lock().expect("not poisoned");
+        let mut clients = lock(&self.clients);
         let client = clients
             .get(&server.origin())
             .cloned()
