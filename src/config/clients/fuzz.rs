@@ -25,8 +25,8 @@ fn dialects() {
                 for (name, draft) in
                     others.filter_map(|(name, it)| Some((name, Draft::read(&sheet, name, it).ok()?)))
                 {
-                    accepted =
-                        Some(drop(super::entry(name, &draft.placed(&inputs, &sheet.place, true)).unwrap()));
+                    super::entry(name, &draft.placed(&inputs, &sheet.place, true)).unwrap();
+                    accepted = Some(());
                 }
                 // To these two, nothing is a reference.
                 if matches!(client, Client::Codex | Client::ClaudeDesktop) {
