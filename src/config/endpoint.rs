@@ -30,7 +30,7 @@ impl Address {
 
 /// The token leaves this machine in the clear only where someone wrote `http://`.
 fn with_scheme(address: &str) -> String {
-    let is_here = address.starts_with("localhost:")
+    let is_here = address.strip_prefix("localhost:").is_some_and(|port| port.parse::<u16>().is_ok())
         || address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback());
     format!("{}://{address}", if is_here { "http" } else { "https" })
 }
@@ -56,6 +56,7 @@ mod tests {
             Ok(Address::Socket(path)) => path.display().to_string(),
             Err(_) => "refused".into(),
         };
+        assert_eq!(["localhost:1", "localhost:1@box"].map(read), ["http://localhost:1/", "https://localhost:1@box/"]);
         assert_eq!(
             [":80", "box", "[::1]", "https://box/mcpx", "unix:d.sock", "/run/d.sock", "ftp://box", "box:x"]
                 .map(read),

@@ -8,14 +8,16 @@ use crate::fuzz::run;
 #[test]
 fn sections() {
     let (path, content) = (Path::new("f"), "<!-- mcpx:begin -->\nours\n<!-- mcpx:end -->\n");
-    run("markdown", |text| {
+    let property = |text: &str| {
         let mut made = Vec::new();
         let with = section::write(path, text, Some(content), &mut made).ok()?;
         assert_eq!(section::read(path, &with).unwrap().as_deref(), Some(content));
         let without = section::write(path, &with, None, &mut made).unwrap();
         assert!(without == text || section::read(path, text).unwrap().is_some(), "{without:?}");
         Some(())
-    });
+    };
+    assert!(property("a\r").is_some());
+    run("markdown", property);
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub fn read(path: &Path, text: &str) -> Result<Option<String>> {
 }
 
 pub fn write(path: &Path, text: &str, content: Option<&str>, made: &mut Scaffold) -> Result<String> {
-    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let newline = if text.contains("\r\n") || text.ends_with('\r') { "\r\n" } else { "\n" };
     let content = content.map(|content| content.replace('\n', newline));
     let Some(range) = find(path, text)? else {
         let Some(content) = content else { return Ok(text.into()) };
