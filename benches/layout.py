@@ -63,7 +63,9 @@ def observe(mcpx: str) -> dict[str, set[str]]:
         )
         place.run(mcpx, "refresh", "e")
         place.run(mcpx, "stop")
-        return {**ran, "the daemon": functions(place, daemon)}
+        # Scripts come last, so that nothing which the daemon needs lies among their engine and compiler.
+        script = ran.pop("a script")
+        return {**ran, "the daemon": functions(place, daemon), "a script": script}
 
 
 def unhashed(symbol: str) -> str:

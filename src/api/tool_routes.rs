@@ -51,7 +51,7 @@ pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
     let text = |tool: &'_ Map<String, Value>, key| {
         tool.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
     };
-    let full_name = |(namespace, tool): &(&String, &Map<String, Value>)| match offers.len() {
+    let full_name = |(namespace, tool): &(&String, Map<String, Value>)| match offers.len() {
         1 => text(tool, "name"),
         _ => format!("{namespace}.{}", text(tool, "name")),
     };
@@ -59,7 +59,7 @@ pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
     let ids = names::assign(&full_names.iter().map(String::as_str).collect::<Vec<_>>());
     let (mut components, mut paths) = (Components::default(), Map::new());
     let content = |schema: Value| json!({"application/json": {"schema": schema}});
-    for ((namespace, tool), id) in tools.into_iter().zip(ids) {
+    for ((namespace, tool), id) in tools.iter().zip(ids) {
         let mut schema = |key| {
             tool.get(key)
                 .filter(|schema| schema.is_object())

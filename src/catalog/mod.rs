@@ -53,6 +53,11 @@ pub struct Listing {
     pub shared: Shared,
 }
 
+/// Those of a listing's items that are objects.
+pub fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Map<String, Value>> {
+    items.iter().filter_map(|item| serde_json::from_str(item.get()).ok())
+}
+
 /// A listing with its tools named, and with what is derived from it kept for the next request.
 pub struct Catalog {
     pub title: Option<String>,

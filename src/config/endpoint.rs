@@ -56,7 +56,10 @@ mod tests {
             Ok(Address::Socket(path)) => path.display().to_string(),
             Err(_) => "refused".into(),
         };
-        assert_eq!(["localhost:1", "localhost:1@box"].map(read), ["http://localhost:1/", "https://localhost:1@box/"]);
+        assert_eq!(
+            ["localhost:1", "localhost:1@box"].map(read),
+            ["http://localhost:1/", "https://localhost:1@box/"]
+        );
         assert_eq!(
             [":80", "box", "[::1]", "https://box/mcpx", "unix:d.sock", "/run/d.sock", "ftp://box", "box:x"]
                 .map(read),

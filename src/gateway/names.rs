@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use crate::api::operations::Offer;
+use crate::api::operations::{Items, Offer};
 use crate::digest::sha256;
 
 /// What hosts and the models behind them accept.
@@ -33,37 +33,36 @@ pub struct Entry {
 
 impl Directory {
     /// With `is_alone`, names stay as they are.
-    pub fn new(mut offers: Vec<Offer>, is_alone: bool) -> Self {
+    pub fn new(offers: Vec<Offer>, is_alone: bool) -> Self {
         let namespaces = offers.iter().map(|offer| offer.namespace.clone()).collect();
-        let mut section =
-            |key, pick: fn(&mut Offer) -> &mut Vec<Item>, rename: fn(&[Entry]) -> Vec<String>| {
-                let mut entries = Vec::new();
-                for offer in &mut offers {
-                    entries.extend(std::mem::take(pick(offer)).into_iter().filter_map(|item| {
-                        Some(Entry {
-                            namespace: offer.namespace.clone(),
-                            own: item.get(key)?.as_str()?.to_owned(),
-                            item,
-                        })
-                    }));
-                }
-                let names = if is_alone {
-                    entries.iter().map(|entry| entry.own.clone()).collect()
-                } else {
-                    rename(&entries)
-                };
-                let renamed = |(name, mut entry): (String, Entry)| {
-                    entry.item.insert(String::from(key), name.as_str().into());
-                    (name, entry)
-                };
-                Section(names.into_iter().zip(entries).map(renamed).collect())
+        let section = |key, pick: fn(&Offer) -> &Items, rename: fn(&[Entry]) -> Vec<String>| {
+            let mut entries = Vec::new();
+            for offer in &offers {
+                entries.extend(pick(offer).iter().filter_map(|item| {
+                    Some(Entry {
+                        namespace: offer.namespace.clone(),
+                        own: item.get(key)?.as_str()?.to_owned(),
+                        item,
+                    })
+                }));
+            }
+            let names = if is_alone {
+                entries.iter().map(|entry| entry.own.clone()).collect()
+            } else {
+                rename(&entries)
             };
+            let renamed = |(name, mut entry): (String, Entry)| {
+                entry.item.insert(String::from(key), name.as_str().into());
+                (name, entry)
+            };
+            Section(names.into_iter().zip(entries).map(renamed).collect())
+        };
         Self {
             namespaces,
-            tools: section("name", |offer| &mut offer.tools, names),
-            prompts: section("name", |offer| &mut offer.prompts, names),
-            resources: section("uri", |offer| &mut offer.resources, uris),
-            templates: section("uriTemplate", |offer| &mut offer.templates, uris),
+            tools: section("name", |offer| &offer.tools, names),
+            prompts: section("name", |offer| &offer.prompts, names),
+            resources: section("uri", |offer| &offer.resources, uris),
+            templates: section("uriTemplate", |offer| &offer.templates, uris),
         }
     }
 

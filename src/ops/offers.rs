@@ -1,10 +1,10 @@
 //! What servers offer, as they listed it, and word of when that changes. The gateway passes both on.
 
 use super::lookup::Listed;
-use super::resources::parsed;
 use super::{Run, Visit};
 use crate::api::Notice;
-use crate::api::operations::{Changes, List, Offer, Offers};
+use crate::api::operations::{Changes, Items, List, Offer, Offers};
+use crate::catalog::parsed;
 use crate::error::Result;
 
 impl Run for Offers {
@@ -20,7 +20,7 @@ impl Run for Offers {
             }
         }
         let is_wanted = |list| self.lists.as_ref().is_none_or(|lists| lists.contains(&list));
-        let items = |list, raw: &[_]| if is_wanted(list) { parsed(raw).collect() } else { Vec::new() };
+        let items = |list, raw: &[_]| if is_wanted(list) { parsed(raw).collect() } else { Items::default() };
         let offers = listed.iter().filter_map(Listed::view).map(|view| Offer {
             namespace: view.namespace.to_owned(),
             instructions: view.catalog.instructions.clone(),

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::lookup::Listed;
 use super::{Run, Visit};
 use crate::api::operations::{Complete, GetPrompt, ListPrompts, ListResources, ReadResource, WatchResource};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, parsed};
 use crate::config::choices::Sharing;
 use crate::error::{Error, Kind, Result, nearest};
 use crate::pool::Instance;
@@ -16,10 +16,6 @@ use crate::resolve::Servers;
 use crate::source::{Context, Request};
 
 type Item = Map<String, Value>;
-
-pub(super) fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Item> {
-    items.iter().filter_map(|item| serde_json::from_str(item.get()).ok())
-}
 
 fn field<'a>(item: &'a Item, name: &str) -> &'a str {
     item.get(name).and_then(Value::as_str).unwrap_or_default()

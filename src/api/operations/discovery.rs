@@ -2,9 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use crate::catalog::declarations::Form;
+use crate::catalog::parsed;
 use crate::config::choices::{Scope, Sharing};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -99,10 +101,26 @@ impl Offers {
 pub struct Offer {
     pub namespace: String,
     pub instructions: Option<String>,
-    pub tools: Vec<Map<String, Value>>,
-    pub resources: Vec<Map<String, Value>>,
-    pub templates: Vec<Map<String, Value>>,
-    pub prompts: Vec<Map<String, Value>>,
+    pub tools: Items,
+    pub resources: Items,
+    pub templates: Items,
+    pub prompts: Items,
+}
+
+/// JSON objects, kept as text, since their trees are many times the size.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Items(#[schemars(with = "Vec<Map<String, Value>>")] Vec<Box<RawValue>>);
+
+impl Items {
+    pub fn iter(&self) -> impl Iterator<Item = Map<String, Value>> {
+        parsed(&self.0)
+    }
+}
+
+impl FromIterator<Map<String, Value>> for Items {
+    fn from_iter<I: IntoIterator<Item = Map<String, Value>>>(items: I) -> Self {
+        Self(items.into_iter().filter_map(|item| to_raw_value(&item).ok()).collect())
+    }
 }
 
 /// Sends a notice once it listens, and whenever one of those lists changes.
