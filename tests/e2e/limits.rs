@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Run, Sandbox, assert_has};
 
-const CAPS: [(Resource, u64); 3] = [(Resource::Data, 1 << 30), (Resource::Cpu, 30), (Resource::Core, 0)];
+/// The CPU time only ends a case that never would. A debug build on a slow machine must stay far below it.
+const CAPS: [(Resource, u64); 3] = [(Resource::Data, 1 << 30), (Resource::Cpu, 120), (Resource::Core, 0)];
 const CONFIG: &str = "home/.config/mcpx/config.json";
 
 /// Each case is a row of the table, the words that mcpx answers with, and the way past that limit.
@@ -173,7 +174,7 @@ cases! {
         endless_recursion: "call stack", |s| s.file("a.ts", "const f = () => 1 + f(); f()").run("run ./a.ts");
     }
     "a script's output under `--json`" {
-        endless_output: "limit of 256 MiB", |s| s.file("a.sh", "yes").run("--json run ./a.sh");
+        endless_output: "limit of 256 MiB", |s| s.file("a.sh", "yes $(seq 1000)").run("--json run ./a.sh");
     }
     "a manifest's members" {
         long_name: "may have 1 to 256", |s| s.module(json!({"name": "x".repeat(1_000_000)})).run("run m");
