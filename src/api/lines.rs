@@ -19,12 +19,10 @@ impl Namespace {
             let error = error.strip_prefix(&format!("{server}: ")).unwrap_or(error);
             let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, ""));
             let (first, last_words) = cause.split_once('\n').unwrap_or((cause, ""));
-            let last_words = one_line(last_words);
-            let last_words =
-                &last_words[last_words.ceil_char_boundary(last_words.len().saturating_sub(200))..];
-            let cause = one_line(&format!("{} {last_words}", clip(first, 300)));
+            let cause = one_line(&format!("{} {}", clip(first, 300), gist(last_words)));
             return format!(
-                "{namespace} (error): {cause}{}{}\n",
+                "{namespace} ({}): {cause}{}{}\n",
+                if self.starting { "starting" } else { "error" },
                 if hint.is_empty() { "" } else { "; " },
                 clip(&one_line(hint), 300)
             );
@@ -39,4 +37,14 @@ impl Namespace {
             summary(description, 80)
         )
     }
+}
+
+/// What a server's last words say of its end. Runtimes print a stack before or after the cause.
+fn gist(stderr: &str) -> String {
+    const ROOM: usize = 200;
+    if let Some(cause) = stderr.lines().find(|line| line.contains("Error:")) {
+        return clip(cause, ROOM).to_string();
+    }
+    let all = one_line(stderr);
+    all[all.ceil_char_boundary(all.len().saturating_sub(ROOM))..].to_owned()
 }

@@ -1,15 +1,18 @@
 //! Tells whether a daemon is running without connecting, which would make a service manager start one.
 //!
 //! The daemon holds a lock on a file beside its socket, and writes the socket's inode there. One
-//! whose socket has been removed or replaced is an orphan: it runs, and no one can reach it.
+//! whose socket has been removed or replaced is an orphan: it runs, and no one can reach it. If that
+//! file goes too, no one could even dismiss it, so it has to notice by itself.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use notify::{RecursiveMode, Watcher};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, kill_process};
+use tokio::sync::watch;
 
 use super::socket::{beside, open_private};
 
@@ -25,6 +28,17 @@ pub fn announce(socket: &Path) -> io::Result<File> {
     // If the disk is full, the daemon is hard to see and still works.
     let _ = file.set_len(0).and_then(|()| file.write_all(inode.as_bytes()));
     Ok(file)
+}
+
+/// Returns once the file that `announce` gave has been removed.
+pub async fn erased(socket: &Path, announcement: &File) -> notify::Result<()> {
+    let (touch, mut touches) = watch::channel(());
+    let mut watcher = notify::recommended_watcher(move |_| touch.send_replace(()))?;
+    watcher.watch(&beside(socket, EXTENSION), RecursiveMode::NonRecursive)?;
+    while announcement.metadata()?.nlink() > 0 {
+        touches.changed().await.map_err(io::Error::other)?;
+    }
+    Ok(())
 }
 
 pub fn is_running(socket: &Path) -> bool {

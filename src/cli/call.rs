@@ -87,6 +87,12 @@ fn merged(words: &[&String]) -> Result<Option<Box<RawValue>>> {
                 return Err(complaint("it is another kind of value".into())
                     .hint("name each argument, as in {\"key\": 1}"));
             }
+            Err(cause) if cause.to_string().starts_with("recursion limit") => {
+                return Err(Error::usage(format!(
+                    "{} nests deeper than the limit of 128 levels",
+                    input::name(word)
+                )));
+            }
             Err(cause) => {
                 return Err(complaint(cause.to_string())
                     .hint("keys and strings need double quotes; key=value needs none"));

@@ -1,5 +1,7 @@
 //! The `remove` of `servers`, `adapter` and `api`.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::target::Which;
@@ -19,6 +21,18 @@ pub struct Remove {
 }
 
 impl Remove {
+    /// Of any kind, and even the entry that keeps its file from being read.
+    pub fn any(self, invocation: &Invocation) -> Result<Exit> {
+        let Err(unreadable) = invocation.config() else {
+            return self.among(invocation, "server", |_, _| true);
+        };
+        let target = self.which.target(invocation);
+        match target.remove_server(&invocation.inputs(), &invocation.places.state, &self.name) {
+            Ok(()) => self.report(invocation, "server", &target.path),
+            Err(_) => Err(unreadable),
+        }
+    }
+
     /// Removes it if it is of the kind that `noun` names.
     pub fn among(
         self,
@@ -73,7 +87,11 @@ impl Remove {
             }
             false => Target::of(file).remove_server(&invocation.inputs(), &invocation.places.state, name)?,
         }
-        let file = file.path.display().to_string();
+        self.report(invocation, noun, &file.path)
+    }
+
+    fn report(&self, invocation: &Invocation, noun: &str, file: &Path) -> Result<Exit> {
+        let (name, file) = (&self.name, file.display().to_string());
         invocation.show(&json!({noun.to_lowercase(): name, "file": file}), |_| {
             format!("removed {name} from {file}")
         })

@@ -53,7 +53,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         match self.action {
             Action::Add(add) => add.run(invocation),
-            Action::Remove(remove) => remove.among(invocation, "server", |_, _| true),
+            Action::Remove(remove) => remove.any(invocation),
             Action::Import(import) => import.run(invocation),
         }
     }

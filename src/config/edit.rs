@@ -12,7 +12,7 @@ use super::file::{SECTIONS, SERVERS};
 use super::repository::Repository;
 use super::trust::{Approval, Trust};
 use super::{File, Inputs, Level, OWN_FILES, PROJECT_FILES, adapter_files, files, paths};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 const TEMPLATE: &str = include_str!("template.jsonc");
 
@@ -155,8 +155,10 @@ impl Target {
     pub fn remove_server(&self, inputs: &Inputs, state: &Path, name: &str) -> Result<()> {
         self.edit(inputs, state, |top| {
             let sections = SECTIONS.iter().filter_map(|section| top.object_value(section));
-            sections.filter_map(|entries| entries.get(name)).for_each(|entry| entry.remove());
-            Ok(())
+            match sections.filter_map(|entries| entries.get(name)).map(|entry| entry.remove()).count() {
+                0 => Err(Error::new(Kind::NotFound, format!("{} has no {name}", self.path.display()))),
+                _ => Ok(()),
+            }
         })
     }
 

@@ -157,6 +157,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         never = daemon.serve_tcp(door) => match never {},
         never = daemon.report_status() => match never {},
         () = retirement::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
+        Ok(()) = presence::erased(&path, &announcement) => "its files were removed",
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",
     };

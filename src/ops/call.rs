@@ -13,7 +13,7 @@ use crate::catalog::{Catalog, Tool};
 use crate::config::secret::Secrets;
 use crate::error::{Error, Kind, Result};
 use crate::pool::{Lease, ScopeKey};
-use crate::resolve::Server;
+use crate::resolve::{Endpoint, Server};
 use crate::source::{Context, Manner, Request};
 
 impl Run for Call {
@@ -73,12 +73,24 @@ impl Call {
         }
         match result {
             Ok(result) => Ok(without_secrets(result, &definition.secrets)),
-            Err(error) if error.kind == Kind::Timeout => Err(error.or_hint(format!(
-                "{name} was told to stop, and may have run; allow longer with --timeout or mcpx.callTimeout"
-            ))),
+            Err(error) if error.kind == Kind::Timeout => {
+                Err(error.or_hint(after_a_timeout(server, &definition.endpoint, &name)))
+            }
             result => result,
         }
     }
+}
+
+fn after_a_timeout(server: &Server, endpoint: &Endpoint, tool: &str) -> String {
+    let restart = match endpoint {
+        Endpoint::Stdio { adapter: None, .. } => {
+            format!("; if the server is stuck, run `mcpx restart {}`", server.namespace)
+        }
+        _ => String::new(),
+    };
+    format!(
+        "{tool} was told to stop, and may have run; allow longer with --timeout or mcpx.callTimeout{restart}"
+    )
 }
 
 impl Visit {

@@ -45,6 +45,7 @@ impl Visit {
                 .cloned()
                 .or_else(|| self.recent_failure(server))
                 .map(|error| error.to_string()),
+            starting: self.is_starting(listed),
             cached: listed.cached,
         }
     }

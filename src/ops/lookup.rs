@@ -129,7 +129,11 @@ impl Visit {
             .max()
             .unwrap_or_else(Instant::now);
         let deadline = since + servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
-        let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
+        let late = |_| {
+            Error::new(Kind::Timeout, "it is still starting")
+                .about(&server.name)
+                .hint(format!("`mcpx refresh {}` waits for it", server.namespace))
+        };
         Ok(self.seen(server, &timeout_at(deadline, self.look(server)).await.map_err(late)??))
     }
 
@@ -137,11 +141,22 @@ impl Visit {
     pub(super) async fn survey_and_warn<'a>(&self, servers: &'a Servers) -> Vec<Listed<'a>> {
         let all = self.survey(servers).await;
         let missing = all.iter().filter(|listed| listed.catalog.is_err() && !listed.server.is_untrusted());
-        let names: Vec<_> = missing.map(|listed| listed.server.namespace.as_str()).collect();
-        if !names.is_empty() {
-            self.warn(format!("left out: {}; `mcpx ls` says why", names.join(", "))).await;
+        let (starting, failed): (Vec<_>, _) = missing.partition(|listed| self.is_starting(listed));
+        for (group, why) in
+            [(failed, "`mcpx ls` says why"), (starting, "still starting, so try again shortly")]
+        {
+            let names: Vec<_> = group.iter().map(|listed| listed.server.namespace.as_str()).collect();
+            if !names.is_empty() {
+                self.warn(format!("left out: {}; {why}", names.join(", "))).await;
+            }
         }
         all
+    }
+
+    /// Whether it is missing only because the listing did not wait for it.
+    pub(super) fn is_starting(&self, listed: &Listed) -> bool {
+        listed.catalog.as_ref().is_err_and(|error| error.kind == Kind::Timeout)
+            && self.recent_failure(listed.server).is_none()
     }
 
     /// The server and tool name that `NS.TOOL` means, or that a bare name does if one server has it.

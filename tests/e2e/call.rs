@@ -95,7 +95,9 @@ fn a_call_that_never_returns_times_out_is_cancelled_and_holds_up_no_other() {
     let s = Sandbox::with_fixture(&[]);
     let mut waiting = s.spawn(&["call", "fix.hang"]);
     s.await_event("call hang");
-    assert_has(&s.run(&["call", "fix.hang", "--timeout", "100ms"]).fails(124), "no answer within 100ms");
+    let late = s.run(&["call", "fix.hang", "--timeout", "100ms"]).fails(124);
+    assert_has(&late, "no answer within 100ms");
+    assert_has(&late, "if the server is stuck, run `mcpx restart fix`");
     s.await_event("cancelled");
     s.run(&["call", "fix.echo"]).ok();
 

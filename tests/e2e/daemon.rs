@@ -184,6 +184,17 @@ fn a_daemon_whose_socket_was_removed_is_ended_by_its_successor_or_by_stop() {
 }
 
 #[test]
+fn a_daemon_whose_directory_was_removed_ends_by_itself() {
+    let s = Sandbox::with_fixture(&[]);
+    s.run(&["call", "fix.echo"]).ok();
+    // The daemon may log its end in there while the files go.
+    std::fs::rename(s.path("state"), s.path("trash")).unwrap();
+    let _ = std::fs::remove_dir_all(s.path("trash"));
+    s.await_event("gone");
+    s.run(&["call", "fix.echo"]).ok();
+}
+
+#[test]
 fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     let s = Sandbox::with_fixture(&[]);
     s.run(&["call", "fix.echo"]).ok();

@@ -29,7 +29,7 @@ fn every_page_is_listed_and_the_cache_then_answers_with_no_server() {
     );
     assert_eq!(s.run(&["ls"]).ok(), "fix (54 tools, live): Many tools\n");
     s.run(&["stop"]).ok();
-    assert_snapshot!(s.run(&["ls", "--json"]).ok(), @r#"[{"namespace":"fix","server":"fix","tools":54,"resources":0,"description":"Many tools.","live":0,"sharing":"shared","scope":"global","error":null,"cached":true}]"#);
+    assert_snapshot!(s.run(&["ls", "--json"]).ok(), @r#"[{"namespace":"fix","server":"fix","tools":54,"resources":0,"description":"Many tools.","live":0,"sharing":"shared","scope":"global","error":null,"starting":false,"cached":true}]"#);
     for command in [&["search", "t53"][..], &["types", "fix"], &["catalog"]] {
         assert_has(&s.run(command).ok(), "t53(");
     }
@@ -47,10 +47,26 @@ fn a_broken_or_slow_server_hides_no_other_and_is_asked_once() {
     ");
     let starts = s.read("home/starts");
     s.servers(json!({"dies": dies, "fix": s.fixture(&[]), "slow": s.fixture(&["--mute"])}));
-    let search = s.run_with(&["search", "echo"], |command| command.env("MCPX_DISCOVERY_WAIT", "100ms"));
-    assert_has(&search.stderr, "left out: dies, slow");
+    let hurried = |args| s.run_with(args, |command| command.env("MCPX_DISCOVERY_WAIT", "100ms"));
+    let search = hurried(&["search", "echo"]);
+    assert_has(&search.stderr, "left out: dies; `mcpx ls` says why");
+    assert_has(&search.stderr, "left out: slow; still starting");
+    assert_has(
+        &hurried(&["ls"]).ok(),
+        "slow (starting): it is still starting; `mcpx refresh slow` waits for it\n",
+    );
     assert_eq!(search.ok(), "fix.echo({id?: string, n?: number, city?: string}) // Returns its arguments\n");
     assert_eq!(s.read("home/starts"), starts);
+}
+
+#[test]
+fn ls_shows_the_cause_of_a_crash_and_not_its_stack() {
+    let s = Sandbox::new();
+    let python = json!({"command": "python3", "args": ["-c", "import nope"]});
+    s.servers(json!({"a": {"command": "node", "args": ["nope.js"]}, "b": python}));
+    let listing = s.run(&["ls"]).ok();
+    assert_has(&listing, "its stderr ends: Error: Cannot find module '$ROOT/home/nope.js';");
+    assert_has(&listing, "its stderr ends: ModuleNotFoundError: No module named 'nope';");
 }
 
 #[test]

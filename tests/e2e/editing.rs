@@ -46,6 +46,19 @@ fn a_broken_file_is_left_as_it_is() {
 }
 
 #[test]
+fn the_entry_that_breaks_a_file_can_be_removed() {
+    let s = Sandbox::new();
+    s.servers(json!({"bad": {"comand": "x"}, "fix": s.fixture(&[])}));
+    let before = s.read(USER);
+    for other in ["fix", "absent"] {
+        assert_has(&s.run(&["servers", "remove", other]).fails(2), "mcpServers.bad");
+        assert_eq!(s.read(USER), before);
+    }
+    s.run(&["servers", "remove", "bad"]).ok();
+    s.run(&["call", "fix.echo"]).ok();
+}
+
+#[test]
 fn a_file_from_nix_is_left_to_nix() {
     let s = Sandbox::new();
     std::fs::create_dir_all(s.path("home/.config/mcpx")).unwrap();

@@ -31,7 +31,7 @@ cases! {
         endless_arguments: "limit of 64 MiB", |s| s.run("call fix.echo @/dev/zero");
     }
     "nesting in arguments" {
-        deep_arguments: "recursion limit", |s| s.fixture(&[]).file("a", nested("{\"a\":", "}")).run("call fix.echo @a");
+        deep_arguments: "limit of 128 levels", |s| s.fixture(&[]).file("a", nested("{\"a\":", "}")).run("call fix.echo @a");
     }
     "calls in one `batch`" {
         long_batch: "limit of 10000 calls", |s| s.file("a", json!(vec![json!({"tool": "a.b"}); 100_000])).run("batch @a");

@@ -24,6 +24,8 @@ pub struct Namespace {
     pub sharing: Sharing,
     pub scope: Scope,
     pub error: Option<String>,
+    /// Whether the error is only that the server has not finished starting.
+    pub starting: bool,
     /// Whether the counts came from the cache, with no server asked.
     pub cached: bool,
 }

@@ -12,7 +12,7 @@ export interface Tool {
   run(args: Record<string, string>, request: () => Request): Promise<string>;
 }
 
-type Namespace = { namespace: string; tools: number; description: string; error: string | null };
+type Namespace = { namespace: string; tools: number; description: string; error: string | null; starting: boolean };
 type Found = { signature: string; description: string };
 type Entry = { time: string; level: string; message: string; session?: string };
 
@@ -36,8 +36,10 @@ const discover: Tool = {
   required: ["action"],
   async run({ action, query = "" }, request) {
     if (action === "ls") {
-      const line = ({ namespace, tools, description, error }: Namespace) =>
-        error ? `${namespace} (error): ${error}` : `${namespace} (${tools} tools) ${summary(description)}`.trim();
+      const line = ({ namespace, tools, description, error, starting }: Namespace) =>
+        error
+          ? `${namespace} (${starting ? "starting" : "error"}): ${error}`
+          : `${namespace} (${tools} tools) ${summary(description)}`.trim();
       return lines(await askOrRun<Namespace[]>("ls", {}, ["ls"], request()), line, "No server is configured.");
     }
     if (!query.trim()) throw new Error(`${action} needs a query`);
