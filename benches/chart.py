@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from math import ceil, floor, log10
 
-WIDTH, LEFT, RIGHT, TOP, ROW = 760, 190, 80, 44, 28
+WIDTH, LEFT, RIGHT, TOP, ROW = 780, 220, 60, 44, 28
 STYLE = "text{font:14px sans-serif;fill:#24292f}line{stroke:#d0d7de}.ours{fill:#0969da}.other{fill:#8c959f}"
 
 

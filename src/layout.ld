@@ -10,7 +10,6 @@ SECTIONS { .text.hot : {
 .text*._RNCINvMs0_NtNtCs*_3std4sync4onceNtB8_4Once9call_onceNCNvNtBc_*
 .text*._RNCNvNtNtNtC*
 .text*._RNvCs*_7___rustc12*
-.text*._RNvCs*_7___rustc14___rust_realloc*
 .text*._RNvMNtNtNtNtCs*_3std3sys3*
 .text*._RNvMs0_NtNtNtNtCs*_3std2os*
 .text*._RNvMs0_NtNtNtNtCs*_3std3sys4sync*
@@ -60,7 +59,7 @@ SECTIONS { .text.hot : {
 .text*._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
 .text*._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h*
 .text*._ZN10serde_json3raw10*
-.text*._ZN10serde_json3raw8RawValue10from_owned*
+.text*._ZN10serde_json3raw12to_raw_value17h*
 .text*._ZN10serde_json3raw8RawValue13from_borrowed*
 .text*._ZN10serde_json3ser2*
 .text*._ZN10serde_json4read9SliceRead14skip_to_escape*
@@ -308,6 +307,7 @@ SECTIONS { .text.hot : {
 )
 /* For finding tools, and starting a module. */
 *(
+.text*._RNvCs*_7___rustc14___rust_realloc*
 .text*._RNvMNtCs*_5alloc6stringNtB2_6String1*
 .text*._RNvMNtNtNtNtCs*_3std3sys7process4unix4unixNtNtB4_6common7Command7do_exec*
 .text*._RNvMs0_NtNtNtNtCs*
@@ -327,6 +327,7 @@ SECTIONS { .text.hot : {
 .text*._RNvXNtNtNtCs*_3std*
 .text*._RNvXs0_NtNtCs*_3std*
 .text*._RNvXs2_NtNtCs*_4core3str5lossyNtB*
+.text*._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char*
 .text*._RNvXs_NvMs_NtNtCs*
 .text*._RNvXsd*
 .text*._RNvXsi_NtCs*
@@ -447,14 +448,19 @@ SECTIONS { .text.hot : {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtNtNtNtCs*
 .text*._RINvNtNtCs*_4core3fmt5float32float_to_decimal_common_shortestdEB*
 .text*._RINvNtNtNtNtCs*_3std*
+.text*._RNvMNtNtNtNtCs*_3std3sys4sync5mutex*
 .text*._RNvMNtNtNtNtCs*_3std3sys4sync7condvar*
 .text*._RNvMNtNtNtNtCs*_3std3sys7*
 .text*._RNvMNtNtNtNtNtCs*_3std3sys3net10connection6socket4unixNtB2_6Socket3new*
 .text*._RNvMs0_NtNtNtCs*_3std3sys*
+.text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect*
+.text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify*
 .text*._RNvMs16_NtCs*_3std4pathNtB6_4Path10__ends_with*
+.text*._RNvMs16_NtCs*_3std4pathNtB6_4Path11to_path_buf*
 .text*._RNvMs16_NtCs*_3std4pathNtB6_4Path13__strip_prefix*
 .text*._RNvMs16_NtCs*_3std4pathNtB6_4Path15__with_file_name*
 .text*._RNvMs2_NtCs*_3std2fsNtB5_4File7set_len*
+.text*._RNvMs2_NtCs*_3std2fsNtB5_4File8metadata*
 .text*._RNvMs3_NtCs*_5alloc3stre12to_lowercase*
 .text*._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVecINtNtB*
 .text*._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind*
@@ -465,6 +471,7 @@ SECTIONS { .text.hot : {
 .text*._RNvMs_NtNtNtNtCs*_3std2os4unix3net8listenerNtB4_12UnixListener15set_nonblocking*
 .text*._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter1*
 .text*._RNvMsa_NtCs*_4core3fmtNtB5_9Formatter21write_formatted_parts*
+.text*._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtCs*_3std6thread6thread*
 .text*._RNvMsn_NtCs*_5alloc4syncINtB5_3ArcNtNtNtNtCs*
 .text*._RNvMsr_NtCs*_3std4pathNtB5_7PathBuf14__add_extension*
 .text*._RNvNtCs*_3std3env1*
@@ -483,11 +490,13 @@ SECTIONS { .text.hot : {
 .text*._RNvNtNtNtNtCs*_3std3sys3pal*
 .text*._RNvNtNtNtNtCs*_4core3num7flt2dec8strategy5grisu19format_shortest_opt*
 .text*._RNvNvMs0_NtNtNtCs*
+.text*._RNvNvNtNtNtNtCs*_3std*
 .text*._RNvXNtNtCs*_3std6*
 .text*._RNvXNvNtCs*_3std2io17default_write_fmtINtB2_7AdapterNtNtB4_5stdio10StderrLockENtNtCs*
 .text*._RNvXs0_NtNtCs*_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
 .text*._RNvXs1Y_NtCs*
 .text*._RNvXs1b_NtCs*
+.text*._RNvXs2_NtNtCs*_3std4hash*
 .text*._RNvXs2_NtNtCs*_4core3*
 .text*._RNvXs3_NtC*
 .text*._RNvXs7_NtCs*_4core*
@@ -496,7 +505,6 @@ SECTIONS { .text.hot : {
 .text*._RNvXs9_NtNtNtCs*
 .text*._RNvXsB_NtCs*
 .text*._RNvXsO_NtCs*
-.text*._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char*
 .text*._RNvXsc_NtNtNtCs*
 .text*._RNvXsk_NtCs*
 .text*._RNvXsl_NtCs*
@@ -603,10 +611,10 @@ SECTIONS { .text.hot : {
 .text*._ZN10serde_json2de21Deserializer$LT$R$GT$16parse_any_number17h*
 .text*._ZN10serde_json2de83_*
 .text*._ZN10serde_json3map5Entry9or_insert*
+.text*._ZN10serde_json3raw8RawValue10from_owned*
 .text*._ZN10serde_json3ser6to_vec*
 .text*._ZN10serde_json5error5Error12fix_position17h*
 .text*._ZN10serde_json5error5Error6syntax*
-.text*._ZN10serde_json5value2de15MapDeserializer*
 .text*._ZN10serde_json5value2de82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..V*
 .text*._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..V*
 .text*._ZN10serde_json5value4from85_$LT$impl$u20$core..convert..From$LT$i*
@@ -733,10 +741,12 @@ SECTIONS { .text.hot : {
 .text*._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
 .text*._ZN3std3sys12thread_local6native4lazy7destroy17h*
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
+.text*._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h*
 .text*._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN3std6thread5local*
 .text*._ZN41_*
+.text*._ZN42_$LT$F*
 .text*._ZN45_$LT$$RF$T$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
 .text*._ZN45_$LT$f6*
 .text*._ZN49_$LT$T$u20$as$u20$alloc..string..SpecToString$GT$14spec_to_string17h*
@@ -744,6 +754,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr101drop_in_place$LT$referencing*
 .text*._ZN4core3ptr101drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$alloc*
 .text*._ZN4core3ptr106drop_in_place$LT$mcpx..api..Line$LT$alloc..vec..Vec$LT$mcpx..api..operations..discove*
+.text*._ZN4core3ptr106drop_in_place$LT$mcpx..api..presence*
 .text*._ZN4core3ptr107drop_in_place$LT$a*
 .text*._ZN4core3ptr108drop_in_place$LT$mcpx..api..Line$LT$alloc..vec..Vec$LT$mcpx..api..operations..preflig*
 .text*._ZN4core3ptr109drop_in_place$LT$m*
@@ -752,8 +763,10 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr110drop_in_place$LT$std..collections..hash..map..HashMap$LT$alloc..string..String$C$allo*
 .text*._ZN4core3ptr110drop_in_place$LT$tokio*
 .text*._ZN4core3ptr111drop_in_place$LT$mcpx..ops..lookup*
+.text*._ZN4core3ptr111drop_in_place$LT$std..sync..mpsc..Sender$LT$core..result..Result$LT$$LP$$RP$$C$notify*
 .text*._ZN4core3ptr113drop_in_place$LT$mcpx..api*
 .text*._ZN4core3ptr113drop_in_place$LT$mcpx..ops..routing*
+.text*._ZN4core3ptr113drop_in_place$LT$std..sync*
 .text*._ZN4core3ptr114drop_in_place$LT$$u*
 .text*._ZN4core3ptr114drop_in_place$LT$core*
 .text*._ZN4core3ptr115drop_in_place$LT$mcpx*
@@ -790,7 +803,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr132drop_in_place$LT$mcpx..daemon*
 .text*._ZN4core3ptr133drop_in_place$LT$futures_util*
 .text*._ZN4core3ptr133drop_in_place$LT$mcpx..source*
-.text*._ZN4core3ptr135drop_in_place$LT$alloc*
+.text*._ZN4core3ptr135drop_in_place$LT$a*
 .text*._ZN4core3ptr135drop_in_place$LT$mcpx..source*
 .text*._ZN4core3ptr135drop_in_place$LT$referencing..small_map..SmallMap$LT$alloc..boxed..Box$LT$str$GT$$C$r*
 .text*._ZN4core3ptr136drop_in_place$LT$tokio*
@@ -819,6 +832,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr178drop_in_place$LT$to*
 .text*._ZN4core3ptr182drop_in_place$LT$rmcp*
 .text*._ZN4core3ptr182drop_in_place$LT$std*
+.text*._ZN4core3ptr184drop_in_place$LT$alloc*
 .text*._ZN4core3ptr188drop_in_place$LT$tokio*
 .text*._ZN4core3ptr194drop_in_place*
 .text*._ZN4core3ptr197*
@@ -883,6 +897,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr47drop_in_place$LT$mcpx..config..e*
 .text*._ZN4core3ptr47drop_in_place$LT$mcpx..daemon*
 .text*._ZN4core3ptr47drop_in_place$LT$mcpx..pool*
+.text*._ZN4core3ptr47drop_in_place$LT$n*
 .text*._ZN4core3ptr47drop_in_place$LT$r*
 .text*._ZN4core3ptr47drop_in_place$LT$t*
 .text*._ZN4core3ptr48drop_in_place$LT$mcpx..catalog*
@@ -898,6 +913,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr50drop_in_place$LT$mcpx..c*
 .text*._ZN4core3ptr50drop_in_place$LT$mcpx..source*
 .text*._ZN4core3ptr50drop_in_place$LT$rmcp..model..InitializeResult*
+.text*._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h*
 .text*._ZN4core3ptr50drop_in_place$LT$tokio*
 .text*._ZN4core3ptr51drop_in_place$LT$mcpx..resolve*
 .text*._ZN4core3ptr51drop_in_place$LT$rmcp..service*
@@ -905,6 +921,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr528drop_in_place*
 .text*._ZN4core3ptr52drop_in_place$LT$jsonschema_graph..memo..Reaches$GT$17h*
 .text*._ZN4core3ptr52drop_in_place$LT$mcpx..catalog..literal*
+.text*._ZN4core3ptr52drop_in_place$LT$notify*
 .text*._ZN4core3ptr52drop_in_place$LT$rmcp..model..ClientNotification*
 .text*._ZN4core3ptr53drop_in_place$LT$jsonschema..validator..Validator$GT$17h*
 .text*._ZN4core3ptr53drop_in_place$LT$mcpx..c*
@@ -921,7 +938,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr55drop_in_place$LT$tokio..net..tcp..stream..TcpStream$GT$17h*
 .text*._ZN4core3ptr56drop_in_place$LT$jsonschema_graph..memo..FoldedEdges$GT$17h*
 .text*._ZN4core3ptr56drop_in_place$LT$m*
-.text*._ZN4core3ptr574drop_in_place*
 .text*._ZN4core3ptr57drop_in_place$LT$regex_automata..meta*
 .text*._ZN4core3ptr57drop_in_place$LT$rmcp..model..InitializeRequestParams*
 .text*._ZN4core3ptr57drop_in_place$LT$rmcp..model..meta..RequestMetaObject$GT$17h*
@@ -939,6 +955,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr62drop_in_place$LT$jsonschema..keywords*
 .text*._ZN4core3ptr62drop_in_place$LT$mcpx..api*
 .text*._ZN4core3ptr62drop_in_place$LT$regex_automata*
+.text*._ZN4core3ptr633drop_in_place*
 .text*._ZN4core3ptr65drop_in_place$LT$rusqlite*
 .text*._ZN4core3ptr66drop_in_place$LT$jsonschema*
 .text*._ZN4core3ptr67drop_in_place$LT$mcpx*
@@ -963,10 +980,12 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr80drop_in_place$LT$mcpx..daemon*
 .text*._ZN4core3ptr81drop_in_place$LT$mcpx..process..group*
 .text*._ZN4core3ptr81drop_in_place$LT$rmcp..service*
+.text*._ZN4core3ptr81drop_in_place$LT$std*
 .text*._ZN4core3ptr82drop_in_place$LT$core..option..Option$LT$zbus..connection..builder..Target$GT$$GT$17h*
 .text*._ZN4core3ptr82drop_in_place$LT$mcpx..api*
 .text*._ZN4core3ptr82drop_in_place$LT$tokio*
 .text*._ZN4core3ptr83drop_in_place$LT$mcpx..source..mcp..l*
+.text*._ZN4core3ptr83drop_in_place$LT$std*
 .text*._ZN4core3ptr84drop_in_place$LT$ht*
 .text*._ZN4core3ptr84drop_in_place$LT$mcpx..source*
 .text*._ZN4core3ptr85drop_in_place$LT$http*
@@ -1079,11 +1098,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4mcpx7catalog6b*
 .text*._ZN4mcpx7catalog6s*
 .text*._ZN4mcpx7catalog7*
-.text*._ZN4mcpx7catalog9arguments14allow_nullable*
-.text*._ZN4mcpx7catalog9arguments5typed*
-.text*._ZN4mcpx7catalog9arguments7*
-.text*._ZN4mcpx7catalog9arguments8branches*
-.text*._ZN4mcpx7catalog9s*
+.text*._ZN4mcpx7catalog9*
 .text*._ZN4mcpx7process5g*
 .text*._ZN4mcpx7process5model5Model2of*
 .text*._ZN4mcpx7process6r*
@@ -1125,7 +1140,7 @@ SECTIONS { .text.hot : {
 .text*._ZN5ah*
 .text*._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
 .text*._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6remove17h*
-.text*._ZN5alloc11collections5btree3map5entry22Entry*
+.text*._ZN5alloc11collections5btree3map5entry22Entry$LT$K$C$V$C$A$GT$9or_insert17h*
 .text*._ZN5alloc11collections5btree3set*
 .text*._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1152,8 +1167,6 @@ SECTIONS { .text.hot : {
 .text*._ZN5tokio4sync9broadcast17Receiver$LT$T$GT$8recv_ref17h*
 .text*._ZN5tokio4task8join_set16JoinSet$LT$T$GT$8shutdown*
 .text*._ZN5tokio4task8join_set16JoinSet$LT$T$GT$9join_next28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text*._ZN5tokio4time5sleep5Sleep1*
-.text*._ZN5tokio4time5sleep5sleep*
 .text*._ZN5tokio6*
 .text*._ZN5tokio7p*
 .text*._ZN5tokio7runtime4task3raw15try_read_output17h*
@@ -1166,6 +1179,7 @@ SECTIONS { .text.hot : {
 .text*._ZN5tokio7runtime4task7harness15can_read_output*
 .text*._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$8complete17h*
 .text*._ZN5tokio7runtime7context*
+.text*._ZN5tokio7runtime8blocking4pool2*
 .text*._ZN5tokio7runtime8blocking4pool7Spawner1*
 .text*._ZN5w*
 .text*._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
@@ -1182,9 +1196,9 @@ SECTIONS { .text.hot : {
 .text*._ZN66_$LT$m*
 .text*._ZN66_$LT$rmcp..model..Implementation*
 .text*._ZN67_$LT$core*
+.text*._ZN67_$LT$notify*
 .text*._ZN68_$LT$alloc..string*
 .text*._ZN68_$LT$hyper..common*
-.text*._ZN68_$LT$serde_json..raw*
 .text*._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$1*
 .text*._ZN69_$LT$zb*
 .text*._ZN6memchr4arch6x86_644avx26memchr3One9rfind_raw*
@@ -1195,6 +1209,8 @@ SECTIONS { .text.hot : {
 .text*._ZN6memchr4arch6x86_646memchr11memrchr_raw9find_avx*
 .text*._ZN6memchr4arch6x86_646memchr9count_raw6detect*
 .text*._ZN6memchr4arch6x86_646memchr9count_raw9find_avx*
+.text*._ZN6notify7inotify9EventLoop1*
+.text*._ZN6notify7inotify9EventLoop9add_watch*
 .text*._ZN6strsim1*
 .text*._ZN6winnow5token10take_while28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN70_$LT$mcpx..cli..daemon*
@@ -1204,6 +1220,7 @@ SECTIONS { .text.hot : {
 .text*._ZN72_$LT$h*
 .text*._ZN72_$LT$mcpx..r*
 .text*._ZN73_$LT$regex_automata..meta..regex*
+.text*._ZN74_$LT$inotify*
 .text*._ZN74_$LT$rmcp..model..NumberOrString*
 .text*._ZN75_$LT$$u5b$T$u5d$$u20$as$u20$alloc..slice..SpecCloneIntoVec$LT$T$C$A$GT$$GT$10clone_into17h*
 .text*._ZN75_$LT$jsonschema..compiler..NodeCacheKey$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
@@ -1220,6 +1237,7 @@ SECTIONS { .text.hot : {
 .text*._ZN79_$LT$http_body_util..stream..StreamBody$LT$S$GT$$u20$as$u20$http_body..Body$GT$10poll_frame17h*
 .text*._ZN79_$LT$indexmap..map..IndexMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text*._ZN7g*
+.text*._ZN7i*
 .text*._ZN7tracing1*
 .text*._ZN7tracing4span4Span7current*
 .text*._ZN80_$LT$jsonschema_value*
@@ -1233,6 +1251,7 @@ SECTIONS { .text.hot : {
 .text*._ZN80_$LT$smallvec*
 .text*._ZN81_$LT$mcpx..config..choices*
 .text*._ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+.text*._ZN82_$LT$inotify*
 .text*._ZN82_$LT$jsonschema_value*
 .text*._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13*
 .text*._ZN82_$LT$tokio..sync*
@@ -1278,6 +1297,7 @@ SECTIONS { .text.hot : {
 .text*._ZN99_$LT$tokio.*
 .text*._ZN9getrandom8backends27linux_android_with_fallback4init*
 .text*._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_en*
+.text*._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
 .text*._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$3get17h*
 .text*._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
 .text*._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6remove17h*
@@ -1768,6 +1788,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr135drop_in_place$LT$mcpx..api..client..Client..ask*
 .text*._ZN4core3ptr139drop_in_place$LT$mcpx..api*
 .text*._ZN4core3ptr38drop_in_place$LT$mcpx*
+.text*._ZN4core3ptr417drop_in_place$LT$$LP*
 .text*._ZN4core3ptr47drop_in_place$LT$oxc_codegen*
 .text*._ZN4core3ptr49drop_in_place$LT$rquickjs_core*
 .text*._ZN4core3ptr51drop_in_place$LT$oxc_parser*
@@ -1799,7 +1820,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4mcpx6script6syntax6guards*
 .text*._ZN4mcpx6script6syntax7*
 .text*._ZN4mcpx6script6syntax8catching7catches1*
-.text*._ZN4mcpx6script7Context*
 .text*._ZN4mcpx6script7program7Program4load1*
 .text*._ZN4mcpx6script7program7Program4plan*
 .text*._ZN4mcpx6script7program7Program5files*
@@ -1810,7 +1830,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4mcpx6script8embedded9*
 .text*._ZN4mcpx6script9d*
 .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
-.text*._ZN5tokio7runtime7runtime7Runtime8block_on17h*
 .text*._ZN65_$LT$serde_core*
 .text*._ZN66_$LT$serde_json..error..Error$u20$as$u20$serde_core..de..Error$GT$12invalid_type*
 .text*._ZN66_$LT$serde_json..error..Error$u20$as$u20$serde_core..de..Error$GT$6custom17h*
@@ -1820,7 +1839,7 @@ SECTIONS { .text.hot : {
 .text*._ZN68_$LT$mcpx..cli..exec*
 .text*._ZN69_$LT$oxc_ast..ast..js..Statement*
 .text*._ZN71_$LT$oxc_ast..ast..js..PropertyKey*
-.text*._ZN72_$LT$s*
+.text*._ZN72_$LT$se*
 .text*._ZN73_$LT$oxc_ast..ast..js*
 .text*._ZN74_$LT$o*
 .text*._ZN75_$LT$oxc_ast..ast..js..BindingProperty*
