@@ -34,8 +34,13 @@ pub fn announce(socket: &Path) -> io::Result<File> {
 pub async fn erased(socket: &Path, announcement: &File) -> notify::Result<()> {
     let (touch, mut touches) = watch::channel(());
     let mut watcher = notify::recommended_watcher(move |_| touch.send_replace(()))?;
-    watcher.watch(&beside(socket, EXTENSION), RecursiveMode::NonRecursive)?;
-    while announcement.metadata()?.nlink() > 0 {
+    let is_there = || announcement.metadata().map(|stat| stat.nlink() > 0);
+    if let Err(cause) = watcher.watch(&beside(socket, EXTENSION), RecursiveMode::NonRecursive)
+        && is_there()?
+    {
+        return Err(cause);
+    }
+    while is_there()? {
         touches.changed().await.map_err(io::Error::other)?;
     }
     Ok(())

@@ -132,7 +132,7 @@ impl Host {
         lock(&self.standing).take();
         if self.has_used_its_session.load(Ordering::Relaxed) {
             let caller = Caller { session: self.session.clone(), ..self.gateway.caller.clone() };
-            if let Ok(client) = Client::new(&caller, self.gateway.way.clone()) {
+            if let Ok(client) = Client::new(&caller, self.gateway.way_if_running.clone()) {
                 let _ = client.ask(&StopSession::default()).await;
             }
         }

@@ -201,6 +201,16 @@ fn a_subscription_outlives_the_daemon_and_hides_no_loss_of_state() {
 }
 
 #[test]
+fn a_host_that_leaves_starts_no_daemon() {
+    let sandbox = Sandbox::with_fixture(&[]);
+    let mut host = host(&sandbox, &[]);
+    host.text("mcpx_call", json!({"tool": "fix.echo"}));
+    sandbox.run(&["stop"]).ok();
+    drop(host);
+    assert_eq!(sandbox.run(&["stop"]).ok(), "not running\n");
+}
+
+#[test]
 fn the_official_sdks_work_over_stdio_and_http() {
     let sandbox = Sandbox::new();
     sandbox.servers(json!({"it": upstream(STATELESS)}));
