@@ -1,7 +1,7 @@
 //! Replies as the lines that the command line and the gateway both show.
 
 use super::operations::{Found, Namespace};
-use crate::catalog::text::{clip, count, one_line, summary};
+use crate::catalog::text::{clip, count, ending, one_line, summary};
 
 impl Found {
     pub fn line(&self) -> String {
@@ -42,9 +42,8 @@ impl Namespace {
 /// What a server's last words say of its end. Runtimes print a stack before or after the cause.
 fn gist(stderr: &str) -> String {
     const ROOM: usize = 200;
-    if let Some(cause) = stderr.lines().find(|line| line.contains("Error:")) {
-        return clip(cause, ROOM).to_string();
+    match stderr.lines().find(|line| line.contains("Error:")) {
+        Some(cause) => clip(cause, ROOM),
+        None => ending(&one_line(stderr), ROOM).to_owned(),
     }
-    let all = one_line(stderr);
-    all[all.ceil_char_boundary(all.len().saturating_sub(ROOM))..].to_owned()
 }

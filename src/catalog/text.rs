@@ -31,6 +31,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     format!("{}…", whole_words.unwrap_or(&kept))
 }
 
+/// The end of the text, in whole characters and at most `bytes` long.
+pub fn ending(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
 /// Text from files and servers, with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
     let shown = |c: char| {

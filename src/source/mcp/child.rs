@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::seam::Seam;
 use super::stdio::Lines;
+use crate::catalog::text::ending;
 use crate::config::Env;
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
@@ -100,8 +101,7 @@ impl Child {
     pub fn with_stderr(&self, mut error: Error) -> Error {
         let mut tail = lock(&self.stderr.tail);
         let text = self.stderr.definition.secrets.redact(&String::from_utf8_lossy(tail.make_contiguous()));
-        let end = &text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN))..];
-        let lines: Vec<_> = end.lines().filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<_> = ending(&text, SHOWN).lines().filter(|line| !line.trim().is_empty()).collect();
         if !lines.is_empty() {
             error.message += "; its stderr ends:";
             error.message.extend(
