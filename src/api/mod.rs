@@ -5,6 +5,7 @@
 
 mod client;
 mod lines;
+pub mod lookout;
 pub mod openapi;
 pub mod operations;
 pub mod presence;

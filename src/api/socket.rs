@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::geteuid;
 
+use super::Connection;
 use crate::config::paths::Places;
 use crate::error::Error;
 
@@ -112,6 +113,11 @@ fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) ->
     spawned
         .map(drop)
         .map_err(|cause| Unreachable::Failed(Error::failed(format!("cannot start the daemon: {cause}"))))
+}
+
+/// A client's end of this socket.
+pub fn connection(stream: UnixStream, socket: &Path) -> Result<Box<dyn Connection>, Error> {
+    Ok(Box::new(adopt(stream).map_err(|cause| Error::file("use", socket, cause))?))
 }
 
 /// Makes a stream ready for the runtime, and verifies it.

@@ -113,8 +113,8 @@ fn line(
 }
 
 fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Result<LoginStatus> {
-    let (runtime, client) = (invocation.runtime()?, invocation.client()?);
-    runtime.block_on(async {
+    let client = invocation.client()?;
+    let login = async {
         let status = async || {
             let mut all = client.ask(&Logins { namespace: Some(namespace.clone()) }).await?;
             all.pop().ok_or_else(|| Error::failed("the daemon gave no status"))
@@ -144,5 +144,6 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
             origin + &tokio::time::timeout(PATIENCE, browser::callback(listener, &url)).await.map_err(late)?
         };
         client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
-    })
+    };
+    invocation.wait(login, None)
 }

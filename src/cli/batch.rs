@@ -58,7 +58,7 @@ impl Args {
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
         let outcomes = join_all(items.into_iter().map(answer)).map(Ok);
-        let outcomes = invocation.runtime()?.block_on(invocation.unless_stuck(outcomes, self.timeout))?;
+        let outcomes = invocation.wait(outcomes, self.timeout)?;
         let answers: Vec<_> = (outcomes.into_iter())
             .map(|outcome| Answer {
                 ok: outcome.is_ok(),

@@ -23,10 +23,11 @@ impl Args {
             places: &invocation.places,
             manager: &*manager,
             runtime,
-            probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),
-            config,
             state: manager.is_running().then(|| runtime.block_on(manager.state())),
             daemon: invocation.ask_if_running(&Status {}),
+            // Last, since it starts the daemon or a stand-in.
+            probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),
+            config,
         });
         invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;
         Ok(findings.iter().any(|finding| finding.severity == Severity::Error).into())

@@ -97,8 +97,7 @@ impl Flags {
             choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
         }
         let client = invocation.client()?;
-        let set =
-            runtime.block_on(invocation.unless_stuck(client.ask(&ScriptGlobals {}), choices.timeout))?;
+        let set = invocation.wait(client.ask(&ScriptGlobals {}), choices.timeout)?;
         Ok(Context::new(runtime, client, &invocation.caller, state, set, choices, Rc::new(form::ask)))
     }
 

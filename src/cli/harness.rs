@@ -124,10 +124,7 @@ const HOOK_PATIENCE: Duration = Duration::from_secs(1);
 
 fn end_session(invocation: &Invocation, harness: &str) -> Result<()> {
     let sessions = hook::ended(harness, std::io::stdin().lock(), &invocation.caller)?;
-    let way = match invocation.is_remote() {
-        true => invocation.way(),
-        false => Invocation::way_if_running(invocation.places.socket.clone()),
-    };
+    let way = invocation.lookout().way;
     let stop = async |session| {
         let client =
             Client::new(&Caller { session: Some(session), ..invocation.outward_caller()? }, way.clone())?;

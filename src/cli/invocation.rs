@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::io::IsTerminal;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -13,10 +13,11 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
 use super::{Exit, Options, form, output};
-use crate::api::operations::{Status, Stop};
+use crate::api::lookout::{self, Lookout, SHORT_WAIT};
+use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
 use crate::api::socket::{self, Unreachable};
-use crate::api::{Caller, Client, Connection, Operation, Remote, Way, presence};
+use crate::api::{Caller, Client, Operation, Remote, Way};
 use crate::catalog::names;
 use crate::config::choices::LogFormat;
 use crate::config::entry::Entry;
@@ -29,9 +30,6 @@ use crate::launcher::registry::Registry;
 use crate::resolve::add_modules;
 use crate::service::{self, program};
 
-/// How long a daemon may take to answer before it counts as stuck.
-const SHORT_WAIT: Duration = Duration::from_secs(5);
-const LONG_WAIT: Duration = Duration::from_secs(30);
 /// A daemon that stops first waits for its calls, and then for the tokens that it has asked for.
 const STOP_WAIT: Duration = Duration::from_secs(45);
 
@@ -161,7 +159,7 @@ impl Invocation {
                 Some(daemon) => return Ok(daemon.connect_in_process()),
                 None if no_daemon => "leave out --no-daemon to keep it".to_owned(),
                 None => match reach_daemon(&places, config.as_deref()) {
-                    Ok(stream) => return verified(stream, &places.socket),
+                    Ok(stream) => return socket::connection(stream, &places.socket),
                     Err(Unreachable::Failed(error)) => return Err(error),
                     Err(Unreachable::Forbidden(error)) => {
                         format!("{}; {}", error.message, Caller::this_process()?.sandbox_fix())
@@ -179,19 +177,17 @@ impl Invocation {
         Way::Local(Arc::new(connect))
     }
 
-    /// As `way`, but it fails where that would start the daemon.
-    pub fn way_without_starting(&self) -> Way {
-        let (stand_in, socket) = (self.stand_in.clone(), self.places.socket.clone());
-        match self.way() {
-            Way::Local(connect) => Way::Local(Arc::new(move || {
-                if stand_in.get().is_some() || presence::is_running(&socket) {
-                    connect()
-                } else {
-                    Err(absent())
-                }
-            })),
-            remote => remote,
+    /// On the daemon that `way` leads to, or on what stands in for it.
+    pub fn lookout(&self) -> Lookout {
+        if self.is_remote() {
+            return Lookout { way: self.way(), socket: None };
         }
+        let (stand_in, socket) = (self.stand_in.clone(), self.places.socket.clone());
+        let connect = move || match stand_in.get() {
+            Some(daemon) => Ok(daemon.connect_in_process()),
+            None => lookout::connect(&socket),
+        };
+        Lookout { way: Way::Local(Arc::new(connect)), socket: Some(self.places.socket.clone()) }
     }
 
     /// For an operation whose server may ask questions, which go to the terminal if there is one.
@@ -206,10 +202,9 @@ impl Invocation {
         timeout: Option<Span>,
     ) -> Result<Box<RawValue>> {
         let client = self.client()?;
-        let outcome = self.runtime()?.block_on(async {
-            let first = self.unless_stuck(client.ask(params), timeout).await;
-            client.follow(first, async |awaiting| form::ask(awaiting)).await
-        });
+        let conversation =
+            async { client.follow(client.ask(params).await, async |awaiting| form::ask(awaiting)).await };
+        let outcome = self.wait(conversation, timeout);
         outcome.map_err(|error| match error.kind {
             Kind::InputNeeded if self.stand_in.get().is_some() => Error::failed(error.message)
                 .hint("without the daemon, a question cannot wait; run it on a terminal, or with the daemon"),
@@ -218,33 +213,12 @@ impl Invocation {
     }
 
     pub fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        self.runtime()?.block_on(self.unless_stuck(self.client()?.ask(params), None))
+        self.wait(self.client()?.ask(params), None)
     }
 
-    /// The daemon keeps every time limit, so while its answer is late, this checks that it still runs.
-    pub async fn unless_stuck<T>(
-        &self,
-        answer: impl Future<Output = Result<T>>,
-        timeout: Option<Span>,
-    ) -> Result<T> {
-        let (late, patience) =
-            timeout.map_or((LONG_WAIT, LONG_WAIT), |timeout| (timeout.limit(), SHORT_WAIT));
-        let stuck = async {
-            tokio::time::sleep(late).await;
-            loop {
-                if self.stand_in.get().is_none()
-                    && let Err(error) = Box::pin(self.ask_within(&Status {}, patience)).await
-                    && error.kind == Kind::Timeout
-                {
-                    return Err(Error {
-                        message: format!("{}; the request may yet run", error.message),
-                        ..error
-                    });
-                }
-                tokio::time::sleep(LONG_WAIT).await;
-            }
-        };
-        tokio::select! { biased; answer = answer => answer, error = stuck => error }
+    /// Waits for work that needs the daemon, unless that is stuck. The daemon is to end it after `timeout`.
+    pub fn wait<T>(&self, work: impl Future<Output = Result<T>>, timeout: Option<Span>) -> Result<T> {
+        self.runtime()?.block_on(self.lookout().unless_stuck(|| self.outward_caller(), work, timeout))
     }
 
     /// For an operation that needs no server: asks the daemon if it is running, and else this process.
@@ -256,36 +230,13 @@ impl Invocation {
         self.runtime()?.block_on(self.client_by(daemon.way())?.ask(params))
     }
 
-    pub fn way_if_running(socket: PathBuf) -> Way {
-        Way::Local(Arc::new(move || {
-            let stream = if presence::is_running(&socket) { socket::connect(&socket)? } else { None };
-            verified(stream.ok_or_else(absent)?, &socket)
-        }))
-    }
-
     /// Asks the daemon only if it is running, and never causes it to start.
     pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
         // These are the commands that someone runs when the daemon is stuck.
         let patience = if O::NAME == Stop::NAME { STOP_WAIT } else { SHORT_WAIT };
-        self.runtime()?.block_on(self.ask_within(params, patience))
-    }
-
-    async fn ask_within<O: Operation>(&self, params: &O, patience: Duration) -> Result<Option<O::Reply>> {
-        let client = self.client_by(if self.is_remote() {
-            self.way()
-        } else {
-            Self::way_if_running(self.places.socket.clone())
-        })?;
-        match tokio::time::timeout(patience, client.ask(params)).await {
-            Err(_) if self.is_remote() => Err(Error::new(Kind::Timeout, "the remote daemon does not answer")
-                .hint("check MCPX_DAEMON_ENDPOINT")),
-            Err(_) => Err(Error::new(Kind::Timeout, "the daemon is running, and does not answer").hint(
-                presence::pid(&self.places.socket)
-                    .map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}")),
-            )),
-            Ok(Err(error)) if error.kind == Kind::Stopping || error == absent() => Ok(None),
-            Ok(outcome) => outcome.map(Some),
-        }
+        let lookout = self.lookout();
+        let client = self.client_by(lookout.way.clone())?;
+        self.runtime()?.block_on(lookout.within(client.ask(params), patience))
     }
 
     /// Prints `value` as JSON, or else its `text`.
@@ -300,10 +251,6 @@ impl Invocation {
         // The process is about to exit, which frees everything at once.
         std::mem::forget(self);
     }
-}
-
-fn absent() -> Error {
-    Error::new(Kind::NotFound, "no daemon is running")
 }
 
 fn reach_daemon(places: &Places, config: Option<&Path>) -> Result<UnixStream, Unreachable> {
@@ -326,8 +273,4 @@ fn reach_daemon(places: &Places, config: Option<&Path>) -> Result<UnixStream, Un
     let mut daemon = Command::new(program::stable_path(&inputs).map_err(Unreachable::Failed)?);
     daemon.envs(config.map(|path| ("MCPX_CONFIG", path)));
     socket::start(places, daemon)
-}
-
-fn verified(stream: UnixStream, path: &Path) -> Result<Box<dyn Connection>> {
-    Ok(Box::new(socket::adopt(stream).map_err(|cause| Error::file("use", path, cause))?))
 }

@@ -54,7 +54,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
             other => other,
         })
     };
-    invocation.runtime()?.block_on(async {
+    let run = async {
         let mut running = std::pin::pin!(async {
             client.follow(client.ask(&exec).await, async |awaiting| form::ask(awaiting)).await
         });
@@ -75,5 +75,6 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
         let ending: Ending = serde_json::from_str(raw.get())
             .map_err(|cause| Error::failed(format!("cannot understand the daemon's reply: {cause}")))?;
         Ok(Ending { result: ending.result.map(|Json(json)| Json(local(json))), ..ending })
-    })
+    };
+    invocation.wait(run, exec.choices.timeout)
 }

@@ -39,7 +39,7 @@ impl Args {
             self.passthrough.clone(),
             invocation.outward_caller()?,
             invocation.way(),
-            invocation.way_without_starting(),
+            invocation.lookout(),
         );
         invocation.runtime()?.block_on(async {
             let signals =

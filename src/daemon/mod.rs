@@ -24,6 +24,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::listener::Listener;
 use self::retirement::Successor;
+use crate::api::lookout::Lookout;
 use crate::api::{Caller, Connection, Way, presence};
 use crate::catalog::text::{clip, count};
 use crate::config::paths::Places;
@@ -86,7 +87,12 @@ impl Daemon {
         let asked = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
         let namespaces = asked
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
-        Gateway::new(namespaces, self.core.resolver.stranger(), self.way(), self.way())
+        Gateway::new(
+            namespaces,
+            self.core.resolver.stranger(),
+            self.way(),
+            Lookout { way: self.way(), socket: None },
+        )
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.

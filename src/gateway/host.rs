@@ -12,8 +12,9 @@ use super::Gateway;
 use super::exchange::Exchange;
 use super::rpc::{self, Fault};
 use super::terms::Terms;
+use crate::api::Caller;
+use crate::api::lookout::SHORT_WAIT;
 use crate::api::operations::StopSession;
-use crate::api::{Caller, Client};
 use crate::config::choices::{LogLevel, Revision};
 use crate::lock::lock;
 
@@ -132,9 +133,7 @@ impl Host {
         lock(&self.standing).take();
         if self.has_used_its_session.load(Ordering::Relaxed) {
             let caller = Caller { session: self.session.clone(), ..self.gateway.caller.clone() };
-            if let Ok(client) = Client::new(&caller, self.gateway.way_if_running.clone()) {
-                let _ = client.ask(&StopSession::default()).await;
-            }
+            let _ = self.gateway.lookout.ask(&caller, &StopSession::default(), SHORT_WAIT).await;
         }
     }
 }

@@ -5,6 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::host::Host;
 use crate::sandbox::{MCPX, Sandbox, assert_has, column, kill};
 
 fn daemon_pid(s: &Sandbox) -> u64 {
@@ -200,8 +201,13 @@ fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     s.run(&["call", "fix.echo"]).ok();
     let stuck = daemon_pid(&s);
     kill(stuck, Signal::STOP);
-    let commands = [["call", "fix.echo"], ["batch", r#"[{"tool": "fix.echo"}]"#], ["exec", "return 1"]];
-    let waiting = commands.map(|[command, what]| s.spawn(&[command, "--timeout", "10ms", what]));
+    let commands: [&[&str]; 4] = [
+        &["call", "fix.echo"],
+        &["batch", r#"[{"tool": "fix.echo"}]"#],
+        &["exec", "return 1"],
+        &["exec", "--remote", "return 1"],
+    ];
+    let waiting = commands.map(|command| s.spawn(&[command, &["--timeout", "10ms"]].concat()));
     assert_has(&s.run(&["doctor"]).stdout, &format!("does not answer\n         fix: kill -KILL {stuck}"));
     for command in waiting {
         assert_has(&s.finish(command).fails(124), &format!("kill -KILL {stuck}"));
@@ -212,6 +218,22 @@ fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     assert_eq!(daemon_pid(&s), u64::from(successor.id()));
     s.run(&["stop"]).ok();
     s.finish(successor).ok();
+}
+
+#[test]
+fn a_host_and_a_login_are_told_of_a_stuck_daemon_and_the_host_can_leave() {
+    let s = Sandbox::with_fixture(&[]);
+    let mut host = Host::new(s.command(&["serve"]), "2025-11-25", json!({}));
+    let call = json!({"name": "mcpx_call", "arguments": {"tool": "fix.echo"}});
+    host.result("tools/call", call.clone());
+    let stuck = daemon_pid(&s);
+    kill(stuck, Signal::STOP);
+    let login = s.spawn(&["auth", "login", "fix"]);
+    let (response, login) = (host.request("tools/call", call), s.finish(login));
+    drop(host);
+    kill(stuck, Signal::CONT);
+    assert_has(response["error"]["message"].as_str().unwrap(), &format!("kill -KILL {stuck}"));
+    assert_has(&login.fails(124), &format!("kill -KILL {stuck}"));
 }
 
 #[test]
