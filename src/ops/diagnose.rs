@@ -100,7 +100,7 @@ impl Visit {
 
     async fn relisted(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
         let patience = servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
-        let late = |_| Error::new(Kind::Timeout, "it is still starting").about(&server.name);
+        let late = |_| lookup::still_starting(server);
         timeout(patience, Box::pin(self.fresh_catalog(server))).await.map_err(late)?
     }
 

@@ -33,6 +33,12 @@ pub fn views<'a>(listed: &'a [Listed]) -> Vec<View<'a>> {
     listed.iter().filter_map(Listed::view).collect()
 }
 
+pub(super) fn still_starting(server: &Server) -> Error {
+    Error::new(Kind::Timeout, "it is still starting")
+        .about(&server.name)
+        .hint(format!("`mcpx refresh {}` waits for it", server.namespace))
+}
+
 impl Visit {
     /// That of the caller's own instance, else the one that everyone shares.
     pub(super) fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
@@ -129,11 +135,7 @@ impl Visit {
             .max()
             .unwrap_or_else(Instant::now);
         let deadline = since + servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
-        let late = |_| {
-            Error::new(Kind::Timeout, "it is still starting")
-                .about(&server.name)
-                .hint(format!("`mcpx refresh {}` waits for it", server.namespace))
-        };
+        let late = |_| still_starting(server);
         Ok(self.seen(server, &timeout_at(deadline, self.look(server)).await.map_err(late)??))
     }
 
