@@ -1,5 +1,6 @@
+use indexmap::IndexMap;
+use serde_json::Map;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value};
 
 use super::one_off::{self, OneOff};
 use super::{Exit, Invocation, content, input, output, task};
@@ -77,27 +78,17 @@ impl Args {
 }
 
 fn merged(words: &[&String]) -> Result<Option<Box<RawValue>>> {
-    let mut args = Map::new();
+    let mut args = IndexMap::new();
     for word in words {
-        let complaint =
-            |cause: String| Error::usage(format!("{} is not a JSON object: {cause}", input::name(word)));
-        match serde_json::from_str(&input::text(word)?) {
-            Ok(Value::Object(object)) => args.extend(object),
-            Ok(_) => {
-                return Err(complaint("it is another kind of value".into())
-                    .hint("name each argument, as in {\"key\": 1}"));
-            }
-            Err(cause) if cause.to_string().starts_with("recursion limit") => {
-                return Err(Error::usage(format!(
-                    "{} nests deeper than the limit of 128 levels",
-                    input::name(word)
-                )));
-            }
-            Err(cause) => {
-                return Err(complaint(cause.to_string())
-                    .hint("keys and strings need double quotes; key=value needs none"));
-            }
-        }
+        let object: IndexMap<String, Box<RawValue>> =
+            serde_json::from_str(&input::text(word)?).map_err(|cause| {
+                let (cause, hint) = match cause.is_data() {
+                    true => ("it is another kind of value".into(), "name each argument, as in {\"key\": 1}"),
+                    false => (cause.to_string(), "keys and strings need double quotes; key=value needs none"),
+                };
+                Error::usage(format!("{} is not a JSON object: {cause}", input::name(word))).hint(hint)
+            })?;
+        args.extend(object);
     }
     Ok(to_raw_value(&args).ok())
 }

@@ -147,9 +147,12 @@ impl Call {
         };
         let mut args: Map<String, Value> = match self.args.as_deref().map(RawValue::get) {
             None => Map::new(),
-            Some(json) if json.starts_with('{') => {
-                serde_json::from_str(json).map_err(|cause| refuse(format!("bad arguments: {cause}"), ""))?
-            }
+            Some(json) if json.starts_with('{') => serde_json::from_str(json).map_err(|cause| {
+                let cause = cause
+                    .to_string()
+                    .replace("recursion limit exceeded", "they nest past the limit of 128 levels");
+                refuse(format!("bad arguments: {cause}"), "")
+            })?,
             Some(_) => return Err(refuse("the arguments must be one object".into(), "")),
         };
         if !self.pairs.is_empty() {

@@ -32,6 +32,10 @@ cases! {
     }
     "nesting in arguments" {
         deep_arguments: "limit of 128 levels", |s| s.fixture(&[]).file("a", nested("{\"a\":", "}")).run("call fix.echo @a");
+        deep_arguments_in_a_batch: "limit of 128 levels", |s| {
+            let calls = format!(r#"[{{"tool": "fix.echo", "args": {}}}]"#, nested("{\"a\":", "}"));
+            s.fixture(&[]).file("a", calls).run("batch @a")
+        };
     }
     "calls in one `batch`" {
         long_batch: "limit of 10000 calls", |s| s.file("a", json!(vec![json!({"tool": "a.b"}); 100_000])).run("batch @a");
