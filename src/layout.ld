@@ -64,7 +64,6 @@ SECTIONS { .text.hot : {
 .text*._ZN10serde_json3ser2*
 .text*._ZN10serde_json4read9SliceRead14skip_to_escape*
 .text*._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested*
-.text*._ZN123_$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$u20$as$u20$s*
 .text*._ZN124_$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$u20$as$u20$s*
 .text*._ZN126_$LT$clap_builder*
 .text*._ZN128_$LT$clap_builder*
@@ -96,6 +95,7 @@ SECTIONS { .text.hot : {
 .text*._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
 .text*._ZN4core3ptr111drop_in_place$LT$mcpx..api*
 .text*._ZN4core3ptr115drop_in_place$LT$mcpx..api*
+.text*._ZN4core3ptr126drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string*
 .text*._ZN4core3ptr128drop_in_place$LT$core*
 .text*._ZN4core3ptr149drop_in_place$LT$c*
 .text*._ZN4core3ptr164drop_in_place$LT$hyper*
@@ -103,7 +103,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr211drop_in_place$LT$hyper*
 .text*._ZN4core3ptr310drop_in_place$LT$core*
 .text*._ZN4core3ptr387drop_in_place$LT$hyper*
-.text*._ZN4core3ptr388drop_in_place*
 .text*._ZN4core3ptr38drop_in_place$LT$mcpx..api..Caller*
 .text*._ZN4core3ptr401drop_in_place*
 .text*._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
@@ -116,11 +115,12 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr55drop_in_place$LT$mcpx..api..operations..calls*
 .text*._ZN4core3ptr62drop_in_place$LT$clap_builder*
 .text*._ZN4core3ptr66drop_in_place$LT$clap_builder*
+.text*._ZN4core3ptr690drop_in_place$LT$$LP$mcpx..cli*
 .text*._ZN4core3ptr73drop_in_place$LT$clap_builder..builder..possible_value..PossibleValue$GT$17h*
 .text*._ZN4core3ptr73drop_in_place$LT$tokio..runtime..scheduler..current_thread..CoreGuard$GT$17h*
 .text*._ZN4core3ptr75drop_in_place$LT$c*
 .text*._ZN4core3ptr88drop_in_place$LT$mcpx..cli*
-.text*._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Va*
+.text*._ZN4core3ptr92drop_in_place$LT$mcpx..cli*
 .text*._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
 .text*._ZN4core3str21_$LT$impl$u20$str$GT$18trim_start_matches*
 .text*._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
@@ -148,14 +148,13 @@ SECTIONS { .text.hot : {
 .text*._ZN4mcpx3api6Caller15explicit_config*
 .text*._ZN4mcpx3api6client4*
 .text*._ZN4mcpx3api6client6Client3new*
+.text*._ZN4mcpx3api6socket10connection*
 .text*._ZN4mcpx3api6socket7connect*
 .text*._ZN4mcpx3api6socket8verified*
 .text*._ZN4mcpx3cli10invocation10Invocation14outward_caller*
-.text*._ZN4mcpx3cli10invocation10Invocation15converse_within28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN4mcpx3cli10invocation10Invocation3w*
-.text*._ZN4mcpx3cli10invocation10Invocation7runtime*
+.text*._ZN4mcpx3cli10invocation10Invocation7*
 .text*._ZN4mcpx3cli10invocation10Invocation9client_by*
-.text*._ZN4mcpx3cli10invocation8verified*
 .text*._ZN4mcpx3cli4m*
 .text*._ZN4mcpx3cli5input4pair*
 .text*._ZN4mcpx3cli6output4line*
@@ -327,7 +326,6 @@ SECTIONS { .text.hot : {
 .text*._RNvXNtNtNtCs*_3std*
 .text*._RNvXs0_NtNtCs*_3std*
 .text*._RNvXs2_NtNtCs*_4core3str5lossyNtB*
-.text*._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char*
 .text*._RNvXs_NvMs_NtNtCs*
 .text*._RNvXsd*
 .text*._RNvXsi_NtCs*
@@ -369,14 +367,14 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr128drop_in_place$LT$mcpx..api..client..Client..attempt*
 .text*._ZN4core3ptr131drop_in_place$LT$mcpx..api..client..Client..attempt$LT$mcpx..api..operations..discove*
 .text*._ZN4core3ptr132drop_in_place$LT$mcpx..api..client..Client..attempt$LT$mcpx..api..operations..discove*
-.text*._ZN4core3ptr420drop_in_place*
-.text*._ZN4core3ptr424drop_in_place$LT$$LP$mcpx..api..client..Client..ask$LT$mcpx..api..operations..discove*
-.text*._ZN4core3ptr429drop_in_place$LT$$LP*
 .text*._ZN4core3ptr45drop_in_place$LT$jsonc_parser..ast..Value$GT$17h*
 .text*._ZN4core3ptr47drop_in_place$LT$clap_builder..util*
 .text*._ZN4core3ptr58drop_in_place$LT$serde_core*
 .text*._ZN4core3ptr60drop_in_place$LT$mcpx..api..operations..discovery..Found*
 .text*._ZN4core3ptr66drop_in_place$LT$$u*
+.text*._ZN4core3ptr686drop_in_place$LT$$LP$mcpx*
+.text*._ZN4core3ptr690drop_in_place$LT$$LP$mcpx..api..client..Client..ask$LT$mcpx..api..operations..discove*
+.text*._ZN4core3ptr701drop_in_place*
 .text*._ZN4core3ptr74drop_in_place$LT$$u*
 .text*._ZN4core3ptr98drop_in_place$LT$which*
 .text*._ZN4core3str21_$LT$impl$u20$str$GT$10split_once*
@@ -386,7 +384,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4http6header3map18HeaderMap$LT$T$GT$6remove17h*
 .text*._ZN4mcpx3api1_75_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$mcpx..api..Notice*
 .text*._ZN4mcpx3api6client6Client3ask28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text*._ZN4mcpx3cli10invocation10Invocation12unless_stuck28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN4mcpx3cli3r*
 .text*._ZN4mcpx3cli6l*
 .text*._ZN4mcpx3cli6output12write_stderr*
@@ -448,13 +445,14 @@ SECTIONS { .text.hot : {
 .text*._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtNtNtNtCs*
 .text*._RINvNtNtCs*_4core3fmt5float32float_to_decimal_common_shortestdEB*
 .text*._RINvNtNtNtNtCs*_3std*
-.text*._RNvMNtNtNtNtCs*_3std3sys4sync5mutex*
+.text*._RNvMNtNtNtCs*_3std4sync*
 .text*._RNvMNtNtNtNtCs*_3std3sys4sync7condvar*
 .text*._RNvMNtNtNtNtCs*_3std3sys7*
 .text*._RNvMNtNtNtNtNtCs*_3std3sys3net10connection6socket4unixNtB2_6Socket3new*
 .text*._RNvMs0_NtNtNtCs*_3std3sys*
 .text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker10disconnect*
 .text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker6notify*
+.text*._RNvMs0_NtNtNtCs*_3std4sync4mpmc5wakerNtB5_9SyncWaker8register*
 .text*._RNvMs16_NtCs*_3std4pathNtB6_4Path10__ends_with*
 .text*._RNvMs16_NtCs*_3std4pathNtB6_4Path11to_path_buf*
 .text*._RNvMs16_NtCs*_3std4pathNtB6_4Path13__strip_prefix*
@@ -505,6 +503,7 @@ SECTIONS { .text.hot : {
 .text*._RNvXs9_NtNtNtCs*
 .text*._RNvXsB_NtCs*
 .text*._RNvXsO_NtCs*
+.text*._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char*
 .text*._RNvXsc_NtNtNtCs*
 .text*._RNvXsk_NtCs*
 .text*._RNvXsl_NtCs*
@@ -611,7 +610,6 @@ SECTIONS { .text.hot : {
 .text*._ZN10serde_json2de21Deserializer$LT$R$GT$16parse_any_number17h*
 .text*._ZN10serde_json2de83_*
 .text*._ZN10serde_json3map5Entry9or_insert*
-.text*._ZN10serde_json3raw8RawValue10from_owned*
 .text*._ZN10serde_json3ser6to_vec*
 .text*._ZN10serde_json5error5Error12fix_position17h*
 .text*._ZN10serde_json5error5Error6syntax*
@@ -619,7 +617,8 @@ SECTIONS { .text.hot : {
 .text*._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..V*
 .text*._ZN10serde_json5value4from85_$LT$impl$u20$core..convert..From$LT$i*
 .text*._ZN10serde_json6number6Number6as_i*
-.text*._ZN10tokio_util4sync18cancellation_token17CancellationToken1*
+.text*._ZN10tokio_util4sync18cancellation_token17CancellationToken11child_token*
+.text*._ZN10tokio_util4sync18cancellation_token17CancellationToken12is_cancelled*
 .text*._ZN10tokio_util4sync18cancellation_token17CancellationToken3new*
 .text*._ZN10tokio_util4sync18cancellation_token17CancellationToken6cancel*
 .text*._ZN10tokio_util4sync18cancellation_token9tree_node*
@@ -666,6 +665,7 @@ SECTIONS { .text.hot : {
 .text*._ZN121_$LT$jsonschema..options..ValidationOptions$LT$R$C$F$GT$$u20$as$u20$jsonschema..compiler..Comp*
 .text*._ZN121_$LT$winnow*
 .text*._ZN123_$LT$jsonschema..keywords..enum_..SmallStringEnumValidator$LT$N$GT$$u20$as$u20$jsonschema..val*
+.text*._ZN123_$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$u20$as$u20$s*
 .text*._ZN126_$LT$jsonschema..keywords..properties..BigPropertiesValidator$LT$F$GT$$u20$as$u20$jsonschema..*
 .text*._ZN128_$LT$jsonschema..keywords..properties..SmallPropertiesValidator$LT$F$GT$$u20$as$u20$jsonschema*
 .text*._ZN129_$LT$jsonschema..keywords..required..SingleItemRequiredValidator$LT$F$GT$$u20$as$u20$jsonschem*
@@ -742,6 +742,7 @@ SECTIONS { .text.hot : {
 .text*._ZN3std3sys12thread_local6native4lazy7destroy17h*
 .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
 .text*._ZN3std4sync4mpmc15Sender$LT$T$GT$4send17h*
+.text*._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text*._ZN3std6thread5local*
@@ -790,7 +791,6 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr124drop_in_place$LT$mcpx..pool*
 .text*._ZN4core3ptr125drop_in_place$LT$indexmap*
 .text*._ZN4core3ptr125drop_in_place$LT$mcpx..daemon..routes..start$LT$mcpx..api..operations..discovery..Sea*
-.text*._ZN4core3ptr126drop_in_place$LT$indexmap..map..IndexMap$LT$alloc..string*
 .text*._ZN4core3ptr126drop_in_place$LT$mcpx..source..mcp..tasks*
 .text*._ZN4core3ptr127drop_in_place$LT$mcpx..daemon..routes..start$LT$mcpx..api..operations..discovery*
 .text*._ZN4core3ptr127drop_in_place$LT$mcpx..daemon..routes..start$LT$mcpx..api..operations..preflight*
@@ -997,6 +997,7 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr93drop_in_place$LT$zbus..connection*
 .text*._ZN4core3ptr94drop_in_place$LT$mcpx*
 .text*._ZN4core3ptr94drop_in_place$LT$zbus*
+.text*._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Va*
 .text*._ZN4core3ptr97drop_in_place$LT$zbus..connection..builder..Builder..build_inner..$u7b$$u7b$closure$u7*
 .text*._ZN4core3ptr98drop_in_place$LT$tokio*
 .text*._ZN4core3str7pattern13simd_contains*
@@ -1167,6 +1168,7 @@ SECTIONS { .text.hot : {
 .text*._ZN5tokio4sync9broadcast17Receiver$LT$T$GT$8recv_ref17h*
 .text*._ZN5tokio4task8join_set16JoinSet$LT$T$GT$8shutdown*
 .text*._ZN5tokio4task8join_set16JoinSet$LT$T$GT$9join_next28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text*._ZN5tokio4time5sleep5sleep*
 .text*._ZN5tokio6*
 .text*._ZN5tokio7p*
 .text*._ZN5tokio7runtime4task3raw15try_read_output17h*
@@ -1179,7 +1181,6 @@ SECTIONS { .text.hot : {
 .text*._ZN5tokio7runtime4task7harness15can_read_output*
 .text*._ZN5tokio7runtime4task7harness20Harness$LT$T$C$S$GT$8complete17h*
 .text*._ZN5tokio7runtime7context*
-.text*._ZN5tokio7runtime8blocking4pool2*
 .text*._ZN5tokio7runtime8blocking4pool7Spawner1*
 .text*._ZN5w*
 .text*._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
@@ -1223,7 +1224,6 @@ SECTIONS { .text.hot : {
 .text*._ZN74_$LT$inotify*
 .text*._ZN74_$LT$rmcp..model..NumberOrString*
 .text*._ZN75_$LT$$u5b$T$u5d$$u20$as$u20$alloc..slice..SpecCloneIntoVec$LT$T$C$A$GT$$GT$10clone_into17h*
-.text*._ZN75_$LT$jsonschema..compiler..NodeCacheKey$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
 .text*._ZN76_$LT$core*
 .text*._ZN76_$LT$hashbrown*
 .text*._ZN76_$LT$rmcp..model..ProtocolVersion*
@@ -1788,14 +1788,14 @@ SECTIONS { .text.hot : {
 .text*._ZN4core3ptr135drop_in_place$LT$mcpx..api..client..Client..ask*
 .text*._ZN4core3ptr139drop_in_place$LT$mcpx..api*
 .text*._ZN4core3ptr38drop_in_place$LT$mcpx*
-.text*._ZN4core3ptr417drop_in_place$LT$$LP*
 .text*._ZN4core3ptr47drop_in_place$LT$oxc_codegen*
 .text*._ZN4core3ptr49drop_in_place$LT$rquickjs_core*
 .text*._ZN4core3ptr51drop_in_place$LT$oxc_parser*
 .text*._ZN4core3ptr51drop_in_place$LT$oxc_semantic*
 .text*._ZN4core3ptr55drop_in_place$LT$oxc_transformer*
+.text*._ZN4core3ptr669drop_in_place*
 .text*._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$mcpx..script*
-.text*._ZN4core3ptr82drop_in_place$LT$mcpx*
+.text*._ZN4core3ptr82drop_in_place$LT$m*
 .text*._ZN4core3ptr86drop_in_place$LT$alloc..vec..Vec$LT$mcpx*
 .text*._ZN4core3ptr86drop_in_place$LT$mcpx..script*
 .text*._ZN4core3ptr94drop_in_place$LT$alloc..vec..Vec*
