@@ -13,12 +13,15 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use serde_json::value::{RawValue, to_raw_value};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::io::InspectWriter;
 
-use super::{AGENT, Caller, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Remote, Request, too_large};
+use super::lookout::Lookout;
+use super::{
+    AGENT, Caller, Connection, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, Way, too_large,
+};
+use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
@@ -27,24 +30,15 @@ const MOST_CONNECTIONS: usize = 128;
 /// How often a request that no daemon began is offered to another.
 const ATTEMPTS: u32 = 11;
 
-pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
-
-type Connect = dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync;
-
-/// How a daemon is reached.
-#[derive(Clone)]
-pub enum Way {
-    Local(Arc<Connect>),
-    Remote(Arc<Remote>),
-}
+type OnNotice<'a> = dyn Fn(Notice) + Send + Sync + 'a;
 
 /// Its clones share its connections.
 #[derive(Clone)]
 pub struct Client {
     caller: Arc<RawValue>,
-    way: Way,
-    on_notice: Arc<dyn Fn(Notice) + Send + Sync>,
+    pub(super) way: Way,
+    pub(super) on_notice: Arc<OnNotice<'static>>,
+    lookout: Arc<Lookout>,
     idle: Arc<Mutex<Vec<Link>>>,
     permits: Arc<Semaphore>,
 }
@@ -53,16 +47,44 @@ impl Client {
     pub fn new(caller: &Caller, way: Way) -> Result<Self> {
         let caller = to_raw_value(caller)
             .map_err(|cause| Error::usage(format!("cannot work in this directory: {cause}")))?;
-        let permits = Semaphore::new(MOST_CONNECTIONS).into();
-        Ok(Self { caller: caller.into(), way, on_notice: Arc::new(drop), idle: Arc::default(), permits })
+        Ok(Self::unconnected(caller.into(), way, Arc::new(drop)))
+    }
+
+    /// With connections of its own.
+    pub(super) fn by(&self, way: Way) -> Self {
+        Self::unconnected(self.caller.clone(), way, self.on_notice.clone())
+    }
+
+    fn unconnected(caller: Arc<RawValue>, way: Way, on_notice: Arc<OnNotice<'static>>) -> Self {
+        let (lookout, permits) = (Lookout::new(None).into(), Semaphore::new(MOST_CONNECTIONS).into());
+        Self { caller, way, on_notice, lookout, idle: Arc::default(), permits }
+    }
+
+    /// For requests that should end within `timeout`, so that a stuck daemon is noticed soon after.
+    pub fn expecting(self, timeout: Option<Span>) -> Self {
+        Self { lookout: Lookout::new(timeout).into(), ..self }
     }
 
     pub fn hearing(self, on_notice: impl Fn(Notice) + Send + Sync + 'static) -> Self {
         Self { on_notice: Arc::new(on_notice), ..self }
     }
 
-    /// Dropping the future closes its connection, which cancels the operation.
+    /// Waits for as long as the daemon is not stuck. Dropping the future closes its connection, which cancels the operation.
     pub async fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+        // An open stream owes no answer, and checks on its behalf would wake an idle daemon.
+        let is_due = AtomicBool::new(!matches!(self.way, Way::Inner(_)));
+        let hear = |notice| {
+            is_due.fetch_and(notice != Notice::Listening, Ordering::Relaxed);
+            (self.on_notice)(notice);
+        };
+        tokio::select! {
+            biased;
+            answer = self.deliver(params, &hear) => answer,
+            stuck = self.lookout.alarm(self, || is_due.load(Ordering::Relaxed)) => Err(stuck),
+        }
+    }
+
+    pub(super) async fn deliver<O: Operation>(&self, params: &O, hear: &OnNotice<'_>) -> Result<O::Reply> {
         let request = Request { caller: Some(&self.caller), params: Some(params) };
         let body =
             Bytes::from(serde_json::to_vec(&request).map_err(|cause| Error::usage(cause.to_string()))?);
@@ -71,20 +93,20 @@ impl Client {
         }
         let _permit = self.permits.acquire().await;
         for retry in 0..ATTEMPTS - 1 {
-            match self.attempt::<O>(body.clone()).await {
+            match self.attempt::<O>(body.clone(), hear).await {
                 // Between two daemons, systemd turns away all that come for as long as they keep coming.
                 Err(error) if error.kind == Kind::Stopping => sleep(Duration::from_millis(1 << retry)).await,
                 outcome => return outcome,
             }
         }
-        self.attempt::<O>(body).await
+        self.attempt::<O>(body, hear).await
     }
 
-    async fn attempt<O: Operation>(&self, body: Bytes) -> Result<O::Reply> {
+    async fn attempt<O: Operation>(&self, body: Bytes, hear: &OnNotice<'_>) -> Result<O::Reply> {
         let connect = match &self.way {
-            Way::Local(connect) => connect,
+            Way::Inner(connect) | Way::Socket { reach: connect, .. } => connect,
             Way::Remote(remote) => {
-                return self.read::<O>(remote.post(O::NAME, body).await?.into_body()).await?;
+                return Self::read::<O>(remote.post(O::NAME, body).await?.into_body(), hear).await?;
             }
         };
         let kept = lock(&self.idle).pop();
@@ -98,15 +120,15 @@ impl Client {
         let response = link.send(request.body(Full::new(body)).expect("a fixed path")).await;
         // The other connections go to the same daemon. Not for less: closing them all ends the invocation.
         let response = response.inspect_err(|_| lock(&self.idle).clear())?;
-        let outcome = self.read::<O>(response.into_body()).await?;
+        let outcome = Self::read::<O>(response.into_body(), hear).await?;
         lock(&self.idle).push(link);
         outcome
     }
 
     /// The outer error is the connection's, the inner one the operation's.
     async fn read<O: Operation>(
-        &self,
         mut body: impl hyper::body::Body<Data = Bytes, Error: std::fmt::Display> + Unpin,
+        hear: &OnNotice<'_>,
     ) -> Result<Result<O::Reply>> {
         let (mut line, mut outcome) = (Vec::new(), None);
         while let Some(frame) = body.frame().await {
@@ -114,7 +136,7 @@ impl Client {
             while let Some(end) = memchr::memchr(b'\n', &data) {
                 line.extend_from_slice(&data.split_to(end + 1));
                 match serde_json::from_slice(&std::mem::take(&mut line)).map_err(misunderstood)? {
-                    Line::Notice(notice) => (self.on_notice)(notice),
+                    Line::Notice(notice) => hear(notice),
                     Line::Result(reply) => outcome = Some(Ok(reply)),
                     Line::Error(error) => outcome = Some(Err(error)),
                 }

@@ -15,6 +15,7 @@ pub mod script;
 pub mod socket;
 mod tool_result;
 pub mod tool_routes;
+pub mod way;
 
 use std::path::PathBuf;
 
@@ -24,9 +25,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use client::{Client, Connection, Way};
+pub use client::Client;
 pub use remote::Remote;
 pub use tool_result::{ToolResult, Unwrapped, text_of};
+pub use way::{Connection, Way};
 
 use self::questions::Answerer;
 use crate::config::Env;

@@ -145,5 +145,5 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
         };
         client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
     };
-    invocation.wait(login, None)
+    invocation.runtime()?.block_on(login)
 }

@@ -1,4 +1,3 @@
-use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -48,7 +47,7 @@ impl Args {
             return Err(Error::usage(format!("the list has more than the limit of {MOST_CALLS} calls"))
                 .hint("split it, or loop in a script"));
         }
-        let client = invocation.client()?;
+        let client = invocation.client()?.expecting(self.timeout);
         let answer = async |Item { tool, args }| {
             let outcome = client
                 .ask(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
@@ -57,8 +56,7 @@ impl Args {
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
-        let outcomes = join_all(items.into_iter().map(answer)).map(Ok);
-        let outcomes = invocation.wait(outcomes, self.timeout)?;
+        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(answer)));
         let answers: Vec<_> = (outcomes.into_iter())
             .map(|outcome| Answer {
                 ok: outcome.is_ok(),

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Daemon, Status};
-use crate::api::{Client, Remote, Way, lookout, presence};
+use crate::api::{Client, Remote, Way, presence};
 use crate::catalog::text::{count, printable};
 use crate::config::endpoint::Address;
 use crate::config::secret::mask_word;
@@ -102,7 +102,7 @@ async fn status(
     let (caller, env) = (&invocation.caller, &invocation.caller.env);
     let way = match Address::parse(endpoint, &caller.cwd).map_err(Error::config)? {
         Address::Socket(path) if !presence::is_running(&path) => return Ok(None),
-        Address::Socket(path) => Way::Local(Arc::new(move || lookout::connect(&path))),
+        Address::Socket(path) => Way::to_running(&path),
         Address::Web(url) => {
             let own = format!(
                 "MCPX_DAEMON_TOKEN_{}",

@@ -96,8 +96,8 @@ impl Flags {
         if invocation.is_remote() && choices.permissions.is_none() {
             choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
         }
-        let client = invocation.client()?;
-        let set = invocation.wait(client.ask(&ScriptGlobals {}), choices.timeout)?;
+        let client = invocation.client()?.expecting(choices.timeout);
+        let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
         Ok(Context::new(runtime, client, &invocation.caller, state, set, choices, Rc::new(form::ask)))
     }
 

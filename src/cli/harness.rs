@@ -124,7 +124,7 @@ const HOOK_PATIENCE: Duration = Duration::from_secs(1);
 
 fn end_session(invocation: &Invocation, harness: &str) -> Result<()> {
     let sessions = hook::ended(harness, std::io::stdin().lock(), &invocation.caller)?;
-    let way = invocation.lookout().way;
+    let way = invocation.way().if_running();
     let stop = async |session| {
         let client =
             Client::new(&Caller { session: Some(session), ..invocation.outward_caller()? }, way.clone())?;

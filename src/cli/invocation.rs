@@ -13,11 +13,11 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
 use super::{Exit, Options, form, output};
-use crate::api::lookout::{self, Lookout, SHORT_WAIT};
+use crate::api::lookout::SHORT_WAIT;
 use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
 use crate::api::socket::{self, Unreachable};
-use crate::api::{Caller, Client, Operation, Remote, Way};
+use crate::api::{Caller, Client, Operation, Remote, Way, way};
 use crate::catalog::names;
 use crate::config::choices::LogFormat;
 use crate::config::entry::Entry;
@@ -154,7 +154,7 @@ impl Invocation {
         }
         let (places, no_daemon, stand_in) = (self.places.clone(), self.no_daemon, self.stand_in.clone());
         let config = self.caller.explicit_config();
-        let connect = move || {
+        let reach = move || {
             let cause = match stand_in.get() {
                 Some(daemon) => return Ok(daemon.connect_in_process()),
                 None if no_daemon => "leave out --no-daemon to keep it".to_owned(),
@@ -174,20 +174,15 @@ impl Invocation {
             output::warn(&format!("servers will keep no state after this command: {cause}"));
             Ok(stand_in.get_or_init(|| daemon).connect_in_process())
         };
-        Way::Local(Arc::new(connect))
-    }
-
-    /// On the daemon that `way` leads to, or on what stands in for it.
-    pub fn lookout(&self) -> Lookout {
-        if self.is_remote() {
-            return Lookout { way: self.way(), socket: None };
-        }
         let (stand_in, socket) = (self.stand_in.clone(), self.places.socket.clone());
-        let connect = move || match stand_in.get() {
-            Some(daemon) => Ok(daemon.connect_in_process()),
-            None => lookout::connect(&socket),
+        let find = move || {
+            stand_in.get().map_or_else(|| way::find(&socket), |daemon| Ok(daemon.connect_in_process()))
         };
-        Lookout { way: Way::Local(Arc::new(connect)), socket: Some(self.places.socket.clone()) }
+        Way::Socket {
+            path: self.places.socket.as_path().into(),
+            reach: Arc::new(reach),
+            find: Arc::new(find),
+        }
     }
 
     /// For an operation whose server may ask questions, which go to the terminal if there is one.
@@ -201,10 +196,10 @@ impl Invocation {
         params: &impl Operation<Reply = Box<RawValue>>,
         timeout: Option<Span>,
     ) -> Result<Box<RawValue>> {
-        let client = self.client()?;
+        let client = self.client()?.expecting(timeout);
         let conversation =
             async { client.follow(client.ask(params).await, async |awaiting| form::ask(awaiting)).await };
-        let outcome = self.wait(conversation, timeout);
+        let outcome = self.runtime()?.block_on(conversation);
         outcome.map_err(|error| match error.kind {
             Kind::InputNeeded if self.stand_in.get().is_some() => Error::failed(error.message)
                 .hint("without the daemon, a question cannot wait; run it on a terminal, or with the daemon"),
@@ -213,12 +208,7 @@ impl Invocation {
     }
 
     pub fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        self.wait(self.client()?.ask(params), None)
-    }
-
-    /// Waits for work that needs the daemon, unless that is stuck. The daemon is to end it after `timeout`.
-    pub fn wait<T>(&self, work: impl Future<Output = Result<T>>, timeout: Option<Span>) -> Result<T> {
-        self.runtime()?.block_on(self.lookout().unless_stuck(|| self.outward_caller(), work, timeout))
+        self.runtime()?.block_on(self.client()?.ask(params))
     }
 
     /// For an operation that needs no server: asks the daemon if it is running, and else this process.
@@ -234,9 +224,7 @@ impl Invocation {
     pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
         // These are the commands that someone runs when the daemon is stuck.
         let patience = if O::NAME == Stop::NAME { STOP_WAIT } else { SHORT_WAIT };
-        let lookout = self.lookout();
-        let client = self.client_by(lookout.way.clone())?;
-        self.runtime()?.block_on(lookout.within(client.ask(params), patience))
+        self.runtime()?.block_on(self.client()?.ask_if_running(params, patience))
     }
 
     /// Prints `value` as JSON, or else its `text`.

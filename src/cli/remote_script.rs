@@ -29,7 +29,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
         choices,
     };
     let (heard, mut outputs) = mpsc::unbounded_channel();
-    let client = invocation.client()?.hearing(move |notice| match notice {
+    let client = invocation.client()?.expecting(exec.choices.timeout).hearing(move |notice| match notice {
         Notice::Script { output } => drop(heard.send(output)),
         other => output::notice(other),
     });
@@ -76,5 +76,5 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
             .map_err(|cause| Error::failed(format!("cannot understand the daemon's reply: {cause}")))?;
         Ok(Ending { result: ending.result.map(|Json(json)| Json(local(json))), ..ending })
     };
-    invocation.wait(run, exec.choices.timeout)
+    invocation.runtime()?.block_on(run)
 }

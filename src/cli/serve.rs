@@ -35,12 +35,7 @@ impl Args {
         if self.transport == Transport::Stdio && (self.no_token || self.listen.is_some()) {
             return Err(Error::usage("--listen and --no-token are for --transport http"));
         }
-        let gateway = Gateway::new(
-            self.passthrough.clone(),
-            invocation.outward_caller()?,
-            invocation.way(),
-            invocation.lookout(),
-        );
+        let gateway = Gateway::new(self.passthrough.clone(), invocation.outward_caller()?, invocation.way());
         invocation.runtime()?.block_on(async {
             let signals =
                 [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);

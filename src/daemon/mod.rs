@@ -24,7 +24,6 @@ use tokio_util::task::TaskTracker;
 
 pub use self::listener::Listener;
 use self::retirement::Successor;
-use crate::api::lookout::Lookout;
 use crate::api::{Caller, Connection, Way, presence};
 use crate::catalog::text::{clip, count};
 use crate::config::paths::Places;
@@ -79,7 +78,7 @@ impl Daemon {
 
     pub fn way(&self) -> Way {
         let daemon = self.clone();
-        Way::Local(Arc::new(move || Ok(daemon.connect_in_process())))
+        Way::Inner(Arc::new(move || Ok(daemon.connect_in_process())))
     }
 
     /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
@@ -87,12 +86,7 @@ impl Daemon {
         let asked = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
         let namespaces = asked
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
-        Gateway::new(
-            namespaces,
-            self.core.resolver.stranger(),
-            self.way(),
-            Lookout { way: self.way(), socket: None },
-        )
+        Gateway::new(namespaces, self.core.resolver.stranger(), self.way())
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.

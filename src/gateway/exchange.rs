@@ -86,13 +86,7 @@ impl Exchange {
             client,
             remarks,
         };
-        let (work, own) = (exchange.dispatch(method), || Ok(template.clone()));
-        let outcome = match method {
-            // It is never answered, and checks on its behalf would wake an idle daemon.
-            "subscriptions/listen" => work.await,
-            _ => host.gateway.lookout.unless_stuck(own, work, None).await,
-        };
-        match outcome {
+        match exchange.dispatch(method).await {
             Ok(result) => Ok(revision::result(method, result, revision)),
             Err(Fault::InputRequired(result)) => Err(Fault::InputRequired(revision::stamped(result))),
             Err(fault) => Err(fault),

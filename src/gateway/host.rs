@@ -12,9 +12,9 @@ use super::Gateway;
 use super::exchange::Exchange;
 use super::rpc::{self, Fault};
 use super::terms::Terms;
-use crate::api::Caller;
 use crate::api::lookout::SHORT_WAIT;
 use crate::api::operations::StopSession;
+use crate::api::{Caller, Client};
 use crate::config::choices::{LogLevel, Revision};
 use crate::lock::lock;
 
@@ -133,7 +133,9 @@ impl Host {
         lock(&self.standing).take();
         if self.has_used_its_session.load(Ordering::Relaxed) {
             let caller = Caller { session: self.session.clone(), ..self.gateway.caller.clone() };
-            let _ = self.gateway.lookout.ask(&caller, &StopSession::default(), SHORT_WAIT).await;
+            if let Ok(client) = Client::new(&caller, self.gateway.way.clone()) {
+                let _ = client.ask_if_running(&StopSession::default(), SHORT_WAIT).await;
+            }
         }
     }
 }

@@ -20,7 +20,6 @@ mod tools;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use crate::api::lookout::Lookout;
 use crate::api::operations::List;
 use crate::api::{Caller, Way};
 
@@ -30,15 +29,13 @@ pub struct Gateway {
     /// Each request's caller is this one, with the request's session and its host.
     caller: Caller,
     way: Way,
-    /// For what no request has asked for, since it starts no daemon.
-    lookout: Lookout,
     /// Each list as it was last given, for finding a name in it.
     listed: Mutex<HashMap<List, Arc<names::Directory>>>,
 }
 
 impl Gateway {
-    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, way: Way, lookout: Lookout) -> Arc<Self> {
-        Arc::new(Self { passthrough, caller, way, lookout, listed: Mutex::default() })
+    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, way: Way) -> Arc<Self> {
+        Arc::new(Self { passthrough, caller, way, listed: Mutex::default() })
     }
 
     /// Those that are passed through, where none means all.

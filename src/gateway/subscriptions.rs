@@ -120,7 +120,7 @@ impl Exchange {
         if self.host.session.is_some() {
             let stop = self.host.closed.child_token();
             lock(&self.host.subscriptions).insert(key, stop.clone().drop_guard());
-            let renewing = topic.renew(feed, self.caller.clone(), gateway.lookout.way.clone(), tell);
+            let renewing = topic.renew(feed, self.caller.clone(), gateway.way.if_running(), tell);
             tokio::spawn(stop.run_until_cancelled_owned(renewing));
         }
         Ok(())

@@ -27,6 +27,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::join_all;
+
 use self::diagnosis::Plan;
 pub use self::diagnosis::{Diagnostic, verdict};
 use self::host::{Host, Setup};
@@ -243,10 +245,10 @@ fn check_types(
     };
     let plan = program.plan(&globals.namespaces);
     let is_used = |namespace: &&String| plan.tools().any(|tool| tool.split('.').next() == Some(namespace));
-    for namespace in globals.namespaces.iter().filter(is_used) {
-        // One that does not start keeps the types that it had.
-        let _ = runtime.block_on(client.ask(&Refresh { namespace: Some(namespace.clone()) }));
-    }
+    let refresh =
+        async |namespace: &String| client.ask(&Refresh { namespace: Some(namespace.clone()) }).await;
+    // One that does not start keeps the types that it had.
+    runtime.block_on(join_all(globals.namespaces.iter().filter(is_used).map(refresh)));
     let fresh = types()?;
     if fresh == cached { Err(refusal) } else { typecheck::check(program, &fresh, env) }
 }

@@ -201,23 +201,35 @@ fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     s.run(&["call", "fix.echo"]).ok();
     let stuck = daemon_pid(&s);
     kill(stuck, Signal::STOP);
-    let commands: [&[&str]; 4] = [
-        &["call", "fix.echo"],
-        &["batch", r#"[{"tool": "fix.echo"}]"#],
-        &["exec", "return 1"],
-        &["exec", "--remote", "return 1"],
-    ];
+    let commands: [&[&str]; 3] =
+        [&["call", "fix.echo"], &["exec", "return 1"], &["exec", "--remote", "return 1"]];
+    // More calls than there are connections, so some have not even been sent.
+    let batch =
+        s.spawn(&["batch", "--timeout", "10ms", &json!(vec![json!({"tool": "fix.echo"}); 300]).to_string()]);
     let waiting = commands.map(|command| s.spawn(&[command, &["--timeout", "10ms"]].concat()));
     assert_has(&s.run(&["doctor"]).stdout, &format!("does not answer\n         fix: kill -KILL {stuck}"));
     for command in waiting {
         assert_has(&s.finish(command).fails(124), &format!("kill -KILL {stuck}"));
     }
+    assert_eq!(s.finish(batch).stdout.matches(&format!("kill -KILL {stuck}")).count(), 300);
     let successor = s.spawn(&["daemon", "--replace"]);
     s.await_event("gone");
     s.run(&["call", "fix.echo"]).ok();
     assert_eq!(daemon_pid(&s), u64::from(successor.id()));
     s.run(&["stop"]).ok();
     s.finish(successor).ok();
+}
+
+#[test]
+fn a_command_is_told_of_a_daemon_that_gets_stuck_between_its_requests() {
+    let s = Sandbox::with_fixture(&[]);
+    s.run(&["call", "fix.echo"]).ok();
+    let stuck = daemon_pid(&s);
+    // A refused script has its types fetched afresh.
+    s.write_program("project/node_modules/.bin/tsc", &format!("#!/bin/sh\nkill -STOP {stuck}\nexit 1\n"));
+    let run = s.run_having(&[], &["exec", "--typecheck", "--timeout", "10ms", "await fix.echo()"]);
+    kill(stuck, Signal::CONT);
+    assert_has(&run.fails(124), &format!("kill -KILL {stuck}"));
 }
 
 #[test]
@@ -229,11 +241,14 @@ fn a_host_and_a_login_are_told_of_a_stuck_daemon_and_the_host_can_leave() {
     let stuck = daemon_pid(&s);
     kill(stuck, Signal::STOP);
     let login = s.spawn(&["auth", "login", "fix"]);
-    let (response, login) = (host.request("tools/call", call), s.finish(login));
+    let unlimited = s.spawn(&["call", "fix.echo", "--timeout", "0s"]);
+    let (result, login, unlimited) = (host.result("tools/call", call), s.finish(login), s.finish(unlimited));
     drop(host);
     kill(stuck, Signal::CONT);
-    assert_has(response["error"]["message"].as_str().unwrap(), &format!("kill -KILL {stuck}"));
-    assert_has(&login.fails(124), &format!("kill -KILL {stuck}"));
+    assert_eq!(result["isError"], true);
+    for said in [result["content"][0]["text"].as_str().unwrap(), &login.fails(124), &unlimited.fails(124)] {
+        assert_has(said, &format!("kill -KILL {stuck}"));
+    }
 }
 
 #[test]
