@@ -9,7 +9,7 @@ import { listen } from "./user.ts";
 export type Step = [tool: string, args: object];
 
 interface Chat {
-  messages: { role: string; content: string | { text?: string }[] | null }[];
+  messages: { role: string; tool_call_id?: string; content: string | { text?: string }[] | null }[];
   tools?: { function: { name: string } }[];
 }
 
@@ -22,6 +22,10 @@ export interface Script {
   system: string;
   tools: string[];
 }
+
+/** v2 connects to MCP servers while a session runs. Until it offers the next step's tool, the model passes turns with this one. */
+const PASS: Step = ["shell", { command: "true" }];
+const MOST_PASSES = 200;
 
 const textOf = ({ content }: Chat["messages"][number]) =>
   Array.isArray(content) ? content.map(({ text }) => text).join("") : (content ?? "");
@@ -58,13 +62,16 @@ export class Model {
     const turn = messages.slice(messages.findLastIndex(scriptOf));
     const script = scriptOf(turn[0]);
     if (!script || !tools?.length) return { content: "Nothing to do." };
-    script.results = turn.filter(({ role }) => role === "tool").map(textOf);
+    const answers = turn.filter(({ role }) => role === "tool");
+    script.results = answers.filter(({ tool_call_id: id }) => id?.startsWith("call_")).map(textOf);
     script.system = messages.filter(({ role }) => role === "system").map(textOf).join("\n");
     script.tools = tools.map((tool) => tool.function.name);
     const done = script.results.length;
     if (done >= script.steps.length) return { content: "Done." };
-    const [name, args] = script.steps[done];
-    const id = `call_${this.#scripts.indexOf(script)}_${done}`;
+    const passes = answers.length - done;
+    const isEarly = !script.tools.includes(script.steps[done][0]) && passes < MOST_PASSES;
+    const [name, args] = isEarly ? PASS : script.steps[done];
+    const id = isEarly ? `pass_${passes}` : `call_${this.#scripts.indexOf(script)}_${done}`;
     return { tool_calls: [{ index: 0, id, type: "function", function: { name, arguments: JSON.stringify(args) } }] };
   }
 }

@@ -145,9 +145,10 @@ for (const { name, program, shell, subagent, withOptions, alone, attach, session
       assert.match(script.results[6], /spare: no daemon listens/);
       assert.equal(script.system.split("MCP servers are reached with").length, 2);
       await stopped(pid);
-      const log: Record<string, string>[] = await user.mcpx(["log"]);
+      const log: Record<string, string>[] = await user.mcpx(["log", "--lines", "1000"]);
+      const steps = log.filter(({ harness, call_id: id }) => harness === "opencode" && id.startsWith("call_"));
       assert.deepEqual(
-        log.filter(({ harness }) => harness === "opencode").map(({ tool, outcome }) => `${tool} ${outcome}`).sort(),
+        steps.map(({ tool, outcome }) => `${tool} ${outcome}`).sort(),
         script.steps.map(([tool], step) => `${tool} ${step === 4 ? "error" : "ok"}`).sort(),
       );
       assert.deepEqual(model.refused, []);
