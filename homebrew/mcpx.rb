@@ -24,10 +24,14 @@ class Mcpx < Formula
   end
 
   service do
+    # mcpx looks for the service under these names.
+    name macos: "homebrew.mxcl.mcpx", linux: "homebrew.mcpx"
     run [opt_bin/"mcpx", "daemon", "--replace"]
     keep_alive true
+    throttle_interval 1
+    stop_timeout 45
     process_type :interactive
-    environment_variables MCPX_DAEMON_IDLE_TIMEOUT: "0"
+    environment_variables PATH: std_service_path_env, MCPX_DAEMON_IDLE_TIMEOUT: "0"
   end
 
   test do

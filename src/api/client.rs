@@ -18,6 +18,7 @@ use tokio::time::sleep;
 use tokio_util::io::InspectWriter;
 
 use super::lookout::Lookout;
+use super::way::Connect;
 use super::{
     AGENT, Caller, Connection, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, Way, too_large,
 };
@@ -29,6 +30,8 @@ use crate::lock::lock;
 const MOST_CONNECTIONS: usize = 128;
 /// How often a request that no daemon began is offered to another.
 const ATTEMPTS: u32 = 11;
+/// The longest pause between two tries to connect to a daemon that is busy or starting.
+const MAX_CONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 type OnNotice<'a> = dyn Fn(Notice) + Send + Sync + 'a;
 
@@ -112,7 +115,7 @@ impl Client {
         let kept = lock(&self.idle).pop();
         let mut link = match kept {
             Some(link) => link,
-            None => Link::open(connect()?).await?,
+            None => Link::open(connect_when_ready(connect).await?).await?,
         };
         let request = http::Request::post(format!("{PREFIX}{}", O::NAME))
             .header(HOST, "mcpx")
@@ -121,7 +124,10 @@ impl Client {
         // The other connections go to the same daemon. Not for less: closing them all ends the invocation.
         let response = response.inspect_err(|_| lock(&self.idle).clear())?;
         let outcome = Self::read::<O>(response.into_body(), hear).await?;
-        lock(&self.idle).push(link);
+        match &outcome {
+            Err(error) if error.kind == Kind::Stopping => lock(&self.idle).clear(),
+            _ => lock(&self.idle).push(link),
+        }
         outcome
     }
 
@@ -147,6 +153,18 @@ impl Client {
     }
 }
 
+/// Tries again for as long as the socket is busy. The caller's check for a stuck daemon ends the wait.
+async fn connect_when_ready(connect: &Connect) -> Result<Box<dyn Connection>> {
+    let mut pause = Duration::from_millis(2);
+    loop {
+        match connect() {
+            Err(error) if error.kind == Kind::Busy => sleep(pause).await,
+            outcome => return outcome,
+        }
+        pause = MAX_CONNECT_PAUSE.min(pause * 2);
+    }
+}
+
 /// One connection to the daemon.
 struct Link {
     sender: SendRequest<Full<Bytes>>,
@@ -169,17 +187,20 @@ impl Link {
         self.has_written.store(false, Ordering::Relaxed);
         self.sender.ready().await.map_err(|_| turned_away())?;
         self.sender.send_request(request).await.map_err(|error| {
-            // On a unix socket, these two mean that the other end closed with our bytes unread.
-            // Had it read them all, we would see an end of file instead.
+            // On a unix socket, these errors mean that the other end closed with our bytes unread.
+            // An end of file could mean either.
             let cause =
                 error.source().and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
-            let was_unread = matches!(cause, Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe));
+            let was_unread = matches!(
+                cause,
+                Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::NotConnected)
+            );
             if was_unread || !self.has_written.load(Ordering::Relaxed) { turned_away() } else { lost(error) }
         })
     }
 }
 
-fn turned_away() -> Error {
+pub(super) fn turned_away() -> Error {
     Error::new(Kind::Stopping, "the daemon closes its connections without answering")
         .hint("`mcpx doctor` and `mcpx log` say why")
 }

@@ -1,5 +1,6 @@
 //! Tells a slow answer from a daemon that is stuck.
 
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
@@ -47,9 +48,22 @@ impl Lookout {
         if let Some((_, error)) = last.as_ref().filter(|(ended, _)| *ended >= asked) {
             return error.clone();
         }
-        let outcome = client.clone().hearing(drop).ask_if_running(&Status {}, self.patience).await;
-        let error = outcome.err().filter(|error| error.kind == Kind::Timeout);
+        let client = client.clone().hearing(drop);
+        let error = match client.ask_if_running(&Status {}, self.patience).await {
+            Ok(None) => self.check_listener(&client).await,
+            outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
+        };
         last.insert((Instant::now(), error)).1.clone()
+    }
+
+    /// No daemon has announced itself. The socket may still be served: it can be forwarded from
+    /// elsewhere, or a service manager can be starting the daemon.
+    async fn check_listener(&self, client: &Client) -> Option<Error> {
+        let Way::Socket { path, .. } = &client.way else { return None };
+        match client.by(Way::to_listener(path)).ask_if_running(&Status {}, self.patience).await {
+            Ok(None) if !presence::is_alive(path) => Some(unserved(path)),
+            outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
+        }
     }
 }
 
@@ -84,9 +98,18 @@ fn stuck(way: &Way) -> Error {
             return Error::new(Kind::Timeout, "the remote daemon does not answer")
                 .hint("check MCPX_DAEMON_ENDPOINT");
         }
+        Way::Socket { path, .. } if !presence::is_alive(path) => return unserved(path),
         Way::Socket { path, .. } => presence::pid(path),
         Way::Inner(_) => None,
     };
-    Error::new(Kind::Timeout, "the daemon is running, and does not answer")
-        .hint(pid.map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}")))
+    let mut hint = pid.map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}"));
+    if cfg!(target_os = "macos") {
+        hint += " # but first answer any privacy dialog that names mcpx";
+    }
+    Error::new(Kind::Timeout, "the daemon is running, and does not answer").hint(hint)
+}
+
+fn unserved(socket: &Path) -> Error {
+    Error::new(Kind::Timeout, format!("no daemon has started to serve {}", socket.display()))
+        .hint("`mcpx doctor` and `mcpx log` say why")
 }

@@ -7,9 +7,9 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use notify::{RecursiveMode, Watcher};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, kill_process};
 use tokio::sync::watch;
@@ -18,36 +18,54 @@ use super::socket::{beside, open_private};
 
 const EXTENSION: &str = "alive";
 
-/// Makes this process the socket's daemon for as long as the result is kept. It first waits for the
-/// one before to end its servers, so that none runs twice.
-pub fn announce(socket: &Path) -> io::Result<File> {
+/// This process is the socket's daemon for as long as it keeps this.
+pub struct Announcement {
+    path: PathBuf,
+    file: File,
+    /// On macOS it has the file open too. A process loses its lock when it closes any descriptor
+    /// of the file, so the watcher must live as long as the lock.
+    watcher: Option<RecommendedWatcher>,
+}
+
+/// First waits for the previous daemon to end its servers, so that none runs twice.
+pub fn announce(socket: &Path) -> io::Result<Announcement> {
     let inode = inode(socket);
-    holder(socket).into_iter().for_each(dismiss);
-    let mut file = open_private(&beside(socket, EXTENSION))?;
+    if let Some(previous) = holder(socket) {
+        dismiss(previous);
+    }
+    let path = beside(socket, EXTENSION);
+    let mut file = open_private(&path)?;
     fcntl_lock(&file, FlockOperation::LockExclusive)?;
     // If the disk is full, the daemon is hard to see and still works.
     let _ = file.set_len(0).and_then(|()| file.write_all(inode.as_bytes()));
-    Ok(file)
+    Ok(Announcement { path, file, watcher: None })
 }
 
-/// Returns once the file that `announce` gave has been removed.
-pub async fn erased(socket: &Path, announcement: &File) -> notify::Result<()> {
-    let (touch, mut touches) = watch::channel(());
-    let mut watcher = notify::recommended_watcher(move |_| touch.send_replace(()))?;
-    let is_there = || announcement.metadata().map(|stat| stat.nlink() > 0);
-    if let Err(cause) = watcher.watch(&beside(socket, EXTENSION), RecursiveMode::NonRecursive)
-        && is_there()?
-    {
-        return Err(cause);
+impl Announcement {
+    /// Returns once its file has been removed.
+    pub async fn erased(&mut self) -> notify::Result<()> {
+        let (touch, mut touches) = watch::channel(());
+        let watcher = self.watcher.insert(notify::recommended_watcher(move |_| touch.send_replace(()))?);
+        let is_there = || self.file.metadata().map(|stat| stat.nlink() > 0);
+        if let Err(cause) = watcher.watch(&self.path, RecursiveMode::NonRecursive)
+            && is_there()?
+        {
+            return Err(cause);
+        }
+        while is_there()? {
+            touches.changed().await.map_err(io::Error::other)?;
+        }
+        Ok(())
     }
-    while is_there()? {
-        touches.changed().await.map_err(io::Error::other)?;
-    }
-    Ok(())
+}
+
+/// Whether the socket has a daemon, even one that is an orphan.
+pub fn is_alive(socket: &Path) -> bool {
+    holder(socket).is_some()
 }
 
 pub fn is_running(socket: &Path) -> bool {
-    holder(socket).is_some() && !is_orphaned(socket)
+    is_alive(socket) && !is_orphaned(socket)
 }
 
 pub fn pid(socket: &Path) -> Option<i32> {

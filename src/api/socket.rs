@@ -4,15 +4,18 @@ use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rustix::io::Errno;
 use rustix::process::geteuid;
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::Connection;
+use super::client::turned_away;
 use crate::config::paths::Places;
-use crate::error::Error;
+use crate::error::{Error, Kind};
 
 /// Why the daemon cannot be reached.
 pub enum Unreachable {
@@ -40,12 +43,39 @@ fn unreachable(verb: &str, path: &Path, cause: io::Error) -> Unreachable {
 }
 
 /// A connection, or `None` if nothing listens. Under a service manager this starts the daemon.
+///
+/// It never waits. While the socket's queue is full, it fails as `Busy`.
 pub fn connect(socket: &Path) -> Result<Option<UnixStream>, Unreachable> {
-    match UnixStream::connect(socket) {
-        Ok(stream) => Ok(Some(stream)),
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
-        Err(cause) => Err(unreachable("connect to", socket, cause)),
+    let cause = match connect_without_waiting(socket) {
+        Ok(stream) => return Ok(Some(stream)),
+        Err(cause) => cause,
+    };
+    match cause.kind() {
+        // Linux reports a full queue in its own way. macOS reports it as it does a dead socket.
+        ErrorKind::WouldBlock => Err(queue_is_full(socket)),
+        ErrorKind::ConnectionRefused if is_bound(socket) => Err(queue_is_full(socket)),
+        ErrorKind::ConnectionRefused | ErrorKind::NotFound => Ok(None),
+        _ => Err(unreachable("connect to", socket, cause)),
     }
+}
+
+fn connect_without_waiting(path: &Path) -> io::Result<UnixStream> {
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.connect(&SockAddr::unix(path)?)?;
+    Ok(socket.into())
+}
+
+/// Whether some process holds the socket. Both kernels check a connection's type before they look
+/// at the queue, so a live socket refuses a datagram with a different error than a dead one does.
+pub fn is_bound(socket: &Path) -> bool {
+    let probe = UnixDatagram::unbound().and_then(|probe| probe.connect(socket));
+    probe.is_err_and(|cause| Errno::from_io_error(&cause) == Some(Errno::PROTOTYPE))
+}
+
+fn queue_is_full(socket: &Path) -> Unreachable {
+    let message = format!("a daemon already listens on {}, and its queue is full", socket.display());
+    Unreachable::Failed(Error::new(Kind::Busy, message))
 }
 
 /// A connection to a new daemon, run as `daemon`, or to one that someone else has just started.
@@ -56,9 +86,10 @@ pub fn start(places: &Places, daemon: Command) -> Result<UnixStream, Unreachable
     match claim(places, false)? {
         Claim::Taken(stream) => Ok(stream),
         Claim::Won(listener) => {
-            let stream = UnixStream::connect(&places.socket)
-                .map_err(|cause| unreachable("connect to", &places.socket, cause))?;
-            spawn_daemon(places, daemon, listener).map(|()| stream)
+            // Others may have filled the queue already, and they need the daemon too.
+            let stream = connect(&places.socket);
+            spawn_daemon(places, daemon, listener)?;
+            stream?.ok_or_else(|| unreachable("connect to", &places.socket, ErrorKind::NotFound.into()))
         }
     }
 }
@@ -117,7 +148,11 @@ fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) ->
 
 /// A client's end of this socket.
 pub fn connection(stream: UnixStream, socket: &Path) -> Result<Box<dyn Connection>, Error> {
-    Ok(Box::new(adopt(stream).map_err(|cause| Error::file("use", socket, cause))?))
+    match adopt(stream) {
+        Ok(stream) => Ok(Box::new(stream)),
+        Err(cause) if cause.kind() == ErrorKind::NotConnected => Err(turned_away()),
+        Err(cause) => Err(Error::file("use", socket, cause)),
+    }
 }
 
 /// Makes a stream ready for the runtime, and verifies it.
@@ -128,6 +163,8 @@ pub fn adopt(stream: UnixStream) -> io::Result<tokio::net::UnixStream> {
 
 /// The stream, once it is clear that the other end is this user's or root's.
 /// The daemon runs programs for its clients, and they send it their whole environment.
+///
+/// On macOS this fails with `NotConnected` once the other end has closed.
 pub fn verified(stream: tokio::net::UnixStream) -> io::Result<tokio::net::UnixStream> {
     match stream.peer_cred()?.uid() {
         // launchd binds the socket as root.

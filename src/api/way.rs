@@ -11,7 +11,8 @@ use crate::error::{Error, Kind, Result};
 pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
 
-type Connect = Arc<dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync>;
+/// It never waits: where the daemon cannot take a connection yet, it fails as `Busy`.
+pub(super) type Connect = Arc<dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync>;
 
 #[derive(Clone)]
 pub enum Way {
@@ -35,6 +36,13 @@ impl Way {
         Self::Socket { path, reach: find.clone(), find }
     }
 
+    /// To whatever listens on this socket, be it a daemon or not.
+    pub(super) fn to_listener(path: &Arc<Path>) -> Self {
+        let socket = path.clone();
+        let find: Connect = Arc::new(move || connect(&socket));
+        Self::Socket { path: path.clone(), reach: find.clone(), find }
+    }
+
     /// To the same daemon, without ever starting it.
     pub fn if_running(&self) -> Self {
         match self.clone() {
@@ -46,8 +54,11 @@ impl Way {
 
 /// A connection to the daemon at this socket, only if it is running.
 pub fn find(path: &Path) -> Result<Box<dyn Connection>> {
-    let stream = if presence::is_running(path) { socket::connect(path)? } else { None };
-    socket::connection(stream.ok_or_else(absent)?, path)
+    if presence::is_running(path) { connect(path) } else { Err(absent()) }
+}
+
+fn connect(path: &Path) -> Result<Box<dyn Connection>> {
+    socket::connection(socket::connect(path)?.ok_or_else(absent)?, path)
 }
 
 pub(super) fn absent() -> Error {

@@ -1,7 +1,7 @@
 use super::{Exit, Invocation};
 use crate::daemon::{self, Listener};
 use crate::error::Result;
-use crate::service::{logging, manager, owns_socket};
+use crate::service::{logging, manager};
 
 /// Run the daemon in the foreground, or for a service manager
 #[derive(clap::Args)]
@@ -17,13 +17,9 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let places = &invocation.places;
-        let listener = Listener::take(
-            places,
-            self.detached,
-            self.replace && !owns_socket(&*manager(&invocation.inputs()), places),
-        )?;
+        let listener = Listener::take(places, &*manager(&invocation.inputs()), self.detached, self.replace)?;
         logging::start(
-            listener.is_managed(),
+            listener.is_supervised(),
             places.log(),
             (!self.detached).then(|| invocation.daemon_log_format()),
         );

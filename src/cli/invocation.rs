@@ -258,6 +258,9 @@ fn reach_daemon(places: &Places, config: Option<&Path>) -> Result<UnixStream, Un
             error.hint("run `mcpx service start`; if that does not help, `mcpx doctor`"),
         ));
     }
+    if service::homebrew::serves(&*manager, places) && manager.start_homebrew_service().is_ok() {
+        return Err(Unreachable::Failed(Error::new(Kind::Busy, "`brew services` is starting the daemon")));
+    }
     let mut daemon = Command::new(program::stable_path(&inputs).map_err(Unreachable::Failed)?);
     daemon.envs(config.map(|path| ("MCPX_CONFIG", path)));
     socket::start(places, daemon)

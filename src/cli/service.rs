@@ -1,5 +1,6 @@
 use super::{Exit, Invocation, log, output};
 use crate::error::{Error, Result};
+use crate::service::homebrew::HomebrewState;
 use crate::service::installer::{Installer, Placed, Report, UnitFile};
 use crate::service::unit_file::Origin;
 use crate::service::{self, Action, Activity};
@@ -57,8 +58,19 @@ impl Args {
                 return Err(Error::failed(format!("no {} runs for this user", manager.name()))
                     .hint("mcpx works without one: the first command starts the daemon"));
             }
-            Verb::Install { force, .. } => service.install(force)?,
+            Verb::Install { force, .. } => {
+                service.install(force)?;
+                if manager.homebrew_service().is_some() {
+                    output::warn(
+                        "`brew services` runs a daemon too; end that with `brew services stop mcpx`",
+                    );
+                }
+            }
             Verb::Uninstall { force } => service.uninstall(force)?,
+            _ if manager.installed().is_none() && manager.homebrew_service().is_some() => {
+                return Err(Error::failed("`brew services` manages the daemon")
+                    .hint("run `brew services start mcpx`, or its `stop` or `restart`"));
+            }
             _ if manager.installed().is_none() => {
                 return Err(Error::failed("the service is not installed").hint("run `mcpx service install`"));
             }
@@ -70,23 +82,41 @@ impl Args {
     }
 }
 
-fn text(Report { manager, files, state }: &Report) -> String {
-    if !state.installed {
-        return format!("not installed under {manager}; the first command starts the daemon");
+fn text(report: &Report) -> String {
+    let manager = report.manager;
+    let homebrew = report.state.homebrew.as_ref().map(|HomebrewState { file, daemon, pid, failure }| {
+        let daemon = daemon_text(*daemon, *pid, failure);
+        format!("installed under {manager} by `brew services`\n  {}\ndaemon: {daemon}", file.display())
+    });
+    match homebrew {
+        Some(homebrew) if report.state.installed => format!("{}\n\n{homebrew}", units_text(report)),
+        Some(homebrew) => homebrew,
+        None if report.state.installed => units_text(report),
+        None => format!("not installed under {manager}; the first command starts the daemon"),
     }
-    let failed = format!("failed ({})", state.failure.as_deref().unwrap_or_default());
+}
+
+fn daemon_text(daemon: Activity, pid: Option<u32>, failure: &Option<String>) -> String {
+    match daemon {
+        Activity::Active => format!("running, pid {}", pid.unwrap_or_default()),
+        Activity::Inactive => "not running".into(),
+        Activity::Failed => failure_text(failure),
+    }
+}
+
+fn failure_text(failure: &Option<String>) -> String {
+    format!("failed ({})", failure.as_deref().unwrap_or_default())
+}
+
+fn units_text(Report { manager, files, state }: &Report) -> String {
     let socket = match state.socket {
         Activity::Active => {
             format!("listening on {}", state.listens_on.clone().unwrap_or_default().display())
         }
         Activity::Inactive => "not listening".into(),
-        Activity::Failed => failed.clone(),
+        Activity::Failed => failure_text(&state.failure),
     };
-    let daemon = match state.daemon {
-        Activity::Active => format!("running, pid {}", state.pid.unwrap_or_default()),
-        Activity::Inactive => "not running".into(),
-        Activity::Failed => failed,
-    };
+    let daemon = daemon_text(state.daemon, state.pid, &state.failure);
     let file = |Placed { path, origin }: &Placed| match origin {
         Some(Origin::Nix) => format!("  {} (from Nix)\n", path.display()),
         Some(Origin::User) => format!("  {} (edited)\n", path.display()),

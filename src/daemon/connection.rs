@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Context;
 use std::time::Duration;
 
@@ -10,10 +11,11 @@ use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::line::Line;
-use super::{Daemon, routes};
+use super::{Daemon, reply, routes};
 use crate::api::Connection;
 use crate::gateway::http::door::{self, Guard};
 
@@ -23,7 +25,9 @@ const FIRST_REQUEST: Duration = Duration::from_millis(500);
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Option<Arc<Guard>>) {
     let has_asked = CancellationToken::new();
     let (is_tcp, line) = (guard.is_some(), Line::new(guard));
+    let has_other_client = AtomicBool::new(false);
     let service = service_fn(|request| {
+        has_other_client.store(routes::client_version(request.headers()).is_none(), Ordering::Relaxed);
         // A script keeps its connection between calls, and its servers' state matters to it.
         let is_alone = !has_asked.is_cancelled() && daemon.connections.len() == 1;
         has_asked.cancel();
@@ -31,7 +35,7 @@ pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Opt
     });
     let mut connection =
         http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service);
-    // A client knows that its request was never read only by the reset that closing gives it.
+    // On Linux, closing gives a reset to a client whose request was never read, so it may send it again.
     // Shutting the socket down first would give it an end of file instead.
     let drive = |connection: &mut http1::Connection<_, _>, context: &mut Context| match is_tcp {
         true => connection.poll_unpin(context),
@@ -46,14 +50,19 @@ pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Opt
         let _ = tokio::time::timeout(FIRST_REQUEST, has_asked.cancelled()).await;
         true
     };
-    tokio::select! {
+    let may_have_a_request = tokio::select! {
         biased;
-        _ = poll_fn(|context| drive(&mut connection, context)) => {}
-        may_have_a_request = time_to_close => {
-            if may_have_a_request {
-                std::pin::Pin::new(&mut connection).graceful_shutdown();
-                let _ = poll_fn(|context| drive(&mut connection, context)).await;
-            }
-        }
+        _ = poll_fn(|context| drive(&mut connection, context)) => false,
+        may_have_a_request = time_to_close => may_have_a_request,
+    };
+    if !may_have_a_request {
+        return;
+    }
+    std::pin::Pin::new(&mut connection).graceful_shutdown();
+    let has_answered_all = poll_fn(|context| drive(&mut connection, context)).await.is_ok();
+    // macOS gives no reset. So answer in advance the request that may be on its way, and will not be read.
+    if has_answered_all && !is_tcp && !has_other_client.load(Ordering::Relaxed) {
+        let mut stream = connection.into_parts().io.into_inner();
+        let _ = stream.write_all(&reply::unread_request()).await;
     }
 }

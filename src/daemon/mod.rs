@@ -65,7 +65,7 @@ impl Daemon {
             connections: TaskTracker::new(),
             requests: TaskTracker::new(),
             last_request: Arc::new(Mutex::new(Instant::now())),
-            successor: listener.map(|listener| Arc::new(Successor::new(listener.is_managed()))),
+            successor: listener.map(|listener| Arc::new(Successor::new(listener.is_supervised()))),
         }
     }
 
@@ -142,7 +142,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
     let path = listener.path().unwrap_or_else(|| places.socket.clone());
-    let announcement = presence::announce(&path).map_err(failed)?;
+    let mut announcement = presence::announce(&path).map_err(failed)?;
     let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream, None)));
     let door = daemon.open_door(places).await;
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
@@ -157,7 +157,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         never = daemon.serve_tcp(door) => match never {},
         never = daemon.report_status() => match never {},
         () = retirement::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
-        Ok(()) = presence::erased(&path, &announcement) => "its files were removed",
+        Ok(()) = announcement.erased() => "its files were removed",
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",
     };

@@ -69,6 +69,17 @@ pub fn refusal(error: Error) -> Response<Body> {
     Last::new::<()>(Err(error)).respond()
 }
 
+pub fn stopping() -> Error {
+    Error::new(Kind::Stopping, "the daemon is stopping")
+}
+
+/// A whole HTTP response, for a request that a stopping daemon will not read.
+pub fn unread_request() -> Vec<u8> {
+    let Last(status, body) = Last::new::<()>(Err(stopping()));
+    let head = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
+    [head.as_bytes(), &body].concat()
+}
+
 fn respond(status: StatusCode, body: Body) -> Response<Body> {
     Response::builder()
         .status(status)

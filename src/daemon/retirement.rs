@@ -69,27 +69,28 @@ pub async fn give_way_if_upgraded(daemon: &Daemon, client_version: &str) {
 /// some other binary cannot make each new daemon retire at once.
 pub struct Successor {
     env: Env,
-    is_managed: bool,
+    /// Whether a service manager, and not the client, would start the next daemon.
+    is_supervised: bool,
     at_start: Option<Identity>,
     found: Mutex<(Option<PathBuf>, Snapshot)>,
 }
 
 impl Successor {
-    pub fn new(is_managed: bool) -> Self {
+    pub fn new(is_supervised: bool) -> Self {
         let env = Env::current();
-        let found = find(&env, is_managed);
+        let found = find(&env, is_supervised);
         Self {
             at_start: found.0.as_deref().and_then(Identity::of),
             found: Mutex::new(found),
             env,
-            is_managed,
+            is_supervised,
         }
     }
 
     /// Whether the next daemon would be a newer one. With no manager, the client would start itself.
     fn is_newer(&self, client_version: &str) -> bool {
         let mut found = lock(&self.found);
-        if self.is_managed && !found.1.holds_for(&self.env) {
+        if self.is_supervised && !found.1.holds_for(&self.env) {
             *found = find(&self.env, true);
         }
         let was_replaced =
@@ -97,12 +98,12 @@ impl Successor {
         let numbers = |version: &str| {
             version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect::<Vec<u32>>()
         };
-        was_replaced || (!self.is_managed && numbers(client_version) > numbers(env!("CARGO_PKG_VERSION")))
+        was_replaced || (!self.is_supervised && numbers(client_version) > numbers(env!("CARGO_PKG_VERSION")))
     }
 }
 
-fn find(env: &Env, is_managed: bool) -> (Option<PathBuf>, Snapshot) {
+fn find(env: &Env, is_supervised: bool) -> (Option<PathBuf>, Snapshot) {
     let inputs = Inputs::new(env);
-    let in_the_unit = is_managed.then(|| manager(&inputs).installed()?.program).flatten();
+    let in_the_unit = is_supervised.then(|| manager(&inputs).installed()?.program).flatten();
     (in_the_unit.or_else(|| program::stable_path(&inputs).ok()), inputs.finish())
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::USER_AGENT;
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
@@ -52,6 +52,11 @@ pub async fn answer(
     }
 }
 
+/// The version of the mcpx command that sent a request, if one did.
+pub fn client_version(headers: &HeaderMap) -> Option<&str> {
+    headers.get(USER_AGENT)?.to_str().ok()?.strip_prefix(AGENT)
+}
+
 async fn route(
     daemon: &Daemon,
     request: Request<Incoming>,
@@ -62,7 +67,7 @@ async fn route(
     let body = api::read_body(body).await?;
     let name = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
     // Only our own client is sure to send its request again, and for these it would start no successor.
-    let version = head.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()?.strip_prefix(AGENT));
+    let version = client_version(&head.headers);
     let only_looks = [
         Status::NAME,
         Stats::NAME,
@@ -78,7 +83,7 @@ async fn route(
         retirement::give_way_if_upgraded(daemon, version).await;
     }
     if daemon.core.stopping.is_cancelled() && name != Stop::NAME {
-        return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
+        return Err(reply::stopping());
     }
     macro_rules! first_of {
         ($($operation:ty),*) => {$(

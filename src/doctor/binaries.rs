@@ -1,14 +1,27 @@
 //! Whether the command, the daemon, the unit and the PATH all mean the same mcpx.
 
 use super::{Finding, Patient, Severity, quoted};
+use crate::api::socket;
 use crate::service::owns_socket;
 use crate::service::program::{self, Identity};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
+    let socket = &patient.places.socket;
     let mut findings = vec![match &patient.daemon {
         Err(error) => Finding::of("daemon", error, "mcpx log"),
+        Ok(None) if socket::is_bound(socket) && !owns_socket(patient.manager, patient.places) => {
+            Finding::new(
+                Severity::Warning,
+                "daemon",
+                format!(
+                    "another program holds {}; commands will fail unless it leads to a daemon",
+                    socket.display()
+                ),
+                format!("rm {}", quoted(socket)),
+            )
+        }
         Ok(None) => Finding::ok(
             "daemon",
             format!("mcpx {VERSION}; the daemon is not running, and starts when it is needed"),

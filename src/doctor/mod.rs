@@ -8,9 +8,12 @@ mod adapters;
 mod binaries;
 mod config;
 mod harness;
+mod homebrew;
 mod modules;
 mod network;
+mod privacy;
 mod servers;
+mod state;
 mod unit;
 
 use serde::Serialize;
@@ -93,7 +96,10 @@ impl Patient<'_> {
 pub fn examine(patient: &Patient) -> Vec<Finding> {
     [
         unit::check,
+        homebrew::check,
+        privacy::check,
         access::check,
+        state::check,
         network::check,
         binaries::check,
         config::check,

@@ -32,6 +32,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
             format!("{manager} does not have all of mcpx's units"),
             "mcpx service install",
         ),
+        Some(Ok(state)) if state.homebrew.is_some() => return Vec::new(),
         Some(Ok(_)) => Finding::new(
             Severity::Info,
             "unit-installed",
@@ -73,6 +74,14 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
             "unit-stale",
             format!("a unit has changed since {manager} read it"),
             "mcpx service restart",
+        );
+    }
+    if state.stops_on_oom {
+        add(
+            Severity::Warning,
+            "unit-oom",
+            "the unit lacks OOMPolicy=continue, so one server that runs out of memory stops them all".into(),
+            reinstall,
         );
     }
     if let Some(program) = state.program.as_ref().filter(|program| which::which(program).is_err()) {
@@ -144,7 +153,7 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
     findings
 }
 
-fn last_lines(patient: &Patient) -> String {
+pub(super) fn last_lines(patient: &Patient) -> String {
     let entries = Logs { places: patient.places, journal: true, server: None }.last(LOG_LINES);
     entries.iter().map(|entry| format!("\n{}", entry.message)).collect()
 }

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use launchd::{ProcessType, Socket, SocketOptions, Sockets};
 
+use super::homebrew::HomebrewState;
 use super::{Action, Activity, Installed, Manager, Plan, State, control};
 use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
 
 const LABEL: &str = "dev.mcpx.daemon";
+const HOMEBREW_LABEL: &str = "homebrew.mxcl.mcpx";
 /// Seconds between SIGTERM and SIGKILL.
 const EXIT_TIMEOUT: u32 = 45;
 /// The key under `Sockets`.
@@ -22,8 +24,37 @@ pub struct Launchd<'a> {
 }
 
 impl Launchd<'_> {
-    fn path(&self) -> PathBuf {
-        paths::home(self.inputs).join(format!("Library/LaunchAgents/{LABEL}.plist"))
+    fn path(&self, label: &str) -> PathBuf {
+        paths::home(self.inputs).join(format!("Library/LaunchAgents/{label}.plist"))
+    }
+
+    fn read_agent(&self, label: &str) -> Option<Installed> {
+        let text = self.inputs.read(&self.path(label)).ok()??;
+        let agent = plist::Value::from_reader_xml(text.as_bytes()).ok();
+        let at = |keys: &[&str]| {
+            keys.iter().try_fold(agent.as_ref()?, |value, key| value.as_dictionary()?.get(key))
+        };
+        let arguments = at(&["ProgramArguments"]).and_then(plist::Value::as_array).into_iter().flatten();
+        // Nix starts it as `sh -c 'wait4path … && exec PROGRAM daemon'`.
+        let mut words: Vec<String> =
+            arguments.filter_map(plist::Value::as_string).map(str::to_owned).collect();
+        if !words.iter().any(|word| word == "daemon") {
+            words = words.pop().and_then(|script| shlex::split(&script)).unwrap_or_default();
+        }
+        Some(Installed {
+            files: vec![self.path(label)],
+            socket: at(&["Sockets", LISTENERS, "SockPathName"])
+                .and_then(plist::Value::as_string)
+                .map(Into::into),
+            program: words.windows(2).rfind(|pair| pair[1] == "daemon").map(|pair| pair[0].clone().into()),
+        })
+    }
+
+    fn homebrew_state(&self) -> Option<HomebrewState> {
+        let file = self.homebrew_service()?.files.pop()?;
+        let report = launchctl(&["print", &agent(HOMEBREW_LABEL)]).unwrap_or_default();
+        let State { daemon, pid, failure, .. } = with_report(State::default(), &report);
+        Some(HomebrewState { file, daemon, pid, failure })
     }
 }
 
@@ -35,8 +66,8 @@ fn domain() -> String {
     format!("gui/{}", rustix::process::getuid().as_raw())
 }
 
-fn agent() -> String {
-    format!("{}/{LABEL}", domain())
+fn agent(label: &str) -> String {
+    format!("{}/{label}", domain())
 }
 
 impl Manager for Launchd<'_> {
@@ -50,7 +81,7 @@ impl Manager for Launchd<'_> {
     }
 
     fn paths(&self) -> Vec<PathBuf> {
-        vec![self.path()]
+        vec![self.path(LABEL)]
     }
 
     fn render(&self, plan: &Plan) -> Result<Vec<String>> {
@@ -84,31 +115,14 @@ impl Manager for Launchd<'_> {
     }
 
     fn installed(&self) -> Option<Installed> {
-        let text = self.inputs.read(&self.path()).ok()??;
-        let agent = plist::Value::from_reader_xml(text.as_bytes()).ok();
-        let at = |keys: &[&str]| {
-            keys.iter().try_fold(agent.as_ref()?, |value, key| value.as_dictionary()?.get(key))
-        };
-        let arguments = at(&["ProgramArguments"]).and_then(plist::Value::as_array).into_iter().flatten();
-        // Nix starts it as `sh -c 'wait4path … && exec PROGRAM daemon'`.
-        let mut words: Vec<String> =
-            arguments.filter_map(plist::Value::as_string).map(str::to_owned).collect();
-        if words.last().is_some_and(|last| last != "daemon") {
-            words = words.pop().and_then(|script| shlex::split(&script)).unwrap_or_default();
-        }
-        Some(Installed {
-            files: vec![self.path()],
-            socket: at(&["Sockets", LISTENERS, "SockPathName"])
-                .and_then(plist::Value::as_string)
-                .map(Into::into),
-            program: words.into_iter().rev().nth(1).map(Into::into),
-        })
+        self.read_agent(LABEL)
     }
 
     fn state(&self) -> LocalBoxFuture<'_, Result<State>> {
         Box::pin(async {
+            let homebrew = self.homebrew_state();
             let Some(Installed { socket, program, .. }) = self.installed() else {
-                return Ok(State::default());
+                return Ok(State { homebrew, ..State::default() });
             };
             let overrides = launchctl(&["print-disabled", &domain()])?;
             let is_disabled = overrides
@@ -119,9 +133,10 @@ impl Manager for Launchd<'_> {
                 enabled: !is_disabled,
                 listens_on: socket,
                 program,
+                homebrew,
                 ..State::default()
             };
-            Ok(match launchctl(&["print", &agent()]) {
+            Ok(match launchctl(&["print", &agent(LABEL)]) {
                 Ok(report) => with_report(files, &report),
                 Err(_not_loaded) => files,
             })
@@ -129,15 +144,15 @@ impl Manager for Launchd<'_> {
     }
 
     fn perform(&self, action: Action) -> Result<()> {
-        let is_loaded = || launchctl(&["print", &agent()]).is_ok();
+        let is_loaded = || launchctl(&["print", &agent(LABEL)]).is_ok();
         match action {
-            Action::Enable => launchctl(&["enable", &agent()]).map(drop),
+            Action::Enable => launchctl(&["enable", &agent(LABEL)]).map(drop),
             Action::Start if !is_loaded() => {
-                launchctl(&["bootstrap", &domain(), &self.path().to_string_lossy()]).map(drop)
+                launchctl(&["bootstrap", &domain(), &self.path(LABEL).to_string_lossy()]).map(drop)
             }
             // launchctl returns before the agent has gone, and until then it cannot be loaded again.
             Action::Stop if is_loaded() => {
-                let (outcome, began) = (launchctl(&["bootout", &agent()]), Instant::now());
+                let (outcome, began) = (launchctl(&["bootout", &agent(LABEL)]), Instant::now());
                 while is_loaded() {
                     if began.elapsed().as_secs() > EXIT_TIMEOUT.into() {
                         return outcome.and(Err(Error::failed("launchd has not unloaded the agent")));
@@ -149,6 +164,16 @@ impl Manager for Launchd<'_> {
             // launchd reads the file when it loads it, and an agent with no file is not loaded at login.
             Action::Reload | Action::Disable | Action::Start | Action::Stop => Ok(()),
         }
+    }
+
+    fn homebrew_service(&self) -> Option<Installed> {
+        // The agent has none of a shell's variables, so its state directory is the default one.
+        let socket = paths::home(self.inputs).join(".local/state/mcpx/daemon.sock");
+        Some(Installed { socket: Some(socket), ..self.read_agent(HOMEBREW_LABEL)? })
+    }
+
+    fn start_homebrew_service(&self) -> Result<()> {
+        launchctl(&["kickstart", &agent(HOMEBREW_LABEL)]).map(drop)
     }
 }
 

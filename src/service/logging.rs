@@ -21,8 +21,8 @@ use crate::lock::lock;
 const FILE_LIMIT: u64 = 4 << 20;
 
 /// Logs to the journal if systemd runs this daemon, else to `file`, where `mcpx log` finds it.
-pub fn start(is_managed: bool, file: PathBuf, also_stderr: Option<LogFormat>) {
-    let has_journal = is_managed && std::env::var_os("JOURNAL_STREAM").is_some();
+pub fn start(is_supervised: bool, file: PathBuf, also_stderr: Option<LogFormat>) {
+    let has_journal = is_supervised && std::env::var_os("JOURNAL_STREAM").is_some();
     let layer: Box<dyn Layer<Registry> + Send + Sync> = match has_journal.then(tracing_journald::layer) {
         Some(Ok(journal)) => {
             // By default `info` becomes a notice, which journalctl sets in bold.

@@ -6,6 +6,7 @@
 
 pub mod activation;
 pub mod entry;
+pub mod homebrew;
 pub mod installer;
 mod launchd;
 mod log_lines;
@@ -22,6 +23,7 @@ use std::process::{Command, Stdio};
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
+use self::homebrew::HomebrewState;
 use crate::catalog::text::one_line;
 use crate::config::Inputs;
 use crate::config::paths::Places;
@@ -46,6 +48,12 @@ pub trait Manager {
     fn state(&self) -> LocalBoxFuture<'_, Result<State>>;
 
     fn perform(&self, action: Action) -> Result<()>;
+
+    /// What `brew services` has installed, read from its file.
+    fn homebrew_service(&self) -> Option<Installed>;
+
+    /// Starts that service, unless it is running.
+    fn start_homebrew_service(&self) -> Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,6 +112,10 @@ pub struct State {
     pub socket_override: Option<PathBuf>,
     pub listens_on: Option<PathBuf>,
     pub program: Option<PathBuf>,
+    /// The manager would stop the daemon if the kernel killed one of its servers.
+    #[serde(skip)]
+    pub stops_on_oom: bool,
+    pub homebrew: Option<HomebrewState>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]

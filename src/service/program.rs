@@ -33,8 +33,12 @@ pub fn on_path(inputs: &Inputs) -> Vec<PathBuf> {
 pub fn stable_path(inputs: &Inputs) -> Result<PathBuf> {
     let exact = this_binary()?;
     let invoked = std::env::args_os().next().and_then(|name| std::path::absolute(name).ok());
+    let Some(identity) = Identity::of(&exact) else {
+        // An upgrade has removed this binary, and its successor has the name that it was started by.
+        return Ok(invoked.into_iter().chain(on_path(inputs)).find(|path| path.exists()).unwrap_or(exact));
+    };
     let mut candidates = homebrew_opt(&exact).into_iter().chain(on_path(inputs)).chain(invoked);
-    Ok(candidates.find(|path| Identity::of(path) == Identity::of(&exact)).unwrap_or(exact))
+    Ok(candidates.find(|path| Identity::of(path) == Some(identity)).unwrap_or(exact))
 }
 
 fn homebrew_opt(exact: &Path) -> Option<PathBuf> {

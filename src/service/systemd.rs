@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 
 pub const SOCKET: &str = "mcpx.socket";
 pub const SERVICE: &str = "mcpx.service";
+pub const HOMEBREW_SERVICE: &str = "homebrew.mcpx.service";
 
 pub struct Systemd<'a> {
     pub inputs: &'a Inputs<'a>,
@@ -82,16 +83,15 @@ impl Manager for Systemd<'_> {
     fn installed(&self) -> Option<Installed> {
         let dir = self.own_dir();
         let (socket, service) = (self.find(&dir, SOCKET)?, self.find(&dir, SERVICE));
-        let start = service.as_ref().and_then(|(_, text)| shlex::split(value(text, "ExecStart")?));
         Some(Installed {
             socket: value(&socket.1, "ListenStream").map(|path| expand(self.inputs, path)),
-            program: start.and_then(|words| Some(expand(self.inputs, words.first()?))),
+            program: service.as_ref().and_then(|(_, text)| program(self.inputs, text)),
             files: [socket].into_iter().chain(service).map(|(path, _)| path).collect(),
         })
     }
 
     fn state(&self) -> LocalBoxFuture<'_, Result<State>> {
-        Box::pin(systemd_state::ask())
+        Box::pin(systemd_state::ask(self.homebrew_service()))
     }
 
     fn perform(&self, action: Action) -> Result<()> {
@@ -108,6 +108,22 @@ impl Manager for Systemd<'_> {
             Action::Stop => self.systemctl(&["stop", SOCKET, SERVICE]).inspect(|_| forget_failures()),
         };
         outcome.map(drop)
+    }
+
+    fn homebrew_service(&self) -> Option<Installed> {
+        let path = paths::home(self.inputs).join(".config/systemd/user").join(HOMEBREW_SERVICE);
+        let text = self.inputs.read(&path).ok()??;
+        Some(Installed {
+            files: vec![path],
+            socket: paths::runtime_dir().map(|dir| dir.join("mcpx/daemon.sock")),
+            program: program(self.inputs, &text),
+        })
+    }
+
+    fn start_homebrew_service(&self) -> Result<()> {
+        // Otherwise systemd refuses the sixth start in ten seconds.
+        let _ = self.systemctl(&["reset-failed", HOMEBREW_SERVICE]);
+        self.systemctl(&["start", HOMEBREW_SERVICE]).map(drop)
     }
 }
 
@@ -131,6 +147,11 @@ fn value<'a>(unit: &'a str, key: &str) -> Option<&'a str> {
         .filter_map(|line| line.split_once('='))
         .rfind(|(name, _)| name.trim() == key)
         .map(|(_, value)| value.trim())
+}
+
+fn program(inputs: &Inputs, unit: &str) -> Option<PathBuf> {
+    let words = shlex::split(value(unit, "ExecStart")?)?;
+    Some(expand(inputs, words.first()?))
 }
 
 fn expand(inputs: &Inputs, path: &str) -> PathBuf {

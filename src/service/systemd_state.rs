@@ -6,20 +6,22 @@ use std::time::Duration;
 use zbus::Connection;
 use zbus::zvariant::{OwnedObjectPath, OwnedValue, Value};
 
-use super::systemd::{SERVICE, SOCKET};
-use super::{Activity, State};
+use super::homebrew::HomebrewState;
+use super::systemd::{HOMEBREW_SERVICE, SERVICE, SOCKET};
+use super::{Activity, Installed, State};
 use crate::error::{Error, Result};
 
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn ask() -> Result<State> {
-    let both = async {
+pub async fn ask(homebrew_service: Option<Installed>) -> Result<State> {
+    let all = async {
         let bus = Connection::session().await?;
-        zbus::Result::Ok((Unit::load(&bus, SOCKET).await?, Unit::load(&bus, SERVICE).await?))
+        let load = |name| Unit::load(&bus, name);
+        zbus::Result::Ok([load(SOCKET).await?, load(SERVICE).await?, load(HOMEBREW_SERVICE).await?])
     };
-    let answer = tokio::time::timeout(PATIENCE, both).await.map_err(|late| late.to_string());
-    let (socket, service) =
+    let answer = tokio::time::timeout(PATIENCE, all).await.map_err(|late| late.to_string());
+    let [socket, service, homebrew] =
         answer.and_then(|units| units.map_err(|cause| cause.to_string())).map_err(|cause| {
             Error::failed(format!("cannot ask systemd on the session bus: {cause}"))
                 .hint("systemctl --user start dbus.socket")
@@ -34,13 +36,22 @@ pub async fn ask() -> Result<State> {
         socket: socket.activity(),
         daemon: service.activity(),
         failure: units.iter().find_map(|unit| unit.failure()),
-        pid: service.number("MainPID").filter(|pid| *pid > 0).map(|pid| pid as u32),
+        pid: service.pid(),
         socket_override: socket
             .first("DropInPaths")
             .and_then(|path| <&str>::try_from(path).ok())
             .map(Into::into),
         listens_on: socket.member("Listen", 1).map(Into::into),
         program: service.member("ExecStart", 0).map(Into::into),
+        stops_on_oom: matches!(service.text("OOMPolicy"), "stop" | "kill"),
+        homebrew: homebrew_service.and_then(|mut installed| installed.files.pop()).map(|file| {
+            HomebrewState {
+                file,
+                daemon: homebrew.activity(),
+                pid: homebrew.pid(),
+                failure: homebrew.failure(),
+            }
+        }),
     })
 }
 
@@ -83,6 +94,10 @@ impl Unit {
     fn member(&self, name: &str, index: usize) -> Option<&str> {
         let Value::Structure(structure) = self.first(name)? else { return None };
         if let Value::Str(text) = structure.fields().get(index)? { Some(text) } else { None }
+    }
+
+    fn pid(&self) -> Option<u32> {
+        self.number("MainPID").filter(|pid| *pid > 0).map(|pid| pid as u32)
     }
 
     fn activity(&self) -> Activity {

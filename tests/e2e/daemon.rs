@@ -6,11 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::host::Host;
-use crate::sandbox::{MCPX, Sandbox, assert_has, column, kill};
-
-fn daemon_pid(s: &Sandbox) -> u64 {
-    s.run(&["status", "--json"]).json()["pid"].as_u64().unwrap()
-}
+use crate::sandbox::{Sandbox, assert_has, column, kill};
 
 #[test]
 fn twenty_first_commands_share_one_daemon_and_one_server() {
@@ -59,7 +55,7 @@ fn a_server_that_forks_and_ignores_everything_ends_whole() {
         s.run(&["call", "fix.echo"]).ok();
         match ending {
             "stop" => drop(s.run(&["stop"]).ok()),
-            "sigkill" => kill(daemon_pid(&s), Signal::KILL),
+            "sigkill" => kill(s.daemon_pid(), Signal::KILL),
             _ => {}
         }
         s.await_event("gone");
@@ -81,7 +77,7 @@ fn a_call_that_a_killed_daemon_had_taken_is_not_sent_again() {
     let s = Sandbox::with_fixture(&[]);
     let waiting = s.spawn(&["call", "fix.hang"]);
     s.await_event("call hang");
-    kill(daemon_pid(&s), Signal::KILL);
+    kill(s.daemon_pid(), Signal::KILL);
     assert_has(&s.finish(waiting).fails(1), "may have run");
     assert_eq!(s.count("call hang"), 1);
 }
@@ -136,23 +132,33 @@ fn the_daemon_leaves_once_its_last_server_has() {
 #[test]
 fn an_upgraded_daemon_gives_way_but_not_under_a_running_command() {
     let s = Sandbox::with_fixture(&[]);
-    let install = || {
-        assert!(s.program("cp").args([MCPX, "draft"]).status().unwrap().success());
-        std::fs::rename(s.path("project/draft"), s.path("project/mcpx")).unwrap();
-    };
+    let install = || s.install_mcpx("project/mcpx");
     let ls = || s.finish(s.program(s.path("project/mcpx")).arg("ls").spawn().unwrap()).ok();
     install();
     ls();
-    let (old, waiting) = (daemon_pid(&s), s.spawn(&["call", "fix.hang"]));
+    let (old, waiting) = (s.daemon_pid(), s.spawn(&["call", "fix.hang"]));
     s.await_event("call hang");
     install();
     ls();
-    assert_eq!(daemon_pid(&s), old);
+    assert_eq!(s.daemon_pid(), old);
     kill(waiting.id().into(), Signal::TERM);
     s.finish(waiting);
     s.await_event("cancelled");
     ls();
-    assert_ne!(daemon_pid(&s), old);
+    assert_ne!(s.daemon_pid(), old);
+}
+
+#[test]
+fn a_daemon_whose_binary_was_replaced_still_runs_scripts() {
+    let s = Sandbox::new();
+    let mcpx = s.install_mcpx("project/mcpx");
+    s.finish(s.program(mcpx).arg("ls").spawn().unwrap()).ok();
+    let daemon = s.daemon_pid();
+    // While another client is connected, the daemon does not give way.
+    let _other = UnixStream::connect(s.path("state/daemon.sock")).unwrap();
+    s.install_mcpx("project/mcpx");
+    assert_eq!(s.run(&["exec", "--remote", "return 1"]).ok(), "1\n");
+    assert_eq!(s.daemon_pid(), daemon);
 }
 
 #[test]
@@ -199,7 +205,7 @@ fn a_daemon_whose_directory_was_removed_ends_by_itself() {
 fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     let s = Sandbox::with_fixture(&[]);
     s.run(&["call", "fix.echo"]).ok();
-    let stuck = daemon_pid(&s);
+    let stuck = s.daemon_pid();
     kill(stuck, Signal::STOP);
     let commands: [&[&str]; 3] =
         [&["call", "fix.echo"], &["exec", "return 1"], &["exec", "--remote", "return 1"]];
@@ -215,7 +221,7 @@ fn a_stuck_daemon_is_reported_and_can_be_replaced() {
     let successor = s.spawn(&["daemon", "--replace"]);
     s.await_event("gone");
     s.run(&["call", "fix.echo"]).ok();
-    assert_eq!(daemon_pid(&s), u64::from(successor.id()));
+    assert_eq!(s.daemon_pid(), u64::from(successor.id()));
     s.run(&["stop"]).ok();
     s.finish(successor).ok();
 }
@@ -224,7 +230,7 @@ fn a_stuck_daemon_is_reported_and_can_be_replaced() {
 fn a_command_is_told_of_a_daemon_that_gets_stuck_between_its_requests() {
     let s = Sandbox::with_fixture(&[]);
     s.run(&["call", "fix.echo"]).ok();
-    let stuck = daemon_pid(&s);
+    let stuck = s.daemon_pid();
     // A refused script has its types fetched afresh.
     s.write_program("project/node_modules/.bin/tsc", &format!("#!/bin/sh\nkill -STOP {stuck}\nexit 1\n"));
     let run = s.run_having(&[], &["exec", "--typecheck", "--timeout", "10ms", "await fix.echo()"]);
@@ -238,7 +244,7 @@ fn a_host_and_a_login_are_told_of_a_stuck_daemon_and_the_host_can_leave() {
     let mut host = Host::new(s.command(&["serve"]), "2025-11-25", json!({}));
     let call = json!({"name": "mcpx_call", "arguments": {"tool": "fix.echo"}});
     host.result("tools/call", call.clone());
-    let stuck = daemon_pid(&s);
+    let stuck = s.daemon_pid();
     kill(stuck, Signal::STOP);
     let login = s.spawn(&["auth", "login", "fix"]);
     let unlimited = s.spawn(&["call", "fix.echo", "--timeout", "0s"]);
@@ -274,7 +280,7 @@ fn a_cache_that_is_emptied_or_removed_under_the_daemon_is_filled_again() {
     for is_removed in [[false, false], [false, true], [true, false], [true, true]] {
         let s = Sandbox::with_fixture(&[]);
         s.run(&["call", "fix.echo"]).ok();
-        let daemon = daemon_pid(&s);
+        let daemon = s.daemon_pid();
         for file in std::fs::read_dir(s.path("state")).unwrap().map(|entry| entry.unwrap().path()) {
             match file.to_str().unwrap().split_once("-1.db") {
                 Some((_, suffix)) if is_removed[usize::from(!suffix.is_empty())] => {
@@ -286,7 +292,7 @@ fn a_cache_that_is_emptied_or_removed_under_the_daemon_is_filled_again() {
         }
         s.run(&["restart"]).ok();
         s.run(&["refresh"]).ok();
-        assert_eq!(daemon_pid(&s), daemon);
+        assert_eq!(s.daemon_pid(), daemon);
         s.run(&["stop"]).ok();
         assert_eq!(column(&s.run(&["ls", "--json"]).json(), "cached"), json!([true]));
     }

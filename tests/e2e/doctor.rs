@@ -48,3 +48,19 @@ fn config_and_trust_are_checked() {
     s.write("home/.mcpx.json", "{");
     assert_eq!(errors(&s, &["--probe"]), json!([["config", null]]));
 }
+
+#[test]
+fn a_full_state_directory_is_an_error() {
+    let s = Sandbox::new();
+    let run = s.run_cramped(1, &["doctor"]);
+    assert_has(&run.stdout, "error    cannot write in $ROOT/state");
+    run.fails(1);
+}
+
+#[test]
+fn a_state_directory_that_cannot_be_made_is_an_error() {
+    let s = Sandbox::new();
+    let run =
+        s.run_with(&["doctor"], |command| command.env("MCPX_STATE_DIR", s.write("file", "").join("state")));
+    assert_has(&run.stdout, "error    cannot write in $ROOT/file/state");
+}

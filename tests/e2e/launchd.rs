@@ -1,5 +1,7 @@
 //! `mcpx service` against a stand-in for `launchctl` that records what it is asked.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::sandbox::{MCPX, Run, Sandbox, assert_has};
@@ -7,17 +9,19 @@ use crate::sandbox::{MCPX, Run, Sandbox, assert_has};
 const AGENT: &str = "home/Library/LaunchAgents/dev.mcpx.daemon.plist";
 
 fn sandbox() -> Sandbox {
-    let s = Sandbox::new();
+    let s = Sandbox::new().like_macos();
     s.write_program("bin/launchctl", include_str!("../fixtures/launchctl"));
     s
 }
 
+fn command(s: &Sandbox, args: &[&str]) -> Command {
+    let mut command = s.command(args);
+    command.env("MCPX_SERVICE_MANAGER", "launchd").env("PATH", format!("{}:/bin", s.path("bin").display()));
+    command
+}
+
 fn run(s: &Sandbox, args: &[&str]) -> Run {
-    s.run_with(args, |command| {
-        command
-            .env("MCPX_SERVICE_MANAGER", "launchd")
-            .env("PATH", format!("{}:/bin", s.path("bin").display()))
-    })
+    s.finish(command(s, args).spawn().unwrap())
 }
 
 #[test]
@@ -53,13 +57,17 @@ fn an_agent_from_nix_is_read_and_left_alone() {
 }
 
 #[test]
-fn under_homebrew_the_agent_names_the_path_that_survives_an_upgrade() {
+fn doctor_speaks_of_the_privacy_dialog_and_warns_in_a_protected_folder() {
     let s = sandbox();
-    let keg = s.path("brew/Cellar/mcpx/1.0/bin");
-    [&keg, &s.path("brew/opt")].iter().for_each(|dir| std::fs::create_dir_all(dir).unwrap());
-    assert!(s.program("cp").arg(MCPX).arg(&keg).status().unwrap().success());
-    std::os::unix::fs::symlink("../Cellar/mcpx/1.0", s.path("brew/opt/mcpx")).unwrap();
-    let mut print = s.program(keg.join("mcpx"));
-    print.args(["service", "install", "--print"]).env("MCPX_SERVICE_MANAGER", "launchd");
-    assert_has(&s.finish(print.spawn().unwrap()).ok(), "<string>$ROOT/brew/opt/mcpx/bin/mcpx</string>");
+    s.write("home/Documents/work/notes", "");
+    let severity = |dir: &str| {
+        let mut doctor = command(&s, &["doctor", "--json"]);
+        let findings = s.finish(doctor.current_dir(s.path(dir)).spawn().unwrap()).document();
+        let privacy = findings.as_array().unwrap().iter().find(|finding| finding["check"] == "privacy");
+        privacy.map(|finding| finding["severity"].clone())
+    };
+    assert_eq!(severity("home/Documents/work"), None);
+    run(&s, &["service", "install"]).ok();
+    assert_eq!(severity("project"), Some(json!("info")));
+    assert_eq!(severity("home/Documents/work"), Some(json!("warning")));
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -26,8 +27,22 @@ pub fn tool(name: &str) -> PathBuf {
     places.into_iter().find(|path| path.exists()).unwrap_or_else(|| panic!("no {name}; run tests/install"))
 }
 
+/// The library that makes Linux's sockets behave as macOS's do.
+static XNU: LazyLock<PathBuf> = LazyLock::new(|| {
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let draft = tempfile::NamedTempFile::new_in(dir).unwrap().into_temp_path();
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-o"]).arg(&draft).arg(in_repository("tests/fixtures/xnu.c"));
+    assert!(cc.status().unwrap().success());
+    // Another test process may have the last one loaded.
+    draft.persist(dir.join("xnu.so")).unwrap();
+    dir.join("xnu.so")
+});
+
 pub struct Sandbox {
     pub root: PathBuf,
+    /// `MCPX_TEST_AS_MACOS` sets this for every test.
+    is_like_macos: bool,
     events: Receiver<String>,
     seen: RefCell<Vec<String>>,
     _dir: tempfile::TempDir,
@@ -46,7 +61,14 @@ impl Sandbox {
                 std::thread::spawn(move || lines.into_iter().try_for_each(|line| report.send(line)));
             }
         });
-        Self { root, events, seen: RefCell::default(), _dir: dir }
+        let is_like_macos = std::env::var_os("MCPX_TEST_AS_MACOS").is_some();
+        Self { root, is_like_macos, events, seen: RefCell::default(), _dir: dir }
+    }
+
+    /// Its programs get macOS's sockets, on Linux too.
+    pub fn like_macos(mut self) -> Self {
+        self.is_like_macos = true;
+        self
     }
 
     /// With the fixture as the server `fix`, started with these flags.
@@ -93,6 +115,19 @@ impl Sandbox {
 
     pub fn run_in(&self, dir: &str, args: &[&str]) -> Run {
         self.run_with(args, |command| command.current_dir(self.path(dir)))
+    }
+
+    pub fn daemon_pid(&self) -> u64 {
+        self.run(&["status", "--json"]).json()["pid"].as_u64().unwrap()
+    }
+
+    /// Puts a new copy of mcpx at this path, as an upgrade does.
+    pub fn install_mcpx(&self, name: &str) -> PathBuf {
+        let (draft, path) = (self.path("mcpx.draft"), self.path(name));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        assert!(Command::new("cp").arg(MCPX).arg(&draft).status().unwrap().success());
+        fs::rename(draft, &path).unwrap();
+        path
     }
 
     /// One member of each running instance.
@@ -165,6 +200,9 @@ impl Sandbox {
             .env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent");
         // A loaded machine must not turn a slow start into a missing server.
         command.env("MCPX_DISCOVERY_WAIT", "60s").env("MCPX_AUTH_KEYRING", "false");
+        if self.is_like_macos && cfg!(target_os = "linux") {
+            command.env("LD_PRELOAD", &*XNU);
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

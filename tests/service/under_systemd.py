@@ -1,4 +1,7 @@
-"""Runs inside with-user-manager. UNITS says whose units to use: "installed" or "nix"."""
+"""Runs inside with-user-manager. UNITS says whose units to use: "installed" or "nix".
+
+With LD_PRELOAD set, the daemon gets that library too.
+"""
 
 import json
 import os
@@ -153,6 +156,9 @@ class Lifecycle(Installed):
                 server.sendall(b"go")
                 self.assertEqual(call.communicate()[0], "ran wait\n")
 
+    def test_a_server_that_runs_out_of_memory_does_not_stop_the_unit(self):
+        self.assertEqual(shown("OOMPolicy"), "continue")
+
     def test_an_upgraded_daemon_gives_way(self):
         self.echo()
         pid = shown("MainPID")
@@ -256,6 +262,16 @@ class Doctor(Installed):
         edit_unit("service", "mcpx daemon\n", "changed\n")
         self.names_and_mends("unit-stale")
 
+    def test_a_unit_with_no_oom_policy(self):
+        edit_unit("service", "OOMPolicy=continue", "")
+        systemctl("daemon-reload")
+        self.names_and_mends("unit-oom")
+
+    def test_a_read_only_state_directory(self):
+        self.echo()
+        (HOME / ".local/state/mcpx").chmod(0o500)
+        self.names_and_mends("state-directory")
+
     def test_a_masked_unit(self):
         remove_units()
         systemctl("mask", "mcpx.socket")
@@ -348,5 +364,49 @@ class Installer(Installed):
         self.assertTrue(json.loads(run(program, "status", "--json", **state))["activated"])
 
 
+@unittest.skipIf(FROM_NIX, "these are about Homebrew's unit")
+class BrewServices(unittest.TestCase):
+    """The unit is as Homebrew's `to_systemd_unit` makes it from the formula: it restarts only on failure."""
+
+    UNIT = "homebrew.mcpx.service"
+
+    def setUp(self):
+        place_binary()
+        configure()
+        lines = ["[Service]", "Type=simple", f'ExecStart="{BIN}/mcpx" "daemon" "--replace"', "Restart=on-failure"]
+        (UNIT_DIR / self.UNIT).write_text("\n".join(lines))
+        self.addCleanup((UNIT_DIR / self.UNIT).unlink)
+        self.addCleanup(systemctl, "stop", self.UNIT)
+        systemctl("daemon-reload")
+        systemctl("start", self.UNIT)
+
+    def call_the_managed_daemon(self):
+        run("mcpx", "call", "fix.echo")
+        pid = json.loads(run("mcpx", "status", "--json"))["pid"]
+        self.assertEqual(str(pid), systemctl("show", "--value", "--property", "MainPID", self.UNIT))
+        return pid
+
+    def test_it_is_recognised(self):
+        pid = self.call_the_managed_daemon()
+        self.assertIn(
+            f"by `brew services`\n  {UNIT_DIR / self.UNIT}\ndaemon: running, pid {pid}",
+            run("mcpx", "service", "status"),
+        )
+        self.assertIn("`brew services` manages the daemon", run("mcpx", "doctor"))
+        self.assertEqual(run("mcpx", "log").count(f"is ready, as pid {pid}"), 1)
+
+    def test_an_upgrade_leaves_the_daemon_managed(self):
+        old = self.call_the_managed_daemon()
+        place_binary()
+        self.assertNotEqual(self.call_the_managed_daemon(), old)
+
+    def test_each_stop_leaves_the_next_daemon_managed(self):
+        for _ in range(8):
+            self.call_the_managed_daemon()
+            run("mcpx", "stop")
+
+
 if __name__ == "__main__":
+    if "LD_PRELOAD" in os.environ:
+        systemctl("set-environment", f"LD_PRELOAD={os.environ['LD_PRELOAD']}")
     unittest.main()

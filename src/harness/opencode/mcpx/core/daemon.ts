@@ -68,7 +68,7 @@ export function ask<Reply>(name: string, params: object, request: Request): Prom
   return new Promise((resolve, reject) => {
     const lost = (cause?: NodeJS.ErrnoException) => {
       if (signal?.aborted) return reject(new Error(`gave up waiting for the daemon at ${shown(address)}`));
-      if (cause?.code === "ECONNREFUSED") return reject(new Absent(`no daemon listens on ${shown(address)}`));
+      if (cause?.code === "ECONNREFUSED" || cause?.code === "EAGAIN") return reject(new Absent(`no daemon listens on ${shown(address)}`));
       if (/CERT|SIGNATURE/.test(cause?.code ?? "")) {
         return reject(new Error(`cannot connect to ${shown(address)} (${cause?.code}); for a certificate of your own, set SSL_CERT_FILE`));
       }

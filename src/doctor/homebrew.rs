@@ -1,0 +1,38 @@
+//! The daemon under `brew services`.
+
+use super::unit::last_lines;
+use super::{Finding, Patient, Severity};
+use crate::service::{Activity, homebrew};
+
+const STOP: &str = "brew services stop mcpx";
+const RESTART: &str = "brew services restart mcpx";
+
+pub fn check(patient: &Patient) -> Vec<Finding> {
+    let Some(Ok(state)) = &patient.state else { return Vec::new() };
+    let Some(service) = &state.homebrew else { return Vec::new() };
+    let problem = |severity, message: &str, fix: &str| Finding::new(severity, "homebrew", message, fix);
+    let running_pid = patient.daemon.iter().flatten().map(|daemon| daemon.pid).next();
+    let finding = if state.installed {
+        problem(Severity::Error, "both `brew services` and `mcpx service` run the daemon", STOP)
+    } else if service.daemon == Activity::Failed {
+        let cause = service.failure.as_deref().unwrap_or("no cause given");
+        let message = format!("the daemon of `brew services` failed ({cause}){}", last_lines(patient));
+        problem(Severity::Error, &message, RESTART)
+    } else if !homebrew::serves(patient.manager, patient.places) {
+        let socket = patient.places.socket.display();
+        let message = format!("`brew services` does not serve {socket}, which commands here use");
+        problem(Severity::Warning, &message, &format!("{STOP} && mcpx service install"))
+    } else if running_pid.is_some() && running_pid != service.pid {
+        problem(
+            Severity::Warning,
+            "a daemon that started by itself has the socket of `brew services`",
+            RESTART,
+        )
+    } else {
+        Finding::ok(
+            "homebrew",
+            format!("`brew services` manages the daemon, through {}", patient.manager.name()),
+        )
+    };
+    vec![finding]
+}

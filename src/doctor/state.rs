@@ -1,0 +1,34 @@
+//! Whether the state directory can be written.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use super::{Finding, Patient, Severity, quoted};
+
+/// Too large to fit in the room that a full file system has left over.
+const PROBE_SIZE: usize = 64 << 10;
+
+pub fn check(patient: &Patient) -> Vec<Finding> {
+    let state = &patient.places.state;
+    // Nothing is created, so a directory that is not there yet is judged by where it would be.
+    let dir = state.ancestors().find(|dir| dir.exists()).unwrap_or(state);
+    let Err(cause) = try_writing(dir) else {
+        return vec![Finding::ok("state-directory", format!("{} can be written", state.display()))];
+    };
+    let fix = match cause.kind() {
+        ErrorKind::PermissionDenied => format!("chmod u+rwx {}", quoted(dir)),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            format!("free some space; see `df -h {}`", quoted(dir))
+        }
+        _ => "set MCPX_STATE_DIR to a directory that you can write".to_owned(),
+    };
+    let message =
+        format!("cannot write in {}, so logins, trust and logs are not saved: {cause}", state.display());
+    vec![Finding::new(Severity::Error, "state-directory", message, fix)]
+}
+
+fn try_writing(dir: &Path) -> io::Result<()> {
+    let mut file = tempfile::tempfile_in(dir)?;
+    file.write_all(&vec![1; PROBE_SIZE])?;
+    file.sync_data()
+}
