@@ -12,8 +12,9 @@ use crate::error::Result;
 
 const KEYS: [&str; 10] =
     ["command", "args", "env", "cwd", "url", "headers", "oauth", "type", "transport", "mcpx"];
+const URL_KEYS: [&str; 3] = ["url", "httpUrl", "serverUrl"];
 /// Keys beside `command` that mean to other clients what an option of ours does, with that option.
-const SYNONYMS: [(&str, Declaration); 6] = [
+pub(super) const SYNONYMS: [(&str, Declaration); 6] = [
     ("disabled", settings::DISABLED.0),
     ("envFile", settings::ENV_FILE.0),
     ("tools", settings::TOOLS.0),
@@ -204,7 +205,7 @@ fn read_launch(entry: &Node, members: &[Node], warnings: &mut Vec<String>) -> Re
     let pairs = |key: &str| find(&[key]).map_or(Ok(Vec::new()), Node::pairs);
     let filled = |node: &&Node| !node.text().is_ok_and(|text| text.trim().is_empty());
     let command = find(&["command"]).filter(filled);
-    let url = find(&["url", "httpUrl", "serverUrl"]).filter(filled);
+    let url = find(&URL_KEYS).filter(filled);
     let declared = find(&["type", "transport"]);
     let transport =
         declared.map(Node::text).transpose()?.map(|name| name.to_lowercase().replace(['-', '_'], ""));
@@ -247,4 +248,23 @@ fn read_launch(entry: &Node, members: &[Node], warnings: &mut Vec<String>) -> Re
             "its type is {other:?}; mcpx speaks \"stdio\", \"http\" and \"sse\""
         ))),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{oauth, schema};
+
+    /// tests/nix holds the Nix options equal to the schema, so a new key has to reach both.
+    #[test]
+    fn the_schema_has_every_key() {
+        let schema = schema::config();
+        let entry = &schema["properties"]["mcpServers"]["additionalProperties"]["properties"];
+        for key in KEYS.iter().chain(&URL_KEYS) {
+            assert!(entry.get(key).is_some(), "{key}");
+        }
+        for key in oauth::KEYS {
+            assert!(entry["oauth"]["properties"].get(key).is_some(), "oauth.{key}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Expands `${VAR}`, `${VAR:-default}` and a leading `~` from the caller.
+//! Expands `${VAR}`, `${VAR:-default}`, `${file:PATH}` and a leading `~` from the caller.
 //!
 //! A value that was put in is never scanned again, so a variable cannot smuggle in a reference.
 
@@ -53,6 +53,10 @@ impl<'a> Expander<'a> {
     }
 
     fn reference(&mut self, body: &str, depth: usize) -> Result<String> {
+        if let Some(path) = file_path(body) {
+            let path = self.expand_at(path, depth + 1)?;
+            return self.file(Path::new(&path));
+        }
         let (name, default) =
             body.split_once(":-").map_or((body, None), |(name, default)| (name, Some(default)));
         match name {
@@ -94,9 +98,27 @@ impl<'a> Expander<'a> {
         Ok(value.to_owned())
     }
 
+    /// The text of a file, without the white space around it. It always counts as a secret.
+    fn file(&mut self, path: &Path) -> Result<String> {
+        let text = self.inputs.read(path)?.unwrap_or_default();
+        let value = text.trim();
+        if value.is_empty() {
+            let message = format!("the file {} is missing or empty", path.display());
+            return Err(Error::new(Kind::MissingVariable, message)
+                .hint("create it, or correct the path in ${file:PATH}"));
+        }
+        self.secrets.add_variable("secret", value);
+        Ok(value.to_owned())
+    }
+
     fn home(&self) -> String {
         paths::home(self.inputs).display().to_string()
     }
+}
+
+/// The path in the body of `${file:PATH}`. It has to be absolute, since `${file:0:3}` is meant for a shell.
+pub(super) fn file_path(body: &str) -> Option<&str> {
+    body.strip_prefix("file:").filter(|path| ["/", "~/", "${"].iter().any(|start| path.starts_with(start)))
 }
 
 pub fn is_variable_name(name: &str) -> bool {
@@ -137,6 +159,7 @@ mod tests {
             ("~bob", "~bob"),
             ("\\~/x", "~/x"),
             ("${workspaceFolder}${/}${workspaceFolderBasename}", "/w/app/app"),
+            ("${file:0:3} ${file:-x} $${file:/key}", "${file:0:3} x ${file:/key}"),
             ("${SLY}", "${A} ~"),
             ("$A $${A} ${1} ${f%.*} ${} ${A", "$A ${A} ${1} ${f%.*} ${} ${A"),
         ] {
@@ -145,8 +168,22 @@ mod tests {
     }
 
     #[test]
+    fn a_file_gives_its_text_as_a_secret_that_is_not_expanded() {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(home.path().join("key"), " hunter${A}\n").unwrap();
+        let env = Env::from_iter([("HOME", home.path().to_str().unwrap())]);
+        let inputs = Inputs::new(&env);
+        for written in ["--key=${file:~/key}", "--key=${file:${HOME}/key}"] {
+            let mut expander = Expander::new(&inputs, Path::new("/"));
+            assert_eq!(expander.expand(written).unwrap(), "--key=hunter${A}");
+            assert_eq!(expander.secrets.redact("bad key hunter${A}"), "bad key ****");
+        }
+    }
+
+    #[test]
     fn what_cannot_be_expanded_is_an_error() {
         assert_eq!(expand("${B}"), Err(Kind::MissingVariable));
+        assert_eq!(expand("${file:/nonexistent/key}"), Err(Kind::MissingVariable));
         assert_eq!(expand("${input:token}"), Err(Kind::MissingVariable));
         assert_eq!(expand(&format!("{}{}", "${B:-".repeat(99), "}".repeat(99))), Err(Kind::Config));
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
+use super::files::NIX_STORE;
 use super::settings::Layer;
 use super::trust::{Judge, Standing};
 use super::{Config, File, Inputs, Level, Repository, adapter_files, clients, extra_paths, mcp_json, paths};
@@ -182,8 +183,16 @@ fn may_have_adapters(inputs: &Inputs, config: &Path) -> bool {
     }
 }
 
+/// Where a named file's servers run.
 fn directory_of(inputs: &Inputs, file: &Path, cwd: &Path) -> PathBuf {
-    file.parent().and_then(|dir| inputs.real_dir(dir)).unwrap_or_else(|| cwd.to_owned())
+    let dir = match file.parent() {
+        // A file that Nix made for a dev shell has no directory of its own.
+        Some(dir) if dir == Path::new(NIX_STORE) => {
+            Repository::around(inputs, cwd).map(|found| found.worktree)
+        }
+        dir => dir.and_then(|dir| inputs.real_dir(dir)),
+    };
+    dir.unwrap_or_else(|| cwd.to_owned())
 }
 
 /// The counterpart of `project` in the caller's worktree, when that is nested inside another

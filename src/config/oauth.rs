@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::document::Node;
 use crate::error::Result;
 
-const KEYS: [&str; 7] =
+pub(super) const KEYS: [&str; 7] =
     ["clientId", "clientSecret", "clientMetadataUrl", "scopes", "grant", "issuer", "callbackPort"];
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::adapter::Type;
 use super::clients::Client;
+use super::entry::SYNONYMS;
 use super::settings::{self, Declaration, Shape};
 
 /// Of an `mcpx` block.
@@ -28,7 +29,7 @@ pub fn config() -> Value {
     let strings =
         json!({"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}});
     let transport = json!({"type": "string", "examples": ["stdio", "http", "sse"]});
-    let server = json!({
+    let mut server = json!({
         "type": "object",
         "properties": {
             "command": text("The program to start, looked up on the caller's PATH."),
@@ -36,6 +37,8 @@ pub fn config() -> Value {
             "env": strings,
             "cwd": text("The directory to start it in."),
             "url": text("The address of a server, over streamable HTTP or HTTP+SSE."),
+            "httpUrl": text("Another name for url."),
+            "serverUrl": text("Another name for url."),
             "headers": strings,
             "oauth": {"type": ["object", "boolean"], "properties": {
                 "clientId": text("A client that was registered beforehand."),
@@ -43,14 +46,20 @@ pub fn config() -> Value {
                 "clientMetadataUrl": text("The address of a client ID metadata document."),
                 "issuer": text("The only authorization server to log in at."),
                 "scopes": {"type": ["array", "string"], "items": {"type": "string"}},
+                "scope": {"type": ["array", "string"], "items": {"type": "string"}},
                 "grant": {"enum": ["authorization_code", "client_credentials"]},
                 "callbackPort": {"type": "integer", "description": "The port of the redirect to 127.0.0.1."},
             }},
             "type": transport,
             "transport": transport,
+            "description": text("What the server is for. It is listed and searched."),
+            "enabled": {"type": "boolean", "description": "The opposite of disabled."},
             "mcpx": server_options(),
         },
     });
+    for (key, declared) in &SYNONYMS {
+        server["properties"][key] = setting(declared);
+    }
     let mut schema = json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "mcpx config",

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard};
 
-use super::expand::is_variable_name;
+use super::expand::{closing_brace, file_path, is_variable_name};
 use super::reference::{Written, split_scheme};
 use crate::lock::lock;
 
@@ -152,8 +152,10 @@ fn mask_parts(text: &str, parts: &[&str]) -> String {
 }
 
 fn is_reference(text: &str) -> bool {
-    let name = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-    name.is_some_and(|name| is_variable_name(name.strip_prefix("env:").unwrap_or(name)))
+    let Some(rest) = text.strip_prefix("${") else { return false };
+    let Some(end) = closing_brace(rest).filter(|end| end + 1 == rest.len()) else { return false };
+    let body = &rest[..end];
+    file_path(body).is_some() || is_variable_name(body.strip_prefix("env:").unwrap_or(body))
 }
 
 /// For each argument, the slices of it that are secret.
@@ -255,6 +257,8 @@ mod tests {
             ("--api-key|hunter two|--verbose", Some("--api-key|****|--verbose")),
             ("--password=hunter2|-e|DB_PASS=x", Some("--password=****|-e|DB_PASS=****")),
             ("--token|${TOKEN:-hunter2}", Some("--token|****")),
+            ("--token|${file:/run/key}", None),
+            ("--token|${file:/run/key}hunter2${A}", Some("--token|****")),
             ("postgres://me:hunter2@db/app", Some("postgres://me:****@db/app")),
             ("https://h/mcp?v=1&apiKey=hunter2", Some("https://h/mcp?v=1&apiKey=****")),
             ("https://h/s/Zk3j9Qw81LmN0pXy/mcp", Some("https://h/s/****/mcp")),
