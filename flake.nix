@@ -20,6 +20,9 @@
         module:
         { lib, pkgs, ... }:
         {
+          # The module system takes two imports with one key as one.
+          key = "${toString module}#flake";
+          _file = ./flake.nix;
           imports = [ module ];
           services.mcpx.package = lib.mkDefault (packageFor pkgs);
         };
@@ -52,6 +55,9 @@
       });
 
       formatter = eachSystem (pkgs: pkgs.nixfmt-tree);
+
+      lib.shellHook =
+        { pkgs, ... }@arguments: import ./nix/shell-hook.nix ({ package = packageFor pkgs; } // arguments);
 
       overlays.default = import ./nix/overlay.nix;
       nixosModules.default = withOurPackage ./modules/nixos.nix;

@@ -26,13 +26,26 @@ in
         socketConfig = socket.Socket;
         wantedBy = socket.Install.WantedBy;
       };
-      services.mcpx = {
-        unitConfig = service.Unit;
-        serviceConfig = service.Service;
-        wantedBy = service.Install.WantedBy;
-        # The old daemon gives way by itself, once that harms no session.
-        restartIfChanged = false;
-      };
+      services.mcpx =
+        { options, ... }:
+        {
+          config = lib.mkMerge [
+            {
+              unitConfig = service.Unit;
+              serviceConfig = service.Service;
+              wantedBy = service.Install.WantedBy;
+              # The old daemon gives way by itself, once that harms no session.
+              restartIfChanged = false;
+            }
+            # A request that brings no PATH gets the daemon's. That has to be the user's, not NixOS's minimal one.
+            (
+              if options ? enableDefaultPath then
+                { enableDefaultPath = false; }
+              else
+                { environment.PATH = lib.mkForce null; }
+            )
+          ];
+        };
     };
   };
 }

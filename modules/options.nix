@@ -9,44 +9,22 @@ let
   inherit (lib) mkOption types;
   cfg = config.services.mcpx;
   json = pkgs.formats.json { };
+  server = import ./server.nix { inherit lib pkgs; };
+  secretPaths = import ./secret-paths.nix { inherit lib pkgs; };
 
-  optional =
-    type: description:
-    mkOption {
-      type = types.nullOr type;
-      default = null;
-      inherit description;
-    };
-  strings =
-    description:
-    mkOption {
-      type = types.attrsOf types.str;
-      default = { };
-      inherit description;
-    };
-  word = types.coercedTo types.path (path: "${path}") types.str;
+  entries = server.toEntries cfg.servers;
 
-  server.options = {
-    command = optional word "The program to start, looked up on the caller's PATH and then in `extraPackages`.";
-    args = mkOption {
-      type = types.listOf word;
-      default = [ ];
-      description = "Its arguments.";
-    };
-    env = strings "Its variables. These are in the Nix store, so write a secret as `\${NAME}` and put it in `environmentFile`.";
-    cwd = optional types.str "The directory to start it in; by default the home directory.";
-    url = optional types.str "The address of a streamable HTTP server.";
-    headers = strings "Headers for each request. Write a secret as `\${NAME}`.";
-    type = optional types.str "The transport, where it cannot be told from the rest.";
-    mcpx = mkOption {
-      inherit (json) type;
-      default = { };
-      example.excludeTools = [ "delete_*" ];
-      description = "mcpx's own options for this server.";
-    };
-  };
-
-  withoutUnset = lib.filterAttrs (_: value: value != null && value != [ ] && value != { });
+  # Whether mcpx can tell how to start it, or has no need to.
+  isComplete =
+    entry:
+    let
+      hasUrl = entry ? url || entry ? httpUrl || entry ? serverUrl;
+      isOff = entry.disabled or entry.mcpx.disabled or (!entry.enabled or true);
+    in
+    if entry ? command then
+      hasUrl -> entry ? type || entry ? transport
+    else
+      hasUrl || isOff || entry ? mcpx.aliasOf;
 in
 {
   options.services.mcpx = {
@@ -60,7 +38,7 @@ in
     };
 
     servers = mkOption {
-      type = types.attrsOf (types.submodule server);
+      type = types.attrsOf server.type;
       default = { };
       example.time.command = "mcp-server-time";
       description = "The MCP servers, by name.";
@@ -80,8 +58,13 @@ in
       description = "Packages to add at the end of every server's PATH.";
     };
 
-    # A string, since a path would be copied into the store.
-    environmentFile = optional (types.strMatching "[/~].*") "A file of NAME=value lines, read at run time. They fill in where a caller has no such variable.";
+    environmentFile = mkOption {
+      # A string, since a path would be copied into the store.
+      type = types.nullOr (types.strMatching secretPaths.pattern);
+      default = null;
+      example = lib.literalExpression "config.age.secrets.mcpx.path";
+      description = "A file of NAME=value lines, read at run time. They fill in where a caller has no such variable.";
+    };
 
     autostart = mkOption {
       type = types.enum [
@@ -96,22 +79,26 @@ in
       type = types.path;
       internal = true;
       readOnly = true;
-      default = json.generate "mcpx-config.json" cfg.settings;
+      default = import ../nix/config-file.nix {
+        inherit lib pkgs;
+        inherit (cfg) settings;
+        mcpx = cfg.package;
+      };
       description = "The config file that these options make.";
     };
   };
 
   config = lib.mkIf cfg.enable {
     assertions = lib.mapAttrsToList (name: entry: {
-      assertion = (entry.command == null) != (entry.url == null);
-      message = "services.mcpx.servers.${name} needs exactly one of `command` and `url`.";
-    }) cfg.servers;
+      assertion = isComplete entry;
+      message = "services.mcpx.servers.${name} needs exactly one of `package`, `command` and `url`.";
+    }) entries;
 
     services.mcpx.settings = {
-      mcpServers = lib.mapAttrs (_: withoutUnset) cfg.servers;
+      mcpServers = entries;
       daemon = {
         extraPath = lib.mkIf (cfg.extraPackages != [ ]) (lib.makeBinPath cfg.extraPackages);
-        environmentFile = lib.mkIf (cfg.environmentFile != null) cfg.environmentFile;
+        environmentFile = lib.mkIf (cfg.environmentFile != null) (secretPaths.toPath cfg.environmentFile);
         idleTimeout = lib.mkIf (cfg.autostart == "login") (lib.mkDefault "0");
       };
     };

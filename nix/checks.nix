@@ -55,6 +55,7 @@ in
       machine.fail(as_tester("systemctl --user is-active mcpx.service"))
       assert "filled-in" in machine.succeed(as_tester("mcpx call fixture.whoami"))
       machine.succeed(as_tester("systemctl --user is-active mcpx.service"))
+      assert "PATH=" not in machine.succeed(as_tester("systemctl --user show -p Environment mcpx.service"))
       machine.succeed(as_tester("mcpx doctor"))
     '';
   };

@@ -11,6 +11,7 @@ in
 }:
 {
   mcpx = pkgs.callPackage ./package.nix { };
+  shellHook = arguments: import ./shell-hook.nix ({ inherit pkgs; } // arguments);
   overlay = import ./overlay.nix;
   nixosModule = ../modules/nixos.nix;
   homeManagerModule = ../modules/home-manager.nix;

@@ -19,15 +19,21 @@ rustPlatform.buildRustPackage {
       ../build.rs
       ../docs/setup-prompt.md
       ../src
-      ../tests/seeds
     ];
   };
   cargoLock.lockFile = ../Cargo.lock;
 
   nativeBuildInputs = [ installShellFiles ];
 
-  # The end-to-end tests need servers from npm and PyPI, so only the unit tests are in the source.
-  cargoTestFlags = [ "--bins" ];
+  # The tests would compile everything a second time, and most need servers from npm and PyPI.
+  doCheck = false;
+
+  doInstallCheck = true;
+  installCheckPhase = ''
+    runHook preInstallCheck
+    $out/bin/mcpx --version | grep -F ${manifest.version}
+    runHook postInstallCheck
+  '';
 
   postInstall = lib.optionalString (stdenv.buildPlatform.canExecute stdenv.hostPlatform) ''
     for shell in bash fish zsh; do

@@ -41,6 +41,7 @@ in
       ExecStart = "${quote program} daemon";
       Environment = map (name: quote "${name}=${environment.${name}}") (builtins.attrNames environment);
       KillMode = "mixed";
+      OOMPolicy = "continue";
       SyslogIdentifier = "mcpx";
     };
     Install.WantedBy = if atLogin then [ "default.target" ] else [ ];
