@@ -25,8 +25,10 @@ let
     in
     if lib.hasAttrByPath path options then lib.setAttrByPath path value else fallback;
 
-  textFile = path: text: { home.file.${path} = { inherit text; }; };
-  linkedFile = path: source: { home.file.${path} = { inherit source; }; };
+  # A file is named as a user would name it, so that the two definitions meet.
+  file = path: content: { home.file.${lib.removePrefix "${config.home.homeDirectory}/" path} = content; };
+  textFile = path: text: file path { inherit text; };
+  linkedFile = path: source: file path { inherit source; };
   dataFile =
     format: path: value:
     linkedFile path ((pkgs.formats.${format} { }).generate (baseNameOf path) value);

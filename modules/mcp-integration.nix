@@ -48,7 +48,7 @@ let
   withVariables = replace "[$]?[{]env:([A-Za-z0-9_]+)[}]" (name: "\${${name}}");
   withFiles = replace "[$]?[{]file:(([^{}]|[{][^{}]*[}])+)[}]" (
     path:
-    if matches secretPaths.pattern path then "\${file:${secretPaths.toPath path}}" else "{file:${path}}"
+    if matches secretPaths.pattern path then "\${file:${secretPaths.toConfigPath path}}" else "{file:${path}}"
   );
 
   # The places where mcpx expands a reference.
@@ -88,17 +88,17 @@ let
 
       unused = entry.others ++ map (key: "oauth.${key}") oauth.others;
       isUntranslated = key: matches ".*[^$][{](env|file):.*" (builtins.toJSON values.${key});
+      untranslated = lib.filter isUntranslated (lib.attrNames values);
+
       warning = text: key: "services.mcpx: programs.mcp.servers.${name}.${key} ${text}";
+      warnOfUnused = warning "is left out, since mcpx has no such key, or takes another type of value.";
+      warnOfUntranslated = warning "has an {env:NAME} or {file:PATH} that stays as text: mcpx expands none there, or PATH is relative.";
     in
     {
       definition = lib.mapAttrs (
         _: value: if isBlock value then lib.mapAttrs (_: lib.mkDefault) value else lib.mkDefault value
       ) values;
-      warnings =
-        map (warning "is left out, since mcpx has no such key, or takes another type of value.") unused
-        ++ map (warning "has an {env:NAME} or {file:PATH} that stays as text. mcpx expands none there, or PATH is not absolute.") (
-          lib.filter isUntranslated (lib.attrNames values)
-        );
+      warnings = map warnOfUnused unused ++ map warnOfUntranslated untranslated;
     };
 
   converted = lib.mapAttrs convert (

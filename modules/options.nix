@@ -98,7 +98,7 @@ in
       mcpServers = entries;
       daemon = {
         extraPath = lib.mkIf (cfg.extraPackages != [ ]) (lib.makeBinPath cfg.extraPackages);
-        environmentFile = lib.mkIf (cfg.environmentFile != null) (secretPaths.toPath cfg.environmentFile);
+        environmentFile = lib.mkIf (cfg.environmentFile != null) (secretPaths.toConfigPath cfg.environmentFile);
         idleTimeout = lib.mkIf (cfg.autostart == "login") (lib.mkDefault "0");
       };
     };

@@ -10,7 +10,7 @@ let
   # The rest of the path if it is below the user's runtime directory, or else null.
   belowRuntimeDir = path: lib.mapNullable lib.last (builtins.match "${runtimeDir}(/.*)" path);
 
-  toPath =
+  toConfigPath =
     path:
     let
       rest = belowRuntimeDir path;
@@ -23,7 +23,7 @@ let
       "\${XDG_RUNTIME_DIR}${rest}";
 in
 {
-  inherit toPath;
+  inherit toConfigPath;
 
   # What a path that is read at run time looks like.
   pattern = "([/~]|[$][{]|${runtimeDir}/).*";
@@ -37,5 +37,5 @@ in
     if isDarwin && rest != null then
       ''$cmd:cat "$(getconf DARWIN_USER_TEMP_DIR)"${lib.escapeShellArg rest}''
     else
-      "$file:${toPath path}";
+      "$file:${toConfigPath path}";
 }

@@ -101,7 +101,7 @@ let
   withEnvFile =
     block:
     if lib.isString (block.envFile or null) then
-      block // { envFile = secretPaths.toPath block.envFile; }
+      block // { envFile = secretPaths.toConfigPath block.envFile; }
     else
       block;
 

@@ -10,7 +10,7 @@ let
   unchecked = (pkgs.formats.json { }).generate "mcpx-config.json" settings;
 
   commands = lib.catAttrs "command" (lib.attrValues (settings.mcpServers or { }));
-  storeCommands = lib.filter (lib.hasPrefix "${builtins.storeDir}/") commands;
+  storeCommands = lib.filter (command: lib.hasPrefix builtins.storeDir (toString command)) commands;
 
   # `mcpx config` expands no variable, reads no secret and starts no server.
   checked = pkgs.runCommand "mcpx-config.json" { preferLocalBuild = true; } ''

@@ -108,9 +108,10 @@ def opencode(stage: Stage, text: str) -> None:
 
 
 def nix(stage: Stage, text: str) -> None:
-    """It sets only options that the flake's module declares, and its servers are a config that works."""
-    sample = stage.write("sample.nix", "{ inputs, pkgs }:\n" + text)
+    """It evaluates against the flake's module, and its servers are a config that works."""
+    sample = stage.write("sample.nix", "{ config, inputs, pkgs }:\n" + text)
     evaluate = ["--store", "dummy://", "--eval", "--strict", "--json", "--argstr", "sample", str(sample)]
+    evaluate += ["--argstr", "venv", str(TOOLS / ".venv")]
     servers = stage.document(shlex.join(["nix-instantiate", *evaluate, str(Path(__file__).with_name("sample.nix"))]))
     config(stage, json.dumps({"mcpServers": servers}))
 

@@ -1,41 +1,56 @@
-# Evaluates a sample of the manual against the flake's own modules, and gives its servers.
-# With no nixpkgs here, the names of its options are checked, and not their types.
-{ sample }:
+# Evaluates a sample of the manual against the flake and the stand-ins of tests/nix, and gives its servers.
+{
+  sample,
+  # Where the real servers are installed.
+  venv,
+}:
 let
-  inherit (builtins) attrNames concatMap filter foldl' isFunction toJSON;
-  option = _: { isOption = true; };
-  arguments = {
-    lib = {
-      mkOption = option;
-      mkEnableOption = option;
+  standIns = import ../nix { };
+  inherit (standIns) lib flake hosts;
+
+  package = name: {
+    type = "derivation";
+    outPath = venv;
+    meta.mainProgram = name;
+  };
+
+  pkgs = standIns.pkgs // {
+    uv = package "uv";
+    mcp-server-git = package "mcp-server-git";
+    mkShell = attributes: attributes;
+  };
+
+  # It gives the hook's servers, in the place of a hook that names a file with them.
+  shellHook =
+    arguments: builtins.seq (flake.lib.shellHook arguments) { services.mcpx = { inherit (arguments) servers; }; };
+
+  inputs = {
+    mcpx = flake // {
+      lib = { inherit shellHook; };
     };
-    config = { };
-    pkgs = { };
+    mcp-servers-nix.lib.evalModule =
+      _:
+      { programs }:
+      {
+        config.settings.servers = lib.mapAttrs (name: program: {
+          command = lib.getExe (package "mcp-server-${name}");
+          args = program.args or [ ];
+        }) programs;
+      };
   };
 
-  declared =
-    module:
-    let
-      body = (if isFunction module then module else import module) arguments;
-    in
-    foldl' (all: more: all // declared more) (body.options.services.mcpx or { }) (body.imports or [ ]);
+  config.age.secrets.git-token.path = "\${XDG_RUNTIME_DIR}/agenix/git-token";
 
-  undeclared =
-    options: values:
-    if options ? isOption then
-      [ ]
-    else
-      filter (name: !options ? ${name}) (attrNames values)
-      ++ concatMap (name: undeclared (options.${name} or (option null)) values.${name}) (attrNames values);
+  given = import sample { inherit config inputs pkgs; };
 
-  mcpx = (import ../../flake.nix).outputs {
-    self = mcpx;
-    nixpkgs = { };
+  evaluated = lib.evalModules {
+    specialArgs = { inherit pkgs; };
+    modules = [
+      (hosts.homeManager [ ])
+      flake.homeModules.default
+      { services.mcpx.enable = true; }
+      (given.shellHook or given)
+    ];
   };
-  given = import sample {
-    inputs = { inherit mcpx; };
-    pkgs = { };
-  };
-  faults = undeclared (declared (_: { inherit (given) imports; })) given.services.mcpx;
 in
-if faults == [ ] then given.services.mcpx.servers or { } else throw "no such options: ${toJSON faults}"
+evaluated.config.services.mcpx.settings.mcpServers

@@ -135,6 +135,7 @@ SCENES: dict[str, list[Scene]] = {
     "import.md": [other_clients],
     "install.md": [clone, web_server],
     "modules.md": [weather_module],
+    "nix.md": [web_server, lambda stage: stage.write("run/agenix/git-token", "a-token")],
     "oauth.md": [login_server],
     "openapi.md": [apis],
     "protocol.md": [servers("everything"), web_server],

@@ -102,6 +102,7 @@ rec {
         home = {
           activation = data;
           file = files;
+          homeDirectory = option types.str "/home/ada";
           packages = list;
           profileDirectory = option types.str "/home/ada/.nix-profile";
         };

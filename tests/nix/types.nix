@@ -53,7 +53,12 @@ rec {
 
   oneOf = types: {
     check = value: builtins.any (type: type.check value) types;
-    merge = path: values: (lib.findFirst (type: all type.check values) { merge = _: _: conflict path; } types).merge path values;
+    merge =
+      path: values:
+      let
+        fitting = builtins.filter (type: all type.check values) types;
+      in
+      if fitting == [ ] then conflict path else (head fitting).merge path values;
   };
   either =
     first: second:

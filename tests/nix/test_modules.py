@@ -110,10 +110,9 @@ class Case(unittest.TestCase):
 
 class StandIns(Case):
     def test_an_undeclared_option_is_refused_under_a_false_condition(self) -> None:
+        module = "{ programs.codex = lib.mkIf false { hooks = { }; }; }"
         with self.assertRaisesRegex(NixError, "programs.codex.hooks' does not exist"):
-            self.evaluate(
-                '(homeLacking [ "programs.codex.hooks" ] { programs.codex = lib.mkIf false { hooks = { }; }; }).warnings'
-            )
+            self.evaluate(f'(homeLacking [ "programs.codex.hooks" ] {module}).warnings')
 
     def test_a_value_of_the_wrong_type_is_refused(self) -> None:
         with self.assertRaisesRegex(NixError, "is not of type"):
@@ -383,6 +382,7 @@ class Hosts(Case):
                     own = '{ services.mcpx = { enable = true; servers.a = { command = "a"; args = [ "b" ]; }; }; }'
                     config = f"(evaluate [ {host} {modules[first]} {modules[second]} {own} ])"
                     self.assertEqual(self.entries(config), {"a": {"command": "a", "args": ["b"]}})
+                    self.build(f"{config}.services.mcpx.package")
 
     def test_nixos_leaves_the_daemon_the_user_s_path(self) -> None:
         for has_option in ("true", "false"):
