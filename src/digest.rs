@@ -11,7 +11,8 @@ pub fn sha256(bytes: &[u8]) -> String {
 
 /// The same, of more than should be held in memory.
 pub fn sha256_of(source: impl Read) -> io::Result<String> {
-    let (mut source, mut hasher) = (BufReader::new(source), Sha256::new());
+    let mut source = BufReader::new(source);
+    let mut hasher = Sha256::new();
     while let chunk @ [_, ..] = source.fill_buf()? {
         hasher.update(chunk);
         let length = chunk.len();

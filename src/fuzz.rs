@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
 
 const USUAL_INPUTS: usize = 300;
-const LONGEST_INPUT: usize = 8 << 10;
+const MAX_INPUT: usize = 8 << 10;
 const MEMORY: u64 = 2 << 30;
 const ODD_TEXT: &str = "é|İ|天|😀|\u{a0}|\u{2028}|\u{feff}|\0|\u{1b}|\u{8}|\r|\n|\n  |\t| |\\|\\u|\\ud800|'|\"|`|(|)|[|]|{|}|<|>|$|${|#|%|~|/|*/|..|-|--|=|:|,|;|*|?|@|0|-1|18446744073709551615|1e999";
 const ODD_VALUES: &str = r##"[null, true, false, 0, -1, 1.5, 1e999, 18446744073709551616, "", "#", [], {}, [[]], [null], {"": {}}, {"$ref": "#"}]"##;
@@ -37,7 +37,8 @@ pub fn run(name: &str, property: impl Fn(&str) -> Option<()>) {
         std::fs::read_to_string(format!("{}/tests/seeds/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let corpus: Vec<_> = seeds.trim_end().split("\n%%\n").map(str::to_owned).collect();
     let count = std::env::var("FUZZ_INPUTS").map_or(USUAL_INPUTS, |count| count.parse().unwrap());
-    let (seeds, mut accepted) = (corpus.len(), 0);
+    let seeds = corpus.len();
+    let mut accepted = 0;
     let mut mutator = Mutator { random: TestRng::deterministic_rng(RngAlgorithm::XorShift), corpus };
     // macOS may refuse this.
     let _ = setrlimit(Resource::Data, Rlimit { current: Some(MEMORY), maximum: Some(MEMORY) });
@@ -93,7 +94,7 @@ impl Mutator {
                 }
                 _ => self.text(&text),
             };
-            text.truncate(text.floor_char_boundary(LONGEST_INPUT));
+            text.truncate(text.floor_char_boundary(MAX_INPUT));
         }
         text
     }
@@ -104,13 +105,16 @@ impl Mutator {
             .match_indices(|c: char| !c.is_ascii_alphanumeric())
             .flat_map(|(at, mark)| [at, at + mark.len()]);
         let edges: Vec<_> = [0].into_iter().chain(marks).chain([text.len()]).collect();
-        let (first, most) = (self.below(edges.len()), self.pick(&[2, 4, 8, 64]));
-        let (start, end) = (edges[first], edges[(first + self.below(most)).min(edges.len() - 1)]);
+        let first = self.below(edges.len());
+        let most = self.pick(&[2, 4, 8, 64]);
+        let start = edges[first];
+        let end = edges[(first + self.below(most)).min(edges.len() - 1)];
         [&text[..start], &text[start..end], &text[end..]]
     }
 
     fn text(&mut self, text: &str) -> String {
-        let ([before, part, after], other) = (self.cut(text), self.known());
+        let [before, part, after] = self.cut(text);
+        let other = self.known();
         match self.below(16) {
             0 => before.to_owned(),
             1 => [before, &part.repeat(self.pick(&[2, 3, 40, 600])), after].concat(),

@@ -5,7 +5,7 @@ use reqwest::{Certificate, NoProxy, Proxy, Response, Url, redirect};
 use crate::config::Env;
 use crate::error::{Error, Result};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 pub fn client(url: &str, env: &Env) -> Result<reqwest::Client> {
     let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -27,7 +27,8 @@ pub fn origin_of(error: &reqwest::Error) -> String {
 
 /// The whole body, or `None` as soon as it is known to be larger than `limit`.
 pub async fn body(response: &mut Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
-    let (mut body, declared) = (Vec::new(), response.content_length().unwrap_or(0));
+    let mut body = Vec::new();
+    let declared = response.content_length().unwrap_or(0);
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit || declared > limit as u64 {
             return Ok(None);
@@ -37,17 +38,7 @@ pub async fn body(response: &mut Response, limit: usize) -> reqwest::Result<Opti
     Ok(Some(body))
 }
 
-/// What TLS is done with, as a client and as a server.
-#[allow(
-    deprecated,
-    reason = "the other provider is a large C library, which every command would pay to load"
-)]
-pub fn cryptography() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 fn build(url: &Url, env: &Env) -> reqwest::Result<reqwest::Client> {
-    let _ = cryptography().install_default();
     let origin = url.origin();
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("mcpx/", env!("CARGO_PKG_VERSION")))
@@ -57,7 +48,7 @@ fn build(url: &Url, env: &Env) -> reqwest::Result<reqwest::Client> {
         .no_proxy()
         // Any header may be a credential, so none follows a redirect to another origin.
         .redirect(redirect::Policy::custom(move |attempt| {
-            let is_safe = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
+            let is_safe = attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
             if is_safe { attempt.follow() } else { attempt.stop() }
         }));
     let variable = |name: &str| env.non_empty(name).or_else(|| env.non_empty(&name.to_uppercase()));

@@ -17,17 +17,17 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::io::InspectWriter;
 
-use super::lookout::Lookout;
-use super::way::Connect;
+use super::transport::Connect;
+use super::watchdog::Watchdog;
 use super::{
-    AGENT, Caller, Connection, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, Way, too_large,
+    AGENT, Caller, Connection, Line, Notice, Operation, PREFIX, REQUEST_LIMIT, Request, Transport, too_large,
 };
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
 /// Each request in flight has a connection of its own. This stays under macOS's 256 descriptors.
-const MOST_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 128;
 /// How often a request that no daemon began is offered to another.
 const ATTEMPTS: u32 = 11;
 /// The longest pause between two tries to connect to a daemon that is busy or starting.
@@ -39,33 +39,34 @@ type OnNotice<'a> = dyn Fn(Notice) + Send + Sync + 'a;
 #[derive(Clone)]
 pub struct Client {
     caller: Arc<RawValue>,
-    pub(super) way: Way,
+    pub(super) transport: Transport,
     pub(super) on_notice: Arc<OnNotice<'static>>,
-    lookout: Arc<Lookout>,
+    watchdog: Arc<Watchdog>,
     idle: Arc<Mutex<Vec<Link>>>,
     permits: Arc<Semaphore>,
 }
 
 impl Client {
-    pub fn new(caller: &Caller, way: Way) -> Result<Self> {
+    pub fn new(caller: &Caller, transport: Transport) -> Result<Self> {
         let caller = to_raw_value(caller)
             .map_err(|cause| Error::usage(format!("cannot work in this directory: {cause}")))?;
-        Ok(Self::unconnected(caller.into(), way, Arc::new(drop)))
+        Ok(Self::unconnected(caller.into(), transport, Arc::new(drop)))
     }
 
     /// With connections of its own.
-    pub(super) fn by(&self, way: Way) -> Self {
-        Self::unconnected(self.caller.clone(), way, self.on_notice.clone())
+    pub(super) fn by(&self, transport: Transport) -> Self {
+        Self::unconnected(self.caller.clone(), transport, self.on_notice.clone())
     }
 
-    fn unconnected(caller: Arc<RawValue>, way: Way, on_notice: Arc<OnNotice<'static>>) -> Self {
-        let (lookout, permits) = (Lookout::new(None).into(), Semaphore::new(MOST_CONNECTIONS).into());
-        Self { caller, way, on_notice, lookout, idle: Arc::default(), permits }
+    fn unconnected(caller: Arc<RawValue>, transport: Transport, on_notice: Arc<OnNotice<'static>>) -> Self {
+        let watchdog = Watchdog::new(None).into();
+        let permits = Semaphore::new(MAX_CONNECTIONS).into();
+        Self { caller, transport, on_notice, watchdog, idle: Arc::default(), permits }
     }
 
     /// For requests that should end within `timeout`, so that a stuck daemon is noticed soon after.
     pub fn expecting(self, timeout: Option<Span>) -> Self {
-        Self { lookout: Lookout::new(timeout).into(), ..self }
+        Self { watchdog: Watchdog::new(timeout).into(), ..self }
     }
 
     pub fn hearing(self, on_notice: impl Fn(Notice) + Send + Sync + 'static) -> Self {
@@ -75,7 +76,7 @@ impl Client {
     /// Waits for as long as the daemon is not stuck. Dropping the future closes its connection, which cancels the operation.
     pub async fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
         // An open stream owes no answer, and checks on its behalf would wake an idle daemon.
-        let is_due = AtomicBool::new(!matches!(self.way, Way::Inner(_)));
+        let is_due = AtomicBool::new(!matches!(self.transport, Transport::Inner(_)));
         let hear = |notice| {
             is_due.fetch_and(notice != Notice::Listening, Ordering::Relaxed);
             (self.on_notice)(notice);
@@ -83,7 +84,7 @@ impl Client {
         tokio::select! {
             biased;
             answer = self.deliver(params, &hear) => answer,
-            stuck = self.lookout.alarm(self, || is_due.load(Ordering::Relaxed)) => Err(stuck),
+            stuck = self.watchdog.alarm(self, || is_due.load(Ordering::Relaxed)) => Err(stuck),
         }
     }
 
@@ -106,9 +107,9 @@ impl Client {
     }
 
     async fn attempt<O: Operation>(&self, body: Bytes, hear: &OnNotice<'_>) -> Result<O::Reply> {
-        let connect = match &self.way {
-            Way::Inner(connect) | Way::Socket { reach: connect, .. } => connect,
-            Way::Remote(remote) => {
+        let connect = match &self.transport {
+            Transport::Inner(connect) | Transport::Socket { reach: connect, .. } => connect,
+            Transport::Remote(remote) => {
                 return Self::read::<O>(remote.post(O::NAME, body).await?.into_body(), hear).await?;
             }
         };
@@ -136,7 +137,8 @@ impl Client {
         mut body: impl hyper::body::Body<Data = Bytes, Error: std::fmt::Display> + Unpin,
         hear: &OnNotice<'_>,
     ) -> Result<Result<O::Reply>> {
-        let (mut line, mut outcome) = (Vec::new(), None);
+        let mut line = Vec::new();
+        let mut outcome = None;
         while let Some(frame) = body.frame().await {
             let mut data = frame.map_err(lost)?.into_data().unwrap_or_default();
             while let Some(end) = memchr::memchr(b'\n', &data) {

@@ -1,7 +1,7 @@
 //! Replies as the lines that the command line and the gateway both show.
 
 use super::operations::{Found, Namespace};
-use crate::catalog::text::{clip, count, ending, one_line, summary};
+use crate::display::{clip, count, ending, one_line, summary};
 
 impl Found {
     pub fn line(&self) -> String {

@@ -4,8 +4,8 @@
 //! notices, then exactly one result or error. Within `/v1`, fields are only ever added.
 
 mod client;
+mod json_repair;
 mod lines;
-pub mod lookout;
 pub mod openapi;
 pub mod operations;
 pub mod presence;
@@ -15,7 +15,8 @@ pub mod script;
 pub mod socket;
 mod tool_result;
 pub mod tool_routes;
-pub mod way;
+pub mod transport;
+pub mod watchdog;
 
 use std::path::PathBuf;
 
@@ -26,9 +27,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use client::Client;
+pub use json_repair::repair_json;
 pub use remote::Remote;
 pub use tool_result::{ToolResult, Unwrapped, text_of};
-pub use way::{Connection, Way};
+pub use transport::{Connection, Transport};
 
 use self::questions::Answerer;
 use crate::config::Env;
@@ -133,7 +135,8 @@ impl Caller {
 
     /// What another machine's daemon is told: nothing of this one's files or variables.
     pub fn for_remote(&self) -> Self {
-        let (session, profiles) = (self.session(), self.chosen_profiles());
+        let session = self.session();
+        let profiles = self.chosen_profiles();
         Self {
             cwd: PathBuf::new(),
             env: Env::default(),

@@ -11,11 +11,9 @@ pub fn document() -> Value {
     let settings = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into());
     let generator = &mut settings.into_generator();
-    let (caller, notice, error) = (
-        generator.subschema_for::<Caller>(),
-        generator.subschema_for::<Notice>(),
-        generator.subschema_for::<Error>(),
-    );
+    let caller = generator.subschema_for::<Caller>();
+    let notice = generator.subschema_for::<Notice>();
+    let error = generator.subschema_for::<Error>();
     let line = |key: &str, schema: &Schema| json!({"type": "object", "properties": {key: schema}, "required": [key]});
     let lines = |about: &str, schema| json!({"description": about, "content": {"application/x-ndjson": {"schema": schema}}});
     let path = |(name, params, reply): (&str, _, _)| {

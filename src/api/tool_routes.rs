@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::operations::Offer;
 use crate::catalog::components::Components;
 use crate::catalog::names;
-use crate::catalog::text::summary;
+use crate::display::summary;
 
 pub const SESSION_HEADER: &str = "Mcpx-Session";
 pub const DIRECTORY_HEADER: &str = "Mcpx-Directory";
@@ -57,7 +57,8 @@ pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
     };
     let full_names: Vec<_> = tools.iter().map(full_name).collect();
     let ids = names::assign(&full_names.iter().map(String::as_str).collect::<Vec<_>>());
-    let (mut components, mut paths) = (Components::default(), Map::new());
+    let mut components = Components::default();
+    let mut paths = Map::new();
     let content = |schema: Value| json!({"application/json": {"schema": schema}});
     for ((namespace, tool), id) in tools.iter().zip(ids) {
         let mut schema = |key| {
@@ -65,8 +66,8 @@ pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
                 .filter(|schema| schema.is_object())
                 .map(|schema| components.adopt(namespace, schema))
         };
-        let (input, output) =
-            (schema("inputSchema").unwrap_or(json!({"type": "object"})), schema("outputSchema"));
+        let input = schema("inputSchema").unwrap_or(json!({"type": "object"}));
+        let output = schema("outputSchema");
         let result = match (form, output.unwrap_or(json!({}))) {
             (Form::Unwrapped, output) => output,
             (Form::Envelope, output) => json!({"type": "object", "properties": {
@@ -75,7 +76,8 @@ pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
                 "isError": {"type": "boolean"},
             }}),
         };
-        let (description, is_required) = (text(tool, "description"), input["required"].get(0).is_some());
+        let description = text(tool, "description");
+        let is_required = input["required"].get(0).is_some();
         let operation = json!({
             "operationId": id,
             "tags": [namespace],

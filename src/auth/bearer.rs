@@ -35,14 +35,13 @@ impl Bearer {
             known.clone().flatten().filter(|login| self.is_own(login))
         };
         let Some(login) = login else { return Ok(None) };
-        let (token, now) = (login.access_token(), UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
-        match login
-            .life()
-            .is_some_and(|(given, life)| now + MARGIN.min(life / 2) >= given.saturating_add(life))
+        let token = login.access_token();
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        if login.life().is_some_and(|(given, life)| now + MARGIN.min(life / 2) >= given.saturating_add(life))
         {
-            // The old one may have a little life left, and if not, the server will say so.
-            true => Ok(self.renewed(Some(token.clone())).await.ok().flatten().or(Some(token))),
-            false => Ok(Some(token)),
+            Ok(self.renewed(Some(token.clone())).await.ok().flatten().or(Some(token)))
+        } else {
+            Ok(Some(token))
         }
     }
 
@@ -64,7 +63,8 @@ impl Bearer {
 
     /// A token in place of a `stale` one, if one can be had without the user.
     pub async fn renewed(&self, stale: Option<String>) -> Result<Option<String>> {
-        let (bearer, renewals) = (self.clone(), &self.resource.renewals);
+        let bearer = self.clone();
+        let renewals = &self.resource.renewals;
         if renewals.is_closed() {
             return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
         }

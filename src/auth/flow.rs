@@ -11,15 +11,15 @@ use rmcp::transport::auth::{
 };
 
 use super::{Bearer, Login};
-use crate::catalog::text::{clip, one_line};
 use crate::config::Env;
 use crate::config::secret::Secrets;
+use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
 use crate::lock::lock;
 use crate::web;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const LONGEST_REPLY: usize = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REPLY: usize = 1 << 20;
 
 /// A login that waits for its redirect.
 pub struct Pending {
@@ -35,8 +35,8 @@ struct Web(Env);
 impl OAuthHttpClient for Web {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
-            let (patience, mut request) =
-                (request.timeout.unwrap_or(PATIENCE), reqwest::Request::try_from(request.request)?);
+            let patience = request.timeout.unwrap_or(TIMEOUT);
+            let mut request = reqwest::Request::try_from(request.request)?;
             *request.timeout_mut() = Some(patience);
             let response = web::client(request.url().as_str(), &self.0)?
                 .execute(request)
@@ -45,7 +45,7 @@ impl OAuthHttpClient for Web {
             let (head, body) = http::Response::from(response).into_parts();
             Ok(http::Response::from_parts(
                 head,
-                Limited::new(body, LONGEST_REPLY).collect().await?.to_bytes().into(),
+                Limited::new(body, MAX_REPLY).collect().await?.to_bytes().into(),
             ))
         })
     }
@@ -134,7 +134,8 @@ impl Bearer {
             && self.oauth.client_id.is_some()
             && self.oauth.issuer.is_none()
         {
-            let (old, new) = (moved.metadata.issuer.unwrap_or_default(), metadata.issuer.unwrap_or_default());
+            let old = moved.metadata.issuer.unwrap_or_default();
+            let new = metadata.issuer.unwrap_or_default();
             return Err(Error::config(format!(
                 "its oauth.clientId is for {old}, and it now sends you to {new}"
             ))
@@ -181,8 +182,8 @@ impl Bearer {
             return Err(Error::failed(format!("the login was refused: {}", clip(&one_line(&refusal), 100))));
         }
         session.handle_callback_url(url.as_str()).await.map_err(failed)?;
-        let (login, mut known) =
-            (kept(&store, metadata, client_secret).await?, self.resource.login.lock().await);
+        let login = kept(&store, metadata, client_secret).await?;
+        let mut known = self.resource.login.lock().await;
         let room = self.resource.keeping.reserve().await?;
         // An old login must not stay behind in the keyring.
         let _ = self.resource.keeping.remove(&self.resource.url).await;

@@ -18,7 +18,7 @@ use crate::error::{Error, Kind, Result};
 
 const FORMAT: u32 = 1;
 /// A locked keyring asks its owner, who may not be there.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// The bytes that are set aside for a login. One with the longest tokens that fit in a header takes less.
 const ROOM: usize = 64 << 10;
 
@@ -84,7 +84,8 @@ impl Keeping {
         let is_in_keyring =
             wants_keyring && self.in_keyring(url, move |entry| entry.set_password(&json)).await.is_ok();
         let record = Record { version: FORMAT, login: (!is_in_keyring).then(|| login.clone()) };
-        let (path, json) = (self.path(url), serde_json::to_vec(&record).expect("made of JSON"));
+        let path = self.path(url);
+        let json = serde_json::to_vec(&record).expect("made of JSON");
         let write = |draft: NamedTempFile| {
             draft.as_file().write_all_at(&json, 0)?;
             draft.as_file().set_len(json.len() as u64)?;
@@ -146,6 +147,6 @@ impl Keeping {
 async fn on_a_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, outcome) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || drop(sender.send(work())));
-    let outcome = tokio::time::timeout(PATIENCE, outcome).await.ok().and_then(Result::ok);
+    let outcome = tokio::time::timeout(TIMEOUT, outcome).await.ok().and_then(Result::ok);
     outcome.unwrap_or_else(|| Err(Error::failed("it did not answer in time")))
 }

@@ -108,7 +108,8 @@ impl Vault {
         let new = |(url, _): &Key| {
             let (challenge, pending) = Default::default();
             let login = Arc::new(oauth.is_for_itself.then_some(None).into());
-            let (keeping, renewals) = (self.keeping.clone(), self.renewals.clone());
+            let keeping = self.keeping.clone();
+            let renewals = self.renewals.clone();
             Arc::new(Resource { url: url.clone(), keeping, renewals, login, challenge, pending })
         };
         let key = (url, oauth.is_for_itself.then(|| oauth.clone()));
@@ -119,9 +120,10 @@ impl Vault {
 impl Bearer {
     pub async fn status(&self, namespace: &str) -> LoginStatus {
         let Resource { url, keeping, login, .. } = &*self.resource;
-        let (found, store) = match self.oauth.is_for_itself {
-            true => (Ok(login.lock().await.clone().flatten()), "memory"),
-            false => (keeping.load(url).await, keeping.place(url)),
+        let (found, store) = if self.oauth.is_for_itself {
+            (Ok(login.lock().await.clone().flatten()), "memory")
+        } else {
+            (keeping.load(url).await, keeping.place(url))
         };
         let error = found.as_ref().err().map(|error| error.message.clone());
         let login = found.ok().flatten().filter(|login| self.is_own(login));

@@ -9,12 +9,12 @@ use serde_json::{Map, Value};
 use super::Tool;
 use super::effort::{REFERENCES, is_affordable};
 use super::schema_type::{Type, follow};
-use super::text::clip;
+use crate::display::clip;
 use crate::error::{fold, nearest};
 
 const FAULTS_SHOWN: usize = 5;
 /// Bounds the walk through references, which may loop.
-const MOST_BRANCHES: usize = 4096;
+const MAX_BRANCHES: usize = 4096;
 
 /// A tool's input schema, ready for use. A schema that does not compile checks nothing.
 pub struct Checker {
@@ -166,7 +166,7 @@ fn allow_nullable(schema: &mut Value) {
 /// The alternatives that these types come down to, through unions and references.
 fn branches<'a>(root: &'a Value, mut waiting: Vec<Type<'a>>) -> Vec<Type<'a>> {
     let mut found = Vec::new();
-    for _ in 0..MOST_BRANCHES {
+    for _ in 0..MAX_BRANCHES {
         match waiting.pop() {
             None => break,
             Some(Type::Union(parts) | Type::Intersection(parts)) => waiting.extend(parts),

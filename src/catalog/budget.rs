@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{count, summary};
 use super::{View, search};
+use crate::display::{count, summary};
 
 const CHARS_PER_TOKEN: usize = 4;
 const DESCRIPTION_ROOM: usize = 80;

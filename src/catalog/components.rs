@@ -76,10 +76,8 @@ impl<'a> Adoption<'a> {
         if let Some(name) = self.given.get(reference) {
             return Some(name.clone());
         }
-        let (definition, Components { schemas, names }) = (
-            follow(self.root, reference).filter(|_| !is_circular(self.root, reference))?,
-            &mut *self.components,
-        );
+        let definition = follow(self.root, reference).filter(|_| !is_circular(self.root, reference))?;
+        let Components { schemas, names } = &mut *self.components;
         let name = names.entry(essence(self.root, reference)).or_insert_with(|| {
             let own = reference.rsplit_once('/').map_or("Root".into(), |(_, last)| names::identifier(last));
             let numbered = (2..).map(|number| format!("{own}{number}"));
@@ -97,7 +95,8 @@ impl<'a> Adoption<'a> {
 
 /// Whether checking a value against it would come back to it with that same value, and so never end.
 fn is_circular(root: &Value, reference: &str) -> bool {
-    let (mut waiting, mut seen) = (Vec::from_iter(follow(root, reference)), HashSet::new());
+    let mut waiting = Vec::from_iter(follow(root, reference));
+    let mut seen = HashSet::new();
     while let Some(schema) = waiting.pop() {
         waiting
             .extend(subschemas(schema).filter(|(keyword, ..)| is_in_place(keyword)).map(|(.., part)| part));
@@ -120,7 +119,8 @@ fn essence(root: &Value, reference: &str) -> String {
             _ => {}
         }
     }
-    let (mut found, mut parts) = (indexmap::IndexSet::from([reference]), Vec::new());
+    let mut found = indexmap::IndexSet::from([reference]);
+    let mut parts = Vec::new();
     while let Some(&next) = found.get_index(parts.len()) {
         let definition = follow(root, next).unwrap_or(&Value::Null);
         references(definition, &mut found);
@@ -132,7 +132,8 @@ fn essence(root: &Value, reference: &str) -> String {
 /// Writes the keywords of older drafts as 2020-12 has them.
 fn modernise(keywords: &mut Map<String, Value>) {
     if keywords.get("items").is_some_and(Value::is_array) {
-        let (members, rest) = (keywords.shift_remove("items"), keywords.shift_remove("additionalItems"));
+        let members = keywords.shift_remove("items");
+        let rest = keywords.shift_remove("additionalItems");
         keywords.extend(
             members
                 .map(|list| ("prefixItems".into(), list))

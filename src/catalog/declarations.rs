@@ -9,34 +9,37 @@ use serde_json::Value;
 
 use super::schema_type::{Field, Type, follow};
 use super::shared::PREFIX;
-use super::text::is_among;
 use super::{Tool, View, names, python};
 use crate::digest::sha256;
 
 /// Globals of scripts, and those of TypeScript's default libraries that a server may be named
 /// after. A namespace of such a name is declared under `tools`, where it can always be reached.
-const TAKEN_GLOBALS: &str = "\
-    tools console log emit session process call batch search describe readResource artifact \
-    globalThis undefined global blur caches closed cookieStore crypto \
-    customElements document event external frames history indexedDB length localStorage location locationbar \
-    menubar name navigation navigator opener orientation origin parent performance personalbar scheduler \
-    screen scrollbars self sessionStorage status statusbar toolbar top window Animation Array Audio Blob \
-    Boolean Cache Clipboard Comment Crypto Date Document Element Error Event File FileSystem Function \
-    Geolocation Headers History Image JSON Keyboard Location Lock Map Math Navigator Node Notification \
-    Number Object Option Performance Permissions Plugin Promise Proxy Range Report Request Response \
-    Scheduler Screen Selection Set Storage String Symbol Text ToolError URL WebSocket Window Worker";
+const TAKEN_GLOBALS: &[&str] = &[
+    "tools", "console", "log", "emit", "session", "process", "call", "batch", "search", "describe",
+    "readResource", "artifact", "globalThis", "undefined", "global", "blur", "caches", "closed",
+    "cookieStore", "crypto", "customElements", "document", "event", "external", "frames", "history",
+    "indexedDB", "length", "localStorage", "location", "locationbar", "menubar", "name", "navigation",
+    "navigator", "opener", "orientation", "origin", "parent", "performance", "personalbar", "scheduler",
+    "screen", "scrollbars", "self", "sessionStorage", "status", "statusbar", "toolbar", "top", "window",
+    "Animation", "Array", "Audio", "Blob", "Boolean", "Cache", "Clipboard", "Comment", "Crypto", "Date",
+    "Document", "Element", "Error", "Event", "File", "FileSystem", "Function", "Geolocation", "Headers",
+    "History", "Image", "JSON", "Keyboard", "Location", "Lock", "Map", "Math", "Navigator", "Node",
+    "Notification", "Number", "Object", "Option", "Performance", "Permissions", "Plugin", "Promise", "Proxy",
+    "Range", "Report", "Request", "Response", "Scheduler", "Screen", "Selection", "Set", "Storage", "String",
+    "Symbol", "Text", "ToolError", "URL", "WebSocket", "Window", "Worker",
+];
 
 pub fn is_taken(namespace: &str) -> bool {
-    is_among(TAKEN_GLOBALS, namespace)
+    TAKEN_GLOBALS.contains(&namespace)
 }
 
 /// Keywords that a type cannot say, and that a caller needs to know.
 const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
 
 /// With more definitions than this, a schema shares them only with one that has all the same.
-const MOST_COMPARED: usize = 128;
+const MAX_COMPARED: usize = 128;
 /// Of names that stand for another with no object or array between them.
-const LONGEST_CHAIN: usize = 128;
+const MAX_CHAIN: usize = 128;
 
 /// Whom the declarations are for.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -79,12 +82,11 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
     for tool in tools {
         let (input, output) = tool.schemas(observed);
         let kind = Type::of(shared.as_ref().unwrap_or(&input), &input);
-        let parameter = match kind.is_empty() {
-            true => String::new(),
-            false => {
-                let name = if kind.is_optional() { "args?" } else { "args" };
-                format!("{name}: {}", spelt(&input, &kind, &format!("{} args", tool.function)))
-            }
+        let parameter = if kind.is_empty() {
+            String::new()
+        } else {
+            let name = if kind.is_optional() { "args?" } else { "args" };
+            format!("{name}: {}", spelt(&input, &kind, &format!("{} args", tool.function)))
         };
         let result = spelt(
             &output,
@@ -122,10 +124,12 @@ impl Aliases {
         is_shared: bool,
     ) -> HashMap<&'a str, String> {
         let targets = reachable(root, kind);
-        let (mut names, mut fresh) = (HashMap::new(), Vec::new());
-        let of_all = match is_shared {
-            true => Some(String::new()),
-            false => (targets.len() > MOST_COMPARED).then(|| meaning(root, targets.keys().copied())),
+        let mut names = HashMap::new();
+        let mut fresh = Vec::new();
+        let of_all = if is_shared {
+            Some(String::new())
+        } else {
+            (targets.len() > MAX_COMPARED).then(|| meaning(root, targets.keys().copied()))
         };
         for &reference in targets.keys() {
             let meaning = match &of_all {
@@ -163,7 +167,8 @@ type Targets<'a> = IndexMap<&'a str, Type<'a>>;
 
 /// Each `$ref` that `kind` leads to, with the type there.
 fn reachable<'a>(root: &'a Value, kind: &Type<'a>) -> Targets<'a> {
-    let (mut targets, mut waiting) = (Targets::new(), references(kind, true));
+    let mut targets = Targets::new();
+    let mut waiting = references(kind, true);
     while let Some(reference) = waiting.pop() {
         targets.entry(reference).or_insert_with(|| {
             let target = Type::of(root, follow(root, reference).unwrap_or(&Value::Null));
@@ -191,7 +196,8 @@ fn references<'a>(kind: &Type<'a>, nested: bool) -> Vec<&'a str> {
 
 /// A reference, and all that it leads to.
 fn closure<'a>(targets: &Targets<'a>, start: &'a str) -> IndexSet<&'a str> {
-    let (mut seen, mut waiting) = (IndexSet::new(), vec![start]);
+    let mut seen = IndexSet::new();
+    let mut waiting = vec![start];
     while let Some(reference) = waiting.pop() {
         if seen.insert(reference) {
             waiting.extend(references(&targets[reference], true));
@@ -208,8 +214,9 @@ fn meaning<'a>(root: &Value, references: impl IntoIterator<Item = &'a str>) -> S
 
 /// TypeScript allows a type to mention itself only inside an object or an array. Too long a chain counts as a circle.
 fn is_circular(targets: &Targets, reference: &str) -> bool {
-    let (mut seen, mut level) = (HashSet::new(), vec![reference]);
-    for _ in 0..LONGEST_CHAIN {
+    let mut seen = HashSet::new();
+    let mut level = vec![reference];
+    for _ in 0..MAX_CHAIN {
         level = level
             .iter()
             .flat_map(|from| references(&targets[from], false))

@@ -10,19 +10,20 @@ use super::schema_type::follow;
 
 pub const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 /// How many pairs of a subschema and a value one check may come to, and how many of them in a row.
-const MOST_STEPS: usize = 50_000;
-const DEEPEST: usize = 512;
+const MAX_STEPS: usize = 50_000;
+const MAX_DEPTH: usize = 512;
 
 /// Whether a check is sure to end soon. References can double its work at each level, and nothing stops a validator.
 pub fn is_affordable(root: &Value, args: &Value) -> bool {
     let named = OnceCell::new();
     let find = |to| follow(root, to).or_else(|| by_name(root, named.get_or_init(|| names(root)), to));
-    let (mut waiting, mut steps) = (vec![(root, args, 0)], 0);
+    let mut waiting = vec![(root, args, 0)];
+    let mut steps = 0;
     while let Some((schema, value, depth)) = waiting.pop() {
         let mut visit = |part, value| {
             waiting.push((part, value, depth + 1));
             steps += 1;
-            steps <= MOST_STEPS && depth < DEEPEST
+            steps <= MAX_STEPS && depth < MAX_DEPTH
         };
         let mut references = REFERENCES.iter().filter_map(|keyword| schema[keyword].as_str());
         let fits = references.all(|to| find(to).is_some_and(|part| visit(part, value)))
@@ -42,7 +43,8 @@ pub fn is_affordable(root: &Value, args: &Value) -> bool {
 
 /// The parts of a schema by their anchors and `$id`s.
 fn names(root: &Value) -> HashMap<&str, &Value> {
-    let (mut named, mut waiting) = (HashMap::new(), vec![root]);
+    let mut named = HashMap::new();
+    let mut waiting = vec![root];
     while let Some(part) = waiting.pop() {
         let own = ["$id", "$anchor", "$dynamicAnchor"].iter().filter_map(|keyword| part[keyword].as_str());
         named.extend(own.map(|name| (last_segment(name), part)));

@@ -28,7 +28,8 @@ fn sample(text: &str) -> Option<(Sample, Value)> {
 fn declarations() {
     run("tool", |text| {
         let (sample, listed) = sample(text)?;
-        let (view, tool) = (sample.view(), &sample.catalog.tools[0]);
+        let view = sample.view();
+        let tool = &sample.catalog.tools[0];
         let shape = Shape::of(&listed["example"], &Judge::new(&sample.catalog, &HashSet::new())).bounded();
         let observed = Observed::from([(tool.name.clone(), shape.schema())]);
         let declared = declarations::write(Form::TypeScript, view, &[tool], &observed);
@@ -49,7 +50,8 @@ fn declarations() {
 fn arguments() {
     run("tool", |text| {
         let (sample, listed) = sample(text)?;
-        let (checker, example) = (sample.catalog.tools[0].checker(), &listed["example"]);
+        let checker = sample.catalog.tools[0].checker();
+        let example = &listed["example"];
         let words = example.as_object()?.iter().map(|(key, value)| (key.clone(), value.to_string()));
         let mut args = Map::new();
         checker.add_pairs(&mut args, &Vec::from_iter(words));

@@ -20,7 +20,6 @@ pub mod search;
 pub mod shape;
 pub mod shared;
 pub mod signature;
-pub mod text;
 pub mod words;
 
 use std::collections::{BTreeMap, HashSet};
@@ -90,7 +89,8 @@ pub struct Tool {
 
 impl Catalog {
     pub fn new(listing: Listing) -> Self {
-        let (mut seen, shared) = (HashSet::new(), Arc::new(listing.shared));
+        let mut seen = HashSet::new();
+        let shared = Arc::new(listing.shared);
         let mut tools: Vec<Tool> = listing
             .tools
             .iter()
@@ -137,7 +137,8 @@ impl Catalog {
                 .collect()
         }
         let has_new_types = !self.shared.texts().eq(before.shared.texts());
-        let (now, before) = (schemas(self), schemas(before));
+        let now = schemas(self);
+        let before = schemas(before);
         let differing = now.iter().filter(|(name, schemas)| before.get(*name) != Some(schemas));
         let differing = differing.map(|(name, _)| {
             format!("{} {name}", if before.contains_key(name) { "changed" } else { "added" })
@@ -148,7 +149,7 @@ impl Catalog {
             )
             .chain(has_new_types.then(|| "changed shared types".into()))
             .collect();
-        (!changes.is_empty()).then(|| text::clip(&changes.join(", "), 1000))
+        (!changes.is_empty()).then(|| crate::display::clip(&changes.join(", "), 1000))
     }
 
     /// Which of `tools`, `prompts` and `resources` differ in any way.
@@ -242,9 +243,10 @@ impl Tool {
 
     /// Of its arguments and its result, without the shared schemas that they refer to.
     fn schemas(&self, observed: &Observed) -> (Value, Value) {
-        let result = match self.is_observed(observed) {
-            true => observed[&self.name].clone(),
-            false => parse_schema(self.output.as_deref()),
+        let result = if self.is_observed(observed) {
+            observed[&self.name].clone()
+        } else {
+            parse_schema(self.output.as_deref())
         };
         (parse_schema(self.input.as_deref()), result)
     }

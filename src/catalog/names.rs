@@ -2,22 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::text::is_among;
 use crate::digest::sha256;
 
 /// Words that cannot name a function or a namespace in strict-mode TypeScript, and the two that
 /// `await` and `JSON.stringify` would call.
-const RESERVED: &str = "arguments await break case catch class const continue debugger default delete do else enum \
-    eval export extends false finally for function if implements import in instanceof interface let new null package \
-    private protected public return static super switch this throw true try typeof var void while with yield \
-    then toJSON";
+const RESERVED: &[&str] = &[
+    "arguments", "await", "break", "case", "catch", "class", "const", "continue", "debugger", "default",
+    "delete", "do", "else", "enum", "eval", "export", "extends", "false", "finally", "for", "function", "if",
+    "implements", "import", "in", "instanceof", "interface", "let", "new", "null", "package", "private",
+    "protected", "public", "return", "static", "super", "switch", "this", "throw", "true", "try", "typeof",
+    "var", "void", "while", "with", "yield", "then", "toJSON",
+];
 
 pub fn identifier(name: &str) -> String {
     let mut out: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     if !out.starts_with(|c: char| !c.is_ascii_digit()) {
         out.insert(0, '_');
     }
-    if is_among(RESERVED, &out) {
+    if RESERVED.contains(&out.as_str()) {
         out.push('_');
     }
     out
@@ -51,7 +53,8 @@ pub struct Numbering(HashMap<String, usize>);
 impl Numbering {
     /// The first of `base`, and of `base` with `joint` and a number from 2, that `take` accepts.
     pub fn name(&mut self, base: &str, joint: &str, mut take: impl FnMut(&str) -> bool) -> String {
-        let (mut name, last) = (base.to_owned(), self.0.entry(base.to_owned()).or_insert(1));
+        let mut name = base.to_owned();
+        let last = self.0.entry(base.to_owned()).or_insert(1);
         while !take(&name) {
             *last += 1;
             name = format!("{base}{joint}{last}");

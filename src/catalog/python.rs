@@ -8,19 +8,22 @@ use serde_json::Value;
 
 use super::declarations::{Observed, notes};
 use super::schema_type::{Field, Type, follow};
-use super::text::{is_among, one_line};
 use super::{Tool, View};
+use crate::display::one_line;
 
 /// A large API has chains of references that would use up the stack.
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// A referenced type is written out at each use, so each level of references may double it.
-const LONGEST_REFERENCED: usize = 8 << 10;
-const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
-    finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
+const MAX_REFERENCED: usize = 8 << 10;
+const KEYWORDS: &[&str] = &[
+    "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def",
+    "del", "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is",
+    "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
+];
 
 /// The name as Python lets it be written. A script's `tools` takes the added underscore off again.
 pub fn name(name: &str) -> String {
-    if is_among(KEYWORDS, name) { format!("{name}_") } else { name.to_owned() }
+    if KEYWORDS.contains(&name) { format!("{name}_") } else { name.to_owned() }
 }
 
 pub fn class_name(namespace: &str) -> String {
@@ -28,14 +31,16 @@ pub fn class_name(namespace: &str) -> String {
 }
 
 pub fn class(view: View, tools: &[&Tool], observed: &Observed) -> String {
-    let (mut out, mut records) =
-        (String::new(), Records { prefix: view.namespace, declared: IndexSet::new() });
+    let mut out = String::new();
+    let mut records = Records { prefix: view.namespace, declared: IndexSet::new() };
     let _ =
         writeln!(out, "class {}:\n    {}", class_name(view.namespace), docstring(&view.introduction(), 1));
-    let (shared, mut followed) = (view.catalog.shared_root(tools), HashMap::new());
+    let shared = view.catalog.shared_root(tools);
+    let mut followed = HashMap::new();
     for tool in tools {
         let (input, output) = tool.schemas(observed);
-        let (mut parameters, mut about) = (Vec::new(), tool.about().to_owned());
+        let mut parameters = Vec::new();
+        let mut about = tool.about().to_owned();
         let mut inputs = Speller::new(shared.as_ref(), &input, &mut records, &mut followed);
         let mut kind = Type::of(inputs.root, &input);
         if let Type::Reference(to) = kind {
@@ -127,7 +132,7 @@ impl<'a, 'r> Speller<'a, 'r> {
 
     fn spell(&mut self, kind: &Type) -> String {
         self.depth += 1;
-        let spelt = if self.depth > DEEPEST { "Any".into() } else { self.spell_parts(kind) };
+        let spelt = if self.depth > MAX_DEPTH { "Any".into() } else { self.spell_parts(kind) };
         self.depth -= 1;
         spelt
     }
@@ -167,7 +172,7 @@ impl<'a, 'r> Speller<'a, 'r> {
                     self.followed.insert((*to).to_owned(), "Any".into());
                     let spelt =
                         self.spell(&Type::of(self.root, follow(self.root, to).unwrap_or(&Value::Null)));
-                    if spelt.len() <= LONGEST_REFERENCED {
+                    if spelt.len() <= MAX_REFERENCED {
                         self.followed.insert((*to).to_owned(), spelt);
                     }
                 }

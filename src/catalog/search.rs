@@ -21,7 +21,7 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 /// What a guess at a word counts for, against the word itself.
 const GUESS: f32 = 0.7;
-const LONGEST_QUERY: usize = 128;
+const MAX_QUERY: usize = 128;
 
 /// A search visits every catalog, so what it reads of each lies close together.
 pub struct Index {
@@ -60,7 +60,8 @@ impl Clue<'_> {
 impl Index {
     pub(super) fn new(tools: &[Tool]) -> Self {
         let mut lists: FxHashMap<Key, Vec<Posting>> = FxHashMap::default();
-        let (mut stems, mut lengths) = (HashMap::new(), Vec::new());
+        let mut stems = HashMap::new();
+        let mut lengths = Vec::new();
         for (at, tool) in (0..).zip(tools) {
             let mut count = |key: Key, field: usize| {
                 let list = lists.entry(key).or_default();
@@ -167,9 +168,11 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
     let asked = query_terms(views, query);
     let whole = Clue::Title(&gist(asked.keys().cloned())).key();
     for (term, weight) in asked {
-        let (key, mut first) = (Clue::Term(&term).key(), 0);
+        let key = Clue::Term(&term).key();
+        let mut first = 0;
         for view in views {
-            let (index, start) = (view.catalog.index(), matches.len());
+            let index = view.catalog.index();
+            let start = matches.len();
             let lent = view.topic.weights.get(&key);
             matches.extend(
                 lent.into_iter()
@@ -194,7 +197,9 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
             scores[at] += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
         }
     }
-    let (mut ranked, mut rest, query) = (Vec::with_capacity(total), &mut scores[..], query.trim());
+    let mut ranked = Vec::with_capacity(total);
+    let mut rest = &mut scores[..];
+    let query = query.trim();
     let bare = Clue::Name(query).key();
     for view in views {
         let (index, scores);
@@ -224,7 +229,7 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
 /// The query's terms with their weights. A word that no tool has stands for those it is nearest to.
 fn query_terms(views: &[View], query: &str) -> BTreeMap<String, f32> {
     let mut weights = BTreeMap::new();
-    for word in words(query).into_iter().take(LONGEST_QUERY) {
+    for word in words(query).into_iter().take(MAX_QUERY) {
         let term = stem(&word);
         let key = Clue::Term(&term).key();
         let knows = |view: &View| {

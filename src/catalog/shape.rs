@@ -13,10 +13,10 @@ use serde_json::{Map, Value, json};
 use super::Catalog;
 use super::words::{stem, terms};
 
-const DEEPEST: usize = 6;
+const MAX_DEPTH: usize = 6;
 /// For one object, and for a whole shape.
-const MOST_FIELDS: usize = 64;
-const MOST_NODES: usize = 400;
+const MAX_FIELDS: usize = 64;
+const MAX_NODES: usize = 400;
 /// How many of a list's items, or of a map's values, are looked at.
 const SAMPLE: usize = 32;
 
@@ -74,7 +74,7 @@ impl<'a> Judge<'a> {
     }
 
     fn fields<'v>(&self, members: &'v Map<String, Value>) -> Vec<&'v String> {
-        let keys = || members.keys().take(MOST_FIELDS);
+        let keys = || members.keys().take(MAX_FIELDS);
         let familiar: Vec<_> = keys().filter(|key| self.is_familiar(key)).collect();
         // A map's values are all of one kind, and a record's seldom are.
         let is_mixed = members.values().map(std::mem::discriminant).collect::<HashSet<_>>().len() > 1;
@@ -95,8 +95,9 @@ impl Shape {
 
     fn at(value: &Value, judge: &Judge, depth: usize) -> Self {
         let scalar = |word: &str| Self { scalars: vec![word.to_owned()], ..Self::default() };
-        let inner =
-            |value: &Value| if depth < DEEPEST { Self::at(value, judge, depth + 1) } else { Self::default() };
+        let inner = |value: &Value| {
+            if depth < MAX_DEPTH { Self::at(value, judge, depth + 1) } else { Self::default() }
+        };
         let all_of = |values: Vec<&Value>| values.into_iter().map(inner).reduce(Self::merge).map(Box::new);
         match value {
             Value::Null => scalar("null"),
@@ -127,7 +128,7 @@ impl Shape {
 
     /// The shape without its deepest levels, as far as it takes to fit the limit.
     pub fn bounded(mut self) -> Self {
-        let _ = (0..=DEEPEST).rev().find(|depth| self.cut(*depth) <= MOST_NODES);
+        let _ = (0..=MAX_DEPTH).rev().find(|depth| self.cut(*depth) <= MAX_NODES);
         self
     }
 
@@ -177,7 +178,7 @@ impl Object {
         }
         self.rest = merged(self.rest, other.rest);
         // Where keys have once been data, those that passed for names were data too.
-        let kept = if is_map { 0 } else { self.fields.len().min(MOST_FIELDS) };
+        let kept = if is_map { 0 } else { self.fields.len().min(MAX_FIELDS) };
         for (shape, _) in self.fields.split_off(kept).into_values() {
             self.rest = merged(self.rest, Some(Box::new(shape)));
         }
@@ -248,6 +249,6 @@ mod tests {
     fn a_shape_is_bounded_however_large_the_result() {
         let keys = ["id", "name", "url", "type", "size", "path", "text", "code"];
         let nested = (0..5).fold(json!(1), |inner, _| keys.iter().map(|key| (*key, inner.clone())).collect());
-        assert!(learned(json!([nested])).matches(':').count() <= MOST_NODES);
+        assert!(learned(json!([nested])).matches(':').count() <= MAX_NODES);
     }
 }

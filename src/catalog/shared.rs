@@ -25,7 +25,8 @@ impl Shared {
 
     /// Those that these schemas lead to.
     pub(super) fn needed_by<'a>(&'a self, schemas: impl Iterator<Item = &'a RawValue>) -> Map<String, Value> {
-        let (mut needed, mut waiting) = (Map::new(), schemas.collect::<std::collections::VecDeque<_>>());
+        let mut needed = Map::new();
+        let mut waiting = schemas.collect::<std::collections::VecDeque<_>>();
         let finder = memchr::memmem::Finder::new("\"$ref\":\"#/$defs/");
         while let Some(text) = waiting.pop_front().map(RawValue::get) {
             for at in finder.find_iter(text.as_bytes()) {

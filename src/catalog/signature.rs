@@ -8,7 +8,7 @@ use super::schema_type::{Field, Type, follow};
 /// The most characters spent on one parameter's type, and on the optional parameters together.
 const TYPE_ROOM: usize = 48;
 const OPTIONAL_ROOM: usize = 100;
-const DEEPEST: usize = 3;
+const MAX_DEPTH: usize = 3;
 
 impl Tool {
     /// As in `read_file({path: string, head?: number})`.
@@ -59,7 +59,7 @@ fn brief(root: &Value, kind: &Type, depth: usize) -> String {
     match kind {
         Type::Word(word) if word.len() > TYPE_ROOM => "string".into(),
         Type::Word(word) => word.clone(),
-        _ if depth > DEEPEST => "…".into(),
+        _ if depth > MAX_DEPTH => "…".into(),
         Type::Reference(to) => {
             brief(root, &Type::of(root, follow(root, to).unwrap_or(&Value::Null)), depth + 1)
         }

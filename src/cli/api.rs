@@ -6,12 +6,12 @@ use super::removal::Remove;
 use super::target::{Which, warn_if_hidden};
 use super::{Exit, Invocation, emit, input, output};
 use crate::catalog::names;
-use crate::catalog::text::{count, one_line};
 use crate::config::api::{ANY, Api, SECTION, is_url};
 use crate::config::edit::Target;
 use crate::config::entry::Launch;
 use crate::config::settings;
 use crate::config::shown::masked_api;
+use crate::display::{count, one_line};
 use crate::error::{Error, Result};
 use crate::resolve::{Service, base_environment};
 use crate::source::Context;
@@ -117,7 +117,9 @@ fn list(invocation: &Invocation) -> Result<Exit> {
 
 impl Add {
     fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (target, name, mut api) = (self.which.target(invocation), &self.name, self.api()?);
+        let target = self.which.target(invocation);
+        let name = &self.name;
+        let mut api = self.api()?;
         let import = check(invocation, &api)?;
         let Report { offered, skipped, warnings, .. } = &import.report;
         if *offered == 0 {
@@ -147,10 +149,8 @@ impl Add {
         if let Err(error) = &import.server {
             output::warn(&format!("it cannot be called yet: {}", error.in_one_line()));
         }
-        let (file, origin) = (
-            target.path.display(),
-            import.server.as_ref().ok().map(|url| url.origin().ascii_serialization()),
-        );
+        let file = target.path.display();
+        let origin = import.server.as_ref().ok().map(|url| url.origin().ascii_serialization());
         let text = format!(
             "added {name} to {file}: {}{}{}\nsee its tools with `mcpx catalog --ns {}`",
             count(*offered, "operation"),
@@ -204,8 +204,8 @@ impl Add {
 
 /// Reads the spec as the daemon will.
 fn check(invocation: &Invocation, api: &Api) -> Result<Import> {
-    let (caller, set) =
-        (&invocation.caller, invocation.config().map(|config| config.settings()).unwrap_or_default());
+    let caller = &invocation.caller;
+    let set = invocation.config().map(|config| config.settings()).unwrap_or_default();
     invocation.runtime()?.block_on(async {
         let (service, secrets) = Service::preview(api, &caller.cwd, &caller.env).await?;
         let context = Context::new(set.effective(&settings::START_TIMEOUT), Default::default(), None);

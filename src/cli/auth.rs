@@ -8,11 +8,11 @@ use super::one_off::OneOff;
 use super::{Exit, Invocation, form, output};
 use crate::api::operations::{BeginLogin, FinishLogin, LoginStatus, Logins, Logout};
 use crate::auth::token;
-use crate::catalog::text::printable;
+use crate::display::printable;
 use crate::error::{Error, Kind, Result};
 
 /// How long the user has in the browser.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Log in to servers with OAuth, or print the daemon's own token
 #[derive(clap::Args)]
@@ -141,7 +141,7 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
                 Error::new(Kind::Timeout, "the browser did not come back")
                     .hint("if it is on another machine, use --no-browser")
             };
-            origin + &tokio::time::timeout(PATIENCE, browser::callback(listener, &url)).await.map_err(late)?
+            origin + &tokio::time::timeout(TIMEOUT, browser::callback(listener, &url)).await.map_err(late)?
         };
         client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
     };

@@ -7,7 +7,7 @@ use crate::api::operations::Call;
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 
-const MOST_CALLS: usize = 10_000;
+const MAX_CALLS: usize = 10_000;
 
 /// Run a JSON list of {tool, args} at once, and print the results in order
 #[derive(clap::Args)]
@@ -43,8 +43,8 @@ impl Args {
             Error::usage(format!("{} is not a list of calls: {cause}", input::name(&self.calls)))
                 .hint(r#"write [{"tool": "NS.TOOL", "args": {...}}, ...], or @FILE for a file"#)
         })?;
-        if items.len() > MOST_CALLS {
-            return Err(Error::usage(format!("the list has more than the limit of {MOST_CALLS} calls"))
+        if items.len() > MAX_CALLS {
+            return Err(Error::usage(format!("the list has more than the limit of {MAX_CALLS} calls"))
                 .hint("split it, or loop in a script"));
         }
         let client = invocation.client()?.expecting(self.timeout);

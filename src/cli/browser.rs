@@ -25,13 +25,15 @@ pub async fn callback(listener: TcpListener, visited: &str) -> String {
             .find(|(key, _)| key == "state")
             .map(|(_, state)| state.into_owned())
     };
-    let (expected, (arrived, mut arrivals)) = (state(visited), mpsc::channel(1));
+    let expected = state(visited);
+    let (arrived, mut arrivals) = mpsc::channel(1);
     loop {
         let stream = tokio::select! {
             Some(target) = arrivals.recv() => return target,
             Ok((stream, _)) = listener.accept() => stream,
         };
-        let (expected, arrived) = (expected.clone(), arrived.clone());
+        let expected = expected.clone();
+        let arrived = arrived.clone();
         tokio::spawn(async move {
             let target = std::sync::OnceLock::new();
             let answer = service_fn(|request: http::Request<_>| {

@@ -57,7 +57,7 @@ impl Args {
             task: self.task,
             meta: Map::new(),
         };
-        let raw = invocation.converse_within(&call, self.timeout)?;
+        let raw = invocation.ask_with_questions_within(&call, self.timeout)?;
         if self.raw {
             return output::line(raw.get()).map(|()| ToolResult::is_failure(&raw).into());
         }
@@ -69,9 +69,10 @@ impl Args {
 
     /// The word is not quoted: it may be a secret that lost its key.
     fn bare_word(&self, at: usize) -> Error {
-        let hint = match self.tool.contains('.') || at > 0 {
-            true => format!("quote a value that has spaces; `mcpx types {}` shows the keys", self.tool),
-            false => "join the namespace and the tool with a dot: NS.TOOL".into(),
+        let hint = if self.tool.contains('.') || at > 0 {
+            format!("quote a value that has spaces; `mcpx types {}` shows the keys", self.tool)
+        } else {
+            "join the namespace and the tool with a dot: NS.TOOL".into()
         };
         Error::usage("an argument is neither key=value, a JSON object, @FILE nor -").hint(hint)
     }
@@ -82,9 +83,10 @@ fn merged(words: &[&String]) -> Result<Option<Box<RawValue>>> {
     for word in words {
         let object: IndexMap<String, Box<RawValue>> =
             serde_json::from_str(&input::text(word)?).map_err(|cause| {
-                let (cause, hint) = match cause.is_data() {
-                    true => ("it is another kind of value".into(), "name each argument, as in {\"key\": 1}"),
-                    false => (cause.to_string(), "keys and strings need double quotes; key=value needs none"),
+                let (cause, hint) = if cause.is_data() {
+                    ("it is another kind of value".into(), "name each argument, as in {\"key\": 1}")
+                } else {
+                    (cause.to_string(), "keys and strings need double quotes; key=value needs none")
                 };
                 Error::usage(format!("{} is not a JSON object: {cause}", input::name(word))).hint(hint)
             })?;

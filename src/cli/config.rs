@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
-use crate::catalog::text::printable;
 use crate::config::shown::Shown;
 use crate::config::trust::Standing;
 use crate::config::{Level, schema};
+use crate::display::printable;
 use crate::error::Result;
 
 /// Show the config in force here, with secrets masked

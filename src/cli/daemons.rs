@@ -5,14 +5,14 @@ use serde::Serialize;
 
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Daemon, Status};
-use crate::api::{Client, Remote, Way, presence};
-use crate::catalog::text::{count, printable};
+use crate::api::{Client, Remote, Transport, presence};
 use crate::config::endpoint::Address;
 use crate::config::secret::mask_word;
 use crate::config::settings;
+use crate::display::{count, printable};
 use crate::error::{Error, Kind, Result};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// List this machine's daemon and those in daemon.endpoints, with their state
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ impl Args {
         let row = async |(name, endpoint): (String, String)| {
             let selected = is_selected(&endpoint);
             let late = |_| Error::new(Kind::Timeout, "it does not answer");
-            let outcome = tokio::time::timeout(PATIENCE, status(invocation, &name, &endpoint, selected))
+            let outcome = tokio::time::timeout(TIMEOUT, status(invocation, &name, &endpoint, selected))
                 .await
                 .map_err(late)
                 .flatten();
@@ -58,10 +58,10 @@ impl Args {
                 Err(error) if error.kind == Kind::LoginNeeded => "unauthorized",
                 Err(_) => "unreachable",
             };
-            let (error, daemon) =
-                (outcome.as_ref().err().map(|error| error.message.clone()), outcome.ok().flatten());
-            let (instances, endpoint) =
-                (daemon.as_ref().map(|daemon| daemon.instances.len()), mask_word(&endpoint));
+            let error = outcome.as_ref().err().map(|error| error.message.clone());
+            let daemon = outcome.ok().flatten();
+            let instances = daemon.as_ref().map(|daemon| daemon.instances.len());
+            let endpoint = mask_word(&endpoint);
             Row {
                 name,
                 endpoint,
@@ -99,18 +99,19 @@ async fn status(
     endpoint: &str,
     is_selected: bool,
 ) -> Result<Option<Daemon>> {
-    let (caller, env) = (&invocation.caller, &invocation.caller.env);
-    let way = match Address::parse(endpoint, &caller.cwd).map_err(Error::config)? {
+    let caller = &invocation.caller;
+    let env = &invocation.caller.env;
+    let transport = match Address::parse(endpoint, &caller.cwd).map_err(Error::config)? {
         Address::Socket(path) if !presence::is_running(&path) => return Ok(None),
-        Address::Socket(path) => Way::to_running(&path),
+        Address::Socket(path) => Transport::to_running(&path),
         Address::Web(url) => {
             let own = format!(
                 "MCPX_DAEMON_TOKEN_{}",
                 name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
             );
             let token = env.non_empty(&own).or(env.non_empty("MCPX_DAEMON_TOKEN").filter(|_| is_selected));
-            Way::Remote(Arc::new(Remote::new(url, token, env)))
+            Transport::Remote(Arc::new(Remote::new(url, token, env)))
         }
     };
-    Client::new(&caller.for_remote(), way)?.ask(&Status {}).await.map(Some)
+    Client::new(&caller.for_remote(), transport)?.ask(&Status {}).await.map(Some)
 }

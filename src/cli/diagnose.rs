@@ -1,7 +1,7 @@
 use super::execution::Flags;
 use super::{Exit, Invocation, exec, scripts};
-use crate::catalog::text::printable;
 use crate::config::choices::Severity;
+use crate::display::printable;
 use crate::error::{Kind, Result};
 use crate::script::recipe::Recipe;
 use crate::script::{Diagnostic, Job, Language, Source, verdict};

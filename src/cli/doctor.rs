@@ -1,7 +1,7 @@
 use super::{Exit, Invocation};
 use crate::api::operations::{Refresh, Status};
-use crate::catalog::text::printable;
-use crate::doctor::{self, Finding, Patient, Severity};
+use crate::display::printable;
+use crate::doctor::{self, Finding, Installation, Severity};
 use crate::error::Result;
 use crate::service;
 
@@ -15,9 +15,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (inputs, runtime) = (invocation.inputs(), invocation.runtime()?);
-        let (manager, config) = (service::manager(&inputs), invocation.config());
-        let findings = doctor::examine(&Patient {
+        let inputs = invocation.inputs();
+        let runtime = invocation.runtime()?;
+        let manager = service::manager(&inputs);
+        let config = invocation.config();
+        let findings = doctor::examine(&Installation {
             caller: &invocation.caller,
             inputs: &inputs,
             places: &invocation.places,

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::{Exit, Invocation, content, input, output, prompts, resources, task};
 use crate::api::questions::{Answer, Awaiting, ListQuestions};
 use crate::catalog::form;
-use crate::catalog::text::one_line;
+use crate::display::one_line;
 use crate::error::{Error, Result};
 
 /// List and answer the questions that servers have asked this session
@@ -52,7 +52,7 @@ impl Args {
             }
             Verb::Decline { id } => (id, form::refusal("decline")),
         };
-        print(invocation, &invocation.converse(&Answer { id, answer })?)
+        print(invocation, &invocation.ask_with_questions(&Answer { id, answer })?)
     }
 }
 

@@ -1,8 +1,8 @@
 use serde::Serialize;
 
 use super::{Exit, Invocation, launch, output};
-use crate::catalog::text::printable;
 use crate::config::secret::MASK;
+use crate::display::printable;
 use crate::error::{Kind, Result};
 use crate::launcher::{self, Precedence};
 
@@ -34,16 +34,19 @@ struct Row<'a> {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (module, inputs) = (launch::find(invocation, &self.id)?, invocation.inputs());
+        let module = launch::find(invocation, &self.id)?;
+        let inputs = invocation.inputs();
         let variables =
             module.variables(&inputs, &launcher::root(&inputs, &invocation.caller.cwd), Precedence::All)?;
         let known = variables
             .iter()
             .filter_map(|variable| Some((variable.name.as_str(), variable.value.as_ref().ok()?)));
         let env = launch::environment(invocation, known);
-        let (mut rows, mut faults) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut faults = Vec::new();
         for variable in &variables {
-            let (name, value) = (&variable.name, variable.value.as_ref().map_err(Clone::clone));
+            let name = &variable.name;
+            let value = variable.value.as_ref().map_err(Clone::clone);
             match value.and_then(|value| launch::text(invocation, name, value, &env, &module.dir)) {
                 Ok(text) => {
                     rows.push(Row { name, masked_value: mask(&text), origin: launch::origin(variable) })

@@ -1,7 +1,7 @@
 use super::{Exit, Invocation, output};
 use crate::api::Notice;
 use crate::api::operations::{Event, Events};
-use crate::catalog::text::one_line;
+use crate::display::one_line;
 use crate::error::Result;
 
 /// Print starts, stops, crashes and schema changes as they happen
@@ -30,8 +30,8 @@ fn print(notice: Notice, show: fn(&Event) -> Result<()>) {
 }
 
 fn line(Event { time, event, namespace, key, pid, reason, .. }: &Event) -> Result<()> {
-    let (pid, reason) =
-        (pid.map(|pid| format!(" pid {pid}")), reason.as_ref().map(|reason| format!(": {reason}")));
+    let pid = pid.map(|pid| format!(" pid {pid}"));
+    let reason = reason.as_ref().map(|reason| format!(": {reason}"));
     let event = format!("{event:?}").to_lowercase();
     output::line(&one_line(&format!(
         "{time} {event} {namespace} {key}{}{}",

@@ -12,9 +12,9 @@ use crate::api::MESSAGE_LIMIT;
 use crate::api::operations::ScriptGlobals;
 use crate::api::questions::Awaiting;
 use crate::api::script::{Choices, Ending, Json, Output, Stream, as_text};
-use crate::catalog::text::printable;
 use crate::config::choices::{Permissions, Runtime, Severity, Side};
 use crate::config::{Span, settings};
+use crate::display::printable;
 use crate::error::{Error, Kind, Result};
 use crate::script::{Context, Flow, Job, Language, Sink};
 use crate::store::artifacts::Artifact;
@@ -90,7 +90,8 @@ impl Flags {
     }
 
     pub fn context<'a>(&self, invocation: &'a Invocation) -> Result<Context<'a>> {
-        let (runtime, state) = (invocation.runtime()?, &invocation.places.state);
+        let runtime = invocation.runtime()?;
+        let state = &invocation.places.state;
         let mut choices = self.choices(invocation);
         // What a script may reach on this machine is not for another's config to say.
         if invocation.is_remote() && choices.permissions.is_none() {
@@ -145,7 +146,8 @@ impl Flags {
             }
             return Ok(exit_code);
         }
-        let (began, document) = (Instant::now(), Rc::new(RefCell::new(Document::default())));
+        let began = Instant::now();
+        let document = Rc::new(RefCell::new(Document::default()));
         let gathering = document.clone();
         let outcome = run(Box::new(move |output| gathering.borrow_mut().gather(output)));
         let exit_code =

@@ -8,13 +8,14 @@ use super::{browser, output};
 use crate::api::questions::{Awaiting, Questions};
 use crate::catalog::arguments::Checker;
 use crate::catalog::form;
-use crate::catalog::text::printable;
+use crate::display::printable;
 
 /// `None` if the input ends first.
 pub fn ask(awaiting: Awaiting) -> Option<Questions> {
     let private = awaiting.private?;
     let answer = |params: &Value| {
-        let (message, schema) = (params["message"].as_str().unwrap_or_default(), &params["requestedSchema"]);
+        let message = params["message"].as_str().unwrap_or_default();
+        let schema = &params["requestedSchema"];
         let has_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty());
         let url = params["url"].as_str();
         output::stderr(&printable(&if private.is_confirmation && !has_fields && url.is_none() {
@@ -63,7 +64,8 @@ fn filled_in(schema: &Value) -> Option<Value> {
             json!({"properties": {name: field}, "required": if is_required { vec![name] } else { Vec::new() }}),
         );
         loop {
-            let (text, mut given) = (line(&label(name, field, is_required))?, Map::new());
+            let text = line(&label(name, field, is_required))?;
+            let mut given = Map::new();
             let words = match text.trim() {
                 "" => Vec::new(),
                 words if field["type"] == "array" => words.split(',').map(str::trim).collect(),

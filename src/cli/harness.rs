@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::{Exit, Invocation, output};
 use crate::api::operations::StopSession;
 use crate::api::{Caller, Client};
-use crate::catalog::text::printable;
+use crate::display::printable;
 use crate::error::{Error, Kind, Result};
 use crate::harness::installer::{self, Installer, Placed, Report, State};
 use crate::harness::{ALL, Extras, Harness, hook};
@@ -78,7 +78,8 @@ fn by_name() -> impl TypedValueParser<Value = &'static Harness> {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (inputs, cwd) = (&invocation.inputs(), &invocation.caller.cwd);
+        let inputs = &invocation.inputs();
+        let cwd = &invocation.caller.cwd;
         let top = installer::project_around(inputs, cwd);
         let at = |Which { harness, project }| -> Result<Installer> {
             let homeless = || Error::usage("your home directory is no project").hint("leave out --project");
@@ -120,18 +121,18 @@ impl Args {
 }
 
 /// The daemon carries on with a slow server after this, which is within every harness's limit for a hook.
-const HOOK_PATIENCE: Duration = Duration::from_secs(1);
+const HOOK_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn end_session(invocation: &Invocation, harness: &str) -> Result<()> {
     let sessions = hook::ended(harness, std::io::stdin().lock(), &invocation.caller)?;
-    let way = invocation.way().if_running();
+    let way = invocation.transport().if_running();
     let stop = async |session| {
         let client =
             Client::new(&Caller { session: Some(session), ..invocation.outward_caller()? }, way.clone())?;
         client.ask(&StopSession { session: None, subagents: true }).await
     };
     let all = futures_util::future::join_all(sessions.into_iter().map(stop));
-    let outcomes = invocation.runtime()?.block_on(async { tokio::time::timeout(HOOK_PATIENCE, all).await });
+    let outcomes = invocation.runtime()?.block_on(async { tokio::time::timeout(HOOK_TIMEOUT, all).await });
     let mut errors = outcomes.into_iter().flatten().filter_map(Result::err);
     errors.find(|error| !matches!(error.kind, Kind::NotFound | Kind::Stopping)).map_or(Ok(()), Err)
 }

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::target::Which;
 use super::{Exit, Invocation, output};
-use crate::catalog::text::{count, printable};
 use crate::config::clients::plan::{Outcome, Plan, Step};
 use crate::config::clients::{Client, Survey};
 use crate::config::edit::Target;
 use crate::config::{Config, Level, Repository, paths};
+use crate::display::{count, printable};
 use crate::error::{Error, Result};
 
 /// Copy the servers of other MCP clients, whose files stay as they are
@@ -46,7 +46,9 @@ struct Written {
 
 impl Import {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (inputs, cwd, config) = (invocation.inputs(), &invocation.caller.cwd, invocation.config()?);
+        let inputs = invocation.inputs();
+        let cwd = &invocation.caller.cwd;
+        let config = invocation.config()?;
         let named = Vec::from_iter(self.clients.iter().copied().collect::<IndexSet<_>>());
         let clients = if named.is_empty() { Client::all() } else { &named };
         let Survey { sources, mut problems } = Survey::of(&inputs, cwd, &config, clients);
@@ -83,13 +85,11 @@ impl Import {
             let target = Target { path: addition.path, project: None };
             if !self.dry_run {
                 target.add_servers(
-                    &inputs,
-                    &invocation.places.state,
-                    &addition.servers,
-                    addition.has_secrets,
+                    &inputs, &invocation.places.state, &addition.servers, addition.has_secrets,
                 )?;
             }
-            let (needs_trust, has_secrets) = (addition.is_of_a_project, addition.has_secrets);
+            let needs_trust = addition.is_of_a_project;
+            let has_secrets = addition.has_secrets;
             files.push(Written {
                 path: target.path,
                 added: addition.servers.len(),
@@ -110,7 +110,8 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 
 impl Report {
     fn text(&self) -> String {
-        let (mut lines, verb) = (Vec::new(), if self.dry_run { "would add" } else { "added" });
+        let mut lines = Vec::new();
+        let verb = if self.dry_run { "would add" } else { "added" };
         for steps in self.servers.chunk_by(|one, other| one.source == other.source) {
             lines.push(format!("{}: {}", steps[0].client.title(), steps[0].source.display()));
             for Step { name, outcome, server, entry, notes, .. } in steps {

@@ -1,7 +1,7 @@
 use super::{Command, Exit, Invocation, output};
-use crate::catalog::text::printable;
 use crate::config::edit::Target;
 use crate::config::settings;
+use crate::display::printable;
 use crate::error::{Error, Result};
 use crate::launcher;
 use crate::launcher::install::{Change, Choices, Installer, Origin, Report, Variable, WAYS};
@@ -82,7 +82,8 @@ pub fn describe(report: &Report, choices: Choices) -> String {
         Some(version) => format!(" {version}"),
         None => String::new(),
     };
-    let (version, previous) = (short(&report.version), short(&report.previous));
+    let version = short(&report.version);
+    let previous = short(&report.previous);
     let change = if previous == version { version.clone() } else { format!("{previous} to{version}") };
     let mut lines = vec![match (report.status, choices.dry_run) {
         (Change::Current, _) => format!("{id}{version} is current"),

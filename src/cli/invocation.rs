@@ -13,11 +13,11 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
 use super::{Exit, Options, form, output};
-use crate::api::lookout::SHORT_WAIT;
 use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
 use crate::api::socket::{self, Unreachable};
-use crate::api::{Caller, Client, Operation, Remote, Way, way};
+use crate::api::watchdog::SHORT_WAIT;
+use crate::api::{Caller, Client, Operation, Remote, Transport, transport};
 use crate::catalog::names;
 use crate::config::choices::LogFormat;
 use crate::config::entry::Entry;
@@ -88,8 +88,8 @@ impl Invocation {
 
     pub fn registry(&self) -> Result<Registry> {
         let set = self.config()?.settings();
-        let (url, timeout) =
-            (set.effective(&settings::REGISTRY_URL), set.effective(&settings::REGISTRY_TIMEOUT));
+        let url = set.effective(&settings::REGISTRY_URL);
+        let timeout = set.effective(&settings::REGISTRY_TIMEOUT);
         Registry::new(&url, timeout, &self.caller.env)
     }
 
@@ -137,22 +137,24 @@ impl Invocation {
 
     /// A client that starts the daemon if none runs.
     pub fn client(&self) -> Result<Client> {
-        self.client_by(self.way())
+        self.client_by(self.transport())
     }
 
-    fn client_by(&self, way: Way) -> Result<Client> {
-        Ok(Client::new(&self.outward_caller()?, way)?.hearing(output::notice))
+    fn client_by(&self, transport: Transport) -> Result<Client> {
+        Ok(Client::new(&self.outward_caller()?, transport)?.hearing(output::notice))
     }
 
-    pub fn way(&self) -> Way {
+    pub fn transport(&self) -> Transport {
         if let Some(url) = self.places.remote.clone().filter(|_| self.is_remote()) {
-            return Way::Remote(Arc::new(Remote::new(
+            return Transport::Remote(Arc::new(Remote::new(
                 url,
                 self.caller.env.non_empty("MCPX_DAEMON_TOKEN"),
                 &self.caller.env,
             )));
         }
-        let (places, no_daemon, stand_in) = (self.places.clone(), self.no_daemon, self.stand_in.clone());
+        let places = self.places.clone();
+        let no_daemon = self.no_daemon;
+        let stand_in = self.stand_in.clone();
         let config = self.caller.explicit_config();
         let reach = move || {
             let cause = match stand_in.get() {
@@ -174,11 +176,12 @@ impl Invocation {
             output::warn(&format!("servers will keep no state after this command: {cause}"));
             Ok(stand_in.get_or_init(|| daemon).connect_in_process())
         };
-        let (stand_in, socket) = (self.stand_in.clone(), self.places.socket.clone());
+        let stand_in = self.stand_in.clone();
+        let socket = self.places.socket.clone();
         let find = move || {
-            stand_in.get().map_or_else(|| way::find(&socket), |daemon| Ok(daemon.connect_in_process()))
+            stand_in.get().map_or_else(|| transport::find(&socket), |daemon| Ok(daemon.connect_in_process()))
         };
-        Way::Socket {
+        Transport::Socket {
             path: self.places.socket.as_path().into(),
             reach: Arc::new(reach),
             find: Arc::new(find),
@@ -186,12 +189,15 @@ impl Invocation {
     }
 
     /// For an operation whose server may ask questions, which go to the terminal if there is one.
-    pub fn converse(&self, params: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
-        self.converse_within(params, None)
+    pub fn ask_with_questions(
+        &self,
+        params: &impl Operation<Reply = Box<RawValue>>,
+    ) -> Result<Box<RawValue>> {
+        self.ask_with_questions_within(params, None)
     }
 
     /// The same, for one that the daemon is to end after `timeout`.
-    pub fn converse_within(
+    pub fn ask_with_questions_within(
         &self,
         params: &impl Operation<Reply = Box<RawValue>>,
         timeout: Option<Span>,
@@ -217,7 +223,7 @@ impl Invocation {
             return Ok(reply);
         }
         let daemon = Daemon::new(self.caller.clone(), &self.places.state, None);
-        self.runtime()?.block_on(self.client_by(daemon.way())?.ask(params))
+        self.runtime()?.block_on(self.client_by(daemon.transport())?.ask(params))
     }
 
     /// Asks the daemon only if it is running, and never causes it to start.

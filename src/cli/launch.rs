@@ -6,16 +6,17 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{Invocation, output};
-use crate::catalog::text::{count, printable};
 use crate::config::Env;
 use crate::config::secret::mask_args;
+use crate::display::{count, printable};
 use crate::error::{Error, Kind, Result};
 use crate::launcher::{self, MANIFEST, Module, Precedence, Value, Variable};
 use crate::process;
 
 /// The module with this id, or in the folder at this path.
 pub fn find(invocation: &Invocation, word: &str) -> Result<Module> {
-    let (inputs, cwd) = (invocation.inputs(), &invocation.caller.cwd);
+    let inputs = invocation.inputs();
+    let cwd = &invocation.caller.cwd;
     if !is_path(word) {
         return launcher::find(&inputs, &launcher::root(&inputs, cwd), word);
     }
@@ -32,7 +33,8 @@ pub fn is_path(word: &str) -> bool {
 }
 
 pub fn launch(invocation: &Invocation, module: &Module, args: Vec<String>) -> Result<Infallible> {
-    let (inputs, caller) = (invocation.inputs(), &invocation.caller);
+    let inputs = invocation.inputs();
+    let caller = &invocation.caller;
     let is_debugging = matches!(caller.env.get("MCPX_DEBUG"), Some("1" | "true"));
     let explain = |step: &dyn Fn() -> String| {
         if is_debugging {
@@ -60,7 +62,8 @@ pub fn launch(invocation: &Invocation, module: &Module, args: Vec<String>) -> Re
     // The caller's own arguments may be secrets of any shape, so they are only counted.
     explain(&|| {
         let words = [vec![program.display().to_string()], mask_args(&command.words[1..])].concat();
-        let (more, args) = (count(more.len(), "argument"), args.len());
+        let more = count(more.len(), "argument");
+        let args = args.len();
         format!(
             "running {} in {}, then {more} from MCPX_ARGS and {args} from the command line",
             words.join(" "),

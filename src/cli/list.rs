@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
-use crate::catalog::text::{one_line, printable};
+use crate::display::{one_line, printable};
 use crate::error::Result;
 use crate::launcher::{self, MANIFEST, Module, Subject, schema};
 

@@ -1,5 +1,5 @@
 use super::{Exit, Invocation, output};
-use crate::catalog::text::printable;
+use crate::display::printable;
 use crate::error::Result;
 use crate::service::entry::Entry;
 use crate::service::logs::Logs;
@@ -21,7 +21,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (inputs, places) = (invocation.inputs(), &invocation.places);
+        let inputs = invocation.inputs();
+        let places = &invocation.places;
         // A daemon on a socket of its own is not the one in the journal.
         let journal = !places.is_moved || owns_socket(&*manager(&inputs), places);
         let logs = Logs {

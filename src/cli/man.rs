@@ -25,7 +25,8 @@ impl Args {
 fn page() -> io::Result<String> {
     let mut command = help::command().disable_help_subcommand(true);
     command.build();
-    let (man, mut roff) = (Man::new(command.clone()), Vec::new());
+    let man = Man::new(command.clone());
+    let mut roff = Vec::new();
     man.render_title(&mut roff)?;
     man.render_name_section(&mut roff)?;
     man.render_synopsis_section(&mut roff)?;
@@ -42,7 +43,8 @@ fn section(command: &clap::Command, page: &mut String) -> io::Result<()> {
     let own = command
         .clone()
         .mut_args(|arg| if arg.is_global_set() || arg.get_id() == "help" { arg.hide(true) } else { arg });
-    let (man, mut roff) = (Man::new(own), Vec::new());
+    let man = Man::new(own);
+    let mut roff = Vec::new();
     man.render_synopsis_section(&mut roff)?;
     roff.extend(b".PP\n");
     man.render_description_section(&mut roff)?;

@@ -242,7 +242,7 @@ fn misused(error: &clap::Error) -> Exit {
         let text = error.render().to_string();
         let cause = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
         return output::report(
-            &Error::usage(crate::catalog::text::one_line(cause)).hint("see `mcpx --help`"),
+            &Error::usage(crate::display::one_line(cause)).hint("see `mcpx --help`"),
             true,
         );
     }

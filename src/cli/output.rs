@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 use super::Exit;
 use crate::api::Notice;
-use crate::catalog::text::{clip, printable};
+use crate::display::{clip, printable};
 use crate::error::{Error, Result};
 use crate::lock::lock;
 
@@ -59,14 +60,19 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     )
 }
 
+/// A wider cell does not push out the cells of other rows.
+const MAX_COLUMN_WIDTH: usize = 60;
+
 /// Rows as lines, with their columns lined up.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let padded = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:<0$}  ", width.min(60))).collect::<String>()
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    let pad = |(cell, width): (&String, usize)| {
+        let spaces = width.min(MAX_COLUMN_WIDTH).saturating_sub(cell.width());
+        format!("{cell}{}  ", " ".repeat(spaces))
     };
+    let padded = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>();
     rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()
 }
 
@@ -92,7 +98,8 @@ pub fn notice(notice: Notice) {
         Notice::Warning { message } => warn(&message),
         Notice::Progress { progress, total, message } => {
             let number = |number: serde_json::Number| number.as_f64().unwrap_or_default();
-            let (done, total) = (number(progress), total.map(number).filter(|total| *total > 0.0));
+            let done = number(progress);
+            let total = total.map(number).filter(|total| *total > 0.0);
             let bar = |total: f64| {
                 let share = (done / total).clamp(0.0, 1.0);
                 format!("[{:<20}] {:3.0}%", "#".repeat((share * 20.0) as usize), share * 100.0)
@@ -131,4 +138,15 @@ pub fn report(error: &Error, as_json: bool) -> Exit {
         stderr(&format!("error: {}", printable(&error.to_string())));
     }
     error.kind.exit_code()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_with_wide_characters() {
+        let rows = [["天气", "a"], ["abc", "b"]].map(|row| row.map(str::to_owned));
+        assert_eq!(table(rows), "天气  a\nabc   b\n");
+    }
 }

@@ -4,7 +4,7 @@ use super::execution::Flags;
 use super::{Exit, Invocation, input, output, recipes};
 use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
-use crate::process::Model;
+use crate::process::PromptCommand;
 use crate::script::model::{self, Draft};
 use crate::script::recipe::{self, Recipe};
 use crate::script::{Job, verdict};
@@ -53,7 +53,8 @@ impl Args {
         let is_pair =
             |word: &String| input::pair(word).is_some_and(|(key, _)| !key.contains(char::is_whitespace));
         let (pairs, words): (Vec<_>, Vec<_>) = self.words.iter().cloned().partition(is_pair);
-        let (task, context) = (words.join(" "), self.flags.context(invocation)?);
+        let task = words.join(" ");
+        let context = self.flags.context(invocation)?;
         let recipes: Vec<Recipe> = if self.no_recipes { Vec::new() } else { recipes::all(invocation)? };
         let matches = recipe::rank(&recipes, &task);
         if let Some(recipe) = matches.iter().find(|found| found.answers(&task)).map(|found| found.recipe) {
@@ -67,7 +68,7 @@ impl Args {
                 .err();
             return Ok((Draft { source, fault }, Some(recipe.name.clone())));
         }
-        let Some(model) = Model::of(&invocation.config()?.settings()) else {
+        let Some(model) = PromptCommand::of(&invocation.config()?.settings()) else {
             let near = matches
                 .first()
                 .map(|found| format!("; the nearest recipe is {}", found.recipe.name))

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::content::{self, Block};
 use super::{Exit, Invocation, input, resources};
 use crate::api::operations::{GetPrompt, ListPrompts};
-use crate::catalog::text::{one_line, summary};
+use crate::display::{one_line, summary};
 use crate::error::{Error, Result};
 
 /// List prompts, or fill one in
@@ -60,7 +60,7 @@ impl Args {
                 args,
             );
         }
-        print(invocation, &invocation.converse(&GetPrompt { prompt, args })?)
+        print(invocation, &invocation.ask_with_questions(&GetPrompt { prompt, args })?)
     }
 }
 

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{Exit, Invocation, launch, output};
-use crate::catalog::text::printable;
+use crate::display::printable;
 use crate::error::Result;
 use crate::launcher::registry::{publication, token};
 use crate::launcher::{self, Module};
@@ -22,8 +22,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (inputs, cwd) = (invocation.inputs(), &invocation.caller.cwd);
-        let (root, dir) = (launcher::root(&inputs, cwd), cwd.join(&self.module));
+        let inputs = invocation.inputs();
+        let cwd = &invocation.caller.cwd;
+        let root = launcher::root(&inputs, cwd);
+        let dir = cwd.join(&self.module);
         let module = match launcher::find(&inputs, &root, &self.module) {
             Err(_) if launch::is_path(&self.module) || dir.is_dir() => {
                 Module::load(&inputs, &dir.canonicalize().unwrap_or(dir))
@@ -38,9 +40,10 @@ impl Args {
             invocation.runtime()?.block_on(registry.publish(&server, &token))?;
         }
         let [name, version] = ["name", "version"].map(|key| server[key].as_str().unwrap_or_default());
-        let text = match self.dry_run {
-            true => format!("{server:#}"),
-            false => format!("published {name} {version} to {}", registry.address()),
+        let text = if self.dry_run {
+            format!("{server:#}")
+        } else {
+            format!("published {name} {version} to {}", registry.address())
         };
         let document = json!({"published": !self.dry_run, "registry": registry.address(), "server": server});
         invocation.show(&document, |_| printable(&text))

@@ -3,7 +3,7 @@ use serde_json::{Map, Value};
 use super::execution::Flags;
 use super::{Exit, Invocation, form, input, output, scripts};
 use crate::api::operations::ScriptGlobals;
-use crate::catalog::text::{printable, summary};
+use crate::display::{printable, summary};
 use crate::error::{Error, Kind, Result};
 use crate::script::recipe::{self, Parameter, Recipe};
 use crate::script::{Job, Source};

@@ -30,7 +30,7 @@ impl Args {
         let Assignment { caller, exec } = serde_json::from_str(&next())
             .map_err(|cause| Error::usage(format!("this command is for the daemon: {cause}")))?;
         let Exec { code, name, language, args, export, choices } = exec;
-        let client = Client::new(&caller, invocation.way())?.hearing(|notice| {
+        let client = Client::new(&caller, invocation.transport())?.hearing(|notice| {
             if let Notice::Warning { message } = notice {
                 let _ = output::json(&Report::Warning(message));
             }

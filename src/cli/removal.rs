@@ -40,7 +40,8 @@ impl Remove {
         noun: &str,
         is_such: fn(&File, &Entry) -> bool,
     ) -> Result<Exit> {
-        let (config, name) = (invocation.config()?, &self.name);
+        let config = invocation.config()?;
+        let name = &self.name;
         let holders = || {
             config
                 .files
@@ -81,17 +82,17 @@ impl Remove {
                 ),
             });
         };
-        match file.is_an_adapter {
-            true => {
-                std::fs::remove_file(&file.path).map_err(|cause| Error::file("remove", &file.path, cause))?
-            }
-            false => Target::of(file).remove_server(&invocation.inputs(), &invocation.places.state, name)?,
+        if file.is_an_adapter {
+            std::fs::remove_file(&file.path).map_err(|cause| Error::file("remove", &file.path, cause))?
+        } else {
+            Target::of(file).remove_server(&invocation.inputs(), &invocation.places.state, name)?
         }
         self.report(invocation, noun, &file.path)
     }
 
     fn report(&self, invocation: &Invocation, noun: &str, file: &Path) -> Result<Exit> {
-        let (name, file) = (&self.name, file.display().to_string());
+        let name = &self.name;
+        let file = file.display().to_string();
         invocation.show(&json!({noun.to_lowercase(): name, "file": file}), |_| {
             format!("removed {name} from {file}")
         })

@@ -6,7 +6,7 @@ use super::content::{self, Block};
 use super::{Exit, Invocation, output};
 use crate::api::Notice;
 use crate::api::operations::{Complete, ListResources, ReadResource, WatchResource};
-use crate::catalog::text::{one_line, summary};
+use crate::display::{one_line, summary};
 use crate::error::Result;
 
 /// List resources, or read one
@@ -53,16 +53,17 @@ impl Args {
                 });
             }
         };
-        print(invocation, &invocation.converse(&read)?)
+        print(invocation, &invocation.ask_with_questions(&read)?)
     }
 }
 
 pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
     let Read { mut contents } = content::parse(raw)?;
     content::shelve(&invocation.places.state, &mut contents)?;
-    match invocation.json {
-        true => output::json(&contents)?,
-        false => contents.iter().try_for_each(|block| output::line(&content::text(block)))?,
+    if invocation.json {
+        output::json(&contents)?
+    } else {
+        contents.iter().try_for_each(|block| output::line(&content::text(block)))?
     }
     Ok(0)
 }
@@ -110,6 +111,7 @@ fn line(item: &Block) -> String {
     let first = |keys: [&str; 2]| {
         keys.iter().find_map(|key| item.get(*key).and_then(Value::as_str)).unwrap_or_default()
     };
-    let (namespace, uri) = (first(["namespace"; 2]), one_line(first(["uri", "uriTemplate"])));
+    let namespace = first(["namespace"; 2]);
+    let uri = one_line(first(["uri", "uriTemplate"]));
     format!("{namespace} {uri} // {}\n", summary(first(["description", "name"]), 80))
 }

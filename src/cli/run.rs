@@ -85,8 +85,8 @@ impl Args {
 
 /// The error for a word that is neither a module's id nor one of the `others`.
 fn unknown(invocation: &Invocation, word: &str, kinds: &str, others: &[&str]) -> Error {
-    let (inputs, error) =
-        (invocation.inputs(), Error::new(Kind::NotFound, format!("there is no {kinds} named {word}")));
+    let inputs = invocation.inputs();
+    let error = Error::new(Kind::NotFound, format!("there is no {kinds} named {word}"));
     if invocation.config().is_ok_and(|config| config.servers().any(|(_, entry)| entry.name == word)) {
         return error.hint(format!(
             "it is a server of your config; a client gets it from `mcpx serve --passthrough {word}`"

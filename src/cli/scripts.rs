@@ -1,8 +1,8 @@
 use serde::Serialize;
 
 use super::{Exit, Invocation, output};
-use crate::catalog::text::{printable, summary};
 use crate::config::scripts::{self, Named};
+use crate::display::{printable, summary};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::script::{Source, recipe};
 

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Found, Search};
-use crate::catalog::text::{clip, one_line};
 use crate::config::settings;
+use crate::display::{clip, one_line};
 use crate::error::Result;
 use crate::launcher::registry;
 use crate::launcher::registry::server::{Listing, Status};
@@ -38,7 +38,8 @@ impl Args {
     }
 
     fn in_registry(self, invocation: &Invocation) -> Result<Exit> {
-        let (client, query) = (invocation.registry()?, self.words.join(" "));
+        let client = invocation.registry()?;
+        let query = self.words.join(" ");
         let (mut found, cut) = invocation.runtime()?.block_on(registry::search(&client, &query))?;
         cut.iter().for_each(|word| output::warn(&format!("too many names have {word:?} to read them all")));
         if found.is_empty() && !invocation.json {

@@ -4,7 +4,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Exit, Invocation, output};
 use crate::config::paths;
 use crate::error::{Error, Result};
-use crate::gateway::http::door::Door;
+use crate::gateway::http::listener::HttpListener;
 use crate::gateway::{Gateway, http, stdio};
 
 /// Run as an MCP server that offers all the others
@@ -12,7 +12,7 @@ use crate::gateway::{Gateway, http, stdio};
 pub struct Args {
     /// How the host connects
     #[arg(long, default_value = "stdio")]
-    transport: Transport,
+    transport: ServeTransport,
     /// Offer servers' own tools, resources and prompts: all, or those of these namespaces
     #[arg(long, value_name = "NS", num_args = 0.., value_delimiter = ',')]
     passthrough: Option<Vec<String>>,
@@ -25,39 +25,45 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Transport {
+enum ServeTransport {
     Stdio,
     Http,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        if self.transport == Transport::Stdio && (self.no_token || self.listen.is_some()) {
+        if self.transport == ServeTransport::Stdio && (self.no_token || self.listen.is_some()) {
             return Err(Error::usage("--listen and --no-token are for --transport http"));
         }
-        let gateway = Gateway::new(self.passthrough.clone(), invocation.outward_caller()?, invocation.way());
+        let gateway =
+            Gateway::new(self.passthrough.clone(), invocation.outward_caller()?, invocation.transport());
         invocation.runtime()?.block_on(async {
             let signals =
                 [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
             let mut signals: Vec<_> = signals.into_iter().flatten().collect();
             let stop = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
             match self.transport {
-                Transport::Stdio => stdio::serve(&gateway, stop).await,
-                Transport::Http => http::serve(self.open_door(invocation).await?, gateway, stop).await,
+                ServeTransport::Stdio => stdio::serve(&gateway, stop).await,
+                ServeTransport::Http => {
+                    http::serve(self.listen_on_tcp(invocation).await?, gateway, stop).await
+                }
             }
             Ok(0)
         })
     }
 
-    async fn open_door(&self, invocation: &Invocation) -> Result<Door> {
-        let (settings, home) = (invocation.config()?.settings(), paths::home(&invocation.inputs()));
+    async fn listen_on_tcp(&self, invocation: &Invocation) -> Result<HttpListener> {
+        let settings = invocation.config()?.settings();
+        let home = paths::home(&invocation.inputs());
         let state = (!self.no_token).then_some(&*invocation.places.state);
-        let door = Door::open(self.listen.as_deref().unwrap_or(":7464"), &settings, &home, state).await?;
-        let who = match self.no_token {
-            true => "with no token: every user and program on this machine can call your tools",
-            false => "with the token of `mcpx auth token`",
+        let http_listener =
+            HttpListener::open(self.listen.as_deref().unwrap_or(":7464"), &settings, &home, state).await?;
+        let who = if self.no_token {
+            "with no token: every user and program on this machine can call your tools"
+        } else {
+            "with the token of `mcpx auth token`"
         };
-        output::stderr(&format!("Serving {}/mcp {who}", door.url()));
-        Ok(door)
+        output::stderr(&format!("Serving {}/mcp {who}", http_listener.url()));
+        Ok(http_listener)
     }
 }

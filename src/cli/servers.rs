@@ -61,7 +61,8 @@ impl Args {
 
 impl Add {
     fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (target, name) = (self.which.target(invocation), &self.name);
+        let target = self.which.target(invocation);
+        let name = &self.name;
         let launch = self.launch(&invocation.caller.cwd, target.project.as_deref())?;
         target.add_server(&invocation.inputs(), &invocation.places.state, name, &launch, self.force)?;
         warn_if_hidden(invocation, &target, name);

@@ -1,7 +1,7 @@
 use super::{Exit, Invocation, output, status};
 use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
-use crate::catalog::text::{count, printable};
 use crate::config::Span;
+use crate::display::{count, printable};
 use crate::error::{Error, Result};
 
 /// List, name, keep or stop the sessions that own instances

@@ -1,6 +1,6 @@
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Stats, ToolStats};
-use crate::catalog::text::printable;
+use crate::display::printable;
 use crate::error::Result;
 
 /// Show calls, errors and latency for each tool

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Exit, Invocation, output};
 use crate::api::ANONYMOUS;
 use crate::api::operations::{Daemon, Explain, Explanation, Instance, Status, Variant};
-use crate::catalog::text::{count, printable};
+use crate::display::{count, printable};
 use crate::error::Result;
 use crate::process;
 

@@ -3,8 +3,8 @@ use serde_json::value::RawValue;
 
 use super::{Exit, Invocation, content, output};
 use crate::api::operations::{CancelTask, GetTask, ListTasks, Task, TaskResult};
-use crate::catalog::text::one_line;
 use crate::config::Span;
+use crate::display::one_line;
 use crate::error::Result;
 
 /// Follow the tasks that `call --task` has started in this session
@@ -53,7 +53,7 @@ impl Args {
             Verb::Result { id, timeout } => content::print(
                 invocation,
                 "the task",
-                &invocation.converse_within(&TaskResult { id, timeout }, timeout)?,
+                &invocation.ask_with_questions_within(&TaskResult { id, timeout }, timeout)?,
             ),
             Verb::Cancel { id } => {
                 invocation.ask(&CancelTask { id: id.clone() })?;

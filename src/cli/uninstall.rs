@@ -3,7 +3,7 @@ use serde_json::json;
 use super::install::installer;
 use super::{Exit, Invocation};
 use crate::api::operations::ScriptGlobals;
-use crate::catalog::text::printable;
+use crate::display::printable;
 use crate::error::Result;
 
 /// Remove a module, or a server that `install` added
@@ -18,7 +18,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (id, path) = (&self.id, installer(invocation)?.uninstall(&self.id, self.force)?);
+        let id = &self.id;
+        let path = installer(invocation)?.uninstall(&self.id, self.force)?;
         // Any request that reads the config ends the instances of what is no longer in it.
         let _ = invocation.ask_if_running(&ScriptGlobals {});
         invocation.show(&json!({"id": id, "path": path}), |_| printable(&format!("removed {id} from {path}")))

@@ -15,8 +15,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (installer, choices) = (installer(invocation)?, self.flags.choices());
-        let (mut rows, mut exit) = (Vec::new(), 0);
+        let installer = installer(invocation)?;
+        let choices = self.flags.choices();
+        let mut rows = Vec::new();
+        let mut exit = 0;
         for id in self.id.clone().map_or_else(|| installer.ids(), |id| vec![id]) {
             match installer.upgrade(&id, self.id.is_some(), choices) {
                 Err(error) if self.id.is_some() => return Err(error),

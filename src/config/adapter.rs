@@ -122,11 +122,10 @@ impl<'a> Members<'a> {
         let mut seen = HashSet::new();
         let item = |node: &Node| {
             let item = read(node)?;
-            match seen.insert(name(&item).to_owned()) {
-                true => Ok(item),
-                false => {
-                    Err(node.error(format!("two are named {}", name(&item))).hint("rename one of the two"))
-                }
+            if seen.insert(name(&item).to_owned()) {
+                Ok(item)
+            } else {
+                Err(node.error(format!("two are named {}", name(&item))).hint("rename one of the two"))
             }
         };
         self.read(key, Node::elements)?.iter().map(item).collect()
@@ -245,9 +244,10 @@ impl Param {
             (Some(count), Some(values)) if values.len() == count => values.iter().map(word).collect(),
             (Some(count), _) => Err(format!("must be a list of {count} values")),
         };
-        match self.repeat {
-            true => value.as_array().ok_or("must be a list")?.iter().map(one).collect(),
-            false => Ok(vec![one(value)?]),
+        if self.repeat {
+            value.as_array().ok_or("must be a list")?.iter().map(one).collect()
+        } else {
+            Ok(vec![one(value)?])
         }
     }
 }

@@ -24,7 +24,8 @@ pub(super) fn beside(inputs: &Inputs, config: &Path, level: Level, dir: &Path) -
         path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc")
     };
     let file = |path: PathBuf| {
-        let (name, read) = (path.file_stem()?.to_str()?, inputs.read(&path).transpose()?);
+        let name = path.file_stem()?.to_str()?;
+        let read = inputs.read(&path).transpose()?;
         let text = read.clone().unwrap_or_default();
         let has = |key: &str| text.contains(&format!("\"{key}\""));
         // Elsewhere, a folder of that name may be about something else.

@@ -13,16 +13,7 @@ pub const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE",
 pub const ANY: &str = "*";
 
 const KEYS: [&str; 10] = [
-    "spec",
-    "baseUrl",
-    "variables",
-    "include",
-    "exclude",
-    "methods",
-    "headers",
-    "auth",
-    "description",
-    "mcpx",
+    "spec", "baseUrl", "variables", "include", "exclude", "methods", "headers", "auth", "description", "mcpx",
 ];
 
 #[derive(Clone, Default, Serialize)]

@@ -12,7 +12,7 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use crate::error::{Error, Result, nearest};
 
 /// Servers, variables and options are each compared with all the others.
-const MOST_MEMBERS: usize = 4096;
+const MAX_MEMBERS: usize = 4096;
 
 /// Comments and trailing commas, and no other liberty: a missing comma is more likely a slip.
 pub const DIALECT: ParseOptions = ParseOptions {
@@ -109,23 +109,26 @@ impl<'a> Node<'a> {
     /// An object's members. `null` counts as absent, and `//` keys are how plain JSON does comments.
     pub fn members(&self) -> Result<Vec<Node<'a>>> {
         let object = self.value.as_object().ok_or_else(|| self.error("expected an object, in { }"))?;
-        if object.properties.len() > MOST_MEMBERS {
-            return Err(self.error(format!("has more than the limit of {MOST_MEMBERS} members")));
+        if object.properties.len() > MAX_MEMBERS {
+            return Err(self.error(format!("has more than the limit of {MAX_MEMBERS} members")));
         }
         let mut seen = std::collections::HashSet::new();
         let member = |property: &'a ObjectProp<'a>| {
             let key = property.name.as_str();
-            let (dot, shown) =
-                (if self.trail.is_empty() { "" } else { "." }, &key[..key.floor_char_boundary(100)]);
+            let dot = if self.trail.is_empty() { "" } else { "." };
+            let shown = &key[..key.floor_char_boundary(100)];
             let trail = format!("{}{dot}{shown}", self.trail).into();
             Node { document: self.document, value: &property.value, offset: property.start(), key, trail }
         };
         let members = object.properties.iter().map(member);
         members
             .filter(|node| node.value.as_null_keyword().is_none() && !node.key.starts_with("//"))
-            .map(|node| match seen.insert(node.key) {
-                true => Ok(node),
-                false => Err(node.error("written twice").hint("remove or rename one of the two")),
+            .map(|node| {
+                if seen.insert(node.key) {
+                    Ok(node)
+                } else {
+                    Err(node.error("written twice").hint("remove or rename one of the two"))
+                }
             })
             .collect()
     }
@@ -168,9 +171,10 @@ impl<'a> Node<'a> {
     /// The pairs of an `env`.
     pub fn variables(&self) -> Result<Vec<(String, String)>> {
         let pairs = self.pairs()?;
-        match pairs.iter().any(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {
-            true => Err(self.error("a name in it is empty or holds \"=\"")),
-            false => Ok(pairs),
+        if pairs.iter().any(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {
+            Err(self.error("a name in it is empty or holds \"=\""))
+        } else {
+            Ok(pairs)
         }
     }
 

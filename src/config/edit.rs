@@ -26,7 +26,8 @@ pub struct Target {
 impl Target {
     /// The user's own file: the one that exists, or else the usual one.
     pub fn user(inputs: &Inputs) -> Self {
-        let (usual, dotfile) = (paths::user_config(inputs), paths::home(inputs).join(".mcpx.json"));
+        let usual = paths::user_config(inputs);
+        let dotfile = paths::home(inputs).join(".mcpx.json");
         Self { path: if dotfile.exists() && !usual.exists() { dotfile } else { usual }, project: None }
     }
 
@@ -113,10 +114,11 @@ impl Target {
                     .hint("check that file with `mcpx config`, and run this again"));
             }
             servers.iter().for_each(|(name, entry)| drop(entries.append(name, input(entry))));
-            match has_secrets && path.exists() {
-                true => std::fs::set_permissions(path, PermissionsExt::from_mode(0o600))
-                    .map_err(|cause| Error::file("protect", path, cause)),
-                false => Ok(()),
+            if has_secrets && path.exists() {
+                std::fs::set_permissions(path, PermissionsExt::from_mode(0o600))
+                    .map_err(|cause| Error::file("protect", path, cause))
+            } else {
+                Ok(())
             }
         })
     }

@@ -64,14 +64,8 @@ mod tests {
             [":80", "box", "[::1]", "https://box/mcpx", "unix:d.sock", "/run/d.sock", "ftp://box", "box:x"]
                 .map(read),
             [
-                "http://127.0.0.1/",
-                "https://box:7463/",
-                "http://[::1]:7463/",
-                "https://box/mcpx",
-                "/here/d.sock",
-                "refused",
-                "refused",
-                "refused"
+                "http://127.0.0.1/", "https://box:7463/", "http://[::1]:7463/", "https://box/mcpx",
+                "/here/d.sock", "refused", "refused", "refused"
             ]
         );
     }

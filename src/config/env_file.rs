@@ -80,17 +80,9 @@ mod tests {
     #[test]
     fn a_doubtful_line_is_named_and_not_quoted() {
         for text in [
-            "A=1\nB=hunter#2",
-            "A=1\nB = hunter#2",
-            "A=1\nB='hunter",
-            "A=1\nhunter two",
-            "A=1\nB=${hunter}/x",
-            "A=1\nB=\"$hunter/x\"",
-            "A=1\nB=$(hunter)",
-            "A=1\nB=“hunter”",
-            "A=1\nB={\"a\": \"hunter #2\"}",
-            "A=1\rB=hunter#2\r",
-            "A=1\nB=\"hunter\\$2\"",
+            "A=1\nB=hunter#2", "A=1\nB = hunter#2", "A=1\nB='hunter", "A=1\nhunter two",
+            "A=1\nB=${hunter}/x", "A=1\nB=\"$hunter/x\"", "A=1\nB=$(hunter)", "A=1\nB=“hunter”",
+            "A=1\nB={\"a\": \"hunter #2\"}", "A=1\rB=hunter#2\r", "A=1\nB=\"hunter\\$2\"",
         ] {
             let (line, cause) = parse(text).unwrap_err();
             assert_eq!((line, cause.contains("hunter")), (2, false), "{text}");

@@ -8,7 +8,7 @@ use super::secret::Secrets;
 use super::{Inputs, paths};
 use crate::error::{Error, Kind, Result};
 
-const DEEPEST_DEFAULT: usize = 8;
+const MAX_DEFAULT_DEPTH: usize = 8;
 /// The names of `{{port}}` and the like, which are filled in later, for each instance.
 pub const TEMPLATES: [&str; 5] = ["port", "index", "tmpdir", "session", "worktree"];
 
@@ -30,8 +30,8 @@ impl<'a> Expander<'a> {
     }
 
     fn expand_at(&mut self, text: &str, depth: usize) -> Result<String> {
-        if depth > DEEPEST_DEFAULT {
-            return Err(Error::config(format!("defaults are nested more than {DEEPEST_DEFAULT} deep")));
+        if depth > MAX_DEFAULT_DEPTH {
+            return Err(Error::config(format!("defaults are nested more than {MAX_DEFAULT_DEPTH} deep")));
         }
         let (mut out, mut rest) = match text {
             _ if starts_at_home(text) => (self.home(), &text[1..]),

@@ -65,8 +65,10 @@ impl File {
         text: &str,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let (mut entries, mut layer) = (Vec::<Entry>::new(), Layer::default());
-        let (mut keys, mut imports) = ([&SECTIONS[..], &["imports"]].concat(), Vec::new());
+        let mut entries = Vec::<Entry>::new();
+        let mut layer = Layer::default();
+        let mut keys = [&SECTIONS[..], &["imports"]].concat();
+        let mut imports = Vec::new();
         keys.extend(settings::ALL.iter().filter_map(|declared| declared.key.split('.').next()));
         let document = Document::parse(path, text)?;
         for node in document.members()? {

@@ -43,7 +43,8 @@ impl Config {
             let Some(asked) = file.settings.get(setting) else { continue };
             allowed = if file.level == Level::Project { asked.within(allowed) } else { asked };
             if allowed != asked {
-                let (path, key) = (file.path.display(), setting.0.key);
+                let path = file.path.display();
+                let key = setting.0.key;
                 self.warnings.push(format!("{path}: a project cannot widen {key}, so they are {allowed}"));
                 file.settings.set(&setting.0, Value::Text(allowed.to_string()));
             }

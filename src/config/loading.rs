@@ -73,10 +73,11 @@ impl<'a> Loader<'a> {
     fn gather(&mut self, dirs: impl Iterator<Item = &'a Path>, explicit: Option<&Path>) -> Result<()> {
         let inputs = self.inputs;
         if let Some(path) = explicit {
-            return match self.add(path, Level::Explicit, &directory_of(inputs, path, self.cwd))? {
-                true => Ok(()),
-                false => Err(Error::config(format!("there is no config file at {}", path.display()))
-                    .hint("correct --config or MCPX_CONFIG, or create the file with `mcpx init`")),
+            return if self.add(path, Level::Explicit, &directory_of(inputs, path, self.cwd))? {
+                Ok(())
+            } else {
+                Err(Error::config(format!("there is no config file at {}", path.display()))
+                    .hint("correct --config or MCPX_CONFIG, or create the file with `mcpx init`"))
             };
         }
         let home = paths::real_home(inputs);
@@ -124,7 +125,8 @@ impl<'a> Loader<'a> {
 
     /// Adds a file that needs no trust, and its adapters. Says whether there is such a file.
     fn add(&mut self, path: &Path, level: Level, dir: &Path) -> Result<bool> {
-        let (text, Config { files, warnings, .. }) = (self.inputs.read(path)?, &mut self.config);
+        let text = self.inputs.read(path)?;
+        let Config { files, warnings, .. } = &mut self.config;
         if let Some(text) = &text {
             files.push(File::parse(path, level, dir, text, warnings)?);
         }
@@ -142,7 +144,8 @@ impl<'a> Loader<'a> {
         if read.is_err() && path.metadata().is_ok_and(|stat| stat.file_type().is_char_device()) {
             return Ok(());
         }
-        let (text, dir) = (read.clone().unwrap_or_default(), self.directory_for(project));
+        let text = read.clone().unwrap_or_default();
+        let dir = self.directory_for(project);
         let parsed =
             read.and_then(|text| File::parse(path, Level::Project, &dir, &text, &mut self.config.warnings));
         let file = parsed.unwrap_or_else(|error| File {
@@ -177,9 +180,10 @@ impl<'a> Loader<'a> {
 
 /// A folder of mcpx's own may hold adapters and no config. `.mcp.json` is every client's, and has none.
 fn may_have_adapters(inputs: &Inputs, config: &Path) -> bool {
-    match config.ends_with("mcpx/config.json") || config.ends_with(".mcpx/config.json") {
-        true => config.parent().is_some_and(|folder| inputs.is_dir(folder)),
-        false => !mcp_json::is_at(config) && inputs.exists(config),
+    if config.ends_with("mcpx/config.json") || config.ends_with(".mcpx/config.json") {
+        config.parent().is_some_and(|folder| inputs.is_dir(folder))
+    } else {
+        !mcp_json::is_at(config) && inputs.exists(config)
     }
 }
 
@@ -198,7 +202,8 @@ fn directory_of(inputs: &Inputs, file: &Path, cwd: &Path) -> PathBuf {
 /// The counterpart of `project` in the caller's worktree, when that is nested inside another
 /// checkout of the same repository.
 fn in_callers_worktree(inputs: &Inputs, project: &Path, cwd: &Path) -> Option<PathBuf> {
-    let (theirs, ours) = (Repository::around(inputs, project)?, Repository::around(inputs, cwd)?);
+    let theirs = Repository::around(inputs, project)?;
+    let ours = Repository::around(inputs, cwd)?;
     let within = project.strip_prefix(&theirs.worktree).ok().filter(|_| theirs.common == ours.common)?;
     inputs.real_dir(&ours.worktree.join(within))
 }

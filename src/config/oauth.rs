@@ -49,9 +49,10 @@ impl OAuth {
                 _ => warnings.extend(member.misspelling(&KEYS)),
             }
         }
-        match oauth.is_for_itself && (oauth.client_id.is_none() || oauth.client_secret.is_none()) {
-            true => Err(block.error("client_credentials needs a clientId and a clientSecret")),
-            false => Ok(oauth),
+        if oauth.is_for_itself && (oauth.client_id.is_none() || oauth.client_secret.is_none()) {
+            Err(block.error("client_credentials needs a clientId and a clientSecret"))
+        } else {
+            Ok(oauth)
         }
     }
 
@@ -59,10 +60,7 @@ impl OAuth {
     pub fn expanded(&self, mut expand: impl FnMut(&str) -> Result<String>) -> Result<Self> {
         let mut oauth = self.clone();
         let texts = [
-            &mut oauth.client_id,
-            &mut oauth.client_secret,
-            &mut oauth.client_metadata_url,
-            &mut oauth.issuer,
+            &mut oauth.client_id, &mut oauth.client_secret, &mut oauth.client_metadata_url, &mut oauth.issuer,
         ];
         texts.into_iter().flatten().try_for_each(|text| expand(text).map(|expanded| *text = expanded))?;
         Ok(oauth)

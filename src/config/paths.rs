@@ -75,7 +75,8 @@ impl Places {
         let usual = runtime.map_or_else(|| state.clone(), |dir| dir.join("mcpx")).join("daemon.sock");
         // A harness's plugin names the usual socket to every command, which must change nothing.
         let endpoint = endpoint.filter(|path| *path != usual);
-        let (owns_socket_dir, is_moved) = (endpoint.is_none(), endpoint.is_some() || has_own_state);
+        let owns_socket_dir = endpoint.is_none();
+        let is_moved = endpoint.is_some() || has_own_state;
         Ok(Self { state, socket: endpoint.unwrap_or(usual), owns_socket_dir, is_moved, remote })
     }
 

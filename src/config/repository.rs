@@ -16,12 +16,11 @@ impl Repository {
     pub fn around(inputs: &Inputs, dir: &Path) -> Option<Self> {
         dir.ancestors().find_map(|worktree| {
             let marker = worktree.join(".git");
-            let common = match inputs.is_dir(&marker) {
-                true => marker,
-                false => {
-                    let pointer = inputs.read(&marker).ok()??;
-                    linked_common_dir(inputs, worktree, &pointer).unwrap_or(marker)
-                }
+            let common = if inputs.is_dir(&marker) {
+                marker
+            } else {
+                let pointer = inputs.read(&marker).ok()??;
+                linked_common_dir(inputs, worktree, &pointer).unwrap_or(marker)
             };
             Some(Self { worktree: worktree.to_owned(), common })
         })

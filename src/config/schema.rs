@@ -83,7 +83,8 @@ pub fn config() -> Value {
 }
 
 fn adapter(strings: &Value) -> Value {
-    let (words, switch) = (json!({"type": "array", "items": {"type": "string"}}), json!({"type": "boolean"}));
+    let words = json!({"type": "array", "items": {"type": "string"}});
+    let switch = json!({"type": "boolean"});
     let object = |required: &str, properties: Value| json!({"type": "object", "required": [required], "properties": properties, "additionalProperties": false});
     let param = object(
         "name",

@@ -46,7 +46,8 @@ pub fn places(inputs: &Inputs, cwd: &Path, config: &Config) -> Result<Vec<Place>
         });
         paths.map(|path| own(path, Level::Explicit))
     };
-    let (home, judge) = (paths::real_home(inputs), Judge::new(inputs, cwd));
+    let home = paths::real_home(inputs);
+    let judge = Judge::new(inputs, cwd);
     let users = [paths::config_home(inputs).join("mcpx/scripts"), home.join(PROJECT_DIRS[1])];
     let mut places: Vec<_> = extra(extra_paths::OVERRIDE).collect();
     for project in cwd.ancestors().filter(|dir| *dir != home) {
@@ -98,7 +99,9 @@ fn has_shebang(file: &Path) -> bool {
 
 /// Every script in these places. One that is not trusted still hides those further out.
 pub fn all(places: &[Place]) -> Vec<Named> {
-    let (mut names, mut files, mut all) = (HashSet::new(), HashSet::new(), Vec::new());
+    let mut names = HashSet::new();
+    let mut files = HashSet::new();
+    let mut all = Vec::new();
     for place in places {
         for (name, path) in place.scripts().into_iter().filter(|(_, path)| files.insert(path.clone())) {
             let shadowed = !names.insert(name.clone());
@@ -111,10 +114,11 @@ pub fn all(places: &[Place]) -> Vec<Named> {
 impl Named {
     /// Its file, if it may be run by name.
     pub fn runnable(&self) -> Result<&Path> {
-        match self.trusted {
-            true => Ok(&self.path),
-            false => Err(Error::new(Kind::Untrusted, format!("{} is not trusted", self.path.display()))
-                .hint("read it, then run `mcpx trust`; or run it by its path")),
+        if self.trusted {
+            Ok(&self.path)
+        } else {
+            Err(Error::new(Kind::Untrusted, format!("{} is not trusted", self.path.display()))
+                .hint("read it, then run `mcpx trust`; or run it by its path"))
         }
     }
 }

@@ -20,7 +20,7 @@ const LOADERS: &str =
 
 /// The tokens of logins and the values of lookups, oldest first. They come after a definition is made, and any server may quote one.
 static GRANTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
-const MOST_GRANTED: usize = 256;
+const MAX_GRANTED: usize = 256;
 
 fn granted() -> MutexGuard<'static, Vec<String>> {
     lock(&GRANTED)
@@ -44,7 +44,7 @@ fn grant(secret: &str) {
     let mut granted = granted();
     granted.retain(|known| known != secret);
     granted.push(secret.to_owned());
-    if granted.len() > MOST_GRANTED {
+    if granted.len() > MAX_GRANTED {
         granted.remove(0);
     }
 }
@@ -141,7 +141,8 @@ fn mask_parts(text: &str, parts: &[&str]) -> String {
         .map(|part| (offset(text, part), part.len()))
         .collect();
     spans.sort_unstable();
-    let (mut masked, mut done) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut done = 0;
     for (start, length) in spans {
         if start >= done {
             masked.extend([&text[done..start], MASK]);

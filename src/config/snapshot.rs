@@ -132,7 +132,8 @@ impl Snapshot {
     }
 
     fn paths_held_since(&self, asked: Instant) -> bool {
-        let (mut last, began) = (lock(&self.last_look), Instant::now());
+        let mut last = lock(&self.last_look);
+        let began = Instant::now();
         if let Some(look) = &mut *last {
             if look.began > asked {
                 return true;
@@ -174,7 +175,8 @@ mod tests {
 
     #[test]
     fn a_link_to_nowhere_is_its_own_witness() {
-        let (dir, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let dir = tempfile::tempdir().unwrap();
+        let elsewhere = tempfile::tempdir().unwrap();
         symlink(elsewhere.path().join("later"), dir.path().join("link")).unwrap();
         let absent = ["link/config.json", "other"].map(|name| dir.path().join(name));
         let witnesses = witnesses_of(&absent, |found| found.0.contains_key(dir.path()));
@@ -186,8 +188,11 @@ mod tests {
 
     #[test]
     fn a_look_counts_only_for_the_requests_that_came_before_it() {
-        let (dir, env, mut snapshot) = (tempfile::tempdir().unwrap(), Env::default(), Snapshot::default());
-        let (file, earlier) = (dir.path().join("file"), Instant::now() - BURST);
+        let dir = tempfile::tempdir().unwrap();
+        let env = Env::default();
+        let mut snapshot = Snapshot::default();
+        let file = dir.path().join("file");
+        let earlier = Instant::now() - BURST;
         snapshot.paths.note(&file, None);
         assert!(snapshot.holds_for(&env) && snapshot.holds_for(&env));
         fs::write(&file, "").unwrap();

@@ -23,12 +23,12 @@ impl schemars::JsonSchema for Span {
 
 impl Span {
     /// Stands in for "never", and is far from overflowing a clock.
-    const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    const MAX_LENGTH: Duration = Duration::from_secs(365 * 24 * 60 * 60);
     /// A thousand years. Some longer times would be written with more digits than are read.
-    const LONGEST_KEPT: Duration = Duration::from_secs(1000 * 31_557_600);
+    const MAX_KEPT: Duration = Duration::from_secs(1000 * 31_557_600);
 
     pub fn limit(self) -> Duration {
-        if self.0.is_zero() { Self::LONGEST } else { self.0.min(Self::LONGEST) }
+        if self.0.is_zero() { Self::MAX_LENGTH } else { self.0.min(Self::MAX_LENGTH) }
     }
 }
 
@@ -48,7 +48,7 @@ impl FromStr for Span {
                 .split(|c: char| !c.is_ascii_digit() && !c.is_whitespace())
                 .all(|number| number.matches(char::is_numeric).count() <= 10);
         (is_modest.then(|| humantime::parse_duration(text.trim()).ok()).flatten())
-            .map(|time| Self(time.min(Self::LONGEST_KEPT)))
+            .map(|time| Self(time.min(Self::MAX_KEPT)))
             .ok_or_else(|| "expected a time with its unit, such as \"500ms\", \"30s\" or \"5m\"".into())
     }
 }
@@ -82,8 +82,8 @@ mod tests {
         let limit = |text: &str| text.parse::<Span>().map(Span::limit).ok();
         assert_eq!(limit("1m 30s"), Some(Duration::from_secs(90)));
         assert_eq!(limit("1.5s"), Some(Duration::from_millis(1500)));
-        assert_eq!(limit("0"), Some(Span::LONGEST));
-        assert_eq!(limit("9999999years"), Some(Span::LONGEST));
+        assert_eq!(limit("0"), Some(Span::MAX_LENGTH));
+        assert_eq!(limit("9999999years"), Some(Span::MAX_LENGTH));
         assert_eq!(limit("30"), None);
         assert_eq!("2years 9999999999years".parse::<Span>().unwrap().to_string(), "1000years");
         assert_eq!(limit("18446744073709551615s 1000000000ns"), None);

@@ -9,7 +9,7 @@ use zbus::fdo::{self, RequestNameFlags};
 use crate::api::operations::Refresh;
 use crate::catalog::names;
 use crate::error::{Error, Kind};
-use crate::ops::{Core, Run, Visit};
+use crate::ops::{Core, RequestContext, Run};
 use crate::pool::{Ending, Instance};
 
 const NAME: &str = "dev.mcpx.Daemon1";
@@ -74,7 +74,7 @@ impl Daemon1 {
         let running = self.running(&namespace);
         if running.is_empty() {
             let refresh = Refresh { namespace: Some(namespace).filter(|namespace| !namespace.is_empty()) };
-            let listed = refresh.run(&Visit::unattended(&self.0)).await.map_err(failed)?;
+            let listed = refresh.run(&RequestContext::unattended(&self.0)).await.map_err(failed)?;
             return listed
                 .into_iter()
                 .find_map(|namespace| namespace.error)
@@ -113,7 +113,8 @@ pub async fn serve(core: Arc<Core>) -> zbus::Result<()> {
     bus.request_name_with_flags(NAME, flags.into()).await?;
     let interface = bus.object_server().interface::<_, Daemon1>(PATH).await?;
     while changes.changed().await.is_ok() {
-        let (daemon, signals) = (interface.get().await, interface.signal_emitter());
+        let daemon = interface.get().await;
+        let signals = interface.signal_emitter();
         daemon.instances_changed(signals).await?;
         daemon.servers_changed(signals).await?;
         daemon.uptime_changed(signals).await?;

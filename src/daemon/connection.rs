@@ -17,14 +17,15 @@ use tokio_util::sync::CancellationToken;
 use super::line::Line;
 use super::{Daemon, reply, routes};
 use crate::api::Connection;
-use crate::gateway::http::door::{self, Guard};
+use crate::gateway::http::listener::{self, Guard};
 
 /// When the daemon stops, someone who has just connected gets this long to ask, and be sent on.
 const FIRST_REQUEST: Duration = Duration::from_millis(500);
 
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Option<Arc<Guard>>) {
     let has_asked = CancellationToken::new();
-    let (is_tcp, line) = (guard.is_some(), Line::new(guard));
+    let is_tcp = guard.is_some();
+    let line = Line::new(guard);
     let has_other_client = AtomicBool::new(false);
     let service = service_fn(|request| {
         has_other_client.store(routes::client_version(request.headers()).is_none(), Ordering::Relaxed);
@@ -37,13 +38,12 @@ pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Opt
         http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service);
     // On Linux, closing gives a reset to a client whose request was never read, so it may send it again.
     // Shutting the socket down first would give it an end of file instead.
-    let drive = |connection: &mut http1::Connection<_, _>, context: &mut Context| match is_tcp {
-        true => connection.poll_unpin(context),
-        false => connection.poll_without_shutdown(context),
+    let drive = |connection: &mut http1::Connection<_, _>, context: &mut Context| {
+        if is_tcp { connection.poll_unpin(context) } else { connection.poll_without_shutdown(context) }
     };
     let time_to_close = async {
         // A stranger that connects and says nothing must not hold a descriptor for ever.
-        if is_tcp && tokio::time::timeout(door::PATIENCE, has_asked.cancelled()).await.is_err() {
+        if is_tcp && tokio::time::timeout(listener::TIMEOUT, has_asked.cancelled()).await.is_err() {
             return false;
         }
         daemon.core.stopping.cancelled().await;

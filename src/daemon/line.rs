@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use crate::api::Caller;
-use crate::gateway::http::door::Guard;
+use crate::gateway::http::listener::Guard;
 use crate::lock::lock;
 use crate::ops::{Core, Invocation};
 
@@ -36,7 +36,8 @@ impl Line {
         core: &Arc<Core>,
         written: Option<&RawValue>,
     ) -> serde_json::Result<(Arc<Caller>, Arc<Invocation>)> {
-        let (written, mut last) = (written.map(RawValue::get), lock(&self.attendee));
+        let written = written.map(RawValue::get);
+        let mut last = lock(&self.attendee);
         if let Some(last) = last.as_ref().filter(|last| last.written.as_deref() == written) {
             return Ok((last.caller.clone(), last.invocation.0.clone()));
         }

@@ -24,14 +24,14 @@ use tokio_util::task::TaskTracker;
 
 pub use self::listener::Listener;
 use self::retirement::Successor;
-use crate::api::{Caller, Connection, Way, presence};
-use crate::catalog::text::{clip, count};
+use crate::api::{Caller, Connection, Transport, presence};
 use crate::config::paths::Places;
 use crate::config::settings;
+use crate::display::{clip, count};
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
 use crate::gateway::http::Endpoint;
-use crate::gateway::http::door::Door;
+use crate::gateway::http::listener::HttpListener;
 use crate::ops::Core;
 use crate::service::activation;
 
@@ -76,9 +76,9 @@ impl Daemon {
         Box::new(ours)
     }
 
-    pub fn way(&self) -> Way {
+    pub fn transport(&self) -> Transport {
         let daemon = self.clone();
-        Way::Inner(Arc::new(move || Ok(daemon.connect_in_process())))
+        Transport::Inner(Arc::new(move || Ok(daemon.connect_in_process())))
     }
 
     /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
@@ -86,33 +86,43 @@ impl Daemon {
         let asked = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
         let namespaces = asked
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
-        Gateway::new(namespaces, self.core.resolver.stranger(), self.way())
+        Gateway::new(namespaces, self.core.resolver.stranger(), self.transport())
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.
-    async fn open_door(&self, places: &Places) -> Option<Door> {
+    async fn listen_on_tcp(&self, places: &Places) -> Option<HttpListener> {
         let set = &self.core.resolver.own().settings;
-        let door = Door::open(
+        let http_listener = HttpListener::open(
             &set.get(&settings::LISTEN)?,
             set,
             &self.core.resolver.stranger().cwd,
             Some(&places.state),
         )
         .await;
-        match self.core.url.get_or_init(|| door.as_ref().map(Door::url).map_err(Error::clone)) {
+        match self
+            .core
+            .url
+            .get_or_init(|| http_listener.as_ref().map(HttpListener::url).map_err(Error::clone))
+        {
             Ok(url) => tracing::info!("listening on {url}"),
             Err(error) => tracing::error!("daemon.listen: {}", error.message),
         }
-        door.ok()
+        http_listener.ok()
     }
 
-    async fn serve_tcp(&self, door: Option<Door>) -> Infallible {
-        let Some(door) = door else { return std::future::pending().await };
-        let (daemon, guard) = (self.clone(), door.guard.clone());
-        door.accept_each(move |stream| {
-            daemon.connections.track_future(connection::serve(daemon.clone(), stream, Some(guard.clone())))
-        })
-        .await
+    async fn serve_tcp(&self, http_listener: Option<HttpListener>) -> Infallible {
+        let Some(http_listener) = http_listener else { return std::future::pending().await };
+        let daemon = self.clone();
+        let guard = http_listener.guard.clone();
+        http_listener
+            .accept_each(move |stream| {
+                daemon.connections.track_future(connection::serve(
+                    daemon.clone(),
+                    stream,
+                    Some(guard.clone()),
+                ))
+            })
+            .await
     }
 
     /// Ends the servers, and saves what is unsaved.
@@ -139,13 +149,14 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     crate::process::make_room_for_children();
     crate::process::give_large_blocks_back();
     let daemon = Daemon::new(itself, &places.state, Some(&listener));
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
+    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
     let path = listener.path().unwrap_or_else(|| places.socket.clone());
     let mut announcement = presence::announce(&path).map_err(failed)?;
     let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream, None)));
-    let door = daemon.open_door(places).await;
-    let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+    let http_listener = daemon.listen_on_tcp(places).await;
+    let version = env!("CARGO_PKG_VERSION");
+    let pid = std::process::id();
     tracing::info!(version, pid, "mcpx {version} is ready, as pid {pid}");
     activation::notify_ready();
     tokio::spawn(bus::serve(daemon.core.clone()));
@@ -154,7 +165,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         biased;
         () = daemon.core.stopping.cancelled() => "asked",
         Err(cause) = listener.accept_each(serve) => return Err(failed(cause)),
-        never = daemon.serve_tcp(door) => match never {},
+        never = daemon.serve_tcp(http_listener) => match never {},
         never = daemon.report_status() => match never {},
         () = retirement::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
         Ok(()) = announcement.erased() => "its files were removed",

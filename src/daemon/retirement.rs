@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use semver::Version;
 use tokio::time::{Instant, sleep_until};
 
 use super::Daemon;
@@ -49,8 +50,8 @@ pub async fn idle(daemon: &Daemon) {
 
 /// Stops the daemon if a newer one would take its place, and no session would lose anything.
 pub async fn give_way_if_upgraded(daemon: &Daemon, client_version: &str) {
-    let (core, is_owned) =
-        (&daemon.core, |instance: &Instance| instance.key().is_some_and(|key| key.is_owned()));
+    let core = &daemon.core;
+    let is_owned = |instance: &Instance| instance.key().is_some_and(|key| key.is_owned());
     let is_upgraded = daemon.successor.as_ref().is_some_and(|next| next.is_newer(client_version));
     if is_upgraded
         && !core.is_expecting()
@@ -95,11 +96,13 @@ impl Successor {
         }
         let was_replaced =
             found.0.as_deref().and_then(Identity::of).is_some_and(|now| Some(now) != self.at_start);
-        let numbers = |version: &str| {
-            version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect::<Vec<u32>>()
-        };
-        was_replaced || (!self.is_supervised && numbers(client_version) > numbers(env!("CARGO_PKG_VERSION")))
+        was_replaced || (!self.is_supervised && is_newer_than_ours(client_version))
     }
+}
+
+fn is_newer_than_ours(version: &str) -> bool {
+    let ours = Version::parse(env!("CARGO_PKG_VERSION")).expect("cargo has checked it");
+    Version::parse(version).is_ok_and(|theirs| theirs.cmp_precedence(&ours).is_gt())
 }
 
 fn find(env: &Env, is_supervised: bool) -> (Option<PathBuf>, Snapshot) {

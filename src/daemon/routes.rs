@@ -19,7 +19,7 @@ use crate::api::{self, AGENT, Body, Operation, PREFIX};
 use crate::error::{Error, Kind, Result};
 use crate::gateway::http::is_its_path;
 use crate::lock::lock;
-use crate::ops::{Run, Visit};
+use crate::ops::{RequestContext, Run};
 
 /// Notices that may wait for a caller to read them.
 const NOTICE_BACKLOG: usize = 32;
@@ -97,15 +97,7 @@ async fn route(
     first_of!(Explain, Events, ListSessions, NameSession, KeepAlive, StopSession);
     first_of!(HoldSession, HarnessSettings, RecordTool, ReadLog, ResultLimit);
     first_of!(
-        Complete,
-        WatchResource,
-        Offers,
-        Changes,
-        ListQuestions,
-        Answer,
-        Resume,
-        Exec,
-        SaveArtifact,
+        Complete, WatchResource, Offers, Changes, ListQuestions, Answer, Resume, Exec, SaveArtifact,
         ReadArtifact
     );
     first_of!(ListTasks, GetTask, TaskResult, CancelTask, Logins, BeginLogin, FinishLogin, Logout);
@@ -124,15 +116,18 @@ fn start<O: Run>(daemon: &Daemon, body: Bytes, line: &Line) -> Result<reply::Run
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
     let params = request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(malformed)?;
     let (caller, invocation) = line.identify(&daemon.core, request.caller).map_err(malformed)?;
-    let (cancel, (notify, notices), (finish, outcome)) =
-        (CancellationToken::new(), mpsc::channel(NOTICE_BACKLOG), oneshot::channel());
+    let cancel = CancellationToken::new();
+    let (notify, notices) = mpsc::channel(NOTICE_BACKLOG);
+    let (finish, outcome) = oneshot::channel();
     let running = reply::Running { notices, outcome, _cancel_on_drop: cancel.clone().drop_guard() };
     // Stopping waits for the requests in flight, and these two wait for it.
     let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
-    let (core, last_request, asked) = (daemon.core.clone(), daemon.last_request.clone(), Instant::now());
+    let core = daemon.core.clone();
+    let last_request = daemon.last_request.clone();
+    let asked = Instant::now();
     tokio::spawn(async move {
-        let visit = Visit::new(&core, caller, asked, invocation, cancel, notify);
-        let _ = finish.send(reply::Last::new(O::run(params, &visit).await));
+        let ctx = RequestContext::new(&core, caller, asked, invocation, cancel, notify);
+        let _ = finish.send(reply::Last::new(O::run(params, &ctx).await));
         *lock(&last_request) = tokio::time::Instant::now();
         drop(in_flight);
     });

@@ -35,7 +35,7 @@ async fn run(
 ) -> Result<String> {
     let (head, body) = request.into_parts();
     let body = api::read_body(body).await?;
-    let client = Client::new(&caller(daemon, &head.headers, is_local)?, daemon.way())?;
+    let client = Client::new(&caller(daemon, &head.headers, is_local)?, daemon.transport())?;
     let tool = match (&head.method, segments) {
         (&Method::GET, [] | [_]) => {
             let offers = client.ask(&Offers::tools(segments.to_vec())).await?;

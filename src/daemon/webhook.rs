@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::ops::Core;
 use crate::web;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns once the daemon has stopped and the last event is out.
 pub async fn forward(core: Arc<Core>, mut events: Receiver<Event>) {
@@ -54,7 +54,7 @@ async fn post(
         .post(url)
         .header(http::header::CONTENT_TYPE, "application/json")
         .body(body)
-        .timeout(PATIENCE)
+        .timeout(TIMEOUT)
         .send()
         .await;
     response

@@ -3,20 +3,20 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use super::{Finding, Patient, Severity, quoted};
+use super::{Finding, Installation, Severity, quoted};
 
 /// macOS's limit, which is the lower.
-const LONGEST_PATH: usize = 103;
+const MAX_PATH: usize = 103;
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let socket = &patient.places.socket;
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let socket = &installation.places.socket;
     let dir = socket.parent().unwrap_or(socket);
     let mut findings = Vec::new();
     let mut add = |severity, check, message: String, suggestion: String| {
         findings.push(Finding::new(severity, check, message, suggestion))
     };
     let elsewhere = || "export MCPX_DAEMON_ENDPOINT=unix:$HOME/.mcpx.sock".to_owned();
-    if socket.as_os_str().len() > LONGEST_PATH + if cfg!(target_os = "linux") { 4 } else { 0 } {
+    if socket.as_os_str().len() > MAX_PATH + if cfg!(target_os = "linux") { 4 } else { 0 } {
         add(
             Severity::Error,
             "socket-path",

@@ -1,11 +1,11 @@
 //! Whether each adapter's program is still of the version that it records.
 
-use super::{Finding, Patient, Severity};
-use crate::usage::drift::{self, Check, State};
+use super::{Finding, Installation, Severity};
+use crate::adapter_import::drift::{self, Check, State};
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let Ok(config) = &patient.config else { return Vec::new() };
-    let checks = patient.runtime.block_on(drift::check(patient.caller, config, None));
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let Ok(config) = &installation.config else { return Vec::new() };
+    let checks = installation.runtime.block_on(drift::check(installation.caller, config, None));
     let finding = |Check { adapter, state, message, fix, .. }| {
         let message = format!("{adapter}: {message}");
         let finding = match state {

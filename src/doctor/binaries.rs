@@ -1,17 +1,17 @@
 //! Whether the command, the daemon, the unit and the PATH all mean the same mcpx.
 
-use super::{Finding, Patient, Severity, quoted};
+use super::{Finding, Installation, Severity, quoted};
 use crate::api::socket;
 use crate::service::owns_socket;
 use crate::service::program::{self, Identity};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let socket = &patient.places.socket;
-    let mut findings = vec![match &patient.daemon {
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let socket = &installation.places.socket;
+    let mut findings = vec![match &installation.daemon {
         Err(error) => Finding::of("daemon", error, "mcpx log"),
-        Ok(None) if socket::is_bound(socket) && !owns_socket(patient.manager, patient.places) => {
+        Ok(None) if socket::is_bound(socket) && !owns_socket(installation.manager, installation.places) => {
             Finding::new(
                 Severity::Warning,
                 "daemon",
@@ -32,7 +32,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
             format!("this is mcpx {VERSION}, and the daemon is {}", daemon.version),
             "mcpx stop",
         ),
-        Ok(Some(daemon)) if !daemon.activated && owns_socket(patient.manager, patient.places) => {
+        Ok(Some(daemon)) if !daemon.activated && owns_socket(installation.manager, installation.places) => {
             Finding::new(
                 Severity::Warning,
                 "daemon",
@@ -44,15 +44,15 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
             Finding::ok("daemon", format!("mcpx {VERSION}; the daemon is running, as pid {}", daemon.pid))
         }
     }];
-    let Ok(ours) = program::stable_path(patient.inputs) else { return findings };
+    let Ok(ours) = program::stable_path(installation.inputs) else { return findings };
     let is_another = |path: &&std::path::PathBuf| {
         Identity::of(path).is_some_and(|theirs| Some(theirs) != Identity::of(&ours))
     };
-    if let Some(other) = patient.units().and_then(|state| state.program.as_ref()).filter(is_another) {
+    if let Some(other) = installation.units().and_then(|state| state.program.as_ref()).filter(is_another) {
         let message = format!("the unit runs {}, and this is {}", other.display(), ours.display());
         findings.push(Finding::new(Severity::Warning, "unit-program", message, "mcpx service install"));
     }
-    if let Some(other) = program::on_path(patient.inputs).first().filter(is_another) {
+    if let Some(other) = program::on_path(installation.inputs).first().filter(is_another) {
         let suggestion = format!("export PATH={}:\"$PATH\"", quoted(ours.parent().unwrap_or(&ours)));
         findings.push(Finding::new(
             Severity::Warning,

@@ -1,13 +1,13 @@
 //! The config files that apply here, and their trust.
 
-use super::{Finding, Patient, Severity};
-use crate::catalog::text::count;
+use super::{Finding, Installation, Severity};
 use crate::config::Config;
+use crate::display::count;
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
+pub fn check(installation: &Installation) -> Vec<Finding> {
     let broken = |error| vec![Finding::of("config", error, "correct that line, then run `mcpx config`")];
-    let fault = patient.config.as_ref().ok().and_then(Config::fault);
-    let config = match (&patient.config, &fault) {
+    let fault = installation.config.as_ref().ok().and_then(Config::fault);
+    let config = match (&installation.config, &fault) {
         (Err(error), _) | (_, Some(error)) => return broken(error),
         (Ok(config), None) => config,
     };

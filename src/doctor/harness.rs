@@ -1,21 +1,23 @@
 //! Whether what `harness install` put in place is still there, and current.
 
-use super::{Finding, Patient, Severity};
+use super::{Finding, Installation, Severity};
 use crate::harness::ALL;
 use crate::harness::installer::{Installer, Placed, State, project_around};
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let (inputs, cwd) = (patient.inputs, &patient.caller.cwd);
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let inputs = installation.inputs;
+    let cwd = &installation.caller.cwd;
     let top = project_around(inputs, cwd);
     let mut findings = Vec::new();
     for harness in ALL {
-        let (name, before) = (harness.name, findings.len());
+        let name = harness.name;
+        let before = findings.len();
         for project in [None].into_iter().chain(top.as_deref().map(Some)) {
             findings.extend(examine(&Installer {
                 harness,
                 inputs,
                 cwd,
-                state: &patient.places.state,
+                state: &installation.places.state,
                 project,
             }));
         }

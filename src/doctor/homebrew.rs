@@ -1,25 +1,25 @@
 //! The daemon under `brew services`.
 
 use super::unit::last_lines;
-use super::{Finding, Patient, Severity};
+use super::{Finding, Installation, Severity};
 use crate::service::{Activity, homebrew};
 
 const STOP: &str = "brew services stop mcpx";
 const RESTART: &str = "brew services restart mcpx";
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let Some(Ok(state)) = &patient.state else { return Vec::new() };
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let Some(Ok(state)) = &installation.state else { return Vec::new() };
     let Some(service) = &state.homebrew else { return Vec::new() };
     let problem = |severity, message: &str, fix: &str| Finding::new(severity, "homebrew", message, fix);
-    let running_pid = patient.daemon.iter().flatten().map(|daemon| daemon.pid).next();
+    let running_pid = installation.daemon.iter().flatten().map(|daemon| daemon.pid).next();
     let finding = if state.installed {
         problem(Severity::Error, "both `brew services` and `mcpx service` run the daemon", STOP)
     } else if service.daemon == Activity::Failed {
         let cause = service.failure.as_deref().unwrap_or("no cause given");
-        let message = format!("the daemon of `brew services` failed ({cause}){}", last_lines(patient));
+        let message = format!("the daemon of `brew services` failed ({cause}){}", last_lines(installation));
         problem(Severity::Error, &message, RESTART)
-    } else if !homebrew::serves(patient.manager, patient.places) {
-        let socket = patient.places.socket.display();
+    } else if !homebrew::serves(installation.manager, installation.places) {
+        let socket = installation.places.socket.display();
         let message = format!("`brew services` does not serve {socket}, which commands here use");
         problem(Severity::Warning, &message, &format!("{STOP} && mcpx service install"))
     } else if running_pid.is_some() && running_pid != service.pid {
@@ -31,7 +31,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     } else {
         Finding::ok(
             "homebrew",
-            format!("`brew services` manages the daemon, through {}", patient.manager.name()),
+            format!("`brew services` manages the daemon, through {}", installation.manager.name()),
         )
     };
     vec![finding]

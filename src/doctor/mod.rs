@@ -20,9 +20,9 @@ use serde::Serialize;
 
 use crate::api::Caller;
 use crate::api::operations::{Daemon, Namespace};
-use crate::catalog::text::quoted;
 use crate::config::paths::Places;
 use crate::config::{Config, Inputs};
+use crate::display::quoted;
 use crate::error::{Error, Result};
 use crate::service::{Manager, State};
 
@@ -71,7 +71,7 @@ impl Finding {
 }
 
 /// What is examined.
-pub struct Patient<'a> {
+pub struct Installation<'a> {
     pub caller: &'a Caller,
     pub inputs: &'a Inputs<'a>,
     pub places: &'a Places,
@@ -86,14 +86,14 @@ pub struct Patient<'a> {
     pub probe: Option<Result<Vec<Namespace>>>,
 }
 
-impl Patient<'_> {
+impl Installation<'_> {
     /// The manager's state, if it has units for mcpx.
     fn units(&self) -> Option<&State> {
         self.state.as_ref()?.as_ref().ok().filter(|state| state.installed)
     }
 }
 
-pub fn examine(patient: &Patient) -> Vec<Finding> {
+pub fn examine(installation: &Installation) -> Vec<Finding> {
     [
         unit::check,
         homebrew::check,
@@ -109,6 +109,6 @@ pub fn examine(patient: &Patient) -> Vec<Finding> {
         harness::check,
     ]
     .iter()
-    .flat_map(|check| check(patient))
+    .flat_map(|check| check(installation))
     .collect()
 }

@@ -3,13 +3,14 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{Finding, Patient, Severity, quoted};
+use super::{Finding, Installation, Severity, quoted};
 use crate::launcher::{self, Issue, MANIFEST, Subject};
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let root = launcher::root(patient.inputs, &patient.caller.cwd);
-    let (modules, mut findings) = (launcher::all(patient.inputs, &root), Vec::new());
-    if patient.inputs.non_empty("MCPX_ROOT").is_some() && !root.is_dir() {
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let root = launcher::root(installation.inputs, &installation.caller.cwd);
+    let modules = launcher::all(installation.inputs, &root);
+    let mut findings = Vec::new();
+    if installation.inputs.non_empty("MCPX_ROOT").is_some() && !root.is_dir() {
         let message = format!("MCPX_ROOT is {}, which is not a directory", root.display());
         findings.push(Finding::new(
             Severity::Warning,
@@ -33,7 +34,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
                 format!("$EDITOR {}", quoted(&module.dir.join(MANIFEST))),
             )
         };
-        let mut own: Vec<_> = module.issues(patient.inputs, &root).into_iter().map(finding).collect();
+        let mut own: Vec<_> = module.issues(installation.inputs, &root).into_iter().map(finding).collect();
         if own.is_empty() {
             own.push(Finding::ok("module", format!("{}: ready", module.id)));
         }

@@ -2,17 +2,18 @@
 
 use std::net::ToSocketAddrs;
 
-use super::{Finding, Patient, Severity};
+use super::{Finding, Installation, Severity};
 use crate::config::endpoint::with_port;
 use crate::config::{Config, settings};
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    if let Some(url) = &patient.places.remote {
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    if let Some(url) = &installation.places.remote {
         return vec![remote(url)];
     }
-    let config = Config::outside_any_project(patient.inputs, patient.caller.explicit_config().as_deref());
+    let config =
+        Config::outside_any_project(installation.inputs, installation.caller.explicit_config().as_deref());
     let set = config.map(|config| config.settings()).unwrap_or_default();
-    let daemon = patient.daemon.as_ref().ok().and_then(Option::as_ref);
+    let daemon = installation.daemon.as_ref().ok().and_then(Option::as_ref);
     if let Some(cause) = daemon.and_then(|daemon| daemon.listen_error.as_ref()) {
         let (cause, hint) = cause.split_once("\nhint: ").unwrap_or((cause, "correct daemon.listen"));
         return vec![Finding::new(Severity::Error, "listen", cause, format!("{hint}; then `mcpx stop`"))];
@@ -50,17 +51,19 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
 }
 
 fn remote(url: &url::Url) -> Finding {
-    let (place, address) = (url.origin().ascii_serialization(), url.host_str().unwrap_or_default());
+    let place = url.origin().ascii_serialization();
+    let address = url.host_str().unwrap_or_default();
     let message =
         format!("commands go to {place}, whose config and servers only `mcpx doctor` there can check");
-    match url.scheme() == "http" && is_exposed(&format!("{address}:0")) {
-        true => Finding::new(
+    if url.scheme() == "http" && is_exposed(&format!("{address}:0")) {
+        Finding::new(
             Severity::Warning,
             "listen",
             format!("{message}; it has no TLS, so anyone on the way can take the token"),
             "set daemon.tlsCert and daemon.tlsKey there, and use https:// in MCPX_DAEMON_ENDPOINT",
-        ),
-        false => Finding::ok("listen", message),
+        )
+    } else {
+        Finding::ok("listen", message)
     }
 }
 

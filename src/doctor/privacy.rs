@@ -1,20 +1,20 @@
 //! macOS's privacy dialogs, which can block a daemon that launchd runs.
 
-use super::{Finding, Patient, Severity};
+use super::{Finding, Installation, Severity};
 use crate::config::paths;
 
 /// The folders in the home directory that macOS asks about.
 const PROTECTED: [&str; 5] =
     ["Desktop", "Documents", "Downloads", "Library/CloudStorage", "Library/Mobile Documents"];
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let manager = patient.manager;
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let manager = installation.manager;
     let has_agent = manager.installed().is_some() || manager.homebrew_service().is_some();
     if manager.name() != "launchd" || !has_agent {
         return Vec::new();
     }
-    let home = paths::real_home(patient.inputs);
-    let protected = PROTECTED.iter().find(|folder| patient.caller.cwd.starts_with(home.join(folder)));
+    let home = paths::real_home(installation.inputs);
+    let protected = PROTECTED.iter().find(|folder| installation.caller.cwd.starts_with(home.join(folder)));
     let (severity, place) = match protected {
         Some(folder) => (Severity::Warning, format!("~/{folder}, where this directory is")),
         None => (Severity::Info, "~/Documents, ~/Desktop or ~/Downloads".to_owned()),

@@ -2,15 +2,16 @@
 //!
 //! The daemon must not be started to ask it, so its resolver runs here.
 
-use super::{Finding, Patient, Severity, quoted};
-use crate::catalog::text::count;
+use super::{Finding, Installation, Severity, quoted};
 use crate::config::Env;
+use crate::display::count;
 use crate::error::{Kind, Result};
 use crate::launcher::MANIFEST;
 use crate::resolve::{Endpoint, Resolver, Server};
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let (resolver, mut caller) = (Resolver::new(patient.caller.clone()), patient.caller.clone());
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let resolver = Resolver::new(installation.caller.clone());
+    let mut caller = installation.caller.clone();
     let own = resolver.own();
     own.complete(&mut caller.env);
     let mut findings = Vec::new();
@@ -18,7 +19,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
         own.variables.as_ref().err().map(|error| Finding::of("environment-file", error, "mcpx settings")),
     );
     findings.extend(
-        patient
+        installation
             .probe
             .iter()
             .filter_map(|probe| Some(Finding::of("probe", probe.as_ref().err()?, "mcpx log"))),
@@ -28,19 +29,20 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
         // So has a module that cannot start.
         let is_due = |server: &Server| {
             !server.file.ends_with(MANIFEST)
-                || (patient.probe.is_some() && readiness(server, &caller.env).is_ok())
+                || (installation.probe.is_some() && readiness(server, &caller.env).is_ok())
         };
         let usable = servers.enabled().filter(|server| !server.is_untrusted() && is_due(server));
         findings.extend(usable.map(|server| Finding {
             server: Some(server.name.clone()),
-            ..examine(patient, server, &caller.env)
+            ..examine(installation, server, &caller.env)
         }));
     }
     findings
 }
 
-fn examine(patient: &Patient, server: &Server, env: &Env) -> Finding {
-    let probed = patient.probe.iter().flatten().flatten().find(|namespace| namespace.server == server.name);
+fn examine(installation: &Installation, server: &Server, env: &Env) -> Finding {
+    let probed =
+        installation.probe.iter().flatten().flatten().find(|namespace| namespace.server == server.name);
     match (readiness(server, env), probed) {
         (Err(error), _) => {
             let check = match error.kind {
@@ -71,7 +73,7 @@ fn readiness(server: &Server, caller: &Env) -> Result<String> {
         let spec = service.api.spec.split('?').next().unwrap_or_default().trim_start_matches("file://");
         return Ok(definition.secrets.redact(&format!("the API of {spec}")));
     }
-    let program = definition.program(caller).transpose().map_err(|error| definition.blame(error))?;
+    let program = definition.program(caller).transpose().map_err(|error| definition.redact_error(error))?;
     Ok(program.map_or("reached over HTTP".into(), |program| {
         definition.secrets.redact(&format!("runs {}", program.display()))
     }))

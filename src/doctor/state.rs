@@ -3,13 +3,13 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use super::{Finding, Patient, Severity, quoted};
+use super::{Finding, Installation, Severity, quoted};
 
 /// Too large to fit in the room that a full file system has left over.
 const PROBE_SIZE: usize = 64 << 10;
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let state = &patient.places.state;
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let state = &installation.places.state;
     // Nothing is created, so a directory that is not there yet is judged by where it would be.
     let dir = state.ancestors().find(|dir| dir.exists()).unwrap_or(state);
     let Err(cause) = try_writing(dir) else {

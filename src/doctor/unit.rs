@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use super::{Finding, Patient, Severity, quoted};
+use super::{Finding, Installation, Severity, quoted};
 use crate::service::logs::Logs;
 use crate::service::unit_file::{self, Origin};
 use crate::service::{Activity, State};
 
 const LOG_LINES: usize = 5;
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let manager = patient.manager.name();
-    let finding = match &patient.state {
+pub fn check(installation: &Installation) -> Vec<Finding> {
+    let manager = installation.manager.name();
+    let finding = match &installation.state {
         None => Finding::ok(
             "manager",
             format!("no {manager} runs for this user, so the first command starts the daemon"),
@@ -25,8 +25,8 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
             "a unit is masked",
             "systemctl --user unmask mcpx.socket mcpx.service && mcpx service install",
         ),
-        Some(Ok(state)) if state.installed => return installed(patient, state),
-        Some(Ok(_)) if patient.manager.installed().is_some() => Finding::new(
+        Some(Ok(state)) if state.installed => return installed(installation, state),
+        Some(Ok(_)) if installation.manager.installed().is_some() => Finding::new(
             Severity::Error,
             "unit-installed",
             format!("{manager} does not have all of mcpx's units"),
@@ -43,9 +43,10 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     vec![finding]
 }
 
-fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
-    let (manager, expected) = (patient.manager.name(), &patient.places.socket);
-    let origins = patient
+fn installed(installation: &Installation, state: &State) -> Vec<Finding> {
+    let manager = installation.manager.name();
+    let expected = &installation.places.socket;
+    let origins = installation
         .manager
         .installed()
         .into_iter()
@@ -96,7 +97,7 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
         format!(
             "{subject} failed ({}){}",
             state.failure.as_deref().unwrap_or("no cause given"),
-            last_lines(patient)
+            last_lines(installation)
         )
     };
     match (state.socket, state.listens_on.as_ref()) {
@@ -125,7 +126,7 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
     if let Some(path) = state.listens_on.as_ref().filter(|path| *path != expected) {
         let message =
             format!("{manager} listens on {}, but commands here use {}", path.display(), expected.display());
-        match patient.places.is_moved {
+        match installation.places.is_moved {
             true => {
                 add(Severity::Warning, "socket-path", message, "unset MCPX_STATE_DIR MCPX_DAEMON_ENDPOINT")
             }
@@ -138,7 +139,7 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
             false => add(Severity::Error, "socket-path", message, reinstall),
         }
     }
-    let user = patient
+    let user = installation
         .inputs
         .non_empty("USER")
         .filter(|user| manager == "systemd" && !Path::new("/var/lib/systemd/linger").join(user).exists());
@@ -153,7 +154,7 @@ fn installed(patient: &Patient, state: &State) -> Vec<Finding> {
     findings
 }
 
-pub(super) fn last_lines(patient: &Patient) -> String {
-    let entries = Logs { places: patient.places, journal: true, server: None }.last(LOG_LINES);
+pub(super) fn last_lines(installation: &Installation) -> String {
+    let entries = Logs { places: installation.places, journal: true, server: None }.last(LOG_LINES);
     entries.iter().map(|entry| format!("\n{}", entry.message)).collect()
 }

@@ -12,7 +12,8 @@ use crate::lock::lock;
 
 impl Exchange {
     pub(super) async fn dispatch(&mut self, method: &str) -> Result<Value, Fault> {
-        let (is_stateless, passes_through) = (self.is_stateless(), self.host.gateway.passthrough.is_some());
+        let is_stateless = self.is_stateless();
+        let passes_through = self.host.gateway.passthrough.is_some();
         if passes_through && !is_stateless && method.ends_with("/list") {
             self.follow_lists().await;
         }
@@ -62,8 +63,8 @@ impl Exchange {
     }
 
     async fn greeting(&self, mut result: Value) -> Value {
-        let (mut capabilities, mut instructions) =
-            (json!({"tools": {}, "logging": {}}), Some(tools::INSTRUCTIONS.trim().to_owned()));
+        let mut capabilities = json!({"tools": {}, "logging": {}});
+        let mut instructions = Some(tools::INSTRUCTIONS.trim().to_owned());
         if let Some(namespaces) = &self.host.gateway.passthrough {
             let changing = json!({"listChanged": true});
             let resources = json!({"listChanged": true, "subscribe": true});

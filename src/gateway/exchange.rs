@@ -38,12 +38,13 @@ pub struct Remarks {
 }
 
 /// A script's output past this is dropped.
-const MOST_OUTPUT: usize = 64 << 20;
+const MAX_OUTPUT: usize = 64 << 20;
 
 impl Exchange {
     pub async fn answer(host: &Arc<Host>, mut message: Value, out: Outbox) -> Result<Value, Fault> {
         let terms = terms::of_request(&message)?.unwrap_or_else(|| lock(&host.terms).clone());
-        let (params, template) = (message["params"].take(), &host.gateway.caller);
+        let params = message["params"].take();
+        let template = &host.gateway.caller;
         let named = SESSION_KEYS
             .iter()
             .find_map(|key| params["_meta"][key].as_str().filter(|id| !id.is_empty()))
@@ -69,9 +70,11 @@ impl Exchange {
             host.has_used_its_session.store(true, Ordering::Relaxed);
         }
         let remarks = Arc::<Mutex<Remarks>>::default();
-        let (heard, outbox, token, revision) =
-            (remarks.clone(), out.clone(), params["_meta"].get("progressToken").cloned(), terms.revision);
-        let client = Client::new(&caller, host.gateway.way.clone())?.hearing(move |notice| {
+        let heard = remarks.clone();
+        let outbox = out.clone();
+        let token = params["_meta"].get("progressToken").cloned();
+        let revision = terms.revision;
+        let client = Client::new(&caller, host.gateway.transport.clone())?.hearing(move |notice| {
             if let Some(notification) = hear(notice, token.as_ref(), revision, &mut lock(&heard)) {
                 let _ = outbox.try_send(notification);
             }
@@ -123,7 +126,7 @@ fn hear(notice: Notice, token: Option<&Value>, revision: Revision, remarks: &mut
         }
         Notice::Log { params } => return Some(rpc::notification("message", params)),
         Notice::Warning { message } if !remarks.warnings.contains(&message) => remarks.warnings.push(message),
-        Notice::Script { output } if remarks.size < MOST_OUTPUT => {
+        Notice::Script { output } if remarks.size < MAX_OUTPUT => {
             remarks.size += output.size();
             remarks.output.push(output);
         }

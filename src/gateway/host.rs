@@ -12,8 +12,8 @@ use super::Gateway;
 use super::exchange::Exchange;
 use super::rpc::{self, Fault};
 use super::terms::Terms;
-use crate::api::lookout::SHORT_WAIT;
 use crate::api::operations::StopSession;
+use crate::api::watchdog::SHORT_WAIT;
 use crate::api::{Caller, Client};
 use crate::config::choices::{LogLevel, Revision};
 use crate::lock::lock;
@@ -83,7 +83,9 @@ impl Host {
         message: Value,
         out: Outbox,
     ) -> impl Future<Output = Option<Value>> + Send + use<> {
-        let (host, id, cancel) = (self.clone(), message["id"].clone(), self.closed.child_token());
+        let host = self.clone();
+        let id = message["id"].clone();
+        let cancel = self.closed.child_token();
         let is_request = rpc::is_request(&message) && (id.is_string() || id.is_number());
         let mut is_valid = true;
         match (message["method"].as_str(), message.get("id")) {
@@ -115,8 +117,8 @@ impl Host {
 
     /// Sends the host a request, and waits for its result, or `{error}`.
     pub async fn ask(&self, out: &Outbox, question: &Value) -> Option<Value> {
-        let (id, (asker, answer)) =
-            (json!(format!("mcpx-{}", self.last_id.fetch_add(1, Ordering::Relaxed))), oneshot::channel());
+        let id = json!(format!("mcpx-{}", self.last_id.fetch_add(1, Ordering::Relaxed)));
+        let (asker, answer) = oneshot::channel();
         lock(&self.asked).retain(|_, asker| !asker.is_closed());
         lock(&self.asked).insert(id.to_string(), asker);
         let params = question.get("params").filter(|params| params.is_object()).cloned().unwrap_or(json!({}));
@@ -133,7 +135,7 @@ impl Host {
         lock(&self.standing).take();
         if self.has_used_its_session.load(Ordering::Relaxed) {
             let caller = Caller { session: self.session.clone(), ..self.gateway.caller.clone() };
-            if let Ok(client) = Client::new(&caller, self.gateway.way.clone()) {
+            if let Ok(client) = Client::new(&caller, self.gateway.transport.clone()) {
                 let _ = client.ask_if_running(&StopSession::default(), SHORT_WAIT).await;
             }
         }

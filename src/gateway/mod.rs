@@ -21,21 +21,21 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use crate::api::operations::List;
-use crate::api::{Caller, Way};
+use crate::api::{Caller, Transport};
 
 pub struct Gateway {
     /// The namespaces whose own tools are offered, where none means all. Without this, a few tools reach them all.
     passthrough: Option<Vec<String>>,
     /// Each request's caller is this one, with the request's session and its host.
     caller: Caller,
-    way: Way,
+    transport: Transport,
     /// Each list as it was last given, for finding a name in it.
     listed: Mutex<HashMap<List, Arc<names::Directory>>>,
 }
 
 impl Gateway {
-    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, way: Way) -> Arc<Self> {
-        Arc::new(Self { passthrough, caller, way, listed: Mutex::default() })
+    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, transport: Transport) -> Arc<Self> {
+        Arc::new(Self { passthrough, caller, transport, listed: Mutex::default() })
     }
 
     /// Those that are passed through, where none means all.

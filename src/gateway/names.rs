@@ -7,7 +7,7 @@ use crate::api::operations::{Items, Offer};
 use crate::digest::sha256;
 
 /// What hosts and the models behind them accept.
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 /// Goes before a URI that two servers have, with the namespace and a colon.
 const SCHEME: &str = "mcpx:";
 
@@ -113,11 +113,11 @@ fn names(entries: &[Entry]) -> Vec<String> {
         let whole = format!("{namespace}__{own}");
         let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let is_ambiguous = namespace.contains("__") || namespace.ends_with('_');
-        if plain == whole && whole.len() <= LONGEST_NAME && !is_ambiguous {
+        if plain == whole && whole.len() <= MAX_NAME && !is_ambiguous {
             return whole;
         }
         let hash = &sha256(format!("{namespace}\0{own}").as_bytes())[..8];
-        format!("{}_{hash}", &plain[..plain.len().min(LONGEST_NAME - 9)])
+        format!("{}_{hash}", &plain[..plain.len().min(MAX_NAME - 9)])
     };
     entries.iter().map(name).collect()
 }

@@ -66,7 +66,13 @@ impl Exchange {
             .and_then(|args| to_raw_value(args).ok());
         // The server is the judge of its own arguments, as it would be with no gateway.
         match self
-            .converse(&Call { tool, args, no_validate: true, meta: self.foreign_meta(), ..Call::default() })
+            .ask_with_questions(&Call {
+                tool,
+                args,
+                no_validate: true,
+                meta: self.foreign_meta(),
+                ..Call::default()
+            })
             .await?
         {
             Err(error) if error.rpc().is_some() || error.kind == Kind::NotFound => Err(error.into()),
@@ -86,7 +92,7 @@ impl Exchange {
     pub(super) async fn get_prompt(&self) -> Result<Value, Fault> {
         let prompt = self.dotted(rpc::text(&self.params, "name")?, List::Prompts).await?;
         let args = self.params["arguments"].as_object().cloned().unwrap_or_default();
-        Ok(self.converse(&GetPrompt { prompt, args }).await??)
+        Ok(self.ask_with_questions(&GetPrompt { prompt, args }).await??)
     }
 
     /// The namespaces that may have the resource, and its URI there.
@@ -107,7 +113,10 @@ impl Exchange {
         let uri = rpc::text(&self.params, "uri")?;
         let (namespaces, own) = self.holders(uri).await?;
         for namespace in namespaces {
-            match self.converse(&ReadResource { namespace: Some(namespace), uri: own.clone() }).await? {
+            match self
+                .ask_with_questions(&ReadResource { namespace: Some(namespace), uri: own.clone() })
+                .await?
+            {
                 Err(error)
                     if error.rpc().is_some_and(|rpc| {
                         rpc["code"] == rpc::RESOURCE_NOT_FOUND || rpc["code"] == rpc::INVALID_PARAMS
@@ -139,7 +148,7 @@ impl Exchange {
             }
         };
         params["ref"][key] = own.into();
-        Ok(self.converse(&Complete { namespace, params }).await??)
+        Ok(self.ask_with_questions(&Complete { namespace, params }).await??)
     }
 }
 

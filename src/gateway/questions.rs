@@ -14,7 +14,7 @@ impl Exchange {
     /// Runs an operation that may ask questions, or goes on with it where the host comes back with answers.
     ///
     /// The outer error ends the request. The inner one is the operation's.
-    pub async fn converse(
+    pub async fn ask_with_questions(
         &self,
         operation: &impl Operation<Reply = Box<RawValue>>,
     ) -> Result<Result<Value, Error>, Fault> {

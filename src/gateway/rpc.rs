@@ -21,7 +21,7 @@ pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
-const LONGEST_BATCH: usize = 1000;
+const MAX_BATCH: usize = 1000;
 
 /// Why a request does not get its final result now.
 pub enum Fault {
@@ -82,9 +82,9 @@ pub fn notification(method: &str, params: Value) -> Value {
 pub fn parse(bytes: &[u8]) -> Result<Value, Value> {
     let unreadable =
         |cause| response(&Value::Null, Err(Fault::new(PARSE_ERROR, format!("Parse error: {cause}"))));
-    match serde_json::from_str(&crate::catalog::text::repair_json(bytes.to_vec())).map_err(unreadable)? {
-        Value::Array(batch) if batch.len() > LONGEST_BATCH => {
-            let cause = format!("the batch has more than the limit of {LONGEST_BATCH} messages");
+    match serde_json::from_str(&crate::api::repair_json(bytes.to_vec())).map_err(unreadable)? {
+        Value::Array(batch) if batch.len() > MAX_BATCH => {
+            let cause = format!("the batch has more than the limit of {MAX_BATCH} messages");
             Err(response(&Value::Null, Err(Fault::new(INVALID_REQUEST, cause))))
         }
         message => Ok(message),

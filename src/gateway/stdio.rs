@@ -21,7 +21,8 @@ const LAST_REQUESTS: Duration = Duration::from_secs(10);
 /// Returns when the input ends, or on `stop`.
 pub async fn serve(gateway: &Arc<Gateway>, stop: impl Future) {
     let host = Host::new(gateway, Some(format!("mcp-{}", std::process::id())), Revision::November2025);
-    let ((out, outgoing), requests) = (mpsc::channel(BACKLOG), TaskTracker::new());
+    let (out, outgoing) = mpsc::channel(BACKLOG);
+    let requests = TaskTracker::new();
     *lock(&host.standing) = Some(out.clone());
     let mut writing = tokio::spawn(write(outgoing));
     let reading = async {

@@ -15,14 +15,14 @@ use super::exchange::Exchange;
 use super::host::BACKLOG;
 use super::rpc::{self, Fault};
 use crate::api::operations::{Changes, WatchResource};
-use crate::api::{Caller, Client, Notice, Way};
+use crate::api::{Caller, Client, Notice, Transport};
 use crate::error::Error;
 use crate::lock::lock;
 
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 /// The wait before each try to renew a feed doubles from the one to the other.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 type Feed = BoxFuture<'static, ()>;
 /// Takes a notification for the host.
@@ -38,9 +38,17 @@ enum Topic {
 
 impl Topic {
     /// Returns once the daemon listens.
-    async fn open(&self, caller: &Caller, way: &Way, tell: &Teller, renewal: bool) -> Result<Feed, Error> {
-        let ((listening, mut is_listening), topic, tell) = (mpsc::channel(1), self.clone(), tell.clone());
-        let client = Client::new(caller, way.clone())?.hearing(move |notice| match notice {
+    async fn open(
+        &self,
+        caller: &Caller,
+        transport: &Transport,
+        tell: &Teller,
+        renewal: bool,
+    ) -> Result<Feed, Error> {
+        let (listening, mut is_listening) = mpsc::channel(1);
+        let topic = self.clone();
+        let tell = tell.clone();
+        let client = Client::new(caller, transport.clone())?.hearing(move |notice| match notice {
             Notice::Listening => drop(listening.try_send(())),
             notice => topic.notification(notice).into_iter().for_each(&*tell),
         });
@@ -83,18 +91,17 @@ impl Topic {
     }
 
     /// Runs the feed, and opens it again whenever it ends, for ever.
-    async fn renew(self, first: Feed, caller: Caller, way: Way, tell: Teller) {
+    async fn renew(self, first: Feed, caller: Caller, transport: Transport, tell: Teller) {
         first.await;
         let mut pause = FIRST_PAUSE;
         loop {
             tokio::time::sleep(pause).await;
             let began = Instant::now();
-            if let Ok(feed) = self.open(&caller, &way, &tell, true).await {
+            if let Ok(feed) = self.open(&caller, &transport, &tell, true).await {
                 self.missed().for_each(&*tell);
                 feed.await;
             }
-            pause =
-                if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            pause = if began.elapsed() > MAX_PAUSE { FIRST_PAUSE } else { (pause * 2).min(MAX_PAUSE) };
         }
     }
 }
@@ -112,15 +119,16 @@ impl Exchange {
 
     /// Keeps a feed going under this key, until the host unsubscribes or goes. Only a session has a stream for it.
     async fn follow(&self, key: Option<String>, topic: Topic) -> Result<(), Error> {
-        let (gateway, host) = (&self.host.gateway, Arc::downgrade(&self.host));
+        let gateway = &self.host.gateway;
+        let host = Arc::downgrade(&self.host);
         let tell: Teller = Arc::new(move |message| {
             let _ = host.upgrade().and_then(|host| lock(&host.standing).as_ref()?.try_send(message).ok());
         });
-        let feed = topic.open(&self.caller, &gateway.way, &tell, false).await?;
+        let feed = topic.open(&self.caller, &gateway.transport, &tell, false).await?;
         if self.host.session.is_some() {
             let stop = self.host.closed.child_token();
             lock(&self.host.subscriptions).insert(key, stop.clone().drop_guard());
-            let renewing = topic.renew(feed, self.caller.clone(), gateway.way.if_running(), tell);
+            let renewing = topic.renew(feed, self.caller.clone(), gateway.transport.if_running(), tell);
             tokio::spawn(stop.run_until_cancelled_owned(renewing));
         }
         Ok(())
@@ -151,8 +159,10 @@ impl Exchange {
         // Nothing may reach the host before the acknowledgement.
         let (hold, mut held) = mpsc::channel(BACKLOG);
         let tell: Teller = Arc::new(move |message| drop(hold.try_send(message)));
-        let open = async |topic: Topic| topic.open(&self.caller, &self.host.gateway.way, &tell, false).await;
-        let (mut feeds, mut agreed) = (vec![std::future::pending().boxed()], Map::new());
+        let open =
+            async |topic: Topic| topic.open(&self.caller, &self.host.gateway.transport, &tell, false).await;
+        let mut feeds = vec![std::future::pending().boxed()];
+        let mut agreed = Map::new();
         if self.host.gateway.passthrough.is_some() {
             let key = |list: &str| format!("{list}ListChanged");
             let lists: Vec<_> = LISTS.into_iter().filter(|list| wanted[key(list)] == true).collect();
@@ -169,7 +179,8 @@ impl Exchange {
             }
             agreed.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".into(), json!(uris))));
         }
-        let (meta, mut ended) = (json!({rpc::SUBSCRIPTION: self.id}), select_all(feeds));
+        let meta = json!({rpc::SUBSCRIPTION: self.id});
+        let mut ended = select_all(feeds);
         let mut next = rpc::notification("subscriptions/acknowledged", json!({"notifications": agreed}));
         loop {
             next["params"]["_meta"] = meta.clone();

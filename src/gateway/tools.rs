@@ -53,15 +53,13 @@ impl Exchange {
                 Err(Error::new(Kind::Arguments, format!("bad arguments: {}", faults.join("; "))))
             }
             "mcpx_call" => {
-                let (tool, args) = (
-                    rpc::text(&args, "tool")?.to_owned(),
-                    args.get("args").and_then(|args| to_raw_value(args).ok()),
-                );
-                self.converse(&Call { tool, args, meta: self.foreign_meta(), ..Call::default() }).await?
+                let tool = rpc::text(&args, "tool")?.to_owned();
+                let args = args.get("args").and_then(|args| to_raw_value(args).ok());
+                self.ask_with_questions(&Call { tool, args, meta: self.foreign_meta(), ..Call::default() })
+                    .await?
             }
-            "mcpx_exec" => {
-                Ok(self.transcript(self.converse(&typed::<Exec>(json!({"code": args["code"]}))?).await?))
-            }
+            "mcpx_exec" => Ok(self
+                .transcript(self.ask_with_questions(&typed::<Exec>(json!({"code": args["code"]}))?).await?)),
             _ => self.discover(name, args).await,
         };
         let mut result = match outcome {

@@ -7,7 +7,8 @@ use crate::fuzz::run;
 
 #[test]
 fn sections() {
-    let (path, content) = (Path::new("f"), "<!-- mcpx:begin -->\nours\n<!-- mcpx:end -->\n");
+    let path = Path::new("f");
+    let content = "<!-- mcpx:begin -->\nours\n<!-- mcpx:end -->\n";
     let property = |text: &str| {
         let mut made = Vec::new();
         let with = section::write(path, text, Some(content), &mut made).ok()?;
@@ -22,7 +23,9 @@ fn sections() {
 
 #[test]
 fn json_members() {
-    let (path, keys, content) = (Path::new("f"), ["hooks".into(), "End".into()], r#"{"run":"ours"}"#);
+    let path = Path::new("f");
+    let keys = ["hooks".into(), "End".into()];
+    let content = r#"{"run":"ours"}"#;
     run("settings", |text| {
         for mark in [None, Some("ours")] {
             let mut made = Vec::new();
@@ -41,8 +44,9 @@ fn json_members() {
 
 #[test]
 fn toml_tables() {
-    let (path, keys, content) =
-        (Path::new("f"), ["mcp_servers".into(), "mcpx".into()], r#"{"args":["serve"]}"#);
+    let path = Path::new("f");
+    let keys = ["mcp_servers".into(), "mcpx".into()];
+    let content = r#"{"args":["serve"]}"#;
     run("toml", |text| {
         let with = toml::write(path, text, &keys, Some(content)).ok()?;
         assert_eq!(toml::read(path, &with, &keys).unwrap().as_deref(), Some(content), "{with}");

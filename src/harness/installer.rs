@@ -157,14 +157,15 @@ impl Installer<'_> {
     fn extras_in_place(&self, work: &mut Work) -> Extras {
         let mut all = self.wanted(work, EVERYTHING).unwrap_or_default();
         all.retain(|piece| matches!(work.drafts.read(&piece.path, &piece.part), Ok(Some(_))));
-        let (has, Extras { mcp, unsandboxed }) =
-            (|role| all.iter().any(|piece| piece.role == role), work.extras());
+        let has = |role| all.iter().any(|piece| piece.role == role);
+        let Extras { mcp, unsandboxed } = work.extras();
         Extras { mcp: mcp || has(Role::Server), unsandboxed: unsandboxed || has(Role::Sandbox) }
     }
 
     pub fn status(&self) -> Result<Report> {
         let work = &mut self.begin()?;
-        let (extras, mut pieces) = (self.extras_in_place(work), Vec::new());
+        let extras = self.extras_in_place(work);
+        let mut pieces = Vec::new();
         for piece in self.wanted(work, extras)? {
             let state = match self.state_of(work, &piece)? {
                 State::Current if self.is_inherited(work, &piece)? => State::Doubled,
@@ -212,7 +213,8 @@ impl Installer<'_> {
         let mut unwanted: Vec<_> = work.own.iter().flat_map(|own| own.pieces.clone()).collect();
         let mut placed = Vec::new();
         if let Some(only) = going {
-            let (is_whole, there) = (only == Extras::default(), self.extras_in_place(&mut work));
+            let is_whole = only == Extras::default();
+            let there = self.extras_in_place(&mut work);
             for piece in self.wanted(&mut work, there)? {
                 let (is_extra, is_named) = match piece.role {
                     Role::Server => (true, only.mcp),
@@ -242,7 +244,8 @@ impl Installer<'_> {
             placed.push(Placed { role: piece.role, path: piece.path, state });
         }
         let Work { mut record, drafts, .. } = work;
-        let (harness, project) = (self.harness.name.into(), self.project.map(Path::to_owned));
+        let harness = self.harness.name.into();
+        let project = self.project.map(Path::to_owned);
         record.installs.extend(extras.map(|extras| Install { harness, project, extras, pieces }));
         let shared_config = self
             .project

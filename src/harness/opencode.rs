@@ -15,18 +15,9 @@ macro_rules! embed {
 
 /// By their paths in the plugin folder.
 const PLUGIN: &[(&str, &str)] = embed![
-    "mcpx-v1.ts",
-    "mcpx/v1.ts",
-    "mcpx/server.ts",
-    "mcpx/tui.ts",
-    "mcpx/core/address.ts",
-    "mcpx/core/daemon.ts",
-    "mcpx/core/daemons.ts",
-    "mcpx/core/options.json",
-    "mcpx/core/options.ts",
-    "mcpx/core/plugin.ts",
-    "mcpx/core/sessions.ts",
-    "mcpx/core/tools.ts"
+    "mcpx-v1.ts", "mcpx/v1.ts", "mcpx/server.ts", "mcpx/tui.ts", "mcpx/core/address.ts",
+    "mcpx/core/daemon.ts", "mcpx/core/daemons.ts", "mcpx/core/options.json", "mcpx/core/options.ts",
+    "mcpx/core/plugin.ts", "mcpx/core/sessions.ts", "mcpx/core/tools.ts"
 ];
 
 /// The first of these that exists, or else the first.

@@ -39,7 +39,8 @@ pub fn write(path: &Path, text: &str, content: Option<&str>, made: &mut Scaffold
             [text, &newline.repeat(usize::from(is_open) + usize::from(!text.is_empty())), &content].concat()
         );
     };
-    let (mut before, after) = (&text[..range.start], &text[range.end..]);
+    let mut before = &text[..range.start];
+    let after = &text[range.end..];
     if content.is_none() {
         before = before.strip_suffix(newline).filter(|rest| rest.ends_with('\n')).unwrap_or(before);
         if !std::mem::take(made).is_empty() && after.is_empty() {

@@ -91,11 +91,10 @@ impl Command {
     pub fn program(&self, inputs: &Inputs, variables: &[Variable], dir: &Path) -> Result<PathBuf> {
         let find = |name: &str| {
             process::find_runnable(name, search_path(inputs, variables), dir).map_err(|error| {
-                match name.contains('/') {
-                    true => error,
-                    false => {
-                        error.hint(format!("install {name}, or add its directory to the PATH that mcpx gets"))
-                    }
+                if name.contains('/') {
+                    error
+                } else {
+                    error.hint(format!("install {name}, or add its directory to the PATH that mcpx gets"))
                 }
             })
         };

@@ -7,13 +7,13 @@ use crate::config::document::{Document, Node};
 use crate::config::entry::Entry;
 use crate::error::{Error, Result, nearest};
 
-pub(super) const LONGEST_ID: usize = 128;
-pub(super) const LONGEST_NAME: usize = 256;
-pub(super) const LONGEST_DESCRIPTION: usize = 1024;
+pub(super) const MAX_ID: usize = 128;
+pub(super) const MAX_NAME: usize = 256;
+pub(super) const MAX_DESCRIPTION: usize = 1024;
 /// Of `env`, and of `args`.
-pub(super) const MOST_ITEMS: usize = 64;
+pub(super) const MAX_ITEMS: usize = 64;
 pub(super) const REQUIRED: [&str; 4] = ["id", "name", "runtime", "entry"];
-const MOST_FAULTS: usize = 200;
+const MAX_FAULTS: usize = 200;
 
 choice! {
     Runtime {
@@ -80,7 +80,8 @@ impl Draft {
 
     pub fn read(path: &Path, text: &str) -> Self {
         let read = || -> Result<Self> {
-            let (document, mut draft) = (Document::parse(path, text)?, Self::default());
+            let document = Document::parse(path, text)?;
+            let mut draft = Self::default();
             let members = document.members()?;
             members.iter().for_each(|member| draft.take(member));
             for key in REQUIRED.iter().filter(|key| members.iter().all(|member| member.key != **key)) {
@@ -108,16 +109,18 @@ impl Draft {
         };
         match node.key {
             "id" => {
-                self.id =
-                    self.note(sized(1, LONGEST_ID).and_then(|id| match is_id(&id) {
-                        true => Ok(id),
-                        false => Err(node.error(
+                self.id = self.note(sized(1, MAX_ID).and_then(|id| {
+                    if is_id(&id) {
+                        Ok(id)
+                    } else {
+                        Err(node.error(
                             "may hold only lowercase letters, digits and hyphens, and no hyphen first",
-                        )),
-                    }))
+                        ))
+                    }
+                }))
             }
-            "name" => self.name = self.note(sized(1, LONGEST_NAME)),
-            "description" => self.description = self.note(sized(0, LONGEST_DESCRIPTION)),
+            "name" => self.name = self.note(sized(1, MAX_NAME)),
+            "description" => self.description = self.note(sized(0, MAX_DESCRIPTION)),
             "entry" => self.entry = self.note(node.string()),
             "runtime" => {
                 let runtime =
@@ -146,7 +149,7 @@ impl Draft {
             }
             "mcpx" => {
                 let mut options = Entry::named("");
-                for member in self.note(node.members()).unwrap_or_default().iter().take(MOST_FAULTS) {
+                for member in self.note(node.members()).unwrap_or_default().iter().take(MAX_FAULTS) {
                     let outcome = match member.key {
                         "optionalEnv" => member.texts().map(|names| self.optional_env = names),
                         "requires" => member.texts().map(|programs| self.requires = programs),
@@ -163,9 +166,9 @@ impl Draft {
 
     fn items<'a>(&mut self, node: &Node, items: Result<Vec<Node<'a>>>) -> Vec<Node<'a>> {
         let mut items = self.note(items).unwrap_or_default();
-        if items.len() > MOST_ITEMS {
-            self.faults.push(node.error(format!("has {} items; it may have {MOST_ITEMS}", items.len())));
-            items.truncate(MOST_ITEMS);
+        if items.len() > MAX_ITEMS {
+            self.faults.push(node.error(format!("has {} items; it may have {MAX_ITEMS}", items.len())));
+            items.truncate(MAX_ITEMS);
         }
         items
     }
@@ -209,7 +212,7 @@ fn together(faults: Vec<Error>) -> Error {
 }
 
 pub(super) fn is_id(text: &str) -> bool {
-    (1..=LONGEST_ID).contains(&text.len())
+    (1..=MAX_ID).contains(&text.len())
         && !text.starts_with('-')
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }

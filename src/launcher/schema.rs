@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Runtime;
-use super::manifest::{LONGEST_DESCRIPTION, LONGEST_ID, LONGEST_NAME, MOST_ITEMS, REQUIRED};
+use super::manifest::{MAX_DESCRIPTION, MAX_ID, MAX_ITEMS, MAX_NAME, REQUIRED};
 use crate::config::schema::server_options;
 
 pub fn manifest() -> Value {
@@ -23,8 +23,8 @@ pub fn manifest() -> Value {
         "type": "object",
         "required": REQUIRED,
         "properties": {
-            "id": {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]*$", "maxLength": LONGEST_ID},
-            "name": {"type": "string", "minLength": 1, "maxLength": LONGEST_NAME},
+            "id": {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]*$", "maxLength": MAX_ID},
+            "name": {"type": "string", "minLength": 1, "maxLength": MAX_NAME},
             "runtime": {"enum": Runtime::WORDS},
             "entry": {
                 "type": "string",
@@ -35,14 +35,14 @@ pub fn manifest() -> Value {
                 "type": "string",
                 "pattern": "^((0|[1-9][0-9]*)\\.){2}(0|[1-9][0-9]*)(-[0-9A-Za-z.-]+)?(\\+[0-9A-Za-z.-]+)?$",
             },
-            "description": {"type": "string", "maxLength": LONGEST_DESCRIPTION},
+            "description": {"type": "string", "maxLength": MAX_DESCRIPTION},
             "env": {
                 "type": "object",
-                "maxProperties": MOST_ITEMS,
+                "maxProperties": MAX_ITEMS,
                 "additionalProperties": {"type": "string"},
                 "description": "Defaults: text, $env:VAR, $file:PATH or $cmd:COMMAND. An empty one means required.",
             },
-            "args": {"type": "array", "maxItems": MOST_ITEMS, "items": {"type": "string"}},
+            "args": {"type": "array", "maxItems": MAX_ITEMS, "items": {"type": "string"}},
             "mcpx": options,
         },
     })

@@ -10,7 +10,7 @@ use crate::config::reference::{Lookup, Written};
 use crate::config::{Env, Inputs, env_file};
 use crate::error::{Error, Kind, Result};
 
-const LONGEST_CHAIN: usize = 8;
+const MAX_CHAIN: usize = 8;
 
 /// The names for which the caller's own variable comes first.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,9 +52,12 @@ impl Module {
     pub fn variables(&self, inputs: &Inputs, root: &Path, precedence: Precedence) -> Result<Vec<Variable>> {
         let Manifest { env: defaults, optional_env: optional, .. } = self.manifest()?;
         // Python's users also give this name to a virtual environment.
-        let read = |path: &Path| match inputs.exists(path) && !inputs.is_dir(path) {
-            true => env_file::read(inputs, path),
-            false => Ok(Env::default()),
+        let read = |path: &Path| {
+            if inputs.exists(path) && !inputs.is_dir(path) {
+                env_file::read(inputs, path)
+            } else {
+                Ok(Env::default())
+            }
         };
         let own = self.dir.join(".env");
         let files = [(Layer::ModuleFile, read(&own)?), (Layer::RootFile, read(&root.join(".env"))?)];
@@ -96,7 +99,7 @@ impl Layers<'_> {
     }
 
     fn follow<'a>(&'a self, name: &str, mut layer: Layer, mut written: &'a str) -> Result<Value> {
-        for _ in 0..LONGEST_CHAIN {
+        for _ in 0..MAX_CHAIN {
             match Written::parse(written) {
                 _ if layer == Layer::Process => return Ok(Value::Text(written.to_owned())),
                 Written::Text(text) => return Ok(Value::Text(text.to_owned())),
@@ -109,7 +112,7 @@ impl Layers<'_> {
             }
         }
         Err(self.missing(
-            format!("the $env: of {name} goes round in a circle, or is a chain of more than {LONGEST_CHAIN}"),
+            format!("the $env: of {name} goes round in a circle, or is a chain of more than {MAX_CHAIN}"),
             name,
         ))
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-use super::{Run, Visit, lookup};
+use super::{RequestContext, Run, lookup};
 use crate::api::ToolResult;
 use crate::api::operations::Call;
 use crate::catalog::{Catalog, Tool};
@@ -14,20 +14,20 @@ use crate::config::secret::Secrets;
 use crate::error::{Error, Kind, Result};
 use crate::pool::{Lease, ScopeKey};
 use crate::resolve::{Endpoint, Server};
-use crate::source::{Context, Manner, Request};
+use crate::source::{CallMode, Context, Request};
 
 impl Run for Call {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
-        visit.converse(self.tool.clone(), async move |visit| self.make(&visit).await).await
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        ctx.run_with_questions(self.tool.clone(), async move |ctx| self.make(&ctx).await).await
     }
 }
 
 impl Call {
-    async fn make(self, visit: &Visit) -> Result<Box<RawValue>> {
-        let servers = visit.servers().await?;
-        let (server, name) = visit.locate(&servers, &self.tool).await?;
+    async fn make(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let servers = ctx.servers().await?;
+        let (server, name) = ctx.locate(&servers, &self.tool).await?;
         let limit = self.timeout.unwrap_or(server.policy.call_timeout);
-        let mut lease = visit.lease(server, limit).await?;
+        let mut lease = ctx.lease(server, limit).await?;
         let (name, args) = match self.prepare(server, &lease.catalog, name) {
             Ok(prepared) => prepared,
             // Not every server says when its tools change, so only a fresh catalog may refuse.
@@ -36,40 +36,42 @@ impl Call {
                 self.prepare(server, &lease.catalog, name)?
             }
         };
-        for warning in self.warnings(visit, server, &lease, &name, &args) {
-            visit.warn(warning).await;
+        for warning in self.warnings(ctx, server, &lease, &name, &args) {
+            ctx.warn(warning).await;
         }
-        let (dotted, tool) = (format!("{}.{name}", server.namespace), lease.catalog.find(&name));
-        let manner = match self.task {
-            true if visit.core.is_stand_in => {
+        let dotted = format!("{}.{name}", server.namespace);
+        let tool = lease.catalog.find(&name);
+        let mode = match self.task {
+            true if ctx.core.is_stand_in => {
                 return Err(Error::usage("without the daemon, a task would end with this command")
                     .hint("leave out --task"));
             }
-            true => Manner::Detached { is_declared: tool.is_some_and(Tool::may_be_a_task) },
-            false if tool.is_some_and(Tool::needs_a_task) => Manner::AsTask,
-            false => Manner::Plain,
+            true => CallMode::Detached { is_declared: tool.is_some_and(Tool::may_be_a_task) },
+            false if tool.is_some_and(Tool::needs_a_task) => CallMode::AsTask,
+            false => CallMode::Plain,
         };
         if tool.is_some_and(|tool| server.needs_confirming(tool)) {
-            visit.confirm(&dotted, &args).await?;
+            ctx.confirm(&dotted, &args).await?;
         }
-        let context = Context::new(limit, visit.cancel.clone(), Some(visit.audience(&servers, self.meta)));
-        let (definition, began) = (server.definition.as_deref().map_err(Error::clone)?, Instant::now());
-        let lesson = visit.lesson(&servers, definition, &lease.catalog, &name, &args);
+        let context = Context::new(limit, ctx.cancel.clone(), Some(ctx.audience(&servers, self.meta)));
+        let definition = server.definition.as_deref().map_err(Error::clone)?;
+        let began = Instant::now();
+        let shape_sample = ctx.shape_sample(&servers, definition, &lease.catalog, &name, &args);
         let result =
-            visit.send(server, lease, Request::Tool { name: name.clone(), args, manner }, &context).await;
+            ctx.send(server, lease, Request::Tool { name: name.clone(), args, mode }, &context).await;
         let result = result
-            .map(|(reply, lease)| if self.task { visit.adopt(dotted, reply, lease, limit) } else { reply });
+            .map(|(reply, lease)| if self.task { ctx.adopt(dotted, reply, lease, limit) } else { reply });
         let failed = result.as_ref().is_ok_and(|result| ToolResult::is_failure(result));
         let outcome = match &result {
             Ok(_) if failed => "tool-error",
             Ok(_) => "ok",
-            Err(_) if visit.cancel.is_cancelled() => "cancelled",
+            Err(_) if ctx.cancel.is_cancelled() => "cancelled",
             Err(error) if error.kind == Kind::Timeout => "timeout",
             Err(_) => "failed",
         };
-        visit.record(&server.name, &name, outcome, began.elapsed());
-        if let (Some(lesson), Ok(result), false) = (lesson, &result, failed || self.task) {
-            lesson.learn_soon(&visit.core, result);
+        ctx.record(&server.name, &name, outcome, began.elapsed());
+        if let (Some(shape_sample), Ok(result), false) = (shape_sample, &result, failed || self.task) {
+            shape_sample.learn_soon(&ctx.core, result);
         }
         match result {
             Ok(result) => Ok(without_secrets(result, &definition.secrets)),
@@ -93,9 +95,10 @@ fn after_a_timeout(server: &Server, endpoint: &Endpoint, tool: &str) -> String {
     )
 }
 
-impl Visit {
+impl RequestContext {
     fn record(&self, server: &str, tool: &str, outcome: &str, took: Duration) {
-        let (session, call_id) = (self.session(), self.caller.env.non_empty("MCPX_CALL_ID"));
+        let session = self.session();
+        let call_id = self.caller.env.non_empty("MCPX_CALL_ID");
         let duration_ms = took.as_micros() as f64 / 1e3;
         tracing::info!(
             server,
@@ -114,7 +117,7 @@ impl Call {
     /// What will not stop the call, and may not be what its caller expects.
     fn warnings(
         &self,
-        visit: &Visit,
+        ctx: &RequestContext,
         server: &Server,
         lease: &Lease,
         name: &str,
@@ -127,7 +130,7 @@ impl Call {
             .map(|key| format!("{namespace}.{name} has no parameter {key:?}, and may ignore it"))
             .collect();
         let is_anonymous =
-            |key: ScopeKey| key.is_owned() && key.is_fleeting() && visit.caller.session().is_none();
+            |key: ScopeKey| key.is_owned() && key.is_fleeting() && ctx.caller.session().is_none();
         if self.alone && lease.key().is_some_and(is_anonymous) {
             warnings.push(format!(
                 "{namespace} keeps state for each session, and this call is in none, so its state will not be kept; \
@@ -166,12 +169,13 @@ impl Call {
         let args = Value::Object(args);
         let faults = if self.no_validate { Vec::new() } else { tool.checker().faults(&args) };
         let faults: Vec<_> = faults.into_iter().map(|fault| fault.text).collect();
-        match faults.is_empty() {
-            true => Ok((tool.name.clone(), args)),
-            false => Err(refuse(
+        if faults.is_empty() {
+            Ok((tool.name.clone(), args))
+        } else {
+            Err(refuse(
                 format!("bad arguments: {}", faults.join("; ")),
                 "; `call --no-validate` sends them anyway",
-            )),
+            ))
         }
     }
 }

@@ -3,15 +3,15 @@
 use futures_util::future::join_all;
 
 use super::lookup::Listed;
-use super::{Core, Run, Visit};
+use super::{Core, RequestContext, Run};
 use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Status, Stop};
 use crate::error::{Error, Result};
-use crate::pool::Want;
+use crate::pool::LeaseRequest;
 use crate::resolve::Server;
 
 impl Run for Status {
-    async fn run(self, visit: &Visit) -> Result<Daemon> {
-        Ok(visit.core.status())
+    async fn run(self, ctx: &RequestContext) -> Result<Daemon> {
+        Ok(ctx.core.status())
     }
 }
 
@@ -33,36 +33,38 @@ impl Core {
 }
 
 impl Run for Refresh {
-    async fn run(self, visit: &Visit) -> Result<Vec<Namespace>> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
+        let servers = ctx.servers().await?;
         let chosen = servers.choose(self.namespace.as_deref())?;
-        visit.relist(chosen, self.namespace.is_some()).await
+        ctx.relist(chosen, self.namespace.is_some()).await
     }
 }
 
 impl Run for Restart {
-    async fn run(self, visit: &Visit) -> Result<Vec<Namespace>> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
+        let servers = ctx.servers().await?;
         let mut chosen = servers.choose(self.namespace.as_deref())?;
         // Only the caller's own instance, and the spares: never another session's.
-        let pool = &visit.core.pool;
-        let own = |want: &Want| {
-            let mut instances = pool.instances_of(&want.definition);
-            instances.retain(|instance| instance.key().is_none_or(|key| key == want.key));
+        let pool = &ctx.core.pool;
+        let own = |request: &LeaseRequest| {
+            let mut instances = pool.instances_of(&request.definition);
+            instances.retain(|instance| instance.key().is_none_or(|key| key == request.key));
             instances
         };
         chosen.retain(|server| {
-            self.namespace.is_some() || visit.want(server).is_ok_and(|want| !own(&want).is_empty())
+            self.namespace.is_some()
+                || ctx.lease_request(server).is_ok_and(|request| !own(&request).is_empty())
         });
-        let wants: Vec<_> = chosen.iter().flat_map(|server| visit.want(server)).collect();
-        let is_asker =
-            |dependant: &str| wants.iter().any(|want| want.is(dependant) || want.session == dependant);
+        let wants: Vec<_> = chosen.iter().flat_map(|server| ctx.lease_request(server)).collect();
+        let is_asker = |dependant: &str| {
+            wants.iter().any(|request| request.is(dependant) || request.session == dependant)
+        };
         pool.end_for(&wants.iter().flat_map(own).collect::<Vec<_>>(), is_asker).await;
-        visit.relist(chosen, self.namespace.is_some()).await
+        ctx.relist(chosen, self.namespace.is_some()).await
     }
 }
 
-impl Visit {
+impl RequestContext {
     /// Asks each server for its catalog. The failure of one that was `named` is the operation's.
     async fn relist(&self, servers: Vec<&Server>, named: bool) -> Result<Vec<Namespace>> {
         servers
@@ -83,9 +85,9 @@ impl Visit {
 }
 
 impl Run for Stop {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        visit.core.stopping.cancel();
-        visit.core.stopped.cancelled().await;
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
+        ctx.core.stopping.cancel();
+        ctx.core.stopped.cancelled().await;
         Ok(())
     }
 }

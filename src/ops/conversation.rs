@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::Notice;
 use crate::api::questions::{Answer, Answerer, Awaiting, ListQuestions, Private, Questions, Resume};
 use crate::catalog::form;
@@ -22,7 +22,7 @@ use crate::digest::random_id;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
-const MOST_PARKED: usize = 256;
+const MAX_PARKED: usize = 256;
 /// Notices that may wait for a caller to read them.
 const BACKLOG: usize = 256;
 
@@ -37,7 +37,7 @@ struct Conversation {
     subject: String,
     work: BoxFuture<'static, Result<Box<RawValue>>>,
     /// The one that the work runs under, which outlasts any one request.
-    visit: Visit,
+    ctx: RequestContext,
     notices: mpsc::Receiver<Notice>,
     askings: mpsc::UnboundedReceiver<Asking>,
 }
@@ -65,21 +65,21 @@ impl Waiting {
     }
 }
 
-impl Visit {
+impl RequestContext {
     /// Runs `work` under a visit that can ask questions. `subject` names it to whoever is asked.
-    pub(super) async fn converse<F>(
+    pub(super) async fn run_with_questions<F>(
         &self,
         subject: String,
-        work: impl FnOnce(Visit) -> F,
+        work: impl FnOnce(RequestContext) -> F,
     ) -> Result<Box<RawValue>>
     where
         F: Future<Output = Result<Box<RawValue>>> + Send + 'static,
     {
-        let ((notify, notices), (ask, askings)) = (mpsc::channel(BACKLOG), mpsc::unbounded_channel());
-        let visit =
+        let (notify, notices) = mpsc::channel(BACKLOG);
+        let (ask, askings) = mpsc::unbounded_channel();
+        let ctx =
             Self { cancel: CancellationToken::new(), notices: notify, askings: Some(ask), ..self.clone() };
-        self.attend(Conversation { subject, work: work(visit.clone()).boxed(), visit, notices, askings })
-            .await
+        self.attend(Conversation { subject, work: work(ctx.clone()).boxed(), ctx, notices, askings }).await
     }
 
     /// Puts the questions to whoever attends the call, and waits for all of their answers.
@@ -92,10 +92,10 @@ impl Visit {
 
     async fn attend(&self, mut conversation: Conversation) -> Result<Box<RawValue>> {
         loop {
-            let Conversation { work, notices, askings, visit, .. } = &mut conversation;
+            let Conversation { work, notices, askings, ctx, .. } = &mut conversation;
             tokio::select! {
                 biased;
-                () = self.cancel.cancelled(), if !visit.cancel.is_cancelled() => visit.cancel.cancel(),
+                () = self.cancel.cancelled(), if !ctx.cancel.is_cancelled() => ctx.cancel.cancel(),
                 Some(notice) = notices.recv() => drop(self.notices.send(notice).await),
                 outcome = work => {
                     while let Ok(notice) = notices.try_recv() {
@@ -104,7 +104,7 @@ impl Visit {
                     return outcome;
                 }
                 Some(asking) = askings.recv() => {
-                    if visit.cancel.is_cancelled() || self.core.waiting.parked().len() >= MOST_PARKED {
+                    if ctx.cancel.is_cancelled() || self.core.waiting.parked().len() >= MAX_PARKED {
                         drop(asking.reply.send(Err(Error::new(Kind::Busy, "its question cannot be put to anyone now"))));
                     } else {
                         return Err(self.park(conversation, asking, Questions::new()));
@@ -117,9 +117,10 @@ impl Visit {
     fn park(&self, conversation: Conversation, asking: Asking, answers: Questions) -> Error {
         let conversation = conversation.unattended();
         let settings =
-            self.core.resolver.servers(&conversation.visit.caller).map(|servers| servers.settings.clone());
+            self.core.resolver.servers(&conversation.ctx.caller).map(|servers| servers.settings.clone());
         let patience: Span = settings.unwrap_or_default().effective(&settings::QUESTION_TIMEOUT);
-        let (id, key) = (random_id()[..8].to_owned(), random_id());
+        let id = random_id()[..8].to_owned();
+        let key = random_id();
         let open: Questions =
             asking.questions.clone().into_iter().filter(|(key, _)| !answers.contains_key(key)).collect();
         let params = open.values().next().map_or(&Value::Null, |question| &question["params"]);
@@ -137,7 +138,9 @@ impl Visit {
             private: Some(private).filter(|_| self.caller.answerer != Answerer::Nobody),
             ..awaiting.clone()
         };
-        let (taken, core, expiring) = (CancellationToken::new(), self.core.clone(), id.clone());
+        let taken = CancellationToken::new();
+        let core = self.core.clone();
+        let expiring = id.clone();
         let parked = Parked {
             conversation,
             asking,
@@ -185,16 +188,17 @@ impl Visit {
 
     /// Whether a question may be seen and answered by id.
     fn may_answer(&self, parked: &Parked) -> bool {
-        !parked.asking.is_confirmation && self.is_same_party(&parked.conversation.visit)
+        !parked.asking.is_confirmation && self.is_same_party(&parked.conversation.ctx)
     }
 }
 
 impl Conversation {
     /// The work goes on by itself, so that a server which stops waiting for an answer frees its instance.
     fn unattended(self) -> Self {
-        let Visit { core, invocation, .. } = &self.visit;
-        let (pool, id, connections) =
-            (core.pool.clone(), invocation.id.clone(), invocation.connections.clone());
+        let RequestContext { core, invocation, .. } = &self.ctx;
+        let pool = core.pool.clone();
+        let id = invocation.id.clone();
+        let connections = invocation.connections.clone();
         let free = async move {
             connections.closed().await;
             pool.give_up_turns(&id);
@@ -208,7 +212,7 @@ impl Conversation {
 impl Parked {
     /// The server hears that its question and the call are both cancelled.
     async fn abandon(self) {
-        let Conversation { work, visit, notices, .. } = self.conversation;
+        let Conversation { work, ctx, notices, .. } = self.conversation;
         drop(notices);
         let _ = self.asking.reply.send(Ok(self
             .asking
@@ -216,7 +220,7 @@ impl Parked {
             .into_iter()
             .map(|(key, _)| (key, json!({"action": "cancel"})))
             .collect()));
-        visit.cancel.cancel();
+        ctx.cancel.cancel();
         let _ = work.await;
     }
 }
@@ -227,24 +231,24 @@ fn no_such_question() -> Error {
 }
 
 impl Run for Resume {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
-        let parked = visit.core.waiting.parked().extract_if(|_, parked| parked.key == self.key).next();
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let parked = ctx.core.waiting.parked().extract_if(|_, parked| parked.key == self.key).next();
         let (_, parked) = parked.ok_or_else(no_such_question)?;
         let Some(answers) = self.answers else {
             let error = Error::failed(format!("{}: its question was not answered", parked.awaiting.call));
             parked.abandon().await;
             return Err(error);
         };
-        visit.take_up(parked, answers).await
+        ctx.take_up(parked, answers).await
     }
 }
 
 impl Run for Answer {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
         let (parked, answer) = {
-            let mut all = visit.core.waiting.parked();
+            let mut all = ctx.core.waiting.parked();
             let parked =
-                all.get(&self.id).filter(|parked| visit.may_answer(parked)).ok_or_else(no_such_question)?;
+                all.get(&self.id).filter(|parked| ctx.may_answer(parked)).ok_or_else(no_such_question)?;
             let key = parked
                 .asking
                 .questions
@@ -256,16 +260,16 @@ impl Run for Answer {
             let answer = form::result(parked.awaiting.schema.as_ref(), self.answer)?;
             (all.remove(&self.id).ok_or_else(no_such_question)?, (key, answer))
         };
-        visit.take_up(parked, Questions::from_iter([answer])).await
+        ctx.take_up(parked, Questions::from_iter([answer])).await
     }
 }
 
 impl Run for ListQuestions {
-    async fn run(self, visit: &Visit) -> Result<Vec<Awaiting>> {
-        let parked = visit.core.waiting.parked();
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Awaiting>> {
+        let parked = ctx.core.waiting.parked();
         let mut own: Vec<_> = parked
             .values()
-            .filter(|parked| visit.may_answer(parked))
+            .filter(|parked| ctx.may_answer(parked))
             .map(|parked| parked.awaiting.clone())
             .collect();
         own.sort_by(|a, b| (&a.expires, &a.id).cmp(&(&b.expires, &b.id)));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::{Run, Visit, lookup};
+use super::{RequestContext, Run, lookup};
 use crate::api::operations::{Diagnose, Doubt, Finding, Planned};
 use crate::catalog::arguments::{Checker, Fault, FaultKind};
 use crate::catalog::{Catalog, Tool, names};
@@ -22,19 +22,20 @@ use crate::store::Version;
 type Complaint = (Error, bool);
 
 impl Run for Diagnose {
-    async fn run(self, visit: &Visit) -> Result<Vec<Finding>> {
-        let servers = visit.servers().await?;
-        let (mut located, mut has_relisted) = (Vec::new(), false);
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Finding>> {
+        let servers = ctx.servers().await?;
+        let mut located = Vec::new();
+        let mut has_relisted = false;
         for call in &self.calls {
-            let mut found = visit.locate(&servers, &call.tool).await;
+            let mut found = ctx.locate(&servers, &call.tool).await;
             // A name with no namespace may be that of a tool that any server has gained.
             let is_decisive = call.spelling.is_none() && call.doubt < Doubt::Probed;
             let is_unknown = found.as_ref().is_err_and(|error| error.kind == Kind::NotFound);
             if is_unknown && is_decisive && !call.tool.contains('.') && !has_relisted {
                 let relisting: Vec<_> =
-                    servers.enabled().map(|server| visit.relisted(&servers, server)).collect();
+                    servers.enabled().map(|server| ctx.relisted(&servers, server)).collect();
                 join_all(relisting).await;
-                (found, has_relisted) = (visit.locate(&servers, &call.tool).await, true);
+                (found, has_relisted) = (ctx.locate(&servers, &call.tool).await, true);
             }
             located.push(found);
         }
@@ -45,9 +46,10 @@ impl Run for Diagnose {
             }
         }
         let asking: Vec<_> =
-            by_server.values().map(|(server, calls)| visit.to_judge_by(&servers, server, calls)).collect();
+            by_server.values().map(|(server, calls)| ctx.to_judge_by(&servers, server, calls)).collect();
         let catalogs: HashMap<_, _> = by_server.keys().copied().zip(join_all(asking).await).collect();
-        let (mut findings, mut called) = (Vec::new(), HashSet::new());
+        let mut findings = Vec::new();
+        let mut called = HashSet::new();
         for (at, (call, found)) in self.calls.iter().zip(&located).enumerate() {
             let complaints = match found {
                 _ if let Some(spelling) = &call.spelling => misspelt(spelling, found)
@@ -61,9 +63,7 @@ impl Run for Diagnose {
                     vec![(error.clone(), is_misnamed(call.doubt, is_slip))]
                 }
                 Ok((server, name)) => match &catalogs[server.name.as_str()] {
-                    Ok(catalog) => {
-                        visit.complaints(server, catalog, name, call, !called.insert(&server.name))
-                    }
+                    Ok(catalog) => ctx.complaints(server, catalog, name, call, !called.insert(&server.name)),
                     // It may yet start, and if not, the call has its own way to say so.
                     Err(error) => vec![(error.clone().about("not checked"), false)],
                 },
@@ -79,7 +79,7 @@ impl Run for Diagnose {
     }
 }
 
-impl Visit {
+impl RequestContext {
     /// The cached catalog if the calls fit it. Only a fresh one may refuse them.
     async fn to_judge_by(
         &self,
@@ -149,7 +149,8 @@ impl Visit {
         };
         let broke = versions.windows(2).find(|pair| pair[1].input.as_ref().is_some_and(accepts));
         let Some(Version { since, .. }) = broke.map(|pair| &pair[0]) else { return fault.text.clone() };
-        let (subject, text) = (&fault.subject, &fault.text);
+        let subject = &fault.subject;
+        let text = &fault.text;
         match fault.kind {
             FaultKind::Missing => format!("`{subject}` became required on {since}; this call has none"),
             FaultKind::Unknown => format!("`{subject}` was removed on {since}; this call has it"),

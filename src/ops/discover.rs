@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 
 use super::lookup::{self, Listed, views};
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{
     Declarations, Found, Functions, Globals, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
 };
-use crate::catalog::{Tool, View, budget, declarations, search, text};
+use crate::catalog::{Tool, View, budget, declarations, search};
 use crate::config::settings;
 use crate::error::Result;
 use crate::resolve::Server;
@@ -16,17 +16,20 @@ use crate::resolve::Server;
 const DESCRIPTION_ROOM: usize = 200;
 
 impl Run for Ls {
-    async fn run(self, visit: &Visit) -> Result<Vec<Namespace>> {
-        let servers = visit.servers().await?;
-        let kept_warm = servers.enabled().filter(|server| server.policy.min > 0 && !visit.core.is_stand_in);
-        kept_warm.flat_map(|server| visit.want(server)).for_each(|want| visit.core.pool.warm(&want));
-        Ok(visit.survey(&servers).await.iter().map(|listed| visit.describe(listed)).collect())
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
+        let servers = ctx.servers().await?;
+        let kept_warm = servers.enabled().filter(|server| server.policy.min > 0 && !ctx.core.is_stand_in);
+        kept_warm
+            .flat_map(|server| ctx.lease_request(server))
+            .for_each(|request| ctx.core.pool.warm(&request));
+        Ok(ctx.survey(&servers).await.iter().map(|listed| ctx.describe(listed)).collect())
     }
 }
 
-impl Visit {
+impl RequestContext {
     pub(super) fn describe(&self, listed: &Listed) -> Namespace {
-        let (server, catalog) = (listed.server, listed.catalog.as_deref().ok());
+        let server = listed.server;
+        let catalog = listed.catalog.as_deref().ok();
         let instances =
             server.definition.iter().flat_map(|definition| self.core.pool.instances_of(definition));
         Namespace {
@@ -52,16 +55,16 @@ impl Visit {
 }
 
 impl Run for Search {
-    async fn run(self, visit: &Visit) -> Result<Vec<Found>> {
-        let servers = visit.servers().await?;
-        let listed = visit.survey_and_warn(&servers).await;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Found>> {
+        let servers = ctx.servers().await?;
+        let listed = ctx.survey_and_warn(&servers).await;
         let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
         let found = |hit @ search::Hit { view, tool, .. }| Found {
             namespace: view.namespace.to_owned(),
             server: view.server.to_owned(),
             tool: tool.name.clone(),
             function: format!("{}.{}", view.namespace, tool.function),
-            description: text::clip(tool.about(), DESCRIPTION_ROOM),
+            description: crate::display::clip(tool.about(), DESCRIPTION_ROOM),
             score: hit.rounded_score(),
             signature: format!("{}.{}", view.namespace, tool.signature()),
         };
@@ -70,14 +73,14 @@ impl Run for Search {
 }
 
 impl Run for Types {
-    async fn run(self, visit: &Visit) -> Result<Vec<Declarations>> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Declarations>> {
+        let servers = ctx.servers().await?;
         let declared = |server: &Server, view: View, tools: Vec<&Tool>| Declarations {
             namespace: server.namespace.clone(),
-            types: declarations::write(self.form, view, &tools, &visit.observed(&servers, server)),
+            types: declarations::write(self.form, view, &tools, &ctx.observed(&servers, server)),
         };
         if self.names.is_empty() {
-            let listed = visit.survey_and_warn(&servers).await;
+            let listed = ctx.survey_and_warn(&servers).await;
             let whole = |listed: &Listed| {
                 listed.view().map(|view| declared(listed.server, view, view.tools().collect()))
             };
@@ -97,9 +100,9 @@ impl Run for Types {
         }
         let mut blocks = Vec::new();
         for (server, names) in wanted.into_values() {
-            let mut catalog = visit.catalog(server).await?;
+            let mut catalog = ctx.catalog(server).await?;
             if names.iter().flatten().any(|name| catalog.find(name).is_none()) {
-                catalog = visit.fresh_catalog(server).await?;
+                catalog = ctx.fresh_catalog(server).await?;
             }
             let named = names
                 .iter()
@@ -117,13 +120,13 @@ impl Run for Types {
 }
 
 impl Run for Overview {
-    async fn run(self, visit: &Visit) -> Result<budget::Overview> {
-        let servers = visit.servers().await?;
-        let mut listed = if self.namespaces.is_empty() { visit.survey(&servers).await } else { Vec::new() };
+    async fn run(self, ctx: &RequestContext) -> Result<budget::Overview> {
+        let servers = ctx.servers().await?;
+        let mut listed = if self.namespaces.is_empty() { ctx.survey(&servers).await } else { Vec::new() };
         for name in &self.namespaces {
             let server = servers.find(name)?;
             if listed.iter().all(|listed| listed.server.name != server.name) {
-                listed.push(Listed { server, catalog: Ok(visit.catalog(server).await?), cached: true });
+                listed.push(Listed { server, catalog: Ok(ctx.catalog(server).await?), cached: true });
             }
         }
         let unlisted: Vec<_> = listed
@@ -134,26 +137,25 @@ impl Run for Overview {
         let tokens = self.budget.unwrap_or_else(|| servers.settings.effective(&settings::CATALOG_BUDGET));
         let overview = budget::Overview::deal(&views(&listed), &unlisted, tokens, &self.bias);
         if overview.tokens() > tokens {
-            visit
-                .warn(format!(
-                    "the namespaces alone take {} tokens; raise --budget, or pick some with --ns",
-                    overview.tokens()
-                ))
-                .await;
+            ctx.warn(format!(
+                "the namespaces alone take {} tokens; raise --budget, or pick some with --ns",
+                overview.tokens()
+            ))
+            .await;
         }
         Ok(overview)
     }
 }
 
 impl Run for ScriptGlobals {
-    async fn run(self, visit: &Visit) -> Result<Globals> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Globals> {
+        let servers = ctx.servers().await?;
         let namespaces = servers.enabled().map(|server| server.namespace.clone()).collect();
         let set = &servers.settings;
         Ok(Globals {
             namespaces,
             timeout: set.effective(&settings::SCRIPT_TIMEOUT),
-            session: visit.session(),
+            session: ctx.session(),
             runtime: set.effective(&settings::RUNTIME),
             runtime_order: set.effective(&settings::RUNTIME_ORDER).written().to_vec(),
             permissions: set.effective(&settings::PERMISSIONS),
@@ -168,10 +170,10 @@ impl Run for ScriptGlobals {
 }
 
 impl Run for Functions {
-    async fn run(self, visit: &Visit) -> Result<Vec<String>> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<String>> {
+        let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
-        let catalog = visit.catalog(server).await?;
+        let catalog = ctx.catalog(server).await?;
         Ok(server.view(&catalog).tools().map(|tool| tool.function.clone()).collect())
     }
 }

@@ -5,7 +5,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, Command};
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::script::{Assignment, Exec, Report};
 use crate::api::{Caller, Notice};
 use crate::config::{Inputs, settings};
@@ -14,8 +14,8 @@ use crate::process::Group;
 use crate::service::program;
 
 impl Run for Exec {
-    async fn run(mut self, visit: &Visit) -> Result<Box<RawValue>> {
-        let allowed = visit.servers().await?.settings.effective(&settings::EXEC_PERMISSIONS);
+    async fn run(mut self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let allowed = ctx.servers().await?.settings.effective(&settings::EXEC_PERMISSIONS);
         let asked = *self.choices.permissions.get_or_insert(allowed);
         if asked.within(allowed) != asked {
             return Err(Error::usage(format!(
@@ -23,11 +23,11 @@ impl Run for Exec {
             ))
             .hint("run it with --local, or raise exec.permissions in that daemon's config"));
         }
-        visit.converse("the script".into(), async move |visit| visit.delegate(self).await).await
+        ctx.run_with_questions("the script".into(), async move |ctx| ctx.delegate(self).await).await
     }
 }
 
-impl Visit {
+impl RequestContext {
     async fn delegate(&self, exec: Exec) -> Result<Box<RawValue>> {
         let mut command = Command::new(program::stable_path(&Inputs::new(&self.core.resolver.daemon.env))?);
         command

@@ -1,18 +1,18 @@
 //! `status NS`: where a server comes from, and what its instances are. It starts nothing.
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{Explain, Explanation, Variant};
 use crate::error::Result;
 use crate::resolve::Endpoint;
 
 impl Run for Explain {
-    async fn run(self, visit: &Visit) -> Result<Explanation> {
-        let servers = visit.core.resolver.servers(&visit.caller)?;
+    async fn run(self, ctx: &RequestContext) -> Result<Explanation> {
+        let servers = ctx.core.resolver.servers(&ctx.caller)?;
         let server = servers.find(&self.namespace)?;
-        let (definition, key) =
-            (server.definition.as_deref().ok(), visit.want(server).ok().map(|want| want.key));
+        let definition = server.definition.as_deref().ok();
+        let key = ctx.lease_request(server).ok().map(|request| request.key);
         let name = definition.map_or(&server.name, |definition| &definition.name);
-        let mut instances = visit.core.pool.instances(|instance| instance.definition.name == *name);
+        let mut instances = ctx.core.pool.instances(|instance| instance.definition.name == *name);
         instances.sort_by_key(|instance| instance.born);
         let variants = instances.iter().map(|instance| {
             let differs_in =
@@ -34,14 +34,14 @@ impl Run for Explain {
             max: server.policy.max,
             idle_timeout: server.policy.idle_timeout,
             catalog_age_ms: definition
-                .and_then(|definition| visit.core.pool.catalogs.age(definition))
+                .and_then(|definition| ctx.core.pool.catalogs.age(definition))
                 .map(|age| age.as_millis() as u64),
             error: server
                 .definition
                 .as_ref()
                 .err()
                 .cloned()
-                .or_else(|| visit.recent_failure(server))
+                .or_else(|| ctx.recent_failure(server))
                 .map(|error| error.to_string()),
             instances: variants.collect(),
         })

@@ -2,17 +2,17 @@
 
 use serde_json::json;
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{HarnessSettings, RecordTool, Setting};
-use crate::catalog::text::{clip, one_line};
 use crate::config::{settings, shown};
+use crate::display::{clip, one_line};
 use crate::error::Result;
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME: usize = 200;
 
 impl Run for HarnessSettings {
-    async fn run(self, visit: &Visit) -> Result<Vec<Setting>> {
-        let set = &visit.core.resolver.servers(&visit.caller)?.settings;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Setting>> {
+        let set = &ctx.core.resolver.servers(&ctx.caller)?.settings;
         let row = |declared: &settings::Declaration| {
             Some(Setting {
                 key: declared.key.into(),
@@ -24,11 +24,13 @@ impl Run for HarnessSettings {
 }
 
 impl Run for RecordTool {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        let name = |text: &str| clip(&one_line(text), LONGEST_NAME);
-        let (harness, tool, call_id) =
-            (name(&self.harness), name(&self.tool), self.call_id.as_deref().map(name));
-        let (session, outcome) = (visit.session(), if self.is_ok { "ok" } else { "error" });
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
+        let name = |text: &str| clip(&one_line(text), MAX_NAME);
+        let harness = name(&self.harness);
+        let tool = name(&self.tool);
+        let call_id = self.call_id.as_deref().map(name);
+        let session = ctx.session();
+        let outcome = if self.is_ok { "ok" } else { "error" };
         let duration_ms = (self.duration_ms * 1e3).round() / 1e3;
         tracing::info!(
             harness,

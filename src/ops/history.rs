@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::Notice;
 use crate::api::operations::{Events, ReadLog, Stats, ToolStats};
 use crate::config::Inputs;
@@ -13,15 +13,16 @@ use crate::service::logs::Logs;
 const USUAL_LINES: usize = 50;
 
 impl Run for Events {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        let (mut events, mut notice) = (visit.core.pool.events(), Notice::Listening);
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
+        let mut events = ctx.core.pool.events();
+        let mut notice = Notice::Listening;
         let missed = |cause| Notice::Warning { message: format!("events were missed: {cause}") };
-        while visit.notices.send(notice).await.is_ok() {
+        while ctx.notices.send(notice).await.is_ok() {
             notice = tokio::select! {
                 biased;
                 event = events.recv() => event.map_or_else(missed, Notice::Event),
-                () = visit.core.stopped.cancelled() => break,
-                () = visit.cancel.cancelled() => break,
+                () = ctx.core.stopped.cancelled() => break,
+                () = ctx.cancel.cancelled() => break,
             };
         }
         Ok(())
@@ -29,13 +30,14 @@ impl Run for Events {
 }
 
 impl Run for ReadLog {
-    async fn run(self, visit: &Visit) -> Result<Vec<Map<String, Value>>> {
-        let (daemon, journal) = (&visit.core.resolver.daemon, visit.core.activated);
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Map<String, Value>>> {
+        let daemon = &ctx.core.resolver.daemon;
+        let journal = ctx.core.activated;
         let places = Places {
-            state: visit.core.state.clone(),
+            state: ctx.core.state.clone(),
             ..Places::locate(&Inputs::new(&daemon.env), &daemon.cwd)?
         };
-        let servers = visit.core.resolver.servers(&visit.caller).ok();
+        let servers = ctx.core.resolver.servers(&ctx.caller).ok();
         // The log outlives the config, so any name is allowed.
         let server = self.server.map(|name| {
             servers.as_ref().and_then(|servers| servers.get(&name)).map_or(name, |server| server.name.clone())
@@ -48,11 +50,11 @@ impl Run for ReadLog {
 }
 
 impl Run for Stats {
-    async fn run(self, visit: &Visit) -> Result<Vec<ToolStats>> {
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<ToolStats>> {
         let unreadable = || Error::failed("cannot use the file of counts").hint("`mcpx log` says why");
-        let mut tallies = visit.core.stats().tallies().ok_or_else(unreadable)?;
+        let mut tallies = ctx.core.stats().tallies().ok_or_else(unreadable)?;
         if self.reset {
-            visit.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
+            ctx.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
         }
         tallies.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
         tallies.sort_by_key(|tally| -tally.calls());

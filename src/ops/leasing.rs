@@ -2,22 +2,24 @@
 
 use serde_json::value::RawValue;
 
-use super::Visit;
+use super::RequestContext;
 use crate::config::Span;
 use crate::config::choices::{Scope, Sharing};
 use crate::error::{Error, Kind, Result};
-use crate::pool::{Lease, ScopeKey, Want};
+use crate::pool::{Lease, LeaseRequest, ScopeKey};
 use crate::resolve::{Endpoint, Server, Servers};
 use crate::source::{Context, Request};
 
-impl Visit {
+impl RequestContext {
     /// By its present name.
     pub(super) fn session(&self) -> String {
         self.core.pool.session(&self.session_id)
     }
 
-    pub(super) fn want(&self, server: &Server) -> Result<Want> {
-        let (definition, pool, session) = (server.definition.clone()?, &self.core.pool, self.session());
+    pub(super) fn lease_request(&self, server: &Server) -> Result<LeaseRequest> {
+        let definition = server.definition.clone()?;
+        let pool = &self.core.pool;
+        let session = self.session();
         let key = match (definition.policy.scope, &definition.root) {
             (_, Some(dir)) => ScopeKey::Directory(dir.clone()),
             (Scope::Session, _) => ScopeKey::Session(session.clone()),
@@ -30,7 +32,7 @@ impl Visit {
             (Scope::Call, _) => ScopeKey::Call(pool.number()),
             _ => ScopeKey::Global,
         };
-        Ok(Want {
+        Ok(LeaseRequest {
             definition,
             namespace: server.namespace.clone(),
             key,
@@ -42,7 +44,8 @@ impl Visit {
 
     /// The caller's own instance. `patience` bounds the wait for its turn at an exclusive one.
     pub(super) async fn lease(&self, server: &Server, patience: Span) -> Result<Lease> {
-        let (want, policy) = (self.want(server)?, &server.policy);
+        let request = self.lease_request(server)?;
+        let policy = &server.policy;
         if self.core.is_stand_in && (policy.scope.is_owned() || policy.sharing == Sharing::Exclusive) {
             return Err(Error::failed(format!(
                 "{}: only the daemon can keep its state for you, or keep others out",
@@ -50,17 +53,18 @@ impl Visit {
             ))
             .hint(format!("leave out --no-daemon, and {}", self.caller.sandbox_fix())));
         }
-        let lease = self.unless_cancelled(self.core.pool.lease(&want, patience)).await?;
-        if want.key.is_owned() && lease.is_unused() {
-            self.warn_of_other_instances(&want).await;
+        let lease = self.unless_cancelled(self.core.pool.lease(&request, patience)).await?;
+        if request.key.is_owned() && lease.is_unused() {
+            self.warn_of_other_instances(&request).await;
         }
         Ok(lease)
     }
 
     /// A session that changes a token or a worktree gets a second instance, and may not expect that.
-    async fn warn_of_other_instances(&self, want: &Want) {
-        let (ours, namespace) = (&want.definition, &want.namespace);
-        for other in self.core.pool.owned_by(&want.key) {
+    async fn warn_of_other_instances(&self, request: &LeaseRequest) {
+        let ours = &request.definition;
+        let namespace = &request.namespace;
+        for other in self.core.pool.owned_by(&request.key) {
             if other.definition.name == ours.name && other.definition.fingerprint != ours.fingerprint {
                 let parts = ours.differences(&other.definition).join(", ");
                 self.warn(format!("this is a new instance of {namespace}, with none of the state of your other one, which differs in {parts}")).await;
@@ -70,7 +74,7 @@ impl Visit {
 
     /// Any instance, for its catalog.
     pub(super) async fn look(&self, server: &Server) -> Result<Lease> {
-        self.unless_cancelled(self.core.pool.look(&self.want(server)?)).await
+        self.unless_cancelled(self.core.pool.look(&self.lease_request(server)?)).await
     }
 
     async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

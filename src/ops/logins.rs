@@ -1,6 +1,6 @@
 //! Logs in to servers and out of them. The browser's part is the command line's.
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{BeginLogin, FinishLogin, LoginStatus, Logins, Logout};
 use crate::auth::Bearer;
 use crate::config::settings;
@@ -26,7 +26,7 @@ fn web(server: &Server) -> Result<&Web> {
     }
 }
 
-impl Visit {
+impl RequestContext {
     fn bearer(&self, server: &Server) -> Result<Bearer> {
         web(server)
             .map(|web| self.core.pool.vault.bearer(&web.url, &web.oauth, &base_environment(&self.caller.env)))
@@ -34,7 +34,8 @@ impl Visit {
 
     /// Ends each session at the server's URL, whatever its name here, since it was another user's.
     async fn start_afresh(&self, server: &Server) -> Result<()> {
-        let (url, pool) = (&web(server)?.url, &self.core.pool);
+        let url = &web(server)?.url;
+        let pool = &self.core.pool;
         let sessions = pool.instances(
             |instance| matches!(&instance.definition.endpoint, Endpoint::Http(web) if web.url == *url),
         );
@@ -44,64 +45,66 @@ impl Visit {
     }
 }
 
-fn blame(server: &Server, error: Error) -> Error {
-    server.definition.as_ref().map_or(error.clone(), |definition| definition.blame(error))
+fn redact_error(server: &Server, error: Error) -> Error {
+    server.definition.as_ref().map_or(error.clone(), |definition| definition.redact_error(error))
 }
 
 impl Run for BeginLogin {
-    async fn run(self, visit: &Visit) -> Result<Option<String>> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Option<String>> {
+        let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
-        let bearer = visit.bearer(server)?;
-        server.definition.iter().for_each(|definition| visit.core.pool.forgive(definition));
+        let bearer = ctx.bearer(server)?;
+        server.definition.iter().for_each(|definition| ctx.core.pool.forgive(definition));
         if web(server)?.oauth.is_for_itself {
-            return visit.fresh_catalog(server).await.map(|_| None);
+            return ctx.fresh_catalog(server).await.map(|_| None);
         }
         // A refusal says where to log in, and for what. A fault of the old login must not prevent a new one.
         if !bearer.has_been_challenged()
-            && let Err(error) = visit.fresh_catalog(server).await
+            && let Err(error) = ctx.fresh_catalog(server).await
             && error.kind != Kind::LoginNeeded
             && !bearer.has_been_challenged()
             && bearer.status(&server.namespace).await.error.is_none()
         {
             return Err(error);
         }
-        bearer.begin(&self.redirect_uri).await.map(Some).map_err(|error| blame(server, error))
+        bearer.begin(&self.redirect_uri).await.map(Some).map_err(|error| redact_error(server, error))
     }
 }
 
 impl Run for FinishLogin {
-    async fn run(self, visit: &Visit) -> Result<LoginStatus> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<LoginStatus> {
+        let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
-        let (bearer, wants_keyring) = (visit.bearer(server)?, servers.settings.effective(&settings::KEYRING));
-        bearer.finish(&self.redirect, wants_keyring).await.map_err(|error| blame(server, error))?;
+        let bearer = ctx.bearer(server)?;
+        let wants_keyring = servers.settings.effective(&settings::KEYRING);
+        bearer.finish(&self.redirect, wants_keyring).await.map_err(|error| redact_error(server, error))?;
         let url = &web(server)?.url;
         let alike = servers.enabled().filter(|other| web(other).is_ok_and(|web| web.url == *url));
-        alike.flat_map(|other| &other.definition).for_each(|definition| visit.core.pool.forgive(definition));
+        alike.flat_map(|other| &other.definition).for_each(|definition| ctx.core.pool.forgive(definition));
         // What it offers may depend on who asks. If it still refuses, the next call says why.
-        let _ = visit.fresh_catalog(server).await;
+        let _ = ctx.fresh_catalog(server).await;
         Ok(bearer.status(&server.namespace).await)
     }
 }
 
 impl Run for Logout {
-    async fn run(self, visit: &Visit) -> Result<LoginStatus> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<LoginStatus> {
+        let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
-        let bearer = visit.bearer(server)?;
-        visit.start_afresh(server).await?;
+        let bearer = ctx.bearer(server)?;
+        ctx.start_afresh(server).await?;
         bearer.log_out().await?;
         Ok(bearer.status(&server.namespace).await)
     }
 }
 
 impl Run for Logins {
-    async fn run(self, visit: &Visit) -> Result<Vec<LoginStatus>> {
-        let (servers, mut all) = (visit.servers().await?, Vec::new());
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<LoginStatus>> {
+        let servers = ctx.servers().await?;
+        let mut all = Vec::new();
         for server in servers.choose(self.namespace.as_deref())? {
             if self.namespace.is_some() || web(server).is_ok() {
-                all.push(visit.bearer(server)?.status(&server.namespace).await);
+                all.push(ctx.bearer(server)?.status(&server.namespace).await);
             }
         }
         Ok(all)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
-use super::Visit;
+use super::RequestContext;
 use crate::catalog::{Catalog, Filter, Tool, View};
 use crate::config::choices::Scope;
 use crate::config::settings;
@@ -39,21 +39,23 @@ pub(super) fn still_starting(server: &Server) -> Error {
         .hint(format!("`mcpx refresh {}` waits for it", server.namespace))
 }
 
-impl Visit {
+impl RequestContext {
     /// That of the caller's own instance, else the one that everyone shares.
     pub(super) fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
-        let (definition, pool) = (server.definition.as_ref().ok()?, &self.core.pool);
+        let definition = server.definition.as_ref().ok()?;
+        let pool = &self.core.pool;
         let instances =
             if server.policy.scope == Scope::Global { Vec::new() } else { pool.instances_of(definition) };
-        let key = instances.first().and_then(|_| self.want(server).ok()).map(|want| want.key);
+        let key = instances.first().and_then(|_| self.lease_request(server).ok()).map(|request| request.key);
         let own = instances.iter().find(|instance| key.is_some() && instance.key() == key);
         own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))
     }
 
     /// The same, listed again if its server is running and the time that it gave for its lists is up.
     async fn current(&self, server: &Server) -> Option<Arc<Catalog>> {
-        let (catalog, definition, pool) =
-            (self.cached(server)?, server.definition.as_ref().ok()?, &self.core.pool);
+        let catalog = self.cached(server)?;
+        let definition = server.definition.as_ref().ok()?;
+        let pool = &self.core.pool;
         let is_stale = catalog.ttl_ms.is_some_and(|ttl| {
             pool.catalogs.age(definition).is_some_and(|age| age.as_millis() >= ttl.into())
         });
@@ -112,7 +114,7 @@ impl Visit {
         let error = self.core.pool.catalogs.recent_failure(definition)?;
         if error.kind == Kind::MissingProgram {
             // That was someone's PATH at some time, and it is quick to look at this caller's now.
-            return definition.program(&self.caller.env)?.err().map(|error| definition.blame(error));
+            return definition.program(&self.caller.env)?.err().map(|error| definition.redact_error(error));
         }
         if error.kind == Kind::LoginNeeded {
             return Some(error);

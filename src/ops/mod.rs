@@ -18,8 +18,8 @@ mod leasing;
 mod logins;
 mod lookup;
 mod offers;
+mod questions;
 mod resources;
-mod routing;
 mod sessions;
 mod shapes;
 mod tasks;
@@ -96,7 +96,7 @@ impl Core {
 
 /// One request: who made it, and the ways to and from them while it runs.
 #[derive(Clone)]
-pub struct Visit {
+pub struct RequestContext {
     core: Arc<Core>,
     caller: Arc<Caller>,
     invocation: Arc<Invocation>,
@@ -113,10 +113,10 @@ pub struct Visit {
 }
 
 pub trait Run: Operation + Send + 'static {
-    fn run(self, visit: &Visit) -> impl Future<Output = Result<Self::Reply>> + Send;
+    fn run(self, ctx: &RequestContext) -> impl Future<Output = Result<Self::Reply>> + Send;
 }
 
-impl Visit {
+impl RequestContext {
     pub fn new(
         core: &Arc<Core>,
         mut caller: Arc<Caller>,
@@ -145,7 +145,8 @@ impl Visit {
 
     /// For the daemon's own purposes, with no one to tell and no one to cancel.
     pub fn unattended(core: &Arc<Core>) -> Self {
-        let (caller, notices) = (core.resolver.stranger().into(), mpsc::channel(1).0);
+        let caller = core.resolver.stranger().into();
+        let notices = mpsc::channel(1).0;
         Self::new(core, caller, Instant::now(), core.invocation(None), CancellationToken::new(), notices)
     }
 
@@ -163,7 +164,7 @@ impl Visit {
 
     /// Whether two visits are of one session. Callers in no session count as one.
     fn is_same_party(&self, other: &Self) -> bool {
-        let named = |visit: &Self| Some(visit.session()).filter(|id| !id.starts_with(crate::api::ANONYMOUS));
+        let named = |ctx: &Self| Some(ctx.session()).filter(|id| !id.starts_with(crate::api::ANONYMOUS));
         named(self) == named(other)
     }
 

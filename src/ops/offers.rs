@@ -1,21 +1,21 @@
 //! What servers offer, as they listed it, and word of when that changes. The gateway passes both on.
 
 use super::lookup::Listed;
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::Notice;
 use crate::api::operations::{Changes, Items, List, Offer, Offers};
 use crate::catalog::parsed;
 use crate::error::Result;
 
 impl Run for Offers {
-    async fn run(self, visit: &Visit) -> Result<Vec<Offer>> {
-        let servers = visit.servers().await?;
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Offer>> {
+        let servers = ctx.servers().await?;
         let mut listed =
-            if self.namespaces.is_empty() { visit.survey_and_warn(&servers).await } else { Vec::new() };
+            if self.namespaces.is_empty() { ctx.survey_and_warn(&servers).await } else { Vec::new() };
         for name in &self.namespaces {
             let server = servers.find(name)?;
-            match visit.catalog(server).await {
-                Err(error) if self.namespaces.len() > 1 => visit.warn(error.to_string()).await,
+            match ctx.catalog(server).await {
+                Err(error) if self.namespaces.len() > 1 => ctx.warn(error.to_string()).await,
                 catalog => listed.push(Listed { server, catalog: Ok(catalog?), cached: true }),
             }
         }
@@ -34,35 +34,35 @@ impl Run for Offers {
 }
 
 impl Run for Changes {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        let mut changes = visit.core.pool.list_changes();
-        let _ = visit.notices.send(Notice::Listening).await;
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
+        let mut changes = ctx.core.pool.list_changes();
+        let _ = ctx.notices.send(Notice::Listening).await;
         loop {
             let change = tokio::select! {
                 change = changes.recv() => change,
-                () = visit.core.stopping.cancelled() => return Ok(()),
-                () = visit.cancel.cancelled() => return Ok(()),
+                () = ctx.core.stopping.cancelled() => return Ok(()),
+                () = ctx.cancel.cancelled() => return Ok(()),
             };
             // Some were missed, and they could have been of any list.
             let Ok(change) = change else {
                 for list in ["tools", "prompts", "resources"] {
-                    let _ = visit.notices.send(Notice::Changed { list: list.into() }).await;
+                    let _ = ctx.notices.send(Notice::Changed { list: list.into() }).await;
                 }
                 continue;
             };
-            let Ok(servers) = visit.core.resolver.servers(&visit.caller) else { continue };
+            let Ok(servers) = ctx.core.resolver.servers(&ctx.caller) else { continue };
             let is_named = |server: &&crate::resolve::Server| {
                 self.namespaces.is_empty()
                     || self.namespaces.iter().any(|name| [&server.namespace, &server.name].contains(&name))
             };
             let is_theirs = |server| {
-                visit.want(server).is_ok_and(|want| {
-                    want.definition.fingerprint == change.fingerprint
-                        && change.key.as_ref().is_none_or(|key| *key == want.key)
+                ctx.lease_request(server).is_ok_and(|request| {
+                    request.definition.fingerprint == change.fingerprint
+                        && change.key.as_ref().is_none_or(|key| *key == request.key)
                 })
             };
             if servers.enabled().filter(is_named).any(is_theirs) {
-                let _ = visit.notices.send(Notice::Changed { list: change.list.into() }).await;
+                let _ = ctx.notices.send(Notice::Changed { list: change.list.into() }).await;
             }
         }
     }

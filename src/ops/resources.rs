@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::lookup::Listed;
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{Complete, GetPrompt, ListPrompts, ListResources, ReadResource, WatchResource};
 use crate::catalog::{Catalog, parsed};
 use crate::config::choices::Sharing;
@@ -21,7 +21,7 @@ fn field<'a>(item: &'a Item, name: &str) -> &'a str {
     item.get(name).and_then(Value::as_str).unwrap_or_default()
 }
 
-impl Visit {
+impl RequestContext {
     /// The items that `pick` finds in each catalog, as the servers listed them, with `namespace` added.
     async fn items(
         &self,
@@ -50,11 +50,12 @@ impl Visit {
     /// Waits for the server's instance, if the caller owns that. Starting it here would use up the
     /// error that tells its session of the loss of the last one.
     async fn await_own_instance(&self, namespace: &str) -> Result<()> {
-        let (pool, mut changes) = (&self.core.pool, self.core.pool.changes());
+        let pool = &self.core.pool;
+        let mut changes = self.core.pool.changes();
         loop {
-            let want = self.want(self.core.resolver.servers(&self.caller)?.find(namespace)?)?;
-            let is_it = |it: &Arc<Instance>| it.is_ready() && it.key().as_ref() == Some(&want.key);
-            if !want.key.is_owned() || pool.instances_of(&want.definition).iter().any(is_it) {
+            let request = self.lease_request(self.core.resolver.servers(&self.caller)?.find(namespace)?)?;
+            let is_it = |it: &Arc<Instance>| it.is_ready() && it.key().as_ref() == Some(&request.key);
+            if !request.key.is_owned() || pool.instances_of(&request.definition).iter().any(is_it) {
                 return Ok(());
             }
             tokio::select! {
@@ -67,60 +68,60 @@ impl Visit {
 }
 
 impl Run for ListResources {
-    async fn run(self, visit: &Visit) -> Result<Vec<Item>> {
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Item>> {
         let with_templates =
             |catalog: &Catalog| parsed(&catalog.resources).chain(parsed(&catalog.templates)).collect();
-        visit.items(&*visit.servers().await?, self.namespace.as_deref(), with_templates).await
+        ctx.items(&*ctx.servers().await?, self.namespace.as_deref(), with_templates).await
     }
 }
 
 impl Run for ListPrompts {
-    async fn run(self, visit: &Visit) -> Result<Vec<Item>> {
-        visit
-            .items(&*visit.servers().await?, self.namespace.as_deref(), |catalog| {
-                parsed(&catalog.prompts).collect()
-            })
-            .await
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Item>> {
+        ctx.items(&*ctx.servers().await?, self.namespace.as_deref(), |catalog| {
+            parsed(&catalog.prompts).collect()
+        })
+        .await
     }
 }
 
 impl Run for ReadResource {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
-        visit.converse(self.uri.clone(), async move |visit| self.read(&visit).await).await
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        ctx.run_with_questions(self.uri.clone(), async move |ctx| self.read(&ctx).await).await
     }
 }
 
 impl Run for GetPrompt {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
-        visit.converse(self.prompt.clone(), async move |visit| self.get(&visit).await).await
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        ctx.run_with_questions(self.prompt.clone(), async move |ctx| self.get(&ctx).await).await
     }
 }
 
 impl Run for Complete {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
-        let servers = visit.servers().await?;
-        visit.request(&servers, servers.find(&self.namespace)?, Request::Complete(self.params)).await
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let servers = ctx.servers().await?;
+        ctx.request(&servers, servers.find(&self.namespace)?, Request::Complete(self.params)).await
     }
 }
 
 impl Run for WatchResource {
-    async fn run(self, visit: &Visit) -> Result<()> {
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
         if self.renewal {
-            visit.await_own_instance(&self.namespace).await?;
+            ctx.await_own_instance(&self.namespace).await?;
         }
-        let servers = visit.servers().await?;
+        let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
         // Watching takes no turn, or no one else would get one.
         let takes_turns = server.policy.sharing == Sharing::Exclusive && !server.policy.scope.is_owned();
         let lease = if takes_turns {
-            visit.look(server).await
+            ctx.look(server).await
         } else {
-            visit.lease(server, server.policy.call_timeout).await
+            ctx.lease(server, server.policy.call_timeout).await
         }?;
-        let (stop, audience) = (visit.cancel.child_token(), visit.audience(&servers, Map::new()));
+        let stop = ctx.cancel.child_token();
+        let audience = ctx.audience(&servers, Map::new());
         let context = Context::new(std::time::Duration::ZERO.into(), stop.clone(), Some(audience));
         let mut watching = std::pin::pin!(lease.call(Request::Watch { uri: self.uri }, &context));
-        if let Some(outcome) = visit.core.stopping.run_until_cancelled(&mut watching).await {
+        if let Some(outcome) = ctx.core.stopping.run_until_cancelled(&mut watching).await {
             return outcome.map(drop);
         }
         stop.cancel();
@@ -130,13 +131,12 @@ impl Run for WatchResource {
 }
 
 impl ReadResource {
-    async fn read(self, visit: &Visit) -> Result<Box<RawValue>> {
-        let servers = visit.servers().await?;
+    async fn read(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let servers = ctx.servers().await?;
         let server = match &self.namespace {
             Some(namespace) => servers.find(namespace)?,
             None => {
-                let items =
-                    visit.items(&servers, None, |catalog| parsed(&catalog.resources).collect()).await?;
+                let items = ctx.items(&servers, None, |catalog| parsed(&catalog.resources).collect()).await?;
                 let owners: Vec<_> = items
                     .iter()
                     .filter(|item| field(item, "uri") == self.uri)
@@ -150,16 +150,16 @@ impl ReadResource {
                 servers.find(only.ok_or(error.hint("name the server: `mcpx resources NS URI`"))?)?
             }
         };
-        visit.request(&servers, server, Request::Resource { uri: self.uri }).await
+        ctx.request(&servers, server, Request::Resource { uri: self.uri }).await
     }
 }
 
 impl GetPrompt {
-    async fn get(self, visit: &Visit) -> Result<Box<RawValue>> {
-        let servers = visit.servers().await?;
+    async fn get(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let servers = ctx.servers().await?;
         let (server, name) = servers.split(&self.prompt).ok_or_else(|| servers.unknown(&self.prompt))?;
         let limit = server.policy.call_timeout;
-        let mut lease = visit.lease(server, limit).await?;
+        let mut lease = ctx.lease(server, limit).await?;
         if parsed(&lease.catalog.prompts).all(|prompt| field(&prompt, "name") != name) {
             lease.freshen().await?;
         }
@@ -172,8 +172,8 @@ impl GetPrompt {
             )
             .suggest(&nearest(name, names()), format!("`mcpx prompts {}` lists them", server.namespace)));
         }
-        let context = Context::new(limit, visit.cancel.clone(), Some(visit.audience(&servers, Map::new())));
-        Ok(visit
+        let context = Context::new(limit, ctx.cancel.clone(), Some(ctx.audience(&servers, Map::new())));
+        Ok(ctx
             .send(server, lease, Request::Prompt { name: name.to_owned(), args: self.args }, &context)
             .await?
             .0)

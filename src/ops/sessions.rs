@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{HoldSession, KeepAlive, ListSessions, NameSession, Session, StopSession};
 use crate::api::{ANONYMOUS, Notice};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::pool::ScopeKey;
 
-impl Visit {
+impl RequestContext {
     fn owners(&self) -> BTreeMap<String, ScopeKey> {
         let keys = self.core.pool.instances(|_| true).into_iter().filter_map(|instance| instance.key());
         keys.filter(ScopeKey::is_owned).map(|key| (key.owner(), key)).collect()
@@ -27,7 +27,8 @@ impl Visit {
 
     /// The same, where a session that is someone else's has to be running.
     fn running_owner(&self, named: Option<&str>) -> Result<ScopeKey> {
-        let (key, owners) = (self.owner(named), self.owners());
+        let key = self.owner(named);
+        let owners = self.owners();
         match named.filter(|_| !owners.contains_key(&key.owner()) && key.owner() != self.session()) {
             None => Ok(key),
             Some(id) => Err(Error::new(Kind::NotFound, format!("no session {id} is running")).suggest(
@@ -50,45 +51,46 @@ impl Visit {
 }
 
 impl Run for ListSessions {
-    async fn run(self, visit: &Visit) -> Result<Vec<Session>> {
-        Ok(visit.owners().values().map(|key| visit.describe_session(key)).collect())
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Session>> {
+        Ok(ctx.owners().values().map(|key| ctx.describe_session(key)).collect())
     }
 }
 
 impl Run for NameSession {
-    async fn run(self, visit: &Visit) -> Result<Session> {
+    async fn run(self, ctx: &RequestContext) -> Result<Session> {
         if self.name.trim().is_empty() || self.name.starts_with(ANONYMOUS) {
             return Err(Error::usage(format!("a session's name cannot be empty, or start with {ANONYMOUS}")));
         }
-        let ScopeKey::Session(id) = visit.running_owner(self.session.as_deref())? else {
+        let ScopeKey::Session(id) = ctx.running_owner(self.session.as_deref())? else {
             return Err(Error::usage("a process's instances end with it, and cannot be named"));
         };
-        visit.core.pool.name_session(&id, &self.name)?;
-        Ok(visit.describe_session(&ScopeKey::Session(self.name)))
+        ctx.core.pool.name_session(&id, &self.name)?;
+        Ok(ctx.describe_session(&ScopeKey::Session(self.name)))
     }
 }
 
 impl Run for KeepAlive {
-    async fn run(self, visit: &Visit) -> Result<Session> {
-        let key = visit.running_owner(self.session.as_deref())?;
-        visit.core.pool.keep_alive(&key, self.idle_timeout);
-        Ok(Session { idle_timeout: Some(self.idle_timeout), ..visit.describe_session(&key) })
+    async fn run(self, ctx: &RequestContext) -> Result<Session> {
+        let key = ctx.running_owner(self.session.as_deref())?;
+        ctx.core.pool.keep_alive(&key, self.idle_timeout);
+        Ok(Session { idle_timeout: Some(self.idle_timeout), ..ctx.describe_session(&key) })
     }
 }
 
 impl Run for HoldSession {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        let pool = &visit.core.pool;
-        let (mut changes, mut notice) = (pool.changes(), Some(Notice::Listening));
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
+        let pool = &ctx.core.pool;
+        let mut changes = pool.changes();
+        let mut notice = Some(Notice::Listening);
         // The session may be given a name in the meantime.
-        while pool.owned_by(&visit.owner(None)).iter().any(|instance| instance.report().state != "ending") {
+        while pool.owned_by(&ctx.owner(None)).iter().any(|instance| instance.report().state != "ending") {
             if let Some(notice) = notice.take() {
-                let _ = visit.notices.send(notice).await;
+                let _ = ctx.notices.send(notice).await;
             }
             tokio::select! {
                 biased;
-                () = visit.core.stopping.cancelled() => break,
-                () = visit.cancel.cancelled() => return StopSession::default().run(visit).await.map(drop),
+                () = ctx.core.stopping.cancelled() => break,
+                () = ctx.cancel.cancelled() => return StopSession::default().run(ctx).await.map(drop),
                 _ = changes.changed() => {}
             }
         }
@@ -98,17 +100,15 @@ impl Run for HoldSession {
 
 impl Run for StopSession {
     /// Stopping one that is not running is no error: a harness does it for every session that ends.
-    async fn run(self, visit: &Visit) -> Result<Session> {
-        let key = visit.owner(self.session.as_deref());
-        let session = visit.describe_session(&key);
+    async fn run(self, ctx: &RequestContext) -> Result<Session> {
+        let key = ctx.owner(self.session.as_deref());
+        let session = ctx.describe_session(&key);
         // With no id of its own, the caller is a person or a harness, and speaks for the session.
-        let is_by_another = visit.caller.session().is_some() && visit.session() != key.owner();
-        let mut keys = if self.subagents { visit.core.pool.subagents_of(&key) } else { Vec::new() };
+        let is_by_another = ctx.caller.session().is_some() && ctx.session() != key.owner();
+        let mut keys = if self.subagents { ctx.core.pool.subagents_of(&key) } else { Vec::new() };
         keys.push(key);
-        futures_util::future::join_all(
-            keys.iter().map(|key| visit.core.pool.stop_session(key, is_by_another)),
-        )
-        .await;
+        futures_util::future::join_all(keys.iter().map(|key| ctx.core.pool.stop_session(key, is_by_another)))
+            .await;
         Ok(session)
     }
 }

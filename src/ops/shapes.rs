@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Core, Visit};
+use super::{Core, RequestContext};
 use crate::api::ToolResult;
 use crate::catalog::Catalog;
 use crate::catalog::declarations::Observed;
@@ -18,10 +18,10 @@ use crate::resolve::{Definition, Server, Servers};
 use crate::store::Shapes;
 
 /// Every caller waits while a result is parsed.
-const LARGEST: usize = 1 << 20;
+const MAX_SIZE: usize = 1 << 20;
 
 /// A call whose result is to be learned from.
-pub struct Lesson {
+pub struct ShapeSample {
     server: String,
     tool: String,
     catalog: Arc<Catalog>,
@@ -34,20 +34,20 @@ impl Core {
     }
 }
 
-impl Visit {
-    pub(super) fn lesson(
+impl RequestContext {
+    pub(super) fn shape_sample(
         &self,
         servers: &Servers,
         definition: &Definition,
         catalog: &Arc<Catalog>,
         tool: &str,
         args: &Value,
-    ) -> Option<Lesson> {
+    ) -> Option<ShapeSample> {
         let server = definition.lineage();
         let is_due = servers.settings.effective(&settings::LEARN_SHAPES)
             && !catalog.find(tool)?.has_output_schema()
             && self.core.shapes().is_due(&server, tool);
-        is_due.then(|| Lesson {
+        is_due.then(|| ShapeSample {
             server,
             tool: tool.to_owned(),
             catalog: catalog.clone(),
@@ -64,11 +64,12 @@ impl Visit {
     }
 }
 
-impl Lesson {
+impl ShapeSample {
     /// Learns once the result has gone out, and before the next request runs.
     pub fn learn_soon(self, core: &Arc<Core>, result: &RawValue) {
-        if result.get().len() <= LARGEST {
-            let (core, result) = (core.clone(), result.to_owned());
+        if result.get().len() <= MAX_SIZE {
+            let core = core.clone();
+            let result = result.to_owned();
             tokio::spawn(tokio::task::yield_now().map(move |()| self.learn(&core, &result)));
         }
     }

@@ -7,13 +7,13 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Run, Visit};
+use super::{RequestContext, Run};
 use crate::api::operations::{CancelTask, GetTask, ListTasks, Task, TaskResult};
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::pool::Lease;
-use crate::source::{Context, LONGEST_TASK, Request, TaskVerb};
+use crate::source::{Context, MAX_TASK, Request, TaskVerb};
 
 #[derive(Default)]
 pub struct Tasks(Mutex<IndexMap<String, Arc<Started>>>);
@@ -25,7 +25,7 @@ struct Started {
     lease: Lease,
     limit: Span,
     /// The visit that started it, whose anonymous session has to last.
-    visit: Visit,
+    ctx: RequestContext,
 }
 
 impl Tasks {
@@ -44,8 +44,8 @@ impl Started {
     }
 
     /// As the server has it now.
-    async fn look(&self, id: &str, visit: &Visit) -> Result<Task> {
-        let reply = self.send(TaskVerb::Get, &Context::new(self.limit, visit.cancel.clone(), None)).await?;
+    async fn look(&self, id: &str, ctx: &RequestContext) -> Result<Task> {
+        let reply = self.send(TaskVerb::Get, &Context::new(self.limit, ctx.cancel.clone(), None)).await?;
         Ok(describe(id, &self.call, &serde_json::from_str(reply.get()).unwrap_or_default()))
     }
 }
@@ -60,7 +60,7 @@ fn describe(id: &str, call: &str, task: &Value) -> Task {
     }
 }
 
-impl Visit {
+impl RequestContext {
     /// Keeps the task in a reply to a detached call, and gives `{task}` for it. Any other reply stays as it is.
     pub(super) fn adopt(
         &self,
@@ -76,13 +76,11 @@ impl Visit {
         self.core
             .tasks
             .started()
-            .insert(id.clone(), Arc::new(Started { call, task_id, lease, limit, visit: self.clone() }));
-        let (core, life) = (
-            self.core.clone(),
-            task["ttl"].as_u64().or(task["ttlMs"].as_u64()).map_or(LONGEST_TASK, Duration::from_millis),
-        );
+            .insert(id.clone(), Arc::new(Started { call, task_id, lease, limit, ctx: self.clone() }));
+        let core = self.core.clone();
+        let life = task["ttl"].as_u64().or(task["ttlMs"].as_u64()).map_or(MAX_TASK, Duration::from_millis);
         tokio::spawn(async move {
-            tokio::time::sleep(life.min(LONGEST_TASK)).await;
+            tokio::time::sleep(life.min(MAX_TASK)).await;
             core.tasks.started().shift_remove(&id)
         });
         serde_json::value::to_raw_value(&described).expect("only strings")
@@ -92,7 +90,7 @@ impl Visit {
         let started = self.core.tasks.started();
         started
             .iter()
-            .filter(|(_, task)| self.is_same_party(&task.visit))
+            .filter(|(_, task)| self.is_same_party(&task.ctx))
             .map(|(id, task)| (id.clone(), task.clone()))
             .collect()
     }
@@ -107,54 +105,55 @@ impl Visit {
 }
 
 impl Run for ListTasks {
-    async fn run(self, visit: &Visit) -> Result<Vec<Task>> {
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
-        for (id, task) in visit.own_tasks() {
+        for (id, task) in ctx.own_tasks() {
             let lost = |error: Error| Task {
                 id: id.clone(),
                 call: task.call.clone(),
                 status: "unknown".into(),
                 message: Some(error.message),
             };
-            tasks.push(task.look(&id, visit).await.unwrap_or_else(lost));
+            tasks.push(task.look(&id, ctx).await.unwrap_or_else(lost));
         }
         Ok(tasks)
     }
 }
 
 impl Run for GetTask {
-    async fn run(self, visit: &Visit) -> Result<Task> {
-        visit.task(&self.id)?.look(&self.id, visit).await
+    async fn run(self, ctx: &RequestContext) -> Result<Task> {
+        ctx.task(&self.id)?.look(&self.id, ctx).await
     }
 }
 
 impl Run for CancelTask {
-    async fn run(self, visit: &Visit) -> Result<()> {
-        let task = visit.task(&self.id)?;
-        visit.core.tasks.started().shift_remove(&self.id);
-        task.send(TaskVerb::Cancel, &Context::new(task.limit, visit.cancel.clone(), None)).await.map(drop)
+    async fn run(self, ctx: &RequestContext) -> Result<()> {
+        let task = ctx.task(&self.id)?;
+        ctx.core.tasks.started().shift_remove(&self.id);
+        task.send(TaskVerb::Cancel, &Context::new(task.limit, ctx.cancel.clone(), None)).await.map(drop)
     }
 }
 
 impl Run for TaskResult {
-    async fn run(self, visit: &Visit) -> Result<Box<RawValue>> {
-        let (task, servers) = (visit.task(&self.id)?, visit.servers().await?);
+    async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
+        let task = ctx.task(&self.id)?;
+        let servers = ctx.servers().await?;
         let subject = task.call.clone();
-        let wait = async move |visit: Visit| {
+        let wait = async move |ctx: RequestContext| {
             let limit = self.timeout.unwrap_or(task.limit);
             let context =
-                Context::new(limit, visit.cancel.clone(), Some(visit.audience(&servers, Default::default())));
+                Context::new(limit, ctx.cancel.clone(), Some(ctx.audience(&servers, Default::default())));
             match task.send(TaskVerb::Result, &context).await {
-                Err(error) if error.kind == Kind::Timeout || visit.cancel.is_cancelled() => {
+                Err(error) if error.kind == Kind::Timeout || ctx.cancel.is_cancelled() => {
                     Err(error.hint("the task goes on; wait for it again"))
                 }
                 outcome => {
-                    visit.core.tasks.started().shift_remove(&self.id);
+                    ctx.core.tasks.started().shift_remove(&self.id);
                     outcome
                         .map(|result| super::call::without_secrets(result, &task.lease.definition().secrets))
                 }
             }
         };
-        visit.converse(subject, wait).await
+        ctx.run_with_questions(subject, wait).await
     }
 }

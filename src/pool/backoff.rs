@@ -12,7 +12,7 @@ use crate::resolve::Definition;
 /// This many deaths in a row cost no delay.
 const FREE: u32 = 2;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const MAX_DELAY: Duration = Duration::from_secs(30);
 /// A caller sits out a delay this short, and is told of a longer one.
 const WORTH_WAITING: Duration = Duration::from_secs(1);
 /// Deaths further apart than this are not in a row.
@@ -50,7 +50,7 @@ impl Backoff {
         let Some(Streak { deaths, last, cause }) = streak.filter(|streak| streak.deaths > FREE) else {
             return Ok(None);
         };
-        let delay = FIRST_DELAY.saturating_mul(1 << (deaths - FREE - 1).min(16)).min(LONGEST_DELAY);
+        let delay = FIRST_DELAY.saturating_mul(1 << (deaths - FREE - 1).min(16)).min(MAX_DELAY);
         match delay.checked_sub(last.elapsed()) {
             Some(left) if left > WORTH_WAITING => Err(Error::failed(format!(
                 "it has died {deaths} times in a row, and is not started again for {}s; last: {cause}",

@@ -17,7 +17,7 @@ use crate::store::{Cache, Row};
 /// For this long, listings report a server's failure to start and do not try again.
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(300);
 /// Past this many, memory is emptied and refilled from disk.
-const MOST_IN_MEMORY: usize = 2000;
+const MAX_IN_MEMORY: usize = 2000;
 
 pub struct Catalogs(Mutex<State>);
 
@@ -72,7 +72,8 @@ impl Catalogs {
     pub fn put(&self, definition: &Definition, listing: Listing, memo: Option<String>) -> Arc<Catalog> {
         let row =
             Row { listing: serde_json::to_string(&listing).expect("made of JSON"), memo, listed_at: now() };
-        let (mut state, key) = (self.state(), &definition.fingerprint);
+        let mut state = self.state();
+        let key = &definition.fingerprint;
         state.failures.remove(key);
         let digest = sha256(row.listing.as_bytes());
         match state.load(key) {
@@ -117,7 +118,7 @@ impl State {
     }
 
     fn remember(&mut self, key: &str, listing: Listing, row: Row) -> &mut Known {
-        if self.known.len() >= MOST_IN_MEMORY {
+        if self.known.len() >= MAX_IN_MEMORY {
             self.known.clear();
         }
         let known = Known {

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::ledger::Index;
-use super::{Pool, ScopeKey, Want};
+use super::{LeaseRequest, Pool, ScopeKey};
 use crate::api::operations;
 use crate::catalog::Catalog;
 use crate::config::Span;
@@ -88,10 +88,15 @@ impl fmt::Display for Ending {
 }
 
 impl Instance {
-    pub(super) fn start(pool: &Arc<Pool>, index: Index, key: Option<ScopeKey>, want: &Want) -> Arc<Self> {
-        let idle_timeout = want.definition.policy.idle_timeout;
+    pub(super) fn start(
+        pool: &Arc<Pool>,
+        index: Index,
+        key: Option<ScopeKey>,
+        request: &LeaseRequest,
+    ) -> Arc<Self> {
+        let idle_timeout = request.definition.policy.idle_timeout;
         let instance = Arc::new(Self {
-            definition: want.definition.clone(),
+            definition: request.definition.clone(),
             born: Instant::now(),
             index,
             state: watch::Sender::new(State::Starting),
@@ -99,7 +104,7 @@ impl Instance {
                 key,
                 owner: None,
                 parent: None,
-                namespace: want.namespace.clone(),
+                namespace: request.namespace.clone(),
                 dependants: HashSet::new(),
                 calls: 0,
                 last_used: Instant::now(),
@@ -112,23 +117,24 @@ impl Instance {
             stopping: pool.closed.child_token(),
             ending: OnceLock::new(),
         });
-        tokio::spawn(instance.clone().live(pool.clone(), want.clone()));
+        tokio::spawn(instance.clone().live(pool.clone(), request.clone()));
         instance
     }
 
     /// `key` is whose it is now, which for a spare has just changed.
-    pub(super) fn granted(&self, pool: &Pool, key: Option<&ScopeKey>, want: &Want) {
+    pub(super) fn granted(&self, pool: &Pool, key: Option<&ScopeKey>, request: &LeaseRequest) {
         let mut usage = lock(&self.usage);
-        let (key, idle_timeout) = (key.cloned(), want.definition.policy.idle_timeout);
-        if key.as_ref() == Some(&want.key) {
+        let key = key.cloned();
+        let idle_timeout = request.definition.policy.idle_timeout;
+        if key.as_ref() == Some(&request.key) {
             if (&usage.key, usage.idle_timeout) != (&key, idle_timeout) {
                 self.usage_changed.notify_one();
                 pool.changed.send_replace(Instant::now());
             }
-            (usage.key, usage.idle_timeout, usage.owner) = (key, idle_timeout, Some(want.session.clone()));
-            usage.namespace.clone_from(&want.namespace);
-            if matches!(&want.key, ScopeKey::Session(id) if *id == want.session) {
-                usage.parent = want.caller.parent_session().or(usage.parent.take());
+            (usage.key, usage.idle_timeout, usage.owner) = (key, idle_timeout, Some(request.session.clone()));
+            usage.namespace.clone_from(&request.namespace);
+            if matches!(&request.key, ScopeKey::Session(id) if *id == request.session) {
+                usage.parent = request.caller.parent_session().or(usage.parent.take());
             }
         }
     }

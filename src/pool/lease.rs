@@ -8,11 +8,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::State;
 use super::ledger::{Claim, Purpose, Ticket};
-use super::{Ending, Instance, Pool, ScopeKey, Want};
+use super::{Ending, Instance, LeaseRequest, Pool, ScopeKey};
 use crate::catalog::Catalog;
-use crate::catalog::text::count;
 use crate::config::Span;
 use crate::config::choices::Sharing;
+use crate::display::count;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::resolve::Definition;
@@ -47,18 +47,19 @@ impl Drop for Pending {
 impl Pool {
     /// A lease for using the caller's own instance. One that this starts goes on starting even if
     /// the future is dropped. `patience` bounds the wait for an exclusive instance's turn.
-    pub async fn lease(self: &Arc<Self>, want: &Want, patience: Span) -> Result<Lease> {
-        let policy = &want.definition.policy;
+    pub async fn lease(self: &Arc<Self>, request: &LeaseRequest, patience: Span) -> Result<Lease> {
+        let policy = &request.definition.policy;
         let purpose = if policy.sharing == Sharing::Exclusive { Purpose::Monopolise } else { Purpose::Share };
         loop {
-            lock(&self.losses).confess(want)?;
-            let lease = self.obtain(want, purpose, patience).await?;
-            lock(&self.losses).confess(want)?;
+            lock(&self.losses).report_lost_state(request)?;
+            let lease = self.obtain(request, purpose, patience).await?;
+            lock(&self.losses).report_lost_state(request)?;
             if lease.instance.idle_for() < policy.ping_after.limit() || lease.source.is_responsive().await {
-                want.dependants()
+                request
+                    .dependants()
                     .iter()
                     .for_each(|dependant| lock(&self.losses).depend(dependant, &lease.instance));
-                self.warm(want);
+                self.warm(request);
                 return Ok(lease);
             }
             self.end(std::slice::from_ref(&lease.instance), Ending::Unresponsive).await;
@@ -66,21 +67,22 @@ impl Pool {
     }
 
     /// A lease that is only for the catalog. It may be on anyone's instance, and waits for no turn.
-    pub async fn look(self: &Arc<Self>, want: &Want) -> Result<Lease> {
-        let policy = &want.definition.policy;
+    pub async fn look(self: &Arc<Self>, request: &LeaseRequest) -> Result<Lease> {
+        let policy = &request.definition.policy;
         // A listing must not leave a session with an instance that it never asked for.
-        let key = if policy.scope.is_owned() && !want.takes_spare() {
+        let key = if policy.scope.is_owned() && !request.takes_spare() {
             ScopeKey::Call(self.number())
         } else {
-            want.key.clone()
+            request.key.clone()
         };
-        self.obtain(&Want { key, ..want.clone() }, Purpose::List, policy.start_timeout).await
+        self.obtain(&LeaseRequest { key, ..request.clone() }, Purpose::List, policy.start_timeout).await
     }
 
     /// Starts instances ahead of need, until `min` of them are no one's own.
-    pub fn warm(self: &Arc<Self>, want: &Want) {
-        let (definition, policy) = (&want.definition, &want.definition.policy);
-        let key = (!want.takes_spare()).then(|| want.key.clone());
+    pub fn warm(self: &Arc<Self>, request: &LeaseRequest) {
+        let definition = &request.definition;
+        let policy = &request.definition.policy;
+        let key = (!request.takes_spare()).then(|| request.key.clone());
         let is_anyones = key.as_ref().is_none_or(ScopeKey::is_anyones);
         if policy.min == 0
             || !is_anyones
@@ -94,23 +96,28 @@ impl Pool {
                 while family.ledger.unowned() < policy.min
                     && let Some(index) = family.ledger.add_ahead(key.clone(), policy.max)
                 {
-                    family.instances.insert(index, Instance::start(self, index, key.clone(), want));
+                    family.instances.insert(index, Instance::start(self, index, key.clone(), request));
                 }
             });
         }
     }
 
-    async fn obtain(self: &Arc<Self>, want: &Want, purpose: Purpose, patience: Span) -> Result<Lease> {
-        let definition = &want.definition;
+    async fn obtain(
+        self: &Arc<Self>,
+        request: &LeaseRequest,
+        purpose: Purpose,
+        patience: Span,
+    ) -> Result<Lease> {
+        let definition = &request.definition;
         loop {
             if self.closed.is_cancelled() {
                 return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
             }
-            let delay = lock(&self.backoff).delay(definition, Some(&want.key));
-            if !matches!(delay, Ok(None)) && !self.has_own(want) {
-                sleep(delay.map_err(|error| definition.blame(error))?.unwrap_or_default()).await;
+            let delay = lock(&self.backoff).delay(definition, Some(&request.key));
+            if !matches!(delay, Ok(None)) && !self.has_own(request) {
+                sleep(delay.map_err(|error| definition.redact_error(error))?.unwrap_or_default()).await;
             }
-            let (claim, instance) = self.wait_for_turn(want, purpose, patience).await?;
+            let (claim, instance) = self.wait_for_turn(request, purpose, patience).await?;
             let is_fresh = matches!(*instance.state.borrow(), State::Starting);
             match instance.reach(|state| !matches!(state, State::Starting)).await {
                 State::Ready(source, catalog) if !instance.is_stopping() => {
@@ -119,52 +126,59 @@ impl Pool {
                 State::Gone(Some(error)) => return Err(error),
                 // One that dies as soon as it is ready must not be started over and over.
                 _ if is_fresh && !instance.is_stopping() => {
-                    return Err(definition.blame(Error::failed("it exited as soon as it had started")));
+                    return Err(definition.redact_error(Error::failed("it exited as soon as it had started")));
                 }
                 _ => instance.gone().await,
             }
         }
     }
 
-    fn has_own(&self, want: &Want) -> bool {
-        self.instances_of(&want.definition)
+    fn has_own(&self, request: &LeaseRequest) -> bool {
+        self.instances_of(&request.definition)
             .iter()
-            .any(|instance| instance.is_ready() && instance.belongs_to(&want.key))
+            .any(|instance| instance.is_ready() && instance.belongs_to(&request.key))
     }
 
     async fn wait_for_turn(
         self: &Arc<Self>,
-        want: &Want,
+        request: &LeaseRequest,
         purpose: Purpose,
         patience: Span,
     ) -> Result<(Pending, Arc<Instance>)> {
-        let (definition, ticket, (grant, mut granted)) =
-            (&want.definition, self.number(), oneshot::channel());
-        let (key, invocation, policy) = (want.key.clone(), want.invocation.clone(), &definition.policy);
+        let definition = &request.definition;
+        let ticket = self.number();
+        let (grant, mut granted) = oneshot::channel();
+        let key = request.key.clone();
+        let invocation = request.invocation.clone();
+        let policy = &definition.policy;
         let claim =
-            Claim { ticket, key, invocation, purpose, max: policy.max, takes_spare: want.takes_spare() };
+            Claim { ticket, key, invocation, purpose, max: policy.max, takes_spare: request.takes_spare() };
         let pending = Pending { pool: self.clone(), definition: definition.clone(), ticket };
         self.update(&definition.fingerprint, |family| {
-            family.waiters.insert(ticket, (want.clone(), grant));
+            family.waiters.insert(ticket, (request.clone(), grant));
             family.ledger.claim(claim);
         });
         if let Ok(instance) = granted.try_recv() {
             return Ok((pending, instance));
         }
-        if let Some(holder) = self.deadlock(&want.invocation, definition) {
+        if let Some(holder) = self.deadlock(&request.invocation, definition) {
             let cause =
                 format!("session {holder} has it, and is waiting for an exclusive server that you have");
-            return Err(definition.blame(
+            return Err(definition.redact_error(
                 Error::new(Kind::Busy, cause)
                     .hint("call exclusive servers in the same order in every script"),
             ));
         }
-        let is_seated = self.instances_of(definition).iter().any(|instance| instance.belongs_to(&want.key));
-        let limit =
-            if is_seated && policy.sharing == Sharing::Exclusive { patience } else { policy.start_timeout };
+        let has_instance =
+            self.instances_of(definition).iter().any(|instance| instance.belongs_to(&request.key));
+        let limit = if has_instance && policy.sharing == Sharing::Exclusive {
+            patience
+        } else {
+            policy.start_timeout
+        };
         match timeout(limit.limit(), granted).await {
             Ok(Ok(instance)) => Ok((pending, instance)),
-            _ => Err(definition.blame(self.in_the_way(want, limit))),
+            _ => Err(definition.redact_error(self.in_the_way(request, limit))),
         }
     }
 
@@ -184,17 +198,17 @@ impl Pool {
     }
 
     /// Who has what the caller has waited for.
-    fn in_the_way(&self, want: &Want, waited: Span) -> Error {
-        let mut instances = self.instances_of(&want.definition);
+    fn in_the_way(&self, request: &LeaseRequest, waited: Span) -> Error {
+        let mut instances = self.instances_of(&request.definition);
         instances.sort_by_key(|instance| instance.born);
-        let file = want.definition.file.display();
-        if let Some(own) = instances.iter().find(|instance| instance.belongs_to(&want.key)) {
-            if want.definition.policy.sharing == Sharing::Shared {
+        let file = request.definition.file.display();
+        if let Some(own) = instances.iter().find(|instance| instance.belongs_to(&request.key)) {
+            if request.definition.policy.sharing == Sharing::Shared {
                 return Error::new(
                     Kind::Timeout,
                     format!("its last instance is still finishing its calls after {waited}"),
                 )
-                .hint(format!("`mcpx restart {}` cuts them short", want.namespace));
+                .hint(format!("`mcpx restart {}` cuts them short", request.namespace));
             }
             let owner = own.report().owner.unwrap_or_default();
             return Error::new(
@@ -206,7 +220,7 @@ impl Pool {
             ));
         }
         let holders: Vec<_> = instances.iter().map(|instance| instance.report().key).collect();
-        let all = count(want.definition.policy.max, "instance");
+        let all = count(request.definition.policy.max, "instance");
         Error::new(
             Kind::Busy,
             format!("it may have {all}, and none came free within {waited}; held by {}", holders.join(", ")),
@@ -230,7 +244,8 @@ impl Lease {
     }
 
     pub async fn call(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
-        let (instance, _in_flight) = (&self.instance, self.instance.calls.token());
+        let instance = &self.instance;
+        let _in_flight = self.instance.calls.token();
         lock(&instance.usage).calls += 1;
         self.source
             .call(request, context)
@@ -241,7 +256,7 @@ impl Lease {
                 }
                 _ => error,
             })
-            .map_err(|error| self.definition().blame(error))
+            .map_err(|error| self.definition().redact_error(error))
     }
 
     /// Lists the server again, unless it has only just been.

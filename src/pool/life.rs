@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::instance::State;
 use super::ledger::Ledger;
 use super::scratch::Scratch;
-use super::{Ending, Instance, ListChange, Pool, ScopeKey, Want};
-use crate::api::operations::{Event, Happening};
+use super::{Ending, Instance, LeaseRequest, ListChange, Pool, ScopeKey};
+use crate::api::operations::{Event, EventKind};
 use crate::catalog::{Catalog, Listing};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
@@ -25,10 +25,10 @@ const LAST_CALLS: Duration = Duration::from_secs(2);
 const KEPT_WARM_FOR: Duration = Duration::from_secs(4 * 60 * 60);
 
 impl Instance {
-    pub(super) async fn live(self: Arc<Self>, pool: Arc<Pool>, want: Want) {
+    pub(super) async fn live(self: Arc<Self>, pool: Arc<Pool>, request: LeaseRequest) {
         self.enter(&pool, State::Starting);
         let mut scratch = Scratch::default();
-        let failure = match self.open(&pool, &want, &mut scratch).await {
+        let failure = match self.open(&pool, &request, &mut scratch).await {
             Ok((source, catalog)) => {
                 self.serve(&pool, source, catalog).await;
                 None
@@ -42,7 +42,7 @@ impl Instance {
                 if !matches!(error.kind, Kind::MissingProgram | Kind::LoginNeeded | Kind::MissingVariable) {
                     lock(&pool.backoff).failed(&self, &error.message);
                 }
-                self.announce(&pool, Happening::Crash, None, Some(error.message.clone()));
+                self.announce(&pool, EventKind::Crash, None, Some(error.message.clone()));
                 Some(error)
             }
         };
@@ -54,15 +54,15 @@ impl Instance {
             family.ledger.gone(self.index);
         });
         self.enter(&pool, State::Gone(failure));
-        if has_made_room && want.takes_spare() {
-            pool.warm(&want);
+        if has_made_room && request.takes_spare() {
+            pool.warm(&request);
         }
     }
 
     async fn open(
         &self,
         pool: &Pool,
-        want: &Want,
+        request: &LeaseRequest,
         scratch: &mut Scratch,
     ) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
         let definition = &self.definition;
@@ -73,12 +73,13 @@ impl Instance {
                 _ => "check its entry in",
             };
             definition
-                .blame(error.about("cannot start"))
+                .redact_error(error.about("cannot start"))
                 .or_hint(format!("{hint} {}", definition.file.display()))
         };
         context.bound(std::future::ready(())).await?;
-        let endpoint = scratch.endpoint(pool, self, want).map_err(explain)?;
-        let (base, memo) = (base_environment(&want.caller.env), pool.catalogs.memo(definition));
+        let endpoint = scratch.endpoint(pool, self, request).map_err(explain)?;
+        let base = base_environment(&request.caller.env);
+        let memo = pool.catalogs.memo(definition);
         let filled = context.bound(definition.deferred.fill(endpoint, &base)).await;
         let endpoint = filled.flatten().map_err(explain)?;
         let launch = Launch {
@@ -99,8 +100,9 @@ impl Instance {
     }
 
     async fn serve(&self, pool: &Arc<Pool>, source: Arc<dyn Source>, catalog: Arc<Catalog>) {
-        let (server, facts, duration_ms) =
-            (&self.definition.name, source.facts(), self.born.elapsed().as_millis() as u64);
+        let server = &self.definition.name;
+        let facts = source.facts();
+        let duration_ms = self.born.elapsed().as_millis() as u64;
         tracing::info!(
             server,
             pid = facts.pid,
@@ -110,7 +112,7 @@ impl Instance {
         );
         lock(&self.usage).last_used = Instant::now();
         self.enter(pool, State::Ready(source.clone(), catalog));
-        self.announce(pool, Happening::Start, facts.pid, None);
+        self.announce(pool, EventKind::Start, facts.pid, None);
         let why = self.expect(tokio::select! {
             biased;
             () = self.stopping.cancelled() => Ending::DaemonStopped,
@@ -124,7 +126,7 @@ impl Instance {
         if is_crash {
             lock(&pool.backoff).failed(self, &why.to_string());
         }
-        pool.update_seat(self, Ledger::ending);
+        pool.update_slot(self, Ledger::ending);
         self.calls.close();
         if !self.is_stopping() {
             let _ = timeout(LAST_CALLS, self.calls.wait()).await;
@@ -134,7 +136,7 @@ impl Instance {
         tracing::info!(server, reason, "{server} ended: {reason}");
         self.announce(
             pool,
-            if is_crash { Happening::Crash } else { Happening::Stop },
+            if is_crash { EventKind::Crash } else { EventKind::Stop },
             facts.pid,
             Some(reason),
         );
@@ -145,8 +147,9 @@ impl Instance {
         pool.changed.send_replace(Instant::now());
     }
 
-    fn announce(&self, pool: &Pool, event: Happening, pid: Option<u32>, reason: Option<String>) {
-        let (time, report) = (humantime::format_rfc3339_millis(SystemTime::now()).to_string(), self.report());
+    fn announce(&self, pool: &Pool, event: EventKind, pid: Option<u32>, reason: Option<String>) {
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let report = self.report();
         let _ = pool.events.send(Event {
             time,
             event,
@@ -175,9 +178,10 @@ impl Instance {
             catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
         pool.history().record(&self.definition.lineage(), &schemas);
         if let Some(change) = before.as_ref().and_then(|before| catalog.changes_since(before)) {
-            self.announce(pool, Happening::Schema, source.facts().pid, Some(change));
+            self.announce(pool, EventKind::Schema, source.facts().pid, Some(change));
         }
-        let (key, catalog) = (self.key().filter(|_| own.is_some()), own.map_or(catalog, Arc::new));
+        let key = self.key().filter(|_| own.is_some());
+        let catalog = own.map_or(catalog, Arc::new);
         for list in self.catalog().or(before).iter().flat_map(|before| catalog.lists_changed_since(before)) {
             let _ = pool.list_changes.send(ListChange {
                 fingerprint: self.definition.fingerprint.clone(),
@@ -203,7 +207,7 @@ impl Instance {
     pub async fn refresh(&self, pool: &Pool) -> Result<Option<Arc<Catalog>>> {
         let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(None) };
         let context = Context::new(self.definition.policy.start_timeout, self.stopping.clone(), None);
-        let listing = source.list(&context).await.map_err(|error| self.definition.blame(error))?;
+        let listing = source.list(&context).await.map_err(|error| self.definition.redact_error(error))?;
         let fresh = self.publish(pool, listing, &*source);
         self.state.send_modify(|state| {
             if let State::Ready(_, catalog) = state {
@@ -217,12 +221,13 @@ impl Instance {
     /// earliest time that this could be so, and looks again.
     async fn idle(&self, pool: &Pool) {
         loop {
-            let (key, limit) = (self.key(), pool.idle_timeout(self).limit());
+            let key = self.key();
+            let limit = pool.idle_timeout(self).limit();
             let last_used = lock(&self.usage).last_used;
             let (is_idle, unowned) =
                 lock(&pool.families).get(&self.definition.fingerprint).map_or((true, 0), |family| {
                     (
-                        family.ledger.seat(self.index).is_none_or(|seat| seat.is_idle()),
+                        family.ledger.slot(self.index).is_none_or(|slot| slot.is_idle()),
                         family.ledger.unowned(),
                     )
                 });

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Ending, Instance, Want};
+use super::{Ending, Instance, LeaseRequest};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::store::{Holding, Holdings};
@@ -72,18 +72,18 @@ impl Losses {
     }
 
     /// Fails if there is a loss that this caller has not been told of.
-    pub fn confess(&mut self, want: &Want) -> Result<()> {
-        let definition = &want.definition;
+    pub fn report_lost_state(&mut self, request: &LeaseRequest) -> Result<()> {
+        let definition = &request.definition;
         let is_theirs = |(lost, why): &(Holding, Ending)| {
             // An edit changes the fingerprint, and one may have been made while no daemon ran.
             let is_successor =
                 lost.server == definition.name && matches!(why, Ending::Edited | Ending::DaemonStopped);
-            want.is(&lost.dependant) && (lost.fingerprint == definition.fingerprint || is_successor)
+            request.is(&lost.dependant) && (lost.fingerprint == definition.fingerprint || is_successor)
         };
         let Some((_, why)) = self.take(is_theirs).pop() else { return Ok(()) };
         Err(Error::new(
             Kind::StateLost,
-            format!("{}: your instance has ended ({why}), and its state was lost", want.namespace),
+            format!("{}: your instance has ended ({why}), and its state was lost", request.namespace),
         )
         .hint("this call was not sent; the next one starts afresh"))
     }

@@ -10,12 +10,12 @@ mod catalogs;
 mod instance;
 mod key;
 mod lease;
+mod lease_request;
 mod ledger;
 mod life;
 mod losses;
 mod scratch;
 mod sessions;
-mod want;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -32,10 +32,10 @@ pub use self::catalogs::Catalogs;
 pub use self::instance::{Ending, Instance};
 pub use self::key::{ScopeKey, anonymous_session};
 pub use self::lease::Lease;
+pub use self::lease_request::LeaseRequest;
 use self::ledger::{Effect, Index, Ledger, Ticket};
 use self::losses::Losses;
 use self::sessions::Sessions;
-pub use self::want::Want;
 use crate::api::operations::Event;
 use crate::auth::Vault;
 use crate::lock::lock;
@@ -76,7 +76,7 @@ pub struct ListChange {
 struct Family {
     ledger: Ledger,
     instances: HashMap<Index, Arc<Instance>>,
-    waiters: HashMap<Ticket, (Want, oneshot::Sender<Arc<Instance>>)>,
+    waiters: HashMap<Ticket, (LeaseRequest, oneshot::Sender<Arc<Instance>>)>,
 }
 
 impl Pool {
@@ -115,18 +115,16 @@ impl Pool {
         for effect in family.ledger.settle() {
             match effect {
                 Effect::Start(index, ticket) => {
-                    let key = family.ledger.seat(index).and_then(|seat| seat.key.clone());
+                    let key = family.ledger.slot(index).and_then(|slot| slot.key.clone());
                     family
                         .instances
                         .insert(index, Instance::start(self, index, key, &family.waiters[&ticket].0));
                 }
                 Effect::Grant(index, ticket) => {
-                    let (want, waiter) = family.waiters.remove(&ticket).expect("each claim has a waiter");
-                    let (instance, key) = (
-                        &family.instances[&index],
-                        family.ledger.seat(index).and_then(|seat| seat.key.as_ref()),
-                    );
-                    instance.granted(self, key, &want);
+                    let (request, waiter) = family.waiters.remove(&ticket).expect("each claim has a waiter");
+                    let instance = &family.instances[&index];
+                    let key = family.ledger.slot(index).and_then(|slot| slot.key.as_ref());
+                    instance.granted(self, key, &request);
                     let _ = waiter.send(instance.clone());
                 }
                 Effect::End(index) => family.instances[&index].stop(Ending::Unneeded),
@@ -178,13 +176,14 @@ impl Pool {
     /// Has the instance end once its calls have.
     fn retire(self: &Arc<Self>, instance: &Instance, why: Ending) {
         instance.expect(why);
-        self.update_seat(instance, Ledger::retire);
+        self.update_slot(instance, Ledger::retire);
     }
 
     /// Changes the instance's seat, unless it has gone and another has that index.
-    fn update_seat(self: &Arc<Self>, instance: &Instance, change: impl FnOnce(&mut Ledger, Index)) {
+    fn update_slot(self: &Arc<Self>, instance: &Instance, change: impl FnOnce(&mut Ledger, Index)) {
         self.update(&instance.definition.fingerprint, |family| {
-            if family.instances.get(&instance.index).is_some_and(|seated| std::ptr::eq(&**seated, instance)) {
+            if family.instances.get(&instance.index).is_some_and(|current| std::ptr::eq(&**current, instance))
+            {
                 change(&mut family.ledger, instance.index);
             }
         });
@@ -203,7 +202,7 @@ impl Pool {
     pub async fn end(self: &Arc<Self>, doomed: &[Arc<Instance>], why: Ending) {
         for instance in doomed {
             instance.stop(why.clone());
-            self.update_seat(instance, Ledger::ending);
+            self.update_slot(instance, Ledger::ending);
         }
         join_all(doomed.iter().map(|instance| instance.gone())).await;
     }

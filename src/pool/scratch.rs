@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::process::{Pid, test_kill_process};
 use tempfile::TempDir;
 
-use super::{Instance, Pool, ScopeKey, Want};
+use super::{Instance, LeaseRequest, Pool, ScopeKey};
 use crate::config::files;
 use crate::error::{Error, Result};
 use crate::resolve::{Endpoint, session_word};
@@ -20,9 +20,9 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn endpoint(&mut self, pool: &Pool, instance: &Instance, want: &Want) -> Result<Endpoint> {
+    pub fn endpoint(&mut self, pool: &Pool, instance: &Instance, request: &LeaseRequest) -> Result<Endpoint> {
         let definition = &instance.definition;
-        let session = if let ScopeKey::Session(id) = &want.key { id } else { &want.session };
+        let session = if let ScopeKey::Session(id) = &request.key { id } else { &request.session };
         let worktree = definition.worktree.as_deref().unwrap_or(Path::new("")).display().to_string();
         // Instances of one server with different tokens or worktrees must not share a number either.
         let is_taken = |number: &usize| {

@@ -56,8 +56,11 @@ impl Pool {
         }
         let unseen = |cause| Error::failed(format!("cannot watch process {pid}, which ran mcpx: {cause}"));
         let open = || WaitHandle::open(pid as i32).map_err(unseen);
-        let (number, mut watched, (exited, exit)) = (self.number(), open()?, oneshot::channel());
-        let (pool, key) = (self.clone(), ScopeKey::Process { pid, number });
+        let number = self.number();
+        let mut watched = open()?;
+        let (exited, exit) = oneshot::channel();
+        let pool = self.clone();
+        let key = ScopeKey::Process { pid, number };
         std::thread::Builder::new()
             .stack_size(64 << 10)
             .spawn(move || exited.send(watched.wait().is_ok()))
@@ -114,7 +117,8 @@ impl Pool {
 
     /// Moves a session's instances under a name. An anonymous one then outlives its caller.
     pub fn name_session(self: &Arc<Self>, id: &str, name: &str) -> Result<()> {
-        let (from, to) = (ScopeKey::Session(id.to_owned()), ScopeKey::Session(name.to_owned()));
+        let from = ScopeKey::Session(id.to_owned());
+        let to = ScopeKey::Session(name.to_owned());
         if from == to {
             return Ok(());
         }

@@ -37,7 +37,8 @@ pub async fn capture(command: &mut Command, input: &[u8], limit: usize) -> io::R
     // Given a pipe, even an empty one, a program such as rg reads that in place of its files.
     let source = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
     let (group, stdin, out, mut err) = Group::spawn_with(command, source)?;
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
     // A program may answer without reading it all.
     let feed = async move {
         if let Some(mut stdin) = stdin {

@@ -49,11 +49,9 @@ impl Group {
     ) -> io::Result<(Self, Option<ChildStdin>, ChildStdout, ChildStderr)> {
         let mut child = Reaper::spawn(command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let pid = child.id().expect("a child that was not awaited has a pid");
-        let (stdin, stdout, stderr) = (
-            child.stdin.take(),
-            child.stdout.take().expect("piped above"),
-            child.stderr.take().expect("piped above"),
-        );
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take().expect("piped above");
+        let stderr = child.stderr.take().expect("piped above");
         let stop = CancellationToken::new();
         let (report, phase) = watch::channel(Phase::default());
         tokio::spawn(supervise(child, pid, stop.clone(), report));

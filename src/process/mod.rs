@@ -5,7 +5,7 @@
 mod capture;
 mod group;
 mod lookup;
-mod model;
+mod prompt_command;
 mod reaper;
 mod table;
 mod tree;
@@ -14,7 +14,7 @@ mod values;
 pub use capture::{Captured, capture};
 pub use group::Group;
 pub use lookup::{DEFAULT_PATH, find_runnable};
-pub use model::Model;
+pub use prompt_command::PromptCommand;
 pub use reaper::dismiss_reaper;
 pub use table::Table;
 pub use tree::end_tree;

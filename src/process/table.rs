@@ -21,7 +21,8 @@ impl Table {
 
     /// These processes, and then all their descendants.
     pub fn family(&self, roots: &[u32]) -> Vec<u32> {
-        let (mut family, mut done) = (roots.iter().copied().collect::<IndexSet<_>>(), 0);
+        let mut family = roots.iter().copied().collect::<IndexSet<_>>();
+        let mut done = 0;
         while let Some(&pid) = family.get_index(done) {
             family.extend(
                 self.0

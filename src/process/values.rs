@@ -10,9 +10,9 @@ use crate::config::reference::Lookup;
 use crate::config::{Env, Inputs, files, paths};
 use crate::error::{Error, Kind, Result};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Linux passes no longer variable to a program.
-const LONGEST: usize = 128 << 10;
+const MAX_LENGTH: usize = 128 << 10;
 
 impl Lookup {
     /// The value for `name`, without the white space around it. A command runs in `dir`, with `env` alone.
@@ -23,7 +23,7 @@ impl Lookup {
         };
         let checked = text.and_then(|text| match text.trim() {
             "" => Err(missing(format!("its {} gives nothing", self.kind()))),
-            text if text.len() > LONGEST => {
+            text if text.len() > MAX_LENGTH => {
                 Err(missing(format!("its {} gives more than the limit of 128 KiB", self.kind())))
             }
             text if text.contains('\0') => Err(missing(format!("its {} gives a NUL character", self.kind()))),
@@ -67,8 +67,8 @@ async fn run(command: &str, env: &Env, dir: &Path) -> Result<String> {
     let failed = |cause: String| {
         missing(format!("its $cmd {cause}")).hint(format!("run that command in {} to see why", dir.display()))
     };
-    match tokio::time::timeout(PATIENCE, capture(&mut shell, &[], LONGEST)).await {
-        Err(_) => Err(failed(format!("did not finish within {} s", PATIENCE.as_secs()))
+    match tokio::time::timeout(TIMEOUT, capture(&mut shell, &[], MAX_LENGTH)).await {
+        Err(_) => Err(failed(format!("did not finish within {} s", TIMEOUT.as_secs()))
             .hint("it cannot ask on a terminal, so unlock what it reads beforehand")),
         Ok(Err(cause)) => Err(failed(format!("cannot be run: {cause}"))),
         Ok(Ok(done)) if done.is_cut => Err(failed("prints more than the limit of 128 KiB".into())),

@@ -5,7 +5,7 @@ use crate::config::settings::{self, Layer, Value};
 use crate::config::{Config, File, Level};
 use crate::error::{Error, Result, nearest};
 
-const LONGEST_CHAIN: usize = 8;
+const MAX_CHAIN: usize = 8;
 
 /// The entry that `entry` comes down to, with the options in force under this name.
 pub fn follow<'a>(
@@ -24,9 +24,9 @@ fn follow_from<'a>(
 ) -> Result<(&'a File, &'a Entry, Layer)> {
     file.distrust().map_or(Ok(()), Err)?;
     let Some(name) = &entry.alias_of else { return Ok((file, entry, config.options(file, entry))) };
-    if depth == LONGEST_CHAIN {
+    if depth == MAX_CHAIN {
         return Err(Error::config(format!(
-            "its aliasOf goes round in a circle, or is a chain of more than {LONGEST_CHAIN}"
+            "its aliasOf goes round in a circle, or is a chain of more than {MAX_CHAIN}"
         ))
         .hint(format!("correct it in {}", file.path.display())));
     }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use super::logging::Allowance;
 use super::variables::is_inheritable;
 use super::{Deferred, Endpoint, Policy, Service, Web, modules, template};
-use crate::catalog::text::quoted;
 use crate::config::adapter::Adapter;
 use crate::config::choices::Scope;
 use crate::config::entry::{Entry, Launch};
@@ -15,6 +14,7 @@ use crate::config::secret::Secrets;
 use crate::config::settings::{self, Layer};
 use crate::config::{Env, File, Inputs, Level, Repository, env_file};
 use crate::digest::sha256;
+use crate::display::quoted;
 use crate::error::{Error, Kind, Result};
 use crate::launcher::Module;
 use crate::process;
@@ -173,7 +173,8 @@ impl Definition {
 
     /// The names of the parts in which another definition differs. Their values may be secrets.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        let (ours, theirs) = (self.parts(), other.parts());
+        let ours = self.parts();
+        let theirs = other.parts();
         let differing = ours.symmetric_difference(&theirs).map(|(name, _)| name.clone());
         differing.collect::<BTreeSet<_>>().into_iter().collect()
     }
@@ -221,7 +222,7 @@ impl Definition {
     }
 
     /// The error, without this server's secrets and with its name in front.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn redact_error(&self, error: Error) -> Error {
         let hint = error.hint.map(|hint| self.secrets.redact(&hint));
         let mut data = error.data;
         data.iter_mut().for_each(|data| self.secrets.redact_json(data));

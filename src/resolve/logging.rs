@@ -4,12 +4,12 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::Definition;
-use crate::catalog::text::clip;
 use crate::config::choices::LogLevel;
+use crate::display::clip;
 use crate::lock::lock;
 
 const LINES_A_SECOND: u32 = 500;
-const LONGEST_LOGGED: usize = 2000;
+const MAX_LOGGED: usize = 2000;
 
 /// When the current second began, and how many lines it has seen.
 #[derive(Default)]
@@ -43,10 +43,12 @@ impl Definition {
         if lines > LINES_A_SECOND {
             return;
         }
-        let (server, words) = (&self.name, clip(&self.secrets.redact(words.trim_end()), LONGEST_LOGGED));
-        match level >= LogLevel::Warning {
-            true => tracing::warn!(server, stream, "{words}"),
-            false => tracing::info!(server, stream, "{words}"),
+        let server = &self.name;
+        let words = clip(&self.secrets.redact(words.trim_end()), MAX_LOGGED);
+        if level >= LogLevel::Warning {
+            tracing::warn!(server, stream, "{words}")
+        } else {
+            tracing::info!(server, stream, "{words}")
         }
     }
 }

@@ -47,18 +47,19 @@ impl Policy {
     }
 
     pub(super) fn check(&self, options: &Layer) -> Result<()> {
-        let (own, allowed) =
-            (options.effective(&settings::SCOPE), options.effective(&settings::ALLOW_SCOPES));
+        let own = options.effective(&settings::SCOPE);
+        let allowed = options.effective(&settings::ALLOW_SCOPES);
         if self.scope != own && !allowed.matches(&self.scope.to_string()) {
             let allowed: Vec<_> =
                 [own.to_string()].into_iter().chain(allowed.written().iter().cloned()).collect();
             return Err(Error::usage(format!("it does not allow --scope {}", self.scope))
                 .hint(format!("it allows {}; see allowScopes", allowed.join(", "))));
         }
-        match self.max == 0 || self.min > self.max {
-            true => Err(Error::config(format!("its min is {} and its max is {}", self.min, self.max))
-                .hint("max must be at least 1, and at least min")),
-            false => Ok(()),
+        if self.max == 0 || self.min > self.max {
+            Err(Error::config(format!("its min is {} and its max is {}", self.min, self.max))
+                .hint("max must be at least 1, and at least min"))
+        } else {
+            Ok(())
         }
     }
 

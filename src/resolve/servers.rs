@@ -161,7 +161,8 @@ impl Server {
         let origin = alias::follow(config, file, entry);
         let options =
             origin.as_ref().map_or_else(|_| config.options(file, entry), |(.., options)| options.clone());
-        let (disabled, policy) = (options.effective(&settings::DISABLED), Policy::new(&options, scope));
+        let disabled = options.effective(&settings::DISABLED);
+        let policy = Policy::new(&options, scope);
         // Words from an untrusted file are kept from the agent that reads the listing.
         let said = |pick: fn(&Entry) -> Option<String>| {
             origin
@@ -170,11 +171,12 @@ impl Server {
                 .and_then(|(_, origin, _)| pick(entry).or_else(|| pick(origin)))
                 .unwrap_or_default()
         };
-        let definition = origin.clone().and_then(|(origin_file, origin, _)| match disabled {
-            true => {
+        let definition = origin.clone().and_then(|(origin_file, origin, _)| {
+            if disabled {
                 Err(Error::config("it is disabled").hint(format!("switch it on in {}", file.path.display())))
+            } else {
+                define(origin_file, origin, &options, policy).map(Arc::new)
             }
-            false => define(origin_file, origin, &options, policy).map(Arc::new),
         });
         let is_bare = origin.as_ref().is_ok_and(|(_, origin, _)| origin.is_bare());
         Self {

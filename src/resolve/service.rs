@@ -31,8 +31,8 @@ fn label(scheme: &str) -> String {
 }
 
 impl Service {
-    pub const LARGEST_FILE: usize = 64 << 20;
-    pub const MOST_FILES: usize = 4000;
+    pub const MAX_FILE: usize = 64 << 20;
+    pub const MAX_FILES: usize = 4000;
 
     pub(super) fn new(
         written: &Api,
@@ -72,7 +72,8 @@ impl Service {
         let inputs = Inputs::new(caller);
         let resolve = async |headers| {
             let api = Api { headers, auth: blank(&written.auth), ..written.clone() };
-            let (mut expander, mut deferred) = (Expander::new(&inputs, dir), Deferred::default());
+            let mut expander = Expander::new(&inputs, dir);
+            let mut deferred = Deferred::default();
             let service = Self::new(&api, dir, &mut expander, &mut deferred, &Env::default())?;
             let endpoint = super::Endpoint::Api(service.into());
             match deferred.fill(endpoint, &super::base_environment(caller)).await? {
@@ -81,9 +82,12 @@ impl Service {
             }
         };
         // Only a request for the spec has a use for them.
-        match is_url(&Expander::new(&inputs, dir).expand(&written.spec)?) {
-            true if let Ok(resolved) = resolve(written.headers.clone()).await => Ok(resolved),
-            _ => resolve(blank(&written.headers)).await,
+        if is_url(&Expander::new(&inputs, dir).expand(&written.spec)?)
+            && let Ok(resolved) = resolve(written.headers.clone()).await
+        {
+            Ok(resolved)
+        } else {
+            resolve(blank(&written.headers)).await
         }
     }
 
@@ -105,16 +109,17 @@ impl Service {
             Error::config(format!("there is no file at {}", given.display()))
                 .hint("its spec has to be a file, or an http or https URL")
         })?;
-        let (folder, home) = (path.parent().unwrap_or(&path), inputs.real_dir(&paths::home(inputs)));
+        let folder = path.parent().unwrap_or(&path);
+        let home = inputs.real_dir(&paths::home(inputs));
         let worktree = Repository::around(inputs, folder).map(|repository| repository.worktree);
         self.root = worktree.filter(|top| Some(top) != home.as_ref()).unwrap_or_else(|| folder.to_owned());
         self.api.spec = url.to_string();
         let mut waiting = vec![(url, path)];
-        while let Some((url, path)) = waiting.pop().filter(|_| self.stamps.len() < Self::MOST_FILES) {
+        while let Some((url, path)) = waiting.pop().filter(|_| self.stamps.len() < Self::MAX_FILES) {
             let Some(stat) = fs::metadata(&path).ok().filter(|_| !self.stamps.contains_key(&path)) else {
                 continue;
             };
-            let text = (stat.len() <= Self::LARGEST_FILE as u64).then(|| fs::read(&path).ok()).flatten();
+            let text = (stat.len() <= Self::MAX_FILE as u64).then(|| fs::read(&path).ok()).flatten();
             self.stamps.insert(path, (stat.len(), stat.ctime(), stat.ctime_nsec()));
             for url in mentioned(&text.unwrap_or_default()).filter_map(|name| url.join(name).ok()) {
                 let exists = url.to_file_path().is_ok_and(|path| inputs.exists(&path));

@@ -12,7 +12,8 @@ const MARK: char = '\0';
 /// The text with its templates marked, but for those after a backslash. To be done before references are expanded.
 pub(super) fn mark(text: &str) -> String {
     TEMPLATES.iter().fold(text.to_owned(), |text, name| {
-        let (written, marked) = (format!("{{{{{name}}}}}"), format!("{MARK}{name}{MARK}"));
+        let written = format!("{{{{{name}}}}}");
+        let marked = format!("{MARK}{name}{MARK}");
         text.replace(&written, &marked).replace(&format!("\\{marked}"), &written)
     })
 }
@@ -20,13 +21,14 @@ pub(super) fn mark(text: &str) -> String {
 /// A session's id as one harmless word, since it may end up in a path.
 pub fn session_word(id: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_+".contains(c);
-    match id.chars().all(is_plain) && !id.starts_with('-') && id.len() <= 100 {
-        true => id.to_owned(),
-        false => format!(
+    if id.chars().all(is_plain) && !id.starts_with('-') && id.len() <= 100 {
+        id.to_owned()
+    } else {
+        format!(
             "_{}-{}",
             id.chars().filter(|c| is_plain(*c)).take(40).collect::<String>(),
             &sha256(id.as_bytes())[..12]
-        ),
+        )
     }
 }
 

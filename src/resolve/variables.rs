@@ -1,32 +1,38 @@
 //! Which of a caller's variables reach a server.
 
-use crate::catalog::text::is_among;
 use crate::config::Env;
 
 /// What every server gets from the caller that starts it. None of it is part of a definition, so
 /// two terminals share a server.
-const BASE_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE SSH_AUTH_SOCK \
-    DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS LOCALE_ARCHIVE \
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
-    SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE";
+const BASE_VARIABLES: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE", "SSH_AUTH_SOCK",
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "LOCALE_ARCHIVE", "HTTP_PROXY",
+    "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+];
 const BASE_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
 
 /// Meant for whichever process a service manager started, and never inherited, even by `*`.
-const MANAGER_VARIABLES: &str = "NOTIFY_SOCKET LISTEN_FDS LISTEN_PID LISTEN_FDNAMES \
-    WATCHDOG_PID WATCHDOG_USEC JOURNAL_STREAM INVOCATION_ID";
+const MANAGER_VARIABLES: &[&str] = &[
+    "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "WATCHDOG_PID", "WATCHDOG_USEC",
+    "JOURNAL_STREAM", "INVOCATION_ID",
+];
 /// A shell or its harness changes these from one command to the next, which would make each a new instance.
-const SHELL_VARIABLES: &str = "_ PWD OLDPWD SHLVL MCPX_CALL_ID MCPX_TRACE_IDS MCPX_SESSION_TITLE \
-    MCPX_SESSION_DIRECTORY MCPX_SESSION_VERSION MCPX_SESSION_DEPTH MCPX_SESSION_CREATED";
+const SHELL_VARIABLES: &[&str] = &[
+    "_", "PWD", "OLDPWD", "SHLVL", "MCPX_CALL_ID", "MCPX_TRACE_IDS", "MCPX_SESSION_TITLE",
+    "MCPX_SESSION_DIRECTORY", "MCPX_SESSION_VERSION", "MCPX_SESSION_DEPTH", "MCPX_SESSION_CREATED",
+];
 
 pub fn base_environment(caller: &Env) -> Env {
     caller.select(is_base)
 }
 
 pub(super) fn is_base(name: &str) -> bool {
-    is_among(BASE_VARIABLES, name) || BASE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    BASE_VARIABLES.contains(&name) || BASE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Whether a variable may be passed on as a part of a definition.
 pub(super) fn is_inheritable(name: &str) -> bool {
-    !is_among(MANAGER_VARIABLES, name) && !is_among(SHELL_VARIABLES, name)
+    !MANAGER_VARIABLES.contains(&name) && !SHELL_VARIABLES.contains(&name)
 }

@@ -1,43 +1,55 @@
 //! The names that runtimes have of their own: globals and modules.
 
 use super::program::API;
-use crate::catalog::text::is_among;
 
-const EMBEDDED_GLOBALS: &str = "AggregateError Array ArrayBuffer AsyncDisposableStack Atomics BigInt BigInt64Array \
-    BigUint64Array Boolean DOMException DataView Date DisposableStack Error EvalError FinalizationRegistry \
-    Float16Array Float32Array Float64Array Function Infinity Int16Array Int32Array Int8Array Iterator JSON Map Math \
-    NaN Number Object Promise Proxy RangeError ReferenceError Reflect RegExp Set SharedArrayBuffer String \
-    SuppressedError Symbol SyntaxError TextDecoder TextEncoder TypeError URIError URL URLSearchParams Uint16Array \
-    Uint32Array Uint8Array Uint8ClampedArray WeakMap WeakRef WeakSet arguments atob btoa clearInterval clearTimeout \
-    console decodeURI decodeURIComponent encodeURI encodeURIComponent escape eval globalThis isFinite isNaN \
-    parseFloat parseInt performance process queueMicrotask setInterval setTimeout structuredClone undefined unescape";
-const OUTSIDE_GLOBALS: &str = "AbortController AbortSignal Blob BroadcastChannel Buffer Bun CompressionStream CryptoKey \
-    CustomEvent DecompressionStream Deno Event EventSource EventTarget File FileReader FormData HTMLRewriter Headers \
-    Intl MessageChannel PerformanceObserver ReadableStream Request Response Temporal TextDecoderStream \
-    TextEncoderStream TransformStream URLPattern WebAssembly WebSocket Worker WritableStream __dirname __filename \
-    addEventListener alert caches clearImmediate close confirm crypto dispatchEvent fetch global localStorage navigator \
-    postMessage prompt removeEventListener reportError require self sessionStorage setImmediate";
+const EMBEDDED_GLOBALS: &[&str] = &[
+    "AggregateError", "Array", "ArrayBuffer", "AsyncDisposableStack", "Atomics", "BigInt", "BigInt64Array",
+    "BigUint64Array", "Boolean", "DOMException", "DataView", "Date", "DisposableStack", "Error", "EvalError",
+    "FinalizationRegistry", "Float16Array", "Float32Array", "Float64Array", "Function", "Infinity",
+    "Int16Array", "Int32Array", "Int8Array", "Iterator", "JSON", "Map", "Math", "NaN", "Number", "Object",
+    "Promise", "Proxy", "RangeError", "ReferenceError", "Reflect", "RegExp", "Set", "SharedArrayBuffer",
+    "String", "SuppressedError", "Symbol", "SyntaxError", "TextDecoder", "TextEncoder", "TypeError",
+    "URIError", "URL", "URLSearchParams", "Uint16Array", "Uint32Array", "Uint8Array", "Uint8ClampedArray",
+    "WeakMap", "WeakRef", "WeakSet", "arguments", "atob", "btoa", "clearInterval", "clearTimeout", "console",
+    "decodeURI", "decodeURIComponent", "encodeURI", "encodeURIComponent", "escape", "eval", "globalThis",
+    "isFinite", "isNaN", "parseFloat", "parseInt", "performance", "process", "queueMicrotask", "setInterval",
+    "setTimeout", "structuredClone", "undefined", "unescape",
+];
+const OUTSIDE_GLOBALS: &[&str] = &[
+    "AbortController", "AbortSignal", "Blob", "BroadcastChannel", "Buffer", "Bun", "CompressionStream",
+    "CryptoKey", "CustomEvent", "DecompressionStream", "Deno", "Event", "EventSource", "EventTarget", "File",
+    "FileReader", "FormData", "HTMLRewriter", "Headers", "Intl", "MessageChannel", "PerformanceObserver",
+    "ReadableStream", "Request", "Response", "Temporal", "TextDecoderStream", "TextEncoderStream",
+    "TransformStream", "URLPattern", "WebAssembly", "WebSocket", "Worker", "WritableStream", "__dirname",
+    "__filename", "addEventListener", "alert", "caches", "clearImmediate", "close", "confirm", "crypto",
+    "dispatchEvent", "fetch", "global", "localStorage", "navigator", "postMessage", "prompt",
+    "removeEventListener", "reportError", "require", "self", "sessionStorage", "setImmediate",
+];
 /// Built-in functions whose name a namespace can share, since a call and a member cannot be mixed up.
-const SHAREABLE: &str = "alert batch call confirm describe emit fetch prompt readResource search";
+const SHAREABLE: &[&str] =
+    &["alert", "batch", "call", "confirm", "describe", "emit", "fetch", "prompt", "readResource", "search"];
 
 /// The modules that may be imported without their `node:`.
-const NODE_MODULES: &str = "assert async_hooks buffer child_process cluster console constants crypto dgram dns events fs \
-    http http2 https module net os path perf_hooks process querystring readline stream string_decoder timers tls tty \
-    url util v8 vm worker_threads zlib";
+const NODE_MODULES: &[&str] = &[
+    "assert", "async_hooks", "buffer", "child_process", "cluster", "console", "constants", "crypto", "dgram",
+    "dns", "events", "fs", "http", "http2", "https", "module", "net", "os", "path", "perf_hooks", "process",
+    "querystring", "readline", "stream", "string_decoder", "timers", "tls", "tty", "url", "util", "v8", "vm",
+    "worker_threads", "zlib",
+];
 
 pub fn is_outside_global(name: &str) -> bool {
-    is_among(OUTSIDE_GLOBALS, name)
+    OUTSIDE_GLOBALS.contains(&name)
 }
 
 pub fn is_built_in(name: &str) -> bool {
-    API.contains(&name) || is_among(EMBEDDED_GLOBALS, name) || is_outside_global(name) || name == "node:fs"
+    API.contains(&name) || EMBEDDED_GLOBALS.contains(&name) || is_outside_global(name) || name == "node:fs"
 }
 
 /// Whether a namespace of this name is a global too, on every runtime.
 pub fn can_be_global(namespace: &str) -> bool {
-    !is_built_in(namespace) || is_among(SHAREABLE, namespace)
+    !is_built_in(namespace) || SHAREABLE.contains(&namespace)
 }
 
 pub fn is_node_module(specifier: &str) -> bool {
-    specifier.starts_with("node:") || is_among(NODE_MODULES, specifier.split('/').next().unwrap_or_default())
+    specifier.starts_with("node:") || NODE_MODULES.contains(&specifier.split('/').next().unwrap_or_default())
 }

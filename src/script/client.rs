@@ -11,17 +11,18 @@ pub fn typescript(blocks: &[Declarations]) -> String {
     let mut out = include_str!("client.ts").to_owned();
     for Declarations { namespace, types } in blocks {
         let _ = writeln!(out, "declare namespace $catalog {{\n{types}}}");
-        let (has_tools, kind) =
-            (types.contains("\n  function "), format!("{namespace}: Tools[\"{namespace}\"];"));
+        let has_tools = types.contains("\n  function ");
+        let kind = format!("{namespace}: Tools[\"{namespace}\"];");
         if has_tools
             && !declarations::is_taken(namespace)
             && super::built_in::can_be_global(namespace)
             && !API.contains(&namespace.as_str())
         {
             // `fetch` is the DOM's as well, and only a namespace can be declared beside a function.
-            let _ = match super::built_in::is_built_in(namespace) {
-                true => writeln!(out, "export declare const {kind}"),
-                false => writeln!(out, "export declare const {kind}\ndeclare global {{ var {kind} }}"),
+            let _ = if super::built_in::is_built_in(namespace) {
+                writeln!(out, "export declare const {kind}")
+            } else {
+                writeln!(out, "export declare const {kind}\ndeclare global {{ var {kind} }}")
             };
         }
     }

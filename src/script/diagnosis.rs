@@ -55,12 +55,14 @@ impl<'a> Plan<'a> {
             let text = |literal: Literal| {
                 literal.value.as_str().filter(|_| literal.unknown.is_empty()).map(str::to_owned)
             };
-            let (spelling, path) = (used.path.join("."), under_tools(source, used, namespaces));
+            let spelling = used.path.join(".");
+            let path = under_tools(source, used, namespaces);
             if let Some(tool) = path.and_then(|path| meant(used, path, namespaces)) {
                 let is_probed = |root: &[String]| probes.binary_search(&root).is_ok();
                 if !is_open && used.doubt != Doubt::Probed && !path.is_some_and(|path| is_probed(&path[..1]))
                 {
-                    let (args, spelling) = (Literal::default(), Some(spelling));
+                    let args = Literal::default();
+                    let spelling = Some(spelling);
                     plan.calls.push(Planned { tool, args, doubt: used.doubt, spelling });
                     plan.places.push((source, used.offset));
                 }
@@ -175,7 +177,8 @@ fn under_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Opt
 
 impl Diagnostic {
     pub fn new(place: Place, severity: Severity, message: String, hint: Option<String>) -> Self {
-        let (file, (line, column)) = (place.source.name.clone(), place.position);
+        let file = place.source.name.clone();
+        let (line, column) = place.position;
         Self { severity, file, line, column, message, hint, excerpt: place.excerpt(), is_near_miss: false }
     }
 

@@ -30,7 +30,8 @@ fn calls(source: &Source, compiled: &Compiled) -> Vec<String> {
 #[test]
 fn scripts() {
     run("script", |text| {
-        let (source, allocator) = (source(text), Allocator::default());
+        let source = source(text);
+        let allocator = Allocator::default();
         let compiled = compile(&source)?;
         assert!(compiled.uses.iter().all(|used| text.is_char_boundary(used.offset)));
         assert!(compiled.links.iter().all(|link| text.get(link.span.clone()).is_some()));

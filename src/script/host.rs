@@ -19,9 +19,9 @@ use super::{Ask, Flow, Json, Output, Sink, Stream};
 use crate::api::operations::*;
 use crate::api::questions::{ELICITATION, Private};
 use crate::api::{Client, Operation, ToolResult};
-use crate::catalog::text::count;
 use crate::config::Env;
 use crate::config::choices::Severity;
+use crate::display::count;
 use crate::error::{Error, Kind, Result};
 use crate::store::artifacts::Artifacts;
 
@@ -134,10 +134,13 @@ impl Host {
     async fn answer(&self, request: Request) -> Result<Reply> {
         let value = match request {
             Request::Call { tool, args } => {
-                return self.converse(&Call { tool, args: Some(args), ..Call::default() }).await.map(result);
+                return self
+                    .ask_with_questions(&Call { tool, args: Some(args), ..Call::default() })
+                    .await
+                    .map(result);
             }
-            Request::Answer(answer) => return self.converse(&answer).await.map(result),
-            Request::AnswerForResource(answer) => resource(&self.converse(&answer).await?),
+            Request::Answer(answer) => return self.ask_with_questions(&answer).await.map(result),
+            Request::AnswerForResource(answer) => resource(&self.ask_with_questions(&answer).await?),
             Request::HasHandler(has_one) => json(&self.has_handler.replace(has_one)),
             Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
             Request::Search(search) => self.forward(&search).await?,
@@ -145,7 +148,7 @@ impl Host {
                 let blocks = self.client.ask(&Types { names: vec![name], form: Default::default() }).await?;
                 json(&blocks.into_iter().map(|block| block.types).collect::<String>())
             }
-            Request::ReadResource(read) => resource(&self.converse(&read).await?),
+            Request::ReadResource(read) => resource(&self.ask_with_questions(&read).await?),
             Request::ListSessions(list) => self.forward(&list).await?,
             Request::NameSession(name) => self.forward(&name).await?,
             Request::KeepAlive(keep) => self.forward(&keep).await?,
@@ -155,9 +158,10 @@ impl Host {
             }
             Request::ReadArtifact { id, as_text } => {
                 let bytes = self.artifacts.find(&id)?.read()?;
-                match as_text {
-                    true => json(&String::from_utf8_lossy(&bytes)),
-                    false => json(&base64::engine::general_purpose::STANDARD.encode(bytes)),
+                if as_text {
+                    json(&String::from_utf8_lossy(&bytes))
+                } else {
+                    json(&base64::engine::general_purpose::STANDARD.encode(bytes))
                 }
             }
             Request::Print(parts) => json(&self.print(Stream::Stdout, &parts)?),
@@ -184,7 +188,10 @@ impl Host {
     }
 
     /// A question goes to the script's handler, as an error, or else to the caller's answerer. A confirmation is never the script's to give.
-    async fn converse(&self, operation: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
+    async fn ask_with_questions(
+        &self,
+        operation: &impl Operation<Reply = Box<RawValue>>,
+    ) -> Result<Box<RawValue>> {
         let mut outcome = self.client.ask(operation).await;
         while let Some(awaiting) = outcome.as_ref().err().and_then(Awaiting::of) {
             let is_for_the_script = |private: &Private| {
@@ -200,7 +207,8 @@ impl Host {
             else {
                 return Err(Awaiting { private: None, ..awaiting }.into_error());
             };
-            let (began, answers) = (Instant::now(), (self.ask)(awaiting));
+            let began = Instant::now();
+            let answers = (self.ask)(awaiting);
             self.deadline.update(|deadline| deadline + began.elapsed());
             outcome = self.client.ask(&Resume { key, answers }).await;
         }

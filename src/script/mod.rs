@@ -109,7 +109,8 @@ impl Job {
 
     /// Runs it to its end. With `is_captured`, even what a child process writes goes to the sink.
     pub fn run(&self, context: &Context, sink: Sink, is_captured: bool) -> Result<Ending> {
-        let (source, host) = (&self.source, Rc::new(self.prepare(context, sink)?));
+        let source = &self.source;
+        let host = Rc::new(self.prepare(context, sink)?);
         if host.program.is_none() && host.globals.permissions != Permissions::All {
             return Err(Error::usage(format!(
                 "only TypeScript can be held to the permissions {}",
@@ -161,7 +162,8 @@ impl Job {
     }
 
     async fn check(&self, host: &Host, narrow: impl Fn(Plan) -> Plan) -> Result<Vec<Diagnostic>> {
-        let (source, namespaces) = (&self.source, &host.setup.namespaces);
+        let source = &self.source;
+        let namespaces = &host.setup.namespaces;
         let plan = match &host.program {
             Some(program) => program.plan(namespaces),
             // Its syntax may be newer than the Python that is at hand.
@@ -176,8 +178,9 @@ impl Job {
     /// Compiles it and checks its types. Its clock starts then.
     fn prepare(&self, context: &Context, sink: Sink) -> Result<Host> {
         let Context { runtime, client, caller, state, globals, typecheck, ask } = context;
-        let (source, export, env) =
-            (&self.source, self.export.as_deref(), environment(caller, &globals.session));
+        let source = &self.source;
+        let export = self.export.as_deref();
+        let env = environment(caller, &globals.session);
         let is_typescript = source.language == Language::TypeScript;
         if *typecheck && !is_typescript {
             return Err(Error::usage("--typecheck is for TypeScript")

@@ -4,7 +4,7 @@ use super::{Context, Job, Language, Source, verdict};
 use crate::api::operations::{Overview, Search, Types};
 use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
-use crate::process::Model;
+use crate::process::PromptCommand;
 
 /// How many of the likeliest tools are declared in full. The others get a line each, as far as the catalog's budget goes.
 const DECLARED: usize = 8;
@@ -17,19 +17,20 @@ pub struct Draft {
     pub fault: Option<Error>,
 }
 
-pub fn write(model: &Model, task: &str, context: &Context) -> Result<Draft> {
-    let (mut prompt, mut tries, caller) =
-        (context.runtime.block_on(briefing(task, context))?, 1, context.caller);
+pub fn write(model: &PromptCommand, task: &str, context: &Context) -> Result<Draft> {
+    let mut prompt = context.runtime.block_on(briefing(task, context))?;
+    let mut tries = 1;
+    let caller = context.caller;
     loop {
         let answer = context.runtime.block_on(model.ask(&prompt, &caller.env, &caller.cwd))?;
         let source = Source::inline(code_in(&answer), Language::TypeScript, &caller.cwd)?;
         let is_cut_off = answer.lines().filter(|line| line.starts_with("```")).count() % 2 == 1;
-        let diagnosed = match is_cut_off {
-            true => Err(Error::new(Kind::Script, "the answer breaks off inside its code block")),
-            // What would only be a warning in a person's script is a guess in a model's.
-            false => Job::new(source.clone())
+        let diagnosed = if is_cut_off {
+            Err(Error::new(Kind::Script, "the answer breaks off inside its code block"))
+        } else {
+            Job::new(source.clone())
                 .diagnose(context)
-                .and_then(|diagnostics| verdict(&diagnostics, Severity::Warn)),
+                .and_then(|diagnostics| verdict(&diagnostics, Severity::Warn))
         };
         match diagnosed.err() {
             Some(fault) if tries < TRIES => {

@@ -7,7 +7,6 @@ use super::program::Program;
 use super::source::Place;
 use super::syntax::Use;
 use crate::api::operations::{Doubt, Globals};
-use crate::catalog::text::is_among;
 use crate::config::choices::{Permissions, Runtime};
 use crate::error::{Error, Kind, Result};
 
@@ -22,7 +21,7 @@ const PARTIAL: [(&str, &str); 4] = [
          promises.readFile promises.writeFile promises.appendFile promises.readdir promises.mkdir promises.rm promises.unlink",
     ),
 ];
-const EMBEDDED_MODULES: &str = "fs fs/promises process";
+const EMBEDDED_MODULES: &[&str] = &["fs", "fs/promises", "process"];
 
 struct Need<'a> {
     what: String,
@@ -46,7 +45,7 @@ fn needs<'a>(program: &'a Program, namespaces: &[String]) -> Vec<Need<'a>> {
                 if link.specifier.is_empty() { "a computed import".into() } else { link.specifier.clone() };
             // What is done with a module that comes by `import()` cannot be seen.
             let is_dynamic = module.source.text[..link.span.start].trim_end().ends_with('(');
-            let is_optional = is_among(EMBEDDED_MODULES, link.specifier.trim_start_matches("node:"));
+            let is_optional = EMBEDDED_MODULES.contains(&link.specifier.trim_start_matches("node:"));
             if !is_optional || is_dynamic {
                 needs.push(Need { what, place: module.source.at(link.span.start), only, is_optional });
             }
@@ -63,7 +62,8 @@ fn needs<'a>(program: &'a Program, namespaces: &[String]) -> Vec<Need<'a>> {
                 uses.iter().any(|other| other.doubt == Doubt::Probed && other.path.join(".") == what);
             let only =
                 [("Deno", Runtime::Deno), ("Bun", Runtime::Bun)].into_iter().find(|(name, _)| *name == what);
-            let (place, only) = (module.source.at(used.offset), only.map(|(_, runtime)| runtime));
+            let place = module.source.at(used.offset);
+            let only = only.map(|(_, runtime)| runtime);
             needs.push(Need { what, place, only, is_optional: is_probed || !is_certain });
         }
     }
@@ -78,7 +78,8 @@ fn lacking(used: &Use, namespaces: &[String]) -> Option<(String, bool)> {
         return (!is_a_tool).then(|| (root.clone(), true));
     }
     let (_, present) = PARTIAL.iter().find(|(name, _)| name == root)?;
-    let (dotted, whole) = (members.join(".") + ".", used.path.join("."));
+    let dotted = members.join(".") + ".";
+    let whole = used.path.join(".");
     let present = || present.split_whitespace().map(|member| format!("{member}."));
     if !present().any(|member| dotted.starts_with(&member)) {
         // An object that is passed around may be used for anything.
@@ -98,7 +99,8 @@ fn lacking(used: &Use, namespaces: &[String]) -> Option<(String, bool)> {
     }
     let options = used.args.iter().flatten().nth(1).map(|options| &options.value);
     let encoding = options.and_then(|options| options.as_str().or(options["encoding"].as_str()));
-    let is_text = encoding.is_some_and(|name| is_among("utf8 utf-8 base64 hex", &name.to_lowercase()));
+    let is_text = encoding
+        .is_some_and(|name| ["utf8", "utf-8", "base64", "hex"].contains(&name.to_lowercase().as_str()));
     // The engine's stand-in for a Buffer will do for some scripts.
     (members.last()?.starts_with("readFile") && !is_text).then(|| (format!("a Buffer from {whole}"), false))
 }

@@ -13,21 +13,11 @@ use crate::config::choices::Permissions;
 use crate::config::scripts::CLIENT;
 use crate::error::{Error, Kind, Result};
 
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 /// What the client file exports, besides the namespaces.
 pub const API: [&str; 12] = [
-    "tools",
-    "call",
-    "batch",
-    "search",
-    "describe",
-    "readResource",
-    "artifact",
-    "emit",
-    "log",
-    "session",
-    "onElicit",
-    "ToolError",
+    "tools", "call", "batch", "search", "describe", "readResource", "artifact", "emit", "log", "session",
+    "onElicit", "ToolError",
 ];
 
 pub struct Module {
@@ -59,7 +49,8 @@ impl Program {
         permissions: Permissions,
         keeps_types: bool,
     ) -> Result<Self> {
-        let (mut paths, mut modules) = (vec![entry.path.clone()], Vec::new());
+        let mut paths = vec![entry.path.clone()];
+        let mut modules = Vec::new();
         while let Some(path) = paths.get(modules.len()) {
             let (source, role) = match path.as_ref().filter(|_| !modules.is_empty()) {
                 None => (entry.clone(), Role::Entry(export)),
@@ -77,11 +68,10 @@ impl Program {
                     paths.push(Some(path));
                     paths.len() - 1
                 });
-                match index < MOST_FILES {
-                    true => Ok(Some(file_name(index))),
-                    false => Err(Error::usage(format!(
-                        "the script imports more than the limit of {MOST_FILES} files"
-                    ))),
+                if index < MAX_FILES {
+                    Ok(Some(file_name(index)))
+                } else {
+                    Err(Error::usage(format!("the script imports more than the limit of {MAX_FILES} files")))
                 }
             };
             let compiled = match source.name.ends_with(".json") {

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::catalog::text::clip;
 pub use crate::config::choices::Language;
 use crate::config::files::read_text;
+use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 
-const LONGEST: usize = 1 << 20;
+const MAX_LENGTH: usize = 1 << 20;
 
 /// A line and a column, both from 1.
 pub type Position = (usize, usize);
@@ -27,7 +27,7 @@ pub struct Source {
 
 impl Source {
     pub fn inline(text: String, language: Language, cwd: &Path) -> Result<Self> {
-        if text.len() > LONGEST {
+        if text.len() > MAX_LENGTH {
             return Err(Error::usage("the script is larger than the limit of 1 MiB")
                 .hint("read the data from a file"));
         }
@@ -37,7 +37,7 @@ impl Source {
     pub fn file(path: &Path, cwd: &Path) -> Result<Self> {
         let name =
             path.strip_prefix(cwd).unwrap_or(path).components().collect::<PathBuf>().display().to_string();
-        let text = File::open(path).and_then(|file| read_text(file, LONGEST)).map_err(|cause| {
+        let text = File::open(path).and_then(|file| read_text(file, MAX_LENGTH)).map_err(|cause| {
             let kind = if path.exists() { Kind::Usage } else { Kind::NotFound };
             Error::new(kind, format!("cannot read {name}: {cause}"))
         })?;

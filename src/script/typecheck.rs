@@ -22,7 +22,8 @@ const WITHOUT_TYPES: &str = "declare module \"node:*\";\ndeclare module \"fs\";\
     interface ImportMeta { dirname: string; filename: string; main: boolean }\n";
 
 pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
-    let (stage, home) = (Stage::new()?, &program.modules[0].source.dir);
+    let stage = Stage::new()?;
+    let home = &program.modules[0].source.dir;
     let (dir, has_packages) = stage.beside_packages(home)?;
     let mut files = vec![stage.write(dir.join(format!("{CLIENT}.ts")), client)?];
     for (at, module) in program.modules.iter().enumerate() {
@@ -107,7 +108,9 @@ fn copy(Module { source, compiled }: &Module) -> String {
         }
         text
     };
-    let (mut body, mut tail, mut done) = (String::new(), String::new(), 0);
+    let mut body = String::new();
+    let mut tail = String::new();
+    let mut done = 0;
     for statement in compiled.hoisted.iter().flatten() {
         let blank = source.text[statement.clone()].replace(|c: char| c != '\n', " ");
         body += &(relinked(done, statement.start) + &blank);
@@ -135,7 +138,8 @@ fn diagnostics(program: &Program, said: &str) -> Vec<Diagnostic> {
             position: if position.0 > source.text.lines().count() { (1, 1) } else { position },
         })
     };
-    let (mut found, mut announced) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut announced = None;
     for line in said.lines() {
         let whole =
             line.split_once(": error TS").and_then(|(at, rest)| Some((place(at)?, rest.split_once(": ")?.1)));

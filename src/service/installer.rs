@@ -70,7 +70,8 @@ impl Installer<'_> {
             (self.warn)(&format!("left {} alone: Nix manages it, through services.mcpx", path.display()));
             return self.take_over(&[Action::Reload, Action::Start]);
         }
-        let (before, mut changed) = (self.manager.installed(), false);
+        let before = self.manager.installed();
+        let mut changed = false;
         for UnitFile { path, content } in self.files()? {
             if unit_file::origin(&path) == Some(Origin::User) && !force {
                 (self.warn)(&format!(
@@ -88,9 +89,10 @@ impl Installer<'_> {
         let moved = before.is_some_and(|before| {
             self.manager.installed().is_some_and(|after| after.socket != before.socket)
         });
-        match moved || (changed && self.manager.name() == "launchd") {
-            true => self.take_over(&[Action::Reload, Action::Enable, Action::Stop, Action::Start]),
-            false => self.take_over(&[Action::Reload, Action::Enable, Action::Start]),
+        if moved || (changed && self.manager.name() == "launchd") {
+            self.take_over(&[Action::Reload, Action::Enable, Action::Stop, Action::Start])
+        } else {
+            self.take_over(&[Action::Reload, Action::Enable, Action::Start])
         }
     }
 
@@ -132,10 +134,7 @@ impl Installer<'_> {
     }
 
     pub async fn report(&self) -> Result<Report> {
-        let state = match self.manager.is_running() {
-            true => self.manager.state().await?,
-            false => State::default(),
-        };
+        let state = if self.manager.is_running() { self.manager.state().await? } else { State::default() };
         Ok(Report { manager: self.manager.name(), files: self.placed(), state })
     }
 }

@@ -152,7 +152,8 @@ impl Manager for Launchd<'_> {
             }
             // launchctl returns before the agent has gone, and until then it cannot be loaded again.
             Action::Stop if is_loaded() => {
-                let (outcome, began) = (launchctl(&["bootout", &agent(LABEL)]), Instant::now());
+                let outcome = launchctl(&["bootout", &agent(LABEL)]);
+                let began = Instant::now();
                 while is_loaded() {
                     if began.elapsed().as_secs() > EXIT_TIMEOUT.into() {
                         return outcome.and(Err(Error::failed("launchd has not unloaded the agent")));

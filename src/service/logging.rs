@@ -12,10 +12,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
 
-use super::log_lines::Lines;
-use crate::catalog::text::printable;
 use crate::config::choices::LogFormat;
-use crate::lock::lock;
+use crate::display::printable;
 
 /// When the file passes this, it replaces the one older copy.
 const FILE_LIMIT: u64 = 4 << 20;
@@ -34,12 +32,9 @@ pub fn start(is_supervised: bool, file: PathBuf, also_stderr: Option<LogFormat>)
                 .boxed()
         }
         _ => {
-            let file = Mutex::new(Bounded { path: file, open: None });
-            Lines(move |line: &[u8]| {
-                let _ = lock(&file).append(line);
-                let _ = also_stderr.map(|format| show(line, format));
-            })
-            .boxed()
+            let file = LogFile { path: file, open: None, also_stderr };
+            let layer = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
+            layer.log_internal_errors(false).with_writer(Mutex::new(file)).boxed()
         }
     };
     // Libraries log URLs and whole messages, which may hold secrets.
@@ -52,13 +47,29 @@ fn show(line: &[u8], format: LogFormat) -> io::Result<()> {
     writeln!(io::stderr(), "{}", printable(&entry.format(format)))
 }
 
-struct Bounded {
+/// The log file, which is rotated when it passes the limit.
+struct LogFile {
     path: PathBuf,
+    also_stderr: Option<LogFormat>,
     /// The file and its size.
     open: Option<(File, u64)>,
 }
 
-impl Bounded {
+impl Write for LogFile {
+    /// tracing writes each entry whole, with one call.
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if let Some(format) = self.also_stderr {
+            let _ = show(line, format);
+        }
+        self.append(line).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl LogFile {
     fn append(&mut self, line: &[u8]) -> io::Result<()> {
         if self.open.take_if(|(_, size)| *size > FILE_LIMIT).is_some() {
             fs::rename(&self.path, self.path.with_added_extension("1"))?;

@@ -17,18 +17,8 @@ use crate::config::paths::Places;
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 /// The fields that the daemon logs, in the order that they are shown.
 const FIELDS: [&str; 12] = [
-    "server",
-    "harness",
-    "tool",
-    "session",
-    "call_id",
-    "outcome",
-    "duration_ms",
-    "stream",
-    "reason",
-    "pid",
-    "protocol",
-    "version",
+    "server", "harness", "tool", "session", "call_id", "outcome", "duration_ms", "stream", "reason", "pid",
+    "protocol", "version",
 ];
 
 pub struct Logs<'a> {
@@ -72,12 +62,14 @@ impl Logs<'_> {
         let mut journalctl =
             self.journalctl(&["--follow", "--lines=0"]).and_then(|mut command| command.spawn().ok());
         if let Some(stdout) = journalctl.as_mut().and_then(|child| child.stdout.take()) {
-            let (sender, lines) = (sender.clone(), BufReader::new(stdout).lines().map_while(Result::ok));
+            let sender = sender.clone();
+            let lines = BufReader::new(stdout).lines().map_while(Result::ok);
             std::thread::spawn(move || {
                 lines.filter_map(|line| from_journal(&line)).try_for_each(|entry| sender.send(entry).ok())
             });
         }
-        let (path, mut open) = (self.places.log(), File::open(self.places.log()).ok().map(BufReader::new));
+        let path = self.places.log();
+        let mut open = File::open(self.places.log()).ok().map(BufReader::new);
         open.iter_mut().for_each(|file| drop(file.seek(SeekFrom::End(0))));
         std::thread::spawn(move || follow_file(path, open, sender));
         Following { entries, journalctl }

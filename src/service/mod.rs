@@ -9,7 +9,6 @@ pub mod entry;
 pub mod homebrew;
 pub mod installer;
 mod launchd;
-mod log_lines;
 pub mod logging;
 pub mod logs;
 pub mod program;
@@ -24,9 +23,9 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
 use self::homebrew::HomebrewState;
-use crate::catalog::text::one_line;
 use crate::config::Inputs;
 use crate::config::paths::Places;
+use crate::display::one_line;
 use crate::error::{Error, Kind, Result};
 
 pub trait Manager {
@@ -129,10 +128,10 @@ pub enum Activity {
 
 /// This platform's manager, or the one that `MCPX_SERVICE_MANAGER` names.
 pub fn manager<'a>(inputs: &'a Inputs<'a>) -> Box<dyn Manager + 'a> {
-    match inputs.non_empty("MCPX_SERVICE_MANAGER").map_or(cfg!(target_os = "macos"), |name| name == "launchd")
-    {
-        true => Box::new(launchd::Launchd { inputs }),
-        false => Box::new(systemd::Systemd { inputs }),
+    if inputs.non_empty("MCPX_SERVICE_MANAGER").map_or(cfg!(target_os = "macos"), |name| name == "launchd") {
+        Box::new(launchd::Launchd { inputs })
+    } else {
+        Box::new(systemd::Systemd { inputs })
     }
 }
 
@@ -150,12 +149,13 @@ fn control(command: &mut Command) -> Result<String> {
         .stdin(Stdio::null())
         .output()
         .map_err(|cause| Error::new(Kind::MissingProgram, format!("cannot run `{shown}`: {cause}")))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false => Err(Error::failed(format!(
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    } else {
+        Err(Error::failed(format!(
             "`{shown}` failed: {}",
             one_line(&String::from_utf8_lossy(&output.stderr))
         ))
-        .hint("run `mcpx doctor`")),
+        .hint("run `mcpx doctor`"))
     }
 }

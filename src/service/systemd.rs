@@ -20,7 +20,8 @@ pub struct Systemd<'a> {
 impl Systemd<'_> {
     /// Where the manager looks for the user's units. It may not share the shell's `XDG_CONFIG_HOME`.
     fn own_dir(&self) -> PathBuf {
-        let (declared, usual) = (paths::config_home(self.inputs), paths::home(self.inputs).join(".config"));
+        let declared = paths::config_home(self.inputs);
+        let usual = paths::home(self.inputs).join(".config");
         let is_unseen = |dir: &Path| {
             let searched = self.systemctl(&["show", "--value", "--property=UnitPath"]);
             searched.is_ok_and(|searched| !searched.contains(&*dir.join("systemd/user").to_string_lossy()))
@@ -60,9 +61,10 @@ impl Manager for Systemd<'_> {
     }
 
     fn render(&self, plan: &Plan) -> Result<Vec<String>> {
-        let socket = match plan.places.is_moved {
-            true => escape(&plan.places.socket.to_string_lossy(), "")?,
-            false => "%t/mcpx/daemon.sock".into(),
+        let socket = if plan.places.is_moved {
+            escape(&plan.places.socket.to_string_lossy(), "")?
+        } else {
+            "%t/mcpx/daemon.sock".into()
         };
         let program = quote(&plan.program.to_string_lossy(), "\"'\\$")?;
         let variable = |(name, value): &(&str, String)| {
@@ -82,7 +84,8 @@ impl Manager for Systemd<'_> {
 
     fn installed(&self) -> Option<Installed> {
         let dir = self.own_dir();
-        let (socket, service) = (self.find(&dir, SOCKET)?, self.find(&dir, SERVICE));
+        let socket = self.find(&dir, SOCKET)?;
+        let service = self.find(&dir, SERVICE);
         Some(Installed {
             socket: value(&socket.1, "ListenStream").map(|path| expand(self.inputs, path)),
             program: service.as_ref().and_then(|(_, text)| program(self.inputs, text)),

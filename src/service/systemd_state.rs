@@ -12,7 +12,7 @@ use super::{Activity, Installed, State};
 use crate::error::{Error, Result};
 
 const SYSTEMD: &str = "org.freedesktop.systemd1";
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn ask(homebrew_service: Option<Installed>) -> Result<State> {
     let all = async {
@@ -20,7 +20,7 @@ pub async fn ask(homebrew_service: Option<Installed>) -> Result<State> {
         let load = |name| Unit::load(&bus, name);
         zbus::Result::Ok([load(SOCKET).await?, load(SERVICE).await?, load(HOMEBREW_SERVICE).await?])
     };
-    let answer = tokio::time::timeout(PATIENCE, all).await.map_err(|late| late.to_string());
+    let answer = tokio::time::timeout(TIMEOUT, all).await.map_err(|late| late.to_string());
     let [socket, service, homebrew] =
         answer.and_then(|units| units.map_err(|cause| cause.to_string())).map_err(|cause| {
             Error::failed(format!("cannot ask systemd on the session bus: {cause}"))

@@ -25,7 +25,7 @@ use crate::error::Result;
 use crate::resolve::{Definition, Endpoint};
 
 /// How long a task is kept if its server gives no shorter time.
-pub const LONGEST_TASK: Duration = Duration::from_secs(4 * 60 * 60);
+pub const MAX_TASK: Duration = Duration::from_secs(4 * 60 * 60);
 
 pub trait Source: Send + Sync {
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Listing>>;
@@ -58,7 +58,7 @@ pub enum Request {
     Tool {
         name: String,
         args: Value,
-        manner: Manner,
+        mode: CallMode,
     },
     Resource {
         uri: String,
@@ -80,7 +80,7 @@ pub enum Request {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum CallMode {
     /// A task is waited for, if the server makes one.
     Plain,
     /// A task is asked for, and waited for.

@@ -16,8 +16,8 @@ use crate::digest::sha256;
 use crate::error::{Error, Kind, Result};
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const MOST_FILES: usize = 1000;
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_FILES: usize = 1000;
+const MAX_BYTES: u64 = 1 << 30;
 const ID_LENGTH: usize = 16;
 
 impl Artifact {
@@ -53,7 +53,7 @@ impl Artifacts {
             total += old.bytes;
             let is_stale =
                 humantime::parse_rfc3339(&old.saved).is_ok_and(|saved| saved + KEPT_FOR < SystemTime::now());
-            if old.path != path && (is_stale || at >= MOST_FILES || total > MOST_BYTES) {
+            if old.path != path && (is_stale || at >= MAX_FILES || total > MAX_BYTES) {
                 let _ = fs::remove_file(&old.path);
             }
         }
@@ -102,7 +102,8 @@ pub fn decode(base64: &str) -> Option<Vec<u8>> {
 }
 
 fn describe(path: PathBuf) -> Option<Artifact> {
-    let (stat, file) = (fs::metadata(&path).ok()?, path.file_name()?.to_str()?);
+    let stat = fs::metadata(&path).ok()?;
+    let file = path.file_name()?.to_str()?;
     let (id, rest) =
         file.split_at_checked(ID_LENGTH).filter(|(id, _)| id.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
     Some(Artifact {
@@ -130,8 +131,8 @@ mod tests {
             file.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
         };
         plant("stale.a", 8, 1);
-        plant("older.a", 2, MOST_BYTES / 2);
-        plant("newer.a", 1, MOST_BYTES / 2);
+        plant("older.a", 2, MAX_BYTES / 2);
+        plant("newer.a", 1, MAX_BYTES / 2);
         artifacts.save(b"x", Some("../../new file"), "text/plain").unwrap();
         assert_eq!(
             artifacts.list().iter().map(|kept| &kept.name).collect::<Vec<_>>(),

@@ -56,9 +56,12 @@ impl History {
         let read = |database: &rusqlite::Connection| {
             let mut query = database
                 .prepare("SELECT tool, date(since, 'unixepoch'), input FROM schemas WHERE server = ? ORDER BY rowid DESC")?;
-            let version = |row: &rusqlite::Row| match picked(&row.get::<_, String>(0)?) {
-                true => Ok(Some(Version { since: row.get(1)?, input: row.get(2)? })),
-                false => Ok(None),
+            let version = |row: &rusqlite::Row| {
+                if picked(&row.get::<_, String>(0)?) {
+                    Ok(Some(Version { since: row.get(1)?, input: row.get(2)? }))
+                } else {
+                    Ok(None)
+                }
             };
             query.query_map([server], version)?.filter_map(Result::transpose).collect()
         };

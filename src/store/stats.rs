@@ -67,14 +67,9 @@ impl Stats {
             self.database.with(|database| {
                 let transaction = database.unchecked_transaction()?;
                 for ((server, tool, bucket), count) in &unsaved {
-                    transaction.prepare_cached(ADD)?.execute((
-                        server,
-                        tool,
-                        bucket,
-                        count.calls,
-                        count.errors,
-                        count.micros,
-                    ))?;
+                    transaction
+                        .prepare_cached(ADD)?
+                        .execute((server, tool, bucket, count.calls, count.errors, count.micros))?;
                 }
                 transaction.commit()
             });
@@ -87,7 +82,8 @@ impl Stats {
             let mut query = database.prepare(
                 "SELECT server, tool, calls, errors, micros FROM calls ORDER BY server, tool, bucket",
             )?;
-            let (mut rows, mut tallies) = (query.query([])?, Vec::<Tally>::new());
+            let mut rows = query.query([])?;
+            let mut tallies = Vec::<Tally>::new();
             while let Some(row) = rows.next()? {
                 let (server, tool, calls, errors, micros) = row.try_into()?;
                 let tally = match tallies.last_mut() {

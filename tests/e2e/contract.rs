@@ -20,10 +20,8 @@ impl Runtime {
         flags: &[&str],
         args: &[&str],
     ) -> std::process::Command {
-        let (file, code, runtime) = match self.is_python() {
-            true => ("lib/s.py", python, "auto"),
-            false => ("lib/s.ts", typescript, self.name),
-        };
+        let (file, code, runtime) =
+            if self.is_python() { ("lib/s.py", python, "auto") } else { ("lib/s.ts", typescript, self.name) };
         self.s.write(&format!("project/{file}"), code);
         self.s.having(
             &["bun", "deno", "node", "python3", "ps"],

@@ -145,13 +145,8 @@ fn the_host_confirms_a_guarded_tool_or_it_does_not_run() {
 #[test]
 fn a_confirmation_needs_a_person_even_where_the_host_is_mcpx() {
     let sandbox = Sandbox::with_options(json!({"confirm": ["echo"]}));
-    let mut serve = sandbox.spawn(&[
-        "serve",
-        "--transport=http",
-        "--listen=127.0.0.1:0",
-        "--no-token",
-        "--passthrough=fix",
-    ]);
+    let mut serve = sandbox
+        .spawn(&["serve", "--transport=http", "--listen=127.0.0.1:0", "--no-token", "--passthrough=fix"]);
     let banner = BufReader::new(serve.stderr.take().unwrap()).lines().next().unwrap().unwrap();
     let run = sandbox.run(&["call", "--url", banner.split(' ').nth(1).unwrap(), "echo"]);
     serve.kill().and_then(|()| serve.wait()).unwrap();

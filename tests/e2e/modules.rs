@@ -134,11 +134,7 @@ fn list_and_doctor_judge_each_module_by_itself() {
     assert_eq!(
         column(&ours, "check"),
         json!([
-            "module-runtime",
-            "module",
-            "module-manifest",
-            "module-variable",
-            "module-entry",
+            "module-runtime", "module", "module-manifest", "module-variable", "module-entry",
             "module-manifest"
         ])
     );

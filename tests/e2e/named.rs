@@ -70,11 +70,7 @@ fn extra_paths_go_before_and_after_for_scripts_and_for_config() {
         s.write(path, format!("return '{path}'"));
     }
     let extra = [
-        "--override-paths",
-        "../first",
-        "--fallback-paths",
-        "../last.json:../b.ts",
-        "--fallback-paths",
+        "--override-paths", "../first", "--fallback-paths", "../last.json:../b.ts", "--fallback-paths",
         "../c.ts",
     ];
     let run = |args: &[&str]| s.run(&[&extra, args].concat());

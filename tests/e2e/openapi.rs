@@ -115,10 +115,7 @@ fn each_scheme_gets_its_credential_and_no_listing_log_or_error_has_one() {
     let (service, other) = (Service::start(&s), Service::start(&s));
     s.write("home/key", "from-a-file\n");
     let given = [
-        "token=${TOKEN}",
-        "login=me:pass:word",
-        "header=$file:key",
-        "cookie=$cmd:echo a=b",
+        "token=${TOKEN}", "login=me:pass:word", "header=$file:key", "cookie=$cmd:echo a=b",
         "query=hunter/2+2",
     ];
     service.add(&s, "shop", &given.map(|pair| ["--auth-for", pair]).concat());

@@ -13,16 +13,8 @@ fn a_token_reaches_no_listing_error_log_or_stored_file() {
     s.write("project/.mcpx.json", json!({"mcpServers": servers}).to_string());
     let mut said = String::new();
     for line in [
-        "trust",
-        "config",
-        "ls",
-        "call fix.fail",
-        "call fix.fail --raw",
-        "call fix.reject",
-        "status",
-        "call fix.crash",
-        "call dies.x",
-        "call web.x",
+        "trust", "config", "ls", "call fix.fail", "call fix.fail --raw", "call fix.reject", "status",
+        "call fix.crash", "call dies.x", "call web.x",
     ] {
         for format in ["", " --json"] {
             let line = format!("{line}{format}");

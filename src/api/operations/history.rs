@@ -10,7 +10,7 @@ pub struct Events {}
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     pub time: String,
-    pub event: Happening,
+    pub event: EventKind,
     pub namespace: String,
     pub server: String,
     pub key: String,
@@ -20,7 +20,7 @@ pub struct Event {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Happening {
+pub enum EventKind {
     Start,
     Stop,
     /// Also a start that failed.

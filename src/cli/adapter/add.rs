@@ -28,8 +28,9 @@ impl Args {
                 .hint("say with --description what it is for, and how to use it"));
         }
         invocation.config()?.allow_bare_adapters(&invocation.inputs())?;
-        let (name, target, caller) =
-            (destination.name()?, destination.target(invocation)?, &invocation.caller);
+        let name = destination.name()?;
+        let target = destination.target(invocation)?;
+        let caller = &invocation.caller;
         let adapter =
             Adapter { command: destination.command(invocation), description, bare, ..Adapter::default() };
         destination.write(invocation, &target, destination.text(&adapter)?)?;

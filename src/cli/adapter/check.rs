@@ -1,7 +1,7 @@
-use crate::catalog::text::printable;
+use crate::adapter_import::drift::{self, Check, State, is_adapter};
 use crate::cli::{Exit, Invocation};
+use crate::display::printable;
 use crate::error::{Error, Kind, Result, nearest};
-use crate::usage::drift::{self, Check, State, is_adapter};
 
 /// Compare each program's version with the one that its adapter records
 #[derive(clap::Args)]

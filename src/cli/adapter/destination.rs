@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use crate::adapter_import::declaration;
 use crate::cli::Invocation;
 use crate::cli::target::{Which, warn_if_hidden};
 use crate::config::adapter::Adapter;
 use crate::config::edit::Target;
 use crate::config::{adapter_files, files};
 use crate::error::{Error, Result};
-use crate::usage::declaration;
 
 #[derive(clap::Args)]
 pub struct Destination {
@@ -57,7 +57,8 @@ impl Destination {
 
     /// The adapter's file, if it may be written.
     pub fn target(&self, invocation: &Invocation) -> Result<Target> {
-        let (config, name) = (self.which.target(invocation), self.name()?);
+        let config = self.which.target(invocation);
+        let name = self.name()?;
         let [usual, commented] = ["json", "jsonc"]
             .map(|extension| adapter_files::directory(&config.path).join(format!("{name}.{extension}")));
         let path = if commented.exists() && !usual.exists() { commented } else { usual };
@@ -74,10 +75,11 @@ impl Destination {
     }
 
     fn may_replace(&self, path: &Path, exists: bool) -> Result<()> {
-        match exists && !self.force {
-            true => Err(Error::usage(format!("{} already exists", path.display()))
-                .hint("pick another name with --name, or replace it with --force")),
-            false => Ok(()),
+        if exists && !self.force {
+            Err(Error::usage(format!("{} already exists", path.display()))
+                .hint("pick another name with --name, or replace it with --force"))
+        } else {
+            Ok(())
         }
     }
 

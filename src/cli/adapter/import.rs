@@ -3,14 +3,14 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::destination::Destination;
+use crate::adapter_import::{Import, Kind, Origin, Probe, Reading, Shelves, Unread, declaration};
 use crate::catalog::names;
-use crate::catalog::text::{count, printable, summary};
 use crate::cli::{Exit, Invocation, output};
 use crate::config::Env;
 use crate::config::adapter::Adapter;
+use crate::display::{count, printable, summary};
 use crate::error::{Error, Result};
 use crate::process;
-use crate::usage::{Import, Kind, Origin, Probe, Reading, Shelves, Unread, declaration};
 
 const UNREAD_SHOWN: usize = 5;
 
@@ -55,7 +55,9 @@ struct Report<'a> {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (destination, caller, inputs) = (&self.destination, &invocation.caller, invocation.inputs());
+        let destination = &self.destination;
+        let caller = &invocation.caller;
+        let inputs = invocation.inputs();
         let name = destination.name()?;
         if self.from.is_some() && self.source == Some(Kind::Generator) {
             return Err(Error::usage("a generator is no file").hint("leave out --from or --source"));
@@ -91,8 +93,8 @@ impl Args {
             tools: declaration::tools(&usage),
             ..Adapter::default()
         };
-        let (text, flags) =
-            (destination.text(&adapter)?, usage.commands.values().flat_map(|command| command.offered()));
+        let text = destination.text(&adapter)?;
+        let flags = usage.commands.values().flat_map(|command| command.offered());
         let report = Report {
             adapter: name,
             file: target.as_ref().map(|target| target.path.display().to_string()),
@@ -122,9 +124,11 @@ impl Args {
 
 impl Report<'_> {
     fn text(&self) -> String {
-        let (name, Origin { kind, from }) = (self.adapter, &self.source);
+        let name = self.adapter;
+        let Origin { kind, from } = &self.source;
         let version = self.version.map(|version| format!(" {version}")).unwrap_or_default();
-        let (tools, options) = (count(self.tools, "tool"), count(self.options, "option"));
+        let tools = count(self.tools, "tool");
+        let options = count(self.options, "option");
         let mut lines = vec![format!("{name}{version}: {tools} with {options}, from {from} ({kind})")];
         lines.extend(self.passed_over.iter().map(|origin| format!("nothing usable in {}", origin.from)));
         lines.extend(self.checked_against.iter().map(|origin| format!("checked against {}", origin.from)));

@@ -1,11 +1,11 @@
 use serde::Serialize;
 
-use crate::catalog::text::{count, one_line, printable};
+use crate::adapter_import::drift::{is_adapter, runnable};
 use crate::cli::{Exit, Invocation, output};
 use crate::config::entry::Launch;
+use crate::display::{count, one_line, printable};
 use crate::error::Result;
 use crate::resolve::Resolver;
-use crate::usage::drift::{is_adapter, runnable};
 
 pub const NONE: &str = "no adapters; make one with `mcpx adapter import PROGRAM`";
 
@@ -22,8 +22,10 @@ struct Row<'a> {
 }
 
 pub fn run(invocation: &Invocation) -> Result<Exit> {
-    let (config, caller) = (invocation.config()?, &invocation.caller);
-    let (servers, mut rows) = (Resolver::new(caller.clone()).servers(caller)?, Vec::new());
+    let config = invocation.config()?;
+    let caller = &invocation.caller;
+    let servers = Resolver::new(caller.clone()).servers(caller)?;
+    let mut rows = Vec::new();
     for (file, entry) in config.servers().filter(|(file, entry)| is_adapter(file, entry)) {
         let adapter = if let Launch::Program(adapter) = &entry.launch { Some(adapter) } else { None };
         let error = match runnable(&servers, caller, &entry.name) {

@@ -8,8 +8,8 @@ mod list;
 
 use super::removal::Remove;
 use super::{Exit, Invocation};
+use crate::adapter_import::drift::is_adapter;
 use crate::error::Result;
-use crate::usage::drift::is_adapter;
 
 /// Make a namespace of a command-line program
 #[derive(clap::Args)]

@@ -9,14 +9,15 @@ use serde_json::{Map, Value, json};
 use super::Client;
 use super::formats::Sheet;
 use super::wording::{Slot, Wording};
-use crate::catalog::text::is_among;
 use crate::config::Span;
 use crate::config::expand::is_variable_name;
 use crate::config::secret::looks_like_a_token;
 
 /// Keys that say how a client shows or approves a server, and nothing about how it runs.
-const COSMETIC: &str =
-    "name icon gallery version source dev autoApprove alwaysAllow alwaysLoad trust codemode required";
+const COSMETIC: &[&str] = &[
+    "name", "icon", "gallery", "version", "source", "dev", "autoApprove", "alwaysAllow", "alwaysLoad",
+    "trust", "codemode", "required",
+];
 
 /// An entry of `mcpServers`, ready to be written.
 #[derive(Clone, Default, Serialize)]
@@ -67,7 +68,7 @@ impl Draft {
             draft.switch_off(format!("{title} runs it in a sandbox and mcpx would not, so it is disabled"));
         }
         let is_empty = |value: &Value| [json!([]), json!({}), json!("")].contains(value);
-        members.left.retain(|key, value| !is_among(COSMETIC, key) && !is_empty(value));
+        members.left.retain(|key, value| !COSMETIC.contains(&key.as_str()) && !is_empty(value));
         let left: Vec<_> = members.left.keys().map(String::as_str).collect();
         draft.notes.extend((!left.is_empty()).then(|| format!("left out: {}", left.join(", "))));
         draft.notes.extend(members.wording.notes.into_iter().collect::<IndexSet<_>>());
@@ -226,7 +227,8 @@ impl Draft {
             Value::Null | Value::Bool(_) => Ok(value.as_bool()),
             _ => Err("whether it is enabled is neither true nor false"),
         };
-        let (disabled, enabled) = (switch(members.take(&["disabled"]))?, switch(members.take(&["enabled"]))?);
+        let disabled = switch(members.take(&["disabled"]))?;
+        let enabled = switch(members.take(&["enabled"]))?;
         set("disabled", (disabled == Some(true) || enabled == Some(false)).then_some(true.into()));
         self.mcpx.extend(members.take(&["mcpx"]).as_object().cloned().unwrap_or_default());
         Ok(())

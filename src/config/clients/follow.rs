@@ -25,7 +25,8 @@ pub(in crate::config) fn follow(
     config.warnings.extend(problems.iter().map(|error| format!("{}; its servers are off", error.message)));
     let home = paths::real_home(inputs);
     for source in sources {
-        let (path, entries) = (&source.place.path, entries(inputs, &source));
+        let path = &source.place.path;
+        let entries = entries(inputs, &source);
         // mcpx reads `.mcp.json` as a file of its own.
         if entries.is_empty() || config.files.iter().any(|file| file.path == *path) {
             continue;

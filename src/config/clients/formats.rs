@@ -62,11 +62,15 @@ fn sheet(inputs: &Inputs, place: Place) -> Result<Option<Sheet>> {
         // Version 1 has its servers in `mcp`, and version 2 in `mcp.servers`, beside their defaults.
         Client::Opencode => {
             let mut servers = table(&place.path, &top["mcp"])?;
-            let mut setting = |key: &str| match top["mcp"][key]["type"].is_string() {
-                true => Value::Null,
-                false => servers.shift_remove(key).unwrap_or_default(),
+            let mut setting = |key: &str| {
+                if top["mcp"][key]["type"].is_string() {
+                    Value::Null
+                } else {
+                    servers.shift_remove(key).unwrap_or_default()
+                }
             };
-            let (nested, timeout) = (setting("servers"), setting("timeout"));
+            let nested = setting("servers");
+            let timeout = setting("timeout");
             servers.extend(table(&place.path, &nested)?);
             for server in servers.values_mut().filter_map(Value::as_object_mut) {
                 server.entry("timeout").or_insert_with(|| timeout.clone());
@@ -129,7 +133,8 @@ fn claude(inputs: &Inputs, project: &Project, place: Place, sheets: &mut Vec<She
             .extend(parts().flat_map(|(_, part)| names(&part.disabled_mcpjson_servers)).chain(off.clone()));
     }
     for (reach, part) in parts() {
-        let (place, servers) = (Place { reach, ..place.clone() }, table(path, &part.mcp_servers)?);
+        let place = Place { reach, ..place.clone() };
+        let servers = table(path, &part.mcp_servers)?;
         sheets.push(Sheet { place, text: String::new(), servers, off: off.clone(), prompts: Value::Null });
     }
     Ok(())

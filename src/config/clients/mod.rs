@@ -107,14 +107,16 @@ enum Refusal {
 
 impl Survey {
     pub fn of(inputs: &Inputs, cwd: &Path, config: &Config, clients: &[Client]) -> Self {
-        let (mut survey, listen) = (Self::default(), config.settings().get(&settings::LISTEN));
+        let mut survey = Self::default();
+        let listen = config.settings().get(&settings::LISTEN);
         let project = places::Project::around(inputs, cwd);
         for client in clients {
             for sheet in formats::read(inputs, &project, *client, &mut survey.problems) {
                 let convert = |(name, written): (&String, &Value)| {
-                    let draft = match is_mcpx(written, listen.as_deref()) {
-                        true => Err(Refusal::IsMcpx),
-                        false => Draft::read(&sheet, name, written).map_err(Refusal::Fault),
+                    let draft = if is_mcpx(written, listen.as_deref()) {
+                        Err(Refusal::IsMcpx)
+                    } else {
+                        Draft::read(&sheet, name, written).map_err(Refusal::Fault)
                     };
                     (name.clone(), draft)
                 };

@@ -75,9 +75,12 @@ fn user_files(inputs: &Inputs, client: Client) -> Vec<PathBuf> {
     let named =
         |variable: &str| inputs.non_empty(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let dir = |variable: &str, usual: &Path| named(variable).unwrap_or_else(|| usual.to_owned());
-    let applications = || match cfg!(target_os = "macos") {
-        true => home.join("Library/Application Support"),
-        false => paths::config_home(inputs),
+    let applications = || {
+        if cfg!(target_os = "macos") {
+            home.join("Library/Application Support")
+        } else {
+            paths::config_home(inputs)
+        }
     };
     match client {
         Client::Claude => vec![dir("CLAUDE_CONFIG_DIR", &home).join(".claude.json")],

@@ -114,11 +114,10 @@ fn project_file(inputs: &Inputs, dir: &Path, source: &Path) -> Result<PathBuf, &
     let top = Repository::around(inputs, dir).map(|repository| repository.worktree);
     let top = top.filter(|top| !paths::home(inputs).starts_with(top)).unwrap_or(dir.to_owned());
     let is_inside = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(&top));
-    match is_inside(source) && existing.as_deref().is_none_or(is_inside) {
-        true => Ok(existing.unwrap_or_else(|| dir.join(".mcpx.json"))),
-        false => Err(
-            "its file or the project's config is a link that leaves the project; follow it with `imports`",
-        ),
+    if is_inside(source) && existing.as_deref().is_none_or(is_inside) {
+        Ok(existing.unwrap_or_else(|| dir.join(".mcpx.json")))
+    } else {
+        Err("its file or the project's config is a link that leaves the project; follow it with `imports`")
     }
 }
 
@@ -141,7 +140,9 @@ impl Planner<'_> {
                 Err(why) => (Outcome::Skipped, None, vec![why]),
             };
             taken.extend(server.clone());
-            let (name, client, source) = (name.clone(), place.client, place.path.clone());
+            let name = name.clone();
+            let client = place.client;
+            let source = place.path.clone();
             self.steps.push(Step { name, client, source, outcome, server, entry: None, notes });
         }
     }
@@ -157,8 +158,8 @@ impl Planner<'_> {
         if let Reach::Private(dir) = &place.reach {
             draft.mcpx.insert("within".into(), json!(dir));
         }
-        let (mut entry, is_of_a_project) =
-            (super::entry(name, &draft)?, matches!(place.reach, Reach::Project(_)));
+        let mut entry = super::entry(name, &draft)?;
+        let is_of_a_project = matches!(place.reach, Reach::Project(_));
         if matches!(entry.launch, Launch::Unsupported(_)) {
             return Err("it has neither a command nor a url".into());
         }
@@ -186,7 +187,8 @@ impl Planner<'_> {
         if let Some((at, _)) = twins.min_by_key(|(_, known)| known.entry.name != name) {
             return Ok(self.known[at].absorb(&entry, draft));
         }
-        let (mut outcome, mut notes) = (Outcome::Added, std::mem::take(&mut draft.notes));
+        let mut outcome = Outcome::Added;
+        let mut notes = std::mem::take(&mut draft.notes);
         if !is_free(name) {
             let stem = format!("{name}-{}", place.client.word());
             let mut names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));

@@ -7,23 +7,19 @@ use serde_json::Value;
 use super::dialect::Draft;
 use super::wording::{Slot, WORKSPACE, escaped};
 use super::{Client, Place, Reach};
-use crate::catalog::text::is_among;
 use crate::config::Inputs;
 
 /// Programs that run another, and the words that they take before its name.
-const WRAPPERS: &str =
-    "env npx npm pnpm pnpx yarn bun bunx uvx pipx nix mise sh bash zsh exec dlx run x mcp-remote";
+const WRAPPERS: &[&str] = &[
+    "env", "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "uvx", "pipx", "nix", "mise", "sh", "bash",
+    "zsh", "exec", "dlx", "run", "x", "mcp-remote",
+];
 /// Their flags that take a value.
 const VALUED: [&str; 7] = ["-u", "--unset", "-C", "--chdir", "-p", "--package", "--from"];
 /// Of the daemon and of `mcpx serve`.
 const PORTS: [u16; 2] = [7463, 7464];
 const BROWSERS: [&str; 7] = [
-    "playwright",
-    "puppeteer",
-    "chrome-devtools",
-    "firefox-devtools",
-    "selenium",
-    "browserbase",
+    "playwright", "puppeteer", "chrome-devtools", "firefox-devtools", "selenium", "browserbase",
     "browser-use",
 ];
 const SCRIPTS: [&str; 10] = ["js", "mjs", "cjs", "ts", "mts", "py", "sh", "rb", "php", "jar"];
@@ -46,7 +42,7 @@ pub fn is_mcpx(written: &Value, listen: Option<&str>) -> bool {
             return is_gateway(word, listen);
         } else if VALUED.contains(&word) {
             words.next();
-        } else if !word.starts_with('-') && !word.contains('=') && !is_among(WRAPPERS, program(word)) {
+        } else if !word.starts_with('-') && !word.contains('=') && !WRAPPERS.contains(&program(word)) {
             return program(word) == "mcpx";
         }
     }
@@ -74,8 +70,8 @@ impl Draft {
     /// With the scope and the directory that it needs. A copy of a private server outlives its tie to its project.
     pub(super) fn placed(mut self, inputs: &Inputs, place: &Place, is_copy: bool) -> Self {
         let Some(command) = self.command.clone() else { return self };
-        let (mut scope, is_relative) =
-            (None, place.client != Client::ClaudeDesktop && self.is_relative(inputs, place));
+        let mut scope = None;
+        let is_relative = place.client != Client::ClaudeDesktop && self.is_relative(inputs, place);
         let is_top = |dir: &Path| inputs.exists(&dir.join(".git"));
         let is_browser = self.is_browser(&command);
         match &place.reach {

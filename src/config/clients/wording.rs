@@ -37,7 +37,9 @@ pub(super) struct Wording<'a> {
 
 impl Wording<'_> {
     pub fn value(&mut self, text: &str, slot: Slot) -> Result<String, String> {
-        let (mut out, mut plain, mut rest) = (String::new(), String::new(), text);
+        let mut out = String::new();
+        let mut plain = String::new();
+        let mut rest = text;
         while let Some(next) = rest.chars().next() {
             let Some((reference, after)) = self.reference(rest, &plain, slot)? else {
                 plain.push(next);
@@ -135,7 +137,8 @@ impl Wording<'_> {
 
     /// A relative path starts at the file that names it.
     fn file(&self, path: &str) -> String {
-        let (place, path) = (&self.sheet.place, escaped(path, Slot::Path));
+        let place = &self.sheet.place;
+        let path = escaped(path, Slot::Path);
         let folder = place.path.parent().unwrap_or(&place.path);
         let folder = match &place.reach {
             _ if starts_at_home(&path) => return path,

@@ -17,7 +17,8 @@ pub fn get<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 /// The revision that a request is in, as far as it says.
 pub fn revision(headers: &HeaderMap, message: &Value) -> Result<Revision, Fault> {
-    let (header, in_body) = (get(headers, VERSION), message["params"]["_meta"][rpc::VERSION].as_str());
+    let header = get(headers, VERSION);
+    let in_body = message["params"]["_meta"][rpc::VERSION].as_str();
     let mismatch = |name: &str| {
         Fault::new(rpc::HEADER_MISMATCH, format!("the header {name} is missing, or differs from the body"))
     };
@@ -38,11 +39,12 @@ pub fn revision(headers: &HeaderMap, message: &Value) -> Result<Revision, Fault>
         Some("resources/read") => message["params"]["uri"].as_str(),
         _ => None,
     };
-    match named.is_none_or(|name| {
+    if named.is_none_or(|name| {
         get(headers, "mcp-name").and_then(decoded).is_some_and(|said| said == name.as_bytes())
     }) {
-        true => Ok(Revision::STATELESS),
-        false => Err(mismatch("Mcp-Name")),
+        Ok(Revision::STATELESS)
+    } else {
+        Err(mismatch("Mcp-Name"))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Serves hosts over HTTP: stateless requests, the sessions of 2025, and the HTTP+SSE of 2024.
 
-pub mod door;
 #[cfg(test)]
 mod fuzz;
 mod headers;
+pub mod listener;
 mod standalone;
 
 use std::convert::Infallible;
@@ -30,7 +30,7 @@ use crate::digest::random_id;
 use crate::lock::lock;
 
 /// Past this many, the one that was used longest ago is ended.
-const MOST_SESSIONS: usize = 1000;
+const MAX_SESSIONS: usize = 1000;
 /// A silent stream gets a comment this often, so that proxies keep it open and a lost host is noticed.
 const KEEP_ALIVE: Duration = Duration::from_secs(25);
 
@@ -174,14 +174,12 @@ impl Endpoint {
 
     fn open(&self, gateway: &Arc<Gateway>) -> (String, Arc<Host>) {
         // The id is what lets a host in, so its session, which others can list, has another.
-        let (id, host) = (
-            random_id(),
-            Host::new(gateway, Some(format!("mcp-{}", &random_id()[..12])), Revision::March2025),
-        );
+        let id = random_id();
+        let host = Host::new(gateway, Some(format!("mcp-{}", &random_id()[..12])), Revision::March2025);
         let mut sessions = lock(&self.sessions);
         sessions.insert(id.clone(), host.clone());
         if let Some((_, oldest)) =
-            (sessions.len() > MOST_SESSIONS).then(|| sessions.shift_remove_index(0)).flatten()
+            (sessions.len() > MAX_SESSIONS).then(|| sessions.shift_remove_index(0)).flatten()
         {
             tokio::spawn(async move { oldest.close().await });
         }
@@ -213,7 +211,8 @@ struct EndOnDrop(Arc<Endpoint>, String);
 
 impl Drop for EndOnDrop {
     fn drop(&mut self) {
-        let (endpoint, id) = (self.0.clone(), std::mem::take(&mut self.1));
+        let endpoint = self.0.clone();
+        let id = std::mem::take(&mut self.1);
         tokio::spawn(async move { endpoint.end(&id).await });
     }
 }

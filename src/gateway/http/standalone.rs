@@ -9,16 +9,19 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_util::sync::CancellationToken;
 
-use super::door::{Door, PATIENCE};
+use super::listener::{HttpListener, TIMEOUT};
 use super::{Endpoint, is_its_path, refusal};
 use crate::gateway::Gateway;
 
 /// Returns on `stop`, once every session has ended.
-pub async fn serve(door: Door, gateway: Arc<Gateway>, stop: impl Future) {
+pub async fn serve(http_listener: HttpListener, gateway: Arc<Gateway>, stop: impl Future) {
     let endpoint = Endpoint::new(CancellationToken::new());
-    let (guard, serving) = (door.guard.clone(), endpoint.clone());
+    let guard = http_listener.guard.clone();
+    let serving = endpoint.clone();
     let answer = move |request: Request<_>| {
-        let (guard, endpoint, gateway) = (guard.clone(), serving.clone(), gateway.clone());
+        let guard = guard.clone();
+        let endpoint = serving.clone();
+        let gateway = gateway.clone();
         async move {
             Ok::<_, Infallible>(match guard.objection(request.headers()) {
                 Some(objection) => objection,
@@ -28,10 +31,10 @@ pub async fn serve(door: Door, gateway: Arc<Gateway>, stop: impl Future) {
         }
     };
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE * 30);
+    http.timer(TokioTimer::new()).header_read_timeout(TIMEOUT * 30);
     let serve = move |stream| http.serve_connection(TokioIo::new(stream), service_fn(answer.clone()));
     tokio::select! {
-        never = door.accept_each(serve) => match never {},
+        never = http_listener.accept_each(serve) => match never {},
         _ = stop => endpoint.close().await,
     }
 }

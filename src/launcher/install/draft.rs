@@ -56,7 +56,8 @@ impl Installer<'_> {
             Origin::Registry { url, name, held, via } => {
                 let registry = Registry::new(url, self.timeout, self.inputs.env())?;
                 let listing = self.runtime.block_on(registry.get(name, held.as_deref()))?;
-                let (server, status) = (&listing.server, listing.status());
+                let server = &listing.server;
+                let status = listing.status();
                 if status == Status::Deleted {
                     let message = format!("{name}@{} has been deleted from the registry", server.version);
                     return Err(Error::new(Kind::NotFound, message)
@@ -90,7 +91,8 @@ impl Installer<'_> {
             ))
             .hint("move the module into a folder of its own"));
         }
-        let (dir, mut notes) = (stage.folder("module")?, Vec::new());
+        let dir = stage.folder("module")?;
+        let mut notes = Vec::new();
         let hashes = tree::copy(from, &dir, &mut notes)?;
         let module = Module::load(&self.inputs, &dir);
         let manifest = module.manifest()?;
@@ -134,7 +136,8 @@ impl Installer<'_> {
         let is_wanted = |way: &str| via.is_none_or(|via| via == way);
         let lack =
             |script: &Script| find_runnable(script.program, self.inputs.var("PATH"), Path::new("/")).err();
-        let (mut scripts, mut faults) = (Vec::new(), Vec::new());
+        let mut scripts = Vec::new();
+        let mut faults = Vec::new();
         for package in server.packages.iter().filter(|package| is_wanted(&package.registry_type)) {
             match Script::of(id, package) {
                 Ok(script) => scripts.push((script, &package.registry_type)),

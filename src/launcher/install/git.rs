@@ -5,9 +5,9 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::catalog::text::{clip, one_line};
 use crate::config::Env;
 use crate::config::secret::MASK;
+use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
 use crate::launcher::registry::server::is_word;
 use crate::process::find_runnable;
@@ -87,9 +87,10 @@ pub fn run(env: &Env, dir: &Path, args: &[&str]) -> Result<String> {
     git.envs((!std::io::stdin().is_terminal()).then_some(("GIT_TERMINAL_PROMPT", "0")));
     let output = git.stdin(Stdio::null()).output();
     let output = output.map_err(|cause| Error::failed(format!("cannot run git: {cause}")))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-        false => Err(Error::failed(clip(&one_line(&String::from_utf8_lossy(&output.stderr)), 2000))),
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    } else {
+        Err(Error::failed(clip(&one_line(&String::from_utf8_lossy(&output.stderr)), 2000)))
     }
 }
 

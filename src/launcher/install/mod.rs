@@ -121,7 +121,8 @@ impl Installer<'_> {
             Some(Installed { receipt, place, .. }) => {
                 let whence = receipt?.map(|receipt| format!(", from {}", receipt.origin)).unwrap_or_default();
                 let choice = if id.is_empty() { "" } else { "pick another id with --id, or " };
-                let (id, path) = (&draft.id, self.path(&place));
+                let id = &draft.id;
+                let path = self.path(&place);
                 return Err(Error::usage(format!("there is already a {id} at {path}{whence}"))
                     .hint(format!("{choice}run `mcpx uninstall {id}` first")));
             }
@@ -169,7 +170,7 @@ fn at_stake(id: &str, path: &str, what: &str, names: &[String]) -> Error {
 }
 
 fn listed(names: &[String]) -> String {
-    crate::catalog::text::clip(&names.join(", "), 400)
+    crate::display::clip(&names.join(", "), 400)
 }
 
 /// The last part of a registry's name, after the owner's where it says too little alone.

@@ -8,9 +8,9 @@ use std::path::Path;
 use serde_json::{Map, json};
 
 use super::variables::{Piece, Variable, Variables, optional};
-use crate::catalog::text::{clip, is_among, one_line};
 use crate::config::expand::is_variable_name;
 use crate::config::{reference, secret};
+use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
 use crate::launcher::MANIFEST;
 use crate::launcher::registry::server::{Input, Package, Server, is_word};
@@ -19,8 +19,10 @@ const SCRIPT: &str = "run.sh";
 /// Beside those that load code, the starts of names that steer the shell, the runner or where it downloads from.
 const STEERING: &str =
     "NODE_ NPM_ COREPACK_ DOCKER_ CONTAINER GIT_ SSH_ SSL_CERT XDG_ MCPX_ BASH OPENSSL_ GCONV_";
-const STEERING_NAMES: &str =
-    "HOME PATH ENV IFS PS4 SHELL SHELLOPTS PREFIX TMPDIR HTTP_PROXY HTTPS_PROXY ALL_PROXY";
+const STEERING_NAMES: &[&str] = &[
+    "HOME", "PATH", "ENV", "IFS", "PS4", "SHELL", "SHELLOPTS", "PREFIX", "TMPDIR", "HTTP_PROXY",
+    "HTTPS_PROXY", "ALL_PROXY",
+];
 const HARMLESS: [&str; 4] = ["NODE_ENV", "PYTHONUNBUFFERED", "PYTHONIOENCODING", "PYTHONUTF8"];
 
 pub struct Script {
@@ -61,7 +63,9 @@ impl Script {
         for argument in &package.runtime_arguments {
             let said = format!("{} {}", argument.name, argument.value);
             let given = format!("{start} -y --interactive {spec} {}", package.identifier);
-            if !said.trim().is_empty() && said.split_whitespace().all(|it| is_among(&given, it)) {
+            if !said.trim().is_empty()
+                && said.split_whitespace().all(|it| given.split_whitespace().any(|word| word == it))
+            {
                 continue;
             }
             // As a variable, its value stays out of argv.
@@ -102,7 +106,8 @@ impl Script {
 
     /// The package at its version, in a form that can be neither an option, a path nor a URL.
     fn spec(&mut self, package: &Package, base: Option<&str>) -> Result<String> {
-        let (name, version) = (package.identifier.as_str(), package.version.as_str());
+        let name = package.identifier.as_str();
+        let version = package.version.as_str();
         let is = |text: &str, marks| text.starts_with(char::is_alphanumeric) && is_word(text, marks);
         let is_name = match self.program {
             "npx" => match name.strip_prefix('@').and_then(|name| name.split_once('/')) {
@@ -207,7 +212,7 @@ impl Script {
 fn steers(name: &str) -> bool {
     let name = name.to_uppercase();
     let is_steering =
-        STEERING.split(' ').any(|start| name.starts_with(start)) || is_among(STEERING_NAMES, &name);
+        STEERING.split(' ').any(|start| name.starts_with(start)) || STEERING_NAMES.contains(&name.as_str());
     (is_steering || secret::loads_code(&name)) && !HARMLESS.contains(&name.as_str())
 }
 

@@ -29,9 +29,10 @@ impl Receipt {
                 .hint("upgrade mcpx; or uninstall it with --force, and install it again")
         };
         // With a hash for each file, it can be larger than a config may.
-        let bytes = match path.is_file() {
-            true => std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?,
-            false => return Ok(None),
+        let bytes = if path.is_file() {
+            std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?
+        } else {
+            return Ok(None);
         };
         match serde_json::from_slice::<Self>(&bytes).map_err(|cause| unreadable(cause.to_string()))? {
             receipt if receipt.version == VERSION => Ok(Some(receipt)),
@@ -94,7 +95,9 @@ mod tests {
             ),
             (r#"{"kind": "folder", "path": "/m"}"#, Origin::Folder { path: "/m".into() }),
         ] {
-            let (pinned, accepted, hashes) = (some("1.0.0"), vec!["x".into()], hashes("a=1 d/b=2"));
+            let pinned = some("1.0.0");
+            let accepted = vec!["x".into()];
+            let hashes = hashes("a=1 d/b=2");
             assert_eq!(sample(written), Receipt { version: VERSION, origin, pinned, accepted, hashes });
         }
     }

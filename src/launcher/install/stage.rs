@@ -32,7 +32,8 @@ impl Stage {
         if File::open(&modules).is_ok_and(|dir| dir.try_lock().is_err()) {
             on_wait();
         }
-        let (_lock, modules) = (files::lock_dir(&modules)?, modules.canonicalize().map_err(failed)?);
+        let _lock = files::lock_dir(&modules)?;
+        let modules = modules.canonicalize().map_err(failed)?;
         let entries = |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten();
         for left in entries(&modules).filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
         {

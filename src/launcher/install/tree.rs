@@ -11,18 +11,22 @@ use crate::digest::{sha256, sha256_of};
 use crate::error::{Error, Result};
 use crate::launcher::RECEIPT;
 
-const MOST_FILES: usize = 100_000;
-const MOST_BYTES: u64 = 1 << 30;
-const DEEPEST: usize = 64;
+const MAX_FILES: usize = 100_000;
+const MAX_BYTES: u64 = 1 << 30;
+const MAX_DEPTH: usize = 64;
 
 /// The hash of each file by its path within the module, or of each member of a server's entry.
 pub type Hashes = BTreeMap<String, String>;
 
 /// Copies what belongs to a module, and notes what it leaves out. `from` has its links resolved.
 pub fn copy(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<Hashes> {
-    let (mut hashes, mut count, mut bytes) = (Hashes::new(), 0, 0);
+    let mut hashes = Hashes::new();
+    let mut count = 0;
+    let mut bytes = 0;
     walk(from, Path::new(""), &mut |within, entry| {
-        let (source, copy, stat) = (entry.path(), to.join(within), entry.metadata()?);
+        let source = entry.path();
+        let copy = to.join(within);
+        let stat = entry.metadata()?;
         let lowercase = entry.file_name().to_string_lossy().to_lowercase();
         if [".git", "__pycache__", RECEIPT].contains(&lowercase.as_str()) {
             return Ok(false);
@@ -42,8 +46,8 @@ pub fn copy(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<Hashes> {
             return Ok(false);
         }
         (count, bytes) = (count + 1, bytes + stat.len());
-        if count > MOST_FILES || bytes > MOST_BYTES || within.components().count() > DEEPEST {
-            let limits = format!("{MOST_FILES} files, {} GiB and {DEEPEST} levels", MOST_BYTES >> 30);
+        if count > MAX_FILES || bytes > MAX_BYTES || within.components().count() > MAX_DEPTH {
+            let limits = format!("{MAX_FILES} files, {} GiB and {MAX_DEPTH} levels", MAX_BYTES >> 30);
             return Err(io::Error::other(format!("a module may have at most {limits}")));
         }
         match target {
@@ -68,7 +72,8 @@ pub fn copy(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<Hashes> {
 pub fn survey(dir: &Path, known: &[&Hashes]) -> Result<Hashes> {
     let mut hashes = Hashes::new();
     walk(dir, Path::new(""), &mut |within, entry| {
-        let (name, is_dir) = (within.display().to_string(), entry.file_type()?.is_dir());
+        let name = within.display().to_string();
+        let is_dir = entry.file_type()?.is_dir();
         let inside = format!("{name}/");
         let has_inside = |known: &&Hashes| {
             known.range(inside.clone()..).next().is_some_and(|(it, _)| it.starts_with(&inside))
@@ -89,7 +94,9 @@ pub fn survey(dir: &Path, known: &[&Hashes]) -> Result<Hashes> {
 /// Gives `to` whatever `from` has that was not `installed`, where there is room for it. `from` stays whole.
 pub fn carry_over(from: &Path, to: &Path, installed: &Hashes) -> Result<()> {
     walk(from, Path::new(""), &mut |within, entry| {
-        let (source, place, stat) = (entry.path(), to.join(within), entry.metadata()?);
+        let source = entry.path();
+        let place = to.join(within);
+        let stat = entry.metadata()?;
         let name = within.to_string_lossy();
         match fs::symlink_metadata(&place) {
             Ok(taken) => return Ok(taken.is_dir() && stat.is_dir()),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::catalog::text::{clip, one_line};
+use crate::display::{clip, one_line};
 use crate::launcher::registry::server::{Input, is_word};
 
 /// Something that the user can set.
@@ -68,7 +68,9 @@ impl Variables {
         }
         // A secret is never published, so the braces in one stand for it, declared or not.
         let implied = Input { is_secret: true, description: input.description.clone(), ..Input::default() };
-        let (mut pieces, mut text, mut rest) = (Vec::new(), String::new(), input.value.as_str());
+        let mut pieces = Vec::new();
+        let mut text = String::new();
+        let mut rest = input.value.as_str();
         while let Some((before, after)) = rest.split_once('{') {
             text += before;
             let found = after.split_once('}').and_then(|(name, after)| {

@@ -7,14 +7,14 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::server::{Listing, prune};
-use crate::catalog::text::{clip, one_line};
 use crate::config::secret::MASK;
 use crate::config::{Env, Span};
+use crate::display::{clip, one_line};
 use crate::error::{Error, Kind, Result};
 use crate::web;
 
-const LARGEST_REPLY: usize = 8 << 20;
-const MOST_PAGES: usize = 20;
+const MAX_REPLY: usize = 8 << 20;
+const MAX_PAGES: usize = 20;
 const CHECK_URL: &str = "check the network, and the setting registry.url";
 
 pub struct Registry {
@@ -53,8 +53,9 @@ impl Registry {
 
     /// The latest versions of the servers with `word` in their names, and whether those are all.
     pub async fn named(&self, word: &str) -> Result<(Vec<Listing>, bool)> {
-        let (mut found, mut cursor) = (Vec::new(), None::<String>);
-        for _ in 0..MOST_PAGES {
+        let mut found = Vec::new();
+        let mut cursor = None::<String>;
+        for _ in 0..MAX_PAGES {
             let mut url = self.endpoint(&["servers"]);
             url.query_pairs_mut()
                 .extend_pairs([("search", word), ("version", "latest"), ("limit", "100")])
@@ -145,8 +146,8 @@ impl Registry {
         let exchange = async {
             let mut reply =
                 request.header(header::ACCEPT, "application/json").send().await.map_err(failed)?;
-            let too_large = || Error::failed(format!("its reply is over {} MiB", LARGEST_REPLY >> 20));
-            let body = web::body(&mut reply, LARGEST_REPLY).await.map_err(failed)?.ok_or_else(too_large)?;
+            let too_large = || Error::failed(format!("its reply is over {} MiB", MAX_REPLY >> 20));
+            let body = web::body(&mut reply, MAX_REPLY).await.map_err(failed)?.ok_or_else(too_large)?;
             Ok((reply.status(), body))
         };
         let late = |_| {

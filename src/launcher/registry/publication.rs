@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::server::{Input, Package, Repository, SCHEMA, Server, Transport, is_name, prune};
-use crate::catalog::text::{clip, one_line};
 use crate::config::reference::Written;
 use crate::config::secret::{self, Secrets};
 use crate::config::{Inputs, env_file};
+use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
 use crate::launcher::install::git;
 use crate::launcher::{MANIFEST, Manifest, Module, Runtime};
@@ -55,7 +55,8 @@ pub fn derive(
         (_, names) if names.is_empty() => {}
         (_, names) => notes.push(format!("a default may be a secret, so none is published: {names}")),
     }
-    let (title, packages) = (clip(&one_line(&manifest.name), 100), Vec::from_iter(package));
+    let title = clip(&one_line(&manifest.name), 100);
+    let packages = Vec::from_iter(package);
     let server = Server {
         schema: SCHEMA.into(),
         name,

@@ -9,7 +9,7 @@ use super::Registry;
 use super::server::{Listing, Status, is_name};
 use crate::error::{Error, Result};
 
-const MOST_WORDS: usize = 8;
+const MAX_WORDS: usize = 8;
 /// In nearly every name, so asked for only where there is no other word.
 const COMMON: [&str; 3] = ["mcp", "server", "io"];
 
@@ -17,12 +17,13 @@ const COMMON: [&str; 3] = ["mcp", "server", "io"];
 pub async fn search(registry: &Registry, query: &str) -> Result<(Vec<Listing>, Vec<String>)> {
     let query = query.to_lowercase();
     let (common, rare): (Vec<_>, Vec<_>) =
-        query.split_whitespace().take(MOST_WORDS).partition(|word| word.len() < 2 || COMMON.contains(word));
+        query.split_whitespace().take(MAX_WORDS).partition(|word| word.len() < 2 || COMMON.contains(word));
     let words = if rare.is_empty() { common } else { rare };
     if words.is_empty() {
         return Err(Error::usage("there is nothing to search for").hint("give a part of a server's name"));
     }
-    let (mut by_name, mut cut) = (BTreeMap::new(), Vec::new());
+    let mut by_name = BTreeMap::new();
+    let mut cut = Vec::new();
     let replies = try_join_all(words.iter().map(|word| registry.named(word))).await?;
     for (word, (found, is_all)) in words.iter().zip(replies) {
         let is_offered =

@@ -41,7 +41,7 @@ pub enum Effect {
 }
 
 #[derive(Debug)]
-pub struct Seat {
+pub struct Slot {
     pub index: Index,
     /// `None` for a spare.
     pub key: Option<ScopeKey>,
@@ -62,12 +62,12 @@ enum Phase {
 
 #[derive(Debug, Default)]
 pub struct Ledger {
-    seats: Vec<Seat>,
+    slots: Vec<Slot>,
     /// In order of arrival.
     waiting: Vec<Claim>,
 }
 
-impl Seat {
+impl Slot {
     pub fn is_open(&self) -> bool {
         self.phase == Phase::Open
     }
@@ -78,20 +78,20 @@ impl Seat {
 }
 
 impl Ledger {
-    pub fn seat(&self, index: Index) -> Option<&Seat> {
-        self.seats.iter().find(|seat| seat.index == index)
+    pub fn slot(&self, index: Index) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.index == index)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.seats.is_empty() && self.waiting.is_empty()
+        self.slots.is_empty() && self.waiting.is_empty()
     }
 
     /// Each invocation that waits for its turn, with the one that holds the instance, and which that is.
     pub fn waits(&self) -> impl Iterator<Item = (&str, &str, Index)> {
         self.waiting.iter().filter_map(|claim| {
-            let seat =
-                self.seats.iter().find(|seat| seat.is_open() && seat.key.as_ref() == Some(&claim.key))?;
-            Some((claim.invocation.as_str(), seat.holder.as_deref()?, seat.index))
+            let slot =
+                self.slots.iter().find(|slot| slot.is_open() && slot.key.as_ref() == Some(&claim.key))?;
+            Some((claim.invocation.as_str(), slot.holder.as_deref()?, slot.index))
         })
     }
 
@@ -102,55 +102,55 @@ impl Ledger {
     /// Withdraws the claim, or gives back its lease.
     pub fn finish(&mut self, ticket: Ticket) {
         self.waiting.retain(|claim| claim.ticket != ticket);
-        self.seats.iter_mut().for_each(|seat| _ = seat.leases.remove(&ticket));
+        self.slots.iter_mut().for_each(|slot| _ = slot.leases.remove(&ticket));
     }
 
     pub fn leave(&mut self, invocation: &str) {
-        self.seats.iter_mut().for_each(|seat| _ = seat.holder.take_if(|holder| holder == invocation));
+        self.slots.iter_mut().for_each(|slot| _ = slot.holder.take_if(|holder| holder == invocation));
     }
 
     pub fn rekey(&mut self, from: &ScopeKey, to: &ScopeKey) {
         let keys = self
-            .seats
+            .slots
             .iter_mut()
-            .filter_map(|seat| seat.key.as_mut())
+            .filter_map(|slot| slot.key.as_mut())
             .chain(self.waiting.iter_mut().map(|claim| &mut claim.key));
         keys.filter(|key| *key == from).for_each(|key| key.clone_from(to));
     }
 
     pub fn retire(&mut self, index: Index) {
-        self.seats
+        self.slots
             .iter_mut()
-            .filter(|seat| seat.index == index && seat.is_open())
-            .for_each(|seat| seat.phase = Phase::Retired);
+            .filter(|slot| slot.index == index && slot.is_open())
+            .for_each(|slot| slot.phase = Phase::Retired);
     }
 
     /// Notes that the instance is on its way out, whatever its leases.
     pub fn ending(&mut self, index: Index) {
-        self.seats.iter_mut().filter(|seat| seat.index == index).for_each(|seat| seat.phase = Phase::Ending);
+        self.slots.iter_mut().filter(|slot| slot.index == index).for_each(|slot| slot.phase = Phase::Ending);
     }
 
     pub fn gone(&mut self, index: Index) {
-        self.seats.retain(|seat| seat.index != index);
+        self.slots.retain(|slot| slot.index != index);
     }
 
     /// The open instances that are no one's own: those that `min` counts.
     pub fn unowned(&self) -> usize {
-        self.seats
+        self.slots
             .iter()
-            .filter(|seat| seat.is_open() && seat.key.as_ref().is_none_or(ScopeKey::is_anyones))
+            .filter(|slot| slot.is_open() && slot.key.as_ref().is_none_or(ScopeKey::is_anyones))
             .count()
     }
 
     /// A seat for an instance that no one has asked for yet, if there is room and no one waits.
     pub fn add_ahead(&mut self, key: Option<ScopeKey>, max: usize) -> Option<Index> {
-        let is_taken = key.is_some() && self.seats.iter().any(|seat| seat.key == key);
-        (self.waiting.is_empty() && self.seats.len() < max && !is_taken).then(|| self.add(key).index)
+        let is_taken = key.is_some() && self.slots.iter().any(|slot| slot.key == key);
+        (self.waiting.is_empty() && self.slots.len() < max && !is_taken).then(|| self.add(key).index)
     }
 
-    fn add(&mut self, key: Option<ScopeKey>) -> &mut Seat {
-        let index = (0..).find(|index| self.seat(*index).is_none()).unwrap_or_default();
-        self.seats.push_mut(Seat {
+    fn add(&mut self, key: Option<ScopeKey>) -> &mut Slot {
+        let index = (0..).find(|index| self.slot(*index).is_none()).unwrap_or_default();
+        self.slots.push_mut(Slot {
             index,
             key,
             holder: None,
@@ -162,25 +162,26 @@ impl Ledger {
 
     pub fn settle(&mut self) -> Vec<Effect> {
         let mut effects = Vec::new();
-        for seat in
-            self.seats.iter_mut().filter(|seat| seat.phase == Phase::Retired && seat.leases.is_empty())
+        for slot in
+            self.slots.iter_mut().filter(|slot| slot.phase == Phase::Retired && slot.leases.is_empty())
         {
-            seat.phase = Phase::Ending;
-            effects.push(Effect::End(seat.index));
+            slot.phase = Phase::Ending;
+            effects.push(Effect::End(slot.index));
         }
         // Keys that an earlier claim waits for, and how many of those wait for room.
-        let (mut queued, mut wanting_room) = (HashSet::new(), 0);
+        let mut queued = HashSet::new();
+        let mut wanting_room = 0;
         for claim in std::mem::take(&mut self.waiting) {
             let is_behind = queued.contains(&claim.key);
             if let Some(at) = self.choose(&claim, is_behind) {
-                effects.push(self.seats[at].grant(claim));
-            } else if is_behind || self.seats.iter().any(|seat| seat.key.as_ref() == Some(&claim.key)) {
+                effects.push(self.slots[at].grant(claim));
+            } else if is_behind || self.slots.iter().any(|slot| slot.key.as_ref() == Some(&claim.key)) {
                 queued.insert(claim.key.clone());
                 self.waiting.push(claim);
-            } else if self.seats.len() < claim.max {
-                let seat = self
+            } else if self.slots.len() < claim.max {
+                let slot = self
                     .add((claim.purpose != Purpose::List || !claim.takes_spare).then(|| claim.key.clone()));
-                effects.extend([Effect::Start(seat.index, claim.ticket), seat.grant(claim)]);
+                effects.extend([Effect::Start(slot.index, claim.ticket), slot.grant(claim)]);
             } else {
                 wanting_room += 1;
                 effects.extend(self.make_room(claim.max, wanting_room));
@@ -193,39 +194,39 @@ impl Ledger {
 
     /// The position of the seat that the claim can have now.
     fn choose(&self, claim: &Claim, is_behind: bool) -> Option<usize> {
-        let open = |wanted: &dyn Fn(&Seat) -> bool| {
-            self.seats.iter().position(|seat| seat.is_open() && wanted(seat))
+        let open = |wanted: &dyn Fn(&Slot) -> bool| {
+            self.slots.iter().position(|slot| slot.is_open() && wanted(slot))
         };
-        let is_own = |seat: &Seat| seat.key.as_ref() == Some(&claim.key);
-        let is_free = |seat: &Seat| match &seat.holder {
+        let is_own = |slot: &Slot| slot.key.as_ref() == Some(&claim.key);
+        let is_free = |slot: &Slot| match &slot.holder {
             // The holder passes the queue, which is waiting for it.
             Some(holder) => *holder == claim.invocation,
-            None => !is_behind && (claim.purpose == Purpose::Share || seat.leases.is_empty()),
+            None => !is_behind && (claim.purpose == Purpose::Share || slot.leases.is_empty()),
         };
         match claim.purpose {
             Purpose::List => {
-                open(&is_own).or_else(|| open(&|seat| seat.key.is_none())).or_else(|| open(&|_| true))
+                open(&is_own).or_else(|| open(&|slot| slot.key.is_none())).or_else(|| open(&|_| true))
             }
-            _ if self.seats.iter().any(is_own) => open(&|seat| is_own(seat) && is_free(seat)),
-            _ => open(&|seat| seat.key.is_none() && claim.takes_spare && !is_behind),
+            _ if self.slots.iter().any(is_own) => open(&|slot| is_own(slot) && is_free(slot)),
+            _ => open(&|slot| slot.key.is_none() && claim.takes_spare && !is_behind),
         }
     }
 
     /// Ends the least recently used instance that may give way, unless enough are ending already.
     fn make_room(&mut self, max: usize, wanted: usize) -> Option<Effect> {
-        if self.seats.iter().filter(|seat| seat.phase != Phase::Ending).count() + wanted <= max {
+        if self.slots.iter().filter(|slot| slot.phase != Phase::Ending).count() + wanted <= max {
             return None;
         }
-        let gives_way = |seat: &&mut Seat| {
-            seat.is_open() && seat.is_idle() && matches!(seat.key, None | Some(ScopeKey::Directory(_)))
+        let gives_way = |slot: &&mut Slot| {
+            slot.is_open() && slot.is_idle() && matches!(slot.key, None | Some(ScopeKey::Directory(_)))
         };
-        let seat = self.seats.iter_mut().filter(gives_way).min_by_key(|seat| seat.last_ticket)?;
-        seat.phase = Phase::Ending;
-        Some(Effect::End(seat.index))
+        let slot = self.slots.iter_mut().filter(gives_way).min_by_key(|slot| slot.last_ticket)?;
+        slot.phase = Phase::Ending;
+        Some(Effect::End(slot.index))
     }
 }
 
-impl Seat {
+impl Slot {
     fn grant(&mut self, claim: Claim) -> Effect {
         self.leases.insert(claim.ticket);
         self.last_ticket = claim.ticket;

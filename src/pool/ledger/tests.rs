@@ -63,7 +63,8 @@ impl World {
         match step {
             Step::Claim { key, invocation, purpose, takes_spare } => {
                 self.last_ticket += 1;
-                let (ticket, max) = (self.last_ticket, self.max);
+                let ticket = self.last_ticket;
+                let max = self.max;
                 let key = match key {
                     0 => ScopeKey::Global,
                     1..4 => ScopeKey::Directory(key.to_string().into()),
@@ -192,7 +193,7 @@ impl World {
             (0..=self.max).for_each(|_| self.play(Step::Gone(0)));
             if self.waiting.len() == before {
                 let is_stuck = |claim: &Claim| {
-                    self.ledger.seats.len() < self.max && self.waiting.contains(&claim.ticket)
+                    self.ledger.slots.len() < self.max && self.waiting.contains(&claim.ticket)
                 };
                 assert!(!self.claims.values().any(is_stuck), "waits although there is room");
                 self.running

@@ -21,7 +21,8 @@ pub struct Metered {
 impl Metered {
     /// Runs an allocation that gives up `freed` bytes for `size` new ones, if there is room.
     fn grant(&mut self, freed: usize, size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-        let (mib, wanted) = (self.host.globals.memory_limit, (self.used - freed).saturating_add(size));
+        let mib = self.host.globals.memory_limit;
+        let wanted = (self.used - freed).saturating_add(size);
         let excess = wanted.saturating_sub(mib.saturating_mul(1 << 20));
         if excess > 0 && self.host.ending.get().is_none() {
             let error = Error::new(Kind::Script, format!("the script needs more than {mib} MiB of memory"));

@@ -76,11 +76,13 @@ pub fn answer(host: &Host, request: &str) -> String {
 
 fn run(host: &Host, native: Native) -> Result<Value, Thrown> {
     let permissions = host.globals.permissions;
-    let (reading, writing) = (Access::Read(permissions), Access::Write(permissions));
+    let reading = Access::Read(permissions);
+    let writing = Access::Write(permissions);
     let print = |stream, content: Content| Ok(host.write(Output::Bytes(stream, content.bytes()?)).into());
     let read = |path: &Path| {
         // The bytes are held here before the engine can count them.
-        let (limit, mut bytes) = ((host.globals.memory_limit as u64) << 20, Vec::new());
+        let limit = (host.globals.memory_limit as u64) << 20;
+        let mut bytes = Vec::new();
         // If it is a socket, it cannot be opened by name.
         let file: Box<dyn io::Read> =
             if path == "/dev/stdin" { Box::new(io::stdin()) } else { Box::new(fs::File::open(path)?) };
@@ -110,7 +112,8 @@ fn run(host: &Host, native: Native) -> Result<Value, Thrown> {
             Ok(names)
         }),
         Native::Write { path, content, append } => {
-            let (bytes, mut options) = (content.bytes()?, fs::File::options());
+            let bytes = content.bytes()?;
+            let mut options = fs::File::options();
             writing.to(&path, || {
                 options
                     .create(true)

@@ -38,7 +38,8 @@ impl Channel {
                 .map_err(|cause| Error::file("create", &path, cause))
                 .map(|()| path)
         };
-        let (path, (sender, requests)) = (pipe("requests")?, mpsc::channel(16));
+        let path = pipe("requests")?;
+        let (sender, requests) = mpsc::channel(16);
         // Opening a pipe waits for its other end, and macOS cannot poll one well. So each has a thread.
         std::thread::spawn(move || -> Option<()> {
             let mut file = BufReader::new(File::open(path).ok()?);

@@ -67,14 +67,15 @@ fn deno_permissions(permissions: Permissions, stage: &Path) -> Vec<String> {
     let stage = stage.display().to_string().replace(',', ",,");
     // runner.js gives up the right to write as soon as the channel is open.
     let mut flags = vec![format!("--allow-write={stage}/requests"), "--allow-env=MCPX_SESSION".into()];
-    match permissions.allows_reading() {
-        true => flags.push("--allow-read".into()),
-        false => flags.extend([format!("--allow-read={stage}/answers,{stage}/replies"), "--no-npm".into()]),
+    if permissions.allows_reading() {
+        flags.push("--allow-read".into())
+    } else {
+        flags.extend([format!("--allow-read={stage}/answers,{stage}/replies"), "--no-npm".into()])
     }
-    match permissions.allows_network() {
-        true => flags.push("--allow-net".into()),
-        // Deno lets any script import from a few hosts, and a URL can carry data out.
-        false => flags.extend(["--no-remote".into(), "--cached-only".into()]),
+    if permissions.allows_network() {
+        flags.push("--allow-net".into())
+    } else {
+        flags.extend(["--no-remote".into(), "--cached-only".into()])
     }
     flags
 }

@@ -81,7 +81,8 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
     let mut channel = Channel::open(stage.path())?;
     let mut captures = Vec::new();
     if is_captured {
-        let (stdout, stderr) = (stage.capture("stdout")?, stage.capture("stderr")?);
+        let stdout = stage.capture("stdout")?;
+        let stderr = stage.capture("stderr")?;
         command.stdout(stdout.0).stderr(stderr.0);
         captures = vec![(Stream::Stdout, stdout.1), (Stream::Stderr, stderr.1)];
     }

@@ -29,9 +29,10 @@ pub fn is_started_by_a_tool(source: &Source) -> bool {
 }
 
 pub fn launch(source: &Source, host: &Host) -> Result<Launch> {
-    let Launch { mut command, stage } = match is_started_by_a_tool(source) {
-        true => super::program(source, host)?,
-        false => Launch { command: python(source, host)?, stage: Stage::new()? },
+    let Launch { mut command, stage } = if is_started_by_a_tool(source) {
+        super::program(source, host)?
+    } else {
+        Launch { command: python(source, host)?, stage: Stage::new()? }
     };
     stage.write("mcpx.py", include_str!("mcpx.py"))?;
     stage.write("setup.json", json!(host.setup).to_string())?;
@@ -56,7 +57,8 @@ enum Reading {
 
 /// Python's own parser does the reading.
 pub async fn uses(source: &Source, host: &Host) -> Result<Vec<Use>> {
-    let (stage, mut command) = (Stage::new()?, python(source, host)?);
+    let stage = Stage::new()?;
+    let mut command = python(source, host)?;
     command
         .args(["-I", "-S"])
         .arg(stage.write("uses.py", include_str!("uses.py"))?)

@@ -10,8 +10,8 @@ pub fn header(source: &Source) -> impl Iterator<Item = (usize, &str)> {
     std::iter::from_fn(move || {
         loop {
             rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == ';');
-            let (offset, (line, after)) =
-                (source.text.len() - rest.len(), rest.split_once('\n').unwrap_or((rest, "")));
+            let offset = source.text.len() - rest.len();
+            let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
             let is_import =
                 line.strip_prefix("import").is_some_and(|next| next.starts_with([' ', '{', '*', '"', '\'']));
             rest = match line.strip_prefix(mark) {

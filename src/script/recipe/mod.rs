@@ -57,7 +57,9 @@ impl Recipe {
             let error = source.at(*offset).error(format!("@{name} is not a parameter"));
             return Err(error.suggest(&near, format!("declare it with `// @param {name}:string`")));
         }
-        let (name, path, description) = (name.to_owned(), source.path.clone(), description(source));
+        let name = name.to_owned();
+        let path = source.path.clone();
+        let description = description(source);
         Ok(Some(Self {
             name,
             path,
@@ -139,7 +141,9 @@ impl Recipe {
     }
 
     fn replacing(&self, code: impl Fn(&Placeholder) -> String) -> Source {
-        let (written, mut text, mut done) = (&self.source.text, String::new(), 0);
+        let written = &self.source.text;
+        let mut text = String::new();
+        let mut done = 0;
         for placeholder in &self.placeholders {
             text.extend([&written[done..placeholder.offset], &code(placeholder)]);
             done = placeholder.end;

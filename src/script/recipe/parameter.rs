@@ -6,7 +6,7 @@ use serde_json::Value;
 const TYPES: &str =
     "string, number, integer, boolean, json, a list such as string[], or a choice such as open|closed";
 
-const MOST_LISTS: usize = 32;
+const MAX_LISTS: usize = 32;
 
 #[derive(Clone, Serialize)]
 pub struct Parameter {
@@ -36,8 +36,8 @@ impl Parameter {
         let (kind, rest) =
             text.split_at(text.find(|c: char| c.is_whitespace() || c == '=').unwrap_or(text.len()));
         let (kind, is_optional) = kind.strip_suffix('?').map_or((kind, is_marked), |kind| (kind, true));
-        if kind.matches("[]").count() > MOST_LISTS {
-            return Err(format!("its type has more than the limit of {MOST_LISTS} lists; use json"));
+        if kind.matches("[]").count() > MAX_LISTS {
+            return Err(format!("its type has more than the limit of {MAX_LISTS} lists; use json"));
         }
         if !is_type(kind) {
             return Err(format!("{kind:?} is no type; use {TYPES}"));
@@ -49,8 +49,8 @@ impl Parameter {
                 (Some(typed(kind, &written).map_err(|cause| format!("its default {cause}"))?), description)
             }
         };
-        let (required, description) =
-            (!is_optional && default.is_none(), description.trim().trim_start_matches("- ").to_owned());
+        let required = !is_optional && default.is_none();
+        let description = description.trim().trim_start_matches("- ").to_owned();
         Ok(Self { name: name.to_owned(), kind: kind.to_owned(), required, default, description })
     }
 

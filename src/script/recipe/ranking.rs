@@ -36,10 +36,9 @@ pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
         let tool = json!({"name": recipe.name, "title": recipe.tools.join(" "), "description": recipe.description, "inputSchema": schema});
         serde_json::value::to_raw_value(&tool).expect("made of JSON")
     };
-    let (catalog, topic) = (
-        Catalog::new(Listing { tools: recipes.iter().map(as_tool).collect(), ..Listing::default() }),
-        Topic::new("", ""),
-    );
+    let catalog =
+        Catalog::new(Listing { tools: recipes.iter().map(as_tool).collect(), ..Listing::default() });
+    let topic = Topic::new("", "");
     let view = View {
         namespace: "",
         server: "",
@@ -66,9 +65,10 @@ impl Match<'_> {
         let Recipe { name, description, params, tools, .. } = self.recipe;
         let asked: Vec<_> = terms(&words.to_lowercase()).filter(|term| term != "pleas").collect();
         let named: HashSet<_> = terms(name).collect();
-        let purpose = match asked.iter().all(|term| named.contains(term)) {
-            true => name.clone(),
-            false => format!("{name} {description}"),
+        let purpose = if asked.iter().all(|term| named.contains(term)) {
+            name.clone()
+        } else {
+            format!("{name} {description}")
         };
         let stated: HashSet<_> = terms(&purpose).collect();
         let details =

@@ -102,8 +102,8 @@ pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Res
         }
         let options = CodegenOptions { source_map_path: Some("script".into()), ..CodegenOptions::default() };
         let generated = Codegen::new().with_options(options).build(&program);
-        let (shift, position) =
-            (head.lines().count(), |line: u32, column: u32| (line as usize + 1, column as usize + 1));
+        let shift = head.lines().count();
+        let position = |line: u32, column: u32| (line as usize + 1, column as usize + 1);
         let origins = (generated.map.iter().flat_map(|map| map.get_tokens())).map(|token| {
             (
                 position(token.get_dst_line() + shift as u32, token.get_dst_col()),
@@ -163,7 +163,8 @@ struct Linker<'a, 'r, 'f> {
 impl<'a> Linker<'a, '_, '_> {
     /// Says whether the specifier leads to a file of the script's own.
     fn link(&mut self, literal: &mut StringLiteral<'a>) -> bool {
-        let (specifier, span) = (literal.value.to_string(), range(literal.span));
+        let specifier = literal.value.to_string();
+        let span = range(literal.span);
         let target = (self.resolve)(&specifier).unwrap_or_else(|error| {
             let message = error.message + &self.source.at(span.start).excerpt();
             self.error.get_or_insert(Error { message, ..error });

@@ -38,7 +38,8 @@ impl<'s, 'a> Doubts<'s, 'a> {
         // Until it is awaited, the failure is in a promise or a function, which may be handed to anything.
         let mut is_thrown = false;
         for parent in nodes.ancestor_kinds(id) {
-            let (span, may_be_taken) = (child.span(), self.can_catch && !is_thrown);
+            let span = child.span();
+            let may_be_taken = self.can_catch && !is_thrown;
             let is_function = matches!(child, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_));
             let here = match parent {
                 AstKind::TryStatement(attempt) if attempt.block.span == span && recovers(attempt) => {

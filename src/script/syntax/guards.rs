@@ -13,10 +13,11 @@ pub struct Guards(HashMap<NodeId, u32>);
 
 impl Guards {
     pub fn new(semantic: &Semantic) -> Self {
-        let (nodes, mut guards) = (semantic.nodes(), HashMap::new());
+        let nodes = semantic.nodes();
+        let mut guards = HashMap::new();
         let mut leave = |id: NodeId, is_left: fn(AstKind) -> bool| {
-            let (scope, end) =
-                (nodes.ancestor_ids(id).find(|id| is_left(nodes.kind(*id)))?, nodes.kind(id).span().end);
+            let scope = nodes.ancestor_ids(id).find(|id| is_left(nodes.kind(*id)))?;
+            let end = nodes.kind(id).span().end;
             guards.entry(scope).and_modify(|from| *from = end.min(*from)).or_insert(end);
             Some(scope)
         };

@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 use crate::catalog::literal::Literal;
 
 /// What is deeper, or under longer keys, counts as unknown.
-const DEEPEST: usize = 32;
-const LONGEST_POINTER: usize = 1024;
+const MAX_DEPTH: usize = 32;
+const MAX_POINTER: usize = 1024;
 
 /// `None` stands for a spread.
 pub fn of(expression: Option<&Expression>) -> Literal {
@@ -26,7 +26,7 @@ fn read(expression: Option<&Expression>, pointer: &str, literal: &mut Literal) -
     let number = |text: String| serde_json::from_str(&text).ok();
     let expression = expression
         .map(Expression::get_inner_expression)
-        .filter(|_| pointer.len() < LONGEST_POINTER && pointer.matches('/').count() < DEEPEST);
+        .filter(|_| pointer.len() < MAX_POINTER && pointer.matches('/').count() < MAX_DEPTH);
     let known = expression.and_then(|expression| match expression {
         Expression::NullLiteral(_) => Some(Value::Null),
         Expression::BooleanLiteral(truth) => Some(truth.value.into()),
@@ -59,7 +59,8 @@ fn read(expression: Option<&Expression>, pointer: &str, literal: &mut Literal) -
 
 fn members(object: &ObjectExpression, pointer: &str, literal: &mut Literal) -> Option<Map<String, Value>> {
     let inside = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
-    let (mut members, mut sure) = (Map::new(), Vec::new());
+    let mut members = Map::new();
+    let mut sure = Vec::new();
     for property in &object.properties {
         let named = match property {
             ObjectPropertyKind::ObjectProperty(property) => {

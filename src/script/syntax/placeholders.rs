@@ -26,7 +26,8 @@ pub struct Placeholder {
 /// In order. With `$` for `@`, the parser takes exactly those in code for variables.
 pub fn placeholders(source: &Source) -> Result<Vec<Placeholder>> {
     with_room_for(source, || {
-        let (allocator, text) = (Allocator::default(), source.text.replace('@', "$"));
+        let allocator = Allocator::default();
+        let text = source.text.replace('@', "$");
         let program = parse(&allocator, source, &text, true)?;
         let semantic = SemanticBuilder::new().with_build_nodes(true).build(&program).semantic;
         let nodes = semantic.nodes();

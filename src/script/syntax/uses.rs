@@ -28,7 +28,8 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
     let mut doubts = Doubts::new(semantic, role);
     let mut uses = Vec::new();
     for node in semantic.nodes().iter() {
-        let (id, offset) = (node.id(), node.kind().span().start as usize);
+        let id = node.id();
+        let offset = node.kind().span().start as usize;
         match node.kind() {
             AstKind::IdentifierReference(_) => {
                 let Some((root, is_declared)) = root(semantic, id) else { continue };
@@ -55,7 +56,8 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
 
 /// The path that a name stands for, and whether the script only declares it. `None` for its own variables.
 fn root(semantic: &Semantic, id: NodeId) -> Option<(Vec<String>, bool)> {
-    let (nodes, scoping) = (semantic.nodes(), semantic.scoping());
+    let nodes = semantic.nodes();
+    let scoping = semantic.scoping();
     let AstKind::IdentifierReference(name) = nodes.kind(id) else { return None };
     let reference =
         Some(scoping.get_reference(name.reference_id())).filter(|reference| reference.is_value())?;

@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::seam::Seam;
 use super::stdio::Lines;
-use crate::catalog::text::ending;
 use crate::config::Env;
 use crate::config::choices::LogLevel;
+use crate::display::ending;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::process::{self, Group};
@@ -80,7 +80,7 @@ impl Child {
     }
 
     /// The error for a child whose stdout closed, `when` it should not have.
-    pub async fn obituary(&self, when: &str) -> Error {
+    pub async fn exit_error(&self, when: &str) -> Error {
         let _ =
             timeout(LAST_WORDS, async { tokio::join!(self.group.exited(), self.stderr.closed.cancelled()) })
                 .await;
@@ -115,7 +115,8 @@ impl Child {
 impl Stderr {
     async fn drain(self: Arc<Self>, mut pipe: ChildStderr) {
         let _closed = self.closed.clone().drop_guard();
-        let (mut buffer, mut line) = (vec![0; 4096], Vec::new());
+        let mut buffer = vec![0; 4096];
+        let mut line = Vec::new();
         while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
             self.keep(&buffer[..length]);
             for piece in buffer[..length].split_inclusive(|byte| *byte == b'\n') {

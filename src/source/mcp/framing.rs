@@ -22,8 +22,11 @@ pub struct Frame<'a> {
 
 /// The messages in the text, and the pieces of it that are none.
 pub fn split(text: &str) -> (Vec<Frame<'_>>, Vec<&str>) {
-    let (mut frames, mut noise) = (Vec::new(), Vec::new());
-    let (mut done, mut at, mut false_starts) = (0, 0, 0);
+    let mut frames = Vec::new();
+    let mut noise = Vec::new();
+    let mut done = 0;
+    let mut at = 0;
+    let mut false_starts = 0;
     while let Some(start) =
         text[at..].find('{').map(|found| at + found).filter(|_| false_starts < FALSE_STARTS)
     {
@@ -96,7 +99,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::catalog::text::repair_json;
+    use crate::api::repair_json;
 
     #[test]
     fn lone_surrogates_are_replaced_and_nothing_else_is() {

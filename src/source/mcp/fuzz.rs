@@ -4,12 +4,13 @@ use serde_json::value::RawValue;
 
 use super::framing::{IdScanner, split};
 use crate::api::ToolResult;
-use crate::catalog::text::repair_json;
+use crate::api::repair_json;
 
 #[test]
 fn lines() {
     crate::fuzz::run("reply", |text| {
-        let (line, mut scanner) = (repair_json(text.into()), IdScanner::default());
+        let line = repair_json(text.into());
+        let mut scanner = IdScanner::default();
         let piecewise = line.as_bytes().chunks(3).fold(None, |_, piece| scanner.feed(piece));
         assert_eq!(piecewise, IdScanner::default().feed(line.as_bytes()));
         let (frames, _) = split(&line);

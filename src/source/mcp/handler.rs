@@ -18,7 +18,7 @@ use crate::config::choices::LogLevel;
 use crate::error::Result;
 use crate::lock::lock;
 use crate::resolve::Definition;
-use crate::source::{Context, LONGEST_TASK};
+use crate::source::{Context, MAX_TASK};
 
 /// The method of a wrapped question. Its params are the server's own `method` and `params`, and their `origin`.
 pub const QUESTION: &str = "dev.mcpx/question";
@@ -117,8 +117,8 @@ impl Handler {
                 let flights = self.flights();
                 let flight = flights.all().find(|flight| flight.progress_token == params["progressToken"]);
                 if let (Some(flight), Some(progress)) = (flight, params["progress"].as_number().cloned()) {
-                    let (total, message) =
-                        (params["total"].as_number().cloned(), params["message"].as_str().map(str::to_owned));
+                    let total = params["total"].as_number().cloned();
+                    let message = params["message"].as_str().map(str::to_owned);
                     flight.context.tell(Notice::Progress { progress, total, message });
                 }
             }
@@ -141,8 +141,8 @@ impl Handler {
     }
 
     fn logged(&self, params: &Value, origin: Option<i64>) {
-        let (level, data) =
-            (serde_json::from_value(params["level"].clone()).unwrap_or(LogLevel::Info), &params["data"]);
+        let level = serde_json::from_value(params["level"].clone()).unwrap_or(LogLevel::Info);
+        let data = &params["data"];
         self.definition.log(level, "log", &data.as_str().map_or_else(|| data.to_string(), str::to_owned));
         let mut flights = self.flights();
         let Some(context) = flights.owner(origin, params).map(|flight| &flight.context) else { return };
@@ -171,7 +171,8 @@ impl Handler {
             flight.questions += 1;
             return Some(flight.context.clone());
         }
-        let (server, file) = (&self.definition.name, self.definition.file.display());
+        let server = &self.definition.name;
+        let file = self.definition.file.display();
         let message = format!(
             "{server} asked a question, and it was declined: mcpx cannot tell whose call it belongs to; \
              set mcpx.sharing to \"exclusive\" for it in {file}"
@@ -201,12 +202,13 @@ impl ClientHandler for Handler {
         rmcp: RequestContext<RoleClient>,
     ) -> Result<CustomResult, ErrorData> {
         let wrapped = request.params.unwrap_or_default();
-        let (method, params) = (wrapped["method"].as_str().unwrap_or_default(), &wrapped["params"]);
+        let method = wrapped["method"].as_str().unwrap_or_default();
+        let params = &wrapped["params"];
         let refusal = |message: String| ErrorData::new(ErrorCode::INVALID_REQUEST, message, None);
         let context = match method {
             ROOTS => return Ok(CustomResult(self.roots())),
             ELICITATION | SAMPLING if related_task(params).is_some() => {
-                let waiting = tokio::time::timeout(LONGEST_TASK, self.asked_for_task(params));
+                let waiting = tokio::time::timeout(MAX_TASK, self.asked_for_task(params));
                 rmcp.ct.run_until_cancelled(waiting).await.and_then(Result::ok)
             }
             ELICITATION | SAMPLING => self.asked(wrapped["origin"].as_i64(), params),

@@ -23,7 +23,7 @@ use crate::resolve::Definition;
 
 /// How long the probe goes unanswered before `initialize` is tried. A server that was only slow
 /// loses nothing by this, since it is still heard.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const NEEDS_INITIALIZE: &str = "initialize";
 
 /// Far from the session's own ids, which count from zero, so that a late reply is no one's.
@@ -89,15 +89,14 @@ impl Greeting {
 
     fn from_discover(result: &Value) -> Result<Self, Failure> {
         let offered = result["supportedVersions"].as_array().into_iter().flatten();
-        match offered.filter_map(Value::as_str).any(|version| version == ProtocolVersion::LATEST.as_str()) {
-            true => Ok(Self::new(
+        if offered.filter_map(Value::as_str).any(|version| version == ProtocolVersion::LATEST.as_str()) {
+            Ok(Self::new(
                 ProtocolVersion::LATEST,
                 result,
                 &result["_meta"]["io.modelcontextprotocol/serverInfo"],
-            )),
-            false => {
-                Err(Failure::Refused(Error::failed(format!("it does not offer {}", ProtocolVersion::LATEST))))
-            }
+            ))
+        } else {
+            Err(Failure::Refused(Error::failed(format!("it does not offer {}", ProtocolVersion::LATEST))))
         }
     }
 
@@ -141,7 +140,7 @@ pub async fn on_one_wire(
         return talk.insist_on(revision).await;
     }
     if opening == Opening::Probe
-        && let Ok(outcome) = timeout(PATIENCE, talk.discover(DISCOVER_ID)).await
+        && let Ok(outcome) = timeout(TIMEOUT, talk.discover(DISCOVER_ID)).await
         && !matches!(outcome, Err(Failure::Refused(_)))
     {
         return outcome;
@@ -165,7 +164,7 @@ pub async fn on_fresh_wires<W: Transport<RoleClient>>(
     }
     if opening == Opening::Probe
         && let Ok(Ok(greeting)) =
-            timeout(PATIENCE, Talk { wire: &mut wire, seam, us }.discover(DISCOVER_ID)).await
+            timeout(TIMEOUT, Talk { wire: &mut wire, seam, us }.discover(DISCOVER_ID)).await
     {
         return Ok((wire, greeting));
     }
@@ -249,7 +248,7 @@ impl<W: Transport<RoleClient>> Talk<'_, W> {
         let mut discovered = None;
         let result = loop {
             // One that answered the probe late may be one that ignores `initialize`.
-            let patience = if discovered.is_some() { PATIENCE } else { Duration::MAX };
+            let patience = if discovered.is_some() { TIMEOUT } else { Duration::MAX };
             let Ok(reply) = timeout(patience, self.reply()).await else {
                 return discovered.ok_or(Failure::Closed);
             };

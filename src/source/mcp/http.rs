@@ -21,12 +21,13 @@ use crate::web;
 
 /// How long a server gets to hear that its session is over.
 pub const FAREWELL: Duration = Duration::from_secs(2);
-const MOST_REQUESTS: usize = 256;
+const MAX_REQUESTS: usize = 256;
 
 impl Mcp {
     pub async fn over_http(server: &Web, launch: &Launch<'_>) -> Result<Self> {
         let handler = Handler::new(launch.definition);
-        let (seam, us) = (Arc::new(Seam::new(&handler)), handler.get_info());
+        let seam = Arc::new(Seam::new(&handler));
+        let us = handler.get_info();
         let headers =
             server.headers.iter().map(|(name, value)| header(name, value)).collect::<Result<Headers>>()?;
         let bearer = (!headers.contains_key(&http::header::AUTHORIZATION))
@@ -38,7 +39,7 @@ impl Mcp {
         };
         let config = StreamableHttpClientTransportConfig::with_uri(server.url.as_str())
             .custom_headers(headers.clone())
-            .max_concurrent_requests(MOST_REQUESTS);
+            .max_concurrent_requests(MAX_REQUESTS);
         let opening = Opening::new(launch.definition, launch.memo);
         let mut first_failure = None;
         if !server.is_sse {

@@ -20,7 +20,7 @@ use sse_stream::{Sse, SseStream};
 use super::seam::{self, Seam};
 use crate::api::{self, MESSAGE_LIMIT};
 use crate::auth::Bearer;
-use crate::catalog::text::one_line;
+use crate::display::one_line;
 use crate::error::{Error, Kind};
 use crate::web;
 
@@ -49,11 +49,12 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> Error {
 
 fn unreachable(cause: reqwest::Error) -> Failure {
     let place = web::origin_of(&cause);
-    let error = match cause.is_connect() {
-        true => describe(&cause.without_url())
+    let error = if cause.is_connect() {
+        describe(&cause.without_url())
             .about(format!("cannot connect to {place}"))
-            .hint("check its url, and that it is up"),
-        false => describe(&cause.without_url()).about(format!("lost the connection to {place}")),
+            .hint("check its url, and that it is up")
+    } else {
+        describe(&cause.without_url()).about(format!("lost the connection to {place}"))
     };
     Failure::Client(error)
 }
@@ -117,7 +118,8 @@ impl HttpClient {
 
     /// The response's events. `awaited` is the request to fail if one of them is too large.
     pub fn events(&self, response: Response, awaited: Option<i64>) -> Events {
-        let (seam, unframed) = (self.seam.clone(), Arc::new(AtomicUsize::new(0)));
+        let seam = self.seam.clone();
+        let unframed = Arc::new(AtomicUsize::new(0));
         let counted = unframed.clone();
         let bytes = response
             .bytes_stream()

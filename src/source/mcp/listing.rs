@@ -14,7 +14,7 @@ use crate::catalog::Listing;
 use crate::error::{Error, Result};
 use crate::source::Context;
 
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 /// Resources and prompts get this long. A server that is slow to list a whole drive still has tools.
 const SIDE_LISTS: Duration = Duration::from_secs(5);
 
@@ -72,8 +72,10 @@ async fn pages(
 ) -> Result<Option<u64>, Fault> {
     let malformed =
         |cause: serde_json::Error| Fault::Other(Error::failed(format!("its reply is malformed: {cause}")));
-    let (mut params, mut cursors, mut size) = (json!({}), HashSet::new(), 0);
-    while cursors.len() < MOST_PAGES {
+    let mut params = json!({});
+    let mut cursors = HashSet::new();
+    let mut size = 0;
+    while cursors.len() < MAX_PAGES {
         let (page, typed) = mcp.exchange(method, params, context).await?;
         size += page.get().len();
         if size > MESSAGE_LIMIT {
@@ -100,5 +102,5 @@ async fn pages(
             _ => return Ok(page.get("ttlMs").and_then(|ttl| ttl.get().parse().ok()).filter(|ttl| *ttl > 0)),
         }
     }
-    Err(Fault::Other(Error::failed(format!("it has more than {MOST_PAGES} pages"))))
+    Err(Fault::Other(Error::failed(format!("it has more than {MAX_PAGES} pages"))))
 }

@@ -46,7 +46,7 @@ use crate::catalog::Listing;
 use crate::config::Span;
 use crate::error::{Kind, Result};
 
-const PING_PATIENCE: Duration = Duration::from_secs(3);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Mcp {
     peer: Peer<RoleClient>,
@@ -65,8 +65,8 @@ pub struct Mcp {
 
 impl Mcp {
     pub async fn over_stdio(program: &Program<'_>, memo: Option<&str>, context: &Context) -> Result<Self> {
-        let (mut opening, handler) =
-            (Opening::new(program.definition, memo), Handler::new(program.definition));
+        let mut opening = Opening::new(program.definition, memo);
+        let handler = Handler::new(program.definition);
         loop {
             let seam = Arc::new(Seam::new(&handler));
             let (child, mut wire) = Child::spawn(program, &seam)?;
@@ -84,7 +84,7 @@ impl Mcp {
                 }
                 // Some servers exit at any first request but `initialize`.
                 Ok(Err(Failure::Closed)) if opening == Opening::Probe => None,
-                Ok(Err(Failure::Closed)) => Some(child.obituary("before it answered").await),
+                Ok(Err(Failure::Closed)) => Some(child.exit_error("before it answered").await),
                 Ok(Err(failure)) => Some(child.with_stderr(failure.into())),
                 Err(error) => Some(child.with_stderr(error)),
             };
@@ -132,15 +132,16 @@ impl Source for Mcp {
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>> {
         Box::pin(async move {
             let outcome = match request {
-                Request::Tool { name, args, manner } => self.call_tool(name, args, manner, context).await,
+                Request::Tool { name, args, mode } => self.call_tool(name, args, mode, context).await,
                 Request::Resource { uri } => {
-                    self.converse("resources/read", json!({"uri": uri}), context).await
+                    self.request_for_caller("resources/read", json!({"uri": uri}), context).await
                 }
                 Request::Prompt { name, args } => {
-                    self.converse("prompts/get", json!({"name": name, "arguments": args}), context).await
+                    self.request_for_caller("prompts/get", json!({"name": name, "arguments": args}), context)
+                        .await
                 }
                 Request::Complete(params) => {
-                    match self.converse("completion/complete", params.into(), context).await {
+                    match self.request_for_caller("completion/complete", params.into(), context).await {
                         Err(_) if !self.greeting.offers("completions") => {
                             Ok(to_raw_value(&json!({"completion": {"values": []}})).expect("made of JSON"))
                         }
@@ -167,7 +168,7 @@ impl Source for Mcp {
             if self.greeting.is_stateless() || is_pointless {
                 return true;
             }
-            let context = Context::new(Span::from(PING_PATIENCE), self.stop.clone(), None);
+            let context = Context::new(Span::from(PING_TIMEOUT), self.stop.clone(), None);
             let answer = self.request("ping", json!({}), &context).await;
             let is_silent = matches!(answer, Err(Fault::Other(error)) if error.kind == Kind::Timeout);
             // Some servers never answer a ping. Only silence from one that used to means anything.

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::source::{Audience, Context};
 
 /// How often a stateless server may ask for more before it answers.
-const MOST_ROUNDS: usize = 32;
+const MAX_ROUNDS: usize = 32;
 pub const TASKS: &str = "io.modelcontextprotocol/tasks";
 
 /// Why a request has no result.
@@ -96,7 +96,7 @@ pub fn is_of_type(result: &RawValue, kind: &str) -> bool {
 
 impl Mcp {
     /// Makes a request for a caller, and in the stateless era answers what the server asks on the way.
-    pub(super) async fn converse(
+    pub(super) async fn request_for_caller(
         &self,
         method: &str,
         mut params: Value,
@@ -124,7 +124,7 @@ impl Mcp {
         meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
         params["_meta"] = meta.into();
         let mut round = params.clone();
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let result = self.request(method, round, context).await?;
             if !is_of_type(&result, "input_required") {
                 return Ok(result);
@@ -138,7 +138,7 @@ impl Mcp {
                 round["requestState"] = state.clone();
             }
         }
-        Err(Error::failed(format!("it asked for more input {MOST_ROUNDS} times, and never answered")))
+        Err(Error::failed(format!("it asked for more input {MAX_ROUNDS} times, and never answered")))
     }
 
     pub(super) async fn request(
@@ -227,7 +227,7 @@ impl Mcp {
             (ServiceError::McpError(error), _) => seam::rejection(error),
             (ServiceError::TransportSend(error), _) => http_client::describe(&*error.error),
             (_, Some(child)) => child
-                .obituary("during the call")
+                .exit_error("during the call")
                 .await
                 .or_hint("the call may have run; the next one starts the server again"),
             (ServiceError::TransportClosed, _) => Error::failed("the connection closed before it answered"),

@@ -19,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 use super::framing::{self, IdScanner};
 use super::handler::{Handler, QUESTION};
 use crate::api;
-use crate::catalog::text::{clip, repair_json};
+use crate::api::repair_json;
+use crate::display::clip;
 use crate::error::Error;
 use crate::lock::lock;
 
@@ -172,7 +173,8 @@ impl Seam {
                 id.map(RequestId::Number),
             ));
         }
-        let (id, mut awaited) = (id?, self.awaited());
+        let id = id?;
+        let mut awaited = self.awaited();
         let awaited = awaited.get_mut(&id)?;
         let result = frame.result.unwrap_or(RawValue::NULL);
         let stand_in = stand_in(&awaited.method, result);
@@ -182,7 +184,8 @@ impl Seam {
 
     /// A server may end a `subscriptions/listen` by cancelling it, which is as good as a reply.
     fn end_of_listening(&self, cancelled: &Value) -> Option<ServerJsonRpcMessage> {
-        let (id, mut awaited) = (cancelled["requestId"].as_i64()?, self.awaited());
+        let id = cancelled["requestId"].as_i64()?;
+        let mut awaited = self.awaited();
         let awaited = awaited.get_mut(&id).filter(|awaited| awaited.method == "subscriptions/listen")?;
         awaited.result = Some(RawValue::NULL.to_owned());
         Some(ServerJsonRpcMessage::response(stand_in(&awaited.method, RawValue::NULL), RequestId::Number(id)))

@@ -39,7 +39,8 @@ impl Shortcut {
 
     /// Gives the request's id, which is also its progress token.
     pub fn request(&self, seam: &Seam, method: &str, mut params: Value) -> (i64, Outcome) {
-        let (id, mut meta) = (self.next_id.fetch_add(1, Ordering::Relaxed), self.meta.clone());
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let mut meta = self.meta.clone();
         let place = &mut params["_meta"];
         if let Value::Object(own) = place {
             meta.append(own);

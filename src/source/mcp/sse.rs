@@ -31,7 +31,8 @@ impl Sse {
         if !response.status().is_success() || !is_event_stream(&response) {
             return Err(describe(&refusal(response.status(), "it is no event stream")));
         }
-        let (base, mut events) = (response.url().clone(), client.events(response, None));
+        let base = response.url().clone();
+        let mut events = client.events(response, None);
         while let Some(Ok(event)) = events.next().await {
             if let (Some("endpoint"), Some(path)) = (event.event.as_deref(), &event.data) {
                 // Every message would take the credentials there.
@@ -54,7 +55,8 @@ impl Transport<RoleClient> for Sse {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Failure>> + Send + 'static {
         self.client.seam.sending(&message);
-        let (client, body) = (self.client.clone(), serde_json::to_vec(&message));
+        let client = self.client.clone();
+        let body = serde_json::to_vec(&message);
         let request = client
             .request(Method::POST, &self.endpoint, None, self.headers.clone())
             .header(CONTENT_TYPE, JSON_MIME_TYPE);

@@ -13,9 +13,9 @@ use crate::api::Notice;
 use crate::error::{Error, Result};
 use crate::source::Context;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// The longest wait before a stream that has ended is opened again.
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const MAX_PAUSE: Duration = Duration::from_secs(300);
 
 impl Mcp {
     /// Tells the context once it listens and at each change, until it is cancelled.
@@ -29,8 +29,9 @@ impl Mcp {
         }
         // Below the ids of requests, which stand for the watchers of the stateless era.
         static LAST: AtomicI64 = AtomicI64::new(-2);
-        let (id, params) = (LAST.fetch_sub(1, Ordering::Relaxed), json!({"uri": uri}));
-        let briefly = || Context::new(PATIENCE.into(), CancellationToken::new(), None);
+        let id = LAST.fetch_sub(1, Ordering::Relaxed);
+        let params = json!({"uri": uri});
+        let briefly = || Context::new(TIMEOUT.into(), CancellationToken::new(), None);
         self.handler.watchers().push(Watcher { uri: uri.clone(), context: context.clone(), id });
         let outcome = self.request("resources/subscribe", params.clone(), &briefly()).await;
         if outcome.is_ok() {
@@ -52,8 +53,8 @@ impl Mcp {
             .filter(|list| self.greeting.has(list, "listChanged"));
         let wanted: serde_json::Map<_, _> =
             lists.map(|list| (format!("{list}ListChanged"), true.into())).collect();
-        let (context, mut pause) =
-            (Context::new(Duration::ZERO.into(), self.stop.clone(), None), Duration::from_secs(1));
+        let context = Context::new(Duration::ZERO.into(), self.stop.clone(), None);
+        let mut pause = Duration::from_secs(1);
         while self.greeting.is_stateless() && !wanted.is_empty() {
             let outcome =
                 self.request("subscriptions/listen", json!({"notifications": wanted}), &context).await;
@@ -61,7 +62,7 @@ impl Mcp {
                 break;
             }
             tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 2).min(MAX_PAUSE);
             // Something may have changed while no one listened.
             self.handler.list_changed.notify_one();
         }

@@ -14,11 +14,11 @@ use super::request::is_of_type;
 use super::{Mcp, seam};
 use crate::api::Notice;
 use crate::error::{Error, Kind, Result};
-use crate::source::{Context, Manner, TaskVerb};
+use crate::source::{CallMode, Context, TaskVerb};
 
 /// The bounds on what a server may ask for as the time between two looks.
 const PACE: (u64, u64) = (20, 10_000);
-const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 fn parsed(raw: &RawValue) -> Value {
     serde_json::from_str(raw.get()).unwrap_or_default()
@@ -29,25 +29,25 @@ impl Mcp {
         &self,
         name: String,
         args: Value,
-        manner: Manner,
+        mode: CallMode,
         context: &Context,
     ) -> Result<Box<RawValue>> {
         let mut params = Value::from_iter([("name", name.into()), ("arguments", args)]);
-        let asks_for_a_task = manner != Manner::Plain && !self.greeting.is_stateless();
+        let asks_for_a_task = mode != CallMode::Plain && !self.greeting.is_stateless();
         if asks_for_a_task {
-            if !self.greeting.offers("tasks") || manner == (Manner::Detached { is_declared: false }) {
+            if !self.greeting.offers("tasks") || mode == (CallMode::Detached { is_declared: false }) {
                 return Err(Error::usage("it does not run this tool as a task").hint("leave out --task"));
             }
             params["task"] = json!({});
         }
-        let result = self.converse("tools/call", params, context).await?;
+        let result = self.request_for_caller("tools/call", params, context).await?;
         let task = match asks_for_a_task {
             true => parsed(&result)["task"].clone(),
             false if self.greeting.is_stateless() && is_of_type(&result, "task") => parsed(&result),
             false => return Ok(result),
         };
         let Some(id) = task["taskId"].as_str() else { return Ok(result) };
-        if matches!(manner, Manner::Detached { .. }) {
+        if matches!(mode, CallMode::Detached { .. }) {
             return Ok(to_raw_value(&json!({"task": task})).expect("made of JSON"));
         }
         let outcome = self.task(TaskVerb::Result, id, context).await;
@@ -58,8 +58,8 @@ impl Mcp {
     }
 
     async fn give_up(&self, id: &str) {
-        let briefly = Context::new(CANCEL_PATIENCE.into(), CancellationToken::new(), None);
-        let _ = self.converse("tasks/cancel", json!({"taskId": id}), &briefly).await;
+        let briefly = Context::new(CANCEL_TIMEOUT.into(), CancellationToken::new(), None);
+        let _ = self.request_for_caller("tasks/cancel", json!({"taskId": id}), &briefly).await;
     }
 
     pub(super) async fn task(&self, verb: TaskVerb, id: &str, context: &Context) -> Result<Box<RawValue>> {
@@ -69,13 +69,14 @@ impl Mcp {
             TaskVerb::Result if self.greeting.is_stateless() => return self.poll(id, context).await,
             TaskVerb::Result => "tasks/result",
         };
-        self.converse(method, json!({"taskId": id}), context).await
+        self.request_for_caller(method, json!({"taskId": id}), context).await
     }
 
     async fn poll(&self, id: &str, context: &Context) -> Result<Box<RawValue>> {
-        let (mut answered, mut said) = (HashSet::new(), Value::Null);
+        let mut answered = HashSet::new();
+        let mut said = Value::Null;
         loop {
-            let task = parsed(&self.converse("tasks/get", json!({"taskId": id}), context).await?);
+            let task = parsed(&self.request_for_caller("tasks/get", json!({"taskId": id}), context).await?);
             match task["status"].as_str() {
                 Some("completed") => return Ok(to_raw_value(&task["result"]).expect("made of JSON")),
                 Some("failed") => return Err(seam::rejection(seam::lenient_error(&task["error"]))),
@@ -91,8 +92,12 @@ impl Mcp {
                 if answers.is_err() && !context.cancel.is_cancelled() {
                     self.give_up(id).await;
                 }
-                self.converse("tasks/update", json!({"taskId": id, "inputResponses": answers?}), context)
-                    .await?;
+                self.request_for_caller(
+                    "tasks/update",
+                    json!({"taskId": id, "inputResponses": answers?}),
+                    context,
+                )
+                .await?;
             }
             if let Some(message) = task["statusMessage"].as_str().filter(|_| task["statusMessage"] != said) {
                 context.tell(Notice::Status { message: message.to_owned() });

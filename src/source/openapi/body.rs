@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::documents::Node;
 use super::operation::Arguments;
-use super::schemas::{Fields, Schemas, Way, described};
+use super::schemas::{Direction, Fields, Schemas, described};
 use super::style::Style;
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -102,10 +102,10 @@ pub fn read<'a>(
                 parts: Vec::new(),
             };
             let takes = |name| consumes.texts().any(|taken| taken.starts_with(name));
-            match placed("formData").any(|field| is_file(schemas, field)) || takes(MULTIPART) && !takes(FORM)
-            {
-                true => (Format::Multipart, MULTIPART, declared, fields),
-                false => (Format::Form, FORM, declared, fields),
+            if placed("formData").any(|field| is_file(schemas, field)) || takes(MULTIPART) && !takes(FORM) {
+                (Format::Multipart, MULTIPART, declared, fields)
+            } else {
+                (Format::Form, FORM, declared, fields)
             }
         }
     };
@@ -136,7 +136,7 @@ pub fn read<'a>(
             body.spread(&fields, media, schemas, &mut own, true);
             own.schema()
         }
-        Format::Json => schemas.convert(media.get("schema"), Way::Request),
+        Format::Json => schemas.convert(media.get("schema"), Direction::Request),
         Format::Form | Format::Multipart => {
             let branches = fields
                 .parts
@@ -186,20 +186,21 @@ impl Body {
     ) {
         for (&name, declarations) in &fields.properties {
             if arguments.properties.contains_key(name)
-                || declarations.iter().any(|it| schemas.hides(*it, Way::Request))
+                || declarations.iter().any(|it| schemas.hides(*it, Direction::Request))
             {
                 continue;
             }
-            let (field, is_multipart) = (declarations[0], self.format == Format::Multipart);
+            let field = declarations[0];
+            let is_multipart = self.format == Format::Multipart;
             let is_one = is_multipart && is_file(schemas, field);
             let are_many =
                 is_multipart && alternatives(schemas, field).any(|it| is_file(schemas, it.get("items")));
             let schema = match declarations[..] {
                 _ if are_many => json!({"type": "array", "items": schemas.upload()}),
                 _ if is_one => schemas.upload(),
-                [_] => schemas.convert(field, Way::Request),
+                [_] => schemas.convert(field, Direction::Request),
                 _ => {
-                    json!({"allOf": declarations.iter().map(|it| schemas.convert(*it, Way::Request)).collect::<Value>()})
+                    json!({"allOf": declarations.iter().map(|it| schemas.convert(*it, Direction::Request)).collect::<Value>()})
                 }
             };
             let schema = described(schema, field.text("description"));
@@ -212,8 +213,8 @@ impl Body {
                 .split(',')
                 .next()
                 .filter(|it| !it.is_empty() && !it.contains('*'));
-            let (style, media_type) =
-                (has_style.then(|| Style::read(encoding, "form")), media_type.map(str::to_owned));
+            let style = has_style.then(|| Style::read(encoding, "form"));
+            let media_type = media_type.map(str::to_owned);
             if self.format != Format::Json {
                 self.encodings
                     .insert(name.to_owned(), Encoding { style, media_type, is_file: is_one || are_many });
@@ -225,7 +226,7 @@ impl Body {
             fields.parts.iter().any(|part| part.has("patternProperties") || !part.has("properties"));
         arguments.further = match further {
             Some(_) if fields.parts.iter().any(|part| part.has("patternProperties")) => Some(json!({})),
-            Some(further) => Some(schemas.convert(further, Way::Request)),
+            Some(further) => Some(schemas.convert(further, Direction::Request)),
             None => (is_open && fields.properties.is_empty()).then(|| json!({})),
         };
     }

@@ -10,13 +10,13 @@ use url::Url;
 
 use super::fetch::Fetcher;
 use super::yaml;
-use crate::catalog::text::clip;
 use crate::config::document::Document;
+use crate::display::clip;
 use crate::resolve::Service;
 
-const LONGEST_CHAIN: usize = 32;
+const MAX_CHAIN: usize = 32;
 /// Of the place of an `$id` or an `$anchor`.
-const LONGEST_POINTER: usize = 1024;
+const MAX_POINTER: usize = 1024;
 
 pub struct Documents<'a> {
     fetcher: &'a Fetcher<'a>,
@@ -54,7 +54,7 @@ pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
 
 impl<'a> Documents<'a> {
     pub fn new(fetcher: &'a Fetcher, root: Value) -> Self {
-        let shelf = (1..Service::MOST_FILES).map(|_| OnceCell::new()).collect();
+        let shelf = (1..Service::MAX_FILES).map(|_| OnceCell::new()).collect();
         let (places, size, copied, names) = Default::default();
         Self { fetcher, root, shelf, places, size, copied, names }
     }
@@ -69,13 +69,13 @@ impl<'a> Documents<'a> {
 
     /// What a Reference Object stands for. Anything else is itself.
     pub fn resolve<'s>(&'s self, mut node: Node<'s>) -> Result<Node<'s>, String> {
-        for _ in 0..LONGEST_CHAIN {
+        for _ in 0..MAX_CHAIN {
             match node.reference() {
                 Some(reference) => node = self.follow(node, reference)?,
                 None => return Ok(node),
             }
         }
-        Err(format!("its $ref loops, or is a chain of more than {LONGEST_CHAIN}"))
+        Err(format!("its $ref loops, or is a chain of more than {MAX_CHAIN}"))
     }
 
     pub fn follow<'s>(&'s self, from: Node<'s>, reference: &str) -> Result<Node<'s>, String> {
@@ -115,12 +115,9 @@ impl<'a> Documents<'a> {
         let mut places = self.places.borrow_mut();
         let free = places.len();
         let read = || {
-            let too_much = || format!("a spec may have {} files, of 64 MiB together", Service::MOST_FILES);
-            let place = self
-                .shelf
-                .get(free)
-                .filter(|_| self.size.get() <= Service::LARGEST_FILE)
-                .ok_or_else(too_much)?;
+            let too_much = || format!("a spec may have {} files, of 64 MiB together", Service::MAX_FILES);
+            let place =
+                self.shelf.get(free).filter(|_| self.size.get() <= Service::MAX_FILE).ok_or_else(too_much)?;
             let fetched = self.fetcher.fetch(url, None).map_err(|error| error.message)?;
             let text = fetched.map(|fetched| fetched.text).unwrap_or_default();
             self.size.update(|size| size + text.len());
@@ -145,8 +142,7 @@ fn gather_names(value: &Value, pointer: &str, names: &mut Names) {
         .flatten()
         .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
     let items = value.as_array().into_iter().flatten().enumerate().map(|(at, it)| (at.to_string(), it));
-    for (step, inner) in members.chain(items).filter(|(step, _)| pointer.len() + step.len() < LONGEST_POINTER)
-    {
+    for (step, inner) in members.chain(items).filter(|(step, _)| pointer.len() + step.len() < MAX_POINTER) {
         gather_names(inner, &format!("{pointer}/{step}"), names);
     }
 }

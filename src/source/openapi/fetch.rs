@@ -40,7 +40,7 @@ impl<'a> Fetcher<'a> {
     pub fn fetch(&self, url: &Url, etag: Option<&str>) -> Result<Option<Fetched>> {
         let Some(client) = &self.client else {
             let file = File::open(self.service.neighbour(url).map_err(Error::config)?);
-            let text = file.and_then(|file| read_text(file, Service::LARGEST_FILE));
+            let text = file.and_then(|file| read_text(file, Service::MAX_FILE));
             return Ok(Some(Fetched {
                 text: text.map_err(|cause| Error::config(cause.to_string()))?,
                 etag: None,
@@ -58,12 +58,12 @@ impl<'a> Fetcher<'a> {
         if let Some(etag) = etag {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
-        let getting = self.context.bound(response::receive(request, Service::LARGEST_FILE));
+        let getting = self.context.bound(response::receive(request, Service::MAX_FILE));
         let reply = tokio::runtime::Handle::current().block_on(getting)??;
         match (reply.status, reply.header(header::LOCATION)) {
             (StatusCode::NOT_MODIFIED, _) if etag.is_some() => Ok(None),
             (status, _) if status.is_success() => Ok(Some(Fetched {
-                text: read_text(&reply.body[..], Service::LARGEST_FILE)
+                text: read_text(&reply.body[..], Service::MAX_FILE)
                     .map_err(|cause| Error::config(cause.to_string()))?,
                 etag: reply.header(header::ETAG).map(str::to_owned),
             })),

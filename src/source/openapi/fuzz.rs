@@ -28,7 +28,8 @@ fn assert_whole(root: &Value, schema: &Value) {
 
 #[test]
 fn specs() {
-    let (dir, env) = (tempfile::tempdir().unwrap(), Env::from_iter([("HOME", "/nonexistent")]));
+    let dir = tempfile::tempdir().unwrap();
+    let env = Env::from_iter([("HOME", "/nonexistent")]);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let api = Api { spec: "spec.json".into(), methods: vec![ANY.into()], ..Api::default() };
     let client = crate::web::client("http://127.0.0.1", &env).unwrap();
@@ -50,7 +51,8 @@ fn specs() {
         let tools = Catalog::new(import.listing).tools;
         assert_eq!(tools.len(), import.report.offered);
         for tool in tools {
-            let (schema, operation) = (&tool.as_listed()["inputSchema"], &import.operations[&tool.name]);
+            let schema = &tool.as_listed()["inputSchema"];
+            let operation = &import.operations[&tool.name];
             assert_whole(schema, schema);
             let Ok(server) = &operation.server else { continue };
             for value in &values {

@@ -59,7 +59,10 @@ impl Import {
         etag: Option<String>,
         context: &Context,
     ) -> Result<Option<Self>> {
-        let (service, env, secrets, own) = (service.clone(), env.clone(), secrets.clone(), context.clone());
+        let service = service.clone();
+        let env = env.clone();
+        let secrets = secrets.clone();
+        let own = context.clone();
         let load = move || {
             let fetcher = Fetcher::new(&service, &env, &own)?;
             let name = shown(&fetcher.spec);
@@ -84,7 +87,8 @@ impl Import {
     }
 
     fn read<'a>(api: &'a Api, documents: &'a Documents<'a>, mut secrets: Secrets) -> Result<Self> {
-        let (root, mut report) = (documents.root(), Report::default());
+        let root = documents.root();
+        let mut report = Report::default();
         let sites = sites(documents, &mut report.skipped);
         if sites.is_empty() {
             let cause = match report.skipped.first() {
@@ -106,10 +110,14 @@ impl Import {
             !root.has("swagger") && !plain(&root.value["openapi"]).starts_with("3.0"),
         );
         let patterns = |written: &[String]| Patterns::new(written.to_vec()).map_err(Error::config);
-        let (include, exclude) = (patterns(&api.include)?, patterns(&api.exclude)?);
-        let (mut operations, mut tools, mut size) = (HashMap::new(), Vec::new(), 0);
+        let include = patterns(&api.include)?;
+        let exclude = patterns(&api.exclude)?;
+        let mut operations = HashMap::new();
+        let mut tools = Vec::new();
+        let mut size = 0;
         for (site, name) in sites.iter().zip(names(&sites)) {
-            let (route, function) = (format!("{} {}", site.method, site.path), identifier(&name));
+            let route = format!("{} {}", site.method, site.path);
+            let function = identifier(&name);
             let handles =
                 || [&name, &function, site.path, &route].into_iter().chain(site.node.get("tags").texts());
             let is_among = |patterns: &Patterns| handles().any(|handle| patterns.matches(handle));
@@ -155,8 +163,8 @@ fn check_version(root: &serde_json::Value) -> Result<(), String> {
     match (version("openapi"), version("swagger").or(version("swaggerVersion"))) {
         (Some(version), _) if version == "3" || version.starts_with("3.") => Ok(()),
         (None, Some(version)) if version == "2" || version.starts_with("2.") => Ok(()),
-        (Some(version), _) => Err(format!("it is OpenAPI {}", crate::catalog::text::clip(&version, 20))),
-        (None, Some(version)) => Err(format!("it is Swagger {}", crate::catalog::text::clip(&version, 20))),
+        (Some(version), _) => Err(format!("it is OpenAPI {}", crate::display::clip(&version, 20))),
+        (None, Some(version)) => Err(format!("it is Swagger {}", crate::display::clip(&version, 20))),
         _ if root.is_null() => Err("it is empty".into()),
         _ if root.get("asyncapi").is_some() => Err("it is AsyncAPI".into()),
         _ if root["info"].get("_postman_id").is_some() => Err("it is a Postman collection".into()),
@@ -199,11 +207,13 @@ fn names(sites: &[Site]) -> Vec<String> {
             .filter(|id| !id.is_empty())
     };
     let ids: HashSet<_> = sites.iter().filter_map(id).collect();
-    let (mut taken, mut numbering) = (HashSet::new(), Numbering::default());
+    let mut taken = HashSet::new();
+    let mut numbering = Numbering::default();
     let name = |site: &Site| {
         let words = site.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let made = || words.fold(site.method.to_lowercase(), |name, word| format!("{name}_{word}"));
-        let (own, base) = (id(site), id(site).unwrap_or_else(made));
+        let own = id(site);
+        let base = id(site).unwrap_or_else(made);
         numbering.name(&base, "_", |name| {
             (own.as_deref() == Some(name) || !ids.contains(name)) && taken.insert(name.to_owned())
         })

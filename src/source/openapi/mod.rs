@@ -39,7 +39,7 @@ use crate::lock::lock;
 use crate::resolve::{Definition, Service};
 use crate::web;
 
-const LARGEST_REPLY: usize = 16 << 20;
+const MAX_REPLY: usize = 16 << 20;
 
 pub struct OpenApi {
     definition: Arc<Definition>,
@@ -53,7 +53,8 @@ pub struct OpenApi {
 impl OpenApi {
     pub fn new(service: &Service, launch: &Launch) -> Self {
         let (import, clients, stopped) = Default::default();
-        let (definition, env) = (launch.definition.clone(), launch.base.clone());
+        let definition = launch.definition.clone();
+        let env = launch.base.clone();
         Self { definition, service: service.clone(), env, import, clients, stopped }
     }
 
@@ -62,7 +63,8 @@ impl OpenApi {
     }
 
     async fn listing(&self, context: &Context) -> Result<Listing> {
-        let (known, api) = (self.known(), &self.service.api);
+        let known = self.known();
+        let api = &self.service.api;
         // An edit of a file makes another definition, so only a URL has anything new to say.
         let fresh = match &known {
             Some(_) if !is_url(&api.spec) => None,
@@ -106,13 +108,13 @@ impl OpenApi {
             return Err(Error::new(Kind::NotFound, "an API has only tools"));
         };
         let gone = || Error::new(Kind::NotFound, format!("its spec no longer has {name}"));
-        let (operation, api) = (import.operations.get(&name).ok_or_else(gone)?, &self.service.api);
+        let operation = import.operations.get(&name).ok_or_else(gone)?;
+        let api = &self.service.api;
         let server = operation.server.as_ref().map_err(Error::clone)?;
         let is_home = import.server.as_ref().is_ok_and(|usual| usual.origin() == server.origin());
         let request = request::build(&self.client(server)?, operation, server, is_home.then_some(api), args)?;
-        let outcome = context
-            .bound(self.stopped.run_until_cancelled(response::receive(request, LARGEST_REPLY)))
-            .await?;
+        let outcome =
+            context.bound(self.stopped.run_until_cancelled(response::receive(request, MAX_REPLY))).await?;
         let response =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))??;
         let if_refused = match (api.has_credentials(), is_home) {

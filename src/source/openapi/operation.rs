@@ -8,7 +8,7 @@ use url::Url;
 
 use super::body::{self, Body, is_json};
 use super::documents::Node;
-use super::schemas::{Schemas, Way, described};
+use super::schemas::{Direction, Schemas, described};
 use super::security::{Credential, Security};
 use super::style::Style;
 use crate::error::Result;
@@ -134,8 +134,8 @@ impl<'a> Site<'a> {
             declared.entry(("path", name.to_owned())).or_insert((Node { value: &Value::Null, ..node }, ""));
         }
         declared.sort_by_cached_key(|(place, _), _| Place::read(place));
-        let (mut arguments, mut parameters) =
-            (Arguments { further: Some(false.into()), ..Arguments::default() }, Vec::new());
+        let mut arguments = Arguments { further: Some(false.into()), ..Arguments::default() };
+        let mut parameters = Vec::new();
         for ((word, name), &(parameter, about)) in &declared {
             let place = match Place::read(word) {
                 Some(Place::Path) if !templates(path).any(|template| template == name) => continue,
@@ -155,7 +155,7 @@ impl<'a> Site<'a> {
             let content = parameter.get("content").members().next().map(|(_, media)| media.get("schema"));
             let schema = match content.unwrap_or(parameter.get("schema").or(parameter)) {
                 schema if schema.value.is_null() => json!({"type": "string"}),
-                schema => schemas.convert(schema, Way::Request),
+                schema => schemas.convert(schema, Direction::Request),
             };
             let is_required = place == Place::Path || parameter.is_on("required");
             let argument = arguments.add(name, word, described(schema, about), is_required);
@@ -199,12 +199,15 @@ impl<'a> Site<'a> {
 
     /// The `Accept` header, and the schema of a successful result if every one has a known type.
     fn result(self, schemas: &mut Schemas<'a>) -> (String, Option<Value>) {
-        let (documents, all) = (schemas.documents, self.node.get("responses"));
+        let documents = schemas.documents;
+        let all = self.node.get("responses");
         let mut responses: Vec<_> = all.members().filter(|(status, _)| status.starts_with('2')).collect();
         // Beside a success, `default` is the failures.
         responses.extend(all.members().find(|(status, _)| responses.is_empty() && *status == "default"));
         let produces = self.node.get("produces").or(documents.root().get("produces"));
-        let (mut accepted, mut kinds, mut seen) = (indexmap::IndexSet::new(), Vec::new(), HashSet::new());
+        let mut accepted = indexmap::IndexSet::new();
+        let mut kinds = Vec::new();
+        let mut seen = HashSet::new();
         for (status, response) in responses {
             let response = documents.resolve(response).unwrap_or(response);
             let mut media: Vec<_> =
@@ -219,7 +222,7 @@ impl<'a> Site<'a> {
             let kind = match json {
                 _ if status == "204" || self.method == "HEAD" => json!({"type": "null"}),
                 Some(&(_, schema)) if !body::is_file(schemas, schema) => {
-                    schemas.convert(schema, Way::Response)
+                    schemas.convert(schema, Direction::Response)
                 }
                 None if !media.is_empty() && media.iter().all(|(name, _)| name.starts_with("text/")) => {
                     json!({"type": "string"})

@@ -40,7 +40,8 @@ pub fn write(body: &Body, value: &Value) -> Result<(String, Vec<u8>), String> {
             Ok((body.media_type.clone(), pairs.join("&").into()))
         }
         Format::Multipart => {
-            let (boundary, mut bytes) = (random_id(), Vec::new());
+            let boundary = random_id();
+            let mut bytes = Vec::new();
             for (name, value, encoding) in fields()? {
                 for (name, part) in parts(name, value, encoding)? {
                     bytes.extend(format!("--{boundary}\r\n{}\r\n", part.head(&name)).bytes());

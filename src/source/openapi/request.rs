@@ -43,11 +43,14 @@ pub fn build(
     args: Value,
 ) -> Result<RequestBuilder> {
     let mut args = if let Value::Object(args) = args { args } else { Map::new() };
-    let (mut path, mut headers) = (operation.path.clone(), HeaderMap::new());
-    let (mut query, mut cookies) = (Vec::new(), Vec::new());
+    let mut path = operation.path.clone();
+    let mut headers = HeaderMap::new();
+    let mut query = Vec::new();
+    let mut cookies = Vec::new();
     set(&mut headers, "accept", &operation.accept).map_err(Error::config)?;
     for parameter in &operation.parameters {
-        let (name, style) = (&parameter.name, parameter.style);
+        let name = &parameter.name;
+        let style = parameter.style;
         match (parameter.place, args.shift_remove(&parameter.argument).unwrap_or_default()) {
             (Place::Path, value) if !stays_in_place(&value) => {
                 return Err(refuse(format!(
@@ -86,7 +89,8 @@ pub fn build(
         configured.remove(header::CONTENT_TYPE);
     }
     for credential in operation.credentials.iter().filter(|_| api.is_some()) {
-        let (name, value) = (&credential.name, &credential.value);
+        let name = &credential.name;
+        let value = &credential.value;
         match credential.place {
             Place::Query => own_query.push((encode(name), encode(value))),
             Place::Cookie => own_cookies.push((name.clone(), value.clone())),

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::body::is_json;
 use crate::catalog::names::identifier;
-use crate::catalog::text::clip;
 use crate::config::secret::Secrets;
+use crate::display::clip;
 use crate::error::{Error, Result};
 use crate::source::reply;
 use crate::web;
 
 /// Of a failure's body.
-const LONGEST_SHOWN: usize = 4000;
+const MAX_SHOWN: usize = 4000;
 
 pub struct Response {
     pub status: StatusCode,
@@ -27,11 +27,10 @@ pub async fn receive(request: reqwest::RequestBuilder, limit: usize) -> Result<R
         let is_unsent = cause.is_connect() || cause.is_builder();
         let place = web::origin_of(&cause);
         let error = web::describe(&cause.without_url());
-        match is_unsent {
-            true => error
-                .about(format!("cannot reach {place}"))
-                .hint("check the address, and that the service runs"),
-            false => error.about("the connection broke, and the request may have been acted on"),
+        if is_unsent {
+            error.about(format!("cannot reach {place}")).hint("check the address, and that the service runs")
+        } else {
+            error.about("the connection broke, and the request may have been acted on")
         }
     };
     let mut response = request.send().await.map_err(describe)?;
@@ -108,7 +107,7 @@ impl Response {
             _ => String::new(),
         };
         // A secret has to be whole when it is looked for, so it is struck out before anything is cut.
-        let said = clip(secrets.redact(said).trim(), LONGEST_SHOWN);
+        let said = clip(secrets.redact(said).trim(), MAX_SHOWN);
         let colon = if said.is_empty() { "" } else { ": " };
         format!("HTTP {}{colon}{said}\n{}", self.status, secrets.redact(&advice)).trim_end().to_owned()
     }

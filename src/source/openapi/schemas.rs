@@ -11,15 +11,19 @@ use super::documents::{Documents, Node, plain};
 use crate::catalog::keywords::{Holds, holds, subschemas};
 use crate::catalog::names::Numbering;
 use crate::catalog::shared::{PREFIX, Shared};
-use crate::catalog::text::is_among;
 
-const DEEPEST: usize = 100;
-const KEPT: &str = "type description enum const default format pattern uniqueItems dependentRequired deprecated contentEncoding";
-const NUMBERS: &str = "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength \
-    minItems maxItems minProperties maxProperties";
+const MAX_DEPTH: usize = 100;
+const KEPT: &[&str] = &[
+    "type", "description", "enum", "const", "default", "format", "pattern", "uniqueItems",
+    "dependentRequired", "deprecated", "contentEncoding",
+];
+const NUMBERS: &[&str] = &[
+    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
+    "minItems", "maxItems", "minProperties", "maxProperties",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Way {
+pub enum Direction {
     Request,
     Response,
 }
@@ -28,9 +32,9 @@ pub struct Schemas<'a> {
     pub documents: &'a Documents<'a>,
     /// Before 3.1, what stands beside a `$ref` does not count.
     heeds_siblings: bool,
-    names: HashMap<(*const Value, Way), String>,
+    names: HashMap<(*const Value, Direction), String>,
     one_way: HashMap<*const Value, bool>,
-    waiting: Vec<(String, Node<'a>, Way)>,
+    waiting: Vec<(String, Node<'a>, Direction)>,
     shared: BTreeMap<String, Value>,
     numbering: Numbering,
     upload: Option<String>,
@@ -51,44 +55,45 @@ impl<'a> Schemas<'a> {
         Self { documents, heeds_siblings, names, one_way, waiting, shared, numbering, upload: None, warnings }
     }
 
-    pub fn convert(&mut self, node: Node<'a>, way: Way) -> Value {
-        self.convert_at(node, way, 0)
+    pub fn convert(&mut self, node: Node<'a>, direction: Direction) -> Value {
+        self.convert_at(node, direction, 0)
     }
 
-    fn convert_at(&mut self, node: Node<'a>, way: Way, depth: usize) -> Value {
-        if !node.value.is_object() || depth > DEEPEST {
+    fn convert_at(&mut self, node: Node<'a>, direction: Direction, depth: usize) -> Value {
+        if !node.value.is_object() || depth > MAX_DEPTH {
             return if node.value == false { false.into() } else { json!({}) };
         }
         let mut out = Map::new();
-        let counts = |key| self.heeds_siblings || !node.has("$ref") || is_among("description default", key);
+        let counts =
+            |key| self.heeds_siblings || !node.has("$ref") || ["description", "default"].contains(&key);
         for (key, member) in node.members().filter(|(key, _)| counts(key)).collect::<Vec<_>>() {
             let is_shown =
-                |(_, property): &(&str, Node<'a>)| key != "properties" || !self.hides(*property, way);
+                |(_, property): &(&str, Node<'a>)| key != "properties" || !self.hides(*property, direction);
             let held = holds(key, member.value);
             let value = match member.value {
                 // It may list names as well as schemas, and is of no version of OpenAPI.
                 _ if key == "dependencies" => continue,
                 _ if held == Some(Holds::List) => {
-                    member.items().map(|item| self.convert_at(item, way, depth + 1)).collect()
+                    member.items().map(|item| self.convert_at(item, direction, depth + 1)).collect()
                 }
                 _ if held == Some(Holds::Map) => {
                     (member.members().filter(is_shown).collect::<Vec<_>>().into_iter())
-                        .map(|(name, schema)| (name, self.convert_at(schema, way, depth + 2)))
+                        .map(|(name, schema)| (name, self.convert_at(schema, direction, depth + 2)))
                         .collect()
                 }
-                _ if held == Some(Holds::One) => self.convert_at(member, way, depth + 1),
+                _ if held == Some(Holds::One) => self.convert_at(member, direction, depth + 1),
                 Value::Array(_) if key == "required" => {
                     let properties = node.get("properties");
-                    member.texts().filter(|name| !self.hides(properties.get(name), way)).collect()
+                    member.texts().filter(|name| !self.hides(properties.get(name), direction)).collect()
                 }
                 // One that is in quotes would keep the whole schema from checking anything.
                 value
-                    if is_among(NUMBERS, key)
+                    if NUMBERS.contains(&key)
                         && let Ok(number) = plain(value).parse() =>
                 {
                     Value::Number(number)
                 }
-                value if is_among(KEPT, key) && (key == "const" || !value.is_null()) => value.clone(),
+                value if KEPT.contains(&key) && (key == "const" || !value.is_null()) => value.clone(),
                 _ => continue,
             };
             let key = match key {
@@ -99,20 +104,20 @@ impl<'a> Schemas<'a> {
             };
             out.insert(key.to_owned(), value);
         }
-        if let Some(name) = node.reference().and_then(|reference| self.share(node, reference, way)) {
+        if let Some(name) = node.reference().and_then(|reference| self.share(node, reference, direction)) {
             out.insert("$ref".into(), format!("{PREFIX}{name}").into());
         }
         modernise(node, out)
     }
 
     /// Whether this property is never sent this way.
-    pub fn hides(&self, property: Node<'a>, way: Way) -> bool {
-        let keyword = if way == Way::Request { "readOnly" } else { "writeOnly" };
+    pub fn hides(&self, property: Node<'a>, direction: Direction) -> bool {
+        let keyword = if direction == Direction::Request { "readOnly" } else { "writeOnly" };
         property.is_on(keyword) || self.documents.resolve(property).is_ok_and(|target| target.is_on(keyword))
     }
 
     /// The name under which the target of a reference is shared.
-    fn share(&mut self, from: Node<'a>, reference: &str, way: Way) -> Option<String> {
+    fn share(&mut self, from: Node<'a>, reference: &str, direction: Direction) -> Option<String> {
         let found = self.documents.follow(from, reference);
         let mut target =
             found.map_err(|cause| self.warnings.insert(format!("{cause}; its type is unknown"))).ok()?;
@@ -120,16 +125,20 @@ impl<'a> Schemas<'a> {
         if target.members().count() == 1 && target.reference().is_some_and(|next| !next.starts_with('#')) {
             target = self.documents.resolve(target).unwrap_or(target);
         }
-        let way = if way == Way::Request && self.differs_by_way(target) { way } else { Way::Response };
-        if let Some(name) = self.names.get(&(std::ptr::from_ref(target.value), way)) {
+        let direction = if direction == Direction::Request && self.differs_by_direction(target) {
+            direction
+        } else {
+            Direction::Response
+        };
+        if let Some(name) = self.names.get(&(std::ptr::from_ref(target.value), direction)) {
             return Some(name.clone());
         }
         let last = reference.trim_end_matches('#').rsplit(['/', '#']).next().unwrap_or_default();
         let stem = [".json", ".yaml", ".yml"].iter().find_map(|end| last.strip_suffix(end)).unwrap_or(last);
         let stem = percent_encoding::percent_decode_str(stem).decode_utf8_lossy();
-        let name = self.reserve(&(stem + if way == Way::Request { "Input" } else { "" }));
-        self.names.insert((target.value, way), name.clone());
-        self.waiting.push((name.clone(), target, way));
+        let name = self.reserve(&(stem + if direction == Direction::Request { "Input" } else { "" }));
+        self.names.insert((target.value, direction), name.clone());
+        self.waiting.push((name.clone(), target, direction));
         Some(name)
     }
 
@@ -141,12 +150,13 @@ impl<'a> Schemas<'a> {
     }
 
     /// Whether anything in or under a schema is read-only or write-only.
-    fn differs_by_way(&mut self, schema: Node<'a>) -> bool {
-        let (mut seen, mut waiting) = (HashSet::new(), vec![schema]);
+    fn differs_by_direction(&mut self, schema: Node<'a>) -> bool {
+        let mut seen = HashSet::new();
+        let mut waiting = vec![schema];
         while let Some(node) = waiting.pop() {
             let known = self.one_way.get(&std::ptr::from_ref(node.value));
             let is_one_way = |(_, property): (_, Node<'a>)| {
-                self.hides(property, Way::Request) || self.hides(property, Way::Response)
+                self.hides(property, Direction::Request) || self.hides(property, Direction::Response)
             };
             if known == Some(&true) || node.get("properties").members().any(is_one_way) {
                 self.one_way.insert(schema.value, true);
@@ -164,7 +174,9 @@ impl<'a> Schemas<'a> {
     }
 
     pub fn fields(&self, schema: Node<'a>) -> Fields<'a> {
-        let (mut fields, mut seen, mut waiting) = (Fields::default(), HashSet::new(), vec![schema]);
+        let mut fields = Fields::default();
+        let mut seen = HashSet::new();
+        let mut waiting = vec![schema];
         while let Some(part) = waiting.pop() {
             if !seen.insert(std::ptr::from_ref(part.value)) {
                 continue;
@@ -197,8 +209,8 @@ impl<'a> Schemas<'a> {
     }
 
     pub fn finish(&mut self) -> Shared {
-        while let Some((name, node, way)) = self.waiting.pop() {
-            let schema = self.convert(node, way);
+        while let Some((name, node, direction)) = self.waiting.pop() {
+            let schema = self.convert(node, direction);
             self.shared.insert(name, schema);
         }
         let raw = |(name, schema)| Some((name, to_raw_value(&schema).ok()?));

@@ -76,7 +76,8 @@ impl<'a> Security<'a> {
         }
         let is_named = |scheme: &str| self.api.auth.iter().any(|(name, _)| name == scheme);
         let met = |requirement: Node| {
-            let (wanted, mut is_spare) = (requirement.members().count(), true);
+            let wanted = requirement.members().count();
+            let mut is_spare = true;
             // One credential for any scheme stands for one scheme at a time.
             let held = requirement.members().filter(|(scheme, _)| self.credentials.contains_key(*scheme));
             let held = held.filter(|(scheme, _)| is_named(scheme) || std::mem::take(&mut is_spare));
@@ -111,7 +112,8 @@ fn credential(scheme: Node, secret: &str) -> Option<Credential> {
             Some(authorization(format!("Basic {}", STANDARD.encode(format!("{secret}{colon}")))))
         }
         ("apiKey", _) => {
-            let (place, name) = (Place::read(scheme.text("in"))?, scheme.text("name"));
+            let place = Place::read(scheme.text("in"))?;
+            let name = scheme.text("name");
             let is_barred = place == Place::Path
                 || place == Place::Header
                     && is_reserved_header(name)

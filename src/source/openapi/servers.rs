@@ -6,7 +6,7 @@ use super::documents::{Node, plain};
 use crate::config::api::Api;
 use crate::error::{Error, Result, nearest};
 
-const LONGEST_URL: usize = 8 << 10;
+const MAX_URL: usize = 8 << 10;
 
 pub struct Servers<'a> {
     api: &'a Api,
@@ -92,10 +92,10 @@ fn filled(api: &Api, server: Node) -> Result<String> {
         url += &template
             .and_then(|(before, name)| Some(before.to_owned() + &value(name)?))
             .unwrap_or(piece.into());
-        if url.len() > LONGEST_URL {
+        if url.len() > MAX_URL {
             return Err(Error::config(format!(
                 "its server's URL is longer than the limit of {} KiB",
-                LONGEST_URL >> 10
+                MAX_URL >> 10
             ))
             .hint("set baseUrl (--base-url)"));
         }

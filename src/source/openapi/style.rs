@@ -17,9 +17,12 @@ fn encode_reserved(text: &str) -> String {
     let is_escape = |at: usize| {
         text.as_bytes().get(at + 1..at + 3).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
     };
-    let piece = |(at, c): (usize, char)| match KEPT_IF_RESERVED.contains(c) || c == '%' && is_escape(at) {
-        true => c.to_string(),
-        false => encode(&c.to_string()),
+    let piece = |(at, c): (usize, char)| {
+        if KEPT_IF_RESERVED.contains(c) || c == '%' && is_escape(at) {
+            c.to_string()
+        } else {
+            encode(&c.to_string())
+        }
     };
     text.char_indices().map(piece).collect()
 }

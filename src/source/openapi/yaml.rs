@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value};
 
-use crate::catalog::text::clip;
+use crate::display::clip;
 
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// The most memory that anchors and aliases may add, and about what one value takes of it.
-const MOST_COPIED: usize = 128 << 20;
+const MAX_COPIED: usize = 128 << 20;
 const VALUE_SIZE: usize = 96;
 
 #[derive(Clone)]
@@ -57,18 +57,19 @@ impl<'a> Reader<'a> {
 
     /// `None` at the end of a list or a map.
     fn tree(&mut self, depth: usize) -> Result<Option<Tree>, String> {
-        let too_deep = || Err(format!("it is nested deeper than the limit of {DEEPEST} levels"));
-        let (mut size, mut height) = (VALUE_SIZE, 0);
+        let too_deep = || Err(format!("it is nested deeper than the limit of {MAX_DEPTH} levels"));
+        let mut size = VALUE_SIZE;
+        let mut height = 0;
         let mut child = |reader: &mut Self| -> Result<_, String> {
             let tree = reader.tree(depth + 1)?;
             tree.iter().for_each(|tree| (size, height) = (size + tree.size, height.max(tree.height + 1)));
             Ok(tree.map(|tree| tree.value))
         };
         let (value, anchor) = match self.next()? {
-            _ if depth > DEEPEST => return too_deep(),
+            _ if depth > MAX_DEPTH => return too_deep(),
             Event::Alias(anchor) => {
                 let tree = self.anchors.get(&anchor).ok_or("an alias is inside its own anchor")?.clone();
-                return if depth + tree.height > DEEPEST { too_deep() } else { self.copy(tree).map(Some) };
+                return if depth + tree.height > MAX_DEPTH { too_deep() } else { self.copy(tree).map(Some) };
             }
             Event::Scalar(text, style, anchor, tag) => {
                 size += text.len();
@@ -102,9 +103,10 @@ impl<'a> Reader<'a> {
 
     fn copy(&mut self, tree: Tree) -> Result<Tree, String> {
         self.copied.update(|copied| copied + tree.size);
-        match self.copied.get() > MOST_COPIED {
-            true => Err(format!("its aliases expand to more than the limit of {} MiB", MOST_COPIED >> 20)),
-            false => Ok(tree),
+        if self.copied.get() > MAX_COPIED {
+            Err(format!("its aliases expand to more than the limit of {} MiB", MAX_COPIED >> 20))
+        } else {
+            Ok(tree)
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::config::adapter::{Adapter, Param, SEPARATOR, Type};
 use crate::error::{Error, Kind, Result};
 
 /// Linux takes no longer argument.
-const LONGEST_WORD: usize = (128 << 10) - 1;
+const MAX_WORD: usize = (128 << 10) - 1;
 
 pub struct Run {
     /// What follows the adapter's own `args`.
@@ -29,7 +29,9 @@ impl Run {
         if let Some(key) = given.find(|key| params.iter().all(|param| param.name != **key)) {
             return Err(refuse(key, &format!("is no parameter of {name}")));
         }
-        let (mut words, mut last, mut input) = (tool.args.clone(), Vec::new(), String::new());
+        let mut words = tool.args.clone();
+        let mut last = Vec::new();
+        let mut input = String::new();
         let is_past_options =
             adapter.args.iter().chain(&tool.args).next_back().is_some_and(|word| word == SEPARATOR);
         for param in params.iter() {
@@ -43,7 +45,7 @@ impl Run {
                 input = uses.concat().join("\n");
                 continue;
             }
-            if uses.iter().flatten().any(|word| word.contains('\0') || word.len() > LONGEST_WORD) {
+            if uses.iter().flatten().any(|word| word.contains('\0') || word.len() > MAX_WORD) {
                 return Err(refuse(
                     &param.name,
                     "holds a NUL character or more than 128 KiB, and no argument can",

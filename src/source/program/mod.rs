@@ -17,16 +17,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Context, Facts, Request, Source, reply};
 use crate::catalog::Listing;
-use crate::catalog::text::clip;
 use crate::config::Env;
 use crate::config::adapter::Adapter;
+use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::{self, Captured};
 use crate::resolve::{Definition, base_environment};
 
-const LONGEST_OUTPUT: usize = 16 << 20;
+const MAX_OUTPUT: usize = 16 << 20;
 /// Of each stream, in a failure.
-const LONGEST_SHOWN: usize = 4000;
+const MAX_SHOWN: usize = 4000;
 
 pub struct Program {
     pub definition: Arc<Definition>,
@@ -55,7 +55,7 @@ impl Program {
             .env_clear()
             .envs(env.iter())
             .current_dir(&audience.caller.cwd);
-        let running = process::capture(&mut command, run.input.as_bytes(), LONGEST_OUTPUT);
+        let running = process::capture(&mut command, run.input.as_bytes(), MAX_OUTPUT);
         let outcome = context.bound(self.stopped.run_until_cancelled(running)).await?;
         let done =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))?;
@@ -66,7 +66,7 @@ impl Program {
         let name = self.command.rsplit('/').next().unwrap_or_default();
         // A secret has to be whole when it is looked for, so it is struck out before anything is cut.
         let shown = |bytes: &[u8]| {
-            clip(self.definition.secrets.redact(&String::from_utf8_lossy(bytes)).trim(), LONGEST_SHOWN)
+            clip(self.definition.secrets.redact(&String::from_utf8_lossy(bytes)).trim(), MAX_SHOWN)
         };
         if done.is_cut {
             return reply::failure(&format!(

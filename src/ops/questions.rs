@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use super::Visit;
+use super::RequestContext;
 use crate::api::questions::{Answerer, ELICITATION, Questions, ROOTS, SAMPLING};
-use crate::catalog::text::clip;
+use crate::display::clip;
 use crate::error::{Error, Kind, Result};
-use crate::process::Model;
+use crate::process::PromptCommand;
 use crate::resolve::Servers;
 use crate::source::Audience;
 
@@ -20,24 +20,24 @@ fn is_confirmation(question: &Value) -> bool {
     question["params"]["_meta"][CONFIRMATION] == true
 }
 
-impl Visit {
+impl RequestContext {
     /// Whom a source tells and asks for this visit's call.
     pub(super) fn audience(&self, servers: &Servers, meta: serde_json::Map<String, Value>) -> Arc<Audience> {
-        let visit = self.clone();
+        let ctx = self.clone();
         Arc::new(Audience {
             caller: self.caller.clone(),
             session: self.session(),
             invocation: self.invocation.id.clone(),
-            has_model: Model::of(&servers.settings).is_some(),
+            has_model: PromptCommand::of(&servers.settings).is_some(),
             log_level: self.caller.log_level,
             meta,
             notices: self.notices.clone(),
-            ask: Box::new(move |questions| visit.clone().route(questions).boxed()),
+            ask: Box::new(move |questions| ctx.clone().route(questions).boxed()),
         })
     }
 
-    fn model(&self) -> Option<Model> {
-        Model::of(&self.core.resolver.servers(&self.caller).ok()?.settings)
+    fn model(&self) -> Option<PromptCommand> {
+        PromptCommand::of(&self.core.resolver.servers(&self.caller).ok()?.settings)
     }
 
     /// Whether the caller's own answerer takes this question.
@@ -46,7 +46,8 @@ impl Visit {
             let is_attended = self.caller.answerer != Answerer::Nobody;
             return question["method"] == ELICITATION && (is_attended || !is_confirmation(question));
         };
-        let (params, elicitation) = (&question["params"], &declared["elicitation"]);
+        let params = &question["params"];
+        let elicitation = &declared["elicitation"];
         match question["method"].as_str().unwrap_or_default() {
             ELICITATION if params["mode"] == "url" => elicitation["url"].is_object(),
             // Before there were modes, an empty object meant forms.
@@ -102,7 +103,7 @@ impl Visit {
         }
     }
 
-    async fn sample(&self, model: &Model, params: &Value) -> Result<Value> {
+    async fn sample(&self, model: &PromptCommand, params: &Value) -> Result<Value> {
         let mut turns: Vec<String> = params["systemPrompt"].as_str().map(str::to_owned).into_iter().collect();
         let messages = params["messages"].as_array().map_or(&[][..], Vec::as_slice);
         for message in messages {
@@ -138,9 +139,10 @@ impl Visit {
             .hint("run it on a terminal, or through a host that can ask questions"));
         }
         let answers = self.put(Questions::from_iter([("confirm".into(), question)]), true).await?;
-        match answers["confirm"]["action"] == "accept" && !self.cancel.is_cancelled() {
-            true => Ok(()),
-            false => Err(Error::new(Kind::Unconfirmed, format!("{call} was not confirmed, and did not run"))),
+        if answers["confirm"]["action"] == "accept" && !self.cancel.is_cancelled() {
+            Ok(())
+        } else {
+            Err(Error::new(Kind::Unconfirmed, format!("{call} was not confirmed, and did not run")))
         }
     }
 }

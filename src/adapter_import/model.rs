@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::catalog::text::{clip, one_line};
+use crate::display::{clip, one_line};
 
-pub const MOST_COMMANDS: usize = 1000;
-const MOST_FLAGS: usize = 2000;
+pub const MAX_COMMANDS: usize = 1000;
+const MAX_FLAGS: usize = 2000;
 /// The memory that all flags may take, and about what one takes before its text.
 const ROOM: usize = 32 << 20;
 const FLAG_SIZE: usize = 256;
@@ -65,7 +65,7 @@ pub struct Unread {
 impl Usage {
     /// The command, made if it is new. `help` and what is under it make no tools.
     pub fn command(&mut self, route: &[String]) -> Option<&mut Command> {
-        let has_room = self.commands.len() < MOST_COMMANDS || self.commands.contains_key(route);
+        let has_room = self.commands.len() < MAX_COMMANDS || self.commands.contains_key(route);
         (has_room && route.iter().all(|word| is_subcommand(word) && word != "help"))
             .then(|| self.commands.entry(route.to_vec()).or_default())
     }
@@ -120,7 +120,7 @@ impl Command {
     }
 
     fn insert(&mut self, flag: Flag, merge: fn(&mut Flag, &Flag)) {
-        if self.flags.len() == MOST_FLAGS {
+        if self.flags.len() == MAX_FLAGS {
             return;
         }
         match self.flags.iter_mut().find(|known| known.is(&flag)) {
@@ -185,7 +185,8 @@ impl Flag {
 
     /// Takes in another entry of the same source. One with `=VALUE` and one without make it optional.
     fn meet(&mut self, other: &Self) {
-        let (ours, theirs) = (&self.value, &other.value);
+        let ours = &self.value;
+        let theirs = &other.value;
         let valued = if ours.count == 1 { ours } else { theirs };
         if ours.count + theirs.count == 1 && ours.is_sure && theirs.is_sure && valued.is_joined {
             self.value = Value { is_optional: true, ..valued.clone() };
@@ -194,7 +195,8 @@ impl Flag {
     }
 
     fn learn(&mut self, other: &Self) {
-        let (ours, theirs) = (&mut self.value, &other.value);
+        let ours = &mut self.value;
+        let theirs = &other.value;
         if !ours.is_sure && (theirs.is_sure || ours.count == 0) {
             let choices = if theirs.choices.is_empty() { &ours.choices } else { &theirs.choices };
             *ours = Value { choices: choices.clone(), ..theirs.clone() };
@@ -231,5 +233,5 @@ pub fn is_subcommand(word: &str) -> bool {
 pub fn under(routes: &[Route], words: &[String]) -> Vec<Route> {
     let longer =
         routes.iter().flat_map(|route| words.iter().map(move |word| [route, &[word.clone()][..]].concat()));
-    longer.filter(|route| route.len() <= 4).take(MOST_COMMANDS).collect()
+    longer.filter(|route| route.len() <= 4).take(MAX_COMMANDS).collect()
 }

@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::probe::{Probe, version_in};
 use crate::api::Caller;
-use crate::catalog::text::quoted;
 use crate::config::entry::{Entry, Launch};
 use crate::config::{Config, File, Level};
+use crate::display::quoted;
 use crate::error::Result;
 use crate::resolve::{Endpoint, Resolver, Servers};
 
@@ -45,7 +45,7 @@ pub fn runnable(servers: &Servers, caller: &Caller, name: &str) -> Option<Result
         Err(error) => return Some(Err(error.clone())),
     };
     let Endpoint::Stdio { env, .. } = &definition.endpoint else { return None };
-    let program = definition.program(&caller.env)?.map_err(|error| definition.blame(error));
+    let program = definition.program(&caller.env)?.map_err(|error| definition.redact_error(error));
     Some(program.map(|program| Probe::new(program, &caller.env, env)))
 }
 

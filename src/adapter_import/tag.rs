@@ -8,7 +8,8 @@ const INTEGERS: [&str; 6] = ["n", "num", "number", "count", "int", "uint"];
 /// follows below, so that a plain word after an option is its value.
 pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
     let is_gap = |at: &usize| {
-        let (before, after) = (line[..*at].trim_end(), line[*at..].trim_start());
+        let before = line[..*at].trim_end();
+        let after = line[*at..].trim_start();
         !(after.starts_with('-') && (before.ends_with(',') || before.len() == 2))
     };
     let (tag, mut description) =
@@ -62,7 +63,9 @@ pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
 
 /// Split at spaces, and at the `,`, `/` and `|` between options, outside any brackets.
 fn words(tag: &str) -> Vec<(usize, &str)> {
-    let (mut words, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    let mut words = Vec::new();
+    let mut start = 0;
+    let mut depth = 0usize;
     for (at, c) in tag.char_indices().chain([(tag.len(), '\n')]) {
         let parts = ",/|".contains(c) && tag[at + 1..].trim_start().starts_with('-');
         match c {
@@ -101,7 +104,8 @@ fn named(word: &str) -> Vec<(Flag, &str)> {
 }
 
 fn take(flag: &mut Flag, placeholder: &str) {
-    let (value, inner) = (&mut flag.value, placeholder.trim_start_matches("[=").trim_start_matches('='));
+    let value = &mut flag.value;
+    let inner = placeholder.trim_start_matches("[=").trim_start_matches('=');
     if value.count > 0 && (placeholder.starts_with('[') || value.is_joined) {
         return;
     }

@@ -32,7 +32,8 @@ impl<'a> Shelves<'a> {
     pub fn usual(inputs: &'a Inputs, program: Option<&Path>) -> Self {
         let listed =
             |name| std::env::split_paths(inputs.var(name).unwrap_or("")).filter(|path| path.is_absolute());
-        let (home, real) = (paths::home(inputs), program.and_then(|path| path.canonicalize().ok()));
+        let home = paths::home(inputs);
+        let real = program.and_then(|path| path.canonicalize().ok());
         let beside = real
             .as_deref()
             .into_iter()

@@ -6,19 +6,20 @@ use serde_json::Value as Json;
 
 use super::model::{Command, Flag, Usage};
 use super::shell::UNKNOWN;
-use crate::catalog::text::{clip, one_line, summary};
 use crate::config::adapter::{Adapter, Param, SEPARATOR, Tool, Type};
+use crate::display::{clip, one_line, summary};
 
-const LONGEST_DESCRIPTION: usize = 72;
+const MAX_DESCRIPTION: usize = 72;
 /// Of a list of values that is only a hint.
-const LONGEST_HINT: usize = 48;
+const MAX_HINT: usize = 48;
 /// Options that repeat in nearly every program, whether or not its manual says so.
 const REPEATING: [&str; 7] =
     ["--exclude", "--exclude-dir", "--include", "--header", "--regexp", "--define", "--env"];
 
 /// `run` for a program with no subcommands. Else one for each, and `main`, which alone has the global options.
 pub fn tools(usage: &Usage) -> Vec<Tool> {
-    let (is_alone, mut taken) = (usage.commands.keys().all(Vec::is_empty), HashSet::new());
+    let is_alone = usage.commands.keys().all(Vec::is_empty);
+    let mut taken = HashSet::new();
     let mut commands: Vec<_> = usage.commands.iter().collect();
     commands.retain(|(route, command)| !route.is_empty() || command.offered().next().is_some());
     commands.sort_by_key(|(route, _)| (route.is_empty(), *route));
@@ -46,7 +47,7 @@ fn params(command: &Command, takes_subcommand: bool) -> Vec<Param> {
     let mut params: Vec<_> =
         flags.map(|param| Param { name: unique(param.name.clone(), "flag", &mut taken), ..param }).collect();
     let list = |name, description: &str| Param {
-        description: clip(&one_line(description), LONGEST_DESCRIPTION),
+        description: clip(&one_line(description), MAX_DESCRIPTION),
         repeat: true,
         ..Param::new(name, Type::String)
     };
@@ -62,14 +63,16 @@ fn params(command: &Command, takes_subcommand: bool) -> Vec<Param> {
 
 /// An option whose value is optional is two: a switch, and `NAME_value`.
 fn of_flag(flag: &Flag) -> Vec<Param> {
-    let (spelled, value) = (flag.name(), &flag.value);
-    let (name, description) =
-        (identifier(spelled.trim_start_matches('-')), summary(&flag.description, LONGEST_DESCRIPTION));
+    let spelled = flag.name();
+    let value = &flag.value;
+    let name = identifier(spelled.trim_start_matches('-'));
+    let description = summary(&flag.description, MAX_DESCRIPTION);
     let switch = Param { description, flag: Some(spelled.into()), ..Param::new(&name, Type::Boolean) };
     if value.count == 0 || (value.is_optional && spelled.len() == 2) {
         return vec![switch];
     }
-    let (is_single, hint) = (value.count == 1, one_line(&value.choices.join("|")));
+    let is_single = value.count == 1;
+    let hint = one_line(&value.choices.join("|"));
     let is_joined = is_single && spelled.len() > 2 && (value.is_joined || value.is_optional);
     let mut valued = Param {
         kind: if value.is_integer && is_single && value.choices.is_empty() {
@@ -87,10 +90,7 @@ fn of_flag(flag: &Flag) -> Vec<Param> {
     }
     if value.is_closed && is_single {
         valued.choices = value.choices.iter().map(|choice| choice.as_str().into()).collect();
-    } else if value.choices.len() > 1
-        && hint.len() <= LONGEST_HINT
-        && !value.choices.concat().contains(UNKNOWN)
-    {
+    } else if value.choices.len() > 1 && hint.len() <= MAX_HINT && !value.choices.concat().contains(UNKNOWN) {
         valued.description = format!("{} ({hint})", valued.description).trim_start().into();
     }
     value.is_optional.then_some(switch).into_iter().chain([valued]).collect()

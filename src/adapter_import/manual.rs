@@ -3,14 +3,9 @@
 use super::model::{Command, Flag, Usage, is_subcommand};
 use super::tag;
 
-const LONGEST_LINE: usize = 2000;
+const MAX_LINE: usize = 2000;
 const REPEATING: [&str; 7] = [
-    "multiple times",
-    "several times",
-    "more than once",
-    "be repeated",
-    "repeatable",
-    "flags may be used",
+    "multiple times", "several times", "more than once", "be repeated", "repeatable", "flags may be used",
     "be given multiple",
 ];
 
@@ -19,16 +14,21 @@ pub fn read(text: &str, typed: &[String]) -> Usage {
     let text = plain(text);
     let lines: Vec<_> = text
         .lines()
-        .map(|line| &line[..line.floor_char_boundary(LONGEST_LINE)])
+        .map(|line| &line[..line.floor_char_boundary(MAX_LINE)])
         .map(|line| (line.len() - line.trim_start().len(), line.trim()))
         .collect();
-    let (is_a_page, reads_stdin) =
-        (text.contains("\nSYNOPSIS"), text.contains("stdin") || text.contains("standard input"));
-    let (mut usage, mut own) = (Usage::default(), Command { reads_stdin, ..Command::default() });
-    let (mut heading, mut synopsis, mut listed, mut at) = (String::new(), String::new(), Vec::new(), 0);
+    let is_a_page = text.contains("\nSYNOPSIS");
+    let reads_stdin = text.contains("stdin") || text.contains("standard input");
+    let mut usage = Usage::default();
+    let mut own = Command { reads_stdin, ..Command::default() };
+    let mut heading = String::new();
+    let mut synopsis = String::new();
+    let mut listed = Vec::new();
+    let mut at = 0;
     while let Some(&(indent, line)) = lines.get(at) {
         at += 1;
-        let (lower, below) = (line.to_lowercase(), &lines[at..]);
+        let lower = line.to_lowercase();
+        let below = &lines[at..];
         let deeper =
             below.iter().take(3).find(|(_, line)| !line.is_empty()).filter(|(next, _)| *next > indent);
         let entry = line.trim_start_matches(['•', '○', '·', '*', 'o', 'O']).trim_start();
@@ -109,7 +109,8 @@ fn is_prose(entry: &str, description: &str, below: &[(usize, &str)]) -> bool {
 
 /// Without overstriking, colours, tabs and typographic hyphens.
 fn plain(text: &str) -> String {
-    let (mut plain, mut chars) = (String::new(), text.chars());
+    let mut plain = String::new();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
             '\u{8}' => drop(plain.pop()),
@@ -145,7 +146,7 @@ fn describe(
             && !["last", "only", "not ", "overrid"].iter().any(|word| sentence.contains(word))
     });
     let listed = prose.split_once("[possible values: ").and_then(|(_, rest)| rest.split_once(']'));
-    let listed = listed.filter(|(list, _)| list.len() <= LONGEST_LINE);
+    let listed = listed.filter(|(list, _)| list.len() <= MAX_LINE);
     for mut flag in flags {
         if let Some((list, _)) = listed.filter(|_| !prose.contains("comma") && !prose.contains("Comma")) {
             (flag.value.choices, flag.value.is_closed) =
@@ -176,7 +177,8 @@ fn subcommand<'a>(line: &'a str, body: Option<&'a str>, typed: &[String]) -> Opt
 fn operands(synopsis: &str, typed: &[String]) -> String {
     let start = format!("{} ", typed.join(" "));
     let form = synopsis.lines().find_map(|line| line.split_once(&start)).map_or("", |(_, form)| form);
-    let (mut depth, mut groups) = (0usize, vec![String::new()]);
+    let mut depth = 0usize;
+    let mut groups = vec![String::new()];
     for c in form.replace("[--] ", "").chars() {
         depth = (depth + usize::from("[<{(".contains(c))).saturating_sub("]>})".contains(c).into());
         match groups.last_mut() {

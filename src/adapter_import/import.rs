@@ -13,8 +13,8 @@ use crate::config::files;
 use crate::error::{Error, Kind as Failure, Result};
 
 /// Subcommands whose `--help` is asked for, and whose man page is rendered.
-const MOST_PROBED: usize = 64;
-const MOST_PAGES: usize = 256;
+const MAX_PROBED: usize = 64;
+const MAX_PAGES: usize = 256;
 const AT_ONCE: usize = 4;
 
 pub struct Import<'a> {
@@ -59,7 +59,8 @@ impl Import<'_> {
             Some(path) => vec![only.unwrap_or_else(|| Kind::of(path))],
             None => only.map_or(Kind::ORDER.to_vec(), |kind| vec![kind]),
         };
-        let (mut passed_over, mut unread) = (Vec::new(), None);
+        let mut passed_over = Vec::new();
+        let mut unread = None;
         for kind in kinds {
             let found = match file {
                 Some(path) => Some(self.file(kind, path)?),
@@ -80,7 +81,8 @@ impl Import<'_> {
     }
 
     fn nothing(&self, tried: &[Origin], unread: Option<Unread>) -> Error {
-        let (name, tried) = (self.name, tried.iter().map(|origin| origin.from.as_str()).collect::<Vec<_>>());
+        let name = self.name;
+        let tried = tried.iter().map(|origin| origin.from.as_str()).collect::<Vec<_>>();
         let line = unread
             .map(|Unread { line, text }| format!("; line {line} is not understood: {text}"))
             .unwrap_or_default();
@@ -156,7 +158,8 @@ impl Import<'_> {
 
     /// fish's form is the best at subcommands, and zsh's at values.
     async fn generated(&self) -> Option<Reading> {
-        let (help, mut best) = (self.help().await?.usage, None::<Reading>);
+        let help = self.help().await?.usage;
+        let mut best = None::<Reading>;
         for kind in [Kind::Fish, Kind::Zsh] {
             let args = generator(&help, &kind.to_string())?;
             let Some(text) = self.program.as_ref()?.output(&args).await else { continue };
@@ -174,7 +177,8 @@ impl Import<'_> {
     }
 
     async fn page(&self, route: &[String]) -> Option<(PathBuf, Usage)> {
-        let (man, typed) = (self.man.as_ref()?, self.typed(route));
+        let man = self.man.as_ref()?;
+        let typed = self.typed(route);
         let path = self.shelves.page(&typed.join("-"))?;
         let usage = manual::read(&man.output(&[&path]).await?, &typed);
         Some((path, usage))
@@ -183,7 +187,7 @@ impl Import<'_> {
     /// Adds what each subcommand's own page says, such as `git-log`.
     async fn add_pages(&self, usage: &mut Usage) {
         let routes: Vec<_> =
-            usage.commands.keys().filter(|route| !route.is_empty()).take(MOST_PAGES).cloned().collect();
+            usage.commands.keys().filter(|route| !route.is_empty()).take(MAX_PAGES).cloned().collect();
         let pages: Vec<_> =
             stream::iter(&routes).map(|route| self.page(route)).buffered(AT_ONCE).collect().await;
         for (route, (_, page)) in routes.iter().zip(pages).filter_map(|(route, page)| Some((route, page?))) {
@@ -197,7 +201,7 @@ impl Import<'_> {
         else {
             return 0;
         };
-        for at in 1..=MOST_PROBED {
+        for at in 1..=MAX_PROBED {
             let Some(route) = usage.commands.get_index(at).map(|(route, _)| route.clone()) else { break };
             // One that does not answer would make each of the others wait as long.
             let Some(text) = program.help(&route).await else { return usage.commands.len() - at };
@@ -212,7 +216,7 @@ impl Import<'_> {
                 seen.push(text);
             }
         }
-        usage.commands.len().saturating_sub(MOST_PROBED + 1)
+        usage.commands.len().saturating_sub(MAX_PROBED + 1)
     }
 
     /// Completion files often leave out that an option takes a value, and say little of the rest.

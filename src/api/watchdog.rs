@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::operations::Status;
-use super::{Client, Operation, Way, presence, way};
+use super::{Client, Operation, Transport, presence, transport};
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 
@@ -16,14 +16,14 @@ pub const SHORT_WAIT: Duration = Duration::from_secs(5);
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
 /// The daemon keeps every time limit, so while an answer is late, this checks that it still runs.
-pub(super) struct Lookout {
+pub(super) struct Watchdog {
     late: Duration,
     patience: Duration,
     /// When the last check ended, and its error. All the requests that waited for it share it.
     last: Mutex<Option<(Instant, Option<Error>)>>,
 }
 
-impl Lookout {
+impl Watchdog {
     /// For requests that should end within `timeout`.
     pub fn new(timeout: Option<Span>) -> Self {
         let short = timeout.map(Span::limit).filter(|limit| *limit + SHORT_WAIT < 2 * LONG_WAIT);
@@ -44,7 +44,8 @@ impl Lookout {
     }
 
     async fn check(&self, client: &Client) -> Option<Error> {
-        let (asked, mut last) = (Instant::now(), self.last.lock().await);
+        let asked = Instant::now();
+        let mut last = self.last.lock().await;
         if let Some((_, error)) = last.as_ref().filter(|(ended, _)| *ended >= asked) {
             return error.clone();
         }
@@ -59,8 +60,8 @@ impl Lookout {
     /// No daemon has announced itself. The socket may still be served: it can be forwarded from
     /// elsewhere, or a service manager can be starting the daemon.
     async fn check_listener(&self, client: &Client) -> Option<Error> {
-        let Way::Socket { path, .. } = &client.way else { return None };
-        match client.by(Way::to_listener(path)).ask_if_running(&Status {}, self.patience).await {
+        let Transport::Socket { path, .. } = &client.transport else { return None };
+        match client.by(Transport::to_listener(path)).ask_if_running(&Status {}, self.patience).await {
             Ok(None) if !presence::is_alive(path) => Some(unserved(path)),
             outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
         }
@@ -74,7 +75,7 @@ impl Client {
         params: &O,
         patience: Duration,
     ) -> Result<Option<O::Reply>> {
-        let client = self.by(self.way.if_running());
+        let client = self.by(self.transport.if_running());
         // In steps, so that time for which this process was itself stopped or blocked is not held against the daemon.
         let silence = async {
             for _ in 0..patience.as_secs() {
@@ -84,23 +85,23 @@ impl Client {
         tokio::select! {
             biased;
             answer = client.deliver(params, &*client.on_notice) => match answer {
-                Err(error) if error.kind == Kind::Stopping || error == way::absent() => Ok(None),
+                Err(error) if error.kind == Kind::Stopping || error == transport::absent() => Ok(None),
                 answer => answer.map(Some),
             },
-            () = silence => Err(stuck(&self.way)),
+            () = silence => Err(stuck(&self.transport)),
         }
     }
 }
 
-fn stuck(way: &Way) -> Error {
-    let pid = match way {
-        Way::Remote(_) => {
+fn stuck(transport: &Transport) -> Error {
+    let pid = match transport {
+        Transport::Remote(_) => {
             return Error::new(Kind::Timeout, "the remote daemon does not answer")
                 .hint("check MCPX_DAEMON_ENDPOINT");
         }
-        Way::Socket { path, .. } if !presence::is_alive(path) => return unserved(path),
-        Way::Socket { path, .. } => presence::pid(path),
-        Way::Inner(_) => None,
+        Transport::Socket { path, .. } if !presence::is_alive(path) => return unserved(path),
+        Transport::Socket { path, .. } => presence::pid(path),
+        Transport::Inner(_) => None,
     };
     let mut hint = pid.map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}"));
     if cfg!(target_os = "macos") {

@@ -8,7 +8,7 @@ use crate::config::choices::{Scope, Sharing};
 use crate::resolve::Definition;
 
 #[derive(Clone)]
-pub struct Want {
+pub struct LeaseRequest {
     pub definition: Arc<Definition>,
     pub namespace: String,
     pub key: ScopeKey,
@@ -19,7 +19,7 @@ pub struct Want {
     pub caller: Arc<Caller>,
 }
 
-impl Want {
+impl LeaseRequest {
     /// Whether an instance can be started before it is known whose it will be.
     pub(super) fn takes_spare(&self) -> bool {
         let scope = self.definition.policy.scope;

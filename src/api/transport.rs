@@ -15,7 +15,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
 pub(super) type Connect = Arc<dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync>;
 
 #[derive(Clone)]
-pub enum Way {
+pub enum Transport {
     /// To a daemon in this process.
     Inner(Connect),
     /// `reach` may start the daemon. `find` fails instead.
@@ -27,7 +27,7 @@ pub enum Way {
     Remote(Arc<Remote>),
 }
 
-impl Way {
+impl Transport {
     /// To the daemon at this socket, only if it is running.
     pub fn to_running(path: &Path) -> Self {
         let path = Arc::<Path>::from(path);

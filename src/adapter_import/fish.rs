@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::fish_condition::Condition;
 use super::fish_script::{Library, Script};
-use super::model::{Flag, MOST_COMMANDS, Route, Usage, Value, is_flag, is_subcommand, under};
+use super::model::{Flag, MAX_COMMANDS, Route, Usage, Value, is_flag, is_subcommand, under};
 use super::shell::{Dialect, Expander, UNKNOWN, statements};
-use crate::catalog::text::clip;
+use crate::display::clip;
 
 /// The options of `complete` that take a value, and the two that say that a flag does.
 const OPTIONS: [(char, &str); 11] = [
@@ -24,7 +24,7 @@ const OPTIONS: [(char, &str); 11] = [
 ];
 
 /// Of the words that are remembered as perhaps being subcommands.
-const MOST_OFFERED: usize = 100_000;
+const MAX_OFFERED: usize = 100_000;
 
 #[derive(Default)]
 struct Complete {
@@ -54,10 +54,11 @@ fn read_own(text: &str, program: &str, library: Library) -> (Usage, Option<Strin
     let parsed =
         completes.iter().filter_map(|(line, words)| Complete::parse(*line, words, program, &expander));
     let (flags, others): (Vec<_>, Vec<_>) = parsed.partition(|complete| !complete.flag.names.is_empty());
-    let (mut usage, mut offered) = (Usage::default(), HashSet::new());
+    let mut usage = Usage::default();
+    let mut offered = HashSet::new();
     for complete in &others {
-        let (routes, is_due) =
-            (routes(&complete.condition, &usage, &offered), complete.condition.awaits_subcommand);
+        let routes = routes(&complete.condition, &usage, &offered);
+        let is_due = complete.condition.awaits_subcommand;
         unread.extend((is_due && complete.is_computed).then_some(complete.line));
         for (word, description) in complete.offers.iter().filter(|(word, _)| is_subcommand(word)) {
             for route in under(&routes[..routes.len().min(16)], std::slice::from_ref(word)) {
@@ -65,7 +66,7 @@ fn read_own(text: &str, program: &str, library: Library) -> (Usage, Option<Strin
                     command.describe(description);
                     command.describe(&complete.flag.description);
                 }
-                offered.extend((offered.len() < MOST_OFFERED).then_some(route));
+                offered.extend((offered.len() < MAX_OFFERED).then_some(route));
             }
         }
         // Some files offer their options as plain words.
@@ -119,14 +120,16 @@ fn routes(condition: &Condition, usage: &Usage, offered: &HashSet<Route>) -> Vec
                 usage.commands.keys().filter(|known| is_stray && known.ends_with(&route)).cloned().collect();
             if nested.is_empty() { vec![route] } else { nested }
         };
-        under(&routes, step).into_iter().flat_map(known).take(MOST_COMMANDS).collect()
+        under(&routes, step).into_iter().flat_map(known).take(MAX_COMMANDS).collect()
     })
 }
 
 impl Complete {
     /// Nothing, if it is about another program.
     fn parse(line: usize, words: &[String], program: &str, expander: &Expander) -> Option<Self> {
-        let (mut this, mut is_ours, mut lists) = (Self { line, ..Self::default() }, false, Vec::new());
+        let mut this = Self { line, ..Self::default() };
+        let mut is_ours = false;
+        let mut lists = Vec::new();
         for (letter, value) in options(words) {
             match letter {
                 'c' | 'p' => is_ours |= value.rsplit('/').next() == Some(program),
@@ -164,7 +167,8 @@ impl Complete {
 
 /// Each option by its letter. A word that stands alone is the command.
 fn options(words: &[String]) -> Vec<(char, &str)> {
-    let (mut found, mut words) = (Vec::new(), words.iter().map(String::as_str));
+    let mut found = Vec::new();
+    let mut words = words.iter().map(String::as_str);
     let takes_value = |letter| OPTIONS[..9].iter().any(|(known, _)| *known == letter);
     while let Some(word) = words.next() {
         if let Some(long) = word.strip_prefix("--") {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::model::{Route, is_subcommand, under};
 use super::shell::{Dialect, Word, statements};
 
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 pub struct Place<'a> {
     /// None in a helper, or in the part for another program.
@@ -22,14 +22,16 @@ struct Case {
 }
 
 pub fn walk(script: &str, program: &str, mut visit: impl FnMut(&Place, &[Word])) {
-    let (mut function, mut cases) = (Rc::from([Route::new()]), Vec::<Case>::new());
+    let mut function = Rc::from([Route::new()]);
+    let mut cases = Vec::<Case>::new();
     let lines: Vec<_> = script.lines().collect();
     for statement in statements(script, Dialect::Bourne) {
         let mut words = &statement[..];
         let around = |cases: &[Case], function: &Rc<[Route]>| {
             cases.iter().rev().find_map(|case| case.routes.clone()).unwrap_or_else(|| function.clone())
         };
-        let (outer, mut arm) = (around(&cases, &function), None);
+        let outer = around(&cases, &function);
+        let mut arm = None;
         if let Some(case) = cases.last_mut().filter(|case| case.routes.is_none())
             && let Some(end) = words.iter().position(|word| word.text.ends_with(')'))
         {
@@ -41,7 +43,7 @@ pub fn walk(script: &str, program: &str, mut visit: impl FnMut(&Place, &[Word]))
             (arm, words) = (Some((case.subject.clone(), patterns)), &words[end + 1..]);
         }
         match words.iter().take(3).map(|word| word.text.as_str()).collect::<Vec<_>>()[..] {
-            ["case", subject, ..] if cases.len() < DEEPEST => {
+            ["case", subject, ..] if cases.len() < MAX_DEPTH => {
                 cases.push(Case { subject: subject.to_lowercase(), routes: None })
             }
             ["esac", ..] => drop(cases.pop()),

@@ -11,8 +11,8 @@ use crate::config::Env;
 use crate::process::{self, Captured};
 use crate::resolve::base_environment;
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_OUTPUT: usize = 4 << 20;
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_OUTPUT: usize = 4 << 20;
 /// Plain English text, with each paragraph on one line.
 const PLAIN: [(&str, &str); 8] = [
     ("LC_ALL", "C"),
@@ -25,11 +25,7 @@ const PLAIN: [(&str, &str); 8] = [
     ("COLUMNS", "1000"),
 ];
 const GENERATORS: [&str; 6] = [
-    "completion",
-    "completions",
-    "generate-completion",
-    "generate-completions",
-    "gen-completions",
+    "completion", "completions", "generate-completion", "generate-completions", "gen-completions",
     "generate-shell-completion",
 ];
 
@@ -47,9 +43,10 @@ impl Probe {
     }
 
     async fn run(&self, args: &[impl AsRef<OsStr>]) -> Option<Captured> {
-        let (dir, mut command) = (tempfile::tempdir().ok()?, Command::new(&self.program));
+        let dir = tempfile::tempdir().ok()?;
+        let mut command = Command::new(&self.program);
         command.args(args).env_clear().envs(self.env.iter()).current_dir(&dir);
-        let done = tokio::time::timeout(PATIENCE, process::capture(&mut command, b"", LONGEST_OUTPUT)).await;
+        let done = tokio::time::timeout(TIMEOUT, process::capture(&mut command, b"", MAX_OUTPUT)).await;
         done.ok()?.ok().filter(|done| !done.is_cut)
     }
 

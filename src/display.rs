@@ -1,4 +1,4 @@
-//! Makes text from servers fit to show and to parse.
+//! Formats text for messages and listings: shortened, on one line, and safe for a terminal.
 
 /// The text with its white space folded and its control characters gone.
 pub fn one_line(text: &str) -> String {
@@ -48,33 +48,9 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
-/// The bytes as text that every JSON parser takes: bad UTF-8 and lone surrogates become U+FFFD.
-pub fn repair_json(bytes: Vec<u8>) -> String {
-    let mut text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    let unit =
-        |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut at = 0;
-    while let Some(found) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += found;
-        match unit(&text, at) {
-            Some(0xD800..=0xDBFF) if matches!(unit(&text, at + 6), Some(0xDC00..=0xDFFF)) => at += 6,
-            Some(0xD800..=0xDFFF) => text.replace_range(at..at + 6, "\\ufffd"),
-            _ => {}
-        }
-        at += 2;
-    }
-    text
-}
-
 /// `1 tool`, `2 tools`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
-}
-
-/// Whether a list of words, with spaces between them, has this one.
-pub fn is_among(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
 }
 
 /// A word for a suggested command.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::shell::{Dialect, Expander, Statement, UNKNOWN, Word, statements};
 
-const DEEPEST: usize = 12;
+const MAX_DEPTH: usize = 12;
 
 /// Gives the text of a file in fish's directories, such as `functions/NAME.fish`.
 pub type Library<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -35,7 +35,7 @@ impl<'a> Script<'a> {
             let line = caller.unwrap_or(statement[0].line);
             let is_whole = matches!(head(statement), "function" | "for");
             let (whole, after) = block.split_at(if is_whole { length(block) } else { 1 });
-            if depth > DEEPEST || !whole.iter().flatten().all(|word| self.expander.spend(&word.text)) {
+            if depth > MAX_DEPTH || !whole.iter().flatten().all(|word| self.expander.spend(&word.text)) {
                 return self.opaque.push(line);
             }
             let words = statement.iter().skip_while(|word| matches!(&*word.text, "and" | "or"));

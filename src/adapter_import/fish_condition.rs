@@ -15,18 +15,8 @@ pub struct Condition {
 }
 
 const AWAITING: [&str; 12] = [
-    "needs_",
-    "need_",
-    "no_sub",
-    "no_com",
-    "no_arg",
-    "use_sub",
-    "not_using",
-    "using_no",
-    "is_first",
-    "first_arg",
-    "nth_token",
-    "token_n",
+    "needs_", "need_", "no_sub", "no_com", "no_arg", "use_sub", "not_using", "using_no", "is_first",
+    "first_arg", "nth_token", "token_n",
 ];
 const SELECTING: [&str; 5] = ["command", "cmd", "using", "_is", "contains_seq"];
 const ABOUT_OPTIONS: [&str; 4] = ["_opt", "argument", "switch", "prev_arg"];

@@ -5,19 +5,19 @@ use std::path::Path;
 use tokio::process::Command;
 
 use super::{capture, find_runnable};
-use crate::catalog::text::{clip, one_line};
 use crate::config::settings::{self, Layer};
 use crate::config::{Env, Span};
+use crate::display::{clip, one_line};
 use crate::error::{Error, Kind, Result};
 
-const LONGEST_ANSWER: usize = 4 << 20;
+const MAX_ANSWER: usize = 4 << 20;
 
-pub struct Model {
+pub struct PromptCommand {
     command: Vec<String>,
     timeout: Span,
 }
 
-impl Model {
+impl PromptCommand {
     /// The one that `prompt.command` names.
     pub fn of(set: &Layer) -> Option<Self> {
         let command = set.get(&settings::PROMPT_COMMAND).filter(|command| !command.is_empty())?;
@@ -34,11 +34,8 @@ impl Model {
             .map_err(|error| error.about("prompt.command"))?;
         let mut command = Command::new(program);
         command.args(&self.command[1..]).env_clear().envs(env.iter()).current_dir(dir);
-        match tokio::time::timeout(
-            self.timeout.limit(),
-            capture(&mut command, prompt.as_bytes(), LONGEST_ANSWER),
-        )
-        .await
+        match tokio::time::timeout(self.timeout.limit(), capture(&mut command, prompt.as_bytes(), MAX_ANSWER))
+            .await
         {
             Ok(Err(cause)) => Err(failed(format!("cannot be run: {cause}"))),
             Ok(Ok(done)) => {

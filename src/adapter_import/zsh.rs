@@ -7,8 +7,10 @@ use super::outline::walk;
 use super::shell::{Dialect, Expander, UNKNOWN, Word};
 
 pub fn read(text: &str, program: &str) -> Usage {
-    let (arrays, mut usage, mut described, mut reported) =
-        (arrays(text, program), Usage::default(), HashMap::new(), HashSet::new());
+    let arrays = arrays(text, program);
+    let mut usage = Usage::default();
+    let mut described = HashMap::new();
+    let mut reported = HashSet::new();
     walk(text, program, |place, words| {
         let call = words.iter().position(|word| word.text == "_arguments");
         let Some(start) = call.or_else(|| array(words)) else { return };
@@ -60,8 +62,8 @@ fn array(words: &[Word]) -> Option<usize> {
 
 /// The arrays that mean one thing throughout the file. The specs of any other count where they are assigned.
 fn arrays(text: &str, program: &str) -> Expander {
-    let (mut arrays, mut owners) =
-        (Expander::new(Dialect::Bourne), HashMap::<String, Option<Vec<Route>>>::new());
+    let mut arrays = Expander::new(Dialect::Bourne);
+    let mut owners = HashMap::<String, Option<Vec<Route>>>::new();
 
     walk(text, program, |place, words| {
         let Some(start) = array(words) else { return };

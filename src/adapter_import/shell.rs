@@ -29,9 +29,14 @@ pub type Statement = Vec<Word>;
 
 pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
     let is_fish = dialect == Dialect::Fish;
-    let (mut all, mut words, mut word) = (Vec::new(), Vec::new(), Word { line: 1, text: String::new() });
-    let (mut chars, mut line, mut quote, mut depth, mut in_array) =
-        (script.chars().peekable(), 1, None, 0, false);
+    let mut all = Vec::new();
+    let mut words = Vec::new();
+    let mut word = Word { line: 1, text: String::new() };
+    let mut chars = script.chars().peekable();
+    let mut line = 1;
+    let mut quote = None;
+    let mut depth = 0;
+    let mut in_array = false;
     while let Some(c) = chars.next() {
         if word.text.is_empty() {
             word.line = line;
@@ -41,7 +46,9 @@ pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
         if c == '\n' && quote.is_none() && !is_fish {
             depth = 0;
         }
-        let (mut ends_word, mut ends_statement, mut mark) = (false, false, None);
+        let mut ends_word = false;
+        let mut ends_statement = false;
+        let mut mark = None;
         match c {
             '\\' if is_fish || quote != Some('\'') => match chars.next() {
                 Some('\n') => line += 1,
@@ -115,8 +122,12 @@ impl Expander {
     }
 
     fn expand_nested(&self, word: &str, depth: usize) -> Vec<String> {
-        let (is_fish, unknown) = (self.dialect == Dialect::Fish, || vec![UNKNOWN.to_string()]);
-        let (mut words, mut literal, mut rest, mut quote) = (vec![String::new()], String::new(), word, None);
+        let is_fish = self.dialect == Dialect::Fish;
+        let unknown = || vec![UNKNOWN.to_string()];
+        let mut words = vec![String::new()];
+        let mut literal = String::new();
+        let mut rest = word;
+        let mut quote = None;
         while self.spend(&literal) {
             // Literal text up to the next part that may stand for several words.
             let parts = loop {
@@ -176,7 +187,11 @@ fn take(rest: &mut &str) -> Option<char> {
 
 /// Takes what is up to the closing bracket, split at its own commas.
 fn enclosed<'a>(rest: &mut &'a str, open: char, close: char) -> Vec<&'a str> {
-    let (text, mut parts, mut start, mut depth, mut quote) = (*rest, Vec::new(), 0, 0, None);
+    let text = *rest;
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    let mut quote = None;
     while let Some(c) = take(rest) {
         match c {
             '\\' => drop(take(rest)),
@@ -216,7 +231,8 @@ fn variable(rest: &mut &str, variables: &Variables) -> Option<Vec<String>> {
     let values = variables.get(name);
     let Some(inside) = rest.strip_prefix('[') else { return values.cloned() };
     *rest = inside;
-    let (range, values) = (enclosed(rest, '[', ']').concat(), values?);
+    let range = enclosed(rest, '[', ']').concat();
+    let values = values?;
     let index = |text: &str| if matches!(text, "-1" | "") { Some(values.len()) } else { text.parse().ok() };
     let (first, last) =
         if range == "@" { ("1", "") } else { range.split_once("..").unwrap_or((&range, &range)) };

@@ -23,9 +23,9 @@ use crate::config::settings::{self, Layer};
 use crate::error::{Error, Result};
 
 /// For a TLS handshake, and for a request's headers.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Door {
+pub struct HttpListener {
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     pub address: SocketAddr,
@@ -40,7 +40,7 @@ pub struct Guard {
     own_name: String,
 }
 
-impl Door {
+impl HttpListener {
     /// Files in the settings are relative to `home`.
     pub async fn open(listen: &str, set: &Layer, home: &Path, state: Option<&Path>) -> Result<Self> {
         let listen = with_port(listen);
@@ -92,11 +92,13 @@ impl Door {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (_, tls, serve) = (stream.set_nodelay(true), self.tls.clone(), serve.clone());
+            let _ = stream.set_nodelay(true);
+            let tls = self.tls.clone();
+            let serve = serve.clone();
             tokio::spawn(async move {
                 let stream: Box<dyn Connection> = match tls {
                     Some(tls) => {
-                        Box::new(tokio::time::timeout(PATIENCE, tls.accept(stream)).await.ok()?.ok()?)
+                        Box::new(tokio::time::timeout(TIMEOUT, tls.accept(stream)).await.ok()?.ok()?)
                     }
                     None => Box::new(stream),
                 };
@@ -118,9 +120,10 @@ fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
         .collect::<Result<_, _>>()
         .map_err(|cause| unreadable(certificates, cause))?;
     let key = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes()).map_err(|cause| unreadable(key, cause))?;
-    let config = rustls::ServerConfig::builder_with_provider(crate::web::cryptography().into())
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+    let config =
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
     Ok(Arc::new(
         config.map_err(|cause| {
             Error::config(format!("cannot use daemon.tlsCert with daemon.tlsKey: {cause}"))

@@ -1,0 +1,30 @@
+//! mcpx finds, calls and scripts MCP servers through one daemon. `docs/architecture.md` is the map.
+
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
+mod adapter_import;
+mod api;
+mod auth;
+mod catalog;
+pub mod cli;
+mod config;
+mod daemon;
+mod digest;
+mod display;
+mod doctor;
+mod error;
+#[cfg(test)]
+mod fuzz;
+mod gateway;
+mod harness;
+mod launcher;
+mod lock;
+mod ops;
+mod pool;
+mod process;
+mod resolve;
+mod script;
+mod service;
+mod source;
+mod store;
+mod web;
