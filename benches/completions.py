@@ -6,16 +6,18 @@
 Each file is imported alone, for the program that it is named after. The PATH is empty, so no
 program is probed and no man page is read. An adapter is usable if it reads back as valid, and has
 a subcommand or an option other than --help and --version. --list names the files that yield none.
+The files are those under $SHARE, or else /usr/share.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-SHARE = Path("/usr/share")
+SHARE = Path(os.environ.get("SHARE", "/usr/share"))
 FILES = {
     "fish": ["fish/completions/*.fish", "fish/vendor_completions.d/*.fish"],
     "zsh": ["zsh/functions/Completion/*/_*", "zsh/vendor-completions/_*"],

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -11,13 +11,16 @@ use crate::sandbox::{MCPX, Run, Sandbox, assert_has, column, in_repository, tool
 const ADAPTERS: &str = "home/.config/mcpx/adapters";
 const FISH: &str = "complete -c hello -s n -l name -r -d 'Whom to greet'\n";
 
+/// What tests/install-programs unpacked, or else the machine's own files.
+fn share_dir() -> PathBuf {
+    let unpacked = in_repository("tests/tools/.debian/share");
+    if unpacked.exists() { unpacked } else { "/usr/share".into() }
+}
+
 fn need(files: &[&str]) {
     for file in files {
-        let packages = "fish zsh bash-completion man-db git git-man jq ripgrep curl";
-        assert!(
-            Path::new("/usr/share").join(file).exists(),
-            "no /usr/share/{file}; install Debian's {packages}, with their man pages, as .ci/run does"
-        );
+        let path = share_dir().join(file);
+        assert!(path.exists(), "no {}; see docs/contributing.md", path.display());
     }
 }
 
@@ -29,9 +32,9 @@ fn import(sandbox: &Sandbox, program: &str, more: &[&str]) -> Value {
         "bash-completion/completions",
         &format!("man/man1/{program}.1.gz"),
     ]);
-    sandbox
-        .run(&[&["adapter", "import", program, "--json", "--force", "--search", "/usr/share"], more].concat())
-        .json()
+    let share = share_dir();
+    let args = ["adapter", "import", program, "--json", "--force", "--search", share.to_str().unwrap()];
+    sandbox.run(&[&args, more].concat()).json()
 }
 
 fn call(sandbox: &Sandbox, tool: &str, args: Value) -> String {
@@ -66,7 +69,10 @@ fn with_hello() -> Sandbox {
 fn git_makes_a_commit_and_reads_it_back() {
     let sandbox = Sandbox::new();
     let report = import(&sandbox, "git", &[]);
-    assert_eq!(report["source"], json!({"kind": "fish", "from": "/usr/share/fish/completions/git.fish"}));
+    assert_eq!(
+        report["source"],
+        json!({"kind": "fish", "from": share_dir().join("fish/completions/git.fish")})
+    );
     sandbox.write("home/.gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n");
     sandbox.write("project/-odd.txt", "text");
     call(&sandbox, "git.init", json!({"initial_branch": "trunk"}));
@@ -357,6 +363,7 @@ fn debians_completion_files_all_parse_and_yield_their_share_of_adapters() {
                 .program(tool("python"))
                 .arg(in_repository("benches/completions.py"))
                 .args([MCPX, shell])
+                .env("SHARE", share_dir())
                 .spawn()
                 .unwrap(),
             share,

@@ -53,7 +53,8 @@ def console(stage: Stage, text: str) -> None:
             output = stage.run(command, int(code[1]) if code else 0)
         pieces = re.split(f"({VARYING})", shown.rstrip())
         pattern = f"({VARYING})".join(re.escape(piece).replace("…", ".*") for piece in pieces[::2])
-        found = re.fullmatch(pattern, output.replace(stage.env["HOME"], "~").rstrip(), re.DOTALL)
+        output = output.replace(stage.env["HOME"], "~").replace(f"{TOOLS}/.debian/share", "/usr/share")
+        found = re.fullmatch(pattern, output.rstrip(), re.DOTALL)
         expect(found, f"{command}\nprinted:\n{output}")
         assert found
         # A later command may use an id that this one printed.

@@ -117,7 +117,11 @@ def remote_machine(stage: Stage) -> None:
 
 
 def session_bus(stage: Stage) -> None:
-    command = f"dbus-daemon --session --address unix:path={stage.root}/bus --print-address 2>/dev/null"
+    # `--session` would read its config from /usr/share, where an unpacked dbus-daemon has none.
+    rules = '<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>'
+    policy = f'<policy context="default">{rules}</policy>'
+    config = stage.write("bus.conf", f"<busconfig><listen>unix:path={stage.root}/bus</listen>{policy}</busconfig>")
+    command = f"dbus-daemon --config-file {config} --print-address 2>/dev/null"
     stage.env["DBUS_SESSION_BUS_ADDRESS"] = stage.serve(command)
     stage.run("mcpx ls && gdbus wait --session dev.mcpx.Daemon1")
 
