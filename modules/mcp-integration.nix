@@ -15,7 +15,7 @@ let
 
   isOn = entry: lib.defaultTo (!lib.defaultTo false (entry.disabled or null)) (entry.enabled or null);
 
-  # The other clients reach mcpx through such an entry. It follows `is_mcpx` in src/config/clients/recognise.rs.
+  # The other clients reach mcpx through such an entry.
   isGateway =
     entry:
     let
@@ -35,7 +35,7 @@ let
     in
     matches "https?://(localhost|127[.]0[.]0[.]1|0[.]0[.]0[.]0|[[]::1]):746[34]/mcp.*" program
     || matches "unix:.*mcpx/daemon[.]sock" program
-    || (!matches "https?://.*" program && matches "(.*[/#])?mcpx(@.*)?" program);
+    || (!matches "https?://.*" program && matches "(.*[/#])?mcpx(@.*)?" program && lib.elem "serve" words);
 
   # Replaces each match with what `replacement` makes of its first group.
   replace =

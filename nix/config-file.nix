@@ -9,7 +9,8 @@ let
   inherit (pkgs.stdenv) buildPlatform hostPlatform;
   unchecked = (pkgs.formats.json { }).generate "mcpx-config.json" settings;
 
-  commands = lib.catAttrs "command" (lib.attrValues (settings.mcpServers or { }));
+  entries = lib.filter lib.isAttrs (lib.attrValues (settings.mcpServers or { }));
+  commands = lib.catAttrs "command" entries;
   storeCommands = lib.filter (command: lib.hasPrefix builtins.storeDir (toString command)) commands;
 
   # `mcpx config` expands no variable, reads no secret and starts no server.

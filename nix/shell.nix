@@ -2,11 +2,15 @@
   mkShell,
   cargo,
   clippy,
+  curl,
   git,
   go,
   hyperfine,
+  jq,
   nodejs,
+  openssl,
   python3,
+  ripgrep,
   rust-analyzer,
   rustc,
   rustfmt,
@@ -16,11 +20,15 @@ mkShell {
   packages = [
     cargo
     clippy
+    curl
     git
     go
     hyperfine
+    jq
     nodejs
+    openssl
     python3
+    ripgrep
     rust-analyzer
     rustc
     rustfmt

@@ -100,6 +100,9 @@ impl<'a> Expander<'a> {
 
     /// The text of a file, without the white space around it. It always counts as a secret.
     fn file(&mut self, path: &Path) -> Result<String> {
+        if path.is_relative() {
+            return Err(Error::config("the path in ${file:PATH} is relative").hint("write an absolute path"));
+        }
         let text = self.inputs.read(path)?.unwrap_or_default();
         let value = text.trim();
         if value.is_empty() {
@@ -184,6 +187,7 @@ mod tests {
     fn what_cannot_be_expanded_is_an_error() {
         assert_eq!(expand("${B}"), Err(Kind::MissingVariable));
         assert_eq!(expand("${file:/nonexistent/key}"), Err(Kind::MissingVariable));
+        assert_eq!(expand("${file:${B:-key}}"), Err(Kind::Config));
         assert_eq!(expand("${input:token}"), Err(Kind::MissingVariable));
         assert_eq!(expand(&format!("{}{}", "${B:-".repeat(99), "}".repeat(99))), Err(Kind::Config));
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Once;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -124,8 +125,10 @@ impl Manager for Systemd<'_> {
     }
 
     fn start_homebrew_service(&self) -> Result<()> {
-        // Otherwise systemd refuses the sixth start in ten seconds.
-        let _ = self.systemctl(&["reset-failed", HOMEBREW_SERVICE]);
+        // systemd refuses the sixth start in ten seconds. Earlier commands' starts must not count,
+        // but the limit must still end the retries of a daemon that keeps failing.
+        static RESET: Once = Once::new();
+        RESET.call_once(|| drop(self.systemctl(&["reset-failed", HOMEBREW_SERVICE])));
         self.systemctl(&["start", HOMEBREW_SERVICE]).map(drop)
     }
 }

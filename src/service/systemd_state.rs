@@ -103,6 +103,7 @@ impl Unit {
     fn activity(&self) -> Activity {
         match self.text("ActiveState") {
             _ if matches!(self.text("LoadState"), "bad-setting" | "error") => Activity::Failed,
+            _ if self.text("SubState") == "auto-restart" => Activity::Failed,
             "active" | "activating" | "reloading" => Activity::Active,
             "failed" => Activity::Failed,
             _ => Activity::Inactive,

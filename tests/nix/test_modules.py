@@ -246,6 +246,8 @@ class Integration(Case):
         ]
         kept = [
             {"command": "mcp-server-git", "args": ["--repository", "/src/mcpx"]},
+            {"command": "/bin/mcpx", "args": ["run", "module"]},
+            {"command": "uvx", "args": ["--directory", "/src/mcpx", "server"]},
             {"url": "https://example.com/mcpx"},
             {"url": "http://127.0.0.1:8000/mcp"},
         ]

@@ -378,6 +378,7 @@ class BrewServices(unittest.TestCase):
         self.addCleanup((UNIT_DIR / self.UNIT).unlink)
         self.addCleanup(systemctl, "stop", self.UNIT)
         systemctl("daemon-reload")
+        attempt("systemctl", "--user", "reset-failed", self.UNIT)
         systemctl("start", self.UNIT)
 
     def call_the_managed_daemon(self):
@@ -399,6 +400,15 @@ class BrewServices(unittest.TestCase):
         old = self.call_the_managed_daemon()
         place_binary()
         self.assertNotEqual(self.call_the_managed_daemon(), old)
+
+    def test_a_daemon_that_keeps_failing_is_reported_and_commands_still_work(self):
+        unit = UNIT_DIR / self.UNIT
+        systemctl("stop", self.UNIT)
+        unit.write_text(unit.read_text().replace("--replace", "--no-such-flag"))
+        systemctl("daemon-reload")
+        self.addCleanup(run, "mcpx", "stop")
+        run("mcpx", "call", "fix.echo")
+        self.assertIn("the daemon of `brew services` failed", attempt("mcpx", "doctor").stdout)
 
     def test_each_stop_leaves_the_next_daemon_managed(self):
         for _ in range(8):

@@ -54,7 +54,7 @@ impl Wording<'_> {
                 Reference::File(path) if is_whole => return Ok(format!("{plain}$file:{}", self.file(&path))),
                 Reference::File(_) => {
                     return Err(
-                        "it reads a file into a value, which mcpx does only for a whole variable or header"
+                        "it reads a file into a value, which is imported only for a whole variable or header"
                             .into(),
                     );
                 }
@@ -150,7 +150,11 @@ impl Wording<'_> {
 }
 
 fn variable(name: &str, body: &str) -> String {
-    if ["PWD", "CLAUDE_PROJECT_DIR"].contains(&name) { WORKSPACE.to_owned() } else { format!("${{{body}}}") }
+    if ["PWD", "CLAUDE_PROJECT_DIR"].contains(&name) {
+        return WORKSPACE.to_owned();
+    }
+    // mcpx expands references in a default, and the other clients read no file there.
+    format!("${{{}}}", body.replace("${file:", "$${file:"))
 }
 
 /// Gemini CLI's `$NAME`. It stays text there when it is unset, which matters where it may be a part of a password.
@@ -186,6 +190,7 @@ mod tests {
             (Claude, Word, "Auth:${OWN}", Some("Auth:${OWN:-$${OWN}}")),
             (Claude, Word, "${CLAUDE_PROJECT_DIR:-.}/a", Some("${workspaceFolder}/a")),
             (Claude, Word, "$${A}", None),
+            (Claude, Word, "${A:-${file:~/key}}", Some("${A:-$${file:~/key}}")),
             (ClaudeDesktop, Word, "${A} {{port}} {{.Id}}", Some("$${A} \\{{port}} {{.Id}}")),
             (Codex, Variable, "$cmd:id", Some("$$cmd:id")),
             (Codex, Header, "Bearer $file:x", Some("Bearer $$file:x")),
