@@ -60,7 +60,7 @@ fn each_module_has_a_row_and_imports_only_from_those_below_it() {
     let mut unseen: Vec<_> = rows.iter().map(|(name, _)| name).collect();
     // The fuzz targets are no part of the product.
     for file in sources(&src).into_iter().filter(|file| {
-        ![src.join("main.rs"), src.join("lib.rs")].contains(file) && !file.ends_with("fuzz.rs")
+        *file != src.join("lib.rs") && !file.starts_with(src.join("bin")) && !file.ends_with("fuzz.rs")
     }) {
         let path = file.strip_prefix(&src).unwrap().with_extension("");
         let parts: Vec<_> =
