@@ -72,8 +72,12 @@ pub struct Error {
     pub message: String,
     pub hint: Option<String>,
     /// `{awaiting}` for a question that waits, and `{rpc}` for a server's own JSON-RPC error.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "is_absent_or_null")]
     pub data: Option<Box<Value>>,
+}
+
+fn is_absent_or_null(data: &Option<Box<Value>>) -> bool {
+    data.as_deref().is_none_or(Value::is_null)
 }
 
 impl Error {
@@ -83,6 +87,17 @@ impl Error {
 
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(Kind::Failed, message)
+    }
+
+    /// The caller cancelled the request. Clients see an ordinary `failed` error.
+    pub fn cancelled() -> Self {
+        // A null `data` marks it. Serde reads `null` as `None`, so no other error can have this mark.
+        Self { data: Some(Box::new(Value::Null)), ..Self::failed("cancelled") }
+    }
+
+    /// Whether this error came from `Error::cancelled`, even if its message has changed since.
+    pub fn is_cancelled(&self) -> bool {
+        self.data.as_deref().is_some_and(Value::is_null)
     }
 
     pub fn usage(message: impl Into<String>) -> Self {

@@ -86,7 +86,7 @@ impl Context {
         };
         tokio::select! {
             biased;
-            () = self.cancel.cancelled() => Err(Error::failed("cancelled")),
+            () = self.cancel.cancelled() => Err(Error::cancelled()),
             done = work => Ok(done),
             () = out_of_time => Err(Error::new(Kind::Timeout, format!("no answer within {}", self.limit))),
         }
@@ -100,7 +100,7 @@ impl Context {
             .ok_or_else(|| Error::failed("it asks a question, and no one is there to answer"))?;
         let _pause = Pause { deadline: self.deadline.lock().await, began: Instant::now() };
         let answers = self.cancel.run_until_cancelled((audience.ask)(questions)).await;
-        answers.unwrap_or_else(|| Err(Error::failed("cancelled")))
+        answers.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
     /// A caller that reads slowly misses some, and holds up no one.

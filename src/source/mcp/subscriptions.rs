@@ -58,7 +58,7 @@ impl Mcp {
         while self.greeting.is_stateless() && !wanted.is_empty() {
             let outcome =
                 self.request("subscriptions/listen", json!({"notifications": wanted}), &context).await;
-            if outcome.is_err_and(|fault| Error::from(fault).data.is_some()) {
+            if outcome.is_err_and(|fault| Error::from(fault).rpc().is_some()) {
                 break;
             }
             tokio::time::sleep(pause).await;
