@@ -28,6 +28,7 @@ rustPlatform.buildRustPackage {
   # The tests would compile everything a second time, and most need servers from npm and PyPI.
   doCheck = false;
 
+  # mcpx hands --version over to mcpxd, so this checks both programs.
   doInstallCheck = true;
   installCheckPhase = ''
     runHook preInstallCheck

@@ -108,9 +108,9 @@ impl Client {
 
     async fn attempt<O: Operation>(&self, body: Bytes, hear: &OnNotice<'_>) -> Result<O::Reply> {
         let connect = match &self.transport {
-            Transport::Inner(connect) | Transport::Socket { reach: connect, .. } => connect,
+            Transport::Inner(connect) | Transport::Socket { connect_or_start: connect, .. } => connect,
             Transport::Remote(remote) => {
-                return Self::read::<O>(remote.post(O::NAME, body).await?.into_body(), hear).await?;
+                return Self::read::<O>(remote.post(O::NAME, body).await?, hear).await?;
             }
         };
         let kept = lock(&self.idle).pop();

@@ -1,10 +1,15 @@
-//! The way to a daemon over TCP.
+//! Sends requests to a daemon over TCP.
 
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http_body_util::BodyExt;
 use url::Url;
 
+use super::transport::{RemoteDaemon, ReplyBody};
 use super::{AGENT, PREFIX};
 use crate::config::Env;
 use crate::error::{Error, Kind, Result};
@@ -13,73 +18,70 @@ use crate::web;
 pub struct Remote {
     url: Url,
     token: Option<String>,
-    /// For its proxy and certificates. It is not sent.
+    /// Supplies the proxy and certificate settings. These variables are not sent to the daemon.
     env: Env,
     http: OnceLock<Result<reqwest::Client>>,
 }
 
-impl Remote {
-    pub fn new(url: Url, token: Option<&str>, env: &Env) -> Self {
-        Self {
-            url,
-            token: token.map(|token| token.trim().to_owned()),
-            env: env.clone(),
-            http: OnceLock::new(),
-        }
-    }
-
-    pub(super) async fn post(&self, operation: &str, body: Bytes) -> Result<http::Response<reqwest::Body>> {
-        let http = self.http.get_or_init(|| web::client(self.url.as_str(), &self.env)).clone()?;
-        let place = self.url.origin().ascii_serialization();
-        if self.token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(needs_token(&place));
-        }
-        let mut url = self.url.clone();
-        url.set_path(&format!("{}{PREFIX}{operation}", self.url.path().trim_end_matches('/')));
-        let request = http.post(url);
-        // Without the slash that would make the daemon give way to a newer client.
-        let request = request.header(http::header::USER_AGENT, AGENT.trim_end_matches('/')).body(body);
-        let response =
-            self.token.iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await.map_err(
-                |cause| {
-                    let (doing, hint) = match cause.is_connect() {
-                        true if self.url.scheme() == "https" => (
-                            "cannot connect to",
-                            "check MCPX_DAEMON_ENDPOINT; for a certificate of your own, set SSL_CERT_FILE",
-                        ),
-                        true => (
-                            "cannot connect to",
-                            "check MCPX_DAEMON_ENDPOINT, and that the daemon there has daemon.listen",
-                        ),
-                        false if self.url.scheme() == "http" => (
-                            "lost",
-                            "the request may have run, so it was not sent again; a daemon with TLS needs https://",
-                        ),
-                        false => ("lost", "the request may have run, so it was not sent again"),
-                    };
-                    web::describe(&cause.without_url())
-                        .about(format!("{doing} the daemon at {place}"))
-                        .hint(hint)
-                },
-            )?;
-        match response.status() {
-            http::StatusCode::UNAUTHORIZED => Err(needs_token(&place)),
-            _ if response
-                .headers()
-                .get(http::header::CONTENT_TYPE)
-                .is_some_and(|kind| kind == "application/x-ndjson") =>
-            {
-                Ok(response.into())
-            }
-            status => Err(Error::failed(format!("{place} answers HTTP {status}, and not as a daemon does"))
-                .hint(
-                    "check MCPX_DAEMON_ENDPOINT, and that its name is in that daemon's daemon.allowedHosts",
-                )),
-        }
+impl RemoteDaemon for Remote {
+    fn post(&self, operation: &'static str, body: Bytes) -> BoxFuture<'_, Result<ReplyBody>> {
+        Box::pin(self.send(operation, body))
     }
 }
 
-fn needs_token(place: &str) -> Error {
-    Error::new(Kind::LoginNeeded, format!("the daemon at {place} needs its token"))
-        .hint("set MCPX_DAEMON_TOKEN to what `mcpx auth token` prints there")
+impl Remote {
+    pub fn new(url: Url, token: Option<&str>, env: &Env) -> Self {
+        let token = token.map(|token| token.trim().to_owned());
+        Self { url, token, env: env.clone(), http: OnceLock::new() }
+    }
+
+    async fn send(&self, operation: &str, body: Bytes) -> Result<ReplyBody> {
+        let http = self.http.get_or_init(|| web::client(self.url.as_str(), &self.env)).clone()?;
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{PREFIX}{operation}", self.url.path().trim_end_matches('/')));
+        // The user agent has no version, because a daemon retires when it sees a newer client.
+        let mut request = http.post(url).header(USER_AGENT, AGENT.trim_end_matches('/')).body(body);
+        if let Some(token) = &self.token {
+            if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(self.token_error());
+            }
+            request = request.bearer_auth(token);
+        }
+        let response = request.send().await.map_err(|cause| self.network_error(cause))?;
+        let status = response.status();
+        if status == StatusCode::UNAUTHORIZED {
+            return Err(self.token_error());
+        }
+        if response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind != "application/x-ndjson") {
+            let message = format!("{} answers HTTP {status}, and not as a daemon does", self.origin());
+            let hint =
+                "check MCPX_DAEMON_ENDPOINT, and that its name is in that daemon's daemon.allowedHosts";
+            return Err(Error::failed(message).hint(hint));
+        }
+        Ok(reqwest::Body::from(response).map_err(Into::into).boxed_unsync())
+    }
+
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    fn token_error(&self) -> Error {
+        Error::new(Kind::LoginNeeded, format!("the daemon at {} needs its token", self.origin()))
+            .hint("set MCPX_DAEMON_TOKEN to what `mcpx auth token` prints there")
+    }
+
+    fn network_error(&self, cause: reqwest::Error) -> Error {
+        let action = if cause.is_connect() { "cannot connect to" } else { "lost" };
+        let hint = match (cause.is_connect(), self.url.scheme()) {
+            (true, "https") => "check MCPX_DAEMON_ENDPOINT; for a certificate of your own, set SSL_CERT_FILE",
+            (true, _) => "check MCPX_DAEMON_ENDPOINT, and that the daemon there has daemon.listen",
+            (false, "http") => {
+                "the request may have run, so it was not sent again; a daemon with TLS needs https://"
+            }
+            (false, _) => "the request may have run, so it was not sent again",
+        };
+        web::describe(&cause.without_url())
+            .about(format!("{action} the daemon at {}", self.origin()))
+            .hint(hint)
+    }
 }

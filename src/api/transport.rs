@@ -1,66 +1,78 @@
-//! How a daemon is reached.
+//! The ways in which a client can reach a daemon.
 
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body_util::combinators::UnsyncBoxBody;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Remote, presence, socket};
+use super::{presence, socket};
 use crate::error::{Error, Kind, Result};
 
 pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
 
-/// It never waits: where the daemon cannot take a connection yet, it fails as `Busy`.
+/// Opens a connection without waiting. It fails with `Busy` if the daemon cannot accept one yet.
 pub(super) type Connect = Arc<dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync>;
+
+pub type ReplyBody = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Sends requests to a daemon over TCP. This is a trait so that `mcpx` does not link the TLS stack.
+pub trait RemoteDaemon: Send + Sync {
+    fn post(&self, operation: &'static str, body: Bytes) -> BoxFuture<'_, Result<ReplyBody>>;
+}
 
 #[derive(Clone)]
 pub enum Transport {
-    /// To a daemon in this process.
+    /// Reaches a daemon in this process.
     Inner(Connect),
-    /// `reach` may start the daemon. `find` fails instead.
+    /// Reaches a daemon on a unix socket.
     Socket {
         path: Arc<Path>,
-        reach: Connect,
-        find: Connect,
+        connect_or_start: Connect,
+        connect_if_running: Connect,
     },
-    Remote(Arc<Remote>),
+    Remote(Arc<dyn RemoteDaemon>),
 }
 
 impl Transport {
-    /// To the daemon at this socket, only if it is running.
+    /// Reaches the daemon on this socket, but only if it is already running.
     pub fn to_running(path: &Path) -> Self {
-        let path = Arc::<Path>::from(path);
-        let socket = path.clone();
-        let find: Connect = Arc::new(move || find(&socket));
-        Self::Socket { path, reach: find.clone(), find }
+        let socket = path.to_owned();
+        Self::socket(path.into(), Arc::new(move || connect_if_running(&socket)))
     }
 
-    /// To whatever listens on this socket, be it a daemon or not.
+    /// Reaches whatever listens on this socket, even if no daemon has announced itself there.
     pub(super) fn to_listener(path: &Arc<Path>) -> Self {
         let socket = path.clone();
-        let find: Connect = Arc::new(move || connect(&socket));
-        Self::Socket { path: path.clone(), reach: find.clone(), find }
+        Self::socket(path.clone(), Arc::new(move || connect(&socket)))
     }
 
-    /// To the same daemon, without ever starting it.
+    /// Returns a transport to the same daemon that never starts it.
     pub fn if_running(&self) -> Self {
         match self.clone() {
-            Self::Socket { path, find, .. } => Self::Socket { path, reach: find.clone(), find },
+            Self::Socket { path, connect_if_running, .. } => Self::socket(path, connect_if_running),
             other => other,
         }
     }
+
+    fn socket(path: Arc<Path>, connect: Connect) -> Self {
+        Self::Socket { path, connect_or_start: connect.clone(), connect_if_running: connect }
+    }
 }
 
-/// A connection to the daemon at this socket, only if it is running.
-pub fn find(path: &Path) -> Result<Box<dyn Connection>> {
-    if presence::is_running(path) { connect(path) } else { Err(absent()) }
+/// Checks for a daemon before it connects, because a connection makes a service manager start one.
+pub fn connect_if_running(path: &Path) -> Result<Box<dyn Connection>> {
+    if presence::is_running(path) { connect(path) } else { Err(no_daemon_error()) }
 }
 
 fn connect(path: &Path) -> Result<Box<dyn Connection>> {
-    socket::connection(socket::connect(path)?.ok_or_else(absent)?, path)
+    let stream = socket::connect(path)?.ok_or_else(no_daemon_error)?;
+    socket::connection(stream, path)
 }
 
-pub(super) fn absent() -> Error {
+pub(super) fn no_daemon_error() -> Error {
     Error::new(Kind::NotFound, "no daemon is running")
 }

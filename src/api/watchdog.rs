@@ -85,7 +85,7 @@ impl Client {
         tokio::select! {
             biased;
             answer = client.deliver(params, &*client.on_notice) => match answer {
-                Err(error) if error.kind == Kind::Stopping || error == transport::absent() => Ok(None),
+                Err(error) if error.kind == Kind::Stopping || error == transport::no_daemon_error() => Ok(None),
                 answer => answer.map(Some),
             },
             () = silence => Err(stuck(&self.transport)),

@@ -1,3 +1,5 @@
+//! The light program. It runs the most frequent commands, and hands all others over to `mcpxd`.
+
 fn main() -> std::process::ExitCode {
-    mcpx::cli::main().into()
+    mcpx::cli::light::main().into()
 }

@@ -1,3 +1,5 @@
+//! The full program. It contains the daemon, and accepts every command.
+
 fn main() -> std::process::ExitCode {
-    mcpx::cli::main().into()
+    mcpx::cli::full::main().into()
 }

@@ -80,7 +80,7 @@ impl Args {
                 invocation.show(&invocation.ask(&Logout { namespace: server.require(invocation)? })?, line)
             }
             Verb::Status { server } => {
-                let all = invocation.ask_quietly(&Logins { namespace: server.select(invocation)? })?;
+                let all = invocation.ask_or_run_here(&Logins { namespace: server.select(invocation)? })?;
                 if all.is_empty() && !invocation.json {
                     output::stderr(
                         "No server here can be logged in to: that takes a url, and no Authorization header.",

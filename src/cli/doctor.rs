@@ -25,7 +25,7 @@ impl Args {
             places: &invocation.places,
             manager: &*manager,
             runtime,
-            state: manager.is_running().then(|| runtime.block_on(manager.state())),
+            state: manager.is_running().then(|| runtime.block_on(service::query_state(&inputs))),
             daemon: invocation.ask_if_running(&Status {}),
             // Last, since it starts the daemon or a stand-in.
             probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),

@@ -128,7 +128,7 @@ fn end_session(invocation: &Invocation, harness: &str) -> Result<()> {
     let way = invocation.transport().if_running();
     let stop = async |session| {
         let client =
-            Client::new(&Caller { session: Some(session), ..invocation.outward_caller()? }, way.clone())?;
+            Client::new(&Caller { session: Some(session), ..invocation.caller_for_daemon()? }, way.clone())?;
         client.ask(&StopSession { session: None, subagents: true }).await
     };
     let all = futures_util::future::join_all(sessions.into_iter().map(stop));

@@ -32,7 +32,7 @@ pub fn is_path(word: &str) -> bool {
     word.contains(['/', '.'])
 }
 
-pub fn launch(invocation: &Invocation, module: &Module, args: Vec<String>) -> Result<Infallible> {
+pub fn launch(invocation: &Invocation, module: &Module, args: &[String]) -> Result<Infallible> {
     let inputs = invocation.inputs();
     let caller = &invocation.caller;
     let is_debugging = matches!(caller.env.get("MCPX_DEBUG"), Some("1" | "true"));

@@ -4,6 +4,7 @@
 
 mod adapter;
 mod api;
+mod arguments;
 mod artifact;
 mod auth;
 mod batch;
@@ -12,6 +13,7 @@ mod call;
 mod catalog;
 mod completions;
 mod config;
+mod connector;
 mod content;
 mod daemon;
 mod daemons;
@@ -24,6 +26,8 @@ mod events;
 mod exec;
 mod execution;
 mod form;
+pub mod full;
+mod handover;
 mod harness;
 mod help;
 mod import;
@@ -32,6 +36,7 @@ mod input;
 mod install;
 mod invocation;
 mod launch;
+pub mod light;
 mod list;
 mod log;
 mod ls;
@@ -70,11 +75,11 @@ mod upgrade;
 
 use std::path::PathBuf;
 
-use clap::{Args, FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use self::invocation::Invocation;
 use crate::config::choices::{LogFormat, Scope};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Find, call and script MCP servers through one pooling daemon
 #[derive(Parser)]
@@ -130,15 +135,6 @@ macro_rules! commands {
 
         impl Command {
             const NAMES: &[&str] = &[$(stringify!($module),)* "help", "setup-prompt", "install-prompt"];
-
-            /// The command line with only this one command in it, which is quick to build.
-            fn alone(word: &std::ffi::OsStr) -> Option<clap::Command> {
-                let command = match word.to_str()? {
-                    $(stringify!($module) => $module::Args::augment_args(clap::Command::new(stringify!($module))),)*
-                    _ => return None,
-                };
-                Some(Options::augment_args(clap::Command::new("mcpx")).subcommand(command))
-            }
 
             fn run(self, invocation: &Invocation) -> Result<Exit> {
                 match self {
@@ -199,53 +195,4 @@ commands! {
     Completions => completions,
     Man => man,
     Relay => relay,
-}
-
-pub fn main() -> Exit {
-    let mut words: Vec<_> = std::env::args_os().collect();
-    // `mcpx ID` is short for `mcpx run --module ID`.
-    let is_module = |word: &str| !word.starts_with('-') && !Command::NAMES.contains(&word);
-    if words
-        .iter()
-        .skip(1)
-        .find(|word| *word != "--json")
-        .and_then(|word| word.to_str())
-        .is_some_and(is_module)
-    {
-        words.splice(1..1, ["run".into(), "--module".into()]);
-    }
-    let parse = |command: clap::Command| {
-        let mut command = std::mem::ManuallyDrop::new(command);
-        Cli::from_arg_matches_mut(&mut command.try_get_matches_from_mut(&words)?)
-    };
-    // Help and errors come from the whole.
-    let quickly =
-        words.iter().skip(1).find_map(|word| Command::alone(word)).and_then(|command| parse(command).ok());
-    let parsed = quickly.map_or_else(|| parse(help::command()), Ok);
-    let Cli { options, command } = match parsed {
-        Ok(cli) => cli,
-        Err(error) => return misused(&error),
-    };
-    let json = options.json;
-    let outcome = Invocation::new(options).and_then(|invocation| {
-        let outcome = command.run(&invocation);
-        invocation.finish();
-        outcome
-    });
-    outcome.unwrap_or_else(|error| output::report(&error, json))
-}
-
-/// Also how `--help` and `--version` end.
-fn misused(error: &clap::Error) -> Exit {
-    let wants_json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
-    if wants_json && error.use_stderr() {
-        let text = error.render().to_string();
-        let cause = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
-        return output::report(
-            &Error::usage(crate::display::one_line(cause)).hint("see `mcpx --help`"),
-            true,
-        );
-    }
-    let _ = error.print();
-    if error.use_stderr() { 2 } else { 0 }
 }

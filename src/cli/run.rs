@@ -1,12 +1,11 @@
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use super::execution::Flags;
-use super::{Command as Commands, Exit, Invocation, launch, recipes, scripts};
+use super::{Command, Exit, Invocation, launch, recipes, scripts};
 use crate::error::{Error, Kind, Result, nearest};
-use crate::launcher::{self, Module};
-use crate::script::Job;
+use crate::launcher;
 use crate::script::recipe::Recipe;
+use crate::script::{Job, Source};
 
 /// Launch a module, or run a named script or a file
 #[derive(clap::Args)]
@@ -32,82 +31,98 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        if !self.script
-            && let Ok(module) = launch::find(invocation, &self.name)
-        {
-            return self.launch(invocation, &module);
-        }
-        if self.module {
-            return Err(unknown(invocation, &self.name, "command or module", Commands::NAMES));
-        }
-        let Self { name: script, args, export, flags, .. } = self;
-        let found = scripts::find(invocation, &script).map_err(|error| match error.kind {
-            Kind::NotFound if !self.script && !launch::is_path(&script) => {
-                let named = scripts::all(invocation).unwrap_or_default();
-                unknown(
-                    invocation,
-                    &script,
-                    "module, script or file",
-                    &named.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
-                )
-            }
-            _ => error,
-        });
-        let job = found.and_then(|source| {
-            // A comment in a script without any `@name` is only a comment.
-            let has_values = source.text.matches('@').count() > source.text.matches("@param").count();
-            match has_values
-                .then(|| Recipe::read(&script, &source))
-                .transpose()?
-                .flatten()
-                .filter(Recipe::has_placeholders)
-            {
-                Some(_) if let Some(at @ 1..) = args.iter().position(|word| word.starts_with('-')) => {
-                    Err(restart_with_flags_first(args.len(), at))
-                }
-                Some(recipe) => {
-                    Ok(Job { export, ..Job::new(recipes::fill(invocation, &recipe, &args, &flags)?) })
-                }
-                None => Ok(Job { args, export, ..Job::new(source) }),
-            }
-        });
-        flags.execute(invocation, job)
+        self.launch_if_module(invocation)?;
+        self.run_script(invocation)
     }
 
-    fn launch(self, invocation: &Invocation, module: &Module) -> Result<Exit> {
+    /// If the name is a module's, replaces this process with that module. `Ok` means that it is a script's.
+    pub fn launch_if_module(&self, invocation: &Invocation) -> Result<()> {
+        if self.script {
+            return Ok(());
+        }
+        let Ok(module) = launch::find(invocation, &self.name) else {
+            if self.module {
+                return Err(unknown_name_error(invocation, &self.name, "command or module", Command::NAMES));
+            }
+            return Ok(());
+        };
         if self.export.is_some() || self.flags != Flags::default() {
             return Err(Error::usage(format!("{} is a module, and these flags are for scripts", self.name))
                 .hint("put the module's own flags after --, or add --script"));
         }
-        match launch::launch(invocation, module, self.args).map_err(|error| error.about(&module.id))? {}
+        let Err(error) = launch::launch(invocation, &module, &self.args);
+        Err(error.about(&module.id))
+    }
+
+    pub fn run_script(self, invocation: &Invocation) -> Result<Exit> {
+        self.flags.execute(invocation, self.job(invocation))
+    }
+
+    fn job(&self, invocation: &Invocation) -> Result<Job> {
+        let source = self.find_script(invocation)?;
+        let export = self.export.clone();
+        let Some(recipe) = self.read_recipe(&source)? else {
+            return Ok(Job { args: self.args.clone(), export, ..Job::new(source) });
+        };
+        if let Some(first_flag @ 1..) = self.args.iter().position(|word| word.starts_with('-')) {
+            return Err(restart_with_flags_first(self.args.len(), first_flag));
+        }
+        let filled = recipes::fill(invocation, &recipe, &self.args, &self.flags)?;
+        Ok(Job { export, ..Job::new(filled) })
+    }
+
+    fn find_script(&self, invocation: &Invocation) -> Result<Source> {
+        let could_be_module = !self.script && !launch::is_path(&self.name);
+        match scripts::find(invocation, &self.name) {
+            Err(error) if error.kind == Kind::NotFound && could_be_module => {
+                let scripts = scripts::all(invocation).unwrap_or_default();
+                let names: Vec<_> = scripts.iter().map(|script| script.name.as_str()).collect();
+                Err(unknown_name_error(invocation, &self.name, "module, script or file", &names))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Returns the script as a recipe, if it has `@name` placeholders to fill in.
+    fn read_recipe(&self, source: &Source) -> Result<Option<Recipe>> {
+        // In a script that has no placeholder, an `@param` line is an ordinary comment.
+        let may_have_placeholders = source.text.matches('@').count() > source.text.matches("@param").count();
+        if !may_have_placeholders {
+            return Ok(None);
+        }
+        Ok(Recipe::read(&self.name, source)?.filter(Recipe::has_placeholders))
     }
 }
 
-/// The error for a word that is neither a module's id nor one of the `others`.
-fn unknown(invocation: &Invocation, word: &str, kinds: &str, others: &[&str]) -> Error {
-    let inputs = invocation.inputs();
-    let error = Error::new(Kind::NotFound, format!("there is no {kinds} named {word}"));
-    if invocation.config().is_ok_and(|config| config.servers().any(|(_, entry)| entry.name == word)) {
+/// Returns the error for a name that is neither a module's id nor one of `other_names`.
+fn unknown_name_error(invocation: &Invocation, name: &str, kinds: &str, other_names: &[&str]) -> Error {
+    let error = Error::new(Kind::NotFound, format!("there is no {kinds} named {name}"));
+    if invocation.config().is_ok_and(|config| config.servers().any(|(_, entry)| entry.name == name)) {
         return error.hint(format!(
-            "it is a server of your config; a client gets it from `mcpx serve --passthrough {word}`"
+            "it is a server of your config; a client gets it from `mcpx serve --passthrough {name}`"
         ));
     }
+    let inputs = invocation.inputs();
     let root = launcher::root(&inputs, &invocation.caller.cwd);
     let modules = launcher::all(&inputs, &root);
-    let known = modules.iter().map(|module| module.id.as_str()).chain(others.iter().copied());
+    let known = modules.iter().map(|module| module.id.as_str()).chain(other_names.iter().copied());
     error.suggest(
-        &nearest(word, known),
+        &nearest(name, known),
         format!("see `mcpx --help`, `mcpx scripts`, and `mcpx list` for the modules of {}", root.display()),
     )
 }
 
-/// A recipe takes no flags, so those after its values are mcpx's. That is known only once its file has been found,
-/// and a flag such as `--config` bears on all that was done until then. Returns only if it fails.
-fn restart_with_flags_first(trailing: usize, values: usize) -> Error {
+/// Runs the command again with the flags before the recipe's values. Returns only if that fails.
+///
+/// A recipe takes no flags, so flags after its values are for mcpx. We know that the script is a recipe
+/// only after reading it, and a flag such as `--config` can change which script is found.
+fn restart_with_flags_first(trailing_words: usize, value_count: usize) -> Error {
     let mut words: Vec<_> = std::env::args_os().skip(1).collect();
-    let start = words.len() - trailing;
-    words[start..].rotate_left(values);
-    let cause =
-        std::env::current_exe().map_or_else(|cause| cause, |mcpx| Command::new(mcpx).args(words).exec());
+    let start = words.len() - trailing_words;
+    words[start..].rotate_left(value_count);
+    let cause = match std::env::current_exe() {
+        Ok(program) => std::process::Command::new(program).args(words).exec(),
+        Err(cause) => cause,
+    };
     Error::failed(format!("cannot start mcpx again: {cause}")).hint("put the flags before the values")
 }

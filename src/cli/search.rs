@@ -19,14 +19,15 @@ pub struct Args {
     limit: Option<usize>,
     /// Look for servers to install, by their names in the registry
     #[arg(long)]
-    registry: bool,
+    pub registry: bool,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        if self.registry {
-            return self.in_registry(invocation);
-        }
+        if self.registry { self.search_registry(invocation) } else { self.search_tools(invocation) }
+    }
+
+    pub fn search_tools(self, invocation: &Invocation) -> Result<Exit> {
         let found = invocation.ask(&Search { query: self.words.join(" "), limit: self.limit })?;
         if found.is_empty() && !invocation.json {
             output::stderr(
@@ -37,7 +38,7 @@ impl Args {
         invocation.show(&found, |found| found.iter().map(Found::line).collect())
     }
 
-    fn in_registry(self, invocation: &Invocation) -> Result<Exit> {
+    fn search_registry(self, invocation: &Invocation) -> Result<Exit> {
         let client = invocation.registry()?;
         let query = self.words.join(" ");
         let (mut found, cut) = invocation.runtime()?.block_on(registry::search(&client, &query))?;

@@ -36,7 +36,7 @@ impl Args {
             return Err(Error::usage("--listen and --no-token are for --transport http"));
         }
         let gateway =
-            Gateway::new(self.passthrough.clone(), invocation.outward_caller()?, invocation.transport());
+            Gateway::new(self.passthrough.clone(), invocation.caller_for_daemon()?, invocation.transport());
         invocation.runtime()?.block_on(async {
             let signals =
                 [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);

@@ -66,7 +66,7 @@ impl Args {
             }
             Verb::Stop(which) => {
                 let stopped = invocation
-                    .ask_quietly(&StopSession { session: which.id(invocation)?, subagents: false })?;
+                    .ask_or_run_here(&StopSession { session: which.id(invocation)?, subagents: false })?;
                 return invocation.show(&stopped, |session| {
                     format!("stopped {} of {}", count(session.instances.len(), "instance"), session.id)
                 });

@@ -30,7 +30,7 @@ struct Report<'a> {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         if let Some(namespace) = self.namespace {
-            let mut explanation = invocation.ask_quietly(&Explain { namespace })?;
+            let mut explanation = invocation.ask_or_run_here(&Explain { namespace })?;
             weigh(
                 explanation
                     .instances

@@ -134,7 +134,8 @@ impl Installer<'_> {
     }
 
     pub async fn report(&self) -> Result<Report> {
-        let state = if self.manager.is_running() { self.manager.state().await? } else { State::default() };
+        let state =
+            if self.manager.is_running() { super::query_state(self.inputs).await? } else { State::default() };
         Ok(Report { manager: self.manager.name(), files: self.placed(), state })
     }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use futures_util::future::LocalBoxFuture;
 use launchd::{ProcessType, Socket, SocketOptions, Sockets};
 
 use super::homebrew::HomebrewState;
@@ -47,6 +46,29 @@ impl Launchd<'_> {
                 .and_then(plist::Value::as_string)
                 .map(Into::into),
             program: words.windows(2).rfind(|pair| pair[1] == "daemon").map(|pair| pair[0].clone().into()),
+        })
+    }
+
+    pub fn query_state(&self) -> Result<State> {
+        let homebrew = self.homebrew_state();
+        let Some(Installed { socket, program, .. }) = self.installed() else {
+            return Ok(State { homebrew, ..State::default() });
+        };
+        let overrides = launchctl(&["print-disabled", &domain()])?;
+        let is_disabled = overrides
+            .lines()
+            .any(|line| line.contains(LABEL) && (line.ends_with("disabled") || line.ends_with("true")));
+        let state = State {
+            installed: true,
+            enabled: !is_disabled,
+            listens_on: socket,
+            program,
+            homebrew,
+            ..State::default()
+        };
+        Ok(match launchctl(&["print", &agent(LABEL)]) {
+            Ok(report) => with_report(state, &report),
+            Err(_not_loaded) => state,
         })
     }
 
@@ -116,31 +138,6 @@ impl Manager for Launchd<'_> {
 
     fn installed(&self) -> Option<Installed> {
         self.read_agent(LABEL)
-    }
-
-    fn state(&self) -> LocalBoxFuture<'_, Result<State>> {
-        Box::pin(async {
-            let homebrew = self.homebrew_state();
-            let Some(Installed { socket, program, .. }) = self.installed() else {
-                return Ok(State { homebrew, ..State::default() });
-            };
-            let overrides = launchctl(&["print-disabled", &domain()])?;
-            let is_disabled = overrides
-                .lines()
-                .any(|line| line.contains(LABEL) && (line.ends_with("disabled") || line.ends_with("true")));
-            let files = State {
-                installed: true,
-                enabled: !is_disabled,
-                listens_on: socket,
-                program,
-                homebrew,
-                ..State::default()
-            };
-            Ok(match launchctl(&["print", &agent(LABEL)]) {
-                Ok(report) => with_report(files, &report),
-                Err(_not_loaded) => files,
-            })
-        })
     }
 
     fn perform(&self, action: Action) -> Result<()> {

@@ -19,7 +19,6 @@ pub mod unit_file;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
 use self::homebrew::HomebrewState;
@@ -42,9 +41,6 @@ pub trait Manager {
 
     /// What is installed, by anyone, read from its files. The manager is not asked.
     fn installed(&self) -> Option<Installed>;
-
-    /// What the manager itself says.
-    fn state(&self) -> LocalBoxFuture<'_, Result<State>>;
 
     fn perform(&self, action: Action) -> Result<()>;
 
@@ -128,10 +124,28 @@ pub enum Activity {
 
 /// This platform's manager, or the one that `MCPX_SERVICE_MANAGER` names.
 pub fn manager<'a>(inputs: &'a Inputs<'a>) -> Box<dyn Manager + 'a> {
-    if inputs.non_empty("MCPX_SERVICE_MANAGER").map_or(cfg!(target_os = "macos"), |name| name == "launchd") {
+    if uses_launchd(inputs) {
         Box::new(launchd::Launchd { inputs })
     } else {
         Box::new(systemd::Systemd { inputs })
+    }
+}
+
+fn uses_launchd(inputs: &Inputs) -> bool {
+    match inputs.non_empty("MCPX_SERVICE_MANAGER") {
+        Some(name) => name == "launchd",
+        None => cfg!(target_os = "macos"),
+    }
+}
+
+/// Asks the service manager for the state of the socket and the daemon.
+///
+/// This is not a method of `Manager`, because `mcpx` uses that trait and must not link D-Bus.
+pub async fn query_state(inputs: &Inputs<'_>) -> Result<State> {
+    if uses_launchd(inputs) {
+        launchd::Launchd { inputs }.query_state()
+    } else {
+        systemd_state::query(systemd::Systemd { inputs }.homebrew_service()).await
     }
 }
 

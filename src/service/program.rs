@@ -1,4 +1,4 @@
-//! Which mcpx binary is which.
+//! Finds the files of the two programs, and a path to `mcpx` that stays valid after an upgrade.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,14 +7,22 @@ use std::path::{Path, PathBuf};
 use crate::config::Inputs;
 use crate::error::{Error, Result};
 
-/// Differs between two builds, even when one has taken the other's path.
+const LIGHT_PROGRAM: &str = "mcpx";
+pub const FULL_PROGRAM: &str = "mcpxd";
+
+/// Identifies one build of a program. It changes when an upgrade puts another file at the same path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Identity([i64; 4]);
+pub struct Identity {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: i64,
+}
 
 impl Identity {
     pub fn of(path: &Path) -> Option<Self> {
         let stat = fs::metadata(path).ok()?;
-        Some(Self([stat.dev() as i64, stat.ino() as i64, stat.size() as i64, stat.mtime()]))
+        Some(Self { device: stat.dev(), inode: stat.ino(), size: stat.size(), modified: stat.mtime() })
     }
 }
 
@@ -23,26 +31,44 @@ pub fn this_binary() -> Result<PathBuf> {
         .map_err(|cause| Error::failed(format!("cannot find this program's own file: {cause}")))
 }
 
-/// Every `mcpx` on the PATH, in order.
+/// Returns the path of `name` in the directory that really holds this program, behind any symlinks.
+pub fn path_beside_this_binary(name: &str) -> Result<PathBuf> {
+    let path = this_binary()?;
+    Ok(path.canonicalize().unwrap_or(path).with_file_name(name))
+}
+
+/// Returns every `mcpx` on the PATH, in order.
 pub fn on_path(inputs: &Inputs) -> Vec<PathBuf> {
-    which::which_in_all("mcpx", inputs.var("PATH"), "/").into_iter().flatten().collect()
+    match which::which_in_all(LIGHT_PROGRAM, inputs.var("PATH"), "/") {
+        Ok(paths) => paths.collect(),
+        Err(_) => Vec::new(),
+    }
 }
 
-/// A path to this binary that will lead to its successor after an upgrade: a profile's link rather
-/// than the versioned file behind it.
+/// Returns the path that units, harness files and child processes use to run mcpx.
+///
+/// The path names `mcpx`, even when this process is `mcpxd`. Where possible it is a link, such as the
+/// one in a Nix profile, because the link leads to the new version after an upgrade.
 pub fn stable_path(inputs: &Inputs) -> Result<PathBuf> {
-    let exact = this_binary()?;
+    let running = this_binary()?;
     let invoked = std::env::args_os().next().and_then(|name| std::path::absolute(name).ok());
-    let Some(identity) = Identity::of(&exact) else {
-        // An upgrade has removed this binary, and its successor has the name that it was started by.
-        return Ok(invoked.into_iter().chain(on_path(inputs)).find(|path| path.exists()).unwrap_or(exact));
-    };
-    let mut candidates = homebrew_opt(&exact).into_iter().chain(on_path(inputs)).chain(invoked);
-    Ok(candidates.find(|path| Identity::of(path) == Some(identity)).unwrap_or(exact))
+    if !running.exists() {
+        // An upgrade has removed this binary. The new one has the name that started this process.
+        let replacement = invoked.filter(|path| path.exists()).or_else(|| on_path(inputs).into_iter().next());
+        return Ok(replacement.unwrap_or(running));
+    }
+    let light = path_beside_this_binary(LIGHT_PROGRAM)?;
+    // `cargo run` builds only `mcpxd`, which accepts every command too.
+    let program = if light.exists() { light } else { running };
+    let identity = Identity::of(&program);
+    let mut candidates = Vec::from_iter(homebrew_link(&program));
+    candidates.extend(on_path(inputs));
+    candidates.extend(invoked);
+    Ok(candidates.into_iter().find(|path| Identity::of(path) == identity).unwrap_or(program))
 }
 
-fn homebrew_opt(exact: &Path) -> Option<PathBuf> {
-    let real = exact.canonicalize().ok()?;
-    let cellar = real.ancestors().find(|dir| dir.ends_with("Cellar"))?;
+/// For a program in Homebrew's cellar, returns the link under `opt` to the current version.
+fn homebrew_link(program: &Path) -> Option<PathBuf> {
+    let cellar = program.ancestors().find(|dir| dir.ends_with("Cellar"))?;
     Some(cellar.with_file_name("opt").join("mcpx/bin/mcpx"))
 }

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
-use futures_util::future::LocalBoxFuture;
-
-use super::{Action, Installed, Manager, Plan, State, control, systemd_state};
+use super::{Action, Installed, Manager, Plan, control};
 use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
 
@@ -92,10 +90,6 @@ impl Manager for Systemd<'_> {
             program: service.as_ref().and_then(|(_, text)| program(self.inputs, text)),
             files: [socket].into_iter().chain(service).map(|(path, _)| path).collect(),
         })
-    }
-
-    fn state(&self) -> LocalBoxFuture<'_, Result<State>> {
-        Box::pin(systemd_state::ask(self.homebrew_service()))
     }
 
     fn perform(&self, action: Action) -> Result<()> {

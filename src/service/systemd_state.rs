@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn ask(homebrew_service: Option<Installed>) -> Result<State> {
+pub async fn query(homebrew_service: Option<Installed>) -> Result<State> {
     let all = async {
         let bus = Connection::session().await?;
         let load = |name| Unit::load(&bus, name);

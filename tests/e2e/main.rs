@@ -34,6 +34,7 @@ mod oauth;
 mod openapi;
 mod openapi_specs;
 mod permissions;
+mod programs;
 mod protocol;
 mod publish;
 mod questions;

@@ -14,8 +14,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 pub const MCPX: &str = env!("CARGO_BIN_EXE_mcpx");
+pub const MCPXD: &str = env!("CARGO_BIN_EXE_mcpxd");
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const EVENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -121,11 +122,18 @@ impl Sandbox {
         self.run(&["status", "--json"]).json()["pid"].as_u64().unwrap()
     }
 
-    /// Puts a new copy of mcpx at this path, as an upgrade does.
+    /// Puts new copies of `mcpx` at this path and of `mcpxd` beside it, as an upgrade does.
     pub fn install_mcpx(&self, name: &str) -> PathBuf {
-        let (draft, path) = (self.path("mcpx.draft"), self.path(name));
+        self.install_program(MCPXD, Path::new(name).with_file_name("mcpxd"));
+        self.install_program(MCPX, name)
+    }
+
+    /// Another process makes the copy, because a file that one of our threads has open cannot be run.
+    pub fn install_program(&self, program: &str, name: impl AsRef<Path>) -> PathBuf {
+        let draft = self.path("mcpx.draft");
+        let path = self.root.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        assert!(Command::new("cp").arg(MCPX).arg(&draft).status().unwrap().success());
+        assert!(Command::new("cp").arg(program).arg(&draft).status().unwrap().success());
         fs::rename(draft, &path).unwrap();
         path
     }
@@ -259,7 +267,7 @@ impl Sandbox {
         loop {
             let event = self
                 .events
-                .recv_timeout(PATIENCE)
+                .recv_timeout(EVENT_TIMEOUT)
                 .unwrap_or_else(|_| panic!("no {prefix:?} after {:?}", self.seen));
             self.seen.borrow_mut().push(event.clone());
             if let Some(rest) = event.strip_prefix(prefix) {

@@ -63,7 +63,8 @@ def configure(servers=None, **sections):
 
 def place_binary():
     BIN.mkdir(exist_ok=True)
-    os.replace(shutil.copy("/run/files/mcpx", BIN / "draft"), BIN / "mcpx")
+    for program in ("mcpxd", "mcpx"):
+        os.replace(shutil.copy(f"/run/files/{program}", BIN / "draft"), BIN / program)
 
 
 def unit_lines(sections):
@@ -358,7 +359,9 @@ class Installer(Installed):
     def test_awkward_paths_stay_paths(self):
         odd = HOME / "a b%t&"
         odd.mkdir()
-        program, state = shutil.copy(BIN / "mcpx", odd), {"MCPX_STATE_DIR": str(odd / "state")}
+        shutil.copy(BIN / "mcpxd", odd)
+        program = shutil.copy(BIN / "mcpx", odd)
+        state = {"MCPX_STATE_DIR": str(odd / "state")}
         run(program, "service", "install", **state)
         run(program, "call", "fix.echo", **state)
         self.assertTrue(json.loads(run(program, "status", "--json", **state))["activated"])

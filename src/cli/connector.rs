@@ -1,0 +1,54 @@
+//! How a command reaches its daemon.
+
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+
+use tokio::runtime::Runtime;
+
+use super::Invocation;
+use crate::api::Transport;
+use crate::api::socket::{self, Unreachable};
+use crate::config::paths::Places;
+use crate::config::{Env, Inputs};
+use crate::error::{Error, Kind};
+use crate::service::{self, program};
+
+/// `mcpx` and `mcpxd` each have their own implementation. That keeps the client for remote daemons
+/// and the daemon's own code out of `mcpx`.
+pub trait Connector {
+    fn transport(&self, invocation: &Invocation) -> Transport;
+
+    /// Whether the daemon's code runs in this process, for this command only.
+    fn is_in_process(&self) -> bool {
+        false
+    }
+
+    /// Stops any servers that this process has started.
+    fn shut_down(&self, _runtime: &Runtime) {}
+}
+
+/// Connects to the local socket. If nothing listens and no service manager owns it, starts a daemon.
+pub fn connect_or_start(places: &Places, config: Option<&Path>) -> Result<UnixStream, Unreachable> {
+    if let Some(stream) = socket::connect(&places.socket)? {
+        return Ok(stream);
+    }
+    let env = Env::current();
+    let inputs = Inputs::new(&env);
+    let manager = service::manager(&inputs);
+    if service::owns_socket(&*manager, places) {
+        let message =
+            format!("{} owns {}, and is not listening on it", manager.name(), places.socket.display());
+        let hint = "run `mcpx service start`; if that does not help, `mcpx doctor`";
+        return Err(Unreachable::Failed(Error::failed(message).hint(hint)));
+    }
+    if service::homebrew::serves(&*manager, places) && manager.start_homebrew_service().is_ok() {
+        // The client retries after a `Busy` error.
+        return Err(Unreachable::Failed(Error::new(Kind::Busy, "`brew services` is starting the daemon")));
+    }
+    let mut daemon = Command::new(program::stable_path(&inputs).map_err(Unreachable::Failed)?);
+    if let Some(path) = config {
+        daemon.env("MCPX_CONFIG", path);
+    }
+    socket::start(places, daemon)
+}

@@ -1,0 +1,106 @@
+//! The entry point of `mcpxd`, which accepts every command.
+
+use std::sync::{Arc, OnceLock};
+
+use clap::FromArgMatches;
+use tokio::runtime::Runtime;
+
+use super::connector::{Connector, connect_or_start};
+use super::{Cli, Exit, Invocation, arguments, handover, help, output};
+use crate::api::socket::{self, Unreachable};
+use crate::api::{Caller, Remote, Transport, transport};
+use crate::daemon::Daemon;
+use crate::display::one_line;
+use crate::error::Error;
+
+pub fn main() -> Exit {
+    if let Err(error) = handover::check_version() {
+        return output::report(&error, arguments::has_json_flag());
+    }
+    let Cli { options, command } = match parse() {
+        Ok(cli) => cli,
+        Err(error) => return report_parse_error(&error),
+    };
+    let json = options.json;
+    let connector = Box::new(FullConnector::default());
+    let outcome = Invocation::run(options, connector, |invocation| command.run(invocation));
+    outcome.unwrap_or_else(|error| output::report(&error, json))
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    let mut matches = help::command().try_get_matches_from(arguments::expanded())?;
+    Cli::from_arg_matches_mut(&mut matches)
+}
+
+/// clap reports `--help` and `--version` as errors too. They go to stdout, with exit code 0.
+fn report_parse_error(error: &clap::Error) -> Exit {
+    if arguments::has_json_flag() && error.use_stderr() {
+        let text = error.render().to_string();
+        let cause = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
+        return output::report(&Error::usage(one_line(cause)).hint("see `mcpx --help`"), true);
+    }
+    let _ = error.print();
+    if error.use_stderr() { 2 } else { 0 }
+}
+
+/// Reaches a local or a remote daemon, or runs the daemon's code in this process.
+#[derive(Default)]
+struct FullConnector {
+    /// Set on first use, with `--no-daemon` or when a sandbox forbids the socket.
+    in_process: Arc<OnceLock<Daemon>>,
+}
+
+impl Connector for FullConnector {
+    fn transport(&self, invocation: &Invocation) -> Transport {
+        if let Some(url) = invocation.remote_url() {
+            let env = &invocation.caller.env;
+            let remote = Remote::new(url.clone(), env.non_empty("MCPX_DAEMON_TOKEN"), env);
+            return Transport::Remote(Arc::new(remote));
+        }
+        let places = invocation.places.clone();
+        let no_daemon = invocation.no_daemon;
+        let config = invocation.caller.explicit_config();
+        let in_process = self.in_process.clone();
+        let connect_or_start = move || {
+            if let Some(daemon) = in_process.get() {
+                return Ok(daemon.connect_in_process());
+            }
+            let advice = if no_daemon {
+                "leave out --no-daemon to keep it".to_owned()
+            } else {
+                match connect_or_start(&places, config.as_deref()) {
+                    Ok(stream) => return socket::connection(stream, &places.socket),
+                    Err(Unreachable::Failed(error)) => return Err(error),
+                    Err(Unreachable::Forbidden(error)) => {
+                        format!("{}; {}", error.message, Caller::this_process()?.sandbox_fix())
+                    }
+                }
+            };
+            let caller = Caller { config: config.clone(), ..Caller::this_process()? };
+            let daemon = Daemon::new(caller, &places.state, None);
+            output::warn(&format!("servers will keep no state after this command: {advice}"));
+            Ok(in_process.get_or_init(|| daemon).connect_in_process())
+        };
+        let in_process = self.in_process.clone();
+        let socket = invocation.places.socket.clone();
+        let connect_if_running = move || match in_process.get() {
+            Some(daemon) => Ok(daemon.connect_in_process()),
+            None => transport::connect_if_running(&socket),
+        };
+        Transport::Socket {
+            path: invocation.places.socket.as_path().into(),
+            connect_or_start: Arc::new(connect_or_start),
+            connect_if_running: Arc::new(connect_if_running),
+        }
+    }
+
+    fn is_in_process(&self) -> bool {
+        self.in_process.get().is_some()
+    }
+
+    fn shut_down(&self, runtime: &Runtime) {
+        if let Some(daemon) = self.in_process.get() {
+            runtime.block_on(daemon.wind_up());
+        }
+    }
+}
