@@ -21,8 +21,19 @@ NOT_RUN = {
     "tests/faults/run.py target/debug/mcpx --seed 7 --seconds 300": ".ci/run runs its short form",
     "FUZZ_INPUTS=100000 tests/fuzz": "it takes an hour; tests/run has its short form",
 }
-# In shown output, these match any text of their kind: a question's id, a date, and what a program's version decides.
-VARYING = r"\b[0-9a-f]{8}\b|\d{4}-\d\d-\d\d|\d+(?:\.\d+)+|\d+(?= options)"
+DEBIAN = (TOOLS / ".debian").resolve()
+QUESTION_ID = r"\b[0-9a-f]{8}\b"
+# These parts of the output change from run to run, so each matches any text of its kind.
+VARYING = "|".join(
+    [
+        QUESTION_ID,
+        r"\d{4}-\d\d-\d\d(?:T[\d:]+Z)?",  # a date or a time
+        r"\d+(?:\.\d+)+",  # a version or a measurement
+        r"\d+(?= options| MiB| ms)",
+        r"(?<=pid )\d+",
+        r"\b\d+s\b",  # an age
+    ]
+)
 
 
 def without_comment(line: str) -> str:
@@ -30,20 +41,23 @@ def without_comment(line: str) -> str:
 
 
 def shell(stage: Stage, text: str) -> None:
-    """Every line succeeds."""
+    """Checks that every line succeeds."""
     lines = [line for line in text.splitlines() if without_comment(line) not in NOT_RUN]
     stage.run(stage.local("\n".join(lines)))
 
 
 def console(stage: Stage, text: str) -> None:
-    """Each `$` command prints what follows it, where `…` is any text.
+    """Checks that each `$` command prints the text below it, in which `…` matches anything.
 
-    It succeeds, unless its comment is `exits N` or `until Ctrl-C`.
+    The command must succeed, unless its comment is `exits N` or `until Ctrl-C`.
     """
     before, *parts = re.split(r"(?m)^\$ ((?:.*\\\n)*.*)\n", text)
     expect(not before, "it does not start with a command")
     for written, shown in zip(parts[::2], parts[1::2], strict=True):
         command = stage.local(written)
+        if command.startswith("export "):
+            # Each command has its own shell, so the stage keeps the variables.
+            stage.env |= dict(word.split("=", 1) for word in shlex.split(command)[1:])
         if command.endswith("# until Ctrl-C"):
             with stage.shell(command) as process:
                 assert process.stdout
@@ -53,16 +67,18 @@ def console(stage: Stage, text: str) -> None:
             output = stage.run(command, int(code[1]) if code else 0)
         pieces = re.split(f"({VARYING})", shown.rstrip())
         pattern = f"({VARYING})".join(re.escape(piece).replace("…", ".*") for piece in pieces[::2])
-        output = output.replace(stage.env["HOME"], "~").replace(f"{TOOLS}/.debian/share", "/usr/share")
+        output = output.replace(stage.env["HOME"], "~").replace(f"{DEBIAN}/share", "/usr/share")
         found = re.fullmatch(pattern, output.rstrip(), re.DOTALL)
         expect(found, f"{command}\nprinted:\n{output}")
         assert found
         # A later command may use an id that this one printed.
-        stage.stand_ins |= {was: now for was, now in zip(pieces[1::2], found.groups(), strict=True) if len(was) == 8}
+        for in_page, printed in zip(pieces[1::2], found.groups(), strict=True):
+            if re.fullmatch(QUESTION_ID, in_page):
+                stage.stand_ins[in_page] = printed
 
 
 def config(stage: Stage, text: str) -> None:
-    """As the user's config, it fits the schema and draws no warning, and each of its servers lists its tools."""
+    """Checks that the block is a valid user config, causes no warning, and that its servers list their tools."""
     text = stage.local(text)
     stage.write(CONFIG, text)
     stage.write("sample.json", sample := json.loads(re.sub(r",(?=\s*[}\]])", "", text)))
@@ -79,7 +95,7 @@ def config(stage: Stage, text: str) -> None:
 
 
 def host(stage: Stage, text: str) -> None:
-    """An MCP client that starts it gets tools."""
+    """Checks that an MCP client with this config gets tools."""
     for entry in json.loads(text)["mcpServers"].values():
         variables = [f"{name}={value}" for name, value in stage.env.items() if name.startswith(("MCPX_", "DBUS_"))]
         command = shlex.join([*variables, entry["command"], *entry["args"]])
@@ -88,7 +104,7 @@ def host(stage: Stage, text: str) -> None:
 
 
 def manifest(stage: Stage, text: str) -> None:
-    """In the folder that its id names, it is a module that could start."""
+    """Checks that the block is the manifest of a module that is ready to start."""
     name = json.loads(text)["id"]
     stage.write(f"home/.ai/modules/{name}/module.json", text)
     listed = stage.document("mcpx list --json")
@@ -96,7 +112,7 @@ def manifest(stage: Stage, text: str) -> None:
 
 
 def opencode(stage: Stage, text: str) -> None:
-    """It names a file that the installer writes, and options that the plugin has."""
+    """Checks that the block names a file that the installer writes, and options that the plugin has."""
     stage.run("mcpx harness install opencode")
     match json.loads(text):
         case {"plugin": [[path, options]]} | {"plugins": [{"package": path, "options": options}]}:
@@ -109,7 +125,7 @@ def opencode(stage: Stage, text: str) -> None:
 
 
 def nix(stage: Stage, text: str) -> None:
-    """It evaluates against the flake's module, and its servers are a config that works."""
+    """Checks that the block evaluates with the flake's module, and that its servers work."""
     sample = stage.write("sample.nix", "{ config, inputs, pkgs }:\n" + text)
     evaluate = ["--store", "dummy://", "--eval", "--strict", "--json", "--argstr", "sample", str(sample)]
     evaluate += ["--argstr", "venv", str(TOOLS / ".venv")]
@@ -145,6 +161,9 @@ def runner(label: str) -> Callable[[Stage, str], None]:
             return script("project/sample.py", "mcpx run ./sample.py")
         case ["ts"]:
             return script("project/sample.ts", "mcpx run --typecheck ./sample.ts")
+        # A file in the current directory, which a later block runs.
+        case ["ts", path] if path.startswith("./"):
+            return script(f"project/{path}", f"mcpx diagnose {path}")
         # A named script, which a later block runs.
         case ["ts", name]:
             return script(f"home/.config/mcpx/scripts/{name}", f"mcpx diagnose {Path(name).stem}")

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+DOCS = REPOSITORY / "docs"
+INDEX = DOCS / "README.md"
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"^( *)(```+|~~~+)(.*)\n((?s:.*?))^ *\2$", re.MULTILINE)
 
 
@@ -18,6 +20,11 @@ class Block:
     # The words after the opening fence.
     label: str
     text: str
+
+
+def name_of(page: Path) -> str:
+    """The page's path within the repository, such as `docs/guides/install.md`."""
+    return str(page.relative_to(REPOSITORY))
 
 
 def prose(text: str) -> str:
@@ -40,8 +47,8 @@ def faults_in_prose(page: Path) -> Iterator[str]:
     text = prose(page.read_text())
     if re.search("```|~~~", text):
         yield "a fence is not closed"
-    if page.parent.name == "docs" and f"(docs/{page.name}" not in PAGES[0].read_text():
-        yield "the README does not link to it"
+    if page.is_relative_to(DOCS) and page != INDEX and f"({page.relative_to(DOCS)})" not in INDEX.read_text():
+        yield f"{name_of(INDEX)} does not link to it"
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / (path or page.name)
         if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
@@ -52,8 +59,8 @@ def faults_in_prose(page: Path) -> Iterator[str]:
 
 
 def is_in_reference(command: str) -> bool:
-    """Whether its name, its verb if that name has verbs, and its options exist."""
-    common, *parts = re.split(r"^##+ (.*)", (REPOSITORY / "docs/cli.md").read_text(), flags=re.MULTILINE)
+    """Whether docs/cli.md has the command, its subcommand if it takes one, and each of its options."""
+    common, *parts = re.split(r"^##+ (.*)", (DOCS / "cli.md").read_text(), flags=re.MULTILINE)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     name, verb, *_ = [*command.split(), ""]
     if re.fullmatch("[a-z]+", verb) and any(other.startswith(f"{name} ") for other in sections):

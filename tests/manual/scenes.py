@@ -1,6 +1,6 @@
-"""What a page takes for granted: the servers, files and services that its examples speak of.
+"""The servers, files and services that the examples of each page need.
 
-A scene is set before the first block of its page, or of its section.
+A scene is a function that sets some of them up. It runs before the first block of its page, or of its section.
 """
 
 import json
@@ -24,7 +24,7 @@ def fixture(name: str) -> str:
 
 
 def servers(*names: str) -> Scene:
-    """Those of docs/example.json, in a file of the user's that no sample replaces."""
+    """Adds these servers of docs/example.json to a user config file that no example overwrites."""
     return lambda stage: stage.write("home/.mcpx.json", {"mcpServers": {name: EXAMPLE[name] for name in names}})
 
 
@@ -32,7 +32,7 @@ def after(script: str) -> Scene:
     return lambda stage: stage.run(script)
 
 
-def reading(stand_ins: dict[str, str]) -> Scene:
+def replacing(stand_ins: dict[str, str]) -> Scene:
     return lambda stage: stage.stand_ins.update(stand_ins)
 
 
@@ -48,12 +48,12 @@ def other_clients(stage: Stage) -> None:
 
 
 def web_server(stage: Stage) -> None:
-    """server-everything, over both HTTP transports."""
+    """Serves server-everything over both HTTP transports."""
     config = stage.write("web.json", {"mcpServers": {"everything": EXAMPLE["everything"]}})
-    said = stage.serve(
+    printed = stage.serve(
         f"mcpx --config {config} serve --transport http --listen 127.0.0.1:0 --no-token --passthrough everything"
     )
-    [url] = re.findall(r"http://\S+/mcp", said)
+    [url] = re.findall(r"http://\S+/mcp", printed)
     stage.stand_ins |= {"https://example.com/mcp": url, "https://example.com/sse": url}
     stage.env["DOCS_TOKEN"] = "a-token"
 
@@ -78,6 +78,11 @@ def weather_module(stage: Stage) -> None:
     (stage.root / "home/.ai/node_modules").symlink_to(TOOLS / "node_modules")
 
 
+def weather_manifest(stage: Stage) -> None:
+    manifest = {"id": "weather", "name": "Weather", "runtime": "nodejs", "entry": "server.ts"}
+    stage.write("home/.ai/modules/weather/module.json", manifest | {"env": {"API_KEY": "", "UNITS": "metric"}})
+
+
 def registry(stage: Stage) -> None:
     package = {"registryType": "npm", "identifier": "weather", "version": "1.2.3", "transport": {"type": "stdio"}}
     server = {"name": "io.github.owner/weather", "version": "1.2.3", "description": "Forecasts", "packages": [package]}
@@ -90,13 +95,15 @@ def registry(stage: Stage) -> None:
 
 
 def chromium(stage: Stage) -> None:
-    """For Playwright, and unable to reach any other host."""
+    """Configures Playwright with a Chromium that cannot reach any other host."""
     flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     launch = {"executablePath": shutil.which("chromium"), "headless": True, "chromiumSandbox": False, "args": flags}
     config = stage.write("browser.json", {"browser": {"browserName": "chromium", "launchOptions": launch}})
     args = ["-y", "@playwright/mcp", "--config", str(config), "--user-data-dir", "{{tmpdir}}"]
     stage.write(CONFIG, {"mcpServers": {"browser": {"command": "npx", "args": args, "mcpx": {"scope": "session"}}}})
     stage.stand_ins["https://example.com"] = f"http://127.0.0.1:{stage.serve(fixture('service.py'))}/motto"
+    # A page may write its own entry for the server.
+    stage.stand_ins['"@playwright/mcp"'] = f'"@playwright/mcp", "--config", "{config}"'
 
 
 def changed_tracker(stage: Stage) -> None:
@@ -128,32 +135,50 @@ def session_bus(stage: Stage) -> None:
 
 NOTES = after("echo one >a.md; echo two >b.md")
 SCENES: dict[str, list[Scene]] = {
-    "README.md": [clone, other_clients],
-    "adapter-import.md#drift": [after("printf '#!/bin/sh\\necho jq-9.9.9' >../bin/jq; chmod +x ../bin/jq")],
-    "calls.md": [servers("everything")],
-    "checking.md": [servers("everything", "git"), changed_tracker],
-    "config.md": [web_server],
-    "daemon-api.md": [servers("everything"), after("mcpx ls")],
-    "discovery.md": [servers("everything", "git")],
-    "gateway.md": [servers("files")],
-    "import.md": [other_clients],
-    "install.md": [clone, web_server],
-    "modules.md": [weather_module],
-    "nix.md": [web_server, lambda stage: stage.write("run/agenix/git-token", "a-token")],
-    "oauth.md": [login_server],
-    "openapi.md": [apis],
-    "protocol.md": [servers("everything"), web_server],
-    "questions.md": [servers("everything")],
-    "recipes.md": [servers("git"), after(COMMIT)],
-    "registry.md": [registry],
-    "remote.md": [servers("everything"), remote_machine],
-    "runtimes.md": [servers("files"), NOTES, chromium],
-    "scripts.md": [servers("files", "memory"), NOTES],
-    "service.md": [servers("everything"), session_bus],
-    "setup-prompt.md": [
+    "README.md": [clone],
+    "docs/guides/install.md": [clone],
+    "docs/guides/mcp-hosts.md": [servers("files")],
+    "docs/guides/modules.md": [weather_module, registry],
+    "docs/guides/nix.md": [web_server],
+    "docs/guides/oauth.md": [login_server],
+    "docs/guides/openapi.md": [apis],
+    "docs/guides/remote.md": [servers("everything"), remote_machine],
+    "docs/guides/scripts.md": [servers("files", "memory"), NOTES],
+    "docs/guides/servers.md": [other_clients, web_server],
+    "docs/guides/sessions.md": [chromium],
+    "docs/guides/troubleshooting.md": [servers("everything")],
+    "docs/limits.md": [servers("everything")],
+    "docs/reference/adapter-import.md#drift": [
+        after("mcpx adapter import jq"),
+        after("printf '#!/bin/sh\\necho jq-9.9.9' >../bin/jq; chmod +x ../bin/jq"),
+    ],
+    "docs/reference/calls.md": [servers("everything")],
+    "docs/reference/checking.md": [servers("everything", "git"), changed_tracker],
+    "docs/reference/config.md": [web_server],
+    "docs/reference/daemon-api.md": [servers("everything"), after("mcpx ls")],
+    "docs/reference/daemon.md": [servers("everything"), after("mcpx ls")],
+    "docs/reference/discovery.md": [servers("everything", "git")],
+    "docs/reference/gateway.md": [servers("everything")],
+    "docs/reference/harnesses.md": [after("mcpx harness install codex --mcp")],
+    "docs/reference/import.md": [other_clients],
+    "docs/reference/logs.md": [servers("everything")],
+    "docs/reference/modules.md": [weather_module, weather_manifest],
+    "docs/reference/nix.md": [lambda stage: stage.write("run/agenix/git-token", "a-token")],
+    "docs/reference/oauth.md": [login_server],
+    "docs/reference/openapi.md": [apis],
+    "docs/reference/protocol.md": [servers("everything"), web_server],
+    "docs/reference/questions.md": [servers("everything")],
+    "docs/reference/recipes.md": [servers("git"), after(COMMIT)],
+    "docs/reference/registry.md": [registry],
+    "docs/reference/remote.md": [servers("everything"), remote_machine],
+    "docs/reference/runtimes.md": [servers("files"), NOTES, chromium],
+    "docs/reference/scopes.md": [after(COMMIT)],
+    "docs/reference/scripts.md": [servers("everything")],
+    "docs/reference/service.md": [servers("everything"), session_bus],
+    "docs/reference/tool-routes.md": [servers("everything"), after("mcpx ls")],
+    "docs/setup-prompt.md": [
         clone,
         other_clients,
-        reading({"WORDS": "echo", "NAMESPACE.TOOL": "everything.echo", "NAME=VALUE": "message=hi"}),
+        replacing({"WORDS": "echo", "NAMESPACE.TOOL": "everything.echo", "NAME=VALUE": "message=hi"}),
     ],
-    "tool-routes.md": [servers("everything")],
 }

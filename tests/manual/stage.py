@@ -17,8 +17,8 @@ from pages import REPOSITORY
 
 TOOLS = REPOSITORY / "tests/tools"
 CONFIG = "home/.config/mcpx/config.json"
-# Only a failing test waits this many seconds.
-PATIENCE = 120
+# In seconds. Only a failing test waits this long.
+TIMEOUT = 120
 OUTSIDE = re.compile(r"https?://(?!(127\.0\.0\.1|localhost|mcpx)[:/])\S+")
 
 
@@ -45,7 +45,7 @@ class Stage(contextlib.ExitStack):
         for name in ("home", "project", "run", "bin"):
             (self.root / name).mkdir(mode=0o700)
         (self.root / "bin/mcpx").symlink_to(mcpx)
-        # Bound and not listening, so a request for any other host is refused.
+        # This proxy is bound but does not listen, so a request for any other host is refused.
         proxy = self.enter_context(socket.socket())
         proxy.bind(("127.0.0.1", 0))
         path = [self.root / "bin", Path(__file__).resolve().parent / "bin", TOOLS / "node_modules/.bin"]
@@ -80,7 +80,7 @@ class Stage(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def shell(self, script: str) -> Iterator[subprocess.Popen[str]]:
-        """It stops at the first command that fails. Its stderr is mixed into its stdout, as on a terminal."""
+        """Starts a shell that stops at the first failure. Its stderr is mixed into stdout, as on a terminal."""
         with subprocess.Popen(
             ["bash", "-euo", "pipefail", "-c", script],
             cwd=self.root / "project",
@@ -96,7 +96,7 @@ class Stage(contextlib.ExitStack):
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGTERM)
 
-            watchdog = threading.Timer(PATIENCE, end)
+            watchdog = threading.Timer(TIMEOUT, end)
             watchdog.start()
             try:
                 yield process
@@ -115,7 +115,7 @@ class Stage(contextlib.ExitStack):
         return output
 
     def document(self, command: str) -> Any:  # noqa: ANN401
-        """The JSON of a command that prints nothing else, so no warning either."""
+        """Parses the JSON that a command prints. Any other output, such as a warning, is a failure."""
         output = self.run(command)
         try:
             return json.loads(output)
