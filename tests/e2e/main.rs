@@ -42,6 +42,7 @@ mod real_servers;
 mod recipes;
 mod references;
 mod registry;
+mod released;
 mod remote;
 mod revisions;
 mod runtimes;

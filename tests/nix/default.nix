@@ -4,6 +4,7 @@
   lib ? import ./lib.nix,
   isDarwin ? false,
   isCross ? false,
+  root ? ../..,
 }:
 rec {
   inherit lib;
@@ -18,14 +19,14 @@ rec {
   };
   hosts = import ./hosts.nix { inherit lib pkgs; };
 
-  flake = (import ../../flake.nix).outputs {
+  flake = (import (root + "/flake.nix")).outputs {
     self = flake;
     nixpkgs = {
       inherit lib;
       legacyPackages.x86_64-linux = pkgs;
     };
   };
-  withoutFlakes = import ../../nix { inherit pkgs; };
+  withoutFlakes = import (root + "/nix") { inherit pkgs; };
 
   # The `config` of these modules, if their assertions hold.
   evaluate =

@@ -63,6 +63,7 @@ in
     buildPlatform.canExecute = _: !isCross;
     hostPlatform = {
       inherit isDarwin;
+      isLinux = !isDarwin;
       system = "x86_64-linux";
     };
   };

@@ -170,6 +170,17 @@ class Releases(Case):
             self.config_file(service("harnesses.codex.enable = true;"))
 
 
+class Promises(Case):
+    def test_every_released_output_and_option_still_exists(self) -> None:
+        released = HERE.parent / "released"
+        today = self.evaluate(f"import (/. + {nix(str(released / 'probes/interface.nix'))}) {{ }}")
+        lists = list(released.glob("*/nix.txt"))
+        self.assertTrue(lists)
+        for path in lists:
+            with self.subTest(release=path.parent.name):
+                self.assertEqual([line for line in path.read_text().splitlines() if line not in today], [])
+
+
 class Integration(Case):
     def test_every_key_that_mcpx_has_is_kept(self) -> None:
         entry = {

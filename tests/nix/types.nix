@@ -44,6 +44,7 @@ rec {
 
   attrsOf = type: {
     check = isAttrs;
+    getSubOptions = type.getSubOptions or (_: { });
     merge =
       path: sets:
       builtins.mapAttrs (name: lib.mergeValues (path ++ [ name ]) type) (
@@ -75,6 +76,7 @@ rec {
 
   submodule = module: {
     check = value: isAttrs value || builtins.isFunction value;
+    getSubOptions = _: (lib.evalModules { modules = [ module ]; }).options;
     merge =
       prefix: values:
       (lib.evalModules {
