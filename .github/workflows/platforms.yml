@@ -1,4 +1,4 @@
-# What .ci/run can only check, run for real: Nix builds, launchd and Homebrew.
+# What .ci/run can only check, run for real: Nix builds, launchd, Homebrew and security advisories.
 name: platforms
 
 on:
@@ -10,6 +10,14 @@ permissions:
   contents: read
 
 jobs:
+  audit:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable
+      - run: cargo install --locked cargo-deny --version '^0.19'
+      - run: .ci/audit --advisories
+
   flake:
     strategy:
       fail-fast: false
