@@ -20,7 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::write(Path::new(&out).join(name).with_extension("bytecode"), bytecode)?;
     }
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("CARGO_CFG_TARGET_ENV")? == "gnu" {
-        // With the unwinder inside, there is one shared library fewer to load.
+        // Link the unwinder statically, so that each start loads one shared library fewer.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
     Ok(())

@@ -22,8 +22,8 @@ def svg(title: str, rows: Sequence[tuple[str, float]]) -> str:
     for tick in (10.0**power for power in range(low, high + 1)):
         parts.append(f'<line x1="{x(tick)}" x2="{x(tick)}" y1="{TOP}" y2="{bottom}"/>')
         parts.append(text(x(tick), bottom + 18, f"{tick:,g} ms", "middle"))
-    for place, (name, ms) in enumerate(rows):
-        top, kind = TOP + ROW * place + 4, "ours" if name.startswith("mcpx") else "other"
+    for sandbox, (name, ms) in enumerate(rows):
+        top, kind = TOP + ROW * sandbox + 4, "ours" if name.startswith("mcpx") else "other"
         parts.append(f'<rect class="{kind}" x="{LEFT}" y="{top}" width="{x(ms) - LEFT}" height="{ROW - 8}"/>')
         parts += [text(LEFT - 8, top + 15, name, "end"), text(x(ms) + 6, top + 15, f"{ms:,.{int(ms < 100)}f}")]
     head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 32}">'

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import chart
-from rig import EVERYTHING, PEERS, SERVER, TRUE, WARM_UP, Direct, Home, home, in_turns, table, took_ms, typical_ms
+from rig import EVERYTHING, PEERS, SERVER, TRUE, WARM_UP, Direct, Home, home, interleaved, table, took_ms, typical_ms
 
 CALL = ["call", "everything.echo", "message=hi"]
 
@@ -20,14 +20,14 @@ class Peer:
     start: list[str] = field(default_factory=list)
     stop: list[str] = field(default_factory=list)
 
-    def warm_ms(self, place: Home) -> float:
+    def warm_ms(self, sandbox: Home) -> float:
         try:
             if self.start:
-                place.run(*self.start)
-            assert "Echo: hi" in place.run(*self.call), self.name
-            return place.median_ms(self.call, 5, 30)
+                sandbox.run(*self.start)
+            assert "Echo: hi" in sandbox.run(*self.call), self.name
+            return sandbox.median_ms(self.call, 5, 30)
         finally:
-            place.run(*self.stop)
+            sandbox.run(*self.stop)
 
 
 MCPORTER = ["mcporter", "--config", ".mcpx.json"]
@@ -54,18 +54,18 @@ OTHERS = [
 
 def warm(mcpx: str, picture: Path | None) -> str:
     ours = [[mcpx, *CALL], [mcpx, "exec", 'return await everything.echo({ message: "hi" })']]
-    with home(mcpx, EVERYTHING) as place, closing(Direct()) as direct:
-        (place.path / "empty.js").touch()
-        assert all("Echo: hi" in place.run(*command) for command in ours)
-        place.median_ms(ours[0], WARM_UP, 2)
+    with home(mcpx, EVERYTHING) as sandbox, closing(Direct()) as direct:
+        (sandbox.path / "empty.js").touch()
+        assert all("Echo: hi" in sandbox.run(*command) for command in ours)
+        sandbox.median_ms(ours[0], WARM_UP, 2)
         typical_ms(direct.echo, WARM_UP)
         commands = [[TRUE], [str(PEERS / "node_modules/.bin/bun"), "empty.js"], *ours]
-        timers = [partial(place.median_ms, command) for command in commands]
-        trip, true, *times = in_turns(partial(typical_ms, direct.echo, 100), *timers)
+        timers = [partial(sandbox.median_ms, command) for command in commands]
+        trip, true, *times = interleaved(partial(typical_ms, direct.echo, 100), *timers)
     peers = {}
     for peer in OTHERS:
-        with home(mcpx, PEER_CONFIG) as place:
-            peers[peer.name] = peer.warm_ms(place)
+        with home(mcpx, PEER_CONFIG) as sandbox:
+            peers[peer.name] = peer.warm_ms(sandbox)
     floor, fastest = true + trip, min(peers.values())
     names = ["bun, running an empty file", "`mcpx call`", "`mcpx exec`, one call"]
     rows = [(f"the floor: `true` ({true:.2f}) + a direct round trip ({trip:.2f})", floor)]
@@ -92,19 +92,19 @@ def cold(mcpx: str) -> str:
         return ms
 
     def pooled() -> float:
-        with home(mcpx, EVERYTHING) as place:
-            return took_ms(lambda: place.run(mcpx, *CALL))
+        with home(mcpx, EVERYTHING) as sandbox:
+            return took_ms(lambda: sandbox.run(mcpx, *CALL))
 
-    direct, ours = in_turns(directly, pooled, rounds=15)
+    direct, ours = interleaved(directly, pooled, rounds=15)
     rows = [("the server, started directly", direct), ("`mcpx call`, with no daemon and no state", ours)]
     return table(
         ["first call", "median, ms", "ratio"], ([name, f"{ms:.0f}", f"{ms / direct:.2f}"] for name, ms in rows)
     )
 
 
-def add_module(place: Home, name: str) -> Path:
-    """One whose server exits at once."""
-    module = place.path / ".ai/modules" / name
+def add_module(sandbox: Home, name: str) -> Path:
+    """Adds a module whose server exits at once."""
+    module = sandbox.path / ".ai/modules" / name
     module.mkdir(parents=True)
     manifest = {"id": name, "name": "M", "runtime": "shell", "entry": "run.sh", "env": {"KEY": "", "A": "b"}}
     (module / "module.json").write_text(json.dumps(manifest))
@@ -114,12 +114,12 @@ def add_module(place: Home, name: str) -> Path:
 
 
 def launch(mcpx: str) -> str:
-    with home(mcpx, {}) as place:
-        *_, module = [add_module(place, f"m{number}") for number in range(20)]
-        (place.path / ".ai/.env").write_text("SHARED=value\n")
-        assert place.run(mcpx, module.name) == "started\n"
+    with home(mcpx, {}) as sandbox:
+        *_, module = [add_module(sandbox, f"m{number}") for number in range(20)]
+        (sandbox.path / ".ai/.env").write_text("SHARED=value\n")
+        assert sandbox.run(mcpx, module.name) == "started\n"
         commands = [[TRUE], ["/bin/sh", str(module / "run.sh")], [mcpx, module.name]]
-        true, direct, ours = in_turns(*(partial(place.median_ms, command) for command in commands))
+        true, direct, ours = interleaved(*(partial(sandbox.median_ms, command) for command in commands))
     rows = [("`true`", true), ("a direct start", direct), ("`mcpx ID`", ours), ("what mcpx adds", ours - direct)]
     return table(
         ["starting a module", "median, ms", "times `true`"],

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from commands import OTHERS
-from rig import BENCHES, EVERYTHING, NODE, PEERS, TRUE, Home, Json, home, in_turns, status, table
+from rig import BENCHES, EVERYTHING, NODE, PEERS, TRUE, Home, Json, home, interleaved, status, table
 
 GITHUB = BENCHES.parent / "tests/tools/node_modules/@octokit/openapi/generated/api.github.com.json"
 QUERY = "get a list of resources"
@@ -16,9 +16,9 @@ QUERY = "get a list of resources"
 def api(mcpx: str) -> str:
     github = {"apis": {"github": {"spec": str(GITHUB), "methods": "*"}}}
     with home(mcpx, EVERYTHING) as small, home(mcpx, github) as large:
-        counts = [json.loads(place.run(mcpx, "refresh", "--json"))[0]["tools"] for place in (small, large)]
-        assert all(place.run(mcpx, "search", QUERY) for place in (small, large))
-        times = in_turns(*(partial(place.median_ms, [mcpx, "search", QUERY]) for place in (small, large)))
+        counts = [json.loads(sandbox.run(mcpx, "refresh", "--json"))[0]["tools"] for sandbox in (small, large)]
+        assert all(sandbox.run(mcpx, "search", QUERY) for sandbox in (small, large))
+        times = interleaved(*(partial(sandbox.median_ms, [mcpx, "search", QUERY]) for sandbox in (small, large)))
     rows = zip(["server-everything", "GitHub's API"], counts, times, strict=True)
     return table(
         ["warm `search` over", "tools", "median, ms", "ratio"],
@@ -31,12 +31,12 @@ def copies(servers: Json, count: int) -> Json:
     return {"mcpServers": named, "pool": {"idleTimeout": "1s"}}
 
 
-def learn(mcpx: str, place: Home, config: Json) -> int:
+def cache_tools(mcpx: str, sandbox: Home, config: Json) -> int:
     """Lists the servers one by one, and leaves a new daemon that has them from its cache."""
     for name in config["mcpServers"]:
-        place.run(mcpx, "refresh", name)
-    place.run(mcpx, "stop")
-    return sum(row["tools"] for row in json.loads(place.run(mcpx, "ls", "--json")))
+        sandbox.run(mcpx, "refresh", name)
+    sandbox.run(mcpx, "stop")
+    return sum(row["tools"] for row in json.loads(sandbox.run(mcpx, "ls", "--json")))
 
 
 def tokens(texts: list[str]) -> list[int]:
@@ -44,9 +44,9 @@ def tokens(texts: list[str]) -> list[int]:
     return list(json.loads(count.stdout))
 
 
-def cost(mcpx: str, place: Home) -> str:
-    """Each tool is sought by the first words of its description, and then learned."""
-    with place.connect() as line, line.makefile("rwb") as stream:
+def cost(mcpx: str, sandbox: Home) -> str:
+    """Counts the tokens to find each tool by the first words of its description, and then read its types."""
+    with sandbox.connect() as line, line.makefile("rwb") as stream:
         stream.write(b"POST /v1/offers HTTP/1.0\r\n\r\n")
         stream.flush()
         offers = json.loads(stream.read().splitlines()[-1])["result"]
@@ -54,7 +54,9 @@ def cost(mcpx: str, place: Home) -> str:
     texts = []
     for namespace, tool in tools:
         words = " ".join((tool.get("description") or tool["name"]).split()[:6])[:60]
-        texts.append(place.run(mcpx, "search", "--", words) + place.run(mcpx, "types", f"{namespace}.{tool['name']}"))
+        texts.append(
+            sandbox.run(mcpx, "search", "--", words) + sandbox.run(mcpx, "types", f"{namespace}.{tool['name']}")
+        )
     whole, *each = tokens([json.dumps([tool for _, tool in tools], separators=(",", ":"), ensure_ascii=False), *texts])
     rows = [("listing them all, as JSON", whole), ("`search`, then `types`: the median", median(each))]
     rows += [("the mean", mean(each)), ("the most", max(each))]
@@ -67,35 +69,35 @@ def cost(mcpx: str, place: Home) -> str:
 
 def leanest_peer_mib(mcpx: str) -> float:
     """mcp2cli's daemon, with one small server."""
-    with home(mcpx, {}) as place:
-        place.run(*OTHERS[0].start)
+    with home(mcpx, {}) as sandbox:
+        sandbox.run(*OTHERS[0].start)
         try:
-            place.run(*OTHERS[0].call)
-            return status(json.loads(next(place.path.rglob("sessions/e.json")).read_text())["pid"], "VmRSS") / 1024
+            sandbox.run(*OTHERS[0].call)
+            return status(json.loads(next(sandbox.path.rglob("sessions/e.json")).read_text())["pid"], "VmRSS") / 1024
         finally:
-            place.run(*OTHERS[0].stop)
+            sandbox.run(*OTHERS[0].stop)
 
 
 def catalog(mcpx: str, config: Path) -> str:
     """`config` is an mcpx config with many servers."""
     servers = json.loads(config.read_text())["mcpServers"]
     with home(mcpx, once := copies(servers, 1)) as one, home(mcpx, tenfold := copies(servers, 10)) as ten:
-        counts = [learn(mcpx, one, once), learn(mcpx, ten, tenfold)]
+        counts = [cache_tools(mcpx, one, once), cache_tools(mcpx, ten, tenfold)]
         search = [mcpx, "search", QUERY]
         first = json.loads(one.run(*search, "--json"))[0]["function"]
         commands = [[TRUE], [mcpx, "ls"], [mcpx, "types", first], search]
-        times = in_turns(*(partial(one.median_ms, command) for command in commands), partial(ten.median_ms, search))
+        times = interleaved(*(partial(one.median_ms, command) for command in commands), partial(ten.median_ms, search))
         spent, ours = cost(mcpx, one), one.memory_mib(mcpx)
     names = ["`true`", *(f"{name}, {counts[0]:,} tools" for name in ["`ls`", "`types NS.TOOL`", "`search`"])]
     timed = zip([*names, f"`search`, {counts[1]:,} tools"], times, strict=True)
     peer = leanest_peer_mib(mcpx)
-    weighed = [("mcp2cli, with one server", peer), (f"mcpx, with {counts[0]:,} tools", ours)]
+    memory = [("mcp2cli, with one server", peer), (f"mcpx, with {counts[0]:,} tools", ours)]
     return "\n\n".join(
         [
             table(
                 ["warm", "median, ms", "times `true`"], ([n, f"{ms:.2f}", f"{ms / times[0]:.1f}"] for n, ms in timed)
             ),
             spent,
-            table(["daemon", "resident, MiB", "share"], ([n, f"{mib:.1f}", f"{mib / peer:.2f}"] for n, mib in weighed)),
+            table(["daemon", "resident, MiB", "share"], ([n, f"{mib:.1f}", f"{mib / peer:.2f}"] for n, mib in memory)),
         ]
     )

@@ -1,4 +1,4 @@
-"""The daemon without a process for each call: kept connections, many clients, large results, and rest."""
+"""The daemon without a process for each call: kept connections, many clients, large results, and idling."""
 
 import json
 import selectors
@@ -17,7 +17,7 @@ from rig import (
     Direct,
     Home,
     home,
-    in_turns,
+    interleaved,
     rpc,
     status,
     table,
@@ -27,7 +27,7 @@ from rig import (
 
 CLIENTS = 64
 BATCH = 5000
-# It only copies bytes, so no process between a caller and a server can cost less.
+# This relay only copies bytes, so it is the cheapest possible process between a caller and a server.
 RELAY = ["socat", "STDIO", f"EXEC:{' '.join(SERVER)},pipes"]
 SCRIPT = """
 const began = performance.now();
@@ -36,7 +36,7 @@ return (performance.now() - began) / 1000;
 """
 
 
-def echoed(line: socket.socket) -> None:
+def read_echo(line: socket.socket) -> None:
     reply = b""
     while not reply.endswith(b"}\n"):
         reply += line.recv(4096)
@@ -56,9 +56,9 @@ def pipelined(direct: Direct) -> float:
     return BATCH / took_ms(work) * 1000
 
 
-def concurrent(place: Home) -> float:
-    request, selector = place.request("everything.echo", ECHO["arguments"]), selectors.DefaultSelector()
-    lines = [place.connect() for _ in range(CLIENTS)]
+def concurrent(sandbox: Home) -> float:
+    request, selector = sandbox.request("everything.echo", ECHO["arguments"]), selectors.DefaultSelector()
+    lines = [sandbox.connect() for _ in range(CLIENTS)]
 
     def work() -> None:
         for line in lines:
@@ -67,7 +67,7 @@ def concurrent(place: Home) -> float:
         answered = 0
         while answered < BATCH:
             for key, _ in selector.select():
-                echoed(key.data)
+                read_echo(key.data)
                 answered += 1
                 if answered <= BATCH - CLIENTS:
                     key.data.sendall(request)
@@ -79,31 +79,31 @@ def concurrent(place: Home) -> float:
 
 
 def calls(mcpx: str) -> str:
-    with home(mcpx, EVERYTHING) as place, closing(Direct()) as direct, closing(Direct(RELAY)) as relay:
-        place.run(mcpx, "refresh")
-        request = place.request("everything.echo", ECHO["arguments"])
-        with place.connect() as line:
+    with home(mcpx, EVERYTHING) as sandbox, closing(Direct()) as direct, closing(Direct(RELAY)) as relay:
+        sandbox.run(mcpx, "refresh")
+        request = sandbox.request("everything.echo", ECHO["arguments"])
+        with sandbox.connect() as line:
 
             def kept() -> None:
                 line.sendall(request)
-                echoed(line)
+                read_echo(line)
 
             def mean_ms(server: Direct) -> float:
                 return took_ms(partial(typical_ms, server.echo, 1000)) / 1000
 
-            trips = in_turns(*(partial(typical_ms, echo, WARM_UP) for echo in (direct.echo, relay.echo, kept)))
-            means = in_turns(
-                partial(mean_ms, direct), partial(mean_ms, relay), lambda: float(place.run(mcpx, "exec", SCRIPT))
+            trips = interleaved(*(partial(typical_ms, echo, WARM_UP) for echo in (direct.echo, relay.echo, kept)))
+            means = interleaved(
+                partial(mean_ms, direct), partial(mean_ms, relay), lambda: float(sandbox.run(mcpx, "exec", SCRIPT))
             )
-        rates = in_turns(partial(pipelined, direct), partial(pipelined, relay), partial(concurrent, place))
-        before = place.memory_mib(mcpx)
+        rates = interleaved(partial(pipelined, direct), partial(pipelined, relay), partial(concurrent, sandbox))
+        before = sandbox.memory_mib(mcpx)
         for _ in range(200_000 // BATCH):
-            concurrent(place)
-        after, pid = place.memory_mib(mcpx), json.loads(place.run(mcpx, "status", "--json"))["pid"]
+            concurrent(sandbox)
+        after, pid = sandbox.memory_mib(mcpx), json.loads(sandbox.run(mcpx, "status", "--json"))["pid"]
         time.sleep(1)
         switches = status(pid, "voluntary_ctxt_switches")
         time.sleep(20)
-        wakings = status(pid, "voluntary_ctxt_switches") - switches
+        wakeups = status(pid, "voluntary_ctxt_switches") - switches
     rows = [
         [name, f"{alone:{form}}", *(f"{figure:{form}} ({figure / alone:.2f})" for figure in others)]
         for name, form, (alone, *others) in [
@@ -115,7 +115,7 @@ def calls(mcpx: str) -> str:
     return (
         table(["no process for each call", "directly", "through a bare relay (ratio)", "through mcpx (ratio)"], rows)
         + f"\n\nOver 200,000 further calls the daemon went from {before:.1f} to {after:.1f} MiB."
-        + f" Idle for 20 s, it woke {wakings} times."
+        + f" Idle for 20 s, it woke {wakeups} times."
     )
 
 
@@ -132,12 +132,12 @@ def large(mcpx: str) -> str:
     fixture = {"command": command[0], "args": command[1:]}
     rows = []
     for mib in (4, 8, 16, 32):
-        with home(mcpx, {"mcpServers": {"fix": fixture}}) as place, closing(Direct(command)) as direct:
-            place.run(mcpx, "call", "fix.big", "bytes=1")
-            before, call = place.memory_mib(mcpx), [mcpx, "call", "fix.big", f"bytes={mib << 20}"]
-            assert len(place.run(*call)) > mib << 20
-            alone, ms = in_turns(partial(fetched_ms, direct, mib << 20), partial(place.median_ms, call, 0, 2))
-            peak, after = place.memory_mib(mcpx, "VmHWM"), place.memory_mib(mcpx)
+        with home(mcpx, {"mcpServers": {"fix": fixture}}) as sandbox, closing(Direct(command)) as direct:
+            sandbox.run(mcpx, "call", "fix.big", "bytes=1")
+            before, call = sandbox.memory_mib(mcpx), [mcpx, "call", "fix.big", f"bytes={mib << 20}"]
+            assert len(sandbox.run(*call)) > mib << 20
+            alone, ms = interleaved(partial(fetched_ms, direct, mib << 20), partial(sandbox.median_ms, call, 0, 2))
+            peak, after = sandbox.memory_mib(mcpx, "VmHWM"), sandbox.memory_mib(mcpx)
         rows.append(
             [f"{mib} MiB", *(f"{figure:.1f}" for figure in (alone / mib, ms / mib, peak / mib, after - before))]
         )

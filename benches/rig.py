@@ -46,7 +46,7 @@ class Home:
         report = self.path / "hyperfine.json"
         options = ["-N", "--style=none", f"--warmup={warm_up}", f"--runs={runs}", f"--export-json={report}"]
         timer = ["hyperfine", *options, shlex.join(command)]
-        # It warns of every outlier, which the median ignores.
+        # Hide hyperfine's warnings about outliers, because the median ignores outliers.
         subprocess.run(timer, env=self.env(), cwd=self.path, check=True, capture_output=True)
         return float(json.loads(report.read_text())["results"][0]["median"]) * 1000
 
@@ -59,7 +59,7 @@ class Home:
         return line
 
     def request(self, tool: str, args: object) -> bytes:
-        """A call as the daemon's socket takes it."""
+        """Returns the HTTP request for a call on the daemon's socket."""
         caller = {"cwd": str(self.path), "env": self.env()}
         body = json.dumps({"caller": caller, "params": {"tool": tool, "args": args}}).encode()
         return b"POST /v1/call HTTP/1.1\r\nhost: mcpx\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
@@ -68,16 +68,16 @@ class Home:
 @contextmanager
 def home(mcpx: str, config: object) -> Iterator[Home]:
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
-        place = Home(Path(scratch))
-        (place.path / ".mcpx.json").write_text(json.dumps(config))
+        sandbox = Home(Path(scratch))
+        (sandbox.path / ".mcpx.json").write_text(json.dumps(config))
         try:
-            yield place
+            yield sandbox
         finally:
-            place.run(mcpx, "stop")
+            sandbox.run(mcpx, "stop")
 
 
 class Direct:
-    """A server on its own pipes."""
+    """A server that is called directly on its pipes, without mcpx."""
 
     def __init__(self, command: Sequence[str] = SERVER) -> None:
         pipe = subprocess.PIPE
@@ -115,17 +115,17 @@ def status(pid: int, field: str) -> int:
 
 
 def took_ms(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
+    started = time.perf_counter()
     work()
-    return (time.perf_counter() - began) * 1000
+    return (time.perf_counter() - started) * 1000
 
 
 def typical_ms(work: Callable[[], object], runs: int) -> float:
     return median(took_ms(work) for _ in range(runs))
 
 
-def in_turns(*measures: Callable[[], float], rounds: int = 10) -> list[float]:
-    """The median of each, taken in turns so that a change in the machine's pace meets all alike."""
+def interleaved(*measures: Callable[[], float], rounds: int = 10) -> list[float]:
+    """Returns the median of each measure. They take turns, so that a change in load affects all equally."""
     return [
         median(column) for column in zip(*[[measure() for measure in measures] for _ in range(rounds)], strict=True)
     ]

@@ -1,6 +1,6 @@
 //! Formats text for messages and listings: shortened, on one line, and safe for a terminal.
 
-/// The text with its white space folded and its control characters gone.
+/// Replaces each run of white space and control characters with one space.
 pub fn one_line(text: &str) -> String {
     text.split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty())
@@ -8,19 +8,22 @@ pub fn one_line(text: &str) -> String {
         .join(" ")
 }
 
-/// The first sentence, cut to `limit` characters.
+/// Returns the first sentence, cut to `limit` characters.
 pub fn summary(text: &str, limit: usize) -> String {
     let start: String = text.trim_start().chars().take(limit * 4).collect();
     let line = one_line(start.split("\n\n").next().unwrap_or_default());
-    let is_end = |at: usize, mark: &str| {
-        mark == "。" || !["e.g", "i.e", "etc", " vs"].iter().any(|short| line[..at].ends_with(short))
-    };
-    let ends =
-        [". ", "。"].map(|mark| line.match_indices(mark).find(|(at, _)| is_end(*at, mark)).map(|(at, _)| at));
-    let end = ends.into_iter().flatten().min().unwrap_or(line.len());
-    clip(line[..end].trim_end_matches('.'), limit)
+    clip(first_sentence(&line).trim_end_matches('.'), limit)
 }
 
+fn first_sentence(line: &str) -> &str {
+    let is_abbreviation =
+        |before: &str| ["e.g", "i.e", "etc", " vs"].iter().any(|word| before.ends_with(word));
+    let sentence = line.split('。').next().unwrap_or_default();
+    let mut candidates = sentence.match_indices(". ").map(|(end, _)| &sentence[..end]);
+    candidates.find(|before| !is_abbreviation(before)).unwrap_or(sentence)
+}
+
+/// Cuts the text to `limit` characters, at the end of a word if one is near, and adds an ellipsis.
 pub fn clip(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {
         return text.to_owned();
@@ -31,12 +34,12 @@ pub fn clip(text: &str, limit: usize) -> String {
     format!("{}…", whole_words.unwrap_or(&kept))
 }
 
-/// The end of the text, in whole characters and at most `bytes` long.
+/// Returns the end of the text, in whole characters and at most `bytes` long.
 pub fn ending(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
-/// Text from files and servers, with nothing in it that a terminal would obey.
+/// Escapes control characters, so that text from files and servers cannot send commands to a terminal.
 pub fn printable(text: &str) -> String {
     let shown = |c: char| {
         if c.is_control() && !matches!(c, '\n' | '\t') {
@@ -48,12 +51,12 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
-/// `1 tool`, `2 tools`.
+/// Formats a number with its noun, as in `1 tool` and `2 tools`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// A word for a suggested command.
+/// Quotes a word for the shell, for use in a suggested command.
 pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
     shlex::try_quote(&word.as_ref().to_string_lossy()).map(Into::into).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Sends operations to the daemon. It needs nothing but a single-threaded runtime.
+//! The client that sends operations to the daemon. It needs only a single-threaded runtime.
 
 use std::error::Error as _;
 use std::io::{self, ErrorKind};
@@ -26,23 +26,23 @@ use crate::config::Span;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
-/// Each request in flight has a connection of its own. This stays under macOS's 256 descriptors.
+/// Each running request has its own connection. This limit stays below macOS's 256 open files.
 const MAX_CONNECTIONS: usize = 128;
-/// How often a request that no daemon began is offered to another.
-const ATTEMPTS: u32 = 11;
+/// How many times a request is sent. It is repeated only if no daemon can have started to run it.
+const MAX_ATTEMPTS: u32 = 11;
 /// The longest pause between two tries to connect to a daemon that is busy or starting.
 const MAX_CONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 type OnNotice<'a> = dyn Fn(Notice) + Send + Sync + 'a;
 
-/// Its clones share its connections.
+/// Clones of a client share one pool of connections.
 #[derive(Clone)]
 pub struct Client {
     caller: Arc<RawValue>,
     pub(super) transport: Transport,
     pub(super) on_notice: Arc<OnNotice<'static>>,
     watchdog: Arc<Watchdog>,
-    idle: Arc<Mutex<Vec<Link>>>,
+    idle: Arc<Mutex<Vec<HttpConnection>>>,
     permits: Arc<Semaphore>,
 }
 
@@ -53,8 +53,8 @@ impl Client {
         Ok(Self::unconnected(caller.into(), transport, Arc::new(drop)))
     }
 
-    /// With connections of its own.
-    pub(super) fn by(&self, transport: Transport) -> Self {
+    /// Returns a client for the same caller, with a separate pool of connections.
+    pub(super) fn with_transport(&self, transport: Transport) -> Self {
         Self::unconnected(self.caller.clone(), transport, self.on_notice.clone())
     }
 
@@ -64,7 +64,7 @@ impl Client {
         Self { caller, transport, on_notice, watchdog, idle: Arc::default(), permits }
     }
 
-    /// For requests that should end within `timeout`, so that a stuck daemon is noticed soon after.
+    /// Sets the time in which requests should end, so that a stuck daemon is noticed soon after it.
     pub fn expecting(self, timeout: Option<Span>) -> Self {
         Self { watchdog: Watchdog::new(timeout).into(), ..self }
     }
@@ -73,85 +73,94 @@ impl Client {
         Self { on_notice: Arc::new(on_notice), ..self }
     }
 
-    /// Waits for as long as the daemon is not stuck. Dropping the future closes its connection, which cancels the operation.
+    /// Sends a request and waits for its reply, unless the daemon is stuck.
+    ///
+    /// Dropping the future closes its connection, which cancels the operation.
     pub async fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        // An open stream owes no answer, and checks on its behalf would wake an idle daemon.
-        let is_due = AtomicBool::new(!matches!(self.transport, Transport::Inner(_)));
-        let hear = |notice| {
-            is_due.fetch_and(notice != Notice::Listening, Ordering::Relaxed);
+        // A stream of events may stay silent for hours. Checking on it would keep waking an idle daemon.
+        let expects_answer = AtomicBool::new(!matches!(self.transport, Transport::Inner(_)));
+        let on_notice = |notice| {
+            if notice == Notice::Listening {
+                expects_answer.store(false, Ordering::Relaxed);
+            }
             (self.on_notice)(notice);
         };
         tokio::select! {
             biased;
-            answer = self.deliver(params, &hear) => answer,
-            stuck = self.watchdog.alarm(self, || is_due.load(Ordering::Relaxed)) => Err(stuck),
+            answer = self.send_with_retries(params, &on_notice) => answer,
+            stuck = self.watchdog.wait_until_stuck(self, || expects_answer.load(Ordering::Relaxed)) => Err(stuck),
         }
     }
 
-    pub(super) async fn deliver<O: Operation>(&self, params: &O, hear: &OnNotice<'_>) -> Result<O::Reply> {
+    pub(super) async fn send_with_retries<O: Operation>(
+        &self,
+        params: &O,
+        on_notice: &OnNotice<'_>,
+    ) -> Result<O::Reply> {
         let request = Request { caller: Some(&self.caller), params: Some(params) };
-        let body =
-            Bytes::from(serde_json::to_vec(&request).map_err(|cause| Error::usage(cause.to_string()))?);
+        let json = serde_json::to_vec(&request).map_err(|cause| Error::usage(cause.to_string()))?;
+        let body = Bytes::from(json);
         if body.len() > REQUEST_LIMIT {
             return Err(too_large("the request"));
         }
         let _permit = self.permits.acquire().await;
-        for retry in 0..ATTEMPTS - 1 {
-            match self.attempt::<O>(body.clone(), hear).await {
-                // Between two daemons, systemd turns away all that come for as long as they keep coming.
+        for retry in 0..MAX_ATTEMPTS - 1 {
+            match self.send_once::<O>(body.clone(), on_notice).await {
+                // After a daemon exits, systemd drops new connections until they pause. So back off.
                 Err(error) if error.kind == Kind::Stopping => sleep(Duration::from_millis(1 << retry)).await,
                 outcome => return outcome,
             }
         }
-        self.attempt::<O>(body, hear).await
+        self.send_once::<O>(body, on_notice).await
     }
 
-    async fn attempt<O: Operation>(&self, body: Bytes, hear: &OnNotice<'_>) -> Result<O::Reply> {
+    async fn send_once<O: Operation>(&self, body: Bytes, on_notice: &OnNotice<'_>) -> Result<O::Reply> {
         let connect = match &self.transport {
             Transport::Inner(connect) | Transport::Socket { connect_or_start: connect, .. } => connect,
             Transport::Remote(remote) => {
-                return Self::read::<O>(remote.post(O::NAME, body).await?, hear).await?;
+                return Self::read_reply::<O>(remote.post(O::NAME, body).await?, on_notice).await?;
             }
         };
-        let kept = lock(&self.idle).pop();
-        let mut link = match kept {
-            Some(link) => link,
-            None => Link::open(connect_when_ready(connect).await?).await?,
+        let reused = lock(&self.idle).pop();
+        let mut connection = match reused {
+            Some(connection) => connection,
+            None => HttpConnection::open(connect_when_ready(connect).await?).await?,
         };
         let request = http::Request::post(format!("{PREFIX}{}", O::NAME))
             .header(HOST, "mcpx")
             .header(USER_AGENT, format!("{AGENT}{}", env!("CARGO_PKG_VERSION")));
-        let response = link.send(request.body(Full::new(body)).expect("a fixed path")).await;
-        // The other connections go to the same daemon. Not for less: closing them all ends the invocation.
+        let response = connection.send(request.body(Full::new(body)).expect("a fixed path")).await;
+        // If the daemon is gone, the idle connections are dead too. In every other case keep them open,
+        // because the daemon treats the command as finished when its last connection closes.
         let response = response.inspect_err(|_| lock(&self.idle).clear())?;
-        let outcome = Self::read::<O>(response.into_body(), hear).await?;
+        let outcome = Self::read_reply::<O>(response.into_body(), on_notice).await?;
         match &outcome {
             Err(error) if error.kind == Kind::Stopping => lock(&self.idle).clear(),
-            _ => lock(&self.idle).push(link),
+            _ => lock(&self.idle).push(connection),
         }
         outcome
     }
 
-    /// The outer error is the connection's, the inner one the operation's.
-    async fn read<O: Operation>(
+    /// The outer error means that the connection failed. The inner error is the operation's own.
+    async fn read_reply<O: Operation>(
         mut body: impl hyper::body::Body<Data = Bytes, Error: std::fmt::Display> + Unpin,
-        hear: &OnNotice<'_>,
+        on_notice: &OnNotice<'_>,
     ) -> Result<Result<O::Reply>> {
         let mut line = Vec::new();
         let mut outcome = None;
         while let Some(frame) = body.frame().await {
-            let mut data = frame.map_err(lost)?.into_data().unwrap_or_default();
+            let mut data = frame.map_err(lost_connection_error)?.into_data().unwrap_or_default();
             while let Some(end) = memchr::memchr(b'\n', &data) {
                 line.extend_from_slice(&data.split_to(end + 1));
-                match serde_json::from_slice(&std::mem::take(&mut line)).map_err(misunderstood)? {
-                    Line::Notice(notice) => hear(notice),
+                match serde_json::from_slice(&std::mem::take(&mut line)).map_err(bad_reply_error)? {
+                    Line::Notice(notice) => on_notice(notice),
                     Line::Result(reply) => outcome = Some(Ok(reply)),
                     Line::Error(error) => outcome = Some(Err(error)),
                 }
             }
             line.extend_from_slice(&data);
         }
-        outcome.ok_or_else(|| misunderstood("it has no result"))
+        outcome.ok_or_else(|| bad_reply_error("it has no result"))
     }
 }
 
@@ -167,52 +176,56 @@ async fn connect_when_ready(connect: &Connect) -> Result<Box<dyn Connection>> {
     }
 }
 
-/// One connection to the daemon.
-struct Link {
+struct HttpConnection {
     sender: SendRequest<Full<Bytes>>,
-    /// Whether any of the current request has gone out.
+    /// Whether any bytes of the current request have been written.
     has_written: Arc<AtomicBool>,
 }
 
-impl Link {
+impl HttpConnection {
     async fn open(stream: Box<dyn Connection>) -> Result<Self> {
         let has_written = Arc::new(AtomicBool::new(false));
         let flag = has_written.clone();
         let stream = InspectWriter::new(stream, move |_: &[u8]| flag.store(true, Ordering::Relaxed));
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(lost)?;
+        let (sender, connection) =
+            http1::handshake(TokioIo::new(stream)).await.map_err(lost_connection_error)?;
         tokio::spawn(connection);
         Ok(Self { sender, has_written })
     }
 
-    /// Fails as `Stopping` only if the daemon cannot have had the whole request.
+    /// Fails with `Stopping`, which allows a retry, only if the daemon cannot have read the whole request.
     async fn send(&mut self, request: http::Request<Full<Bytes>>) -> Result<http::Response<Incoming>> {
         self.has_written.store(false, Ordering::Relaxed);
-        self.sender.ready().await.map_err(|_| turned_away())?;
+        self.sender.ready().await.map_err(|_| refused_error())?;
         self.sender.send_request(request).await.map_err(|error| {
             // On a unix socket, these errors mean that the other end closed with our bytes unread.
-            // An end of file could mean either.
+            // After a plain end of file, we cannot know whether it read them.
             let cause =
                 error.source().and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
             let was_unread = matches!(
                 cause,
                 Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::NotConnected)
             );
-            if was_unread || !self.has_written.load(Ordering::Relaxed) { turned_away() } else { lost(error) }
+            if was_unread || !self.has_written.load(Ordering::Relaxed) {
+                refused_error()
+            } else {
+                lost_connection_error(error)
+            }
         })
     }
 }
 
-pub(super) fn turned_away() -> Error {
+pub(super) fn refused_error() -> Error {
     Error::new(Kind::Stopping, "the daemon closes its connections without answering")
         .hint("`mcpx doctor` and `mcpx log` say why")
 }
 
-fn lost(cause: impl std::fmt::Display) -> Error {
+fn lost_connection_error(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("lost the daemon before it answered: {cause}"))
         .hint("the request may have run, so it was not sent again; the next command starts a new daemon")
 }
 
-fn misunderstood(cause: impl std::fmt::Display) -> Error {
+fn bad_reply_error(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot understand the daemon's reply: {cause}"))
         .hint("it may be another version; run `mcpx stop`")
 }

@@ -1,8 +1,10 @@
-//! Tells whether a daemon is running without connecting, which would make a service manager start one.
+//! Finds out whether a daemon is running without connecting, because a connection makes a service
+//! manager start one.
 //!
-//! The daemon holds a lock on a file beside its socket, and writes the socket's inode there. One
-//! whose socket has been removed or replaced is an orphan: it runs, and no one can reach it. If that
-//! file goes too, no one could even dismiss it, so it has to notice by itself.
+//! The daemon locks a file beside its socket, and writes the socket's inode into it. An *orphan* is a
+//! daemon whose socket has been removed or replaced: it still runs, but no client can reach it. Other
+//! processes find an orphan through the locked file. If that file is removed too, the daemon must
+//! notice this and stop by itself.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,46 +16,46 @@ use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, kill_process};
 use tokio::sync::watch;
 
-use super::socket::{beside, open_private};
+use super::socket::{companion_file, open_private};
 
 const EXTENSION: &str = "alive";
 
-/// This process is the socket's daemon for as long as it keeps this.
+/// Marks this process as the socket's daemon until the value is dropped.
 pub struct Announcement {
     path: PathBuf,
     file: File,
-    /// On macOS it has the file open too. A process loses its lock when it closes any descriptor
+    /// On macOS the watcher opens the file too. A process loses its lock when it closes any descriptor
     /// of the file, so the watcher must live as long as the lock.
     watcher: Option<RecommendedWatcher>,
 }
 
-/// First waits for the previous daemon to end its servers, so that none runs twice.
+/// Stops any previous daemon and waits until it has exited, so that no server runs twice.
 pub fn announce(socket: &Path) -> io::Result<Announcement> {
     let inode = inode(socket);
-    if let Some(previous) = holder(socket) {
-        dismiss(previous);
+    if let Some(previous) = lock_holder(socket) {
+        terminate(previous);
     }
-    let path = beside(socket, EXTENSION);
+    let path = companion_file(socket, EXTENSION);
     let mut file = open_private(&path)?;
     fcntl_lock(&file, FlockOperation::LockExclusive)?;
-    // If the disk is full, the daemon is hard to see and still works.
+    // If the disk is full, the daemon still works. Only the check for an orphan needs the inode.
     let _ = file.set_len(0).and_then(|()| file.write_all(inode.as_bytes()));
     Ok(Announcement { path, file, watcher: None })
 }
 
 impl Announcement {
-    /// Returns once its file has been removed.
+    /// Waits until the locked file has been removed.
     pub async fn erased(&mut self) -> notify::Result<()> {
-        let (touch, mut touches) = watch::channel(());
-        let watcher = self.watcher.insert(notify::recommended_watcher(move |_| touch.send_replace(()))?);
-        let is_there = || self.file.metadata().map(|stat| stat.nlink() > 0);
+        let (sender, mut changes) = watch::channel(());
+        let watcher = self.watcher.insert(notify::recommended_watcher(move |_| sender.send_replace(()))?);
+        let file_exists = || self.file.metadata().map(|stat| stat.nlink() > 0);
         if let Err(cause) = watcher.watch(&self.path, RecursiveMode::NonRecursive)
-            && is_there()?
+            && file_exists()?
         {
             return Err(cause);
         }
-        while is_there()? {
-            touches.changed().await.map_err(io::Error::other)?;
+        while file_exists()? {
+            changes.changed().await.map_err(io::Error::other)?;
         }
         Ok(())
     }
@@ -61,7 +63,7 @@ impl Announcement {
 
 /// Whether the socket has a daemon, even one that is an orphan.
 pub fn is_alive(socket: &Path) -> bool {
-    holder(socket).is_some()
+    lock_holder(socket).is_some()
 }
 
 pub fn is_running(socket: &Path) -> bool {
@@ -69,16 +71,22 @@ pub fn is_running(socket: &Path) -> bool {
 }
 
 pub fn pid(socket: &Path) -> Option<i32> {
-    Some(holder(socket)??.as_raw_nonzero().get())
+    Some(lock_holder(socket)?.pid?.as_raw_nonzero().get())
 }
 
-/// Tells an orphan to stop, and says whether there was one.
-pub fn dismiss_orphan(socket: &Path) -> bool {
-    holder(socket).filter(|_| is_orphaned(socket)).map(dismiss).is_some()
+/// Sends SIGTERM to an orphan, and returns whether there was one.
+pub fn stop_orphan(socket: &Path) -> bool {
+    match lock_holder(socket) {
+        Some(holder) if is_orphaned(socket) => {
+            terminate(holder);
+            true
+        }
+        _ => false,
+    }
 }
 
 fn is_orphaned(socket: &Path) -> bool {
-    fs::read_to_string(beside(socket, EXTENSION))
+    fs::read_to_string(companion_file(socket, EXTENSION))
         .is_ok_and(|announced| !announced.is_empty() && announced != inode(socket))
 }
 
@@ -86,14 +94,21 @@ fn inode(socket: &Path) -> String {
     fs::metadata(socket).map(|stat| stat.ino().to_string()).unwrap_or_default()
 }
 
-/// `Some(None)` for a holder in another pid namespace.
-fn holder(socket: &Path) -> Option<Option<Pid>> {
-    let file = File::open(beside(socket, EXTENSION)).ok()?;
-    Some(fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()??.pid)
+struct LockHolder {
+    /// `None` if the process is in another pid namespace.
+    pid: Option<Pid>,
 }
 
-fn dismiss(pid: Option<Pid>) {
-    for (pid, signal) in pid.into_iter().flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)]) {
-        let _ = kill_process(pid, signal);
+fn lock_holder(socket: &Path) -> Option<LockHolder> {
+    let file = File::open(companion_file(socket, EXTENSION)).ok()?;
+    let lock = fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()??;
+    Some(LockHolder { pid: lock.pid })
+}
+
+fn terminate(holder: LockHolder) {
+    if let Some(pid) = holder.pid {
+        let _ = kill_process(pid, Signal::TERM);
+        // A suspended process handles SIGTERM only after it continues.
+        let _ = kill_process(pid, Signal::CONT);
     }
 }

@@ -1,4 +1,4 @@
-//! A script's output, and running one on the daemon's side.
+//! The types for a script's output, and for asking the daemon to run a script.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use crate::config::Span;
 use crate::config::choices::{Language, LogFormat, Permissions, Runtime, Severity};
 use crate::error::Result;
 
-/// What a command line may choose in place of the settings.
+/// Values from the command line that override the settings.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Choices {
@@ -27,7 +27,7 @@ pub struct Choices {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Exec {
     pub code: String,
-    /// What messages call it.
+    /// The script's name in messages.
     pub name: Option<String>,
     pub language: Option<Language>,
     #[serde(default)]
@@ -44,11 +44,11 @@ pub struct Ending {
     pub exit_code: u8,
 }
 
-/// Something that a script puts out as it runs.
+/// One piece of output from a running script.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Output {
-    /// What runs it, once that is known.
+    /// The name of the runtime, sent as soon as it is chosen.
     Runtime(String),
     Bytes(
         Stream,
@@ -72,7 +72,7 @@ pub enum Stream {
 }
 
 impl Output {
-    /// Roughly what it takes to keep, in bytes.
+    /// Returns the approximate memory that this output uses, in bytes.
     pub fn size(&self) -> usize {
         64 + match self {
             Self::Bytes(_, bytes) => bytes.len(),
@@ -88,14 +88,16 @@ impl Output {
 pub struct Json(pub String);
 
 impl Json {
-    /// A string as itself, and anything else as JSON.
+    /// Returns a string without its quotes, and any other value as JSON.
     pub fn text(self) -> String {
         serde_json::from_str(&self.0).unwrap_or(self.0)
     }
 
-    /// The same, except that a string with a line break in it stays JSON.
+    /// Like `text`, but always one line: a string that contains a line break stays JSON.
     pub fn line(self) -> String {
-        Some(self.clone().text()).filter(|text| !text.contains(['\n', '\r'])).unwrap_or(self.0) + "\n"
+        let text = self.clone().text();
+        let line = if text.contains(['\n', '\r']) { self.0 } else { text };
+        line + "\n"
     }
 }
 
@@ -107,35 +109,35 @@ pub struct Artifact {
     pub path: std::path::PathBuf,
     pub mime_type: String,
     pub bytes: u64,
-    /// RFC 3339.
+    /// The time when it was saved, in RFC 3339 format.
     pub saved: String,
 }
 
-/// Gives the caller's `gateway.resultLimit`, past which a result becomes an artifact.
+/// Returns the caller's `gateway.resultLimit`. A larger result is saved as an artifact.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ResultLimit {}
 
-/// Keeps text as an artifact of the daemon's.
+/// Saves text as an artifact on the daemon's machine.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SaveArtifact {
     pub name: String,
     pub text: String,
 }
 
-/// Gives one of the daemon's artifacts in base64.
+/// Returns one of the daemon's artifacts in base64.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReadArtifact {
     pub id: String,
 }
 
-/// The first line that the daemon writes to its child. Each further one is the answers to a question.
+/// The first line that the daemon writes to `mcpx relay`. Each later line answers one question.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub caller: Caller,
     pub exec: Exec,
 }
 
-/// A line from that child.
+/// A line that `mcpx relay` writes to the daemon.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Output(Output),

@@ -1,4 +1,4 @@
-//! The daemon's socket: reaching it, and standing in for a service manager where there is none.
+//! Connects to the daemon's socket. Without a service manager, also binds the socket and starts the daemon.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
@@ -13,7 +13,7 @@ use rustix::process::geteuid;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::Connection;
-use super::client::turned_away;
+use super::client::refused_error;
 use crate::config::paths::Places;
 use crate::error::{Error, Kind};
 
@@ -31,7 +31,7 @@ impl From<Unreachable> for Error {
     }
 }
 
-fn unreachable(verb: &str, path: &Path, cause: io::Error) -> Unreachable {
+fn classify_error(verb: &str, path: &Path, cause: io::Error) -> Unreachable {
     let error = Error::file(verb, path, &cause);
     match cause.kind() {
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Unreachable::Forbidden(error),
@@ -42,20 +42,20 @@ fn unreachable(verb: &str, path: &Path, cause: io::Error) -> Unreachable {
     }
 }
 
-/// A connection, or `None` if nothing listens. Under a service manager this starts the daemon.
+/// Returns a connection, or `None` if nothing listens. Under a service manager, connecting starts the daemon.
 ///
-/// It never waits. While the socket's queue is full, it fails as `Busy`.
+/// This never waits. While the socket's queue is full, it fails with `Busy`.
 pub fn connect(socket: &Path) -> Result<Option<UnixStream>, Unreachable> {
     let cause = match connect_without_waiting(socket) {
         Ok(stream) => return Ok(Some(stream)),
         Err(cause) => cause,
     };
     match cause.kind() {
-        // Linux reports a full queue in its own way. macOS reports it as it does a dead socket.
-        ErrorKind::WouldBlock => Err(queue_is_full(socket)),
-        ErrorKind::ConnectionRefused if is_bound(socket) => Err(queue_is_full(socket)),
+        // For a full queue Linux returns EAGAIN. macOS returns ECONNREFUSED, as it does for a dead socket.
+        ErrorKind::WouldBlock => Err(queue_full_error(socket)),
+        ErrorKind::ConnectionRefused if is_bound(socket) => Err(queue_full_error(socket)),
         ErrorKind::ConnectionRefused | ErrorKind::NotFound => Ok(None),
-        _ => Err(unreachable("connect to", socket, cause)),
+        _ => Err(classify_error("connect to", socket, cause)),
     }
 }
 
@@ -73,12 +73,12 @@ pub fn is_bound(socket: &Path) -> bool {
     probe.is_err_and(|cause| Errno::from_io_error(&cause) == Some(Errno::PROTOTYPE))
 }
 
-fn queue_is_full(socket: &Path) -> Unreachable {
+fn queue_full_error(socket: &Path) -> Unreachable {
     let message = format!("a daemon already listens on {}, and its queue is full", socket.display());
     Unreachable::Failed(Error::new(Kind::Busy, message))
 }
 
-/// A connection to a new daemon, run as `daemon`, or to one that someone else has just started.
+/// Starts a daemon with the command `daemon` and connects to it, unless another process has just started one.
 ///
 /// The socket is bound here and handed to the daemon, as a service manager would. So there is
 /// nothing to wait for: this request and everyone else's queue until the daemon accepts them.
@@ -86,34 +86,35 @@ pub fn start(places: &Places, daemon: Command) -> Result<UnixStream, Unreachable
     match claim(places, false)? {
         Claim::Taken(stream) => Ok(stream),
         Claim::Won(listener) => {
-            // Others may have filled the queue already, and they need the daemon too.
+            // Start the daemon even if this connection fails. Other clients may have filled the queue.
             let stream = connect(&places.socket);
             spawn_daemon(places, daemon, listener)?;
-            stream?.ok_or_else(|| unreachable("connect to", &places.socket, ErrorKind::NotFound.into()))
+            stream?.ok_or_else(|| classify_error("connect to", &places.socket, ErrorKind::NotFound.into()))
         }
     }
 }
 
 pub enum Claim {
+    /// This process has bound the socket.
     Won(UnixListener),
-    /// Someone already listens, at the other end of this.
+    /// Another process already listens. This is a connection to it.
     Taken(UnixStream),
 }
 
-/// Binds the socket, unless it is in use and is not to be taken `by_force`. Claimants take turns, so exactly one wins.
-pub fn claim(places: &Places, by_force: bool) -> Result<Claim, Unreachable> {
+/// Binds the socket if it is free, or always with `force`. A file lock ensures that only one process wins.
+pub fn claim(places: &Places, force: bool) -> Result<Claim, Unreachable> {
     let socket = &places.socket;
     let dir = socket.parent().unwrap_or(Path::new("/"));
-    private_dir(dir, places.owns_socket_dir).map_err(|cause| unreachable("prepare", dir, cause))?;
-    let turn = beside(socket, "lock");
-    let _turn = open_private(&turn)
+    create_private_dir(dir, places.owns_socket_dir).map_err(|cause| classify_error("prepare", dir, cause))?;
+    let lock_path = companion_file(socket, "lock");
+    let _lock = open_private(&lock_path)
         .and_then(|file| file.lock().map(|()| file))
-        .map_err(|cause| unreachable("lock", &turn, cause))?;
-    if !by_force && let Some(stream) = connect(socket)? {
+        .map_err(|cause| classify_error("lock", &lock_path, cause))?;
+    if !force && let Some(stream) = connect(socket)? {
         return Ok(Claim::Taken(stream));
     }
     let bind = || {
-        // At a path that the user chose, anything but a socket is theirs to keep.
+        // At a path that the user chose, remove only an old socket, never another kind of file.
         if fs::symlink_metadata(socket)
             .is_ok_and(|stale| stale.file_type().is_socket() || places.owns_socket_dir)
         {
@@ -123,14 +124,14 @@ pub fn claim(places: &Places, by_force: bool) -> Result<Claim, Unreachable> {
         fs::set_permissions(socket, Permissions::from_mode(0o600))?;
         Ok(Claim::Won(listener))
     };
-    bind().map_err(|cause| unreachable("listen on", socket, cause))
+    bind().map_err(|cause| classify_error("listen on", socket, cause))
 }
 
 fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) -> Result<(), Unreachable> {
     let log = places.log();
-    let log = private_dir(&places.state, false)
+    let log = create_private_dir(&places.state, false)
         .and_then(|()| open_private(&log))
-        .map_err(|cause| unreachable("write", &log, cause))?;
+        .map_err(|cause| classify_error("write", &log, cause))?;
     let spawned = daemon
         .args(["daemon", "--detached"])
         .env("MCPX_STATE_DIR", &places.state)
@@ -146,23 +147,23 @@ fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) ->
         .map_err(|cause| Unreachable::Failed(Error::failed(format!("cannot start the daemon: {cause}"))))
 }
 
-/// A client's end of this socket.
+/// Turns a connected stream into a connection that `Client` can use.
 pub fn connection(stream: UnixStream, socket: &Path) -> Result<Box<dyn Connection>, Error> {
     match adopt(stream) {
         Ok(stream) => Ok(Box::new(stream)),
-        Err(cause) if cause.kind() == ErrorKind::NotConnected => Err(turned_away()),
+        Err(cause) if cause.kind() == ErrorKind::NotConnected => Err(refused_error()),
         Err(cause) => Err(Error::file("use", socket, cause)),
     }
 }
 
-/// Makes a stream ready for the runtime, and verifies it.
+/// Registers the stream with the tokio runtime, and verifies its peer.
 pub fn adopt(stream: UnixStream) -> io::Result<tokio::net::UnixStream> {
     stream.set_nonblocking(true)?;
     verified(tokio::net::UnixStream::from_std(stream)?)
 }
 
-/// The stream, once it is clear that the other end is this user's or root's.
-/// The daemon runs programs for its clients, and they send it their whole environment.
+/// Returns the stream if its peer runs as this user or as root. Both ends need this check: the daemon
+/// runs programs for its clients, and clients send the daemon their whole environment.
 ///
 /// On macOS this fails with `NotConnected` once the other end has closed.
 pub fn verified(stream: tokio::net::UnixStream) -> io::Result<tokio::net::UnixStream> {
@@ -173,7 +174,7 @@ pub fn verified(stream: tokio::net::UnixStream) -> io::Result<tokio::net::UnixSt
     }
 }
 
-pub(super) fn beside(socket: &Path, extension: &str) -> PathBuf {
+pub(super) fn companion_file(socket: &Path, extension: &str) -> PathBuf {
     socket.with_added_extension(extension)
 }
 
@@ -181,11 +182,12 @@ pub(super) fn open_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
-fn private_dir(dir: &Path, tighten: bool) -> io::Result<()> {
+fn create_private_dir(dir: &Path, restrict_existing: bool) -> io::Result<()> {
     std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700).create(dir)?;
     let stat = fs::metadata(dir)?;
-    let is_shared_on_purpose = stat.mode() & 0o1000 != 0;
-    if tighten && stat.mode() & 0o077 != 0 && stat.uid() == geteuid().as_raw() && !is_shared_on_purpose {
+    // The sticky bit marks a directory that is shared on purpose, such as /tmp.
+    let has_sticky_bit = stat.mode() & 0o1000 != 0;
+    if restrict_existing && stat.mode() & 0o077 != 0 && stat.uid() == geteuid().as_raw() && !has_sticky_bit {
         fs::set_permissions(dir, Permissions::from_mode(0o700))?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Takes the envelope off a tool's result, the same way for `call`, `batch` and scripts.
+//! Removes the MCP envelope from a tool's result, in the same way for `call`, `batch` and scripts.
 
 use std::borrow::Cow;
 
@@ -37,29 +37,30 @@ pub struct Mixed<'a> {
 }
 
 impl<'a> ToolResult<'a> {
-    /// A result that is no envelope at all unwraps to itself.
+    /// If the result does not have the shape of an envelope, `unwrapped` returns it unchanged.
     pub fn new(raw: &'a RawValue) -> Self {
         Self { raw, envelope: serde_json::from_str(raw.get()).unwrap_or_default() }
     }
 
-    /// Whether the tool reported a failure. Most results are told by a scan, with no parsing.
+    /// Whether the tool reported a failure. A quick search avoids parsing results that have no `isError`.
     pub fn is_failure(raw: &RawValue) -> bool {
         #[derive(Deserialize)]
-        struct Head {
+        struct ErrorFlag {
             #[serde(rename = "isError")]
             is_error: bool,
         }
         memchr::memmem::find(raw.get().as_bytes(), b"\"isError\"").is_some()
-            && serde_json::from_str::<Head>(raw.get()).is_ok_and(|head| head.is_error)
+            && serde_json::from_str::<ErrorFlag>(raw.get()).is_ok_and(|flag| flag.is_error)
     }
 
-    /// What the tool said, if it reported a failure.
+    /// Returns the tool's message, if it reported a failure.
     pub fn failure(&self) -> Option<String> {
+        if !Self::is_failure(self.raw) {
+            return None;
+        }
         let Envelope { content, structured_content } = &self.envelope;
-        Self::is_failure(self.raw).then(|| match joined_text(content.as_deref().unwrap_or_default()) {
-            text if text.is_empty() => structured_content.unwrap_or(self.raw).get().to_owned(),
-            text => text,
-        })
+        let text = joined_text(content.as_deref().unwrap_or_default());
+        Some(if text.is_empty() { structured_content.unwrap_or(self.raw).get().to_owned() } else { text })
     }
 
     pub fn unwrapped(self) -> Unwrapped<'a> {
@@ -73,10 +74,10 @@ impl<'a> ToolResult<'a> {
             }
             (_, Some(structured)) => Unwrapped::Json(structured),
             (Some(content), None) => {
-                let take = |mut block: Map<String, Value>| {
+                let into_text = |mut block: Map<String, Value>| {
                     if let Some(Value::String(text)) = block.remove("text") { text } else { String::new() }
                 };
-                Unwrapped::Text(content.into_iter().map(take).collect())
+                Unwrapped::Text(content.into_iter().map(into_text).collect())
             }
             (None, None) => Unwrapped::Json(self.raw),
         }
@@ -138,7 +139,7 @@ mod tests {
 
     #[test]
     fn text_is_json_only_where_nothing_is_lost() {
-        for (blocks, meant) in [
+        for (blocks, expected) in [
             (vec!["hi"], r#""hi""#),
             (vec![" {\"a\": 1}\n"], r#"{"a": 1}"#),
             (vec!["{not json"], r#""{not json""#),
@@ -151,7 +152,7 @@ mod tests {
             (vec![], r#""""#),
         ] {
             let content: Vec<_> = blocks.iter().map(|text| json!({"type": "text", "text": text})).collect();
-            assert_eq!(json_of(json!({"content": content})), meant);
+            assert_eq!(json_of(json!({"content": content})), expected);
         }
     }
 

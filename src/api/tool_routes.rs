@@ -1,4 +1,4 @@
-//! Each tool as a route of its own, for programs that know no MCP, and the OpenAPI document of those routes.
+//! The HTTP routes that serve each tool to programs without an MCP client, and their OpenAPI document.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Map, Value, json};
@@ -26,23 +26,21 @@ impl Form {
         }
     }
 
-    /// The form that a path asks for, and its further segments.
+    /// Returns the form that the path's prefix selects, and the decoded segments after the prefix.
     pub fn of(path: &str) -> Option<(Self, Vec<String>)> {
-        [Self::Unwrapped, Self::Envelope].into_iter().find_map(|form| {
-            let rest =
-                path.strip_prefix(form.prefix()).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            let segments = rest.split('/').filter(|segment| !segment.is_empty());
-            Some((
-                form,
-                segments
-                    .map(|segment| percent_decode_str(segment).decode_utf8_lossy().into_owned())
-                    .collect(),
-            ))
-        })
+        for form in [Self::Unwrapped, Self::Envelope] {
+            let Some(rest) = path.strip_prefix(form.prefix()) else { continue };
+            if rest.is_empty() || rest.starts_with('/') {
+                let segments = rest.split('/').filter(|segment| !segment.is_empty());
+                let decode = |segment| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+                return Some((form, segments.map(decode).collect()));
+            }
+        }
+        None
     }
 }
 
-/// Without a `url`, its paths are relative to wherever the daemon is reached.
+/// Returns the OpenAPI document. Without a `url`, its paths are relative to the daemon's address.
 pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
     let tools: Vec<_> = offers
         .iter()
@@ -115,6 +113,7 @@ pub fn document(offers: &[Offer], form: Form, url: Option<&str>) -> Value {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "description": "Needed over TCP."}},
         },
     });
-    (document["paths"], document["components"]["schemas"]) = (paths.into(), components.schemas.into());
+    document["paths"] = paths.into();
+    document["components"]["schemas"] = components.schemas.into();
     document
 }

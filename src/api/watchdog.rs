@@ -1,4 +1,4 @@
-//! Tells a slow answer from a daemon that is stuck.
+//! Detects a stuck daemon, and does not mistake a slow request for one.
 
 use std::path::Path;
 use std::time::Duration;
@@ -15,26 +15,32 @@ use crate::error::{Error, Kind, Result};
 pub const SHORT_WAIT: Duration = Duration::from_secs(5);
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
-/// The daemon keeps every time limit, so while an answer is late, this checks that it still runs.
+/// The daemon enforces all timeouts itself. While a reply is late, the watchdog only checks that the
+/// daemon still answers a status request.
 pub(super) struct Watchdog {
-    late: Duration,
-    patience: Duration,
-    /// When the last check ended, and its error. All the requests that waited for it share it.
-    last: Mutex<Option<(Instant, Option<Error>)>>,
+    first_check_after: Duration,
+    /// The time that the daemon has to answer one check.
+    timeout: Duration,
+    /// When the last check finished, and its error. Requests that were waiting at that time share the result.
+    last_check: Mutex<Option<(Instant, Option<Error>)>>,
 }
 
 impl Watchdog {
-    /// For requests that should end within `timeout`.
-    pub fn new(timeout: Option<Span>) -> Self {
-        let short = timeout.map(Span::limit).filter(|limit| *limit + SHORT_WAIT < 2 * LONG_WAIT);
-        let (late, patience) = short.map_or((LONG_WAIT, LONG_WAIT), |limit| (limit, SHORT_WAIT));
-        Self { late, patience, last: Mutex::default() }
+    /// `request_timeout` is the time in which requests should end. A short one makes the checks start sooner.
+    pub fn new(request_timeout: Option<Span>) -> Self {
+        let last_check = Mutex::default();
+        match request_timeout.map(Span::limit) {
+            Some(limit) if limit + SHORT_WAIT < 2 * LONG_WAIT => {
+                Self { first_check_after: limit, timeout: SHORT_WAIT, last_check }
+            }
+            _ => Self { first_check_after: LONG_WAIT, timeout: LONG_WAIT, last_check },
+        }
     }
 
-    /// Returns only if the daemon gets stuck while an answer is due.
-    pub async fn alarm(&self, client: &Client, is_due: impl Fn() -> bool) -> Error {
-        sleep(self.late).await;
-        while is_due() {
+    /// Returns only if the daemon gets stuck while a reply is still expected.
+    pub async fn wait_until_stuck(&self, client: &Client, expects_answer: impl Fn() -> bool) -> Error {
+        sleep(self.first_check_after).await;
+        while expects_answer() {
             if let Some(error) = Box::pin(self.check(client)).await {
                 return Error { message: format!("{}; the request may yet run", error.message), ..error };
             }
@@ -44,62 +50,68 @@ impl Watchdog {
     }
 
     async fn check(&self, client: &Client) -> Option<Error> {
-        let asked = Instant::now();
-        let mut last = self.last.lock().await;
-        if let Some((_, error)) = last.as_ref().filter(|(ended, _)| *ended >= asked) {
+        let requested_at = Instant::now();
+        let mut last_check = self.last_check.lock().await;
+        if let Some((_, error)) = last_check.as_ref().filter(|(finished_at, _)| *finished_at >= requested_at)
+        {
             return error.clone();
         }
         let client = client.clone().hearing(drop);
-        let error = match client.ask_if_running(&Status {}, self.patience).await {
+        let error = match client.ask_if_running(&Status {}, self.timeout).await {
             Ok(None) => self.check_listener(&client).await,
             outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
         };
-        last.insert((Instant::now(), error)).1.clone()
+        *last_check = Some((Instant::now(), error.clone()));
+        error
     }
 
     /// No daemon has announced itself. The socket may still be served: it can be forwarded from
     /// elsewhere, or a service manager can be starting the daemon.
     async fn check_listener(&self, client: &Client) -> Option<Error> {
         let Transport::Socket { path, .. } = &client.transport else { return None };
-        match client.by(Transport::to_listener(path)).ask_if_running(&Status {}, self.patience).await {
-            Ok(None) if !presence::is_alive(path) => Some(unserved(path)),
+        match client
+            .with_transport(Transport::to_listener(path))
+            .ask_if_running(&Status {}, self.timeout)
+            .await
+        {
+            Ok(None) if !presence::is_alive(path) => Some(not_served_error(path)),
             outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
         }
     }
 }
 
 impl Client {
-    /// `None` if no daemon is running. It starts none, and one that takes longer than `patience` is stuck.
+    /// Returns `None` if no daemon is running, and never starts one. Fails if the reply takes longer than `timeout`.
     pub async fn ask_if_running<O: Operation>(
         &self,
         params: &O,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<O::Reply>> {
-        let client = self.by(self.transport.if_running());
-        // In steps, so that time for which this process was itself stopped or blocked is not held against the daemon.
-        let silence = async {
-            for _ in 0..patience.as_secs() {
+        let client = self.with_transport(self.transport.if_running());
+        // Sleep one second at a time, so that time in which this process was suspended does not count.
+        let deadline = async {
+            for _ in 0..timeout.as_secs() {
                 sleep(Duration::from_secs(1)).await;
             }
         };
         tokio::select! {
             biased;
-            answer = client.deliver(params, &*client.on_notice) => match answer {
+            answer = client.send_with_retries(params, &*client.on_notice) => match answer {
                 Err(error) if error.kind == Kind::Stopping || error == transport::no_daemon_error() => Ok(None),
                 answer => answer.map(Some),
             },
-            () = silence => Err(stuck(&self.transport)),
+            () = deadline => Err(stuck_error(&self.transport)),
         }
     }
 }
 
-fn stuck(transport: &Transport) -> Error {
+fn stuck_error(transport: &Transport) -> Error {
     let pid = match transport {
         Transport::Remote(_) => {
             return Error::new(Kind::Timeout, "the remote daemon does not answer")
                 .hint("check MCPX_DAEMON_ENDPOINT");
         }
-        Transport::Socket { path, .. } if !presence::is_alive(path) => return unserved(path),
+        Transport::Socket { path, .. } if !presence::is_alive(path) => return not_served_error(path),
         Transport::Socket { path, .. } => presence::pid(path),
         Transport::Inner(_) => None,
     };
@@ -110,7 +122,7 @@ fn stuck(transport: &Transport) -> Error {
     Error::new(Kind::Timeout, "the daemon is running, and does not answer").hint(hint)
 }
 
-fn unserved(socket: &Path) -> Error {
+fn not_served_error(socket: &Path) -> Error {
     Error::new(Kind::Timeout, format!("no daemon has started to serve {}", socket.display()))
         .hint("`mcpx doctor` and `mcpx log` say why")
 }

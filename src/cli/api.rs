@@ -3,7 +3,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::removal::Remove;
-use super::target::{Which, warn_if_hidden};
+use super::target::{TargetFlags, warn_if_hidden};
 use super::{Exit, Invocation, emit, input, output};
 use crate::catalog::names;
 use crate::config::api::{ANY, Api, SECTION, is_url};
@@ -17,8 +17,8 @@ use crate::resolve::{Service, base_environment};
 use crate::source::Context;
 use crate::source::openapi::{Import, Report};
 
-/// Of the faults in a spec; `--json` has them all.
-const FAULTS_SHOWN: usize = 10;
+/// The text output shows only this many of a spec's faults. `--json` has all of them.
+const MAX_FAULTS_SHOWN: usize = 10;
 
 /// Use an OpenAPI service as a namespace, or describe a namespace in OpenAPI
 #[derive(clap::Args)]
@@ -77,7 +77,7 @@ struct Add {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    which: Which,
+    target_flags: TargetFlags,
 }
 
 impl Args {
@@ -87,7 +87,7 @@ impl Args {
             Action::Emit(emit) => emit.run(invocation),
             Action::List => list(invocation),
             Action::Remove(remove) => {
-                remove.among(invocation, "API", |_, entry| matches!(entry.launch, Launch::Api(_)))
+                remove.remove_of_kind(invocation, "API", |_, entry| matches!(entry.launch, Launch::Api(_)))
             }
         }
     }
@@ -95,7 +95,7 @@ impl Args {
 
 fn list(invocation: &Invocation) -> Result<Exit> {
     let config = invocation.config()?;
-    config.notices().iter().for_each(|warning| output::warn(warning));
+    output::warn_all(&config.notices());
     let rows = config.servers().filter_map(|(file, entry)| {
         let Launch::Api(api) = &entry.launch else { return None };
         let trusted = file.distrust().is_none();
@@ -117,23 +117,24 @@ fn list(invocation: &Invocation) -> Result<Exit> {
 
 impl Add {
     fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let target = self.which.target(invocation);
+        let target = self.target_flags.target(invocation);
         let name = &self.name;
         let mut api = self.api()?;
-        let import = check(invocation, &api)?;
+        let import = load_spec(invocation, &api)?;
         let Report { offered, skipped, warnings, .. } = &import.report;
         if *offered == 0 {
-            let error = Error::usage(format!("it would offer no operation{}", left_out(&import.report)));
+            let error =
+                Error::usage(format!("it would offer no operation{}", describe_omitted(&import.report)));
             return Err(match skipped.first() {
                 Some(cause) => error.hint(format!("the first fault: {cause}")),
                 None => error.hint("widen --methods, --include or --exclude"),
             });
         }
-        // From here on it is the config, and not the spec, that says where credentials go.
+        // Save the server in the config, so that a later change to the spec cannot redirect the credentials.
         if api.has_credentials() && !import.is_pinned {
             api.base_url = Some(import.server.clone()?.as_str().trim_end_matches('/').replace("${", "$${"));
         }
-        api.spec = self.lasting_spec(invocation, &target);
+        api.spec = self.spec_for_config(invocation, &target);
         let mut entry = api.written();
         if let Some(description) = &self.description {
             entry["description"] = description.as_str().into();
@@ -142,9 +143,9 @@ impl Add {
         warn_if_hidden(invocation, &target, name);
         let faults: Vec<_> =
             skipped.iter().map(|cause| format!("skipped {cause}")).chain(warnings.iter().cloned()).collect();
-        faults.iter().take(FAULTS_SHOWN).for_each(|fault| output::warn(fault));
-        if faults.len() > FAULTS_SHOWN {
-            output::warn(&format!("and {} more; --json has them all", faults.len() - FAULTS_SHOWN));
+        output::warn_all(&faults[..faults.len().min(MAX_FAULTS_SHOWN)]);
+        if faults.len() > MAX_FAULTS_SHOWN {
+            output::warn(&format!("and {} more; --json has them all", faults.len() - MAX_FAULTS_SHOWN));
         }
         if let Err(error) = &import.server {
             output::warn(&format!("it cannot be called yet: {}", error.in_one_line()));
@@ -154,8 +155,8 @@ impl Add {
         let text = format!(
             "added {name} to {file}: {}{}{}\nsee its tools with `mcpx catalog --ns {}`",
             count(*offered, "operation"),
-            origin.iter().map(|origin| format!(" at {origin}")).collect::<String>(),
-            left_out(&import.report),
+            origin.as_ref().map(|origin| format!(" at {origin}")).unwrap_or_default(),
+            describe_omitted(&import.report),
             names::identifier(name),
         );
         let added =
@@ -183,39 +184,42 @@ impl Add {
             headers: input::headers(&self.header)?,
             auth,
         };
-        api.check().map_err(Error::usage).map(|()| api)
+        api.check().map_err(Error::usage)?;
+        Ok(api)
     }
 
-    /// The spec as the config file has to name it, which is read from another directory.
-    fn lasting_spec(&self, invocation: &Invocation, target: &Target) -> String {
+    /// Returns the spec's location in a form that stays valid when the config is read from another directory.
+    fn spec_for_config(&self, invocation: &Invocation, target: &Target) -> String {
         if is_url(&self.spec) || self.spec.starts_with(['~', '$']) || self.spec.starts_with("file:") {
             return self.spec.clone();
         }
-        // Only the directory is resolved: the file may be a link that is later pointed elsewhere.
+        // Resolve only the directory. The file may be a symlink that the user later points at a newer spec.
         let given = invocation.caller.cwd.join(&self.spec);
         let real = |dir: &Path| invocation.inputs().real_dir(dir);
-        let path = given.parent().and_then(real).zip(given.file_name()).map(|(dir, name)| dir.join(name));
-        let path = path.unwrap_or(given);
+        let path = match (given.parent().and_then(real), given.file_name()) {
+            (Some(dir), Some(name)) => dir.join(name),
+            _ => given,
+        };
         let project = target.project.as_deref().and_then(real);
         let inside = project.as_deref().and_then(|project| path.strip_prefix(project).ok());
         inside.unwrap_or(&path).display().to_string()
     }
 }
 
-/// Reads the spec as the daemon will.
-fn check(invocation: &Invocation, api: &Api) -> Result<Import> {
+/// Loads the spec in the same way as the daemon will.
+fn load_spec(invocation: &Invocation, api: &Api) -> Result<Import> {
     let caller = &invocation.caller;
-    let set = invocation.config().map(|config| config.settings()).unwrap_or_default();
+    let values = invocation.config().map(|config| config.settings()).unwrap_or_default();
     invocation.runtime()?.block_on(async {
         let (service, secrets) = Service::preview(api, &caller.cwd, &caller.env).await?;
-        let context = Context::new(set.effective(&settings::START_TIMEOUT), Default::default(), None);
+        let context = Context::new(values.effective(&settings::START_TIMEOUT), Default::default(), None);
         let import = Import::load(&service, &base_environment(&caller.env), &secrets, None, &context).await;
         let import = import.map_err(|error| Error { message: secrets.redact(&error.message), ..error })?;
-        Ok(import.expect("there is no earlier one to be the same as"))
+        Ok(import.expect("only a reload can find the spec unchanged"))
     })
 }
 
-fn left_out(report: &Report) -> String {
+fn describe_omitted(report: &Report) -> String {
     let methods: Vec<_> = report.other_methods.iter().map(|(method, n)| format!("{n} {method}")).collect();
     let reasons = [
         (report.other_methods.values().sum(), format!("not among --methods ({})", methods.join(", "))),

@@ -41,14 +41,14 @@ impl Args {
         let artifacts = Artifacts::new(&invocation.places.state);
         match self.verb.unwrap_or(Verb::List) {
             Verb::List => {
-                let cells = |one: &Artifact| {
-                    let saved = format!("{}Z", &one.saved[..19]);
+                let cells = |artifact: &Artifact| {
+                    let saved = format!("{}Z", &artifact.saved[..19]);
                     [
-                        one.id.clone(),
+                        artifact.id.clone(),
                         saved,
-                        format!("{} B", one.bytes),
-                        one.mime_type.clone(),
-                        one.name.clone(),
+                        format!("{} B", artifact.bytes),
+                        artifact.mime_type.clone(),
+                        artifact.name.clone(),
                     ]
                 };
                 let all = artifacts.list();
@@ -75,15 +75,16 @@ impl Args {
             }
             Verb::Rm { which, all } => {
                 let named = which.iter().map(|word| artifacts.find(word)).collect::<Result<Vec<_>>>()?;
-                let is_meant = |one: &Artifact| {
-                    all || which.contains(&one.id) || named.iter().any(|named| named.path == one.path)
+                let is_selected = |artifact: &Artifact| {
+                    all || which.contains(&artifact.id)
+                        || named.iter().any(|named| named.path == artifact.path)
                 };
-                let doomed: Vec<_> = artifacts.list().into_iter().filter(is_meant).collect();
-                for Artifact { path, .. } in &doomed {
+                let selected: Vec<_> = artifacts.list().into_iter().filter(is_selected).collect();
+                for Artifact { path, .. } in &selected {
                     std::fs::remove_file(path).map_err(|cause| Error::file("remove", path, cause))?;
                 }
-                invocation.show(&doomed, |doomed| {
-                    doomed.iter().map(|one| format!("removed {}\n", one.name)).collect()
+                invocation.show(&selected, |selected| {
+                    selected.iter().map(|artifact| format!("removed {}\n", artifact.name)).collect()
                 })
             }
         }

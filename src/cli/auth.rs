@@ -11,8 +11,8 @@ use crate::auth::token;
 use crate::display::printable;
 use crate::error::{Error, Kind, Result};
 
-/// How long the user has in the browser.
-const TIMEOUT: Duration = Duration::from_secs(600);
+/// The time that the user has to finish the login in the browser.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Log in to servers with OAuth, or print the daemon's own token
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ struct Server {
 
 impl Server {
     fn select(self, invocation: &Invocation) -> Result<Option<String>> {
-        Ok(OneOff::at(self.url).apply(invocation)?.or(self.namespace))
+        Ok(OneOff::from_url(self.url).apply(invocation)?.or(self.namespace))
     }
 
     fn require(self, invocation: &Invocation) -> Result<String> {
@@ -74,10 +74,12 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         match self.verb {
             Verb::Login { server, no_browser } => {
-                invocation.show(&log_in(invocation, server.require(invocation)?, no_browser)?, line)
+                let status = log_in(invocation, server.require(invocation)?, no_browser)?;
+                invocation.show(&status, line)
             }
             Verb::Logout { server } => {
-                invocation.show(&invocation.ask(&Logout { namespace: server.require(invocation)? })?, line)
+                let status = invocation.ask(&Logout { namespace: server.require(invocation)? })?;
+                invocation.show(&status, line)
             }
             Verb::Status { server } => {
                 let all = invocation.ask_or_run_here(&Logins { namespace: server.select(invocation)? })?;
@@ -96,20 +98,27 @@ impl Args {
     }
 }
 
-fn line(
-    LoginStatus { namespace, logged_in, issuer, scopes, expires, renewable, store, error, .. }: &LoginStatus,
-) -> String {
-    let facts = [
-        issuer.as_ref().map(|issuer| format!("by {issuer}")),
-        (!scopes.is_empty()).then(|| format!("for {}", scopes.join(" "))),
-        expires.as_ref().map(|time| format!("{} {time}", if *renewable { "renews at" } else { "until" })),
-        store.as_ref().map(|store| {
-            format!("kept in {}", if store == "memory" { "memory".into() } else { format!("the {store}") })
-        }),
-        error.as_ref().map(|error| format!("since {error}")),
-    ];
-    let facts: String = facts.into_iter().flatten().map(|fact| format!(", {fact}")).collect();
-    printable(&format!("{namespace}: {}{facts}\n", if *logged_in { "logged in" } else { "not logged in" }))
+fn line(status: &LoginStatus) -> String {
+    let state = if status.logged_in { "logged in" } else { "not logged in" };
+    let mut parts = vec![format!("{}: {state}", status.namespace)];
+    if let Some(issuer) = &status.issuer {
+        parts.push(format!("by {issuer}"));
+    }
+    if !status.scopes.is_empty() {
+        parts.push(format!("for {}", status.scopes.join(" ")));
+    }
+    if let Some(time) = &status.expires {
+        parts.push(format!("{} {time}", if status.renewable { "renews at" } else { "until" }));
+    }
+    match status.store.as_deref() {
+        Some("memory") => parts.push("kept in memory".into()),
+        Some(store) => parts.push(format!("kept in the {store}")),
+        None => {}
+    }
+    if let Some(error) = &status.error {
+        parts.push(format!("since {error}"));
+    }
+    printable(&(parts.join(", ") + "\n"))
 }
 
 fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Result<LoginStatus> {
@@ -120,28 +129,30 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
             all.pop().ok_or_else(|| Error::failed("the daemon gave no status"))
         };
         let port = status().await?.callback_port.unwrap_or(0);
-        let unable = |cause| Error::failed(format!("cannot listen on port {port} for the browser: {cause}"));
-        let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(unable)?;
-        let origin = format!("http://{}", listener.local_addr().map_err(unable)?);
-        let Some(url) = client
-            .ask(&BeginLogin { namespace: namespace.clone(), redirect_uri: format!("{origin}{CALLBACK}") })
-            .await?
-        else {
+        let cannot_listen =
+            |cause| Error::failed(format!("cannot listen on port {port} for the browser: {cause}"));
+        let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(cannot_listen)?;
+        let origin = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+        let begin = BeginLogin { namespace: namespace.clone(), redirect_uri: format!("{origin}{CALLBACK}") };
+        let Some(url) = client.ask(&begin).await? else {
             return status().await;
         };
         output::stderr(&format!("To log in, visit\n{}", printable(&url)));
         let redirect = if no_browser {
             drop(listener);
-            let unanswered = || Error::new(Kind::InputNeeded, "no address was pasted");
+            let no_input = || Error::new(Kind::InputNeeded, "no address was pasted");
             form::line("The browser then fails to load a page. Paste that page's address: ")
-                .ok_or_else(unanswered)?
+                .ok_or_else(no_input)?
         } else {
             browser::open(&url);
-            let late = |_| {
+            let timed_out = |_| {
                 Error::new(Kind::Timeout, "the browser did not come back")
                     .hint("if it is on another machine, use --no-browser")
             };
-            origin + &tokio::time::timeout(TIMEOUT, browser::callback(listener, &url)).await.map_err(late)?
+            origin
+                + &tokio::time::timeout(LOGIN_TIMEOUT, browser::callback(listener, &url))
+                    .await
+                    .map_err(timed_out)?
         };
         client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
     };

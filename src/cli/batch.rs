@@ -29,7 +29,7 @@ struct Item {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct CallResult {
     ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<Box<RawValue>>,
@@ -48,7 +48,7 @@ impl Args {
                 .hint("split it, or loop in a script"));
         }
         let client = invocation.client()?.expecting(self.timeout);
-        let answer = async |Item { tool, args }| {
+        let call = async |Item { tool, args }| {
             let outcome = client
                 .ask(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
                 .await;
@@ -56,16 +56,20 @@ impl Args {
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
-        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(answer)));
-        let answers: Vec<_> = (outcomes.into_iter())
-            .map(|outcome| Answer {
-                ok: outcome.is_ok(),
-                error: outcome.as_ref().err().cloned(),
-                result: outcome.ok(),
-            })
-            .collect();
-        let kinds = answers.iter().filter_map(|answer| Some(answer.error.as_ref()?.kind));
-        let code = kinds.map(|kind| if kind == Kind::InputNeeded { kind.exit_code() } else { 1 }).max();
-        output::json(&answers).map(|()| code.unwrap_or(0))
+        let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(call)));
+        let mut exit_code = 0;
+        let mut results = Vec::new();
+        for outcome in outcomes {
+            results.push(match outcome {
+                Ok(result) => CallResult { ok: true, result: Some(result), error: None },
+                Err(error) => {
+                    let code = if error.kind == Kind::InputNeeded { error.kind.exit_code() } else { 1 };
+                    exit_code = exit_code.max(code);
+                    CallResult { ok: false, result: None, error: Some(error) }
+                }
+            });
+        }
+        output::json(&results)?;
+        Ok(exit_code)
     }
 }

@@ -1,55 +1,62 @@
-//! Sends the user to a browser, and waits for it to come back from a login.
+//! Opens a URL in the user's browser, and receives the redirect at the end of a login.
 
 use std::convert::Infallible;
+use std::sync::OnceLock;
 
 use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
 pub const CALLBACK: &str = "/callback";
 
-/// The address is on the screen too, so it does not matter if there is no browser.
+/// Ignores failure, because the caller also prints the URL.
 pub fn open(url: &str) {
     let url = url.to_owned();
-    // A browser in the terminal does not return.
+    // With a text-mode browser, this call blocks until the user quits it.
     std::thread::spawn(move || webbrowser::open(&url));
 }
 
-/// The path and query that the browser comes back with. Any other request is not from this login.
-pub async fn callback(listener: TcpListener, visited: &str) -> String {
-    let state = |url: &str| {
-        url::form_urlencoded::parse(url.split_once('?')?.1.as_bytes())
-            .find(|(key, _)| key == "state")
-            .map(|(_, state)| state.into_owned())
-    };
-    let expected = state(visited);
-    let (arrived, mut arrivals) = mpsc::channel(1);
+/// Waits for the redirect that belongs to `login_url`, and returns its path and query.
+pub async fn callback(listener: TcpListener, login_url: &str) -> String {
+    let expected_state = state_parameter(login_url);
+    let (sender, mut redirects) = mpsc::channel(1);
     loop {
         let stream = tokio::select! {
-            Some(target) = arrivals.recv() => return target,
+            Some(redirect) = redirects.recv() => return redirect,
             Ok((stream, _)) = listener.accept() => stream,
         };
-        let expected = expected.clone();
-        let arrived = arrived.clone();
+        let expected_state = expected_state.clone();
+        let sender = sender.clone();
         tokio::spawn(async move {
-            let target = std::sync::OnceLock::new();
-            let answer = service_fn(|request: http::Request<_>| {
-                let is_ours =
-                    request.uri().path() == CALLBACK && state(&request.uri().to_string()) == expected;
-                let _ = is_ours.then(|| target.set(request.uri().to_string()));
-                let text = if is_ours {
-                    "You can close this tab, and go back to the terminal."
-                } else {
-                    "This is not the login that mcpx waits for."
-                };
-                std::future::ready(Ok::<_, Infallible>(http::Response::new(Full::new(text.as_bytes()))))
-            });
-            let _ =
-                http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), answer).await;
-            target.into_inner().map(|target| arrived.try_send(target))
+            if let Some(redirect) = answer_request(stream, expected_state).await {
+                let _ = sender.try_send(redirect);
+            }
         });
     }
+}
+
+/// Answers one request. Returns its path and query if it is the expected redirect.
+async fn answer_request(stream: TcpStream, expected_state: Option<String>) -> Option<String> {
+    let redirect = OnceLock::new();
+    let service = service_fn(|request: http::Request<_>| {
+        let target = request.uri().to_string();
+        let text = if request.uri().path() == CALLBACK && state_parameter(&target) == expected_state {
+            let _ = redirect.set(target);
+            "You can close this tab, and go back to the terminal."
+        } else {
+            "This is not the login that mcpx waits for."
+        };
+        std::future::ready(Ok::<_, Infallible>(http::Response::new(Full::new(text.as_bytes()))))
+    });
+    let _ = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await;
+    redirect.into_inner()
+}
+
+fn state_parameter(url: &str) -> Option<String> {
+    let (_, query) = url.split_once('?')?;
+    let (_, state) = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "state")?;
+    Some(state.into_owned())
 }

@@ -36,20 +36,16 @@ pub struct Args {
 impl Args {
     pub fn run(mut self, invocation: &Invocation) -> Result<Exit> {
         if let Some(namespace) = std::mem::take(&mut self.one_off).apply(invocation)? {
-            self.tool = one_off::within(&namespace, &self.tool);
+            self.tool = one_off::qualified_name(&namespace, &self.tool);
         }
-        let (objects, pairs): (Vec<_>, Vec<_>) = self.args.iter().partition(|word| {
-            *word == "-"
-                || word.trim_start().starts_with(['{', '['])
-                || (word.starts_with('@') && !word.contains('='))
-        });
+        let (objects, pairs): (Vec<_>, Vec<_>) = self.args.iter().partition(|word| is_json_argument(word));
         let pairs = pairs
             .into_iter()
             .enumerate()
-            .map(|(at, word)| input::pair(word).ok_or_else(|| self.bare_word(at)));
+            .map(|(index, word)| input::pair(word).ok_or_else(|| self.bad_argument_error(index)));
         let call = Call {
             tool: self.tool.clone(),
-            args: merged(&objects)?,
+            args: merge_objects(&objects)?,
             pairs: pairs.collect::<Result<_>>()?,
             timeout: self.timeout,
             no_validate: self.no_validate,
@@ -59,17 +55,20 @@ impl Args {
         };
         let raw = invocation.ask_with_questions_within(&call, self.timeout)?;
         if self.raw {
-            return output::line(raw.get()).map(|()| ToolResult::is_failure(&raw).into());
+            output::line(raw.get())?;
+            return Ok(ToolResult::is_failure(&raw).into());
         }
-        match self.task.then(|| task::started(&raw)).flatten() {
-            Some(task) => invocation.show(&task, task::line),
-            None => content::print(invocation, &self.tool, &raw),
+        if self.task
+            && let Some(task) = task::started(&raw)
+        {
+            return invocation.show(&task, task::line);
         }
+        content::print(invocation, &self.tool, &raw)
     }
 
-    /// The word is not quoted: it may be a secret that lost its key.
-    fn bare_word(&self, at: usize) -> Error {
-        let hint = if self.tool.contains('.') || at > 0 {
+    /// The message leaves out the argument, because it may be a secret whose `key=` was forgotten.
+    fn bad_argument_error(&self, index: usize) -> Error {
+        let hint = if self.tool.contains('.') || index > 0 {
             format!("quote a value that has spaces; `mcpx types {}` shows the keys", self.tool)
         } else {
             "join the namespace and the tool with a dot: NS.TOOL".into()
@@ -78,7 +77,13 @@ impl Args {
     }
 }
 
-fn merged(words: &[&String]) -> Result<Option<Box<RawValue>>> {
+fn is_json_argument(word: &str) -> bool {
+    let is_file = word.starts_with('@') && !word.contains('=');
+    word == "-" || is_file || word.trim_start().starts_with(['{', '['])
+}
+
+/// Reads each word as a JSON object, and merges them. A later key replaces an earlier one.
+fn merge_objects(words: &[&String]) -> Result<Option<Box<RawValue>>> {
     let mut args = IndexMap::new();
     for word in words {
         let object: IndexMap<String, Box<RawValue>> =

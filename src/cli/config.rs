@@ -20,14 +20,14 @@ pub struct Args {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Effective<'a> {
-    /// Nearest first.
-    files: Vec<Source<'a>>,
+struct EffectiveConfig<'a> {
+    /// The nearest file comes first.
+    files: Vec<ConfigFile<'a>>,
     mcp_servers: IndexMap<&'a str, Shown>,
 }
 
 #[derive(Serialize)]
-struct Source<'a> {
+struct ConfigFile<'a> {
     path: &'a Path,
     level: Level,
     standing: Standing,
@@ -39,15 +39,15 @@ impl Args {
             return invocation.show(&schema::config(), |schema| format!("{schema:#}"));
         }
         let config = invocation.config()?.whole()?;
-        config.notices().iter().for_each(|warning| output::warn(warning));
+        output::warn_all(&config.notices());
         if config.files.is_empty() {
             output::stderr("No config file applies here. Create one with `mcpx init`.");
         }
-        let effective = Effective {
+        let effective = EffectiveConfig {
             files: config
                 .files
                 .iter()
-                .map(|file| Source { path: &file.path, level: file.level, standing: file.standing })
+                .map(|file| ConfigFile { path: &file.path, level: file.level, standing: file.standing })
                 .collect(),
             mcp_servers: config
                 .servers()
@@ -57,22 +57,17 @@ impl Args {
                 .collect(),
         };
         invocation.show(&effective, |effective| {
-            let section = |source: &Source| {
-                let heading = format!(
-                    "{}{}",
-                    source.path.display(),
-                    if source.standing == Standing::Trusted { "" } else { " (not trusted)" }
-                );
-                file_text(
-                    &heading,
-                    effective.mcp_servers.iter().filter(|(_, shown)| shown.file == source.path),
-                )
+            let section = |source: &ConfigFile| {
+                let trust = if source.standing == Standing::Trusted { "" } else { " (not trusted)" };
+                let servers = effective.mcp_servers.iter().filter(|(_, shown)| shown.file == source.path);
+                file_text(&format!("{}{trust}", source.path.display()), servers)
             };
             effective.files.iter().map(section).collect()
         })
     }
 }
 
+/// Formats the servers of one config file under a heading.
 pub fn file_text<'a>(heading: &str, servers: impl Iterator<Item = (&'a &'a str, &'a Shown)>) -> String {
     let entries =
         servers.map(|(name, shown)| format!("  {}: {}\n", name.escape_debug(), shown.lines().join("\n    ")));

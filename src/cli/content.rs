@@ -20,13 +20,15 @@ pub fn print(invocation: &Invocation, tool: &str, raw: &RawValue) -> Result<Exit
         Unwrapped::Text(blocks) => blocks.iter().try_for_each(|text| output::line(text))?,
         Unwrapped::Mixed(mixed) => {
             mixed.content.iter().try_for_each(|block| output::line(&text(block)))?;
-            mixed.structured_content.iter().try_for_each(|json| output::line(json.get()))?;
+            if let Some(json) = mixed.structured_content {
+                output::line(json.get())?;
+            }
         }
     }
     Ok(0)
 }
 
-/// The result without its envelope, or the failure that the tool reported.
+/// Returns the result without its MCP envelope. A failure that the tool reported becomes an error.
 pub fn unwrap<'a>(state: &Path, tool: &str, raw: &'a RawValue) -> Result<Unwrapped<'a>> {
     let result = ToolResult::new(raw);
     if let Some(message) = result.failure() {
@@ -34,26 +36,32 @@ pub fn unwrap<'a>(state: &Path, tool: &str, raw: &'a RawValue) -> Result<Unwrapp
     }
     let mut unwrapped = result.unwrapped();
     if let Unwrapped::Mixed(mixed) = &mut unwrapped {
-        shelve(state, &mut mixed.content)?;
+        save_binary_content(state, &mut mixed.content)?;
     }
     Ok(unwrapped)
 }
 
-/// A block's text, else its file, else its link, else the block as JSON.
+/// Returns the first of these that the block has: its text, its file's path, its link, or its JSON.
 pub fn text(block: &Block) -> String {
-    let holder = block.get("resource").and_then(Value::as_object).unwrap_or(block);
-    let link = || block.get("uri").filter(|_| block.get("type").is_some_and(|kind| kind == "resource_link"));
-    let shown = text_of(block).or_else(|| holder.get("path").or_else(link)?.as_str());
-    shown.map_or_else(|| Value::Object(block.clone()).to_string(), str::to_owned)
+    if let Some(text) = text_of(block) {
+        return text.to_owned();
+    }
+    let resource = block.get("resource").and_then(Value::as_object).unwrap_or(block);
+    let is_link = block.get("type").is_some_and(|kind| kind == "resource_link");
+    let link = if is_link { block.get("uri") } else { None };
+    match resource.get("path").or(link) {
+        Some(Value::String(location)) => location.clone(),
+        _ => Value::Object(block.clone()).to_string(),
+    }
 }
 
-/// A resource's or a prompt's reply.
+/// Parses a server's reply to a request for a resource or a prompt.
 pub fn parse<T: DeserializeOwned>(raw: &RawValue) -> Result<T> {
     serde_json::from_str(raw.get())
         .map_err(|cause| Error::failed(format!("the server's reply is malformed: {cause}")))
 }
 
-/// Puts each block's binary content in a file, and its path in the block.
-pub fn shelve<'a>(state: &Path, blocks: impl IntoIterator<Item = &'a mut Block>) -> Result<()> {
+/// Saves each block's binary content as an artifact, and puts the file's path in the block instead.
+pub fn save_binary_content<'a>(state: &Path, blocks: impl IntoIterator<Item = &'a mut Block>) -> Result<()> {
     blocks.into_iter().try_for_each(|block| Artifacts::new(state).shelve(block).map(drop))
 }

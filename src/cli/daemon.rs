@@ -18,11 +18,9 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let places = &invocation.places;
         let listener = Listener::take(places, &*manager(&invocation.inputs()), self.detached, self.replace)?;
-        logging::start(
-            listener.is_supervised(),
-            places.log(),
-            (!self.detached).then(|| invocation.daemon_log_format()),
-        );
-        invocation.runtime()?.block_on(daemon::run(listener, invocation.caller.clone(), places)).map(|()| 0)
+        let stderr_format = if self.detached { None } else { Some(invocation.daemon_log_format()) };
+        logging::start(listener.is_supervised(), places.log(), stderr_format);
+        invocation.runtime()?.block_on(daemon::run(listener, invocation.caller.clone(), places))?;
+        Ok(0)
     }
 }

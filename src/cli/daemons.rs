@@ -24,7 +24,7 @@ struct Row {
     endpoint: String,
     /// `running`, `stopped`, `unauthorized` or `unreachable`.
     state: &'static str,
-    /// Whether commands here go to it.
+    /// Whether commands in this environment use this daemon.
     selected: bool,
     version: Option<String>,
     instances: Option<usize>,
@@ -41,17 +41,18 @@ impl Args {
             Ok(Address::Socket(path)) => places.remote.is_none() && path == places.socket,
             Err(_) => false,
         };
-        if !endpoints.iter().any(|(_, endpoint)| is_selected(endpoint)) {
-            endpoints
-                .extend(places.remote.iter().map(|url| ("MCPX_DAEMON_ENDPOINT".to_owned(), url.to_string())));
+        if let Some(url) = &places.remote
+            && !endpoints.iter().any(|(_, endpoint)| is_selected(endpoint))
+        {
+            endpoints.push(("MCPX_DAEMON_ENDPOINT".to_owned(), url.to_string()));
         }
         let row = async |(name, endpoint): (String, String)| {
             let selected = is_selected(&endpoint);
-            let late = |_| Error::new(Kind::Timeout, "it does not answer");
-            let outcome = tokio::time::timeout(TIMEOUT, status(invocation, &name, &endpoint, selected))
-                .await
-                .map_err(late)
-                .flatten();
+            let request = status(invocation, &name, &endpoint, selected);
+            let outcome = match tokio::time::timeout(TIMEOUT, request).await {
+                Ok(outcome) => outcome,
+                Err(_) => Err(Error::new(Kind::Timeout, "it does not answer")),
+            };
             let state = match &outcome {
                 Ok(Some(_)) => "running",
                 Ok(None) => "stopped",
@@ -75,12 +76,12 @@ impl Args {
         let rows =
             invocation.runtime()?.block_on(futures_util::future::join_all(endpoints.into_iter().map(row)));
         let cells = |row: &Row| {
-            let facts = row
-                .version
-                .iter()
-                .zip(row.instances)
-                .map(|(version, instances)| format!("mcpx {version}, {}", count(instances, "instance")));
-            let detail = facts.chain(row.error.clone()).collect();
+            let detail = match (&row.version, row.instances) {
+                (Some(version), Some(instances)) => {
+                    format!("mcpx {version}, {}", count(instances, "instance"))
+                }
+                _ => row.error.clone().unwrap_or_default(),
+            };
             [
                 format!("{} {}", if row.selected { '*' } else { ' ' }, row.name),
                 row.state.to_owned(),
@@ -92,7 +93,7 @@ impl Args {
     }
 }
 
-/// It starts no daemon, and sends each only its own token.
+/// Never starts a daemon, and never sends one daemon the token of another.
 async fn status(
     invocation: &Invocation,
     name: &str,
@@ -105,11 +106,12 @@ async fn status(
         Address::Socket(path) if !presence::is_running(&path) => return Ok(None),
         Address::Socket(path) => Transport::to_running(&path),
         Address::Web(url) => {
-            let own = format!(
+            let token_variable = format!(
                 "MCPX_DAEMON_TOKEN_{}",
                 name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
             );
-            let token = env.non_empty(&own).or(env.non_empty("MCPX_DAEMON_TOKEN").filter(|_| is_selected));
+            let token =
+                env.non_empty(&token_variable).or(env.non_empty("MCPX_DAEMON_TOKEN").filter(|_| is_selected));
             Transport::Remote(Arc::new(Remote::new(url, token, env)))
         }
     };

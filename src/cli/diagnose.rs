@@ -29,8 +29,8 @@ impl Args {
             if is_code { exec::source(invocation, word, None) } else { scripts::find(invocation, word) }?;
         let source = Source { language: self.lang.unwrap_or(source.language), ..source };
         let source = Recipe::read(word, &source)?.map_or(source, |recipe| recipe.unfilled());
-        let diagnostics = Job { export: self.export, ..Job::new(source) }
-            .diagnose(&Flags::default().context(invocation)?)?;
+        let context = Flags::default().context(invocation)?;
+        let diagnostics = Job { export: self.export, ..Job::new(source) }.diagnose(&context)?;
         let text = |diagnostic: &Diagnostic| {
             let label = if diagnostic.severity == Severity::Error { "error" } else { "warning" };
             printable(&format!("{label}: {}\n", diagnostic.text()))
@@ -38,6 +38,7 @@ impl Args {
         invocation.show(&diagnostics, |all| {
             if all.is_empty() { "ok".into() } else { all.iter().map(text).collect() }
         })?;
-        Ok(verdict(&diagnostics, Severity::Error).map_or(Kind::Script.exit_code(), |()| 0))
+        let has_errors = verdict(&diagnostics, Severity::Error).is_err();
+        Ok(if has_errors { Kind::Script.exit_code() } else { 0 })
     }
 }

@@ -27,7 +27,7 @@ impl Args {
             runtime,
             state: manager.is_running().then(|| runtime.block_on(service::query_state(&inputs))),
             daemon: invocation.ask_if_running(&Status {}),
-            // Last, since it starts the daemon or a stand-in.
+            // The probe comes last, because it starts a daemon and the fields above must not see that one.
             probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),
             config,
         });
@@ -38,11 +38,10 @@ impl Args {
 
 fn text(finding: &Finding) -> String {
     const INDENT: &str = "\n         ";
-    let suggestion =
-        finding.suggestion.iter().map(|suggestion| format!("{INDENT}fix: {suggestion}")).collect::<String>();
-    format!(
-        "{:<8} {}{suggestion}\n",
-        format!("{:?}", finding.severity).to_lowercase(),
-        finding.message.replace('\n', INDENT)
-    )
+    let severity = format!("{:?}", finding.severity).to_lowercase();
+    let message = finding.message.replace('\n', INDENT);
+    match &finding.suggestion {
+        Some(suggestion) => format!("{severity:<8} {message}{INDENT}fix: {suggestion}\n"),
+        None => format!("{severity:<8} {message}\n"),
+    }
 }

@@ -1,5 +1,5 @@
 use super::{Exit, Invocation, output};
-use crate::api::operations::{Offers, Status};
+use crate::api::operations::{Offer, Offers, Status};
 use crate::api::tool_routes::{self, DIRECTORY_HEADER, Form};
 use crate::catalog::names;
 use crate::config::Level;
@@ -19,24 +19,28 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let offers = invocation.ask(&Offers::tools(self.namespaces))?;
-        let url = match invocation.places.remote.as_ref().filter(|_| invocation.is_remote()) {
+        let url = match invocation.remote_url() {
             Some(url) => Some(url.as_str().trim_end_matches('/').to_owned()),
             None => {
-                for (_, entry) in
-                    invocation.config()?.servers().filter(|(file, _)| file.level == Level::Project)
-                {
-                    let namespace = names::identifier(entry.wanted_namespace());
-                    if offers.iter().any(|offer| offer.namespace == namespace) {
-                        output::warn(&format!(
-                            "{namespace} is this project's, so its routes need the socket and the {DIRECTORY_HEADER} header"
-                        ));
-                    }
-                }
+                warn_about_project_servers(invocation, &offers)?;
                 invocation.ask_if_running(&Status {})?.and_then(|daemon| daemon.url)
             }
         };
         let form = if self.envelope { Form::Envelope } else { Form::Unwrapped };
-        invocation
-            .show(&tool_routes::document(&offers, form, url.as_deref()), |document| format!("{document:#}"))
+        let document = tool_routes::document(&offers, form, url.as_deref());
+        invocation.show(&document, |document| format!("{document:#}"))
     }
+}
+
+fn warn_about_project_servers(invocation: &Invocation, offers: &[Offer]) -> Result<()> {
+    let config = invocation.config()?;
+    for (_, entry) in config.servers().filter(|(file, _)| file.level == Level::Project) {
+        let namespace = names::identifier(entry.wanted_namespace());
+        if offers.iter().any(|offer| offer.namespace == namespace) {
+            output::warn(&format!(
+                "{namespace} is this project's, so its routes need the socket and the {DIRECTORY_HEADER} header"
+            ));
+        }
+    }
+    Ok(())
 }

@@ -41,35 +41,38 @@ impl Args {
         let known = variables
             .iter()
             .filter_map(|variable| Some((variable.name.as_str(), variable.value.as_ref().ok()?)));
-        let env = launch::environment(invocation, known);
+        let env = launch::lookup_environment(invocation, known);
         let mut rows = Vec::new();
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         for variable in &variables {
             let name = &variable.name;
             let value = variable.value.as_ref().map_err(Clone::clone);
-            match value.and_then(|value| launch::text(invocation, name, value, &env, &module.dir)) {
+            match value.and_then(|value| launch::resolve_value(invocation, name, value, &env, &module.dir)) {
                 Ok(text) => {
                     rows.push(Row { name, masked_value: mask(&text), origin: launch::origin(variable) })
                 }
-                Err(fault) => faults.push(fault),
+                Err(error) => errors.push(error),
             }
         }
-        let issues = faults.iter().map(|fault| fault.message.clone()).collect();
+        let issues = errors.iter().map(|error| error.message.clone()).collect();
         let report = Report { module_id: &module.id, count: rows.len(), variables: rows, issues };
         let cells = |row: &Row| {
             [row.name.to_owned(), row.masked_value.escape_debug().to_string(), row.origin.clone()]
         };
         invocation.show(&report, |report| printable(&output::table(report.variables.iter().map(cells))))?;
         if !invocation.json {
-            faults.iter().for_each(|fault| _ = output::report(fault, false));
+            for error in &errors {
+                output::report(error, false);
+            }
             if variables.is_empty() {
                 output::stderr(&format!("{} has no variables.", module.id));
             }
         }
-        Ok(if faults.is_empty() { 0 } else { Kind::MissingVariable.exit_code() })
+        Ok(if errors.is_empty() { 0 } else { Kind::MissingVariable.exit_code() })
     }
 }
 
+/// Shows the first four characters of a long value, and nothing of a short one.
 fn mask(value: &str) -> String {
     let shown = if value.chars().count() > 8 { 4 } else { 0 };
     value.chars().take(shown).chain(MASK.chars()).collect()

@@ -10,32 +10,33 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let on_notice: fn(Notice) =
-            if invocation.json { |notice| print(notice, output::json) } else { |notice| print(notice, line) };
-        invocation.runtime()?.block_on(invocation.client()?.hearing(on_notice).ask(&Events {})).map(|()| 0)
+        let as_json = invocation.json;
+        let client = invocation.client()?.hearing(move |notice| print(notice, as_json));
+        invocation.runtime()?.block_on(client.ask(&Events {}))?;
+        Ok(0)
     }
 }
 
-fn print(notice: Notice, show: fn(&Event) -> Result<()>) {
+fn print(notice: Notice, as_json: bool) {
     match notice {
         Notice::Listening => output::stderr("Listening until the daemon stops."),
         Notice::Event(event) => {
-            let code = show(&event).err().map(|error| output::report(&error, false));
-            if let Some(code) = code.or(output::reader_is_gone().then_some(0)) {
-                std::process::exit(code.into());
+            let written = if as_json { output::json(&event) } else { output::line(&line(&event)) };
+            // The request lasts as long as the daemon, so exit here when nothing more can be printed.
+            if let Err(error) = written {
+                std::process::exit(output::report(&error, false).into());
+            }
+            if output::reader_is_gone() {
+                std::process::exit(0);
             }
         }
         other => output::notice(other),
     }
 }
 
-fn line(Event { time, event, namespace, key, pid, reason, .. }: &Event) -> Result<()> {
-    let pid = pid.map(|pid| format!(" pid {pid}"));
-    let reason = reason.as_ref().map(|reason| format!(": {reason}"));
+fn line(Event { time, event, namespace, key, pid, reason, .. }: &Event) -> String {
+    let pid = pid.map(|pid| format!(" pid {pid}")).unwrap_or_default();
+    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     let event = format!("{event:?}").to_lowercase();
-    output::line(&one_line(&format!(
-        "{time} {event} {namespace} {key}{}{}",
-        pid.unwrap_or_default(),
-        reason.unwrap_or_default()
-    )))
+    one_line(&format!("{time} {event} {namespace} {key}{pid}{reason}"))
 }

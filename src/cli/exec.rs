@@ -21,22 +21,23 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let job = source(invocation, &self.code, self.lang)
-            .and_then(unless_a_recipe)
+            .and_then(reject_recipe)
             .map(|source| Job { args: self.args, ..Job::new(source) });
         self.flags.execute(invocation, job)
     }
 }
 
-fn unless_a_recipe(source: Source) -> Result<Source> {
+fn reject_recipe(source: Source) -> Result<Source> {
     let Some(recipe) = Recipe::read(&source.name, &source).ok().flatten().filter(Recipe::has_placeholders)
     else {
         return Ok(source);
     };
-    let saving = if source.path.is_some() { "" } else { "save it as a file, then " };
+    let first_step = if source.path.is_some() { "" } else { "save it as a file, then " };
     Err(Error::usage(format!("{} is a recipe, and exec does not fill in its values", source.name))
-        .hint(format!("{saving}mcpx recipes run {}", recipe.usage())))
+        .hint(format!("{first_step}mcpx recipes run {}", recipe.usage())))
 }
 
+/// Reads the code from the argument itself, from `@FILE`, or from stdin for `-`.
 pub fn source(invocation: &Invocation, code: &str, language: Option<Language>) -> Result<Source> {
     let cwd = &invocation.caller.cwd;
     let source = match code.strip_prefix('@').filter(|path| !path.contains('\n')) {

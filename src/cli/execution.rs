@@ -1,6 +1,6 @@
-//! What the commands that run a script share: their flags, and the two ways to show a run.
+//! Runs a script for `exec`, `run`, `recipes` and `prompt`, and prints its output as text or JSON.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -47,7 +47,7 @@ pub struct Flags {
     remote: bool,
 }
 
-/// What `--json` prints.
+/// The document that `--json` prints.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Document {
@@ -68,7 +68,7 @@ struct Document {
     error: Option<Error>,
     #[serde(skip_serializing_if = "Option::is_none")]
     awaiting: Option<Awaiting>,
-    /// Roughly, in bytes.
+    /// The approximate size of the collected output, in bytes.
     #[serde(skip)]
     size: usize,
 }
@@ -93,88 +93,106 @@ impl Flags {
         let runtime = invocation.runtime()?;
         let state = &invocation.places.state;
         let mut choices = self.choices(invocation);
-        // What a script may reach on this machine is not for another's config to say.
+        // A remote daemon's config must not decide what a script may do on this machine.
         if invocation.is_remote() && choices.permissions.is_none() {
             choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
         }
         let client = invocation.client()?.expecting(choices.timeout);
-        let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
-        Ok(Context::new(runtime, client, &invocation.caller, state, set, choices, Rc::new(form::ask)))
+        let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+        Ok(Context::new(runtime, client, &invocation.caller, state, globals, choices, Rc::new(form::ask)))
     }
 
-    /// The context to run in here, or `None` if the script is for the daemon's side.
+    /// Returns the context for running in this process, or `None` if the daemon is to run the script.
     fn local_context<'a>(&self, invocation: &'a Invocation) -> Result<Option<Context<'a>>> {
-        if self.remote || self.local {
-            return self.local.then(|| self.context(invocation)).transpose();
+        if self.remote {
+            return Ok(None);
         }
-        // Only this machine's settings may choose that it runs here.
+        if self.local {
+            return self.context(invocation).map(Some);
+        }
         if invocation.is_remote() {
-            let is_local = invocation.config()?.settings().effective(&settings::EXEC_WHERE) == Side::Local;
-            return is_local.then(|| self.context(invocation)).transpose();
+            // Only this machine's settings may make a script run here, never those of a remote daemon.
+            let side = invocation.config()?.settings().effective(&settings::EXEC_WHERE);
+            return if side == Side::Local { self.context(invocation).map(Some) } else { Ok(None) };
         }
-        Ok(Some(self.context(invocation)?).filter(|context| context.globals.side != Side::Remote))
+        let context = self.context(invocation)?;
+        Ok(if context.globals.side == Side::Remote { None } else { Some(context) })
     }
 
-    /// A job that could not be made is a run that failed.
+    /// `job` is a `Result` so that an error in loading the script is reported like any failed run.
     pub fn execute(&self, invocation: &Invocation, job: Result<Job>) -> Result<Exit> {
-        let run = |sink: Sink| {
-            let job = job?;
-            if self.runtime.is_some_and(|runtime| runtime != Runtime::Auto)
-                && job.source.language != Language::TypeScript
-            {
-                return Err(Error::usage(format!(
-                    "--runtime is for TypeScript, and {} is not",
-                    job.source.name
-                )));
-            }
-            match self.local_context(invocation)? {
-                Some(context) => job.run(&context, sink, invocation.json),
-                None => remote_script::run(invocation, job, self.choices(invocation), sink),
-            }
-        };
-        if !invocation.json {
-            let is_embedded = Rc::new(RefCell::new(false));
-            let noting = is_embedded.clone();
-            let Ending { result, exit_code } = run(Box::new(move |output| print(output, &noting)))?;
-            match result {
-                Some(value) => output::line(&value.text())?,
-                // Of a child process, it is not known what it printed.
-                None if is_embedded.take() && exit_code == 0 && !output::has_written() => {
-                    output::stderr("The script printed nothing. `return` a value to see it.")
-                }
-                None => {}
-            }
-            return Ok(exit_code);
+        if invocation.json {
+            self.execute_as_json(invocation, job)
+        } else {
+            self.execute_as_text(invocation, job?)
         }
-        let began = Instant::now();
-        let document = Rc::new(RefCell::new(Document::default()));
-        let gathering = document.clone();
-        let outcome = run(Box::new(move |output| gathering.borrow_mut().gather(output)));
-        let exit_code =
-            outcome.as_ref().map_or_else(|error| error.kind.exit_code(), |ending| ending.exit_code);
-        let error = outcome.as_ref().err().cloned();
-        let document = Document {
-            ok: exit_code == 0,
-            exit_code,
-            duration_ms: began.elapsed().as_millis() as u64,
-            result: outcome.ok().and_then(|ending| RawValue::from_string(ending.result?.0).ok()),
-            timed_out: error.as_ref().is_some_and(|error| error.kind == Kind::Timeout),
-            awaiting: error.as_ref().and_then(Awaiting::of),
-            error,
-            ..document.take()
+    }
+
+    fn execute_as_text(&self, invocation: &Invocation, job: Job) -> Result<Exit> {
+        let is_embedded = Rc::new(Cell::new(false));
+        let sink = {
+            let is_embedded = is_embedded.clone();
+            Box::new(move |output| print(output, &is_embedded))
         };
-        output::json(&document).map(|()| exit_code)
+        let Ending { result, exit_code } = self.run(invocation, job, sink)?;
+        match result {
+            Some(value) => output::line(&value.text())?,
+            // Other runtimes write to stdout directly, so we cannot know whether they printed anything.
+            None if is_embedded.get() && exit_code == 0 && !output::has_written() => {
+                output::stderr("The script printed nothing. `return` a value to see it.")
+            }
+            None => {}
+        }
+        Ok(exit_code)
+    }
+
+    fn execute_as_json(&self, invocation: &Invocation, job: Result<Job>) -> Result<Exit> {
+        let started = Instant::now();
+        let collected = Rc::new(RefCell::new(Document::default()));
+        let sink = {
+            let collected = collected.clone();
+            Box::new(move |output| collected.borrow_mut().collect(output))
+        };
+        let outcome = job.and_then(|job| self.run(invocation, job, sink));
+        let mut document = collected.take();
+        document.duration_ms = started.elapsed().as_millis() as u64;
+        match outcome {
+            Ok(Ending { result, exit_code }) => {
+                document.exit_code = exit_code;
+                document.result = result.and_then(|Json(json)| RawValue::from_string(json).ok());
+            }
+            Err(error) => {
+                document.exit_code = error.kind.exit_code();
+                document.timed_out = error.kind == Kind::Timeout;
+                document.awaiting = Awaiting::of(&error);
+                document.error = Some(error);
+            }
+        }
+        document.ok = document.exit_code == 0;
+        output::json(&document)?;
+        Ok(document.exit_code)
+    }
+
+    fn run(&self, invocation: &Invocation, job: Job, sink: Sink) -> Result<Ending> {
+        let has_chosen_runtime = self.runtime.is_some_and(|runtime| runtime != Runtime::Auto);
+        if has_chosen_runtime && job.source.language != Language::TypeScript {
+            return Err(Error::usage(format!("--runtime is for TypeScript, and {} is not", job.source.name)));
+        }
+        match self.local_context(invocation)? {
+            Some(context) => job.run(&context, sink, invocation.json),
+            None => remote_script::run(invocation, job, self.choices(invocation), sink),
+        }
     }
 }
 
 impl Document {
-    fn gather(&mut self, output: Output) -> Result<Flow> {
+    fn collect(&mut self, output: Output) -> Result<Flow> {
         self.size += output.size();
+        if self.size > 4 * MESSAGE_LIMIT {
+            return Err(Error::failed("the script's output is larger than the limit of 256 MiB")
+                .hint("without --json, it is streamed"));
+        }
         match output {
-            _ if self.size > 4 * MESSAGE_LIMIT => {
-                return Err(Error::failed("the script's output is larger than the limit of 256 MiB")
-                    .hint("without --json, it is streamed"));
-            }
             Output::Runtime(name) => self.runtime = Some(name),
             Output::Bytes(Stream::Stdout, bytes) => self.stdout.extend(bytes),
             Output::Bytes(Stream::Stderr, bytes) => self.stderr.extend(bytes),
@@ -187,9 +205,9 @@ impl Document {
     }
 }
 
-fn print(output: Output, is_embedded: &RefCell<bool>) -> Result<Flow> {
+fn print(output: Output, is_embedded: &Cell<bool>) -> Result<Flow> {
     match output {
-        Output::Runtime(name) => drop(is_embedded.replace(name == "embedded")),
+        Output::Runtime(name) => is_embedded.set(name == "embedded"),
         Output::Bytes(Stream::Stdout, bytes) => output::write(&bytes)?,
         Output::Bytes(Stream::Stderr, bytes) => output::write_stderr(&bytes),
         Output::Emit(value) => output::write(value.line().as_bytes())?,

@@ -22,7 +22,7 @@ enum Verb {
     /// Add or update the skill, the guidance, and what ends a session's instances
     Install {
         #[command(flatten)]
-        which: Which,
+        selection: Selection,
         /// Also add the gateway as an MCP server; recommended where there is a sandbox
         #[arg(long)]
         mcp: bool,
@@ -36,7 +36,7 @@ enum Verb {
     /// Remove what install wrote
     Uninstall {
         #[command(flatten)]
-        which: Which,
+        selection: Selection,
         /// Remove only the gateway
         #[arg(long)]
         mcp: bool,
@@ -50,7 +50,7 @@ enum Verb {
     /// Show what is in place
     Status {
         /// Only this coding agent
-        #[arg(value_parser = by_name())]
+        #[arg(value_parser = harness_parser())]
         harness: Option<&'static Harness>,
         /// In this project's files, not your own
         #[arg(long)]
@@ -62,16 +62,16 @@ enum Verb {
 }
 
 #[derive(clap::Args)]
-struct Which {
+struct Selection {
     /// The coding agent
-    #[arg(value_parser = by_name())]
+    #[arg(value_parser = harness_parser())]
     harness: &'static Harness,
     /// In this project's files, not your own
     #[arg(long)]
     project: bool,
 }
 
-fn by_name() -> impl TypedValueParser<Value = &'static Harness> {
+fn harness_parser() -> impl TypedValueParser<Value = &'static Harness> {
     PossibleValuesParser::new(ALL.iter().map(|harness| harness.name))
         .try_map(|name| ALL.iter().find(|harness| harness.name == name).ok_or("no such harness"))
 }
@@ -80,61 +80,66 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let inputs = &invocation.inputs();
         let cwd = &invocation.caller.cwd;
-        let top = installer::project_around(inputs, cwd);
-        let at = |Which { harness, project }| -> Result<Installer> {
-            let homeless = || Error::usage("your home directory is no project").hint("leave out --project");
-            let project = project.then(|| top.as_deref().ok_or_else(homeless)).transpose()?;
+        let project_root = installer::project_around(inputs, cwd);
+        let installer_for = |Selection { harness, project }| -> Result<Installer> {
+            let not_in_project =
+                || Error::usage("your home directory is no project").hint("leave out --project");
+            let project =
+                if project { Some(project_root.as_deref().ok_or_else(not_in_project)?) } else { None };
             Ok(Installer { harness, inputs, cwd, state: &invocation.places.state, project })
         };
         let report = match self.verb {
-            Verb::Install { which, mcp, unsandboxed, force } => {
-                at(which)?.install(Extras { mcp, unsandboxed }, force)?
+            Verb::Install { selection, mcp, unsandboxed, force } => {
+                installer_for(selection)?.install(Extras { mcp, unsandboxed }, force)?
             }
-            Verb::Uninstall { which, mcp, unsandboxed, force } => {
-                at(which)?.uninstall(Extras { mcp, unsandboxed }, force)?
+            Verb::Uninstall { selection, mcp, unsandboxed, force } => {
+                installer_for(selection)?.uninstall(Extras { mcp, unsandboxed }, force)?
             }
             Verb::Hook { harness } => {
-                // Whatever is wrong, the harness is on its way out and can do nothing about it.
+                // An error is only a warning, because the harness is exiting and cannot act on it.
                 end_session(invocation, &harness).unwrap_or_else(|error| output::warn(&error.message));
                 return invocation.show(&serde_json::json!({}), |_| String::new());
             }
             Verb::Status { harness, project } => {
                 let chosen = harness.map_or(ALL, std::slice::from_ref).iter();
-                let reports: Vec<_> =
-                    chosen.map(|harness| at(Which { harness, project })?.status()).collect::<Result<_>>()?;
-                return invocation.show(&reports, |reports| {
-                    reports
-                        .iter()
-                        .map(|report| {
-                            if report.installed || report.extras.unsandboxed {
-                                text(report)
-                            } else {
-                                heading(report)
-                            }
-                        })
-                        .collect()
-                });
+                let reports: Vec<_> = chosen
+                    .map(|harness| installer_for(Selection { harness, project })?.status())
+                    .collect::<Result<_>>()?;
+                return invocation.show(&reports, |reports| reports.iter().map(status_text).collect());
             }
         };
         invocation.show(&report, text)
     }
 }
 
-/// The daemon carries on with a slow server after this, which is within every harness's limit for a hook.
+/// This is within every harness's time limit for a hook. The daemon goes on stopping a slow server afterwards.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn end_session(invocation: &Invocation, harness: &str) -> Result<()> {
     let sessions = hook::ended(harness, std::io::stdin().lock(), &invocation.caller)?;
-    let way = invocation.transport().if_running();
+    let transport = invocation.transport().if_running();
     let stop = async |session| {
-        let client =
-            Client::new(&Caller { session: Some(session), ..invocation.caller_for_daemon()? }, way.clone())?;
+        let client = Client::new(
+            &Caller { session: Some(session), ..invocation.caller_for_daemon()? },
+            transport.clone(),
+        )?;
         client.ask(&StopSession { session: None, subagents: true }).await
     };
     let all = futures_util::future::join_all(sessions.into_iter().map(stop));
-    let outcomes = invocation.runtime()?.block_on(async { tokio::time::timeout(HOOK_TIMEOUT, all).await });
-    let mut errors = outcomes.into_iter().flatten().filter_map(Result::err);
-    errors.find(|error| !matches!(error.kind, Kind::NotFound | Kind::Stopping)).map_or(Ok(()), Err)
+    let finished = invocation.runtime()?.block_on(async { tokio::time::timeout(HOOK_TIMEOUT, all).await });
+    for outcome in finished.unwrap_or_default() {
+        // These two errors mean that there is nothing left to stop.
+        if let Err(error) = outcome
+            && !matches!(error.kind, Kind::NotFound | Kind::Stopping)
+        {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+fn status_text(report: &Report) -> String {
+    if report.installed || report.extras.unsandboxed { text(report) } else { heading(report) }
 }
 
 fn heading(Report { harness, project, installed, .. }: &Report) -> String {
@@ -158,16 +163,14 @@ fn text(report: &Report) -> String {
             format!("{}{note}", path.display()),
         ]
     };
-    // A plugin has many files, and those that fare alike take one row.
-    let rows = report.pieces.chunk_by(|one, other| (one.role, one.state) == (other.role, other.state)).map(
-        |alike| {
-            let [role, state, path] = row(&alike[0]);
-            [
-                role,
-                state,
-                if alike.len() > 1 { format!("{path}, and {} more", alike.len() - 1) } else { path },
-            ]
-        },
-    );
+    // A plugin has many files, so files with the same role and state share one row.
+    let groups = report.pieces.chunk_by(|one, other| one.role == other.role && one.state == other.state);
+    let rows = groups.map(|group| {
+        let [role, state, mut path] = row(&group[0]);
+        if group.len() > 1 {
+            path += &format!(", and {} more", group.len() - 1);
+        }
+        [role, state, path]
+    });
     heading(report) + &printable(&output::table(rows)) + &report.advice.join("\n")
 }

@@ -18,14 +18,14 @@ pub const GROUPS: [(&str, &[&str]); 8] = [
     ("Install", &["harness", "service", "doctor", "setup-prompt", "completions", "man"]),
 ];
 
-/// The first groups have a line for each command. The others have one line each.
-const DESCRIBED: usize = 2;
+/// This many groups at the top get a line for each command. Each later group gets a single line.
+const DETAILED_GROUPS: usize = 2;
 
 pub fn command() -> clap::Command {
     let command = Cli::command();
     let mut template = String::from("{about}\n\n{usage-heading} {usage}\n\n");
-    let (everyday, others) = GROUPS.split_at(DESCRIBED);
-    for (title, names) in everyday {
+    let (detailed, others) = GROUPS.split_at(DETAILED_GROUPS);
+    for (title, names) in detailed {
         template += &format!("{title}:\n");
         for subcommand in names.iter().filter_map(|name| command.find_subcommand(name)) {
             let about = subcommand.get_about().map(ToString::to_string).unwrap_or_default();

@@ -1,11 +1,11 @@
-//! `servers import`, and what `ls` says of it.
+//! `mcpx servers import`, and the suggestion to run it that `ls` and `search` print.
 
 use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::target::Which;
+use super::target::TargetFlags;
 use super::{Exit, Invocation, output};
 use crate::config::clients::plan::{Outcome, Plan, Step};
 use crate::config::clients::{Client, Survey};
@@ -31,7 +31,7 @@ struct Report {
     dry_run: bool,
     servers: Vec<Step>,
     files: Vec<Written>,
-    /// Of the files that could not be read.
+    /// One error for each file that could not be read.
     problems: Vec<Error>,
 }
 
@@ -59,29 +59,27 @@ impl Import {
                 Survey::paths(&inputs, cwd, *client).iter().map(|path| path.display().to_string()).collect();
             output::warn(&format!("found no server of {} in {}", client.title(), paths.join(", ")));
         }
-        // A named file puts the project's aside, and the project's servers still go there.
-        let explicit = invocation.caller.explicit_config();
-        let usual = explicit.as_ref().map(|_| Config::load(&inputs, cwd, None)).transpose()?;
-        let aside =
-            || usual.iter().flat_map(|usual| &usual.files).filter(|file| file.level == Level::Project);
-        let user = Which { project: false }.target(invocation).path;
-        let top = Repository::around(&inputs, cwd).map(|repository| repository.worktree);
-        let top = top.filter(|top| explicit.is_some() && !paths::home(&inputs).starts_with(top));
-        let is_shared = top.is_some_and(|top| user.canonicalize().is_ok_and(|real| real.starts_with(top)))
-            || explicit.is_some() && aside().any(|file| is_same_file(&file.path, &user));
-        let own = match is_shared {
-            true => {
-                Err("it is your own, and the named config is a project's; leave out --config and MCPX_CONFIG")
-            }
-            false if sources.iter().any(|source| is_same_file(&source.place.path, &user)) => {
-                Err("the config is itself a client's file")
-            }
-            false => Ok(user.as_path()),
+        // An explicit config replaces the project's files, but the project's servers are still written to them.
+        let is_explicit = invocation.caller.explicit_config().is_some();
+        let usual_files = if is_explicit { Config::load(&inputs, cwd, None)?.files } else { Vec::new() };
+        let project_files = || usual_files.iter().filter(|file| file.level == Level::Project);
+        let user_file = TargetFlags { project: false }.target(invocation).path;
+        let is_project_file = is_explicit
+            && (is_in_worktree(invocation, &user_file)
+                || project_files().any(|file| is_same_file(&file.path, &user_file)));
+        // The file for the user's own servers, or the reason why those servers are skipped.
+        let user_destination = if is_project_file {
+            Err("it is your own, and the named config is a project's; leave out --config and MCPX_CONFIG")
+        } else if sources.iter().any(|source| is_same_file(&source.place.path, &user_file)) {
+            Err("the config is itself a client's file")
+        } else {
+            Ok(user_file.as_path())
         };
-        let Plan { steps, additions } = Plan::new(&inputs, &sources, config.files.iter().chain(aside()), own);
+        let existing_files = config.files.iter().chain(project_files());
+        let Plan { steps, additions } = Plan::new(&inputs, &sources, existing_files, user_destination);
         let mut files = Vec::new();
         for addition in additions {
-            // With no project to it, the edit carries no trust forward.
+            // Without a project in the target, the edited file is not trusted again automatically.
             let target = Target { path: addition.path, project: None };
             if !self.dry_run {
                 target.add_servers(
@@ -97,11 +95,24 @@ impl Import {
                 has_secrets,
             });
         }
-        let failure = (steps.is_empty() && !problems.is_empty()).then(|| problems.remove(0));
-        problems.iter().for_each(|error| output::warn(&format!("{}; that file was left out", error.message)));
+        let failure = if steps.is_empty() && !problems.is_empty() { Some(problems.remove(0)) } else { None };
+        for problem in &problems {
+            output::warn(&format!("{}; that file was left out", problem.message));
+        }
+        if let Some(error) = failure {
+            return Err(error);
+        }
         let report = Report { dry_run: self.dry_run, servers: steps, files, problems };
-        failure.map_or_else(|| invocation.show(&report, |report| printable(&report.text())), Err)
+        invocation.show(&report, |report| printable(&report.text()))
     }
+}
+
+/// Whether the file is in the caller's git worktree. A worktree that contains the home directory does not count.
+fn is_in_worktree(invocation: &Invocation, file: &Path) -> bool {
+    let inputs = invocation.inputs();
+    let Some(repository) = Repository::around(&inputs, &invocation.caller.cwd) else { return false };
+    !paths::home(&inputs).starts_with(&repository.worktree)
+        && file.canonicalize().is_ok_and(|real| real.starts_with(&repository.worktree))
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {
@@ -125,48 +136,50 @@ impl Report {
                     Outcome::Skipped => "skipped".to_owned(),
                 };
                 lines.push(format!("  {}: {outcome}", name.escape_debug()));
-                let notes = notes.iter().map(|note| format!("note: {note}"));
-                lines.extend(
-                    entry
-                        .iter()
-                        .flat_map(|entry| entry.lines())
-                        .chain(notes)
-                        .map(|line| format!("    {line}")),
-                );
+                if let Some(entry) = entry {
+                    lines.extend(entry.lines().iter().map(|line| format!("    {line}")));
+                }
+                lines.extend(notes.iter().map(|note| format!("    note: {note}")));
             }
         }
         for Written { path, added, needs_trust, has_secrets } in &self.files {
             let trust = if *needs_trust { "; read it, then run `mcpx trust`" } else { "" };
             lines.push(format!("{verb} {} to {}{trust}", count(*added, "server"), path.display()));
-            lines.extend(has_secrets.then(|| {
-                "  it gets values that may be secrets, so only you can read it; do not commit it".into()
-            }));
+            if *has_secrets {
+                lines.push(
+                    "  it gets values that may be secrets, so only you can read it; do not commit it".into(),
+                );
+            }
         }
-        lines.extend(match (self.servers.is_empty(), self.files.is_empty()) {
-            (true, _) => Some("found no server in another client".into()),
-            (_, true) => Some("nothing to add".into()),
-            _ => None,
-        });
+        if self.servers.is_empty() {
+            lines.push("found no server in another client".into());
+        } else if self.files.is_empty() {
+            lines.push("nothing to add".into());
+        }
         lines.join("\n")
     }
 }
 
-/// What there is to import. It gives no names, since those in a project's files are not trusted.
-pub fn offer(invocation: &Invocation) -> Option<String> {
-    let config = invocation.config().ok().filter(|config| {
-        config.servers().all(|(file, _)| file.distrust().is_some()) && !invocation.is_remote()
-    })?;
+/// If no trusted server is configured, says how many servers other clients have.
+///
+/// The message gives no server names, because names from a project's files are not trusted.
+pub fn suggest_import(invocation: &Invocation) {
+    let Ok(config) = invocation.config() else { return };
+    if invocation.is_remote() || config.servers().any(|(file, _)| file.distrust().is_none()) {
+        return;
+    }
     let mut counts = IndexMap::<_, usize>::new();
     for source in Survey::of(&invocation.inputs(), &invocation.caller.cwd, &config, Client::all()).sources {
         *counts.entry(source.place.client.title()).or_default() += source.usable();
     }
-    let found = counts.iter().filter(|(_, servers)| **servers > 0);
+    counts.retain(|_, servers| *servers > 0);
+    if counts.is_empty() {
+        return;
+    }
     let found: Vec<_> =
-        found.map(|(title, servers)| format!("{} in {title}", count(*servers, "server"))).collect();
-    (!found.is_empty()).then(|| {
-        format!(
-            "Found {}. Copy them with `mcpx servers import`; --dry-run shows what it would do.",
-            found.join(", ")
-        )
-    })
+        counts.iter().map(|(title, servers)| format!("{} in {title}", count(*servers, "server"))).collect();
+    output::stderr(&format!(
+        "Found {}. Copy them with `mcpx servers import`; --dry-run shows what it would do.",
+        found.join(", ")
+    ));
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::target::Which;
+use super::target::TargetFlags;
 use super::{Exit, Invocation};
 use crate::error::Result;
 
@@ -8,12 +8,12 @@ use crate::error::Result;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: Which,
+    target_flags: TargetFlags,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let target = self.which.target(invocation);
+        let target = self.target_flags.target(invocation);
         let created = !target.path.exists();
         if created {
             target.create(&invocation.inputs(), &invocation.places.state)?;

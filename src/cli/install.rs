@@ -77,13 +77,13 @@ pub fn installer(invocation: &Invocation) -> Result<Installer<'_>> {
 
 pub fn describe(report: &Report, choices: Choices) -> String {
     let Report { id, origin, path, runs, .. } = report;
-    let short = |version: &Option<String>| match version {
+    let version_suffix = |version: &Option<String>| match version {
         Some(commit) if matches!(origin, Origin::Git { .. }) => format!(" {commit:.12}"),
         Some(version) => format!(" {version}"),
         None => String::new(),
     };
-    let version = short(&report.version);
-    let previous = short(&report.previous);
+    let version = version_suffix(&report.version);
+    let previous = version_suffix(&report.previous);
     let change = if previous == version { version.clone() } else { format!("{previous} to{version}") };
     let mut lines = vec![match (report.status, choices.dry_run) {
         (Change::Current, _) => format!("{id}{version} is current"),
@@ -99,16 +99,18 @@ pub fn describe(report: &Report, choices: Choices) -> String {
         };
         lines.push(format!("{verb}: {runs}"));
         let row = |variable: &Variable| {
-            let need = match &variable.default {
+            let requirement = match &variable.default {
                 Some(default) => format!("default {default}"),
                 None if variable.required => "required".into(),
                 None => "optional".into(),
             };
             let secret = if variable.secret { ", secret" } else { "" };
-            [format!("  {}", variable.name), need + secret, variable.description.clone()]
+            [format!("  {}", variable.name), requirement + secret, variable.description.clone()]
         };
         let table = output::table(report.variables.iter().map(row));
-        lines.extend((!table.is_empty()).then(|| format!("variables, from {place}:\n{}", table.trim_end())));
+        if !table.is_empty() {
+            lines.push(format!("variables, from {place}:\n{}", table.trim_end()));
+        }
         lines.extend(report.concerns.iter().map(|concern| format!("concern: {concern}")));
     }
     lines.extend(report.notes.iter().map(|note| format!("note: {note}")));

@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Result};
 use crate::launcher::{self, MANIFEST, Module, Precedence, Value, Variable};
 use crate::process;
 
-/// The module with this id, or in the folder at this path.
+/// Finds the module that has this id, or that is in the folder at this path.
 pub fn find(invocation: &Invocation, word: &str) -> Result<Module> {
     let inputs = invocation.inputs();
     let cwd = &invocation.caller.cwd;
@@ -27,7 +27,7 @@ pub fn find(invocation: &Invocation, word: &str) -> Result<Module> {
     Ok(Module::load(&inputs, &dir))
 }
 
-/// No id has these characters.
+/// A module's id cannot contain a slash or a dot, so such a word is a path.
 pub fn is_path(word: &str) -> bool {
     word.contains(['/', '.'])
 }
@@ -36,49 +36,50 @@ pub fn launch(invocation: &Invocation, module: &Module, args: &[String]) -> Resu
     let inputs = invocation.inputs();
     let caller = &invocation.caller;
     let is_debugging = matches!(caller.env.get("MCPX_DEBUG"), Some("1" | "true"));
-    let explain = |step: &dyn Fn() -> String| {
+    let debug = |step: &dyn Fn() -> String| {
         if is_debugging {
             output::stderr(&format!("mcpx: {}", printable(&step())));
         }
     };
     let root = launcher::root(&inputs, &caller.cwd);
-    explain(&|| format!("the root is {}", root.display()));
-    explain(&|| format!("the manifest of {} is {}", module.id, module.dir.join(MANIFEST).display()));
+    debug(&|| format!("the root is {}", root.display()));
+    debug(&|| format!("the manifest of {} is {}", module.id, module.dir.join(MANIFEST).display()));
     let variables = module.variables(&inputs, &root, Precedence::All)?;
     for variable in &variables {
-        explain(&|| format!("{} comes from the {}", variable.name, origin(variable)));
+        debug(&|| format!("{} comes from the {}", variable.name, origin(variable)));
     }
     let command = module.command(&inputs, &variables)?;
     let program = command.program(&inputs, &variables, &module.dir)?;
-    let more = shlex::split(caller.env.get("MCPX_ARGS").unwrap_or_default()).ok_or_else(|| {
+    let extra_args = shlex::split(caller.env.get("MCPX_ARGS").unwrap_or_default()).ok_or_else(|| {
         Error::usage("MCPX_ARGS: a quote is not closed").hint("quote its arguments as for a POSIX shell")
     })?;
     let mut env = command.env;
     let values = launcher::complete(variables)?;
-    let given = environment(invocation, values.iter().map(|(name, value)| (name.as_str(), value)));
+    let lookup_env =
+        lookup_environment(invocation, values.iter().map(|(name, value)| (name.as_str(), value)));
     for (name, value) in &values {
-        env.extend([(name, text(invocation, name, value, &given, &module.dir)?)]);
+        env.extend([(name, resolve_value(invocation, name, value, &lookup_env, &module.dir)?)]);
     }
-    // The caller's own arguments may be secrets of any shape, so they are only counted.
-    explain(&|| {
+    // Any of the caller's arguments may be a secret, so the message gives only their number.
+    debug(&|| {
         let words = [vec![program.display().to_string()], mask_args(&command.words[1..])].concat();
-        let more = count(more.len(), "argument");
-        let args = args.len();
+        let extra_count = count(extra_args.len(), "argument");
+        let arg_count = args.len();
         format!(
-            "running {} in {}, then {more} from MCPX_ARGS and {args} from the command line",
+            "running {} in {}, then {extra_count} from MCPX_ARGS and {arg_count} from the command line",
             words.join(" "),
             module.dir.display()
         )
     });
     process::dismiss_reaper();
     let mut server = Command::new(&program);
-    server.args(&command.words[1..]).args(more).args(args).envs(env.iter());
+    server.args(&command.words[1..]).args(extra_args).args(args).envs(env.iter());
     let cause = server.env("PWD", &module.dir).current_dir(&module.dir).exec();
     Err(Error::new(Kind::MissingProgram, format!("cannot run {}: {cause}", program.display()))
         .hint(format!("`MCPX_DEBUG=1 mcpx run {}` shows each step", module.id)))
 }
 
-/// A variable's layer, and the kind of its reference.
+/// Describes where a variable comes from: its layer, and its kind of reference if it has one.
 pub fn origin(variable: &Variable) -> String {
     match &variable.value {
         Ok(Value::Lookup(lookup)) => format!("{}, by {}", variable.layer, lookup.kind()),
@@ -86,8 +87,11 @@ pub fn origin(variable: &Variable) -> String {
     }
 }
 
-/// What a `$cmd:` runs with: this process's variables, and the module's plain ones.
-pub fn environment<'a>(invocation: &Invocation, values: impl Iterator<Item = (&'a str, &'a Value)>) -> Env {
+/// Returns the environment for a `$cmd:` reference: the caller's variables and the module's literal ones.
+pub fn lookup_environment<'a>(
+    invocation: &Invocation,
+    values: impl Iterator<Item = (&'a str, &'a Value)>,
+) -> Env {
     let mut env = invocation.caller.env.clone();
     env.extend(values.filter_map(|(name, value)| match value {
         Value::Text(text) => Some((name, text)),
@@ -96,7 +100,13 @@ pub fn environment<'a>(invocation: &Invocation, values: impl Iterator<Item = (&'
     env
 }
 
-pub fn text(invocation: &Invocation, name: &str, value: &Value, env: &Env, dir: &Path) -> Result<String> {
+pub fn resolve_value(
+    invocation: &Invocation,
+    name: &str,
+    value: &Value,
+    env: &Env,
+    dir: &Path,
+) -> Result<String> {
     match value {
         Value::Text(text) => Ok(text.clone()),
         Value::Lookup(lookup) => invocation.runtime()?.block_on(lookup.value(name, env, dir)),

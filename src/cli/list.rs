@@ -51,13 +51,20 @@ impl Args {
                 root.join("modules/ID").join(MANIFEST).display()
             ));
         }
-        invocation.show(&rows, |rows| {
-            let cells = |row: &Row| [&row.id, &row.name, &row.runtime, row.status].map(one_line);
-            let table = output::table(rows.iter().map(cells));
-            let lines = table.lines().zip(rows).map(|(line, row)| {
-                row.issues.iter().fold(format!("{line}\n"), |text, issue| format!("{text}  {issue}\n"))
-            });
-            printable(&lines.collect::<String>())
-        })
+        invocation.show(&rows, |rows| text(rows))
     }
+}
+
+/// Formats a table of the modules, with each module's issues below its row.
+fn text(rows: &[Row]) -> String {
+    let cells = |row: &Row| [&row.id, &row.name, &row.runtime, row.status].map(one_line);
+    let table = output::table(rows.iter().map(cells));
+    let mut text = String::new();
+    for (line, row) in table.lines().zip(rows) {
+        text += &format!("{line}\n");
+        for issue in &row.issues {
+            text += &format!("  {issue}\n");
+        }
+    }
+    printable(&text)
 }

@@ -23,7 +23,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let inputs = invocation.inputs();
         let places = &invocation.places;
-        // A daemon on a socket of its own is not the one in the journal.
+        // The journal has only the log of the service manager's daemon, not that of a daemon on another socket.
         let journal = !places.is_moved || owns_socket(&*manager(&inputs), places);
         let logs = Logs {
             places,
@@ -32,19 +32,19 @@ impl Args {
         };
         let format = invocation.daemon_log_format();
         let line = |entry: &Entry| printable(&entry.format(format)) + "\n";
+        // Start following first, so that no entry is lost between the two reads.
         let following = self.follow.then(|| logs.follow());
         let past = logs.last(self.lines);
         let Some(following) = following else {
             if past.is_empty() {
-                output::stderr(&format!(
-                    "Nothing is logged{}.",
-                    logs.server.map(|server| format!(" for {server}")).unwrap_or_default()
-                ));
+                let for_server = logs.server.map(|server| format!(" for {server}")).unwrap_or_default();
+                output::stderr(&format!("Nothing is logged{for_server}."));
             }
             return invocation.show(&past, |entries| entries.iter().map(line).collect());
         };
         let shown_until = past.last().map(|entry| entry.time.clone()).unwrap_or_default();
-        let is_new = |entry: &Entry| logs.wants(entry) && (entry.time.is_empty() || entry.time > shown_until);
+        let is_new =
+            |entry: &Entry| logs.includes(entry) && (entry.time.is_empty() || entry.time > shown_until);
         for entry in past.into_iter().chain(following.entries.iter().filter(is_new)) {
             invocation.show(&entry, line)?;
             if output::reader_is_gone() {

@@ -20,7 +20,7 @@ impl Args {
             );
         }
         if namespaces.iter().all(|namespace| namespace.error.is_some()) {
-            import::offer(invocation).iter().for_each(|offer| output::stderr(offer));
+            import::suggest_import(invocation);
         }
         invocation.show(&namespaces, |namespaces| text(namespaces))
     }

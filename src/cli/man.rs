@@ -21,7 +21,7 @@ impl Args {
     }
 }
 
-/// One page, with a section for each command.
+/// Renders a single man page, with a section for each command.
 fn page() -> io::Result<String> {
     let mut command = help::command().disable_help_subcommand(true);
     command.build();
@@ -32,18 +32,17 @@ fn page() -> io::Result<String> {
     man.render_synopsis_section(&mut roff)?;
     man.render_options_section(&mut roff)?;
     let mut page = String::from_utf8_lossy(&roff).into_owned() + ".SH COMMANDS\n";
-    command
-        .get_subcommands()
-        .filter(|command| !command.is_hide_set())
-        .try_for_each(|subcommand| section(subcommand, &mut page))?;
+    for subcommand in command.get_subcommands().filter(|command| !command.is_hide_set()) {
+        section(subcommand, &mut page)?;
+    }
     Ok(page + include_str!("man-end.roff"))
 }
 
 fn section(command: &clap::Command, page: &mut String) -> io::Result<()> {
-    let own = command
+    let without_global_options = command
         .clone()
         .mut_args(|arg| if arg.is_global_set() || arg.get_id() == "help" { arg.hide(true) } else { arg });
-    let man = Man::new(own);
+    let man = Man::new(without_global_options);
     let mut roff = Vec::new();
     man.render_synopsis_section(&mut roff)?;
     roff.extend(b".PP\n");

@@ -1,4 +1,4 @@
-//! A server that is named on the command line, and is in no config.
+//! A server that is given with `--url` or `--stdio`, and is not in any config file.
 
 use serde_json::{Value, json};
 
@@ -21,35 +21,35 @@ pub struct OneOff {
 }
 
 impl OneOff {
-    pub fn at(url: Option<String>) -> Self {
+    pub fn from_url(url: Option<String>) -> Self {
         Self { url, ..Self::default() }
     }
 
-    /// Makes it the caller's only server, and gives its namespace.
+    /// If a server was given, makes it the caller's only server and returns its namespace.
     pub fn apply(self, invocation: &Invocation) -> Result<Option<String>> {
         let entry = match (self.url, self.stdio) {
             (Some(url), _) => json!({"url": url, "headers": Value::from_iter(input::headers(&self.header)?)}),
-            (_, Some(line)) => {
-                let words =
-                    shlex::split(&line).ok_or_else(|| Error::usage("a quote in --stdio is not closed"))?;
-                let env: Vec<_> = words
-                    .iter()
-                    .map_while(|word| input::pair(word).filter(|(name, _)| is_variable_name(name)))
-                    .collect();
-                let (command, args) = words[env.len()..]
-                    .split_first()
-                    .ok_or_else(|| Error::usage("--stdio needs a command"))?;
-                json!({"command": command, "args": args, "env": Value::from_iter(env)})
-            }
-            _ => return Ok(None),
+            (None, Some(command_line)) => stdio_entry(&command_line)?,
+            (None, None) => return Ok(None),
         };
         let _ = invocation.one_off.set(entry);
         Ok(Some(ONE_OFF.to_owned()))
     }
 }
 
-/// `NS.TOOL`, for a tool of the one server that may have been written with or without its namespace.
-pub fn within(namespace: &str, tool: &str) -> String {
+/// Turns `NAME=VALUE... COMMAND ARGS...` into a config entry.
+fn stdio_entry(command_line: &str) -> Result<Value> {
+    let words = shlex::split(command_line).ok_or_else(|| Error::usage("a quote in --stdio is not closed"))?;
+    let as_variable = |word: &String| input::pair(word).filter(|(name, _)| is_variable_name(name));
+    let env: Vec<_> = words.iter().map_while(as_variable).collect();
+    let Some((command, args)) = words[env.len()..].split_first() else {
+        return Err(Error::usage("--stdio needs a command"));
+    };
+    Ok(json!({"command": command, "args": args, "env": Value::from_iter(env)}))
+}
+
+/// Returns `NS.TOOL`. The user may have written the tool with or without its namespace.
+pub fn qualified_name(namespace: &str, tool: &str) -> String {
     if tool == namespace || tool.starts_with(&format!("{namespace}.")) {
         tool.to_owned()
     } else {

@@ -1,4 +1,4 @@
-//! Writes to stdout and stderr. A reader that has gone away is not an error.
+//! Writes to stdout and stderr. A closed pipe is not an error.
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
@@ -29,13 +29,13 @@ pub fn reader_is_gone() -> bool {
 }
 
 pub fn write(mut bytes: &[u8]) -> Result<()> {
-    make_way();
+    prepare_to_write();
     let stdout = rustix::stdio::stdout();
     while !bytes.is_empty() && !reader_is_gone() {
         match rustix::io::write(stdout, bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(Errno::PIPE) => READER_IS_GONE.store(true, Ordering::Relaxed),
-            // Some parents, Node among them, hand over a pipe that does not block.
+            // Some parent processes, such as Node, pass a non-blocking pipe. Wait until it has room.
             Err(Errno::AGAIN | Errno::INTR) => drop(poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None)),
             Err(cause) => return Err(Error::failed(format!("cannot write the output: {cause}"))),
         }
@@ -43,31 +43,33 @@ pub fn write(mut bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// The text, ending in one line break; nothing for no text.
+/// Prints the text, and adds a final line break if it has none. Empty text prints nothing.
 pub fn line(text: &str) -> Result<()> {
-    match text.len() {
-        _ if text.is_empty() || text.ends_with('\n') => write(text.as_bytes()),
-        // In one piece, so that the lines of commands run side by side do not mix.
-        ..4096 => write(format!("{text}\n").as_bytes()),
-        _ => write(text.as_bytes()).and_then(|()| write(b"\n")),
+    if text.is_empty() || text.ends_with('\n') {
+        return write(text.as_bytes());
     }
+    if text.len() < 4096 {
+        // A pipe keeps one short write together, so the lines of parallel commands do not mix.
+        return write(format!("{text}\n").as_bytes());
+    }
+    write(text.as_bytes())?;
+    write(b"\n")
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    line(
-        &serde_json::to_string(value)
-            .map_err(|cause| Error::failed(format!("cannot write JSON: {cause}")))?,
-    )
+    let json =
+        serde_json::to_string(value).map_err(|cause| Error::failed(format!("cannot write JSON: {cause}")))?;
+    line(&json)
 }
 
-/// A wider cell does not push out the cells of other rows.
+/// A cell that is wider than this does not widen its column in the other rows.
 const MAX_COLUMN_WIDTH: usize = 60;
 
-/// Rows as lines, with their columns lined up.
+/// Formats rows as lines with aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let pad = |(cell, width): (&String, usize)| {
         let spaces = width.min(MAX_COLUMN_WIDTH).saturating_sub(cell.width());
         format!("{cell}{}  ", " ".repeat(spaces))
@@ -81,11 +83,11 @@ pub fn stderr(text: &str) {
 }
 
 pub fn write_stderr(bytes: &[u8]) {
-    make_way();
+    prepare_to_write();
     let _ = io::stderr().write_all(bytes);
 }
 
-/// Each warning shows once, however many requests the command makes.
+/// Prints each distinct warning only once, even if the command makes many requests.
 pub fn warn(message: &str) {
     static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if lock(&SHOWN).insert(message.to_owned()) {
@@ -93,26 +95,31 @@ pub fn warn(message: &str) {
     }
 }
 
+pub fn warn_all(messages: &[String]) {
+    for message in messages {
+        warn(message);
+    }
+}
+
 pub fn notice(notice: Notice) {
     match notice {
         Notice::Warning { message } => warn(&message),
         Notice::Progress { progress, total, message } => {
-            let number = |number: serde_json::Number| number.as_f64().unwrap_or_default();
-            let done = number(progress);
-            let total = total.map(number).filter(|total| *total > 0.0);
-            let bar = |total: f64| {
-                let share = (done / total).clamp(0.0, 1.0);
-                format!("[{:<20}] {:3.0}%", "#".repeat((share * 20.0) as usize), share * 100.0)
+            let done = progress.as_f64().unwrap_or_default();
+            let amount = match total.and_then(|total| total.as_f64()) {
+                Some(total) if total > 0.0 => progress_bar(done / total),
+                _ => done.to_string(),
             };
-            show_progress(&format!(
-                "{} {}",
-                total.map_or_else(|| done.to_string(), bar),
-                message.unwrap_or_default()
-            ));
+            show_progress(&format!("{amount} {}", message.unwrap_or_default()));
         }
         Notice::Status { message } => show_progress(&message),
         _ => {}
     }
+}
+
+fn progress_bar(fraction: f64) -> String {
+    let fraction = fraction.clamp(0.0, 1.0);
+    format!("[{:<20}] {:3.0}%", "#".repeat((fraction * 20.0) as usize), fraction * 100.0)
 }
 
 fn show_progress(text: &str) {
@@ -122,19 +129,21 @@ fn show_progress(text: &str) {
     }
 }
 
-/// To be called before anything is written.
-fn make_way() {
+/// Erases the progress line, and records that the command has printed something.
+fn prepare_to_write() {
     HAS_WRITTEN.store(true, Ordering::Relaxed);
     if PROGRESS_IS_SHOWN.swap(false, Ordering::Relaxed) {
         let _ = write!(io::stderr(), "\r\x1b[K");
     }
 }
 
+/// Prints the error, and returns its exit code.
 pub fn report(error: &Error, as_json: bool) -> Exit {
-    // A question that waits is a result of a kind, so it is on stdout either way.
+    // The caller needs a waiting question in order to answer it, so it goes to stdout even without --json.
     let awaiting = error.data.as_deref().filter(|data| data.get("awaiting").is_some());
     let document = awaiting.cloned().or(as_json.then(|| serde_json::json!({"error": error})));
-    if document.is_some_and(|document| json(&document).is_err()) || !as_json {
+    let stdout_failed = document.is_some_and(|document| json(&document).is_err());
+    if stdout_failed || !as_json {
         stderr(&format!("error: {}", printable(&error.to_string())));
     }
     error.kind.exit_code()

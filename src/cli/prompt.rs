@@ -26,9 +26,9 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Written<'a> {
+struct Document<'a> {
     script: &'a str,
-    /// The one that it came from, if no model wrote it.
+    /// The recipe that the script came from, or `None` if a model wrote it.
     recipe: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Error>,
@@ -38,17 +38,23 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let drafted = self.draft(invocation);
         if self.run {
-            let sound = |(Draft { source, fault }, _)| fault.map_or(Ok(Job::new(source)), Err);
-            return self.flags.execute(invocation, drafted.and_then(sound));
+            let job = drafted.and_then(|(Draft { source, fault }, _)| match fault {
+                Some(error) => Err(error),
+                None => Ok(Job::new(source)),
+            });
+            return self.flags.execute(invocation, job);
         }
         let (Draft { source, fault }, recipe) = drafted?;
-        let written = Written { script: &source.text, recipe: recipe.as_deref(), error: fault.as_ref() };
-        invocation.show(&written, |written| written.script.to_owned())?;
-        Ok(fault.map_or(0, |fault| {
-            if invocation.json { fault.kind.exit_code() } else { output::report(&fault, false) }
-        }))
+        let document = Document { script: &source.text, recipe: recipe.as_deref(), error: fault.as_ref() };
+        invocation.show(&document, |document| document.script.to_owned())?;
+        Ok(match fault {
+            None => 0,
+            Some(error) if invocation.json => error.kind.exit_code(),
+            Some(error) => output::report(&error, false),
+        })
     }
 
+    /// Returns the script, and the name of its recipe if it came from one.
     fn draft(&self, invocation: &Invocation) -> Result<(Draft, Option<String>)> {
         let is_pair =
             |word: &String| input::pair(word).is_some_and(|(key, _)| !key.contains(char::is_whitespace));
@@ -69,13 +75,13 @@ impl Args {
             return Ok((Draft { source, fault }, Some(recipe.name.clone())));
         }
         let Some(model) = PromptCommand::of(&invocation.config()?.settings()) else {
-            let near = matches
+            let suggestion = matches
                 .first()
                 .map(|found| format!("; the nearest recipe is {}", found.recipe.name))
                 .unwrap_or_default();
             return Err(Error::new(
                 Kind::NotFound,
-                format!("no recipe does that, and no model is set up{near}"),
+                format!("no recipe does that, and no model is set up{suggestion}"),
             )
             .hint("in your own config, set prompt.command to a program that answers a prompt on stdin"));
         };

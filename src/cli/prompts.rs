@@ -36,29 +36,25 @@ struct Message {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let misused = || Error::usage("a prompt is read with `mcpx prompts NS.PROMPT key=value...`");
+        let usage_error = || Error::usage("a prompt is read with `mcpx prompts NS.PROMPT key=value...`");
         let prompt = match self.name {
             Some(name) if name.contains('.') => name,
             namespace if self.args.is_empty() && self.complete.is_none() => {
-                return invocation.show(&invocation.ask(&ListPrompts { namespace })?, |items| {
-                    items.iter().map(line).collect()
-                });
+                let prompts = invocation.ask(&ListPrompts { namespace })?;
+                return invocation.show(&prompts, |prompts| prompts.iter().map(line).collect());
             }
-            _ => return Err(misused()),
+            _ => return Err(usage_error()),
         };
         let args = self
             .args
             .iter()
-            .map(|word| input::pair(word).map(|(key, value)| (key, value.into())).ok_or_else(misused));
+            .map(|word| input::pair(word).map(|(key, value)| (key, value.into())).ok_or_else(usage_error));
         let args = args.collect::<Result<_>>()?;
-        if let (Some(word), Some((namespace, name))) = (&self.complete, prompt.split_once('.')) {
-            return resources::complete(
-                invocation,
-                namespace.to_owned(),
-                serde_json::json!({"type": "ref/prompt", "name": name}),
-                word,
-                args,
-            );
+        if let Some(word) = &self.complete
+            && let Some((namespace, name)) = prompt.split_once('.')
+        {
+            let reference = serde_json::json!({"type": "ref/prompt", "name": name});
+            return resources::complete(invocation, namespace.to_owned(), reference, word, args);
         }
         print(invocation, &invocation.ask_with_questions(&GetPrompt { prompt, args })?)
     }
@@ -66,7 +62,7 @@ impl Args {
 
 pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
     let mut prompt: Prompt = content::parse(raw)?;
-    content::shelve(
+    content::save_binary_content(
         &invocation.places.state,
         prompt.messages.iter_mut().map(|message| &mut message.content),
     )?;

@@ -33,7 +33,7 @@ impl Args {
             found => found?,
         };
         let (server, notes) = publication::derive(&inputs, &root, &module, self.name.as_deref())?;
-        notes.iter().for_each(|note| output::warn(note));
+        output::warn_all(&notes);
         let registry = invocation.registry()?;
         if !self.dry_run {
             let token = token::find(&inputs, &registry.url)?;

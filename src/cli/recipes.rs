@@ -57,30 +57,27 @@ impl Args {
                 invocation.show(&matches, |matches| matches.iter().map(|found| line(found.recipe)).collect())
             }
             Verb::Run { recipe: name, values, flags } => {
-                let plain = || {
+                let not_a_recipe = || {
                     Error::usage(format!("{name} has no `// @param` line")).hint(format!("mcpx run {name}"))
                 };
-                let recipe = scripts::find(invocation, &name)
-                    .and_then(|source| Recipe::read(&name, &source)?.ok_or_else(plain));
-                flags.execute(
-                    invocation,
-                    recipe.and_then(|recipe| fill(invocation, &recipe, &values, &flags)).map(Job::new),
-                )
+                let load = || {
+                    let source = scripts::find(invocation, &name)?;
+                    let recipe = Recipe::read(&name, &source)?.ok_or_else(not_a_recipe)?;
+                    Ok(Job::new(fill(invocation, &recipe, &values, &flags)?))
+                };
+                flags.execute(invocation, load())
             }
         }
     }
 }
 
 fn line(recipe: &Recipe) -> String {
-    let about = Some(summary(&recipe.description, 80)).filter(|about| !about.is_empty());
-    printable(&format!(
-        "{}{}\n",
-        recipe.usage(),
-        about.map(|about| format!(" // {about}")).unwrap_or_default()
-    ))
+    let about = summary(&recipe.description, 80);
+    let separator = if about.is_empty() { "" } else { " // " };
+    printable(&format!("{}{separator}{about}\n", recipe.usage()))
 }
 
-/// The recipes that can be run by name. A broken one is named, and hides no other.
+/// Returns the recipes that can be run by name. A broken recipe is skipped with a warning.
 pub fn all(invocation: &Invocation) -> Result<Vec<Recipe>> {
     let namespaces = invocation.ask_or_run_here(&ScriptGlobals {})?.namespaces;
     let mut recipes = Vec::new();
@@ -100,10 +97,11 @@ pub fn all(invocation: &Invocation) -> Result<Vec<Recipe>> {
     Ok(recipes)
 }
 
-/// The recipe with the values of these `key=value` words in it. Those that are missing are asked for.
+/// Fills the recipe with the values of these `key=value` words. On a terminal, asks for missing values.
 pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String], flags: &Flags) -> Result<Source> {
-    let bare = || Error::usage("a recipe takes its values as key=value").hint(recipe.usage());
-    let pairs = words.iter().map(|word| input::pair(word).ok_or_else(bare)).collect::<Result<Vec<_>>>()?;
+    let not_a_pair = || Error::usage("a recipe takes its values as key=value").hint(recipe.usage());
+    let pairs =
+        words.iter().map(|word| input::pair(word).ok_or_else(not_a_pair)).collect::<Result<Vec<_>>>()?;
     let mut values = recipe.values(&pairs)?;
     let missing: Vec<_> = recipe
         .params
@@ -116,13 +114,16 @@ pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String], flags: &
             .map(|parameter| [format!("  {}", parameter.signature()), parameter.description.clone()]);
         let list = format!("{} needs:\n{}", recipe.name, output::table(rows).trim_end());
         let pairs: Vec<_> = missing.iter().map(|parameter| format!("{}=…", parameter.name)).collect();
-        let unanswered = || Error::new(Kind::InputNeeded, &list).hint(format!("add {}", pairs.join(" ")));
-        values.extend(invocation.can_ask().then(|| ask(&list, &missing)).flatten().ok_or_else(unanswered)?);
+        let answers = if invocation.can_ask() { ask(&list, &missing) } else { None };
+        let Some(answers) = answers else {
+            return Err(Error::new(Kind::InputNeeded, &list).hint(format!("add {}", pairs.join(" "))));
+        };
+        values.extend(answers);
     }
     Ok(recipe.filled(&values, flags.typecheck))
 }
 
-/// One form for all of them. `None` if the input ends first.
+/// Asks for each missing value in turn. Returns `None` if stdin ends first.
 fn ask(list: &str, missing: &[&Parameter]) -> Option<Map<String, Value>> {
     output::stderr(&printable(list));
     let answer = |parameter: &&Parameter| loop {

@@ -1,13 +1,13 @@
-//! Every command and option as Markdown, which is also `docs/cli.md`.
+//! Describes every command and option in Markdown. `docs/cli.md` is generated from this.
 
 use clap::{Arg, Command};
 
 use super::help;
 
-/// When a command has this many options of an earlier one, it refers to that.
-const WORTH_A_LINK: usize = 3;
+/// A command that shares this many options with an earlier command links to it, and does not repeat them.
+const MIN_SHARED_OPTIONS: usize = 3;
 
-/// Each command that has been described, with its arguments.
+/// The commands that are already on the page, with their arguments.
 type Described<'a> = Vec<(String, Vec<&'a Arg>)>;
 
 pub fn page() -> String {
@@ -19,7 +19,7 @@ pub fn page() -> String {
         page += &format!("| {title} | {} |\n", links.join(", "));
     }
     page += "\nEvery command takes these options, before or after its name:\n\n";
-    page.extend(mcpx.get_arguments().filter(|arg| arg.is_global_set()).map(item));
+    page.extend(mcpx.get_arguments().filter(|arg| arg.is_global_set()).map(list_item));
     let mut described = Described::new();
     for command in mcpx.get_subcommands() {
         section(command, command.get_name(), &mut described, &mut page);
@@ -40,36 +40,45 @@ fn section<'a>(command: &'a Command, name: &str, described: &mut Described<'a>, 
     page.extend(command.get_visible_aliases().map(|alias| format!(" Also called `{alias}`.")));
     *page += if args.is_empty() { "\n" } else { "\n\n" };
 
-    let shared = described.iter().find_map(|(earlier, theirs)| {
-        let is_shared = |arg: &&Arg| !arg.is_positional() && theirs.iter().any(|it| item(it) == item(arg));
-        let (shared, own): (Vec<_>, Vec<_>) = args.iter().copied().partition(is_shared);
-        let flags: Vec<_> =
-            shared.iter().filter_map(|arg| Some(format!("`--{}`", arg.get_long()?))).collect();
-        (flags.len() >= WORTH_A_LINK)
-            .then(|| (own, format!("- {}: As for {}\n", flags.join(", "), link(earlier))))
-    });
-    let (own, reference) = shared.unwrap_or((args, String::new()));
-    page.extend(own.iter().copied().map(item).chain([reference]));
+    let (own, link_item) = split_off_shared(&args, described).unwrap_or((args, String::new()));
+    page.extend(own.iter().copied().map(list_item));
+    *page += &link_item;
     described.push((name.to_owned(), own));
     for verb in command.get_subcommands() {
         section(verb, &format!("{name} {}", verb.get_name()), described, page);
     }
 }
 
-fn item(arg: &Arg) -> String {
+/// If an earlier command has enough of these options, returns the other arguments and a link to that command.
+fn split_off_shared<'a>(args: &[&'a Arg], described: &Described) -> Option<(Vec<&'a Arg>, String)> {
+    for (earlier_name, earlier_args) in described {
+        let is_shared = |arg: &&Arg| {
+            !arg.is_positional() && earlier_args.iter().any(|earlier| list_item(earlier) == list_item(arg))
+        };
+        let (shared, own): (Vec<_>, Vec<_>) = args.iter().copied().partition(is_shared);
+        let flags: Vec<_> =
+            shared.iter().filter_map(|arg| arg.get_long()).map(|long| format!("`--{long}`")).collect();
+        if flags.len() >= MIN_SHARED_OPTIONS {
+            return Some((own, format!("- {}: As for {}\n", flags.join(", "), link(earlier_name))));
+        }
+    }
+    None
+}
+
+fn list_item(arg: &Arg) -> String {
     let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-    let mut item = format!("- `{short}{arg}`: {}", arg.get_help().unwrap_or_default());
+    let mut list_item = format!("- `{short}{arg}`: {}", arg.get_help().unwrap_or_default());
     if arg.get_action().takes_values() {
         if let [default] = arg.get_default_values() {
-            item += &format!(" [default: {}]", default.display());
+            list_item += &format!(" [default: {}]", default.display());
         }
         let values: Vec<_> =
             arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
         if !values.is_empty() {
-            item += &format!(" [one of: {}]", values.join(", "));
+            list_item += &format!(" [one of: {}]", values.join(", "));
         }
     }
-    item + "\n"
+    list_item + "\n"
 }
 
 fn link(name: &str) -> String {
@@ -81,8 +90,8 @@ mod tests {
     #[test]
     fn every_command_and_argument_is_described() {
         let page = super::page();
-        let is_bare =
+        let lacks_description =
             |line: &&str| ["`: ", "`: ."].iter().any(|end| line.ends_with(end)) || line.contains("`:  [");
-        assert_eq!(page.lines().find(is_bare), None);
+        assert_eq!(page.lines().find(lacks_description), None);
     }
 }

@@ -1,4 +1,4 @@
-//! Runs a script on the daemon's side, and brings its output and artifacts back.
+//! Has the daemon run a script, and copies the script's output and artifacts to this machine.
 
 use std::cell::RefCell;
 
@@ -28,29 +28,36 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
         export,
         choices,
     };
-    let (heard, mut outputs) = mpsc::unbounded_channel();
+    let (sender, mut outputs) = mpsc::unbounded_channel();
     let client = invocation.client()?.expecting(exec.choices.timeout).hearing(move |notice| match notice {
-        Notice::Script { output } => drop(heard.send(output)),
+        Notice::Script { output } => drop(sender.send(output)),
         other => output::notice(other),
     });
-    // Each artifact's path there and here, as they stand in JSON.
-    let moved = RefCell::new(Vec::<(String, String)>::new());
-    let local =
-        |text: String| moved.borrow().iter().fold(text, |text, (there, here)| text.replace(there, here));
-    let pass_on = async |output| {
+    // Each artifact's path on the daemon's machine, and the path of its local copy.
+    let copied_paths = RefCell::new(Vec::<(String, String)>::new());
+    let with_local_paths = |text: String| {
+        copied_paths
+            .borrow()
+            .iter()
+            .fold(text, |text, (remote_path, local_path)| text.replace(remote_path, local_path))
+    };
+    let forward = async |output| {
         sink(match output {
-            Output::Artifact(theirs) => {
-                let bytes = artifacts::decode(&client.ask(&ReadArtifact { id: theirs.id.clone() }).await?)
-                    .unwrap_or_default();
-                let name = Some(theirs.name.as_str()).filter(|name| !name.starts_with(&theirs.id));
-                let ours = Artifacts::new(&invocation.places.state).save(&bytes, name, &theirs.mime_type)?;
-                moved.borrow_mut().push((theirs.path.display().to_string(), ours.path.display().to_string()));
-                Output::Artifact(ours)
+            Output::Artifact(remote) => {
+                let encoded = client.ask(&ReadArtifact { id: remote.id.clone() }).await?;
+                let bytes = artifacts::decode(&encoded).unwrap_or_default();
+                let name = Some(remote.name.as_str()).filter(|name| !name.starts_with(&remote.id));
+                let local = Artifacts::new(&invocation.places.state).save(&bytes, name, &remote.mime_type)?;
+                copied_paths
+                    .borrow_mut()
+                    .push((remote.path.display().to_string(), local.path.display().to_string()));
+                Output::Artifact(local)
             }
-            Output::Emit(Json(json)) => Output::Emit(Json(local(json))),
-            Output::Bytes(Stream::Stdout, bytes) => {
-                Output::Bytes(Stream::Stdout, local(String::from_utf8_lossy(&bytes).into_owned()).into())
-            }
+            Output::Emit(Json(json)) => Output::Emit(Json(with_local_paths(json))),
+            Output::Bytes(Stream::Stdout, bytes) => Output::Bytes(
+                Stream::Stdout,
+                with_local_paths(String::from_utf8_lossy(&bytes).into_owned()).into(),
+            ),
             other => other,
         })
     };
@@ -63,7 +70,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
             tokio::select! {
                 biased;
                 Some(output) = outputs.recv(), if outcome.is_none() || !outputs.is_empty() => {
-                    if pass_on(output).await? == Flow::Break(()) {
+                    if forward(output).await? == Flow::Break(()) {
                         return Ok(Ending { result: None, exit_code: 0 });
                     }
                 }
@@ -71,10 +78,10 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
                 else => break,
             }
         }
-        let raw = outcome.expect("the loop ends only with it")?;
+        let raw = outcome.expect("the loop ends only after the request has finished")?;
         let ending: Ending = serde_json::from_str(raw.get())
             .map_err(|cause| Error::failed(format!("cannot understand the daemon's reply: {cause}")))?;
-        Ok(Ending { result: ending.result.map(|Json(json)| Json(local(json))), ..ending })
+        Ok(Ending { result: ending.result.map(|Json(json)| Json(with_local_paths(json))), ..ending })
     };
     invocation.runtime()?.block_on(run)
 }

@@ -1,10 +1,10 @@
-//! The `remove` of `servers`, `adapter` and `api`.
+//! The `remove` subcommand of `servers`, `adapter` and `api`.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use super::target::Which;
+use super::target::TargetFlags;
 use super::{Exit, Invocation};
 use crate::config::edit::Target;
 use crate::config::entry::Entry;
@@ -17,70 +17,43 @@ pub struct Remove {
     /// Its name in the config
     name: String,
     #[command(flatten)]
-    which: Which,
+    target_flags: TargetFlags,
 }
 
 impl Remove {
-    /// Of any kind, and even the entry that keeps its file from being read.
-    pub fn any(self, invocation: &Invocation) -> Result<Exit> {
-        let Err(unreadable) = invocation.config() else {
-            return self.among(invocation, "server", |_, _| true);
+    /// Removes a server of any kind. This also works on an invalid entry that makes its file unreadable.
+    pub fn remove_any(self, invocation: &Invocation) -> Result<Exit> {
+        let Err(config_error) = invocation.config() else {
+            return self.remove_of_kind(invocation, "server", |_, _| true);
         };
-        let target = self.which.target(invocation);
+        let target = self.target_flags.target(invocation);
         match target.remove_server(&invocation.inputs(), &invocation.places.state, &self.name) {
             Ok(()) => self.report(invocation, "server", &target.path),
-            Err(_) => Err(unreadable),
+            Err(_) => Err(config_error),
         }
     }
 
-    /// Removes it if it is of the kind that `noun` names.
-    pub fn among(
+    /// Removes the server only if `is_of_kind` accepts it. Messages call that kind `noun`.
+    pub fn remove_of_kind(
         self,
         invocation: &Invocation,
         noun: &str,
-        is_such: fn(&File, &Entry) -> bool,
+        is_of_kind: fn(&File, &Entry) -> bool,
     ) -> Result<Exit> {
         let config = invocation.config()?;
         let name = &self.name;
-        let holders = || {
-            config
-                .files
-                .iter()
-                .filter(|file| file.entries.iter().any(|entry| entry.name == *name && is_such(file, entry)))
+        let defines_server =
+            |file: &&File| file.entries.iter().any(|entry| entry.name == *name && is_of_kind(file, entry));
+        let defining_files: Vec<_> = config.files.iter().filter(defines_server).collect();
+        let Some(nearest_file) = defining_files.first() else {
+            let servers = config.servers().filter(|(file, entry)| is_of_kind(file, entry));
+            let similar = nearest(name, servers.map(|(_, entry)| entry.name.as_str()));
+            return Err(Error::new(Kind::NotFound, format!("no {noun} named {name}"))
+                .suggest(&similar, "`mcpx config` lists them"));
         };
-        let is_meant = |file: &&File| match file.level {
-            _ if file.client.is_some() => false,
-            Level::Explicit => {
-                file.is_an_adapter || Some(&file.path) == invocation.caller.explicit_config().as_ref()
-            }
-            level => level == if self.which.project { Level::Project } else { Level::User },
-        };
-        let Some(file) = holders().find(is_meant) else {
-            return Err(match holders().next() {
-                Some(file) => Error::new(
-                    Kind::NotFound,
-                    format!("{name} is defined in {}", file.path.display()),
-                )
-                .hint(match file.level {
-                    _ if file.client.is_some() => {
-                        "remove it in that client, or hide it with an entry of that name that is disabled"
-                    }
-                    Level::Project => "add --project",
-                    Level::User => "leave out --project",
-                    _ if files::is_from_nix(&file.path) => "remove it from services.mcpx.servers, and switch",
-                    _ => "edit that file",
-                }),
-                None => Error::new(Kind::NotFound, format!("no {noun} named {name}")).suggest(
-                    &nearest(
-                        name,
-                        config
-                            .servers()
-                            .filter(|(file, entry)| is_such(file, entry))
-                            .map(|(_, entry)| entry.name.as_str()),
-                    ),
-                    "`mcpx config` lists them",
-                ),
-            });
+        let Some(file) = defining_files.iter().find(|file| self.is_target(invocation, file)) else {
+            let message = format!("{name} is defined in {}", nearest_file.path.display());
+            return Err(Error::new(Kind::NotFound, message).hint(how_to_remove_from(nearest_file)));
         };
         if file.is_an_adapter {
             std::fs::remove_file(&file.path).map_err(|cause| Error::file("remove", &file.path, cause))?
@@ -90,11 +63,37 @@ impl Remove {
         self.report(invocation, noun, &file.path)
     }
 
+    /// Whether the command line selects this file for editing. Another client's file is never edited.
+    fn is_target(&self, invocation: &Invocation, file: &File) -> bool {
+        if file.client.is_some() {
+            return false;
+        }
+        match file.level {
+            Level::Explicit => {
+                file.is_an_adapter || Some(&file.path) == invocation.caller.explicit_config().as_ref()
+            }
+            level if self.target_flags.project => level == Level::Project,
+            level => level == Level::User,
+        }
+    }
+
     fn report(&self, invocation: &Invocation, noun: &str, file: &Path) -> Result<Exit> {
         let name = &self.name;
         let file = file.display().to_string();
         invocation.show(&json!({noun.to_lowercase(): name, "file": file}), |_| {
             format!("removed {name} from {file}")
         })
+    }
+}
+
+fn how_to_remove_from(file: &File) -> &'static str {
+    if file.client.is_some() {
+        return "remove it in that client, or hide it with an entry of that name that is disabled";
+    }
+    match file.level {
+        Level::Project => "add --project",
+        Level::User => "leave out --project",
+        _ if files::is_from_nix(&file.path) => "remove it from services.mcpx.servers, and switch",
+        _ => "edit that file",
     }
 }

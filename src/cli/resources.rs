@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 #[derive(Deserialize)]
-struct Read {
+struct ReadResult {
     contents: Vec<Block>,
 }
 
@@ -48,9 +48,8 @@ impl Args {
             (namespace, Some(uri)) => ReadResource { namespace, uri },
             (Some(uri), None) if uri.contains(':') => ReadResource { namespace: None, uri },
             (namespace, None) => {
-                return invocation.show(&invocation.ask(&ListResources { namespace })?, |items| {
-                    items.iter().map(line).collect()
-                });
+                let resources = invocation.ask(&ListResources { namespace })?;
+                return invocation.show(&resources, |resources| resources.iter().map(line).collect());
             }
         };
         print(invocation, &invocation.ask_with_questions(&read)?)
@@ -58,8 +57,8 @@ impl Args {
 }
 
 pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
-    let Read { mut contents } = content::parse(raw)?;
-    content::shelve(&invocation.places.state, &mut contents)?;
+    let ReadResult { mut contents } = content::parse(raw)?;
+    content::save_binary_content(&invocation.places.state, &mut contents)?;
     if invocation.json {
         output::json(&contents)?
     } else {
@@ -81,10 +80,11 @@ fn watch(invocation: &Invocation, resource: WatchResource) -> Result<Exit> {
         }
         other => output::notice(other),
     });
-    invocation.runtime()?.block_on(client.ask(&resource)).map(|()| 0)
+    invocation.runtime()?.block_on(client.ask(&resource))?;
+    Ok(0)
 }
 
-/// `known` holds the arguments that already have their values.
+/// Prints the server's suggestions for the `KEY=START` in `word`. `known` holds the other arguments.
 pub fn complete(
     invocation: &Invocation,
     namespace: String,
@@ -108,10 +108,9 @@ pub fn complete(
 }
 
 fn line(item: &Block) -> String {
-    let first = |keys: [&str; 2]| {
-        keys.iter().find_map(|key| item.get(*key).and_then(Value::as_str)).unwrap_or_default()
-    };
-    let namespace = first(["namespace"; 2]);
-    let uri = one_line(first(["uri", "uriTemplate"]));
-    format!("{namespace} {uri} // {}\n", summary(first(["description", "name"]), 80))
+    let field = |key: &str| item.get(key).and_then(Value::as_str);
+    let namespace = field("namespace").unwrap_or_default();
+    let uri = field("uri").or(field("uriTemplate")).unwrap_or_default();
+    let description = field("description").or(field("name")).unwrap_or_default();
+    format!("{namespace} {} // {}\n", one_line(uri), summary(description, 80))
 }

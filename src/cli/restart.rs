@@ -12,7 +12,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        invocation
-            .show(&invocation.ask(&Restart { namespace: self.namespace })?, |namespaces| ls::text(namespaces))
+        let namespaces = invocation.ask(&Restart { namespace: self.namespace })?;
+        invocation.show(&namespaces, |namespaces| ls::text(namespaces))
     }
 }

@@ -20,7 +20,7 @@ struct Row {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let row = |script: Named| {
-            // Words from an untrusted file are kept from the agent that reads the listing.
+            // An untrusted script gets no description, because its text could mislead an agent.
             let source = script.runnable().and_then(|path| Source::file(path, &invocation.caller.cwd));
             Row { description: source.map(|source| recipe::description(&source)).unwrap_or_default(), script }
         };
@@ -31,11 +31,14 @@ impl Args {
             );
         }
         let cells = |Row { script, description }: &Row| {
-            let marks = [(script.shadowed, "(shadowed) "), (!script.trusted, "(not trusted) ")];
-            let marks: String =
-                marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
+            let shadowed = if script.shadowed { "(shadowed) " } else { "" };
+            let untrusted = if script.trusted { "" } else { "(not trusted) " };
             let path = script.path.strip_prefix(&invocation.caller.cwd).unwrap_or(&script.path);
-            [script.name.clone(), path.display().to_string(), marks + &summary(description, 80)]
+            [
+                script.name.clone(),
+                path.display().to_string(),
+                format!("{shadowed}{untrusted}{}", summary(description, 80)),
+            ]
         };
         invocation.show(&rows, |rows| printable(&output::table(rows.iter().map(cells))))
     }
@@ -45,7 +48,7 @@ pub fn all(invocation: &Invocation) -> Result<Vec<Named>> {
     Ok(scripts::all(&scripts::places(&invocation.inputs(), &invocation.caller.cwd, &invocation.config()?)?))
 }
 
-/// The script that a name or a path means.
+/// Loads the script that has this name or path.
 pub fn find(invocation: &Invocation, word: &str) -> Result<Source> {
     let cwd = &invocation.caller.cwd;
     let path = cwd.join(word);
@@ -53,11 +56,9 @@ pub fn find(invocation: &Invocation, word: &str) -> Result<Source> {
         return Source::file(&path, cwd);
     }
     let all = all(invocation)?;
-    match all
-        .iter()
-        .find(|script| script.name == word)
-        .or_else(|| all.iter().find(|script| script.path.ends_with(word)))
-    {
+    let by_name = all.iter().find(|script| script.name == word);
+    let by_file_name = all.iter().find(|script| script.path.ends_with(word));
+    match by_name.or(by_file_name) {
         Some(script) => Source::file(script.runnable()?, cwd),
         None if path.is_file() => Source::file(&path, cwd),
         None => Err(Error::new(Kind::NotFound, format!("there is no script or file named {word}")).suggest(

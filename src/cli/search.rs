@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Exit, Invocation, output};
 use crate::api::operations::{Found, Search};
@@ -33,7 +33,7 @@ impl Args {
             output::stderr(
                 "No tool matches. Try other words, `mcpx catalog`, or `mcpx search --registry WORDS`.",
             );
-            super::import::offer(invocation).iter().for_each(|offer| output::stderr(offer));
+            super::import::suggest_import(invocation);
         }
         invocation.show(&found, |found| found.iter().map(Found::line).collect())
     }
@@ -41,31 +41,32 @@ impl Args {
     fn search_registry(self, invocation: &Invocation) -> Result<Exit> {
         let client = invocation.registry()?;
         let query = self.words.join(" ");
-        let (mut found, cut) = invocation.runtime()?.block_on(registry::search(&client, &query))?;
-        cut.iter().for_each(|word| output::warn(&format!("too many names have {word:?} to read them all")));
+        let (mut found, too_common) = invocation.runtime()?.block_on(registry::search(&client, &query))?;
+        for word in &too_common {
+            output::warn(&format!("too many names have {word:?} to read them all"));
+        }
         if found.is_empty() && !invocation.json {
             output::stderr("No server in the registry has such a name. Try other words, or a part of one.");
         }
-        found.truncate(
-            self.limit.unwrap_or(invocation.config()?.settings().effective(&settings::SEARCH_LIMIT)),
-        );
-        let member = |it @ Listing { server, .. }: &Listing| {
-            json!({
-                "name": server.name, "version": server.version, "description": server.description,
-                "status": it.status(), "via": server.ways(),
-            })
-        };
-        let row = |it @ Listing { server, .. }: &Listing| {
-            let mark = if it.status() == Status::Deprecated { "(deprecated) " } else { "" };
-            [
-                &server.name,
-                &server.version,
-                &server.ways().join(","),
-                &format!("{mark}{}", server.description),
-            ]
-            .map(|cell| clip(&one_line(cell), 200))
-        };
-        invocation
-            .show(&found.iter().map(member).collect::<Vec<_>>(), |_| output::table(found.iter().map(row)))
+        let default_limit = invocation.config()?.settings().effective(&settings::SEARCH_LIMIT);
+        found.truncate(self.limit.unwrap_or(default_limit));
+        let document: Vec<_> = found.iter().map(listing_json).collect();
+        invocation.show(&document, |_| output::table(found.iter().map(listing_row)))
     }
+}
+
+fn listing_json(listing: &Listing) -> Value {
+    let server = &listing.server;
+    json!({
+        "name": server.name, "version": server.version, "description": server.description,
+        "status": listing.status(), "via": server.ways(),
+    })
+}
+
+fn listing_row(listing: &Listing) -> [String; 4] {
+    let server = &listing.server;
+    let prefix = if listing.status() == Status::Deprecated { "(deprecated) " } else { "" };
+    let description = format!("{prefix}{}", server.description);
+    [&server.name, &server.version, &server.ways().join(","), &description]
+        .map(|cell| clip(&one_line(cell), 200))
 }

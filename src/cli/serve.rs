@@ -58,12 +58,12 @@ impl Args {
         let state = (!self.no_token).then_some(&*invocation.places.state);
         let http_listener =
             HttpListener::open(self.listen.as_deref().unwrap_or(":7464"), &settings, &home, state).await?;
-        let who = if self.no_token {
+        let access = if self.no_token {
             "with no token: every user and program on this machine can call your tools"
         } else {
             "with the token of `mcpx auth token`"
         };
-        output::stderr(&format!("Serving {}/mcp {who}", http_listener.url()));
+        output::stderr(&format!("Serving {}/mcp {access}", http_listener.url()));
         Ok(http_listener)
     }
 }

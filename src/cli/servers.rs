@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::import::Import;
 use super::removal::Remove;
-use super::target::{Which, warn_if_hidden};
+use super::target::{TargetFlags, warn_if_hidden};
 use super::{Exit, Invocation, input};
 use crate::catalog::names;
 use crate::config::entry::Launch;
@@ -46,14 +46,14 @@ struct Add {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    which: Which,
+    target_flags: TargetFlags,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         match self.action {
             Action::Add(add) => add.run(invocation),
-            Action::Remove(remove) => remove.any(invocation),
+            Action::Remove(remove) => remove.remove_any(invocation),
             Action::Import(import) => import.run(invocation),
         }
     }
@@ -61,7 +61,7 @@ impl Args {
 
 impl Add {
     fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let target = self.which.target(invocation);
+        let target = self.target_flags.target(invocation);
         let name = &self.name;
         let launch = self.launch(&invocation.caller.cwd, target.project.as_deref())?;
         target.add_server(&invocation.inputs(), &invocation.places.state, name, &launch, self.force)?;
@@ -89,7 +89,7 @@ impl Add {
         let env = self.env.iter().map(|word| input::pair(word)).collect::<Option<_>>();
         let (command, args) =
             self.command.split_first().ok_or_else(|| Error::usage("give the program after --"))?;
-        // The server will not run where this command does, so a relative path needs this directory.
+        // The server runs in another directory by default. A relative path needs this one as its `cwd`.
         let is_relative_path = |word: &String| {
             let path = word.rsplit('=').next().unwrap_or(word);
             path.starts_with("./")

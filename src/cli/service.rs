@@ -1,7 +1,7 @@
 use super::{Exit, Invocation, log, output};
 use crate::error::{Error, Result};
 use crate::service::homebrew::HomebrewState;
-use crate::service::installer::{Installer, Placed, Report, UnitFile};
+use crate::service::installer::{InstalledFile, Installer, Report, UnitFile};
 use crate::service::unit_file::Origin;
 use crate::service::{self, Action, Activity};
 
@@ -44,14 +44,15 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let inputs = invocation.inputs();
         let manager = service::manager(&inputs);
-        let service =
+        let installer =
             Installer { manager: &*manager, inputs: &inputs, places: &invocation.places, warn: output::warn };
         match self.verb {
             Verb::Logs(log) => return log.run(invocation),
             Verb::Install { print: true, .. } => {
                 let text = |file: &UnitFile| format!("# {}\n{}", file.path.display(), file.content);
-                return invocation
-                    .show(&service.files()?, |files| files.iter().map(text).collect::<Vec<_>>().join("\n"));
+                return invocation.show(&installer.files()?, |files| {
+                    files.iter().map(text).collect::<Vec<_>>().join("\n")
+                });
             }
             Verb::Status => {}
             _ if !manager.is_running() => {
@@ -59,14 +60,14 @@ impl Args {
                     .hint("mcpx works without one: the first command starts the daemon"));
             }
             Verb::Install { force, .. } => {
-                service.install(force)?;
+                installer.install(force)?;
                 if manager.homebrew_service().is_some() {
                     output::warn(
                         "`brew services` runs a daemon too; end that with `brew services stop mcpx`",
                     );
                 }
             }
-            Verb::Uninstall { force } => service.uninstall(force)?,
+            Verb::Uninstall { force } => installer.uninstall(force)?,
             _ if manager.installed().is_none() && manager.homebrew_service().is_some() => {
                 return Err(Error::failed("`brew services` manages the daemon")
                     .hint("run `brew services start mcpx`, or its `stop` or `restart`"));
@@ -74,11 +75,14 @@ impl Args {
             _ if manager.installed().is_none() => {
                 return Err(Error::failed("the service is not installed").hint("run `mcpx service install`"));
             }
-            Verb::Start => service.take_over(&[Action::Reload, Action::Start])?,
+            Verb::Start => installer.hand_socket_to_manager(&[Action::Reload, Action::Start])?,
             Verb::Stop => manager.perform(Action::Stop)?,
-            Verb::Restart => service.take_over(&[Action::Reload, Action::Stop, Action::Start])?,
+            Verb::Restart => {
+                installer.hand_socket_to_manager(&[Action::Reload, Action::Stop, Action::Start])?
+            }
         }
-        invocation.show(&invocation.runtime()?.block_on(service.report())?, text)
+        let report = invocation.runtime()?.block_on(installer.report())?;
+        invocation.show(&report, text)
     }
 }
 
@@ -117,7 +121,7 @@ fn units_text(Report { manager, files, state }: &Report) -> String {
         Activity::Failed => failure_text(&state.failure),
     };
     let daemon = daemon_text(state.daemon, state.pid, &state.failure);
-    let file = |Placed { path, origin }: &Placed| match origin {
+    let file = |InstalledFile { path, origin }: &InstalledFile| match origin {
         Some(Origin::Nix) => format!("  {} (from Nix)\n", path.display()),
         Some(Origin::User) => format!("  {} (edited)\n", path.display()),
         _ => format!("  {}\n", path.display()),

@@ -20,32 +20,32 @@ enum Verb {
         /// What to call it from now on
         name: String,
         #[command(flatten)]
-        which: Which,
+        session: SessionArg,
     },
     /// Change how long a session's instances may be idle
     Keepalive {
         /// Such as 8h, or 0 for no limit
         time: Span,
         #[command(flatten)]
-        which: Which,
+        session: SessionArg,
     },
     /// End a session's instances
-    Stop(Which),
+    Stop(SessionArg),
 }
 
 #[derive(clap::Args)]
-struct Which {
+struct SessionArg {
     /// The session, if not your own
     id: Option<String>,
 }
 
-impl Which {
-    /// An anonymous command's own session has nothing in it, so one has to be named.
+impl SessionArg {
+    /// Fails if the caller has no session, because the anonymous session of this command is always empty.
     fn id(self, invocation: &Invocation) -> Result<Option<String>> {
-        let unknown = || {
+        let no_session = || {
             Error::usage("which session?").hint("give its id from `mcpx session list`, or set MCPX_SESSION")
         };
-        self.id.or_else(|| invocation.caller.session()).ok_or_else(unknown).map(Some)
+        self.id.or_else(|| invocation.caller.session()).ok_or_else(no_session).map(Some)
     }
 }
 
@@ -53,20 +53,18 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let session = match self.verb {
             Verb::List => {
-                return invocation
-                    .show(&invocation.ask_if_running(&ListSessions {})?.unwrap_or_default(), |sessions| {
-                        table(sessions)
-                    });
+                let sessions = invocation.ask_if_running(&ListSessions {})?.unwrap_or_default();
+                return invocation.show(&sessions, |sessions| table(sessions));
             }
-            Verb::Name { name, which } => {
-                invocation.ask(&NameSession { name, session: which.id(invocation)? })?
+            Verb::Name { name, session } => {
+                invocation.ask(&NameSession { name, session: session.id(invocation)? })?
             }
-            Verb::Keepalive { time, which } => {
-                invocation.ask(&KeepAlive { idle_timeout: time, session: which.id(invocation)? })?
+            Verb::Keepalive { time, session } => {
+                invocation.ask(&KeepAlive { idle_timeout: time, session: session.id(invocation)? })?
             }
-            Verb::Stop(which) => {
+            Verb::Stop(session) => {
                 let stopped = invocation
-                    .ask_or_run_here(&StopSession { session: which.id(invocation)?, subagents: false })?;
+                    .ask_or_run_here(&StopSession { session: session.id(invocation)?, subagents: false })?;
                 return invocation.show(&stopped, |session| {
                     format!("stopped {} of {}", count(session.instances.len(), "instance"), session.id)
                 });

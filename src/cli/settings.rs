@@ -13,7 +13,7 @@ pub struct Args {}
 struct Row {
     key: &'static str,
     value: Option<Value>,
-    /// `default`, a variable's name or a file's path.
+    /// Where the value comes from: `default`, a variable's name or a file's path.
     source: String,
     default: Option<Value>,
     variable: String,
@@ -24,7 +24,7 @@ struct Row {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let config = invocation.config()?;
-        config.notices().iter().for_each(|warning| output::warn(warning));
+        output::warn_all(&config.notices());
         let rows: Vec<_> = ALL.iter().map(|declared| row(&config, declared)).collect();
         let cells = |row: &Row| {
             [

@@ -21,7 +21,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_command_in_it_parses() {
+    fn every_command_in_the_prompt_parses() {
         let pieces = PROMPT.lines().flat_map(|line| line.split('`')).map(str::trim);
         let commands = pieces.filter(|piece| piece.starts_with("mcpx "));
         let mut checked = 0;

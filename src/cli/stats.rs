@@ -17,7 +17,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let server = self.namespace.map(|namespace| invocation.server_name(namespace));
-        invocation.show(&invocation.ask_or_run_here(&Stats { server, reset: self.reset })?, |tools| {
+        let tools = invocation.ask_or_run_here(&Stats { server, reset: self.reset })?;
+        invocation.show(&tools, |tools| {
             let heading =
                 ["tool", "calls", "errors", "mean ms", "p50 ms", "p95 ms", "max ms"].map(str::to_owned);
             printable(&output::table([heading].into_iter().chain(tools.iter().map(row))))

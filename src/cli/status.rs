@@ -21,7 +21,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Report<'a> {
     running: bool,
-    /// A remote daemon has none here.
+    /// `None` for a remote daemon.
     socket: Option<&'a Path>,
     #[serde(flatten)]
     daemon: Option<Daemon>,
@@ -31,73 +31,77 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         if let Some(namespace) = self.namespace {
             let mut explanation = invocation.ask_or_run_here(&Explain { namespace })?;
-            weigh(
-                explanation
-                    .instances
-                    .iter_mut()
-                    .map(|variant| &mut variant.instance)
-                    .filter(|_| !invocation.is_remote()),
-            );
-            return invocation.show(&explanation, |explanation| printable(&explained(explanation)));
+            measure_memory(invocation, explanation.instances.iter_mut().map(|variant| &mut variant.instance));
+            return invocation.show(&explanation, |explanation| printable(&explanation_text(explanation)));
         }
         let mut daemon = invocation.ask_if_running(&Status {})?;
-        // The pids of another machine mean nothing here.
-        weigh(daemon.iter_mut().flat_map(|daemon| &mut daemon.instances).filter(|_| !invocation.is_remote()));
-        invocation.show(
-            &Report {
-                running: daemon.is_some(),
-                socket: Some(&*invocation.places.socket).filter(|_| !invocation.is_remote()),
-                daemon,
-            },
-            |report| {
-                let socket = report.socket.map_or("a socket of its own".into(), Path::to_string_lossy);
-                let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error }) =
-                    &report.daemon
-                else {
-                    return format!("not running; its socket is {socket}");
-                };
-                let owner = if *activated { ", socket-activated" } else { "" };
-                let tcp = url
-                    .iter()
-                    .map(|url| format!(" and {url}"))
-                    .chain(listen_error.iter().map(|cause| format!("\ndaemon.listen: {cause}")));
-                let owner = owner.to_owned() + &tcp.collect::<String>();
-                let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));
-                printable(&format!(
-                    "mcpx {version}, pid {pid}, up {}, on {socket}{owner}\n{rows}",
-                    age(*uptime_ms)
-                ))
-            },
-        )
+        if let Some(daemon) = &mut daemon {
+            measure_memory(invocation, daemon.instances.iter_mut());
+        }
+        let socket = if invocation.is_remote() { None } else { Some(invocation.places.socket.as_path()) };
+        invocation.show(&Report { running: daemon.is_some(), socket, daemon }, report_text)
     }
 }
 
-fn weigh<'a>(instances: impl Iterator<Item = &'a mut Instance>) {
-    let table = std::cell::LazyCell::new(process::Table::read);
-    instances
-        .for_each(|instance| instance.memory_bytes = instance.pid.and_then(|pid| table.memory_under(pid)));
+fn measure_memory<'a>(invocation: &Invocation, instances: impl Iterator<Item = &'a mut Instance>) {
+    // The pids of a remote daemon's instances belong to another machine.
+    if invocation.is_remote() {
+        return;
+    }
+    let processes = std::cell::LazyCell::new(process::Table::read);
+    for instance in instances {
+        instance.memory_bytes = instance.pid.and_then(|pid| processes.memory_under(pid));
+    }
 }
 
-fn explained(explanation: &Explanation) -> String {
-    let Explanation { namespace, file, directory, scope, sharing, min, max, idle_timeout, .. } = explanation;
-    let note = |Variant { yours, differs_in, .. }: &Variant| match differs_in.join(", ") {
-        _ if *yours => "yours".to_owned(),
-        parts if parts.is_empty() => parts,
-        parts => format!("differs in {parts}"),
+fn report_text(report: &Report) -> String {
+    let socket = report.socket.map_or("a socket of its own".into(), Path::to_string_lossy);
+    let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error }) = &report.daemon
+    else {
+        return format!("not running; its socket is {socket}");
     };
-    let lines = [
-        Some(format!("{namespace}: defined in {}", file.display())),
-        explanation.error.as_ref().map(|error| format!("error: {error}")),
-        directory.as_ref().map(|dir| format!("runs in {}", dir.display())),
-        Some(format!("scope {scope}, {sharing}, {min} to {max} instances, idle for at most {idle_timeout}")),
-        Some(
-            explanation.catalog_age_ms.map_or("never listed".into(), |ms| format!("listed {} ago", age(ms))),
-        ),
-        Some(output::table(
-            explanation.instances.iter().map(|variant| row(&variant.instance, note(variant))),
-        )),
-    ];
-    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let mut heading = format!("mcpx {version}, pid {pid}, up {}, on {socket}", age(*uptime_ms));
+    if *activated {
+        heading += ", socket-activated";
+    }
+    if let Some(url) = url {
+        heading += &format!(" and {url}");
+    }
+    if let Some(cause) = listen_error {
+        heading += &format!("\ndaemon.listen: {cause}");
+    }
+    let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));
+    printable(&format!("{heading}\n{rows}"))
+}
+
+fn explanation_text(explanation: &Explanation) -> String {
+    let Explanation { namespace, file, directory, scope, sharing, min, max, idle_timeout, .. } = explanation;
+    let mut lines = vec![format!("{namespace}: defined in {}", file.display())];
+    if let Some(error) = &explanation.error {
+        lines.push(format!("error: {error}"));
+    }
+    if let Some(directory) = directory {
+        lines.push(format!("runs in {}", directory.display()));
+    }
+    lines
+        .push(format!("scope {scope}, {sharing}, {min} to {max} instances, idle for at most {idle_timeout}"));
+    lines.push(match explanation.catalog_age_ms {
+        Some(ms) => format!("listed {} ago", age(ms)),
+        None => "never listed".into(),
+    });
+    let rows = explanation.instances.iter().map(|variant| row(&variant.instance, variant_note(variant)));
+    lines.push(output::table(rows));
+    lines.join("\n")
+}
+
+fn variant_note(variant: &Variant) -> String {
+    if variant.yours {
+        "yours".into()
+    } else if variant.differs_in.is_empty() {
+        String::new()
+    } else {
+        format!("differs in {}", variant.differs_in.join(", "))
+    }
 }
 
 fn row(instance: &Instance, note: String) -> [String; 9] {

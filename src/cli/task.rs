@@ -50,11 +50,10 @@ impl Args {
                 invocation.show(&tasks, |tasks| tasks.iter().map(line).collect())
             }
             Verb::Get { id } => invocation.show(&invocation.ask(&GetTask { id })?, line),
-            Verb::Result { id, timeout } => content::print(
-                invocation,
-                "the task",
-                &invocation.ask_with_questions_within(&TaskResult { id, timeout }, timeout)?,
-            ),
+            Verb::Result { id, timeout } => {
+                let raw = invocation.ask_with_questions_within(&TaskResult { id, timeout }, timeout)?;
+                content::print(invocation, "the task", &raw)
+            }
             Verb::Cancel { id } => {
                 invocation.ask(&CancelTask { id: id.clone() })?;
                 invocation.show(&json!({"cancelled": id}), |_| format!("cancelled {id}"))
@@ -63,7 +62,7 @@ impl Args {
     }
 }
 
-/// The task, if that is what a call with `--task` has given.
+/// Returns the task, if the reply says that a call has started one.
 pub fn started(raw: &RawValue) -> Option<Task> {
     #[derive(serde::Deserialize)]
     struct Started {

@@ -33,9 +33,9 @@ pub struct Args {
 struct Candidate<'a> {
     file: &'a Path,
     servers: IndexMap<&'a str, Shown>,
-    /// The clients that it says to follow.
+    /// The clients whose servers the file imports.
     imports: &'a [Client],
-    /// For a directory of scripts, their names.
+    /// The names of the scripts, if the candidate is a directory of scripts.
     scripts: Vec<String>,
 }
 
@@ -55,15 +55,15 @@ impl Args {
             Some(Some(path)) => {
                 let path = invocation.caller.cwd.join(path);
                 let path = path.canonicalize().unwrap_or(path);
-                Trust::update(state, |trust| Ok(trust.revoke(|given| given.file().starts_with(&path))))?
+                Trust::update(state, |trust| Ok(trust.revoke(|approval| approval.file().starts_with(&path))))?
             }
             Some(None) => {
                 let config = invocation.config()?;
                 let dirs = script_places(invocation, &config)?.into_iter().map(|place| place.approval);
-                let here: Vec<_> =
+                let applicable: Vec<_> =
                     config.files.into_iter().map(|file| file.approval).chain(dirs).flatten().collect();
                 Trust::update(state, |trust| {
-                    Ok(trust.revoke(|given| here.iter().any(|needed| needed.same_file(given))))
+                    Ok(trust.revoke(|approval| applicable.iter().any(|needed| needed.same_file(approval))))
                 })?
             }
         };
@@ -76,46 +76,50 @@ impl Args {
     fn approve(&self, invocation: &Invocation, config: &Config) -> Result<Exit> {
         let files: Vec<&File> =
             config.files.iter().filter(|file| file.standing != Standing::Trusted).collect();
-        let asks = !self.yes && invocation.can_ask();
-        let show = if asks { Shown::in_full } else { Shown::new };
+        let is_interactive = !self.yes && invocation.can_ask();
+        let show = if is_interactive { Shown::in_full } else { Shown::new };
         let mut dirs = script_places(invocation, config)?;
         dirs.retain(|place| !place.is_trusted);
-        let of_dirs = dirs.iter().map(|place| {
+        let directory_candidates = dirs.iter().map(|place| {
             let scripts = place.scripts().into_iter().map(|(name, _)| name).collect();
             Candidate { file: &place.path, servers: IndexMap::new(), imports: &[], scripts }
         });
         let candidates: Vec<_> =
-            files.iter().map(|file| candidate(config, file, show)).chain(of_dirs).collect();
+            files.iter().map(|file| candidate(config, file, show)).chain(directory_candidates).collect();
         if candidates.is_empty() {
             output::stderr("No file here is waiting to be trusted.");
             return invocation.show(&candidates, |_| String::new());
         }
-        let text: String = candidates
-            .iter()
-            .map(|Candidate { file, servers, imports, scripts }| {
-                let imports: String = imports
-                    .iter()
-                    .map(|client| format!("  imports the servers of {}\n", client.title()))
-                    .collect();
-                let scripts: String =
-                    scripts.iter().map(|name| format!("  mcpx run {}\n", name.escape_debug())).collect();
-                file_text(&file.display().to_string(), servers.iter()) + &imports + &scripts
-            })
-            .collect();
-        if asks && form::agrees(&format!("{text}Allow these to run as you?"), false) != Some(true) {
+        let text: String = candidates.iter().map(Candidate::text).collect();
+        if is_interactive && form::agrees(&format!("{text}Allow these to run as you?"), false) != Some(true) {
             return Err(Error::failed("nothing was trusted"));
         }
         Trust::update(&invocation.places.state, |trust| {
             let approvals =
                 files.iter().map(|file| &file.approval).chain(dirs.iter().map(|place| &place.approval));
-            approvals.flatten().for_each(|approval| trust.approve(approval.clone()));
+            for approval in approvals.flatten() {
+                trust.approve(approval.clone());
+            }
             Ok(())
         })?;
-        invocation.show(&candidates, |_| format!("{}trusted", if asks { "" } else { &text }))
+        invocation.show(&candidates, |_| format!("{}trusted", if is_interactive { "" } else { &text }))
     }
 }
 
-/// The file's servers as they will be once it is trusted, when its own `pool` counts.
+impl Candidate<'_> {
+    fn text(&self) -> String {
+        let mut text = file_text(&self.file.display().to_string(), self.servers.iter());
+        for client in self.imports {
+            text += &format!("  imports the servers of {}\n", client.title());
+        }
+        for name in &self.scripts {
+            text += &format!("  mcpx run {}\n", name.escape_debug());
+        }
+        text
+    }
+}
+
+/// Describes the file's servers as they will be after approval, when the file's own `pool` settings apply.
 fn candidate<'a>(config: &Config, file: &'a File, show: fn(&File, &Entry, &Layer) -> Shown) -> Candidate<'a> {
     let servers = file.entries.iter().map(|entry| {
         let mut options = entry.options.clone();

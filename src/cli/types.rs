@@ -43,28 +43,34 @@ struct Written {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let (form, name, whole): (_, _, fn(&[Declarations]) -> String) = match self.lang {
-            Language::Python => (Form::Python, "mcpx.pyi".to_owned(), client::python),
-            Language::Ts if self.write.is_some() => {
-                (Form::Client, format!("{CLIENT}.ts"), client::typescript)
-            }
-            Language::Ts => (Form::TypeScript, String::new(), |blocks| {
-                blocks.iter().map(|block| block.types.as_str()).collect()
-            }),
+        let form = match self.lang {
+            Language::Python => Form::Python,
+            Language::Ts if self.write.is_some() => Form::Client,
+            Language::Ts => Form::TypeScript,
+        };
+        let render = |blocks: &[Declarations]| match self.lang {
+            Language::Python => client::python(blocks),
+            Language::Ts if self.write.is_some() => client::typescript(blocks),
+            Language::Ts => blocks.iter().map(|block| block.types.as_str()).collect(),
         };
         let names = match self.one_off.apply(invocation)? {
             Some(namespace) if self.names.is_empty() => vec![namespace],
-            Some(namespace) => self.names.iter().map(|name| one_off::within(&namespace, name)).collect(),
+            Some(namespace) => {
+                self.names.iter().map(|name| one_off::qualified_name(&namespace, name)).collect()
+            }
             None => self.names,
         };
         let blocks = invocation.ask(&Types { names, form })?;
-        let Some(dir) = self.write else { return invocation.show(&blocks, |blocks| whole(blocks)) };
-        let path = dir.join(name);
+        let Some(dir) = &self.write else { return invocation.show(&blocks, |blocks| render(blocks)) };
+        let path = match self.lang {
+            Language::Python => dir.join("mcpx.pyi"),
+            Language::Ts => dir.join(format!("{CLIENT}.ts")),
+        };
         if files::read_up_to(&path, MESSAGE_LIMIT)?.is_some_and(|old| !client::is_generated(&old)) {
             return Err(Error::failed(format!("{} was not written by mcpx", path.display()))
                 .hint("move it away, or give another --write=DIR"));
         }
-        files::write_atomically(&invocation.caller.cwd.join(&path), whole(&blocks).as_bytes())?;
+        files::write_atomically(&invocation.caller.cwd.join(&path), render(&blocks).as_bytes())?;
         invocation.show(&Written { path }, |written| format!("wrote {}", written.path.display()))
     }
 }

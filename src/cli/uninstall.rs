@@ -20,7 +20,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let id = &self.id;
         let path = installer(invocation)?.uninstall(&self.id, self.force)?;
-        // Any request that reads the config ends the instances of what is no longer in it.
+        // This request makes the daemon read the config again, and so stop the removed server's instances.
         let _ = invocation.ask_if_running(&ScriptGlobals {});
         invocation.show(&json!({"id": id, "path": path}), |_| printable(&format!("removed {id} from {path}")))
     }

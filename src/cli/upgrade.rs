@@ -19,7 +19,11 @@ impl Args {
         let choices = self.flags.choices();
         let mut rows = Vec::new();
         let mut exit = 0;
-        for id in self.id.clone().map_or_else(|| installer.ids(), |id| vec![id]) {
+        let ids = match &self.id {
+            Some(id) => vec![id.clone()],
+            None => installer.ids(),
+        };
+        for id in ids {
             match installer.upgrade(&id, self.id.is_some(), choices) {
                 Err(error) if self.id.is_some() => return Err(error),
                 Err(error) => {
@@ -38,6 +42,7 @@ impl Args {
             }
         }
         let text = if rows.is_empty() { "Nothing has been installed with `mcpx install`." } else { "" };
-        invocation.show(&rows, |_| text.into()).map(|_| exit)
+        invocation.show(&rows, |_| text.into())?;
+        Ok(exit)
     }
 }

@@ -1,4 +1,5 @@
-//! Takes the listening socket from whoever started the daemon, and reports back.
+//! Receives the listening socket from the process that started the daemon, and reports the daemon's
+//! state to systemd.
 
 use std::io;
 use std::os::fd::{AsFd, RawFd};
@@ -6,7 +7,7 @@ use std::os::unix::net::UnixListener;
 
 use sd_notify::NotifyState;
 
-/// The socket that a service manager passed, if one did.
+/// Returns the socket that a service manager has passed, if any.
 pub fn from_service_manager() -> io::Result<Option<UnixListener>> {
     #[cfg(target_os = "macos")]
     if let Some(&fd) = raunch::activate_socket(super::launchd::LISTENERS).unwrap_or_default().first() {
@@ -18,17 +19,15 @@ pub fn from_service_manager() -> io::Result<Option<UnixListener>> {
     listenfd::ListenFd::from_env().take_unix_listener(0)
 }
 
-/// The socket that the first command passed as standard input. Also cuts every tie to that
-/// command: whoever waits for its terminal or its pipes to close must not wait for the daemon.
+/// Returns the socket that the command which started this daemon has passed as stdin.
+///
+/// Also leaves that command's session and closes its descriptors. Otherwise a process that waits for
+/// the command's terminal or pipes to close would wait for the daemon too.
 ///
 /// Call this before the process opens anything.
 pub fn from_first_command() -> io::Result<UnixListener> {
     let _ = rustix::process::setsid();
-    let names: Vec<_> =
-        std::fs::read_dir("/dev/fd").into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    // The listing's own descriptor is among the names, and no longer exists.
-    let open = names.iter().filter(|path| path.symlink_metadata().is_ok());
-    for fd in open.filter_map(|path| path.file_name()?.to_str()?.parse::<RawFd>().ok()).filter(|fd| *fd > 2) {
+    for fd in open_descriptors().into_iter().filter(|fd| *fd > 2) {
         // SAFETY: the descriptor is open, and was inherited, so nothing in this process owns it.
         unsafe { rustix::io::close(fd) };
     }
@@ -38,11 +37,19 @@ pub fn from_first_command() -> io::Result<UnixListener> {
     Ok(listener)
 }
 
+fn open_descriptors() -> Vec<RawFd> {
+    let Ok(entries) = std::fs::read_dir("/dev/fd") else { return Vec::new() };
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    // The list includes the descriptor that was used to read it, which is closed by now.
+    paths.retain(|path| path.symlink_metadata().is_ok());
+    paths.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect()
+}
+
 pub fn notify_ready() {
     notify(NotifyState::Ready);
 }
 
-/// The line that `systemctl status` shows.
+/// Sets the line that `systemctl status` shows.
 pub fn notify_status(status: &str) {
     notify(NotifyState::Status(status));
 }

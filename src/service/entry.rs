@@ -1,4 +1,4 @@
-//! One entry of a log, the daemon's or a script's, and the ways to print it.
+//! One entry of the daemon's or a script's log, and the formats for printing it.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -18,16 +18,20 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Without a final line break.
+    /// Formats the entry, without a final line break.
     pub fn format(&self, format: LogFormat) -> String {
         let Self { time, level, message, .. } = self;
         match format {
             LogFormat::Bare => message.clone(),
-            LogFormat::Compact => format!("{level}: {}", self.sentence()),
+            LogFormat::Compact => format!("{level}: {}", self.message_with_details()),
             LogFormat::Text => {
                 let session = self.field("session").filter(|id| !id.starts_with(ANONYMOUS));
                 let session = session.map(|session| format!(" [{session}]")).unwrap_or_default();
-                format!("{}Z {level:<5} {}{session}", time.get(..19).unwrap_or("-"), self.sentence())
+                format!(
+                    "{}Z {level:<5} {}{session}",
+                    time.get(..19).unwrap_or("-"),
+                    self.message_with_details()
+                )
             }
             LogFormat::Logfmt => {
                 let head = [("time", time), ("level", level), ("msg", message)];
@@ -50,23 +54,29 @@ impl Entry {
     }
 
     fn attrs(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.fields.get("attrs").and_then(Value::as_object).into_iter().flat_map(Map::iter)
+        self.fields.get("attrs").and_then(Value::as_object).map(Map::iter).into_iter().flatten()
     }
 
-    /// The message, with what a reader needs and it does not say itself.
-    fn sentence(&self) -> String {
-        let speaker = self.field("stream").zip(self.field("server"));
-        let mut text = speaker.map(|(stream, server)| format!("{server} {stream}: ")).unwrap_or_default()
-            + &self.message;
+    /// Returns the message with its stream, its source, and the attributes that it does not already include.
+    fn message_with_details(&self) -> String {
+        let mut text = match (self.field("server"), self.field("stream")) {
+            (Some(server), Some(stream)) => format!("{server} {stream}: {}", self.message),
+            _ => self.message.clone(),
+        };
         let template = self.field("template").unwrap_or_default();
-        let unsaid = self.attrs().filter(|(key, _)| !template.contains(&format!("{{{key}}}")));
-        text.extend(unsaid.map(|(key, value)| format!(" {}", pair(key, value))));
-        text.extend(self.field("source").map(|source| format!(" ({source})")));
+        for (key, value) in self.attrs() {
+            if !template.contains(&format!("{{{key}}}")) {
+                text += &format!(" {}", pair(key, value));
+            }
+        }
+        if let Some(source) = self.field("source") {
+            text += &format!(" ({source})");
+        }
         text
     }
 }
 
-/// `key=value`, as logfmt has it.
+/// Formats `key=value` with logfmt's quoting.
 fn pair(key: &str, value: &Value) -> String {
     let is_special = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '=' | '"' | '\\');
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

@@ -10,17 +10,18 @@ use serde::Serialize;
 use super::{Activity, Manager};
 use crate::config::paths::Places;
 
-/// What the manager says of that service.
+/// The state of Homebrew's service, as the service manager reports it.
 #[derive(Debug, Serialize)]
 pub struct HomebrewState {
     pub file: PathBuf,
     pub daemon: Activity,
     pub pid: Option<u32>,
-    /// The manager's words for the last failure.
+    /// The manager's description of the last failure.
     pub failure: Option<String>,
 }
 
-/// Whether the service is installed, and would listen on this socket. `brew uninstall` leaves its file behind.
+/// Whether the service is installed and would listen on this socket. Its program must exist too,
+/// because `brew uninstall` leaves the service's file behind.
 pub fn serves(manager: &dyn Manager, places: &Places) -> bool {
     manager.homebrew_service().is_some_and(|service| {
         service.socket.as_ref() == Some(&places.socket)

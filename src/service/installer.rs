@@ -1,4 +1,4 @@
-//! Puts the units in place and takes them away again, leaving other people's files alone.
+//! Installs and removes the unit files. Files that mcpx did not write are left unchanged.
 
 use std::path::PathBuf;
 
@@ -20,13 +20,13 @@ pub struct UnitFile {
 #[derive(Serialize)]
 pub struct Report {
     pub manager: &'static str,
-    pub files: Vec<Placed>,
+    pub files: Vec<InstalledFile>,
     #[serde(flatten)]
     pub state: State,
 }
 
 #[derive(Serialize)]
-pub struct Placed {
+pub struct InstalledFile {
     pub path: PathBuf,
     pub origin: Option<Origin>,
 }
@@ -52,23 +52,27 @@ impl Installer<'_> {
             .paths()
             .into_iter()
             .zip(texts)
-            .map(|(path, text)| UnitFile { path, content: unit_file::signed(&text) })
+            .map(|(path, text)| UnitFile { path, content: unit_file::with_checksum(&text) })
             .collect())
     }
 
-    fn placed(&self) -> Vec<Placed> {
-        let files = self.manager.installed().into_iter().flat_map(|installed| installed.files);
-        files.map(|path| Placed { origin: unit_file::origin(&path), path }).collect()
+    fn installed_files(&self) -> Vec<InstalledFile> {
+        let Some(installed) = self.manager.installed() else { return Vec::new() };
+        installed
+            .files
+            .into_iter()
+            .map(|path| InstalledFile { origin: unit_file::origin(&path), path })
+            .collect()
     }
 
     fn nix_file(&self) -> Option<PathBuf> {
-        self.placed().into_iter().find(|file| file.origin == Some(Origin::Nix)).map(|file| file.path)
+        self.installed_files().into_iter().find(|file| file.origin == Some(Origin::Nix)).map(|file| file.path)
     }
 
     pub fn install(&self, force: bool) -> Result<()> {
         if let Some(path) = self.nix_file() {
             (self.warn)(&format!("left {} alone: Nix manages it, through services.mcpx", path.display()));
-            return self.take_over(&[Action::Reload, Action::Start]);
+            return self.hand_socket_to_manager(&[Action::Reload, Action::Start]);
         }
         let before = self.manager.installed();
         let mut changed = false;
@@ -79,20 +83,22 @@ impl Installer<'_> {
                     path.display()
                 ));
             } else if std::fs::read(&path).ok().as_deref() != Some(content.as_bytes()) {
-                // A link, to /dev/null or into someone's dotfiles, is replaced and not written through.
-                let _ = path.is_symlink().then(|| std::fs::remove_file(&path));
+                // Replace a symlink, and do not write to its target, which may be /dev/null or a user's dotfile.
+                if path.is_symlink() {
+                    let _ = std::fs::remove_file(&path);
+                }
                 files::write_atomically(&path, content.as_bytes())?;
                 changed = true;
             }
         }
-        // Neither manager moves a socket that is listening, and launchd rereads nothing while loaded.
+        // A restart is needed to move a listening socket, and to make launchd read a changed file.
         let moved = before.is_some_and(|before| {
             self.manager.installed().is_some_and(|after| after.socket != before.socket)
         });
         if moved || (changed && self.manager.name() == "launchd") {
-            self.take_over(&[Action::Reload, Action::Enable, Action::Stop, Action::Start])
+            self.hand_socket_to_manager(&[Action::Reload, Action::Enable, Action::Stop, Action::Start])
         } else {
-            self.take_over(&[Action::Reload, Action::Enable, Action::Start])
+            self.hand_socket_to_manager(&[Action::Reload, Action::Enable, Action::Start])
         }
     }
 
@@ -111,31 +117,35 @@ impl Installer<'_> {
             ))
             .hint("remove it anyway with --force"));
         }
-        // Half of a pair of units cannot be stopped or disabled, and has to go all the same.
-        for action in [Action::Stop, Action::Disable].into_iter().filter(|_| !paths.is_empty()) {
-            self.manager.perform(action).unwrap_or_else(|error| (self.warn)(&error.message));
+        if !paths.is_empty() {
+            for action in [Action::Stop, Action::Disable] {
+                // This fails if one of the two units is missing. The other must still be removed.
+                if let Err(error) = self.manager.perform(action) {
+                    (self.warn)(&error.message);
+                }
+            }
         }
-        paths.iter().try_for_each(|path| {
-            std::fs::remove_file(path).map_err(|cause| Error::file("remove", path, cause))
-        })?;
+        for path in &paths {
+            std::fs::remove_file(path).map_err(|cause| Error::file("remove", path, cause))?;
+        }
         self.manager.perform(Action::Reload)
     }
 
-    /// Performs actions that end with the manager listening, and retires a daemon that started by itself.
-    /// That one is told to stop afterwards, so that there is no moment when nobody listens.
-    pub fn take_over(&self, actions: &[Action]) -> Result<()> {
+    /// Performs actions that make the manager listen, and then stops any daemon that started by itself.
+    /// In this order, some process listens on the socket at every moment.
+    pub fn hand_socket_to_manager(&self, actions: &[Action]) -> Result<()> {
         let places = self.places;
         if super::owns_socket(self.manager, places) {
             files::create_private_dir(places.socket.parent().unwrap_or(&places.state))?;
         }
         actions.iter().try_for_each(|action| self.manager.perform(*action))?;
-        presence::dismiss_orphan(&places.socket);
+        presence::stop_orphan(&places.socket);
         Ok(())
     }
 
     pub async fn report(&self) -> Result<Report> {
         let state =
             if self.manager.is_running() { super::query_state(self.inputs).await? } else { State::default() };
-        Ok(Report { manager: self.manager.name(), files: self.placed(), state })
+        Ok(Report { manager: self.manager.name(), files: self.installed_files(), state })
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use launchd::{ProcessType, Socket, SocketOptions, Sockets};
 
 use super::homebrew::HomebrewState;
-use super::{Action, Activity, Installed, Manager, Plan, State, control};
+use super::{Action, Activity, Installed, Manager, Plan, State, run_command};
 use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
 
@@ -30,19 +30,20 @@ impl Launchd<'_> {
     fn read_agent(&self, label: &str) -> Option<Installed> {
         let text = self.inputs.read(&self.path(label)).ok()??;
         let agent = plist::Value::from_reader_xml(text.as_bytes()).ok();
-        let at = |keys: &[&str]| {
+        let lookup = |keys: &[&str]| {
             keys.iter().try_fold(agent.as_ref()?, |value, key| value.as_dictionary()?.get(key))
         };
-        let arguments = at(&["ProgramArguments"]).and_then(plist::Value::as_array).into_iter().flatten();
+        let arguments =
+            lookup(&["ProgramArguments"]).and_then(plist::Value::as_array).cloned().unwrap_or_default();
         // Nix starts it as `sh -c 'wait4path … && exec PROGRAM daemon'`.
         let mut words: Vec<String> =
-            arguments.filter_map(plist::Value::as_string).map(str::to_owned).collect();
+            arguments.iter().filter_map(plist::Value::as_string).map(str::to_owned).collect();
         if !words.iter().any(|word| word == "daemon") {
             words = words.pop().and_then(|script| shlex::split(&script)).unwrap_or_default();
         }
         Some(Installed {
             files: vec![self.path(label)],
-            socket: at(&["Sockets", LISTENERS, "SockPathName"])
+            socket: lookup(&["Sockets", LISTENERS, "SockPathName"])
                 .and_then(plist::Value::as_string)
                 .map(Into::into),
             program: words.windows(2).rfind(|pair| pair[1] == "daemon").map(|pair| pair[0].clone().into()),
@@ -66,7 +67,7 @@ impl Launchd<'_> {
             homebrew,
             ..State::default()
         };
-        Ok(match launchctl(&["print", &agent(LABEL)]) {
+        Ok(match launchctl(&["print", &service_target(LABEL)]) {
             Ok(report) => with_report(state, &report),
             Err(_not_loaded) => state,
         })
@@ -74,21 +75,21 @@ impl Launchd<'_> {
 
     fn homebrew_state(&self) -> Option<HomebrewState> {
         let file = self.homebrew_service()?.files.pop()?;
-        let report = launchctl(&["print", &agent(HOMEBREW_LABEL)]).unwrap_or_default();
+        let report = launchctl(&["print", &service_target(HOMEBREW_LABEL)]).unwrap_or_default();
         let State { daemon, pid, failure, .. } = with_report(State::default(), &report);
         Some(HomebrewState { file, daemon, pid, failure })
     }
 }
 
 fn launchctl(args: &[&str]) -> Result<String> {
-    control(Command::new("launchctl").args(args))
+    run_command(Command::new("launchctl").args(args))
 }
 
 fn domain() -> String {
     format!("gui/{}", rustix::process::getuid().as_raw())
 }
 
-fn agent(label: &str) -> String {
+fn service_target(label: &str) -> String {
     format!("{}/{label}", domain())
 }
 
@@ -110,7 +111,7 @@ impl Manager for Launchd<'_> {
         let places = plan.places;
         let socket = if places.is_moved { places.socket.clone() } else { places.state.join("daemon.sock") };
         let write = || {
-            // The crate cannot write SockPathMode. The socket's directory is private instead.
+            // The launchd crate cannot write SockPathMode. The socket's directory is private instead.
             let listeners = Socket::new(LISTENERS, SocketOptions::new().with_path_name(&socket)?);
             let mut xml = Vec::new();
             launchd::Launchd::default()
@@ -129,7 +130,7 @@ impl Manager for Launchd<'_> {
                 .with_standard_error_path(places.log())?
                 .with_process_type(ProcessType::Interactive)
                 .to_writer_xml(&mut xml)?;
-            Ok::<_, Box<dyn std::error::Error>>(in_a_fixed_order(&xml)?)
+            Ok::<_, Box<dyn std::error::Error>>(sort_variables(&xml)?)
         };
         write()
             .map(|text| vec![text])
@@ -141,18 +142,18 @@ impl Manager for Launchd<'_> {
     }
 
     fn perform(&self, action: Action) -> Result<()> {
-        let is_loaded = || launchctl(&["print", &agent(LABEL)]).is_ok();
+        let is_loaded = || launchctl(&["print", &service_target(LABEL)]).is_ok();
         match action {
-            Action::Enable => launchctl(&["enable", &agent(LABEL)]).map(drop),
+            Action::Enable => launchctl(&["enable", &service_target(LABEL)]).map(drop),
             Action::Start if !is_loaded() => {
                 launchctl(&["bootstrap", &domain(), &self.path(LABEL).to_string_lossy()]).map(drop)
             }
-            // launchctl returns before the agent has gone, and until then it cannot be loaded again.
+            // launchctl returns before the agent is unloaded. Wait, because it cannot be loaded again until then.
             Action::Stop if is_loaded() => {
-                let outcome = launchctl(&["bootout", &agent(LABEL)]);
-                let began = Instant::now();
+                let outcome = launchctl(&["bootout", &service_target(LABEL)]);
+                let started = Instant::now();
                 while is_loaded() {
-                    if began.elapsed().as_secs() > EXIT_TIMEOUT.into() {
+                    if started.elapsed().as_secs() > EXIT_TIMEOUT.into() {
                         return outcome.and(Err(Error::failed("launchd has not unloaded the agent")));
                     }
                     std::thread::sleep(Duration::from_millis(100));
@@ -171,24 +172,26 @@ impl Manager for Launchd<'_> {
     }
 
     fn start_homebrew_service(&self) -> Result<()> {
-        launchctl(&["kickstart", &agent(HOMEBREW_LABEL)]).map(drop)
+        launchctl(&["kickstart", &service_target(HOMEBREW_LABEL)]).map(drop)
     }
 }
 
-/// The crate keeps variables in a hash map, and an unchanged agent has to come out unchanged.
-fn in_a_fixed_order(xml: &[u8]) -> Result<String, plist::Error> {
+/// The launchd crate writes variables in random order. Sorting them makes the same agent give the same text.
+fn sort_variables(xml: &[u8]) -> Result<String, plist::Error> {
     let mut agent = plist::Value::from_reader_xml(xml)?;
     let variables = agent
         .as_dictionary_mut()
         .and_then(|agent| agent.get_mut("EnvironmentVariables")?.as_dictionary_mut());
-    variables.into_iter().for_each(plist::Dictionary::sort_keys);
+    if let Some(variables) = variables {
+        variables.sort_keys();
+    }
     let mut sorted = Vec::new();
     agent.to_writer_xml(&mut sorted)?;
     Ok(String::from_utf8_lossy(&sorted).into_owned() + "\n")
 }
 
 /// Adds what `launchctl print` says about a loaded agent.
-fn with_report(files: State, report: &str) -> State {
+fn with_report(state: State, report: &str) -> State {
     let field = |name: &str| {
         report
             .lines()
@@ -205,7 +208,7 @@ fn with_report(files: State, report: &str) -> State {
         (None, Some(_)) => Activity::Failed,
         (None, None) => Activity::Inactive,
     };
-    State { socket: Activity::Active, daemon, pid, failure, ..files }
+    State { socket: Activity::Active, daemon, pid, failure, ..state }
 }
 
 #[cfg(test)]
@@ -213,15 +216,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_report_says_whether_the_daemon_runs_rests_or_failed() {
-        for (report, meant) in [
+    fn a_report_says_whether_the_daemon_is_active_inactive_or_failed() {
+        for (report, expected) in [
             ("\tstate = running\n\tpid = 7\n\tlast exit code = 1", (Activity::Active, Some(7), None)),
             ("\tstate = not running\n\tlast exit code = (never exited)", (Activity::Inactive, None, None)),
             ("\tlast exit code = 0", (Activity::Inactive, None, None)),
             ("\tlast exit code = 78: EX_CONFIG", (Activity::Failed, None, Some("78: EX_CONFIG"))),
         ] {
             let state = with_report(State::default(), report);
-            assert_eq!((state.daemon, state.pid, state.failure.as_deref()), meant);
+            assert_eq!((state.daemon, state.pid, state.failure.as_deref()), expected);
         }
     }
 }

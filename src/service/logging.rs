@@ -15,7 +15,7 @@ use tracing_subscriber::{Layer, Registry};
 use crate::config::choices::LogFormat;
 use crate::display::printable;
 
-/// When the file passes this, it replaces the one older copy.
+/// When the log file grows past this size, it is rotated. One older file is kept.
 const FILE_LIMIT: u64 = 4 << 20;
 
 /// Logs to the journal if systemd runs this daemon, else to `file`, where `mcpx log` finds it.
@@ -37,13 +37,13 @@ pub fn start(is_supervised: bool, file: PathBuf, also_stderr: Option<LogFormat>)
             layer.log_internal_errors(false).with_writer(Mutex::new(file)).boxed()
         }
     };
-    // Libraries log URLs and whole messages, which may hold secrets.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-    let _ = tracing_subscriber::registry().with(layer).with(ours).try_init();
+    // Keep only mcpx's own entries. Libraries log URLs and whole messages, which may hold secrets.
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
 }
 
-fn show(line: &[u8], format: LogFormat) -> io::Result<()> {
-    let entry = super::logs::from_file(&String::from_utf8_lossy(line));
+fn print_to_stderr(line: &[u8], format: LogFormat) -> io::Result<()> {
+    let entry = super::logs::parse_file_line(&String::from_utf8_lossy(line));
     writeln!(io::stderr(), "{}", printable(&entry.format(format)))
 }
 
@@ -59,7 +59,7 @@ impl Write for LogFile {
     /// tracing writes each entry whole, with one call.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         if let Some(format) = self.also_stderr {
-            let _ = show(line, format);
+            let _ = print_to_stderr(line, format);
         }
         self.append(line).map(|()| line.len())
     }
@@ -77,7 +77,9 @@ impl LogFile {
         let (file, size) = match &mut self.open {
             Some(open) => open,
             vacant => {
-                let _ = self.path.parent().map(crate::config::files::create_private_dir);
+                if let Some(dir) = self.path.parent() {
+                    let _ = crate::config::files::create_private_dir(dir);
+                }
                 let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
                 let size = file.metadata()?.len();
                 vacant.insert((file, size))

@@ -1,4 +1,4 @@
-//! Reads the daemon's log from the journal and from its file, as one.
+//! Reads the daemon's log from the journal and from its file, and merges the two.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::entry::Entry;
 use crate::config::paths::Places;
 
-/// How often a followed file is looked at.
-const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// How often `follow` checks the file for new lines.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The fields that the daemon logs, in the order that they are shown.
 const FIELDS: [&str; 12] = [
     "server", "harness", "tool", "session", "call_id", "outcome", "duration_ms", "stream", "reason", "pid",
@@ -29,34 +29,37 @@ pub struct Logs<'a> {
 }
 
 impl Logs<'_> {
-    /// The newest `count` entries, oldest first.
+    /// Returns the newest `count` entries, oldest first.
     pub fn last(&self, count: usize) -> Vec<Entry> {
         let path = self.places.log();
         let files =
             [path.with_added_extension("1"), path].map(|path| fs::read(path).unwrap_or_default()).concat();
         let text = String::from_utf8_lossy(&files);
-        let mut entries: Vec<_> =
-            text.lines().rev().map(from_file).filter(|entry| self.wants(entry)).take(count).collect();
+        let mut entries: Vec<_> = text
+            .lines()
+            .rev()
+            .map(parse_file_line)
+            .filter(|entry| self.includes(entry))
+            .take(count)
+            .collect();
         entries.reverse();
-        // What is no entry, such as a panic's message, happened after the entry before it.
-        (1..entries.len()).for_each(|at| {
-            if entries[at].time.is_empty() {
-                entries[at].time = entries[at - 1].time.clone()
+        // A line without a time, such as a panic's message, gets the time of the entry before it.
+        for index in 1..entries.len() {
+            if entries[index].time.is_empty() {
+                entries[index].time = entries[index - 1].time.clone();
             }
-        });
-        let journal =
-            self.journalctl(&[&format!("--lines={count}")]).and_then(|mut command| command.output().ok());
-        entries.extend(
-            journal
-                .iter()
-                .flat_map(|output| output.stdout.lines().map_while(Result::ok))
-                .filter_map(|line| from_journal(&line)),
-        );
+        }
+        if let Some(mut command) = self.journalctl(&[&format!("--lines={count}")])
+            && let Ok(output) = command.output()
+        {
+            let lines = output.stdout.lines().map_while(Result::ok);
+            entries.extend(lines.filter_map(|line| parse_journal_line(&line)));
+        }
         entries.sort_by(|a, b| a.time.cmp(&b.time));
         entries.split_off(entries.len().saturating_sub(count))
     }
 
-    /// The entries from now on, without end.
+    /// Starts to receive each new entry.
     pub fn follow(&self) -> Following {
         let (sender, entries) = mpsc::channel();
         let mut journalctl =
@@ -65,23 +68,30 @@ impl Logs<'_> {
             let sender = sender.clone();
             let lines = BufReader::new(stdout).lines().map_while(Result::ok);
             std::thread::spawn(move || {
-                lines.filter_map(|line| from_journal(&line)).try_for_each(|entry| sender.send(entry).ok())
+                lines
+                    .filter_map(|line| parse_journal_line(&line))
+                    .try_for_each(|entry| sender.send(entry).ok())
             });
         }
         let path = self.places.log();
-        let mut open = File::open(self.places.log()).ok().map(BufReader::new);
-        open.iter_mut().for_each(|file| drop(file.seek(SeekFrom::End(0))));
+        let mut open = File::open(&path).ok().map(BufReader::new);
+        if let Some(file) = &mut open {
+            let _ = file.seek(SeekFrom::End(0));
+        }
         std::thread::spawn(move || follow_file(path, open, sender));
         Following { entries, journalctl }
     }
 
-    pub fn wants(&self, entry: &Entry) -> bool {
+    pub fn includes(&self, entry: &Entry) -> bool {
         self.server.as_ref().is_none_or(|server| entry.fields.get("server").is_some_and(|own| own == server))
     }
 
     fn journalctl(&self, args: &[&str]) -> Option<Command> {
+        if !self.journal {
+            return None;
+        }
         let mut command = Command::new("journalctl");
-        // Not `--user`, which finds nothing where the journal is kept in memory.
+        // Filter by uid, because `--user` finds nothing on systems that keep the journal in memory.
         command
             .args(["--quiet", "--all", "--output=json"])
             .args(args)
@@ -92,10 +102,10 @@ impl Logs<'_> {
         command.args(["SYSLOG_IDENTIFIER=mcpx", &user]);
         match &self.server {
             Some(server) => command.arg(format!("SERVER={server}")),
-            // And what systemd says about the units.
+            // Also include systemd's own messages about the units.
             None => command.args(["+", "USER_UNIT=mcpx.service", "USER_UNIT=mcpx.socket", &user]),
         };
-        self.journal.then_some(command)
+        Some(command)
     }
 }
 
@@ -106,33 +116,40 @@ pub struct Following {
 
 impl Drop for Following {
     fn drop(&mut self) {
-        self.journalctl.iter_mut().for_each(|child| drop(child.kill().and_then(|()| child.wait())));
+        if let Some(child) = &mut self.journalctl {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
     }
 }
 
-fn follow_file(path: PathBuf, mut open: Option<BufReader<File>>, entries: Sender<Entry>) -> Option<()> {
+/// Sends each new line of the file, also after a rotation, until the receiver is dropped.
+fn follow_file(path: PathBuf, mut open: Option<BufReader<File>>, entries: Sender<Entry>) {
     let mut line = Vec::new();
     loop {
-        let was_replaced = !open.as_ref().is_some_and(|file| is_at(file.get_ref(), &path));
+        let was_replaced = !open.as_ref().is_some_and(|file| is_same_file(file.get_ref(), &path));
         while open.as_mut().is_some_and(|file| file.read_until(b'\n', &mut line).is_ok())
             && line.ends_with(b"\n")
         {
-            entries.send(from_file(String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end())).ok()?;
+            let entry = parse_file_line(String::from_utf8_lossy(&line).trim_end());
+            line.clear();
+            if entries.send(entry).is_err() {
+                return;
+            }
         }
         if was_replaced {
             open = File::open(&path).ok().map(BufReader::new);
         }
-        std::thread::sleep(LOOK_AGAIN);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
+fn is_same_file(file: &File, path: &Path) -> bool {
     file.metadata().ok().map(|stat| stat.ino()) == fs::metadata(path).ok().map(|stat| stat.ino())
 }
 
-pub(super) fn from_file(line: &str) -> Entry {
+pub(super) fn parse_file_line(line: &str) -> Entry {
     let record: Value = serde_json::from_str(line).unwrap_or_default();
-    let text = |key: &str, otherwise: &str| record[key].as_str().unwrap_or(otherwise).to_owned();
+    let text = |key: &str, default: &str| record[key].as_str().unwrap_or(default).to_owned();
     Entry {
         time: text("timestamp", ""),
         level: text("level", "error").to_lowercase(),
@@ -141,7 +158,7 @@ pub(super) fn from_file(line: &str) -> Entry {
     }
 }
 
-fn from_journal(line: &str) -> Option<Entry> {
+fn parse_journal_line(line: &str) -> Option<Entry> {
     let record: Value = serde_json::from_str(line).ok()?;
     // journalctl gives a value with control characters in it as a list of bytes.
     let text = |key: &str| match record.get(key)? {

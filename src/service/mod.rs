@@ -1,8 +1,7 @@
-//! The service managers, systemd and launchd: installing the daemon under one, being run by one,
-//! and the log.
+//! Installs and runs the daemon under systemd or launchd, and writes and reads the daemon's log.
 //!
-//! Only ever the user's own manager, and never through sudo. A file that mcpx did not write, or
-//! that was edited since, is not changed. With no manager, the daemon works all the same.
+//! mcpx uses only the user's own service manager, and never sudo. It does not change a file that
+//! someone else has written or edited. The daemon also works without any service manager.
 
 pub mod activation;
 pub mod entry;
@@ -30,24 +29,24 @@ use crate::error::{Error, Kind, Result};
 pub trait Manager {
     fn name(&self) -> &'static str;
 
-    /// Whether this user has one running.
+    /// Whether this service manager is running for this user.
     fn is_running(&self) -> bool;
 
-    /// Where `install` puts its files.
+    /// Returns the paths of the files that `install` writes.
     fn paths(&self) -> Vec<PathBuf>;
 
-    /// The text for each of `paths`.
+    /// Returns the text of each file in `paths`, in the same order.
     fn render(&self, plan: &Plan) -> Result<Vec<String>>;
 
-    /// What is installed, by anyone, read from its files. The manager is not asked.
+    /// Reads the installed files, whoever wrote them. This does not ask the manager for their state.
     fn installed(&self) -> Option<Installed>;
 
     fn perform(&self, action: Action) -> Result<()>;
 
-    /// What `brew services` has installed, read from its file.
+    /// Reads the file that `brew services` has installed.
     fn homebrew_service(&self) -> Option<Installed>;
 
-    /// Starts that service, unless it is running.
+    /// Starts Homebrew's service, unless it is running.
     fn start_homebrew_service(&self) -> Result<()>;
 }
 
@@ -55,7 +54,7 @@ pub trait Manager {
 pub enum Action {
     /// Read the files again.
     Reload,
-    /// Listen from every login.
+    /// Listen on the socket after every login.
     Enable,
     Disable,
     /// Listen now.
@@ -64,22 +63,25 @@ pub enum Action {
     Stop,
 }
 
-/// What the installed daemon is to be.
+/// The values that go into the unit files.
 pub struct Plan<'a> {
     pub program: PathBuf,
     pub places: &'a Places,
-    /// The installer's variables that move mcpx's files, which a manager would not have.
+    /// The user's variables that change where mcpx keeps its files. A manager does not have them.
     pub environment: Vec<(&'static str, String)>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(inputs: &Inputs, places: &'a Places) -> Result<Self> {
-        let passed = |name| Some((name, inputs.non_empty(name)?.to_owned()));
-        let state = inputs
-            .non_empty("MCPX_STATE_DIR")
-            .map(|_| ("MCPX_STATE_DIR", places.state.display().to_string()));
-        let environment =
-            [state, passed("XDG_CONFIG_HOME"), passed("XDG_STATE_HOME")].into_iter().flatten().collect();
+        let mut environment = Vec::new();
+        if inputs.non_empty("MCPX_STATE_DIR").is_some() {
+            environment.push(("MCPX_STATE_DIR", places.state.display().to_string()));
+        }
+        for name in ["XDG_CONFIG_HOME", "XDG_STATE_HOME"] {
+            if let Some(value) = inputs.non_empty(name) {
+                environment.push((name, value.to_owned()));
+            }
+        }
         Ok(Self { program: program::stable_path(inputs)?, places, environment })
     }
 }
@@ -100,7 +102,7 @@ pub struct State {
     pub needs_reload: bool,
     pub socket: Activity,
     pub daemon: Activity,
-    /// The manager's words for the last failure.
+    /// The manager's description of the last failure.
     pub failure: Option<String>,
     pub pid: Option<u32>,
     /// A drop-in file that changes the socket unit.
@@ -122,7 +124,7 @@ pub enum Activity {
     Failed,
 }
 
-/// This platform's manager, or the one that `MCPX_SERVICE_MANAGER` names.
+/// Returns this platform's manager, or the one that `MCPX_SERVICE_MANAGER` names.
 pub fn manager<'a>(inputs: &'a Inputs<'a>) -> Box<dyn Manager + 'a> {
     if uses_launchd(inputs) {
         Box::new(launchd::Launchd { inputs })
@@ -149,27 +151,23 @@ pub async fn query_state(inputs: &Inputs<'_>) -> Result<State> {
     }
 }
 
-/// Whether this socket is a manager's to listen on, and so nobody else's.
+/// Whether the manager is set up to listen on this socket. If so, no other process may bind it.
 pub fn owns_socket(manager: &dyn Manager, places: &Places) -> bool {
     manager.installed().is_some_and(|installed| installed.socket.as_ref() == Some(&places.socket))
         && manager.is_running()
 }
 
-/// Runs one of the manager's own commands, and gives its stdout.
-fn control(command: &mut Command) -> Result<String> {
+/// Runs `systemctl` or `launchctl`, and returns its stdout.
+fn run_command(command: &mut Command) -> Result<String> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let shown = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     let output = command
         .stdin(Stdio::null())
         .output()
         .map_err(|cause| Error::new(Kind::MissingProgram, format!("cannot run `{shown}`: {cause}")))?;
-    if output.status.success() {
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-    } else {
-        Err(Error::failed(format!(
-            "`{shown}` failed: {}",
-            one_line(&String::from_utf8_lossy(&output.stderr))
-        ))
-        .hint("run `mcpx doctor`"))
+    if !output.status.success() {
+        let stderr = one_line(&String::from_utf8_lossy(&output.stderr));
+        return Err(Error::failed(format!("`{shown}` failed: {stderr}")).hint("run `mcpx doctor`"));
     }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

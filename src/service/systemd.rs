@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
-use super::{Action, Installed, Manager, Plan, control};
+use super::{Action, Installed, Manager, Plan, run_command};
 use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
 
@@ -17,31 +17,35 @@ pub struct Systemd<'a> {
 }
 
 impl Systemd<'_> {
-    /// Where the manager looks for the user's units. It may not share the shell's `XDG_CONFIG_HOME`.
-    fn own_dir(&self) -> PathBuf {
-        let declared = paths::config_home(self.inputs);
-        let usual = paths::home(self.inputs).join(".config");
-        let is_unseen = |dir: &Path| {
-            let searched = self.systemctl(&["show", "--value", "--property=UnitPath"]);
-            searched.is_ok_and(|searched| !searched.contains(&*dir.join("systemd/user").to_string_lossy()))
-        };
-        if declared != usual && self.is_running() && is_unseen(&declared) { usual } else { declared }
-            .join("systemd/user")
+    /// Returns the directory for the user's units. systemd may not have the shell's `XDG_CONFIG_HOME`.
+    fn user_unit_dir(&self) -> PathBuf {
+        let configured = paths::config_home(self.inputs).join("systemd/user");
+        let default = paths::home(self.inputs).join(".config/systemd/user");
+        if configured == default || !self.is_running() {
+            return configured;
+        }
+        match self.systemctl(&["show", "--value", "--property=UnitPath"]) {
+            Ok(search_path) if !search_path.contains(&*configured.to_string_lossy()) => default,
+            _ => configured,
+        }
     }
 
-    /// The unit's file and its text, from the first place where systemd would find it.
-    fn find(&self, own_dir: &Path, unit: &str) -> Option<(PathBuf, String)> {
-        let shared =
-            ["/etc/systemd/user", "/usr/local/lib/systemd/user", "/usr/lib/systemd/user"].map(PathBuf::from);
-        let mut candidates = [own_dir.to_owned()].into_iter().chain(shared).map(|dir| dir.join(unit));
-        // A masked unit is a link to /dev/null, which cannot be read and hides the rest.
-        candidates
-            .find_map(|path| self.inputs.read(&path).transpose().map(|text| Some((path, text.ok()?))))?
+    /// Returns the unit's path and text, from the first directory where systemd would find it.
+    fn find(&self, user_dir: &Path, unit: &str) -> Option<(PathBuf, String)> {
+        let system_dirs = ["/etc/systemd/user", "/usr/local/lib/systemd/user", "/usr/lib/systemd/user"];
+        for dir in [user_dir].into_iter().chain(system_dirs.map(Path::new)) {
+            let path = dir.join(unit);
+            // A masked unit is a link to /dev/null. Reading it fails, and it hides the later directories.
+            if let Some(text) = self.inputs.read(&path).ok()? {
+                return Some((path, text));
+            }
+        }
+        None
     }
 
     fn systemctl(&self, args: &[&str]) -> Result<String> {
         let runtime_dir = paths::runtime_dir().map(|dir| ("XDG_RUNTIME_DIR", dir));
-        control(Command::new("systemctl").arg("--user").args(args).envs(runtime_dir))
+        run_command(Command::new("systemctl").arg("--user").args(args).envs(runtime_dir))
     }
 }
 
@@ -55,7 +59,7 @@ impl Manager for Systemd<'_> {
     }
 
     fn paths(&self) -> Vec<PathBuf> {
-        let dir = self.own_dir();
+        let dir = self.user_unit_dir();
         vec![dir.join(SOCKET), dir.join(SERVICE)]
     }
 
@@ -71,7 +75,7 @@ impl Manager for Systemd<'_> {
         };
         let environment = plan.environment.iter().map(variable).collect::<Result<String>>()?;
         let values = [("SOCKET", socket), ("PROGRAM", program), ("ENVIRONMENT", environment)];
-        // In one pass, so that a value is never taken for a placeholder.
+        // Replace all `@NAME@` placeholders in one pass, so that an `@` in a value is left alone.
         let fill = |template: &str| {
             template
                 .split('@')
@@ -82,28 +86,29 @@ impl Manager for Systemd<'_> {
     }
 
     fn installed(&self) -> Option<Installed> {
-        let dir = self.own_dir();
-        let socket = self.find(&dir, SOCKET)?;
-        let service = self.find(&dir, SERVICE);
-        Some(Installed {
-            socket: value(&socket.1, "ListenStream").map(|path| expand(self.inputs, path)),
-            program: service.as_ref().and_then(|(_, text)| program(self.inputs, text)),
-            files: [socket].into_iter().chain(service).map(|(path, _)| path).collect(),
-        })
+        let dir = self.user_unit_dir();
+        let (socket_file, socket_text) = self.find(&dir, SOCKET)?;
+        let socket = value(&socket_text, "ListenStream").map(|path| expand_specifiers(self.inputs, path));
+        let mut installed = Installed { files: vec![socket_file], socket, program: None };
+        if let Some((service_file, service_text)) = self.find(&dir, SERVICE) {
+            installed.files.push(service_file);
+            installed.program = program(self.inputs, &service_text);
+        }
+        Some(installed)
     }
 
     fn perform(&self, action: Action) -> Result<()> {
-        // This fails for a unit that is not loaded, which is as good.
-        let forget_failures = || drop(self.systemctl(&["reset-failed", SOCKET, SERVICE]));
+        // This fails for a unit that is not loaded, and such a unit has no failures to reset.
+        let reset_failures = || drop(self.systemctl(&["reset-failed", SOCKET, SERVICE]));
         let outcome = match action {
             Action::Reload => self.systemctl(&["daemon-reload"]),
             Action::Enable => self.systemctl(&["enable", SOCKET]),
             Action::Disable => self.systemctl(&["disable", SOCKET]),
             Action::Start => {
-                forget_failures();
+                reset_failures();
                 self.systemctl(&["start", SOCKET])
             }
-            Action::Stop => self.systemctl(&["stop", SOCKET, SERVICE]).inspect(|_| forget_failures()),
+            Action::Stop => self.systemctl(&["stop", SOCKET, SERVICE]).inspect(|_| reset_failures()),
         };
         outcome.map(drop)
     }
@@ -127,7 +132,7 @@ impl Manager for Systemd<'_> {
     }
 }
 
-/// The text as a unit file's value. What systemd has no way to say there is refused.
+/// Escapes text for a unit file. Fails on characters that systemd cannot represent there.
 fn escape(text: &str, forbidden: &str) -> Result<String> {
     match text.chars().find(|c| c.is_control() || forbidden.contains(*c)) {
         Some(c) => {
@@ -151,14 +156,17 @@ fn value<'a>(unit: &'a str, key: &str) -> Option<&'a str> {
 
 fn program(inputs: &Inputs, unit: &str) -> Option<PathBuf> {
     let words = shlex::split(value(unit, "ExecStart")?)?;
-    Some(expand(inputs, words.first()?))
+    Some(expand_specifiers(inputs, words.first()?))
 }
 
-fn expand(inputs: &Inputs, path: &str) -> PathBuf {
-    let plain = |text: &str| PathBuf::from(text.replace("%%", "%"));
+/// Expands the specifiers `%t` (runtime directory), `%h` (home) and `%%` in a path.
+fn expand_specifiers(inputs: &Inputs, path: &str) -> PathBuf {
+    let unescape = |text: &str| PathBuf::from(text.replace("%%", "%"));
     match path.split_at_checked(3) {
-        Some(("%t/", rest)) => paths::runtime_dir().as_deref().unwrap_or(Path::new("%t")).join(plain(rest)),
-        Some(("%h/", rest)) => paths::home(inputs).join(plain(rest)),
-        _ => plain(path),
+        Some(("%t/", rest)) => {
+            paths::runtime_dir().as_deref().unwrap_or(Path::new("%t")).join(unescape(rest))
+        }
+        Some(("%h/", rest)) => paths::home(inputs).join(unescape(rest)),
+        _ => unescape(path),
     }
 }

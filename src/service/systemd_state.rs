@@ -1,4 +1,4 @@
-//! Asks the user's systemd, over D-Bus, how mcpx's units are doing. Asking starts nothing.
+//! Reads the state of mcpx's units from the user's systemd over D-Bus. This does not start them.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,22 +15,25 @@ const SYSTEMD: &str = "org.freedesktop.systemd1";
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn query(homebrew_service: Option<Installed>) -> Result<State> {
-    let all = async {
+    let load_units = async {
         let bus = Connection::session().await?;
         let load = |name| Unit::load(&bus, name);
         zbus::Result::Ok([load(SOCKET).await?, load(SERVICE).await?, load(HOMEBREW_SERVICE).await?])
     };
-    let answer = tokio::time::timeout(TIMEOUT, all).await.map_err(|late| late.to_string());
-    let [socket, service, homebrew] =
-        answer.and_then(|units| units.map_err(|cause| cause.to_string())).map_err(|cause| {
-            Error::failed(format!("cannot ask systemd on the session bus: {cause}"))
-                .hint("systemctl --user start dbus.socket")
-        })?;
+    let bus_error = |cause: String| {
+        Error::failed(format!("cannot ask systemd on the session bus: {cause}"))
+            .hint("systemctl --user start dbus.socket")
+    };
+    let [socket, service, homebrew] = match tokio::time::timeout(TIMEOUT, load_units).await {
+        Ok(Ok(units)) => units,
+        Ok(Err(cause)) => return Err(bus_error(cause.to_string())),
+        Err(elapsed) => return Err(bus_error(elapsed.to_string())),
+    };
     let units = [&socket, &service];
     Ok(State {
         installed: units.iter().all(|unit| unit.text("LoadState") != "not-found"),
         masked: units.iter().any(|unit| unit.text("LoadState") == "masked"),
-        // NixOS links its units into place, and then they are wanted without being called enabled.
+        // On NixOS a unit is wanted by a target, although its state is not "enabled".
         enabled: socket.text("UnitFileState").starts_with("enabled") || socket.first("WantedBy").is_some(),
         needs_reload: units.iter().any(|unit| unit.get("NeedDaemonReload") == Some(&Value::Bool(true))),
         socket: socket.activity(),
@@ -41,8 +44,8 @@ pub async fn query(homebrew_service: Option<Installed>) -> Result<State> {
             .first("DropInPaths")
             .and_then(|path| <&str>::try_from(path).ok())
             .map(Into::into),
-        listens_on: socket.member("Listen", 1).map(Into::into),
-        program: service.member("ExecStart", 0).map(Into::into),
+        listens_on: socket.first_struct_field("Listen", 1).map(Into::into),
+        program: service.first_struct_field("ExecStart", 0).map(Into::into),
         stops_on_oom: matches!(service.text("OOMPolicy"), "stop" | "kill"),
         homebrew: homebrew_service.and_then(|mut installed| installed.files.pop()).map(|file| {
             HomebrewState {
@@ -90,8 +93,8 @@ impl Unit {
         if let Value::Array(items) = self.get(name)? { items.first() } else { None }
     }
 
-    /// A text member of the first structure in a list.
-    fn member(&self, name: &str, index: usize) -> Option<&str> {
+    /// For a property that is a list of structures, returns one string field of the first structure.
+    fn first_struct_field(&self, name: &str, index: usize) -> Option<&str> {
         let Value::Structure(structure) = self.first(name)? else { return None };
         if let Value::Str(text) = structure.fields().get(index)? { Some(text) } else { None }
     }
@@ -111,10 +114,16 @@ impl Unit {
     }
 
     fn failure(&self) -> Option<String> {
-        let cause =
-            Some(self.text("LoadState")).filter(|state| *state != "loaded").unwrap_or(self.text("Result"));
-        let status =
-            self.number("ExecMainStatus").filter(|status| *status != 0).map(|status| format!(" {status}"));
-        (self.activity() == Activity::Failed).then(|| format!("{cause}{}", status.unwrap_or_default()))
+        if self.activity() != Activity::Failed {
+            return None;
+        }
+        let cause = match self.text("LoadState") {
+            "loaded" => self.text("Result"),
+            load_state => load_state,
+        };
+        Some(match self.number("ExecMainStatus") {
+            None | Some(0) => cause.to_owned(),
+            Some(status) => format!("{cause} {status}"),
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Tells the unit files that mcpx may replace from those that are someone else's.
+//! Finds out who wrote a unit file, so that mcpx replaces only its own.
 //!
 //! A file that mcpx writes ends with a comment that holds the hash of the rest.
 
@@ -19,21 +19,23 @@ pub enum Origin {
     User,
 }
 
-/// The text as it is to be written.
-pub fn signed(text: &str) -> String {
-    let (open, close) = if text.starts_with("<?xml") { ("<!--", " -->") } else { ("#", "") };
+/// Appends the comment that holds the hash.
+pub fn with_checksum(text: &str) -> String {
     let hash = &sha256(text.as_bytes())[..16];
-    format!(
-        "{text}{open} Written by `mcpx service install`, which leaves an edited file alone. {hash}{close}\n"
-    )
+    let comment = format!("Written by `mcpx service install`, which leaves an edited file alone. {hash}");
+    if text.starts_with("<?xml") {
+        format!("{text}<!-- {comment} -->\n")
+    } else {
+        format!("{text}# {comment}\n")
+    }
 }
 
-/// `None` if there is no such file.
+/// Returns `None` if there is no such file.
 pub fn origin(path: &Path) -> Option<Origin> {
     path.symlink_metadata().ok()?;
     let text = files::read_config(path).ok().flatten().unwrap_or_default();
     let before_the_last_line = text.trim_end().rfind('\n').map_or("", |end| &text[..=end]);
-    Some(if signed(before_the_last_line) == text {
+    Some(if with_checksum(before_the_last_line) == text {
         Origin::Mcpx
     } else if files::is_from_nix(path)
         || (text.contains(files::NIX_STORE) && text.trim_end().ends_with("</plist>"))

@@ -1,4 +1,4 @@
-//! A home, a project and a daemon of one test's own.
+//! Gives each test its own home directory, project and daemon.
 
 use std::cell::RefCell;
 use std::fs;
@@ -54,19 +54,25 @@ impl Sandbox {
         // The default temporary directory on macOS is too long for a socket's path.
         let dir = tempfile::tempdir_in("/tmp").unwrap();
         let root = dir.path().canonicalize().unwrap();
-        ["home", "project", "run"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
-        let (witness, (report, events)) = (UnixListener::bind(root.join("witness")).unwrap(), channel());
+        for name in ["home", "project", "run"] {
+            fs::create_dir(root.join(name)).unwrap();
+        }
+        // Each fixture server connects to this socket, and reports its events as lines.
+        let listener = UnixListener::bind(root.join("witness")).unwrap();
+        let (sender, events) = channel();
         std::thread::spawn(move || {
-            for (server, report) in witness.incoming().flatten().map(|server| (server, report.clone())) {
-                let lines = BufReader::new(server).lines().map_while(Result::ok).chain(["gone".to_owned()]);
-                std::thread::spawn(move || lines.into_iter().try_for_each(|line| report.send(line)));
+            for server in listener.incoming().flatten() {
+                let sender = sender.clone();
+                let mut lines =
+                    BufReader::new(server).lines().map_while(Result::ok).chain(["gone".to_owned()]);
+                std::thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
             }
         });
         let is_like_macos = std::env::var_os("MCPX_TEST_AS_MACOS").is_some();
         Self { root, is_like_macos, events, seen: RefCell::default(), _dir: dir }
     }
 
-    /// Its programs get macOS's sockets, on Linux too.
+    /// Makes sockets behave as they do on macOS, even on Linux.
     pub fn like_macos(mut self) -> Self {
         self.is_like_macos = true;
         self
@@ -138,7 +144,7 @@ impl Sandbox {
         path
     }
 
-    /// One member of each running instance.
+    /// Returns the field `key` of each running instance.
     pub fn instances(&self, key: &str) -> Value {
         column(&self.run(&["status", "--json"]).json()["instances"], key)
     }
@@ -155,7 +161,7 @@ impl Sandbox {
         json!({"command": tool("python"), "args": args})
     }
 
-    /// The same, with further members.
+    /// Like `fixture`, with further fields in the entry.
     pub fn fixture_with(&self, flags: &[&str], more: Value) -> Value {
         let mut entry = self.fixture(flags);
         entry.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -185,7 +191,7 @@ impl Sandbox {
         path
     }
 
-    /// Written by another process: a file that one of our threads has open cannot be run.
+    /// Another process writes the file, because a file that one of our threads has open cannot be run.
     pub fn write_program(&self, name: &str, content: &str) {
         let draft = self.write(&format!("{name}.draft"), content);
         assert!(Command::new("cp").arg(draft).arg(self.path(name)).status().unwrap().success());
@@ -196,7 +202,7 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// Any program, in the project, with nothing of the real environment but its PATH.
+    /// Prepares to run any program in the project. Of the real environment, it gets only the PATH.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(self.path("project"));
@@ -239,7 +245,7 @@ impl Sandbox {
         self.command(args).spawn().unwrap()
     }
 
-    /// The sandbox's own path reads `$ROOT` in the output.
+    /// Waits for the child. In its output, the sandbox's path is replaced with `$ROOT`.
     pub fn finish(&self, child: Child) -> Run {
         let output = child.wait_with_output().unwrap();
         let text =
@@ -250,7 +256,8 @@ impl Sandbox {
     /// What `mcpx log -f` prints, up to the first line with `last` in it.
     pub fn follow_log(&self, args: &[&str], last: &str) -> String {
         let mut child = self.spawn(&[&["log", "-f"], args].concat());
-        let (mut stdout, mut log) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        let mut stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut log = String::new();
         while !log.contains(last) && stdout.read_line(&mut log).unwrap() > 0 {}
         child.kill().and_then(|()| child.wait()).unwrap();
         log
@@ -332,7 +339,7 @@ pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
-/// One member of each object in a list.
+/// Returns the field `key` of each object in a list.
 pub fn column(list: &Value, key: &str) -> Value {
     list.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
 }

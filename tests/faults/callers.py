@@ -1,4 +1,4 @@
-"""The four ways to call, each of which notes what came of its calls and judges nothing."""
+"""The four kinds of caller. They only record the outcomes of their calls; `verdict.py` checks them."""
 
 import json
 import os
@@ -29,8 +29,8 @@ class Call:
     turn: int
     answer: object = None
     error: Json | None = None
-    # Why there is neither: the caller was "interrupted", found "no daemon", or got something that is quoted here.
-    mishap: str | None = None
+    # Set if there is no answer and no error: "interrupted", "no daemon", or the text of an unexpected reply.
+    failure: str | None = None
 
     @property
     def request(self) -> Json:
@@ -39,12 +39,12 @@ class Call:
 
 class Caller:
     way = ""
-    most_at_once = 1
+    max_at_once = 1
 
     def __init__(self, world: World, name: str, seed: int) -> None:
         self.world, self.name, self.random = world, name, Random(f"{seed} {name}")
         self.place = self.random.choice(PLACES)
-        # One in ten is in no session, and the others are in six, which have three parents.
+        # One caller in ten has no session. The others share six sessions, which have three parent sessions.
         number = self.random.randrange(6)
         self.session, self.parent = (f"s{number}", f"p{number // 2}") if self.random.randrange(10) else ("", "")
         self.env = {"MCPX_SESSION": self.session, "MCPX_PARENT_SESSION_ID": self.parent}
@@ -53,12 +53,12 @@ class Caller:
         self.turn = 0
         self.busy_since: float | None = None
         self.was_interrupted = False
-        self.cut: Callable[[int], object] | None = None
+        self.interrupter: Callable[[int], object] | None = None
 
     def keep_calling(self, over: threading.Event) -> None:
         while not over.wait(self.random.uniform(0, 2)):
-            self.call(self.random.choices(list(SCOPES), k=self.random.randint(1, self.most_at_once)))
-        self.leave()
+            self.call(self.random.choices(list(SCOPES), k=self.random.randint(1, self.max_at_once)))
+        self.disconnect()
 
     def call(self, servers: list[str]) -> list[Call]:
         calls = []
@@ -72,32 +72,32 @@ class Caller:
         except (ValueError, LookupError, TypeError, OSError) as cause:
             for call in calls:
                 if call.answer is None and call.error is None:
-                    call.mishap = "interrupted" if self.was_interrupted else repr(cause)
+                    call.failure = "interrupted" if self.was_interrupted else repr(cause)
         self.busy_since = None
         return calls
 
     def make(self, calls: list[Call]) -> None:
         raise NotImplementedError
 
-    def leave(self) -> None:
-        """Gives up whatever it keeps between calls."""
+    def disconnect(self) -> None:
+        """Closes any connection or process that this caller keeps between calls."""
 
     def interrupt(self, number: int) -> None:
-        if cut := self.cut:
+        if interrupter := self.interrupter:
             self.was_interrupted = True
             with suppress(OSError):
-                cut(number)
+                interrupter(number)
 
     @contextmanager
-    def interruptible(self, cut: Callable[[int], object]) -> Iterator[None]:
-        self.cut = cut
+    def interruptible(self, interrupter: Callable[[int], object]) -> Iterator[None]:
+        self.interrupter = interrupter
         try:
             yield
         finally:
-            self.cut = None
+            self.interrupter = None
 
     def command(self, *args: str) -> tuple[int, Json]:
-        """Its exit code, and what it printed under --json."""
+        """Runs mcpx with --json, and returns its exit code and document."""
         process = self.world.spawn(["--json", *args], self.place.cwd, self.env)
         self.turn += 1
         with self.interruptible(process.send_signal):
@@ -120,7 +120,7 @@ class Command(Caller):
 
 class Script(Caller):
     way = "exec"
-    most_at_once = 3
+    max_at_once = 3
 
     def make(self, calls: list[Call]) -> None:
         code, printed = self.command("exec", SCRIPT % json.dumps([call.request for call in calls]))
@@ -129,7 +129,7 @@ class Script(Caller):
 
 
 class Socket(Caller):
-    """It keeps its connection, and cannot start a daemon."""
+    """A caller that keeps a connection to the socket, and cannot start a daemon."""
 
     way = "socket"
     connection: HTTPConnection | None = None
@@ -141,15 +141,15 @@ class Socket(Caller):
         try:
             lines = self.post(json.dumps({"caller": caller, "params": call.request}).encode())
         except (OSError, HTTPException):
-            call.mishap = "interrupted" if self.was_interrupted else "no daemon"
-            return self.leave()
+            call.failure = "interrupted" if self.was_interrupted else "no daemon"
+            return self.disconnect()
         if self.was_interrupted:
-            self.leave()
+            self.disconnect()
         last = json.loads(lines[-1])
         if "error" in last:
             call.error = last["error"]
         else:
-            settle(call, last["result"])
+            record_result(call, last["result"])
 
     def post(self, body: bytes) -> list[bytes]:
         if not self.connection or not self.connection.sock:
@@ -161,16 +161,16 @@ class Socket(Caller):
             self.connection.request("POST", "/v1/call", body)
             return self.connection.getresponse().read().splitlines()
 
-    def leave(self) -> None:
+    def disconnect(self) -> None:
         if self.connection:
             self.connection.close()
 
 
 class Host(Caller):
-    """It keeps one `mcpx serve` through every fault, until it is interrupted."""
+    """A caller that keeps one `mcpx serve` running through every fault, until the caller is interrupted."""
 
     way = "serve"
-    most_at_once = 3
+    max_at_once = 3
     gateway: Popen[str] | None = None
 
     def make(self, calls: list[Call]) -> None:
@@ -192,19 +192,19 @@ class Host(Caller):
                 while waiting:
                     reply = json.loads(self.gateway.stdout.readline())
                     if reply.get("id"):
-                        settle(waiting.pop(reply["id"]), reply["result"])
+                        record_result(waiting.pop(reply["id"]), reply["result"])
         finally:
             if waiting or self.was_interrupted:
-                self.leave()
+                self.disconnect()
 
-    def leave(self) -> None:
+    def disconnect(self) -> None:
         if self.gateway:
             self.busy_since = self.busy_since or time.monotonic()
             self.gateway.communicate()
             self.gateway, self.turn, self.busy_since = None, self.turn + 1, None
 
 
-def settle(call: Call, result: Json) -> None:
+def record_result(call: Call, result: Json) -> None:
     """Takes the outcome from an MCP result."""
     if result.get("isError"):
         call.error = {"kind": "tool", "message": result["content"][0]["text"]}
@@ -212,4 +212,4 @@ def settle(call: Call, result: Json) -> None:
         call.answer = result.get("structuredContent") or json.loads(result["content"][0]["text"])
 
 
-WAYS: list[type[Caller]] = [Command, Socket, Script, Host]
+CALLER_TYPES: list[type[Caller]] = [Command, Socket, Script, Host]

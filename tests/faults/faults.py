@@ -1,4 +1,4 @@
-"""The faults. Those of one track come one after another in a seeded order, and the tracks overlap."""
+"""The faults, grouped in tracks. The tracks run in parallel, and each runs its faults in a seeded order."""
 
 import os
 import signal
@@ -24,7 +24,7 @@ class Faults:
         # The names that `servers add` said it had added, by the directory that it ran in.
         self.added: dict[str, list[str]] = {"a": [], "b": []}
         self.panics: set[str] = set()
-        # Each has the longest pause before a fault, in seconds.
+        # Each track has its longest pause before a fault, in seconds, and its faults.
         self.tracks: dict[str, tuple[float, list[Fault]]] = {
             "servers": (1, [self.kill_servers, self.freeze_servers, self.babble, self.kill_remote]),
             "config": (4, [self.change_definitions, self.tear_config]),
@@ -36,10 +36,10 @@ class Faults:
         }
 
     def play(self, track: str, seed: int, over: threading.Event) -> None:
-        """Deals the track's whole deck at least once."""
-        random, (pause, deck) = Random(f"{seed} {track}"), self.tracks[track]
+        """Runs the track's faults until `over` is set, and each of them at least once."""
+        random, (pause, faults) = Random(f"{seed} {track}"), self.tracks[track]
         while not over.is_set():
-            for fault in random.sample(deck, len(deck)):
+            for fault in random.sample(faults, len(faults)):
                 time.sleep(random.uniform(pause / 4, pause))
                 if over.is_set() and self.done[fault.__name__]:
                     continue
@@ -48,7 +48,7 @@ class Faults:
                 self.look_for_panics()
 
     def look_for_panics(self) -> None:
-        """The log is soon replaced."""
+        """Runs after every fault, because the log is rotated often."""
         for path in self.world.state.glob("daemon.log*"):
             with suppress(FileNotFoundError):
                 if (at := (log := path.read_bytes()).find(b"panicked at")) >= 0:
@@ -63,7 +63,7 @@ class Faults:
         self.world.remotes[name].kill()
         self.world.remotes[name].wait()
         time.sleep(random.random())
-        self.world.revive(name)
+        self.world.start_remote(name)
 
     def freeze_servers(self, random: Random) -> None:
         with frozen(some(random, processes.servers())):
@@ -81,7 +81,7 @@ class Faults:
         self.world.write(self.world.config, self.world.servers(edition=random.randrange(3)))
 
     def tear_config(self, random: Random) -> None:
-        """As an editor does that writes in place."""
+        """Leaves the file half written for a moment, as an editor that writes in place does."""
         whole = self.world.config.read_bytes()
         self.world.config.write_bytes(whole[: random.choice([0, random.randrange(len(whole))])])
         time.sleep(random.uniform(0, 0.3))
@@ -107,7 +107,7 @@ class Faults:
         protected.expire()
 
     def fill_blocks(self, random: Random) -> None:
-        """Also takes whatever comes free."""
+        """Fills the disk for three seconds, including any space that is freed in that time."""
         path, until = self.world.state / "filler", time.monotonic() + 3
         with path.open("wb", buffering=0) as filler:
             while time.monotonic() < until:
@@ -148,7 +148,7 @@ class Faults:
     def kill_daemon(self, _: Random) -> None:
         eventually(processes.daemons)
         with frozen(daemons := processes.daemons()):
-            protected.pardon(self.world)
+            protected.allow_refresh_again(self.world)
             processes.send(daemons, signal.SIGKILL)
 
     def stop_daemon(self, _: Random) -> None:

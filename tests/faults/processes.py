@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def commands() -> dict[int, list[str]]:
-    """Each process's arguments. A zombie has none."""
+    """Returns each process's arguments. A zombie has none."""
     found = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
@@ -29,7 +29,7 @@ def send(pids: list[int], signal: int) -> None:
 
 
 def descriptors(pid: int) -> list[str]:
-    """What it has open, by path or by kind."""
+    """Returns the process's open files, by path or by kind."""
     found = []
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The server that wants a login. Its issuer takes each refresh token once, so an unsaved one is a lost login."""
+"""A server that needs a login. Each refresh token works once, so failing to save a new one loses the login."""
 
 import json
 import threading
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import oauth
 from remote import Server
 from upstream import Json, Upstream, is_request
-from world import PATIENCE, PROTECTED_PORT, World
+from world import HANG_TIMEOUT, PROTECTED_PORT, World
 
 pardoned: set[str] = set()
 
@@ -26,7 +26,7 @@ def start(world: World) -> None:
             self.reply(*((200, upstream.answer(message, "only")) if is_request(message) else (202, {})))
 
         def log_message(self, *_: object) -> None:
-            """The ledger is its log."""
+            """Logs nothing, because the ledger records each call."""
 
     threading.Thread(target=Server(("127.0.0.1", PROTECTED_PORT), Http).serve_forever, daemon=True).start()
 
@@ -37,15 +37,15 @@ def log_in(world: World) -> None:
     address = urlsplit(next(line for line in login.stderr if line.startswith("http://")).strip())
     browser = HTTPConnection(address.netloc)
     browser.request("GET", f"{address.path}?{address.query}")
-    _, said = login.communicate(f"{browser.getresponse().headers['Location']}\n", PATIENCE)
-    assert login.returncode == 0, said
+    _, output = login.communicate(f"{browser.getresponse().headers['Location']}\n", HANG_TIMEOUT)
+    assert login.returncode == 0, output
 
 
 def expire() -> None:
     oauth.access_tokens.clear()
 
 
-def pardon(world: World) -> None:
+def allow_refresh_again(world: World) -> None:
     """Lets the saved refresh token be used again. No client can survive a SIGKILL between a refresh and its reply."""
     for file in world.state.glob("logins/*.json"):
         with oauth.lock:

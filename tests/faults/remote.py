@@ -19,11 +19,11 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def handle_error(self, *_: object) -> None:
-        """Its clients are killed all the time."""
+        """Ignores errors, because the campaign kills clients all the time."""
 
 
 class Http(BaseHTTPRequestHandler):
-    # Connections are kept, since a client is tempted to repeat a request when a kept one breaks.
+    # Keep connections open, to check that a client does not repeat a request when a reused one breaks.
     protocol_version = "HTTP/1.1"
 
     def do_GET(self) -> None:
@@ -89,7 +89,7 @@ class Http(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *_: object) -> None:
-        """The ledger is its log."""
+        """Logs nothing, because the ledger records each call."""
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class Upstream:
         return os.path.exists(f"{self.root}/babbling/{self.name}")
 
     def note(self, nonce: str | None, instance: str) -> Json:
-        """Writes down a call, or with no nonce a listing."""
+        """Records a call in the ledger. An entry without a nonce is a listing."""
         entry = {"nonce": nonce, "server": self.name, "instance": instance, "cwd": os.getcwd()}
         os.write(self.ledger, json.dumps(entry).encode() + b"\n")
         return entry
@@ -93,21 +93,21 @@ def serve_stdio(upstream: Upstream) -> None:
         threading.Thread(target=upstream.respond, args=(message, instance, send), daemon=True).start()
 
 
-def main(root: str, name: str, manner: str, *args: str) -> None:
+def main(root: str, name: str, mode: str, *args: str) -> None:
     upstream = Upstream(root, name)
-    if manner == "program":
+    if mode == "program":
         print(upstream.work(dict(zip(PARAMETERS, args, strict=True)), new_id()))
         if upstream.is_babbling():
             sys.stderr.buffer.write(b"\n".join(BABBLE * 10))
         return
-    # It has a child, and only SIGKILL ends either.
-    if manner == "stubborn":
+    # This server has a child process, and only SIGKILL ends the two.
+    if mode == "stubborn":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if os.fork() == 0:
             os.closerange(0, 3)
             signal.pause()
     serve_stdio(upstream)
-    if manner == "stubborn":
+    if mode == "stubborn":
         signal.pause()
     os._exit(0)
 

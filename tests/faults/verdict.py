@@ -1,35 +1,35 @@
-"""Judges what the callers saw against what the servers wrote in the ledger."""
+"""Compares what the callers saw with what the servers wrote in the ledger."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from callers import WAYS, Call
+from callers import CALLER_TYPES, Call
 from upstream import Json
 from world import SCOPES
 
 # An invariant, and how it was broken.
-Breach = tuple[str, str]
+Violation = tuple[str, str]
 
 UNSENT = {"not-found", "config", "untrusted", "busy", "state-lost", "stopping", "login-needed"}
-# The kinds that a fault can excuse. A call with good arguments has no excuse for the others.
+# The error kinds that a fault can cause. A call with valid arguments must never get another kind.
 KINDS = UNSENT | {"failed", "timeout", "tool"}
-LEAST_ANSWERS = 5
-LEAST_SHARE = 0.1
+MIN_ANSWERS = 5
+MIN_SHARE = 0.1
 
 
 def outcome(call: Call) -> str:
     if call.error is not None:
         return f"error {call.error.get('kind')}"
-    return "answered" if call.answer is not None else call.mishap or "nothing"
+    return "answered" if call.answer is not None else call.failure or "nothing"
 
 
 def describe(call: Call) -> str:
-    return f"{call.caller.way} {call.server} {call.args['nonce']}: {call.answer or call.error or call.mishap}"
+    return f"{call.caller.way} {call.server} {call.args['nonce']}: {call.answer or call.error or call.failure}"
 
 
 def owner(call: Call) -> object:
-    """The calls that reach one instance must agree in this."""
+    """Returns a value that must be equal for all calls that reach the same instance."""
     caller = call.caller
     anonymous = (caller.name, call.turn)
     return {
@@ -45,13 +45,13 @@ def owner(call: Call) -> object:
 
 
 def directory(call: Call) -> object:
-    """Where it must run, if that depends on the caller."""
+    """Returns the directory where the call must run, if that depends on the caller."""
     if call.server == "program":
         return call.caller.place.cwd
     return owner(call) if SCOPES[call.server] in ("repo", "worktree", "cwd") and call.server != "sse" else None
 
 
-def judge(calls: list[Call], ledger: list[Json], root: Path) -> Iterator[Breach]:
+def check_calls(calls: list[Call], ledger: list[Json], root: Path) -> Iterator[Violation]:
     runs: dict[str, list[Json]] = defaultdict(list)
     for entry in ledger:
         runs[entry["nonce"]].append(entry)
@@ -76,14 +76,14 @@ def judge(calls: list[Call], ledger: list[Json], root: Path) -> Iterator[Breach]
 
 def is_clear(call: Call) -> bool:
     if call.error is None:
-        return call.mishap in ("interrupted", "no daemon")
+        return call.failure in ("interrupted", "no daemon")
     message = call.error.get("message") or ""
     return call.error.get("kind") in KINDS and len(message.split()) > 2 and "panicked" not in message
 
 
-def starved(calls: list[Call]) -> list[str]:
+def too_few_answers(calls: list[Call]) -> list[str]:
     """The servers and ways with too few answers for the other checks to mean something."""
     answered = [call for call in calls if call.answer is not None]
     counts = Counter(call.server for call in answered) + Counter(call.caller.way for call in answered)
-    few = [name for name in [*SCOPES, *(way.way for way in WAYS)] if counts[name] < LEAST_ANSWERS]
-    return few + ["all calls together"] * (len(answered) < LEAST_SHARE * len(calls))
+    few = [name for name in [*SCOPES, *(way.way for way in CALLER_TYPES)] if counts[name] < MIN_ANSWERS]
+    return few + ["all calls together"] * (len(answered) < MIN_SHARE * len(calls))

@@ -13,8 +13,8 @@ from subprocess import DEVNULL, PIPE
 from upstream import PARAMETERS, Json
 
 HERE = Path(__file__).resolve().parent
-# What takes longer has hung. No timeout of the campaign's config is above ten seconds.
-PATIENCE = 120
+# Anything that takes more seconds than this has hung. No timeout of the campaign's config is above ten seconds.
+HANG_TIMEOUT = 120
 PORTS = {"http": 7001, "sse": 7002, "api": 7003}
 PROTECTED_PORT = 7004
 STDIO_SCOPES = ["global", "repo", "worktree", "cwd", "session", "parent-session", "pid", "call"]
@@ -43,7 +43,7 @@ PLACES = [Place("a", "a", "a"), Place("a/sub", "a", "a"), Place("a2", "a2", "a")
 
 
 def eventually(is_done: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + HANG_TIMEOUT
     while not is_done():
         if time.monotonic() > deadline:
             return False
@@ -55,7 +55,7 @@ class World:
     def __init__(self, mcpx: str, root: Path) -> None:
         self.mcpx, self.root, self.state = mcpx, root, root / "state"
         self.socket = self.state / "daemon.sock"
-        # The campaign rewrites the first, and mcpx edits the other two.
+        # The campaign rewrites `config`. mcpx edits `user_file` and `project_file`.
         self.config = root / "home/.mcpx.json"
         self.user_file, self.project_file = root / "home/.config/mcpx/config.json", root / "b/.mcpx.json"
         self.remotes: dict[str, subprocess.Popen[bytes]] = {}
@@ -90,19 +90,19 @@ class World:
         for worktree in ("a", "a2", "b"):
             self.write(self.root / worktree / ".mcpx.json", {"mcpServers": {"project": self.entry("project")}})
         for repo in ("a", "b"):
-            self.must("trust", cwd=repo)
+            self.run_ok("trust", cwd=repo)
         for name in PORTS:
-            self.revive(name)
+            self.start_remote(name)
 
-    def command(self, name: str, manner: str) -> list[str]:
-        return [sys.executable, "-IS", str(HERE / "upstream.py"), str(self.root), name, manner]
+    def command(self, name: str, mode: str) -> list[str]:
+        return [sys.executable, "-IS", str(HERE / "upstream.py"), str(self.root), name, mode]
 
-    def entry(self, name: str, manner: str = "stdio", **options: object) -> Json:
-        command, *args = self.command(name, manner)
+    def entry(self, name: str, mode: str = "stdio", **options: object) -> Json:
+        command, *args = self.command(name, mode)
         return {"command": command, "args": args, "mcpx": {"scope": SCOPES[name], **options}}
 
     def servers(self, edition: int = 0, spares: int = 1) -> Json:
-        """A config. Each edition has other definitions of the stdio servers."""
+        """Returns a config. Each edition defines the stdio servers differently."""
         servers = {name: self.entry(name) for name in SCOPES if name.startswith("by_")}
         servers["exclusive"] = self.entry("exclusive", sharing="exclusive")
         servers["stubborn"] = self.entry("stubborn", "stubborn")
@@ -127,7 +127,7 @@ class World:
         (self.root / "draft").write_text(json.dumps(content, indent=1))
         (self.root / "draft").replace(path)
 
-    def revive(self, name: str) -> None:
+    def start_remote(self, name: str) -> None:
         """Starts a server that listens on a port, unless it runs."""
         if name not in self.remotes or self.remotes[name].poll() is not None:
             command = [sys.executable, "-BS", str(HERE / "remote.py"), str(self.root), name, str(PORTS[name])]
@@ -146,10 +146,10 @@ class World:
 
     def run(self, *args: str, cwd: str = "a") -> subprocess.CompletedProcess[str]:
         process = self.spawn(list(args), cwd)
-        stdout, stderr = process.communicate(timeout=PATIENCE)
+        stdout, stderr = process.communicate(timeout=HANG_TIMEOUT)
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
-    def must(self, *args: str, cwd: str = "a") -> str:
+    def run_ok(self, *args: str, cwd: str = "a") -> str:
         done = self.run(*args, cwd=cwd)
         assert done.returncode == 0, done
         return done.stdout

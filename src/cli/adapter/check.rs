@@ -18,14 +18,16 @@ impl Args {
             &config,
             self.name.as_deref(),
         ))?;
-        if let (Some(name), []) = (&self.name, &checks[..]) {
+        if let Some(name) = &self.name
+            && checks.is_empty()
+        {
             let adapters = config.servers().filter(|(file, entry)| is_adapter(file, entry));
-            let near = nearest(name, adapters.map(|(_, entry)| entry.name.as_str()));
+            let similar = nearest(name, adapters.map(|(_, entry)| entry.name.as_str()));
             return Err(Error::new(Kind::NotFound, format!("no adapter named {name}"))
-                .suggest(&near, "`mcpx adapter list` lists them"));
+                .suggest(&similar, "`mcpx adapter list` lists them"));
         }
         invocation.show(&checks, |checks| match &checks[..] {
-            [] => super::list::NONE.into(),
+            [] => super::list::NO_ADAPTERS.into(),
             checks => printable(&checks.iter().map(text).collect::<String>()),
         })?;
         Ok(checks.iter().any(|check| matches!(check.state, State::Drifted | State::Broken)).into())
@@ -33,5 +35,8 @@ impl Args {
 }
 
 fn text(Check { adapter, message, fix, .. }: &Check) -> String {
-    format!("{adapter}: {message}\n{}", fix.as_ref().map(|fix| format!("  fix: {fix}\n")).unwrap_or_default())
+    match fix {
+        Some(fix) => format!("{adapter}: {message}\n  fix: {fix}\n"),
+        None => format!("{adapter}: {message}\n"),
+    }
 }

@@ -12,7 +12,7 @@ use crate::display::{count, printable, summary};
 use crate::error::{Error, Result};
 use crate::process;
 
-const UNREAD_SHOWN: usize = 5;
+const MAX_UNREAD_LINES_SHOWN: usize = 5;
 
 /// Write an adapter from a program's completions, man page or --help
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ struct Report<'a> {
     passed_over: Vec<Origin>,
     tools: usize,
     options: usize,
-    /// Options that are switches only because no source gives them a value.
+    /// The number of options that are assumed to take no value, because no source says that they do.
     assumed_switches: usize,
     unasked_subcommands: usize,
     unread: Vec<Unread>,
@@ -62,7 +62,7 @@ impl Args {
         if self.from.is_some() && self.source == Some(Kind::Generator) {
             return Err(Error::usage("a generator is no file").hint("leave out --from or --source"));
         }
-        let target = (!self.dry_run).then(|| destination.target(invocation)).transpose()?;
+        let target = if self.dry_run { None } else { Some(destination.target(invocation)?) };
         let probe = |command: &str| {
             let program = process::find_runnable(command, caller.env.get("PATH"), &caller.cwd).ok()?;
             Some(Probe::new(caller.cwd.join(program), &caller.env, &Env::default()))
@@ -115,7 +115,8 @@ impl Args {
             None if invocation.json => {}
             None => {
                 output::stderr(&report.text());
-                return output::line(&text).map(|()| 0);
+                output::line(&text)?;
+                return Ok(0);
             }
         }
         invocation.show(&report, Report::text)
@@ -137,26 +138,28 @@ impl Report<'_> {
             (self.unasked_subcommands, "subcommand", "not asked for options"),
             (self.unread.len(), "line", "not understood:"),
         ];
+        for (number, noun, remark) in counted {
+            if number > 0 {
+                lines.push(format!("{} {remark}", count(number, noun)));
+            }
+        }
         lines.extend(
-            counted
+            self.unread
                 .iter()
-                .filter(|(n, ..)| *n > 0)
-                .map(|(n, noun, what)| format!("{} {what}", count(*n, noun))),
+                .take(MAX_UNREAD_LINES_SHOWN)
+                .map(|Unread { line, text }| format!("  {line}: {text}")),
         );
-        lines.extend(
-            self.unread.iter().take(UNREAD_SHOWN).map(|Unread { line, text }| format!("  {line}: {text}")),
-        );
-        lines.extend((self.unread.len() > UNREAD_SHOWN).then(|| "  --json lists them all".into()));
-        let why = if self.installed { "tells none" } else { "is not installed" };
-        lines.extend(
-            self.version.is_none().then(|| format!("no version is recorded, since the program {why}")),
-        );
-        let namespace = names::identifier(name);
-        lines.extend(
-            self.file
-                .iter()
-                .map(|file| format!("wrote {file}; see its tools with `mcpx catalog --ns {namespace}`")),
-        );
+        if self.unread.len() > MAX_UNREAD_LINES_SHOWN {
+            lines.push("  --json lists them all".into());
+        }
+        if self.version.is_none() {
+            let reason = if self.installed { "tells none" } else { "is not installed" };
+            lines.push(format!("no version is recorded, since the program {reason}"));
+        }
+        if let Some(file) = &self.file {
+            let namespace = names::identifier(name);
+            lines.push(format!("wrote {file}; see its tools with `mcpx catalog --ns {namespace}`"));
+        }
         printable(&lines.join("\n"))
     }
 }

@@ -7,7 +7,7 @@ use crate::display::{count, one_line, printable};
 use crate::error::Result;
 use crate::resolve::Resolver;
 
-pub const NONE: &str = "no adapters; make one with `mcpx adapter import PROGRAM`";
+pub const NO_ADAPTERS: &str = "no adapters; make one with `mcpx adapter import PROGRAM`";
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -17,7 +17,7 @@ struct Row<'a> {
     tools: usize,
     bare: bool,
     file: String,
-    /// Why it cannot be called.
+    /// The reason why the adapter cannot be called.
     error: Option<String>,
 }
 
@@ -45,10 +45,14 @@ pub fn run(invocation: &Invocation) -> Result<Exit> {
     rows.sort_by_key(|row| row.name);
     let cells = |row: &Row| {
         let program = one_line(&[row.command, row.version].map(Option::unwrap_or_default).join(" "));
-        let last = row.error.as_ref().map_or_else(|| row.file.clone(), |error| format!("error: {error}"));
-        [row.name.into(), program, if row.bare { "bare".into() } else { count(row.tools, "tool") }, last]
+        let size = if row.bare { "bare".into() } else { count(row.tools, "tool") };
+        let detail = match &row.error {
+            Some(error) => format!("error: {error}"),
+            None => row.file.clone(),
+        };
+        [row.name.into(), program, size, detail]
     };
     invocation.show(&rows, |rows| {
-        if rows.is_empty() { NONE.into() } else { printable(&output::table(rows.iter().map(cells))) }
+        if rows.is_empty() { NO_ADAPTERS.into() } else { printable(&output::table(rows.iter().map(cells))) }
     })
 }

@@ -1,4 +1,4 @@
-//! `mcpx adapter`: one file for each subcommand, and `destination.rs` for the two that write.
+//! `mcpx adapter`: one file for each subcommand. `add` and `import` share `destination.rs`.
 
 mod add;
 mod check;
@@ -38,7 +38,7 @@ impl Args {
             Action::Add(add) => add.run(invocation),
             Action::Check(check) => check.run(invocation),
             Action::List => list::run(invocation),
-            Action::Remove(remove) => remove.among(invocation, "adapter", is_adapter),
+            Action::Remove(remove) => remove.remove_of_kind(invocation, "adapter", is_adapter),
         }
     }
 }
