@@ -2,7 +2,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Exit, Invocation, content, form, input, output};
+use super::{Exit, Invocation, content, input, output};
 use crate::api::operations::Call;
 use crate::config::Span;
 use crate::error::{Error, Kind, Result};
@@ -48,11 +48,12 @@ impl Args {
                 .hint("split it, or loop in a script"));
         }
         let client = invocation.client()?.expecting(self.timeout);
+        let ask_user = invocation.question_handler();
         let call = async |Item { tool, args }| {
             let outcome = client
                 .ask(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
                 .await;
-            let raw = client.follow(outcome, async |awaiting| form::ask(awaiting)).await?;
+            let raw = client.follow(outcome, async |awaiting| ask_user(awaiting)).await?;
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };

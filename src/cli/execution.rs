@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Exit, Invocation, form, output, remote_script};
+use super::{Exit, Invocation, output, remote_script};
 use crate::api::MESSAGE_LIMIT;
 use crate::api::operations::ScriptGlobals;
 use crate::api::questions::Awaiting;
@@ -99,7 +99,15 @@ impl Flags {
         }
         let client = invocation.client()?.expecting(choices.timeout);
         let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
-        Ok(Context::new(runtime, client, &invocation.caller, state, globals, choices, Rc::new(form::ask)))
+        Ok(Context::new(
+            runtime,
+            client,
+            &invocation.caller,
+            state,
+            globals,
+            choices,
+            Rc::new(invocation.question_handler()),
+        ))
     }
 
     /// Returns the context for running in this process, or `None` if the daemon is to run the script.

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use clap::FromArgMatches;
 use tokio::runtime::Runtime;
 
-use super::connector::{Connector, connect_or_start};
-use super::{Cli, Exit, Invocation, arguments, handover, help, output};
+use super::program::{Program, QuestionHandler, connect_or_start};
+use super::{Cli, Exit, Invocation, arguments, form, handover, help, output};
 use crate::api::socket::{self, Unreachable};
 use crate::api::{Caller, Remote, Transport, transport};
 use crate::daemon::Daemon;
@@ -22,8 +22,8 @@ pub fn main() -> Exit {
         Err(error) => return report_parse_error(&error),
     };
     let json = options.json;
-    let connector = Box::new(FullConnector::default());
-    let outcome = Invocation::run(options, connector, |invocation| command.run(invocation));
+    let program = Box::new(FullProgram::default());
+    let outcome = Invocation::run(options, program, |invocation| command.run(invocation));
     outcome.unwrap_or_else(|error| output::report(&error, json))
 }
 
@@ -45,12 +45,12 @@ fn report_parse_error(error: &clap::Error) -> Exit {
 
 /// Reaches a local or a remote daemon, or runs the daemon's code in this process.
 #[derive(Default)]
-struct FullConnector {
+struct FullProgram {
     /// Set on first use, with `--no-daemon` or when a sandbox forbids the socket.
     in_process: Arc<OnceLock<Daemon>>,
 }
 
-impl Connector for FullConnector {
+impl Program for FullProgram {
     fn transport(&self, invocation: &Invocation) -> Transport {
         if let Some(url) = invocation.remote_url() {
             let env = &invocation.caller.env;
@@ -92,6 +92,10 @@ impl Connector for FullConnector {
             connect_or_start: Arc::new(connect_or_start),
             connect_if_running: Arc::new(connect_if_running),
         }
+    }
+
+    fn question_handler(&self) -> QuestionHandler {
+        form::ask
     }
 
     fn is_in_process(&self) -> bool {

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::connector::Connector;
-use super::{Exit, Options, form, output};
+use super::program::{Program, QuestionHandler};
+use super::{Exit, Options, output};
 use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
 use crate::api::watchdog::SHORT_WAIT;
@@ -38,27 +38,27 @@ pub struct Invocation {
     /// The config entry of a server that is given with `--url` or `--stdio`.
     pub one_off: OnceCell<serde_json::Value>,
     runtime: OnceCell<Arc<Runtime>>,
-    connector: Box<dyn Connector>,
+    program: Box<dyn Program>,
 }
 
 impl Invocation {
     /// Runs a command, and then stops any servers that it has started in this process.
     pub fn run(
         options: Options,
-        connector: Box<dyn Connector>,
+        program: Box<dyn Program>,
         command: impl FnOnce(&Self) -> Result<Exit>,
     ) -> Result<Exit> {
-        let invocation = Self::new(options, connector)?;
+        let invocation = Self::new(options, program)?;
         let outcome = command(&invocation);
         if let Some(runtime) = invocation.runtime.get() {
-            invocation.connector.shut_down(runtime);
+            invocation.program.shut_down(runtime);
         }
         // The process is about to exit, which frees everything at once.
         std::mem::forget(invocation);
         outcome
     }
 
-    fn new(options: Options, connector: Box<dyn Connector>) -> Result<Self> {
+    fn new(options: Options, program: Box<dyn Program>) -> Result<Self> {
         let Options { json, config, no_daemon, session, scope, profile, log_format, .. } = options;
         let mut caller = Caller { config, session, scope, profiles: profile, ..Caller::this_process()? };
         // These two flags become variables, so that they reach the daemon and any mcpx that a script runs.
@@ -78,7 +78,7 @@ impl Invocation {
             places,
             one_off: OnceCell::new(),
             runtime: OnceCell::new(),
-            connector,
+            program,
         })
     }
 
@@ -156,7 +156,11 @@ impl Invocation {
     }
 
     pub fn transport(&self) -> Transport {
-        self.connector.transport(self)
+        self.program.transport(self)
+    }
+
+    pub fn question_handler(&self) -> QuestionHandler {
+        self.program.question_handler()
     }
 
     /// Returns a client that starts the daemon if none is running.
@@ -183,11 +187,12 @@ impl Invocation {
         timeout: Option<Span>,
     ) -> Result<Box<RawValue>> {
         let client = self.client()?.expecting(timeout);
+        let ask_user = self.question_handler();
         let request =
-            async { client.follow(client.ask(params).await, async |awaiting| form::ask(awaiting)).await };
+            async { client.follow(client.ask(params).await, async |awaiting| ask_user(awaiting)).await };
         let outcome = self.runtime()?.block_on(request);
         outcome.map_err(|error| match error.kind {
-            Kind::InputNeeded if self.connector.is_in_process() => Error::failed(error.message)
+            Kind::InputNeeded if self.program.is_in_process() => Error::failed(error.message)
                 .hint("without the daemon, a question cannot wait; run it on a terminal, or with the daemon"),
             _ => error,
         })

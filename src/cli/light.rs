@@ -1,7 +1,8 @@
 //! The entry point of `mcpx`, which runs the most frequent commands and hands the others to `mcpxd`.
 //!
-//! A small program starts faster, and the linker keeps only the code that `main` can reach. So
-//! nothing that this file calls may use TLS, SQLite, D-Bus or rmcp. `tests/e2e/programs.rs` checks that.
+//! The loader must adjust every pointer in a program's constant data at each start, even for code that
+//! never runs. The linker keeps only the code that `main` can reach. So nothing that this file calls may
+//! use TLS, SQLite, D-Bus, rmcp or the JSON Schema validator. `tests/e2e/programs.rs` checks that.
 
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
@@ -10,8 +11,8 @@ use std::sync::{Arc, Mutex};
 
 use clap::{Args, FromArgMatches};
 
-use super::connector::{Connector, connect_or_start};
 use super::handover::hand_over;
+use super::program::{Program, QuestionHandler, connect_or_start};
 use super::{
     Exit, Invocation, Options, arguments, batch, call, catalog, exec, ls, output, run, search, types,
 };
@@ -25,10 +26,9 @@ pub fn main() -> Exit {
         return output::report(&hand_over(), arguments::has_json_flag());
     };
     let json = options.json;
-    let connector = SocketConnector::default();
-    let outcome = Invocation::run(options, Box::new(connector.clone()), |invocation| {
-        command.run(invocation, &connector)
-    });
+    let program = LightProgram::default();
+    let outcome =
+        Invocation::run(options, Box::new(program.clone()), |invocation| command.run(invocation, &program));
     outcome.unwrap_or_else(|error| output::report(&error, json))
 }
 
@@ -81,14 +81,15 @@ fn parse_as<A: Args>(
 
 impl LightCommand {
     /// Every decision to hand over is made first, before the command reads stdin or prints anything.
-    fn run(self, invocation: &Invocation, connector: &SocketConnector) -> Result<Exit> {
+    fn run(self, invocation: &Invocation, program: &LightProgram) -> Result<Exit> {
         match &self {
             Self::Search(args) if args.registry => return Err(hand_over()),
             // A module needs no daemon.
             Self::Run(args) => args.launch_if_module(invocation)?,
             _ => {}
         }
-        if !connector.try_connect(invocation) {
+        // A person at a terminal may have to fill in a form, and only `mcpxd` can check its fields.
+        if invocation.can_ask() || !program.try_connect(invocation) {
             return Err(hand_over());
         }
         match self {
@@ -106,12 +107,12 @@ impl LightCommand {
 
 /// Reaches the daemon only through its local socket.
 #[derive(Clone, Default)]
-struct SocketConnector {
+struct LightProgram {
     /// The connection that `try_connect` made, until the first request takes it.
     first_connection: Arc<Mutex<Option<UnixStream>>>,
 }
 
-impl SocketConnector {
+impl LightProgram {
     /// Returns whether the command is for the local daemon, and its socket accepts a connection now.
     fn try_connect(&self, invocation: &Invocation) -> bool {
         if invocation.no_daemon || invocation.is_remote() {
@@ -123,7 +124,7 @@ impl SocketConnector {
     }
 }
 
-impl Connector for SocketConnector {
+impl Program for LightProgram {
     fn transport(&self, invocation: &Invocation) -> Transport {
         let path = invocation.places.socket.as_path();
         let first_connection = self.first_connection.clone();
@@ -144,5 +145,10 @@ impl Connector for SocketConnector {
             connect_or_start: Arc::new(connect_or_start),
             connect_if_running: Arc::new(move || transport::connect_if_running(&socket)),
         }
+    }
+
+    /// `mcpx` hands over when a person could answer, so here every question waits in the daemon.
+    fn question_handler(&self) -> QuestionHandler {
+        |_| None
     }
 }

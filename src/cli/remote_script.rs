@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use tokio::sync::mpsc;
 
-use super::{Invocation, form, output};
+use super::{Invocation, output};
 use crate::api::Notice;
 use crate::api::script::{Choices, Ending, Exec, Json, Output, ReadArtifact, Stream};
 use crate::error::{Error, Result};
@@ -61,9 +61,10 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
             other => other,
         })
     };
+    let ask_user = invocation.question_handler();
     let run = async {
         let mut running = std::pin::pin!(async {
-            client.follow(client.ask(&exec).await, async |awaiting| form::ask(awaiting)).await
+            client.follow(client.ask(&exec).await, async |awaiting| ask_user(awaiting)).await
         });
         let mut outcome = None;
         loop {

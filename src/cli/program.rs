@@ -1,4 +1,4 @@
-//! How a command reaches its daemon.
+//! The parts of running a command that differ between `mcpx` and `mcpxd`.
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -8,16 +8,24 @@ use tokio::runtime::Runtime;
 
 use super::Invocation;
 use crate::api::Transport;
+use crate::api::questions::{Awaiting, Questions};
 use crate::api::socket::{self, Unreachable};
 use crate::config::paths::Places;
 use crate::config::{Env, Inputs};
 use crate::error::{Error, Kind};
-use crate::service::{self, program};
+use crate::service;
+use crate::service::program::stable_path;
 
-/// `mcpx` and `mcpxd` each have their own implementation. That keeps the client for remote daemons
-/// and the daemon's own code out of `mcpx`.
-pub trait Connector {
+/// Returns the answers, or `None` to leave the questions waiting in the daemon.
+pub type QuestionHandler = fn(Awaiting) -> Option<Questions>;
+
+/// `mcpx` and `mcpxd` each have their own implementation. That keeps the client for remote daemons,
+/// the daemon's own code and the schema validator for forms out of `mcpx`.
+pub trait Program {
     fn transport(&self, invocation: &Invocation) -> Transport;
+
+    /// Returns the function that asks the user a server's questions.
+    fn question_handler(&self) -> QuestionHandler;
 
     /// Whether the daemon's code runs in this process, for this command only.
     fn is_in_process(&self) -> bool {
@@ -46,7 +54,7 @@ pub fn connect_or_start(places: &Places, config: Option<&Path>) -> Result<UnixSt
         // The client retries after a `Busy` error.
         return Err(Unreachable::Failed(Error::new(Kind::Busy, "`brew services` is starting the daemon")));
     }
-    let mut daemon = Command::new(program::stable_path(&inputs).map_err(Unreachable::Failed)?);
+    let mut daemon = Command::new(stable_path(&inputs).map_err(Unreachable::Failed)?);
     if let Some(path) = config {
         daemon.env("MCPX_CONFIG", path);
     }
