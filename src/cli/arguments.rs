@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 
-use super::Command;
+use super::commands::Command;
 
 /// Returns the words of the command line, with `mcpx ID` expanded to `mcpx run --module ID`.
 pub fn expanded() -> Vec<OsString> {

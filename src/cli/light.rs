@@ -11,11 +11,10 @@ use std::sync::{Arc, Mutex};
 
 use clap::{Args, FromArgMatches};
 
+use super::commands::{batch, call, catalog, exec, ls, run, search, types};
 use super::handover::hand_over;
 use super::program::{Program, QuestionHandler, connect_or_start};
-use super::{
-    Exit, Invocation, Options, arguments, batch, call, catalog, exec, ls, output, run, search, types,
-};
+use super::{Exit, Invocation, Options, arguments, output};
 use crate::api::{Transport, socket, transport};
 use crate::error::Result;
 use crate::lock::lock;

@@ -1,85 +1,38 @@
-//! The command line: arguments in, text or JSON out. One file for each command.
+//! The command line: it turns arguments into requests, and replies into text or JSON.
 //!
-//! Results go to stdout and all else to stderr. With `--json`, stdout is one document, on failure too.
+//! `commands/` has one file for each command. The other files are the code that commands share.
+//! `light.rs` and `full.rs` are the entry points of the two programs, `mcpx` and `mcpxd`.
+//!
+//! Results go to stdout, and everything else to stderr. With `--json`, stdout holds one document,
+//! even when the command fails.
 
-mod adapter;
-mod api;
 mod arguments;
-mod artifact;
-mod auth;
-mod batch;
 mod browser;
-mod call;
-mod catalog;
-mod completions;
-mod config;
+mod commands;
 mod content;
-mod daemon;
-mod daemons;
-mod diagnose;
-mod doctor;
-mod elicit;
-mod emit;
-mod env;
-mod events;
-mod exec;
 mod execution;
 mod form;
 pub mod full;
 mod handover;
-mod harness;
 mod help;
-mod import;
-mod init;
 mod input;
-mod install;
 mod invocation;
 mod launch;
 pub mod light;
-mod list;
-mod log;
-mod ls;
-mod man;
 mod one_off;
 mod output;
 mod program;
-mod prompt;
-mod prompts;
-mod publish;
-mod recipes;
-mod reference;
-mod refresh;
-mod relay;
 mod remote_script;
 mod removal;
-mod resources;
-mod restart;
-mod run;
-mod scripts;
-mod search;
-mod serve;
-mod servers;
-mod service;
-mod session;
-mod settings;
-mod setup_prompt;
-mod stats;
-mod status;
-mod stop;
 mod target;
-mod task;
-mod trust;
-mod types;
-mod uninstall;
-mod upgrade;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::Parser;
 
+use self::commands::Command;
 use self::invocation::Invocation;
 use crate::config::choices::{LogFormat, Scope};
-use crate::error::Result;
 
 /// Find, call and script MCP servers through one pooling daemon
 #[derive(Parser)]
@@ -125,74 +78,3 @@ struct Options {
 
 /// The process's exit code.
 type Exit = u8;
-
-macro_rules! commands {
-    ($($variant:ident => $module:ident,)*) => {
-        #[derive(Subcommand)]
-        enum Command {
-            $($variant($module::Args),)*
-        }
-
-        impl Command {
-            const NAMES: &[&str] = &[$(stringify!($module),)* "help", "setup-prompt", "install-prompt"];
-
-            fn run(self, invocation: &Invocation) -> Result<Exit> {
-                match self {
-                    $(Self::$variant(args) => args.run(invocation),)*
-                }
-            }
-        }
-    };
-}
-
-commands! {
-    Ls => ls,
-    Search => search,
-    Types => types,
-    Catalog => catalog,
-    Call => call,
-    Batch => batch,
-    Exec => exec,
-    Run => run,
-    Resources => resources,
-    Prompts => prompts,
-    Serve => serve,
-    Elicit => elicit,
-    Task => task,
-    Scripts => scripts,
-    Diagnose => diagnose,
-    Recipes => recipes,
-    Prompt => prompt,
-    Artifact => artifact,
-    Init => init,
-    Servers => servers,
-    Adapter => adapter,
-    Api => api,
-    Trust => trust,
-    Auth => auth,
-    Config => config,
-    Settings => settings,
-    List => list,
-    Env => env,
-    Install => install,
-    Upgrade => upgrade,
-    Uninstall => uninstall,
-    Publish => publish,
-    Status => status,
-    Session => session,
-    Refresh => refresh,
-    Restart => restart,
-    Stop => stop,
-    Log => log,
-    Events => events,
-    Stats => stats,
-    Daemon => daemon,
-    Daemons => daemons,
-    Harness => harness,
-    Service => service,
-    Doctor => doctor,
-    SetupPrompt => setup_prompt,
-    Completions => completions,
-    Man => man,
-    Relay => relay,
-}

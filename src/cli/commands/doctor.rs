@@ -1,0 +1,47 @@
+use crate::api::operations::{Refresh, Status};
+use crate::cli::{Exit, Invocation};
+use crate::display::printable;
+use crate::doctor::{self, Finding, Installation, Severity};
+use crate::error::Result;
+use crate::service;
+
+/// Check the installation and the config, and say how to mend each fault
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also start each server; without this, none is started
+    #[arg(long)]
+    probe: bool,
+}
+
+impl Args {
+    pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let inputs = invocation.inputs();
+        let runtime = invocation.runtime()?;
+        let manager = service::manager(&inputs);
+        let config = invocation.config();
+        let findings = doctor::examine(&Installation {
+            caller: &invocation.caller,
+            inputs: &inputs,
+            places: &invocation.places,
+            manager: &*manager,
+            runtime,
+            state: manager.is_running().then(|| runtime.block_on(service::query_state(&inputs))),
+            daemon: invocation.ask_if_running(&Status {}),
+            // The probe comes last, because it starts a daemon and the fields above must not see that one.
+            probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),
+            config,
+        });
+        invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;
+        Ok(findings.iter().any(|finding| finding.severity == Severity::Error).into())
+    }
+}
+
+fn text(finding: &Finding) -> String {
+    const INDENT: &str = "\n         ";
+    let severity = format!("{:?}", finding.severity).to_lowercase();
+    let message = finding.message.replace('\n', INDENT);
+    match &finding.suggestion {
+        Some(suggestion) => format!("{severity:<8} {message}{INDENT}fix: {suggestion}\n"),
+        None => format!("{severity:<8} {message}\n"),
+    }
+}
