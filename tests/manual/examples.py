@@ -31,7 +31,7 @@ VARYING = "|".join(
         r"\d+(?:\.\d+)+",  # a version or a measurement
         r"\d+(?= options| MiB| ms)",
         r"(?<=pid )\d+",
-        r"\b\d+s\b",  # an age
+        r"(?:(?<=up )|(?<=idle )|(?<=listed ))\d+[sm](?: ?\d+s)?",  # an age
     ]
 )
 
