@@ -20,6 +20,7 @@ BIN, UNIT_DIR, CONFIG = HOME / "bin", HOME / ".config/systemd/user", HOME / ".co
 SOCKET = Path(os.environ["XDG_RUNTIME_DIR"], "mcpx/daemon.sock")
 NIX = json.loads(Path("/run/files/units.json").read_text())
 FROM_NIX = os.environ["UNITS"] == "nix"
+LIKE_MACOS = "LD_PRELOAD" in os.environ
 BUS = ["dev.mcpx.Daemon1", "/dev/mcpx/Daemon1", "dev.mcpx.Daemon1"]
 FIXTURE = {"command": sys.executable, "args": ["-S", "/run/files/server.py"]}
 os.environ["PATH"] = f"{BIN}:{os.environ['PATH']}"
@@ -112,6 +113,14 @@ class Installed(unittest.TestCase):
 
 
 class Lifecycle(Installed):
+    def setUp(self):
+        super().setUp()
+        if LIKE_MACOS:
+            # Only systemd drops waiting connections when the daemon exits, and only Linux reports that
+            # with a reset. Without the reset, a client cannot know that it may send its request again.
+            edit_unit("socket", "FlushPending=true", "FlushPending=false")
+            run("mcpx", "service", "restart")
+
     def test_the_first_command_starts_the_daemon_and_looking_does_not(self):
         server = "/run/files/node_modules/@modelcontextprotocol/server-everything/dist/index.js"
         configure({"everything": {"command": "/run/files/node", "args": [server]}})
@@ -294,6 +303,7 @@ class Doctor(Installed):
         attempt("mcpx", "service", "restart")
         self.assertIn("resources", self.faults()["socket-failed"]["message"])
 
+    @unittest.skipIf(LIKE_MACOS, "it needs the reset that Linux gives when systemd drops a connection")
     def test_a_binary_that_is_gone(self):
         edit_unit("service", "/bin/mcpx", "/bin/gone")
         run("mcpx", "service", "restart")
@@ -420,6 +430,6 @@ class BrewServices(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    if "LD_PRELOAD" in os.environ:
+    if LIKE_MACOS:
         systemctl("set-environment", f"LD_PRELOAD={os.environ['LD_PRELOAD']}")
     unittest.main()
