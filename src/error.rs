@@ -1,15 +1,15 @@
-//! The error that users see: what failed and why, and the command that mends it.
+//! The error that users see: what failed, why, and a hint about how to fix it.
 
 use std::fmt;
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong, in the terms that a program can act on. The names are part of the JSON output.
+/// The category of an error, for programs to act on. The names are part of the JSON output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -17,7 +17,7 @@ pub enum Kind {
     NotFound,
     /// The tool ran and reported a failure.
     Tool,
-    /// A script threw.
+    /// A script threw an exception.
     Script,
     Usage,
     /// The arguments do not fit the tool's schema; nothing was sent.
@@ -33,12 +33,12 @@ pub enum Kind {
     /// A value is needed, and there is no terminal to ask on.
     InputNeeded,
     Timeout,
-    /// The server has as many instances as it may, and all are taken.
+    /// The server has its maximum number of instances, and all of them are in use.
     Busy,
-    /// The session's instance ended, and its state with it. The call was not sent.
+    /// The session's instance has ended, so its state is lost. The call was not sent.
     StateLost,
-    /// The daemon, or the connection to a server, is on its way out and did not start the request.
-    /// So it is safe to send again.
+    /// The daemon or the connection to a server is shutting down, and did not start the request.
+    /// It is safe to send the request again.
     Stopping,
     /// Anything else, including kinds that only a newer daemon knows.
     #[serde(other)]
@@ -71,10 +71,24 @@ pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub hint: Option<String>,
-    /// `{awaiting}` for a question that waits, and `{rpc}` for a server's own JSON-RPC error.
+    /// Details: `{awaiting}` for a question that needs an answer, or `{rpc}` for a server's JSON-RPC error.
+    // This stays JSON because a script may throw any data, and a newer daemon may add members. Read it
+    // through `Error::rpc`, `Error::is_cancelled` and `Awaiting::of`.
     #[serde(default, skip_serializing_if = "is_absent_or_null")]
     pub data: Option<Box<Value>>,
 }
+
+/// The `error` member of a JSON-RPC response.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RpcError {
+    pub code: i64,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+/// Separates the message from the hint when an error is written as text.
+const HINT_SEPARATOR: &str = "\nhint: ";
 
 fn is_absent_or_null(data: &Option<Box<Value>>) -> bool {
     data.as_deref().is_none_or(Value::is_null)
@@ -118,33 +132,49 @@ impl Error {
         self
     }
 
-    pub fn with(self, key: &str, value: Value) -> Self {
-        Self { data: Some(Box::new(Value::from_iter([(key, value)]))), ..self }
+    /// Reads back the message and the hint of an error that was written with `Display`. Some replies,
+    /// such as that of `ls`, carry an error as one string. The kind is not part of that string.
+    pub fn from_text(text: &str) -> Self {
+        match text.split_once(HINT_SEPARATOR) {
+            Some((message, hint)) => Self::failed(message).hint(hint),
+            None => Self::failed(text),
+        }
     }
 
-    /// The `{code, message, data}` that a server refused with.
-    pub fn rpc(&self) -> Option<&Value> {
-        self.data.as_ref()?.get("rpc")
+    /// Attaches the JSON-RPC error that a server replied with.
+    pub fn with_rpc(self, rpc: &RpcError) -> Self {
+        Self { data: Some(Box::new(json!({"rpc": rpc}))), ..self }
     }
 
+    /// The JSON-RPC error that a server replied with, if that is the cause of this error.
+    pub fn rpc(&self) -> Option<RpcError> {
+        let rpc = self.data.as_ref()?.get("rpc")?;
+        Some(RpcError {
+            code: rpc["code"].as_i64()?,
+            message: rpc["message"].as_str()?.to_owned(),
+            data: rpc.get("data").filter(|data| !data.is_null()).cloned(),
+        })
+    }
+
+    /// Sets the hint, unless the error already has one.
     pub fn or_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint.get_or_insert_with(|| hint.into());
         self
     }
 
-    /// Puts `subject: ` before the message.
+    /// Adds `subject: ` to the start of the message.
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
         self.message = format!("{subject}: {}", self.message);
         self
     }
 
-    /// The message and the hint, for a place that has room for one text.
+    /// The message and the hint together on one line.
     pub fn in_one_line(&self) -> String {
         let hint = self.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
         format!("{}{hint}", self.message).replace(['\n', '\r'], " ")
     }
 
-    /// Hints at the nearest names, or gives `otherwise` when none is near.
+    /// Sets a "did you mean" hint with the `nearest` names. If there are none, the hint is `otherwise`.
     pub fn suggest(self, nearest: &[impl AsRef<str>], otherwise: impl Into<String>) -> Self {
         let names: Vec<&str> = nearest.iter().map(AsRef::as_ref).collect();
         match names.as_slice() {
@@ -157,18 +187,21 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, "{HINT_SEPARATOR}{hint}")?;
+        }
+        Ok(())
     }
 }
 
 impl std::error::Error for Error {}
 
-/// A name without its case and punctuation, for comparing with others.
+/// Converts a name to lower case and removes its punctuation, for comparison with other names.
 pub fn fold(name: &str) -> String {
     name.chars().take(128).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// Up to three of `known` that `typed` could be a slip for, likeliest first.
+/// Up to three of the `known` names that the user may have meant by `typed`, the most likely first.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let typed = fold(typed);
     let tolerance = (typed.chars().count() / 3).clamp(1, 3);
@@ -197,12 +230,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nearest_finds_slips_and_parts() {
+    fn nearest_finds_typos_and_substrings() {
         let known = ["read_file", "read_files", "write_file", "echo"];
         assert_eq!(nearest("ehco", known), ["echo"]);
         assert_eq!(nearest("readFile", known), ["read_file"]);
         assert_eq!(nearest("read", known), ["read_file", "read_files"]);
         assert_eq!(nearest("banana", known), [""; 0]);
+    }
+
+    #[test]
+    fn cancellation_is_recognised_by_its_type_and_not_its_message() {
+        assert!(Error::cancelled().about("server").is_cancelled());
+        assert!(!Error::failed("cancelled").is_cancelled());
+    }
+
+    #[test]
+    fn clients_see_cancellation_as_a_plain_failure() {
+        assert_eq!(
+            json!(Error::cancelled()),
+            json!({"kind": "failed", "message": "cancelled", "hint": null})
+        );
+    }
+
+    #[test]
+    fn an_error_is_read_back_from_its_text() {
+        for error in [Error::failed("two\nlines"), Error::failed("cause").hint("fix")] {
+            assert_eq!(Error::from_text(&error.to_string()), error);
+        }
     }
 
     #[test]

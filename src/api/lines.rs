@@ -1,49 +1,52 @@
-//! Replies as the lines that the command line and the gateway both show.
+//! Formats search results and namespaces as lines of text, for both the command line and the gateway.
 
 use super::operations::{Found, Namespace};
 use crate::display::{clip, count, ending, one_line, summary};
+use crate::error::Error;
 
 impl Found {
     pub fn line(&self) -> String {
         match summary(&self.description, 80) {
-            about if about.is_empty() => format!("{}\n", self.signature),
-            about => format!("{} // {about}\n", self.signature),
+            description if description.is_empty() => format!("{}\n", self.signature),
+            description => format!("{} // {description}\n", self.signature),
         }
     }
 }
 
 impl Namespace {
     pub fn line(&self) -> String {
-        let Self { namespace, server, tools, resources, description, live, error, .. } = self;
-        if let Some(error) = error {
-            let error = error.strip_prefix(&format!("{server}: ")).unwrap_or(error);
-            let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, ""));
-            let (first, last_words) = cause.split_once('\n').unwrap_or((cause, ""));
-            let cause = one_line(&format!("{} {}", clip(first, 300), gist(last_words)));
-            return format!(
-                "{namespace} ({}): {cause}{}{}\n",
-                if self.starting { "starting" } else { "error" },
-                if hint.is_empty() { "" } else { "; " },
-                clip(&one_line(hint), 300)
-            );
+        if let Some(error) = &self.error {
+            return self.error_line(error);
         }
-        let mut facts = vec![count(*tools, "tool")];
-        facts.extend((*resources > 0).then(|| count(*resources, "resource")));
-        facts.extend((*live > 0).then(|| "live".to_owned()));
-        format!(
-            "{namespace} ({}){}{}\n",
-            facts.join(", "),
-            if description.is_empty() { "" } else { ": " },
-            summary(description, 80)
-        )
+        let mut details = vec![count(self.tools, "tool")];
+        if self.resources > 0 {
+            details.push(count(self.resources, "resource"));
+        }
+        if self.live > 0 {
+            details.push("live".to_owned());
+        }
+        let separator = if self.description.is_empty() { "" } else { ": " };
+        format!("{} ({}){separator}{}\n", self.namespace, details.join(", "), summary(&self.description, 80))
+    }
+
+    fn error_line(&self, text: &str) -> String {
+        // The line starts with the namespace, so do not repeat the server's name.
+        let error = Error::from_text(text.strip_prefix(&format!("{}: ", self.server)).unwrap_or(text));
+        let (first_line, stderr) = error.message.split_once('\n').unwrap_or((&error.message, ""));
+        let cause = one_line(&format!("{} {}", clip(first_line, 300), stderr_excerpt(stderr)));
+        let state = if self.starting { "starting" } else { "error" };
+        let hint = error.hint.unwrap_or_default();
+        let separator = if hint.is_empty() { "" } else { "; " };
+        format!("{} ({state}): {cause}{separator}{}\n", self.namespace, clip(&one_line(&hint), 300))
     }
 }
 
-/// What a server's last words say of its end. Runtimes print a stack before or after the cause.
-fn gist(stderr: &str) -> String {
-    const ROOM: usize = 200;
+/// Picks the part of a crashed server's stderr that most likely shows the cause. Runtimes print a stack
+/// trace before or after the cause, so a line with "Error:" is preferred to the last line.
+fn stderr_excerpt(stderr: &str) -> String {
+    const MAX_LENGTH: usize = 200;
     match stderr.lines().find(|line| line.contains("Error:")) {
-        Some(cause) => clip(cause, ROOM),
-        None => ending(&one_line(stderr), ROOM).to_owned(),
+        Some(cause) => clip(cause, MAX_LENGTH),
+        None => ending(&one_line(stderr), MAX_LENGTH).to_owned(),
     }
 }

@@ -1,22 +1,23 @@
-//! The token for a server's requests, kept fresh.
+//! Provides the access token for a server's requests, and renews it when needed.
 
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use super::{Login, Resource};
+use super::{Login, Resource, Validity};
 use crate::config::Env;
 use crate::config::oauth::OAuth;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
-/// A token is renewed this many seconds before it expires, or halfway through a shorter life.
-const MARGIN: u64 = 30;
+/// A token is renewed this many seconds before it expires, or after half its lifetime if that is later.
+const RENEWAL_MARGIN_SECS: u64 = 30;
 
+/// One configured server's access to the login for its URL.
 #[derive(Clone)]
 pub struct Bearer {
     pub(super) resource: Arc<Resource>,
     pub(super) oauth: OAuth,
-    /// For its proxy and certificates.
+    /// The caller's environment, which has the proxy and certificate settings.
     pub(super) env: Env,
 }
 
@@ -28,32 +29,35 @@ impl Bearer {
     /// The token to send, if there is a login.
     pub async fn token(&self) -> Result<Option<String>> {
         let login = {
-            let mut known = self.resource.login.lock().await;
-            if known.is_none() {
-                *known = Some(self.resource.keeping.load(&self.resource.url).await?);
+            let mut cached = self.resource.login.lock().await;
+            if cached.is_none() {
+                *cached = Some(self.resource.store.load(&self.resource.url).await?);
             }
-            known.clone().flatten().filter(|login| self.is_own(login))
+            cached.clone().flatten().filter(|login| self.matches_config(login))
         };
         let Some(login) = login else { return Ok(None) };
         let token = login.access_token();
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        if login.life().is_some_and(|(given, life)| now + MARGIN.min(life / 2) >= given.saturating_add(life))
-        {
-            Ok(self.renewed(Some(token.clone())).await.ok().flatten().or(Some(token)))
-        } else {
-            Ok(Some(token))
+        if !login.validity().is_some_and(|validity| is_due_for_renewal(validity, now)) {
+            return Ok(Some(token));
+        }
+        match self.renew(Some(token.clone())).await {
+            Ok(Some(new_token)) => Ok(Some(new_token)),
+            // The old token may still work for a short time.
+            Ok(None) | Err(_) => Ok(Some(token)),
         }
     }
 
-    /// Two entries for one URL may name different clients or issuers.
-    pub(super) fn is_own(&self, login: &Login) -> bool {
+    /// Whether the login has the client and the issuer that this server's config names. Two configured
+    /// servers may share a URL and still name different ones.
+    pub(super) fn matches_config(&self, login: &Login) -> bool {
         let issuer = login.metadata.issuer.as_deref().unwrap_or_default().trim_end_matches('/');
         self.oauth.client_id.as_ref().is_none_or(|id| *id == login.credentials.client_id)
             && self.oauth.issuer.as_ref().is_none_or(|wanted| wanted.trim_end_matches('/') == issuer)
     }
 
-    /// Notes why the server refused, for the next login to go by.
-    pub fn challenged(&self, challenge: Option<&str>) {
+    /// Remembers the server's `WWW-Authenticate` header. The next login reads its scopes and metadata URL.
+    pub fn record_challenge(&self, challenge: Option<&str>) {
         *lock(&self.resource.challenge) = Some(challenge.unwrap_or_default().to_owned());
     }
 
@@ -61,56 +65,67 @@ impl Bearer {
         lock(&self.resource.challenge).is_some()
     }
 
-    /// A token in place of a `stale` one, if one can be had without the user.
-    pub async fn renewed(&self, stale: Option<String>) -> Result<Option<String>> {
-        let bearer = self.clone();
+    /// Gets a token to replace `stale`. Returns `None` if that needs the user to log in.
+    pub async fn renew(&self, stale: Option<String>) -> Result<Option<String>> {
         let renewals = &self.resource.renewals;
         if renewals.is_closed() {
             return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
         }
-        // As a task, since a refresh that is given up halfway may have used up the refresh token.
-        let renewal = renewals.spawn(async move {
-            let Resource { url, keeping, login, .. } = &*bearer.resource;
-            let mut known = login.lock().await;
-            let other = |login: &Option<Login>| {
-                login
-                    .iter()
-                    .filter(|login| bearer.is_own(login))
-                    .map(Login::access_token)
-                    .find(|token| Some(token) != stale.as_ref())
-            };
-            if let Some(token) = known.as_ref().and_then(other) {
-                return Ok(Some(token));
-            }
-            if bearer.oauth.is_for_itself {
-                // The secret gets another whenever it is needed, so this one is not saved.
-                return Ok(known
-                    .insert(Some(bearer.by_own_secret().await?))
-                    .as_ref()
-                    .map(Login::access_token));
-            }
-            if known.insert(keeping.load(url).await?).is_none() {
-                return Ok(None);
-            }
-            let room = keeping.reserve().await?;
-            let stored = known.insert(keeping.load(url).await?);
-            let renewable = stored.clone().filter(|login| {
-                other(stored).is_none() && bearer.is_own(login) && login.token("refresh_token").is_string()
-            });
-            let Some(old) = renewable else { return Ok(other(stored)) };
-            *stored = bearer.refreshed(old).await.map_err(|error| {
-                error.hint("try again; if it goes on, log in again with `mcpx auth login`")
-            })?;
-            match &stored {
-                Some(new) => keeping.save(room, url, new, keeping.place(url) == "keyring").await?,
-                None => keeping.remove(url).await?,
-            }
-            Ok(stored.as_ref().map(Login::access_token))
-        });
+        // Use a task, so that the renewal finishes even if the call is cancelled. The old refresh token may
+        // already be used up, so the new one must be saved.
+        let bearer = self.clone();
+        let renewal = renewals.spawn(async move { bearer.run_renewal(stale.as_deref()).await });
         renewal.await.unwrap_or_else(|cause| Err(Error::failed(cause.to_string())))
     }
 
-    /// The error for a refusal that only the user can mend. The daemon adds the command to run.
+    async fn run_renewal(&self, stale: Option<&str>) -> Result<Option<String>> {
+        let Resource { url, store, login, .. } = &*self.resource;
+        let mut cached = login.lock().await;
+        // Another call may have renewed the token while this one waited for the lock.
+        if let Some(Some(login)) = &*cached
+            && let Some(token) = self.newer_token(login, stale)
+        {
+            return Ok(Some(token));
+        }
+        if self.oauth.is_for_itself {
+            // The client secret can get a new token at any time, so this login is not saved.
+            let login = self.login_with_client_secret().await?;
+            let token = login.access_token();
+            *cached = Some(Some(login));
+            return Ok(Some(token));
+        }
+
+        // Reserve disk space only if there is a login to refresh.
+        if cached.insert(store.load(url).await?).is_none() {
+            return Ok(None);
+        }
+        let reservation = store.reserve().await?;
+        // Another process may have refreshed the login before the reservation locked the store.
+        let current = cached.insert(store.load(url).await?);
+        let Some(old) = current.clone() else { return Ok(None) };
+        if let Some(token) = self.newer_token(&old, stale) {
+            return Ok(Some(token));
+        }
+        if !self.matches_config(&old) || !old.has_refresh_token() {
+            return Ok(None);
+        }
+
+        let hint = "try again; if it goes on, log in again with `mcpx auth login`";
+        *current = self.refresh(old).await.map_err(|error| error.hint(hint))?;
+        match &*current {
+            Some(new) => store.save(reservation, url, new, store.is_in_keyring(url)).await?,
+            None => store.remove(url).await?,
+        }
+        Ok(current.as_ref().map(Login::access_token))
+    }
+
+    /// The login's access token, if this server may use it and it is not the `stale` one.
+    fn newer_token(&self, login: &Login, stale: Option<&str>) -> Option<String> {
+        let token = login.access_token();
+        (self.matches_config(login) && stale != Some(token.as_str())).then_some(token)
+    }
+
+    /// Returns an error if the response means that the user must log in. The daemon adds the hint.
     pub fn login_needed(&self, status: http::StatusCode, challenge: Option<&str>) -> Option<Error> {
         let url = self.resource.url.parse().ok()?;
         let params = rmcp::transport::auth::WWWAuthenticateParams::parse(challenge.unwrap_or_default(), &url);
@@ -121,7 +136,12 @@ impl Bearer {
             }
             _ => return None,
         };
-        self.challenged(challenge);
+        self.record_challenge(challenge);
         Some(Error::new(Kind::LoginNeeded, format!("HTTP {}: {cause}", status.as_u16())))
     }
+}
+
+fn is_due_for_renewal(Validity { received_at, lifetime }: Validity, now: u64) -> bool {
+    let margin = RENEWAL_MARGIN_SECS.min(lifetime / 2);
+    now + margin >= received_at.saturating_add(lifetime)
 }

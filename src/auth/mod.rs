@@ -1,17 +1,19 @@
-//! OAuth logins to servers, and the daemon's own token. rmcp speaks the protocol.
+//! OAuth logins to servers, and the token for the daemon's TCP listener. rmcp implements OAuth itself.
 //!
-//! A login belongs to a resource's URL and records its issuer: its tokens go only to that resource,
-//! and its refresh token and secret only to that issuer. Only the daemon reads and writes logins.
+//! Invariants:
+//! - A login belongs to one resource (a server's URL). Its access token is sent only to that resource.
+//! - A login records its issuer. Its refresh token and client secret are sent only to that issuer.
+//! - Only the daemon reads and writes logins.
 
 mod bearer;
 mod flow;
-mod keeping;
+mod store;
 pub mod token;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rmcp::transport::auth::{AuthorizationMetadata, StoredCredentials};
 use serde::{Deserialize, Serialize};
@@ -19,139 +21,167 @@ use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
 pub use self::bearer::Bearer;
-use self::keeping::Keeping;
+use self::store::LoginStore;
 use crate::api::operations::LoginStatus;
 use crate::config::oauth::OAuth;
 use crate::config::{Env, secret};
 use crate::error::Result;
 use crate::lock::lock;
 
-/// How long a stopping daemon waits for the tokens that it has asked for.
-const LAST_RENEWALS: Duration = Duration::from_secs(30);
+/// How long a stopping daemon waits for the token renewals that are still running.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Login {
     metadata: AuthorizationMetadata,
-    /// One that registration gave. A configured one stays in the config.
+    /// The secret from dynamic client registration. A secret from the config is not copied here.
     client_secret: Option<String>,
     credentials: StoredCredentials,
 }
 
 impl Login {
-    /// A member of the token response.
-    fn token(&self, member: &str) -> Value {
-        serde_json::to_value(&self.credentials.token_response)
-            .unwrap_or_default()
-            .get(member)
-            .cloned()
-            .unwrap_or_default()
+    /// One member of the authorization server's token response, or `null`.
+    fn token_member(&self, name: &str) -> Value {
+        let response = serde_json::to_value(&self.credentials.token_response).unwrap_or_default();
+        response[name].clone()
     }
 
     fn access_token(&self) -> String {
-        self.token("access_token").as_str().unwrap_or_default().to_owned()
+        self.token_member("access_token").as_str().unwrap_or_default().to_owned()
     }
 
-    /// Keeps its secrets out of errors and logs.
-    fn concealed(self) -> Self {
-        let tokens = ["access_token", "refresh_token"].map(|member| self.token(member));
-        tokens
-            .iter()
-            .filter_map(Value::as_str)
-            .chain(self.client_secret.as_deref())
-            .for_each(secret::conceal);
+    fn has_refresh_token(&self) -> bool {
+        self.token_member("refresh_token").is_string()
+    }
+
+    /// Makes sure that the login's tokens and secret are redacted from errors and logs.
+    fn register_secrets(self) -> Self {
+        for name in ["access_token", "refresh_token"] {
+            if let Some(token) = self.token_member(name).as_str() {
+                secret::conceal(token);
+            }
+        }
+        if let Some(client_secret) = &self.client_secret {
+            secret::conceal(client_secret);
+        }
         self
     }
 
-    /// When it was given and for how long, in seconds.
-    fn life(&self) -> Option<(u64, u64)> {
-        self.credentials.token_received_at.zip(self.token("expires_in").as_u64())
+    /// `None` if the authorization server did not say when the access token expires.
+    fn validity(&self) -> Option<Validity> {
+        let received_at = self.credentials.token_received_at?;
+        let lifetime = self.token_member("expires_in").as_u64()?;
+        Some(Validity { received_at, lifetime })
     }
 }
 
-/// A URL. A client that gets tokens by its own secret shares them with no other, so its block counts too.
-type Key = (String, Option<OAuth>);
-
-pub struct Vault {
-    keeping: Keeping,
-    renewals: TaskTracker,
-    resources: Mutex<HashMap<Key, Arc<Resource>>>,
+/// When an access token is valid.
+struct Validity {
+    /// In seconds since the Unix epoch.
+    received_at: u64,
+    /// In seconds.
+    lifetime: u64,
 }
 
-/// What is known about one URL.
+impl Validity {
+    fn expiry_text(self) -> String {
+        // The limit keeps an absurd lifetime within the dates that can be formatted.
+        let expiry = UNIX_EPOCH + Duration::from_secs(self.received_at + self.lifetime.min(1 << 32));
+        humantime::format_rfc3339_seconds(expiry).to_string()
+    }
+}
+
+/// A resource's URL. With the client credentials grant, the key also has the `oauth` config, because
+/// two such clients must not share tokens.
+type ResourceKey = (String, Option<OAuth>);
+
+/// The logins of all the servers.
+pub struct Vault {
+    store: LoginStore,
+    renewals: TaskTracker,
+    resources: Mutex<HashMap<ResourceKey, Arc<Resource>>>,
+}
+
+/// The login state of one URL.
 struct Resource {
     url: String,
-    keeping: Keeping,
+    store: LoginStore,
     renewals: TaskTracker,
-    /// `None` until it has been looked for. It is locked during a refresh, so there is one however many calls wait.
-    login: Arc<tokio::sync::Mutex<Option<Option<Login>>>>,
-    /// The `WWW-Authenticate` of its last refusal.
+    /// `None` until the store has been read, and `Some(None)` if there is no login. It stays locked during
+    /// a refresh, so that concurrent calls cause only one refresh.
+    login: tokio::sync::Mutex<Option<Option<Login>>>,
+    /// The `WWW-Authenticate` header from the last time that the server refused a request.
     challenge: Mutex<Option<String>>,
-    /// A login that waits for its redirect.
-    pending: Mutex<Option<flow::Pending>>,
+    pending: Mutex<Option<flow::PendingLogin>>,
 }
 
 impl Vault {
     pub fn new(state: &Path) -> Self {
-        Self { keeping: Keeping::new(state), renewals: TaskTracker::new(), resources: Mutex::default() }
+        Self { store: LoginStore::new(state), renewals: TaskTracker::new(), resources: Mutex::default() }
     }
 
-    /// Lets the refreshes that are under way be saved, and starts no more.
+    /// Waits for running renewals to save their tokens. No new renewal starts after this.
     pub async fn close(&self) {
         self.renewals.close();
-        let _ = tokio::time::timeout(LAST_RENEWALS, self.renewals.wait()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.renewals.wait()).await;
     }
 
     pub fn bearer(&self, url: &str, oauth: &OAuth, env: &Env) -> Bearer {
         let mut resources = lock(&self.resources);
         let url = url::Url::parse(url).map_or_else(|_| url.to_owned(), String::from);
-        let new = |(url, _): &Key| {
-            let (challenge, pending) = Default::default();
-            let login = Arc::new(oauth.is_for_itself.then_some(None).into());
-            let keeping = self.keeping.clone();
-            let renewals = self.renewals.clone();
-            Arc::new(Resource { url: url.clone(), keeping, renewals, login, challenge, pending })
-        };
         let key = (url, oauth.is_for_itself.then(|| oauth.clone()));
-        Bearer::new(resources.entry(key).or_insert_with_key(new).clone(), oauth, env)
+        let resource = resources.entry(key).or_insert_with_key(|(url, _)| {
+            Arc::new(Resource {
+                url: url.clone(),
+                store: self.store.clone(),
+                renewals: self.renewals.clone(),
+                login: tokio::sync::Mutex::new(empty_login_cache(oauth)),
+                challenge: Mutex::default(),
+                pending: Mutex::default(),
+            })
+        });
+        Bearer::new(resource.clone(), oauth, env)
     }
+}
+
+/// The value of `Resource::login` before any login. A client credentials login is never saved, so for
+/// that grant the store must not be read.
+fn empty_login_cache(oauth: &OAuth) -> Option<Option<Login>> {
+    if oauth.is_for_itself { Some(None) } else { None }
 }
 
 impl Bearer {
     pub async fn status(&self, namespace: &str) -> LoginStatus {
-        let Resource { url, keeping, login, .. } = &*self.resource;
-        let (found, store) = if self.oauth.is_for_itself {
+        let Resource { url, store, login, .. } = &*self.resource;
+        let (loaded, location) = if self.oauth.is_for_itself {
             (Ok(login.lock().await.clone().flatten()), "memory")
         } else {
-            (keeping.load(url).await, keeping.place(url))
+            let loaded = store.load(url).await;
+            (loaded, if store.is_in_keyring(url) { "keyring" } else { "file" })
         };
-        let error = found.as_ref().err().map(|error| error.message.clone());
-        let login = found.ok().flatten().filter(|login| self.is_own(login));
-        let expiry = |(given, life): (u64, u64)| {
-            std::time::UNIX_EPOCH + Duration::from_secs(given + life.min(1 << 32))
-        };
+        let error = loaded.as_ref().err().map(|error| error.message.clone());
+        let login = loaded.ok().flatten().filter(|login| self.matches_config(login));
+        let login = login.as_ref();
         LoginStatus {
             namespace: namespace.to_owned(),
             logged_in: login.is_some(),
-            issuer: login.as_ref().and_then(|login| login.credentials.issuer.clone()),
-            scopes: login.iter().flat_map(|login| login.credentials.granted_scopes.clone()).collect(),
-            expires: login
-                .as_ref()
-                .and_then(Login::life)
-                .map(|life| humantime::format_rfc3339_seconds(expiry(life)).to_string()),
-            renewable: login.iter().any(|login| login.token("refresh_token").is_string()),
+            issuer: login.and_then(|login| login.credentials.issuer.clone()),
+            scopes: login.map(|login| login.credentials.granted_scopes.clone()).unwrap_or_default(),
+            expires: login.and_then(Login::validity).map(Validity::expiry_text),
+            renewable: login.is_some_and(Login::has_refresh_token),
             callback_port: self.oauth.callback_port,
-            store: login.map(|_| store.to_owned()),
+            store: login.map(|_| location.to_owned()),
             error,
         }
     }
 
     pub async fn log_out(&self) -> Result<()> {
-        let mut known = self.resource.login.lock().await;
-        *known = self.oauth.is_for_itself.then_some(None);
+        let mut cached = self.resource.login.lock().await;
+        *cached = empty_login_cache(&self.oauth);
         if self.oauth.is_for_itself {
             return Ok(());
         }
-        self.resource.keeping.remove(&self.resource.url).await
+        self.resource.store.remove(&self.resource.url).await
     }
 }

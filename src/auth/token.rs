@@ -10,26 +10,28 @@ use crate::error::Result;
 
 const FILE: &str = "token";
 
-/// The token, which is made if there is none or if `anew`.
-pub fn get(state: &Path, anew: bool) -> Result<String> {
+/// Returns the token. Creates a new one if there is none, or if `replace` is set.
+pub fn get(state: &Path, replace: bool) -> Result<String> {
     files::create_private_dir(state)?;
-    let _turn = files::lock_dir(state)?;
-    match read(state).filter(|_| !anew) {
-        Some(token) => Ok(token),
-        None => {
-            // A file that is written over keeps its mode, which may be how the old token got out.
-            let _ = std::fs::remove_file(state.join(FILE));
-            let token = random_id() + &random_id();
-            files::write_atomically(&state.join(FILE), format!("{token}\n").as_bytes()).map(|()| token)
-        }
+    let _lock = files::lock_dir(state)?;
+    if !replace && let Some(token) = read(state) {
+        return Ok(token);
     }
+    // Remove the old file first. Overwriting would keep its permissions, which may be how the old token leaked.
+    let path = state.join(FILE);
+    let _ = std::fs::remove_file(&path);
+    let token = random_id() + &random_id();
+    files::write_atomically(&path, format!("{token}\n").as_bytes())?;
+    Ok(token)
 }
 
 fn read(state: &Path) -> Option<String> {
-    Some(files::read_config(&state.join(FILE)).ok()??.trim().to_owned()).filter(|token| !token.is_empty())
+    let Ok(Some(text)) = files::read_config(&state.join(FILE)) else { return None };
+    let token = text.trim();
+    (!token.is_empty()).then(|| token.to_owned())
 }
 
-/// It is read each time, so a new one counts at once.
-pub fn is_valid(state: &Path, given: &str) -> bool {
-    read(state).is_some_and(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
+/// Reads the file on every call, so a new token takes effect at once.
+pub fn is_valid(state: &Path, candidate: &str) -> bool {
+    read(state).is_some_and(|token| token.as_bytes().ct_eq(candidate.as_bytes()).into())
 }

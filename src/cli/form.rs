@@ -1,114 +1,132 @@
-//! Asks on the terminal: a server's questions, and mcpx's own.
+//! Asks questions on the terminal, both a server's and mcpx's own.
+//!
+//! Each function that reads an answer returns `None` if stdin ends first.
 
 use std::io;
 
 use serde_json::{Map, Value, json};
 
 use super::{browser, output};
-use crate::api::questions::{Awaiting, Questions};
+use crate::api::questions::{Action, Answers, Awaiting, Question};
 use crate::catalog::arguments::Checker;
 use crate::catalog::form;
 use crate::display::printable;
 
-/// `None` if the input ends first.
-pub fn ask(awaiting: Awaiting) -> Option<Questions> {
+/// Asks all the questions of a waiting call.
+pub fn ask(awaiting: Awaiting) -> Option<Answers> {
     let private = awaiting.private?;
-    let answer = |params: &Value| {
-        let message = params["message"].as_str().unwrap_or_default();
-        let schema = &params["requestedSchema"];
-        let has_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty());
-        let url = params["url"].as_str();
-        output::stderr(&printable(&if private.is_confirmation && !has_fields && url.is_none() {
-            message.to_owned()
-        } else {
-            format!("{} asks: {message}", awaiting.call)
-        }));
-        let is_agreed = match url {
-            Some(url) => agrees(&format!("Open {}?", printable(url)), false)?,
-            None => agrees(if has_fields { "Answer?" } else { "Go ahead?" }, has_fields)?,
-        };
-        match url {
-            _ if !is_agreed => Some(json!({"action": "decline"})),
-            Some(url) => {
-                browser::open(url);
-                line("Press Enter when you have finished there. ").map(|_| json!({"action": "accept"}))
-            }
-            None => filled_in(schema),
-        }
-    };
-    private
-        .questions
-        .iter()
-        .map(|(key, question)| Some((key.clone(), answer(&question["params"])?)))
-        .collect()
+    let mut answers = Answers::new();
+    for (key, request) in &private.questions {
+        let answer = ask_one(Question::of(request), &awaiting.call, private.is_confirmation)?;
+        answers.insert(key.clone(), answer);
+    }
+    Some(answers)
 }
 
+fn ask_one(question: Question, call: &str, is_confirmation: bool) -> Option<Value> {
+    let message = question.message();
+    let schema = question.schema().unwrap_or(&Value::Null);
+    let has_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty());
+    if is_confirmation && !has_fields && question.url().is_none() {
+        output::stderr(&printable(message));
+    } else {
+        output::stderr(&printable(&format!("{call} asks: {message}")));
+    }
+
+    let is_accepted = match question.url() {
+        Some(url) => agrees(&format!("Open {}?", printable(url)), false)?,
+        None if has_fields => agrees("Answer?", true)?,
+        None => agrees("Go ahead?", false)?,
+    };
+    if !is_accepted {
+        return Some(Action::Decline.to_answer());
+    }
+    let Some(url) = question.url() else { return fill_in_form(schema) };
+    browser::open(url);
+    line("Press Enter when you have finished there. ")?;
+    Some(Action::Accept.to_answer())
+}
+
+/// Shows `label` and reads one line.
 pub fn line(label: &str) -> Option<String> {
     output::write_stderr(printable(label).as_bytes());
     io::stdin().lines().next()?.ok()
 }
 
-pub fn agrees(question: &str, by_default: bool) -> Option<bool> {
-    let word =
-        line(&format!("{question} {} ", if by_default { "[Y/n]" } else { "[y/N]" }))?.trim().to_lowercase();
-    Some(if word.is_empty() { by_default } else { ["y", "yes"].contains(&word.as_str()) })
+/// Asks a question that is answered with yes or no. An empty line means `default`.
+pub fn agrees(question: &str, default: bool) -> Option<bool> {
+    let choices = if default { "[Y/n]" } else { "[y/N]" };
+    let answer = line(&format!("{question} {choices} "))?.trim().to_lowercase();
+    if answer.is_empty() {
+        return Some(default);
+    }
+    Some(answer == "y" || answer == "yes")
 }
 
-fn filled_in(schema: &Value) -> Option<Value> {
+fn fill_in_form(schema: &Value) -> Option<Value> {
     let mut content = Map::new();
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let is_required =
-            schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()))
-                && field.get("default").is_none();
-        let alone = Checker::new(
-            json!({"properties": {name: field}, "required": if is_required { vec![name] } else { Vec::new() }}),
-        );
-        loop {
-            let text = line(&label(name, field, is_required))?;
-            let mut given = Map::new();
-            let words = match text.trim() {
-                "" => Vec::new(),
-                words if field["type"] == "array" => words.split(',').map(str::trim).collect(),
-                "y" | "yes" if field["type"] == "boolean" => vec!["true"],
-                "n" | "no" if field["type"] == "boolean" => vec!["false"],
-                _ => vec![text.as_str()],
-            };
-            alone.add_pairs(
-                &mut given,
-                &words.into_iter().map(|word| (name.clone(), word.to_owned())).collect::<Vec<_>>(),
-            );
-            match alone.faults(&given.clone().into()).first() {
-                Some(fault) => output::stderr(&printable(&fault.text)),
-                None => break content.extend(given),
-            }
+        let is_listed_as_required =
+            schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+        let is_required = is_listed_as_required && field.get("default").is_none();
+        content.extend(ask_for_field(name, field, is_required)?);
+    }
+    match form::result(Some(schema), json!({"action": Action::Accept, "content": content})) {
+        Ok(answer) => Some(answer),
+        Err(error) => {
+            output::stderr(&error.message);
+            None
         }
     }
-    form::result(Some(schema), json!({"action": "accept", "content": content}))
-        .map_err(|error| output::stderr(&error.message))
-        .ok()
 }
 
-/// As in `color: Your favourite (red|green) [red]: `.
-fn label(name: &str, field: &Value, is_required: bool) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let one = field.get("items").unwrap_or(field);
-    let options = ["enum", "oneOf", "anyOf"].iter().filter_map(|key| one[key].as_array()).flatten();
-    let option = |option: &Value| {
-        option
-            .get("const")
-            .map_or_else(|| plain(option), |value| format!("{}={}", plain(value), plain(&option["title"])))
-    };
-    let options: Vec<_> = options.map(option).collect();
-    let mut kind = if options.is_empty() { plain(&field["type"]) } else { options.join(" | ") };
-    kind += if field["type"] == "array" { ", several with commas" } else { "" };
-    let about = field["description"]
-        .as_str()
-        .or(field["title"].as_str())
-        .map(|about| format!(" - {about}"))
-        .unwrap_or_default();
-    let default = field.get("default").map(|value| format!(" [{}]", plain(value))).unwrap_or_default();
-    format!(
-        "  {name}{}{about} ({kind}){default}: ",
-        if is_required || !default.is_empty() { "" } else { "?" }
-    )
+/// Asks until the value fits the field's schema. Returns `{name: value}`, or `{}` for a skipped field.
+fn ask_for_field(name: &str, field: &Value, is_required: bool) -> Option<Map<String, Value>> {
+    let required = if is_required { vec![name] } else { Vec::new() };
+    let checker = Checker::new(json!({"properties": {name: field}, "required": required}));
+    loop {
+        let text = line(&field_label(name, field, is_required))?;
+        let words = match text.trim() {
+            "" => Vec::new(),
+            words if field["type"] == "array" => words.split(',').map(str::trim).collect(),
+            "y" | "yes" if field["type"] == "boolean" => vec!["true"],
+            "n" | "no" if field["type"] == "boolean" => vec!["false"],
+            _ => vec![text.as_str()],
+        };
+        let pairs: Vec<_> = words.into_iter().map(|word| (name.to_owned(), word.to_owned())).collect();
+        let mut content = Map::new();
+        checker.add_pairs(&mut content, &pairs);
+        match checker.faults(&content.clone().into()).first() {
+            Some(fault) => output::stderr(&printable(&fault.text)),
+            None => return Some(content),
+        }
+    }
+}
+
+/// The prompt for one field, such as `color - Your favourite (red | green) [red]: `.
+fn field_label(name: &str, field: &Value, is_required: bool) -> String {
+    let item_schema = field.get("items").unwrap_or(field);
+    let options = ["enum", "oneOf", "anyOf"].iter().filter_map(|key| item_schema[key].as_array()).flatten();
+    let options: Vec<_> = options.map(option_label).collect();
+    let mut expected = if options.is_empty() { unquoted(&field["type"]) } else { options.join(" | ") };
+    if field["type"] == "array" {
+        expected += ", several with commas";
+    }
+    let description = field["description"].as_str().or(field["title"].as_str());
+    let description = description.map(|text| format!(" - {text}")).unwrap_or_default();
+    let default = field.get("default").map(|value| format!(" [{}]", unquoted(value))).unwrap_or_default();
+    let optional_mark = if is_required || !default.is_empty() { "" } else { "?" };
+    format!("  {name}{optional_mark}{description} ({expected}){default}: ")
+}
+
+/// An option is either a plain value or `{const, title}`.
+fn option_label(option: &Value) -> String {
+    match option.get("const") {
+        Some(value) => format!("{}={}", unquoted(value), unquoted(&option["title"])),
+        None => unquoted(option),
+    }
+}
+
+fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -1,43 +1,45 @@
-//! Each method that a host may call, in each era.
+//! Chooses the code that handles each method, and answers `initialize` and `server/discover`.
 
 use serde_json::{Value, json};
 
-use super::exchange::Exchange;
-use super::rpc::{self, Fault};
-use super::terms::log_level;
+use super::negotiation::parse_log_level;
+use super::request::HostRequest;
+use super::rpc::{self, RequestError};
 use super::{revision, tools};
 use crate::api::operations::List;
 use crate::config::choices::Revision;
 use crate::lock::lock;
 
-impl Exchange {
-    pub(super) async fn dispatch(&mut self, method: &str) -> Result<Value, Fault> {
+impl HostRequest {
+    pub(super) async fn dispatch(&mut self, method: &str) -> Result<Value, RequestError> {
         let is_stateless = self.is_stateless();
-        let passes_through = self.host.gateway.passthrough.is_some();
-        if passes_through && !is_stateless && method.ends_with("/list") {
-            self.follow_lists().await;
+        let is_passthrough = self.host.gateway.passthrough.is_some();
+        if is_passthrough && !is_stateless && method.ends_with("/list") {
+            self.subscribe_to_lists().await;
         }
         match method {
-            "server/discover" => Ok(self.greeting(json!({"supportedVersions": Revision::ALL})).await),
+            "server/discover" => {
+                Ok(self.with_capabilities(json!({"supportedVersions": Revision::ALL})).await)
+            }
             "subscriptions/listen" if is_stateless => self.listen().await,
             "initialize" if !is_stateless => self.initialize().await,
             "ping" if !is_stateless => Ok(json!({})),
             "logging/setLevel" if !is_stateless => {
-                lock(&self.host.terms).log_level = Some(log_level(&self.params["level"])?);
+                lock(&self.host.negotiated).log_level = Some(parse_log_level(&self.params["level"])?);
                 Ok(json!({}))
             }
-            "tools/list" if !passes_through => Ok(json!({"tools": *tools::ALL})),
-            "tools/call" if !passes_through => self.call_own_tool().await,
-            _ if !passes_through => {
-                Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}")))
+            "tools/list" if !is_passthrough => Ok(json!({"tools": *tools::ALL})),
+            "tools/call" if !is_passthrough => self.call_own_tool().await,
+            _ if !is_passthrough => {
+                Err(RequestError::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}")))
             }
-            "tools/list" => Ok(json!({"tools": self.directory(List::Tools).await?.tools.listed()})),
-            "prompts/list" => Ok(json!({"prompts": self.directory(List::Prompts).await?.prompts.listed()})),
+            "tools/list" => Ok(json!({"tools": self.directory(List::Tools).await?.tools.items()})),
+            "prompts/list" => Ok(json!({"prompts": self.directory(List::Prompts).await?.prompts.items()})),
             "resources/list" => {
-                Ok(json!({"resources": self.directory(List::Resources).await?.resources.listed()}))
+                Ok(json!({"resources": self.directory(List::Resources).await?.resources.items()}))
             }
             "resources/templates/list" => {
-                Ok(json!({"resourceTemplates": self.directory(List::Resources).await?.templates.listed()}))
+                Ok(json!({"resourceTemplates": self.directory(List::Resources).await?.templates.items()}))
             }
             "tools/call" => self.call_tool().await,
             "prompts/get" => self.get_prompt().await,
@@ -45,40 +47,51 @@ impl Exchange {
             "completion/complete" => self.complete().await,
             "resources/subscribe" if !is_stateless => self.subscribe().await,
             "resources/unsubscribe" if !is_stateless => self.unsubscribe(),
-            _ => Err(Fault::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))),
+            _ => Err(RequestError::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))),
         }
     }
 
-    async fn initialize(&mut self) -> Result<Value, Fault> {
-        let asked = rpc::text(&self.params, "protocolVersion")?
-            .parse()
-            .ok()
-            .filter(|asked| *asked != Revision::STATELESS);
-        self.terms.revision = asked.unwrap_or(Revision::November2025);
-        self.terms.capabilities = self.params["capabilities"].clone();
-        *lock(&self.host.terms) = self.terms.clone();
-        Ok(self
-            .greeting(json!({"protocolVersion": self.terms.revision, "serverInfo": revision::identity()}))
-            .await)
+    async fn initialize(&mut self) -> Result<Value, RequestError> {
+        self.negotiated.revision = match rpc::string_param(&self.params, "protocolVersion")?.parse() {
+            // Offer the newest revision that has sessions.
+            Ok(Revision::STATELESS) | Err(_) => Revision::November2025,
+            Ok(requested) => requested,
+        };
+        self.negotiated.capabilities = self.params["capabilities"].clone();
+        *lock(&self.host.negotiated) = self.negotiated.clone();
+        let result =
+            json!({"protocolVersion": self.negotiated.revision, "serverInfo": revision::server_info()});
+        Ok(self.with_capabilities(result).await)
     }
 
-    async fn greeting(&self, mut result: Value) -> Value {
+    /// Adds the gateway's capabilities and instructions to the result of `initialize` or `server/discover`.
+    async fn with_capabilities(&self, mut result: Value) -> Value {
         let mut capabilities = json!({"tools": {}, "logging": {}});
         let mut instructions = Some(tools::INSTRUCTIONS.trim().to_owned());
         if let Some(namespaces) = &self.host.gateway.passthrough {
-            let changing = json!({"listChanged": true});
+            let list_changed = json!({"listChanged": true});
             let resources = json!({"listChanged": true, "subscribe": true});
-            capabilities =
-                json!({"tools": changing, "prompts": changing, "resources": resources, "logging": {}});
-            if self.terms.revision >= Revision::March2025 {
+            capabilities = json!({
+                "tools": list_changed,
+                "prompts": list_changed,
+                "resources": resources,
+                "logging": {},
+            });
+            if self.negotiated.revision >= Revision::March2025 {
                 capabilities["completions"] = json!({});
             }
-            // A server that is broken says so when its tools are listed.
-            let alone = if namespaces.len() == 1 { self.offers(Vec::new()).await.ok() } else { None };
-            instructions = alone.and_then(|mut offers| offers.pop()?.instructions);
+            instructions = if namespaces.len() == 1 { self.server_instructions().await } else { None };
         }
         result["capabilities"] = capabilities;
-        instructions.into_iter().for_each(|text| result["instructions"] = text.into());
+        if let Some(instructions) = instructions {
+            result["instructions"] = instructions.into();
+        }
         result
+    }
+
+    /// The instructions of the only server that is passed through. An error is ignored here, because
+    /// the host will get it when it lists the tools.
+    async fn server_instructions(&self) -> Option<String> {
+        self.offers(Vec::new()).await.ok()?.pop()?.instructions
     }
 }

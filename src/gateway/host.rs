@@ -1,150 +1,173 @@
-//! One host's connection or session: what it has agreed to, and what is under way with it.
+//! The state of one host's connection or session, and the routing of the messages that it sends.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::{BoxFuture, FutureExt, join_all, ready};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Gateway;
-use super::exchange::Exchange;
-use super::rpc::{self, Fault};
-use super::terms::Terms;
+use super::negotiation::Negotiated;
+use super::request::HostRequest;
+use super::rpc::{self, Incoming, Message, Outgoing, Request, RequestError, Response};
 use crate::api::operations::StopSession;
+use crate::api::questions::Question;
 use crate::api::watchdog::SHORT_WAIT;
 use crate::api::{Caller, Client};
 use crate::config::choices::{LogLevel, Revision};
 use crate::lock::lock;
 
-/// The way to a host.
-pub type Outbox = mpsc::Sender<Value>;
-/// Messages that may wait for a host to read them.
-pub const BACKLOG: usize = 1024;
+/// A queue of messages to a host.
+pub type Outbox = mpsc::Sender<Outgoing>;
+/// How many messages may wait for a host to read them.
+pub const OUTBOX_SIZE: usize = 1024;
+
+/// What a host has subscribed to.
+#[derive(PartialEq, Eq, Hash)]
+pub enum SubscriptionKey {
+    Lists,
+    Resource { uri: String },
+}
 
 pub struct Host {
     pub gateway: Arc<Gateway>,
-    /// The transport's own session, for requests that name none.
+    /// The mcpx session for the requests that do not name one. A stateless HTTP request has none.
     pub session: Option<String>,
-    /// From `initialize`. A stateless request brings its own.
-    pub terms: Mutex<Terms>,
-    /// For what belongs to no request.
-    pub standing: Mutex<Option<Outbox>>,
-    /// By URI; and under none, the changes to lists.
-    pub subscriptions: Mutex<HashMap<Option<String>, DropGuard>>,
+    /// What was agreed in `initialize`. A stateless request brings its own values instead.
+    pub negotiated: Mutex<Negotiated>,
+    /// The outbox for the messages that do not belong to a request, such as resource updates.
+    pub session_outbox: Mutex<Option<Outbox>>,
+    /// Removing an entry ends that subscription.
+    pub subscriptions: Mutex<HashMap<SubscriptionKey, DropGuard>>,
     pub closed: CancellationToken,
-    pub has_used_its_session: AtomicBool,
-    /// The host's requests that are running, and ours that wait for its answer, by their ids as JSON.
-    running: Mutex<HashMap<String, CancellationToken>>,
-    asked: Mutex<HashMap<String, oneshot::Sender<Value>>>,
-    last_id: AtomicU64,
+    /// Whether `session` may have instances, which must be stopped when the host goes away.
+    pub has_used_session: AtomicBool,
+    /// The host's requests that are running. The key is the request's id, as JSON text.
+    running_requests: Mutex<HashMap<String, CancellationToken>>,
+    /// The gateway's requests that wait for the host's answer. The key is the id, as JSON text.
+    open_questions: Mutex<HashMap<String, oneshot::Sender<Value>>>,
+    next_question_id: AtomicU64,
 }
 
 impl Host {
     pub fn new(gateway: &Arc<Gateway>, session: Option<String>, revision: Revision) -> Arc<Self> {
+        let negotiated = Negotiated { revision, capabilities: json!({}), log_level: Some(LogLevel::Info) };
         Arc::new(Self {
             gateway: gateway.clone(),
             session,
-            terms: Mutex::new(Terms { revision, capabilities: json!({}), log_level: Some(LogLevel::Info) }),
-            standing: Mutex::default(),
+            negotiated: Mutex::new(negotiated),
+            session_outbox: Mutex::default(),
             subscriptions: Mutex::default(),
             closed: CancellationToken::new(),
-            has_used_its_session: AtomicBool::new(false),
-            running: Mutex::default(),
-            asked: Mutex::default(),
-            last_id: AtomicU64::new(0),
+            has_used_session: AtomicBool::new(false),
+            running_requests: Mutex::default(),
+            open_questions: Mutex::default(),
+            next_question_id: AtomicU64::new(0),
         })
     }
 
-    /// Takes a message or a batch of them. It gives the response, if there is to be one; all else goes to `out`.
+    /// Handles a message or a batch. The returned future runs the requests, and sends their
+    /// notifications, questions and responses to `outbox`.
     ///
-    /// A request can be cancelled as soon as this has returned, before the future is polled.
+    /// The requests are registered before this returns. A later message can therefore cancel them,
+    /// even if the future has not been polled yet.
     pub fn receive(
         self: &Arc<Self>,
-        message: Value,
-        out: &Outbox,
-    ) -> impl Future<Output = Option<Value>> + Send + use<> {
-        let (is_batch, messages) = match message {
-            Value::Array(messages) if !messages.is_empty() => (true, messages),
-            message => (false, vec![message]),
+        incoming: Incoming,
+        outbox: Outbox,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        let is_batch = matches!(incoming, Incoming::Batch(_));
+        let messages = match incoming {
+            Incoming::Single(message) => vec![message],
+            Incoming::Batch(messages) => messages,
         };
-        let each: Vec<_> =
-            messages.into_iter().map(|message| self.receive_one(message, out.clone())).collect();
+        let pending: Vec<_> =
+            messages.into_iter().filter_map(|message| self.receive_one(message, &outbox)).collect();
         async move {
-            let mut responses: Vec<_> =
-                futures_util::future::join_all(each).await.into_iter().flatten().collect();
-            if is_batch && !responses.is_empty() { Some(responses.into()) } else { responses.pop() }
+            let mut responses: Vec<_> = join_all(pending).await.into_iter().flatten().collect();
+            if responses.is_empty() {
+                return;
+            }
+            let reply =
+                if is_batch { Outgoing::Batch(responses) } else { Outgoing::Response(responses.remove(0)) };
+            let _ = outbox.send(reply).await;
         }
     }
 
+    /// Returns `None` for a message that needs no response.
     fn receive_one(
         self: &Arc<Self>,
-        message: Value,
-        out: Outbox,
-    ) -> impl Future<Output = Option<Value>> + Send + use<> {
-        let host = self.clone();
-        let id = message["id"].clone();
-        let cancel = self.closed.child_token();
-        let is_request = rpc::is_request(&message) && (id.is_string() || id.is_number());
-        let mut is_valid = true;
-        match (message["method"].as_str(), message.get("id")) {
-            _ if is_request => drop(lock(&self.running).insert(id.to_string(), cancel.clone())),
-            (Some("notifications/cancelled"), None) => {
-                lock(&self.running)
-                    .get(&message["params"]["requestId"].to_string())
-                    .into_iter()
-                    .for_each(CancellationToken::cancel);
+        message: Message,
+        outbox: &Outbox,
+    ) -> Option<BoxFuture<'static, Option<Response>>> {
+        match message {
+            Message::Request(request) if request.has_valid_id() => {
+                Some(self.start_request(request, outbox.clone()))
             }
-            (Some(_), None) => {}
-            (None, _) if message.get("result").or(message.get("error")).is_some() => {
-                let answer =
-                    message.get("result").cloned().unwrap_or_else(|| json!({"error": message["error"]}));
-                let _ = lock(&self.asked).remove(&id.to_string()).map(|asker| asker.send(answer));
+            Message::Request(Request { id, .. }) | Message::Invalid { id } => {
+                let error = RequestError::new(rpc::INVALID_REQUEST, "Invalid request");
+                Some(ready(Some(Response::new(id, Err(error)))).boxed())
             }
-            _ => is_valid = false,
-        }
-        async move {
-            if !is_request {
-                return (!is_valid)
-                    .then(|| rpc::response(&id, Err(Fault::new(rpc::INVALID_REQUEST, "Invalid request"))));
+            Message::Notification { method, params } => {
+                if method == "notifications/cancelled"
+                    && let Some(cancel) = lock(&self.running_requests).get(&params["requestId"].to_string())
+                {
+                    cancel.cancel();
+                }
+                None
             }
-            let outcome = cancel.run_until_cancelled(Exchange::answer(&host, message, out)).await;
-            lock(&host.running).remove(&id.to_string());
-            outcome.map(|outcome| rpc::response(&id, outcome))
+            Message::Response { id, answer } => {
+                if let Some(sender) = lock(&self.open_questions).remove(&id.to_string()) {
+                    let _ = sender.send(answer);
+                }
+                None
+            }
         }
     }
 
-    /// Sends the host a request, and waits for its result, or `{error}`.
-    pub async fn ask(&self, out: &Outbox, question: &Value) -> Option<Value> {
-        let id = json!(format!("mcpx-{}", self.last_id.fetch_add(1, Ordering::Relaxed)));
-        let (asker, answer) = oneshot::channel();
-        lock(&self.asked).retain(|_, asker| !asker.is_closed());
-        lock(&self.asked).insert(id.to_string(), asker);
-        let params = question.get("params").filter(|params| params.is_object()).cloned().unwrap_or(json!({}));
-        out.send(json!({"jsonrpc": "2.0", "id": id, "method": question["method"], "params": params}))
-            .await
-            .ok()?;
+    /// The future returns `None` if the request is cancelled, because a cancelled request gets no response.
+    fn start_request(
+        self: &Arc<Self>,
+        request: Request,
+        outbox: Outbox,
+    ) -> BoxFuture<'static, Option<Response>> {
+        let host = self.clone();
+        let id = request.id.clone();
+        let cancel = self.closed.child_token();
+        lock(&self.running_requests).insert(id.to_string(), cancel.clone());
+        Box::pin(async move {
+            let outcome = cancel.run_until_cancelled(HostRequest::handle(&host, request, outbox)).await;
+            lock(&host.running_requests).remove(&id.to_string());
+            Some(Response::new(id, outcome?))
+        })
+    }
+
+    /// Sends the host a question and waits for its answer. Returns `None` if the host has gone away.
+    pub async fn ask(&self, outbox: &Outbox, question: Question<'_>) -> Option<Value> {
+        let id = json!(format!("mcpx-{}", self.next_question_id.fetch_add(1, Ordering::Relaxed)));
+        let (sender, answer) = oneshot::channel();
+        // Forget the questions whose requests were cancelled.
+        lock(&self.open_questions).retain(|_, sender| !sender.is_closed());
+        lock(&self.open_questions).insert(id.to_string(), sender);
+        let request =
+            Request { id, method: question.method.name().to_owned(), params: question.params.clone() };
+        outbox.send(Outgoing::Request(request)).await.ok()?;
         answer.await.ok()
     }
 
-    /// Ends what is running, and the instances of the transport's own session.
+    /// Cancels the host's requests and subscriptions, and stops the instances of its own session.
     pub async fn close(&self) {
         self.closed.cancel();
         lock(&self.subscriptions).clear();
-        lock(&self.standing).take();
-        if self.has_used_its_session.load(Ordering::Relaxed) {
+        lock(&self.session_outbox).take();
+        if self.has_used_session.load(Ordering::Relaxed) {
             let caller = Caller { session: self.session.clone(), ..self.gateway.caller.clone() };
             if let Ok(client) = Client::new(&caller, self.gateway.transport.clone()) {
                 let _ = client.ask_if_running(&StopSession::default(), SHORT_WAIT).await;
             }
         }
-    }
-}
-
-/// Sends the response, if there is to be one.
-pub async fn respond(response: impl Future<Output = Option<Value>>, out: Outbox) {
-    if let Some(response) = response.await {
-        let _ = out.send(response).await;
     }
 }

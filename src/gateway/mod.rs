@@ -1,20 +1,29 @@
-//! mcpx as an MCP server, for hosts of every revision. It is a client of `api`, like the command line.
+//! mcpx as an MCP server. The MCP clients that connect to it are called *hosts*. Like the command line,
+//! the gateway reaches the daemon through `api`.
 //!
-//! A host gets only what its revision and its capabilities allow, and what mcpx does not know passes
-//! through untouched. So messages are plain JSON here: rmcp's types would drop it.
+//! By default it offers a few tools of its own, which reach every server (`tools.rs`). In passthrough
+//! mode it offers the servers' own tools, prompts and resources instead (`passthrough.rs`).
+//!
+//! A message goes from `stdio.rs` or `http/` to `host.rs`, and a request then to `request.rs` and `dispatch.rs`.
+//!
+//! Invariants:
+//! - A host gets only what its revision of MCP and its capabilities allow (`revision.rs`).
+//! - Members that mcpx does not know pass through unchanged. That is why params and results are plain
+//!   JSON here, and not rmcp's types.
 
 mod dispatch;
-mod exchange;
 mod host;
 pub mod http;
 mod names;
+mod negotiation;
 mod passthrough;
 mod questions;
+mod request;
+mod result_limit;
 mod revision;
 mod rpc;
 pub mod stdio;
 mod subscriptions;
-mod terms;
 mod tools;
 
 use std::collections::HashMap;
@@ -24,21 +33,21 @@ use crate::api::operations::List;
 use crate::api::{Caller, Transport};
 
 pub struct Gateway {
-    /// The namespaces whose own tools are offered, where none means all. Without this, a few tools reach them all.
+    /// In passthrough mode, the namespaces to offer. An empty list means all of them.
     passthrough: Option<Vec<String>>,
-    /// Each request's caller is this one, with the request's session and its host.
+    /// The template for each request's caller, which gets the request's session and the host's capabilities.
     caller: Caller,
     transport: Transport,
-    /// Each list as it was last given, for finding a name in it.
-    listed: Mutex<HashMap<List, Arc<names::Directory>>>,
+    /// The latest directory for each list. A call looks up its name here, to avoid listing again.
+    directories: Mutex<HashMap<List, Arc<names::Directory>>>,
 }
 
 impl Gateway {
     pub fn new(passthrough: Option<Vec<String>>, caller: Caller, transport: Transport) -> Arc<Self> {
-        Arc::new(Self { passthrough, caller, transport, listed: Mutex::default() })
+        Arc::new(Self { passthrough, caller, transport, directories: Mutex::default() })
     }
 
-    /// Those that are passed through, where none means all.
+    /// The namespaces that are passed through. An empty list means all of them.
     fn namespaces(&self) -> Vec<String> {
         self.passthrough.clone().unwrap_or_default()
     }

@@ -1,18 +1,24 @@
-//! The names under which servers' own tools, prompts and resources are offered.
+//! Chooses the names and URIs under which a host sees the servers' tools, prompts and resources in
+//! passthrough mode. Two servers may use the same name, but a host needs unique ones.
 
-use indexmap::IndexMap;
+use std::collections::HashMap;
+
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
 use crate::api::operations::{Items, Offer};
 use crate::digest::sha256;
 
-/// What hosts and the models behind them accept.
-const MAX_NAME: usize = 64;
-/// Goes before a URI that two servers have, with the namespace and a colon.
-const SCHEME: &str = "mcpx:";
+/// The longest name that hosts and models accept.
+const MAX_NAME_LENGTH: usize = 64;
+const HASH_LENGTH: usize = 8;
+/// If two servers have the same URI, the host sees each as `mcpx:NAMESPACE:URI`.
+const URI_PREFIX: &str = "mcpx:";
 
+/// A tool, prompt, resource or template, as JSON.
 type Item = Map<String, Value>;
 
+/// The items of all the namespaces, under the names that the host sees.
 pub struct Directory {
     namespaces: Vec<String>,
     pub tools: Section,
@@ -21,121 +27,130 @@ pub struct Directory {
     pub templates: Section,
 }
 
-/// By the name that the host sees.
+/// One list of a directory. The key is the name or URI that the host sees.
 pub struct Section(IndexMap<String, Entry>);
 
 pub struct Entry {
     pub namespace: String,
-    /// The server's own name or URI for it.
-    pub own: String,
+    /// The server's own name or URI for the item.
+    pub original: String,
     item: Item,
 }
 
 impl Directory {
-    /// With `is_alone`, names stay as they are.
-    pub fn new(offers: Vec<Offer>, is_alone: bool) -> Self {
-        let namespaces = offers.iter().map(|offer| offer.namespace.clone()).collect();
-        let section = |key, pick: fn(&Offer) -> &Items, rename: fn(&[Entry]) -> Vec<String>| {
-            let mut entries = Vec::new();
-            for offer in &offers {
-                entries.extend(pick(offer).iter().filter_map(|item| {
-                    Some(Entry {
-                        namespace: offer.namespace.clone(),
-                        own: item.get(key)?.as_str()?.to_owned(),
-                        item,
-                    })
-                }));
-            }
-            let names = if is_alone {
-                entries.iter().map(|entry| entry.own.clone()).collect()
-            } else {
-                rename(&entries)
-            };
-            let renamed = |(name, mut entry): (String, Entry)| {
-                entry.item.insert(String::from(key), name.as_str().into());
-                (name, entry)
-            };
-            Section(names.into_iter().zip(entries).map(renamed).collect())
+    /// If only one namespace is passed through, its names and URIs stay as they are.
+    pub fn new(offers: Vec<Offer>, is_only_namespace: bool) -> Self {
+        let section = |key, items_of: fn(&Offer) -> &Items, unique: fn(&[Entry]) -> Vec<String>| {
+            let entries = collect_entries(&offers, key, items_of);
+            let names = if is_only_namespace { original_names(&entries) } else { unique(&entries) };
+            Section::new(key, names, entries)
         };
         Self {
-            namespaces,
-            tools: section("name", |offer| &offer.tools, names),
-            prompts: section("name", |offer| &offer.prompts, names),
-            resources: section("uri", |offer| &offer.resources, uris),
-            templates: section("uriTemplate", |offer| &offer.templates, uris),
+            namespaces: offers.iter().map(|offer| offer.namespace.clone()).collect(),
+            tools: section("name", |offer| &offer.tools, unique_names),
+            prompts: section("name", |offer| &offer.prompts, unique_names),
+            resources: section("uri", |offer| &offer.resources, unique_uris),
+            templates: section("uriTemplate", |offer| &offer.templates, unique_uris),
         }
     }
 
-    /// The namespaces that may have a resource, likeliest first, and its URI there.
-    pub fn holders<'a>(&self, uri: &'a str) -> (Vec<String>, &'a str) {
-        let marked = uri.strip_prefix(SCHEME).and_then(|rest| rest.split_once(':'));
-        if let Some((namespace, own)) =
-            marked.filter(|(namespace, _)| self.namespaces.iter().any(|known| known == namespace))
+    /// Returns the namespaces that may have a resource, the most likely first, and the server's own URI.
+    pub fn locate<'a>(&self, uri: &'a str) -> (Vec<String>, &'a str) {
+        if let Some(rest) = uri.strip_prefix(URI_PREFIX)
+            && let Some((namespace, original)) = rest.split_once(':')
+            && self.namespaces.iter().any(|known| known == namespace)
         {
-            return (vec![namespace.to_owned()], own);
+            return (vec![namespace.to_owned()], original);
         }
         if let Some(entry) = self.resources.get(uri).or(self.templates.get(uri)) {
             return (vec![entry.namespace.clone()], uri);
         }
-        let fits = |entry: &&Entry| uri.starts_with(entry.own.split('{').next().unwrap_or_default());
-        let mut holders: indexmap::IndexSet<_> =
-            self.templates.0.values().filter(fits).map(|entry| entry.namespace.clone()).collect();
-        // A link in a result need not be listed anywhere. Its scheme says who might know it.
-        let has_its_scheme = |entry: &&Entry| entry.own.split(':').next() == uri.split(':').next();
-        holders.extend(
-            self.resources
-                .0
-                .values()
-                .chain(self.templates.0.values())
-                .filter(has_its_scheme)
-                .map(|entry| entry.namespace.clone()),
-        );
-        (
-            if self.namespaces.len() == 1 { self.namespaces.clone() } else { holders.into_iter().collect() },
-            uri,
-        )
+        if self.namespaces.len() == 1 {
+            return (self.namespaces.clone(), uri);
+        }
+        let mut candidates = IndexSet::new();
+        for template in self.templates.0.values() {
+            let fixed_start = template.original.split('{').next().unwrap_or_default();
+            if uri.starts_with(fixed_start) {
+                candidates.insert(template.namespace.clone());
+            }
+        }
+        // A URI from a link in a result may not be listed anywhere. Try the servers that use its scheme.
+        let scheme = uri.split(':').next();
+        for entry in self.resources.0.values().chain(self.templates.0.values()) {
+            if entry.original.split(':').next() == scheme {
+                candidates.insert(entry.namespace.clone());
+            }
+        }
+        (candidates.into_iter().collect(), uri)
     }
 }
 
 impl Section {
+    /// Writes each of the `names` into the member `key` of its entry's item.
+    fn new(key: &str, names: Vec<String>, entries: Vec<Entry>) -> Self {
+        let mut by_name = IndexMap::new();
+        for (name, mut entry) in names.into_iter().zip(entries) {
+            entry.item.insert(key.to_owned(), name.as_str().into());
+            by_name.insert(name, entry);
+        }
+        Self(by_name)
+    }
+
     pub fn get(&self, name: &str) -> Option<&Entry> {
         self.0.get(name)
     }
 
-    pub fn listed(&self) -> Vec<&Item> {
+    pub fn items(&self) -> Vec<&Item> {
         self.0.values().map(|entry| &entry.item).collect()
     }
 }
 
-/// `NS__NAME`. One that had to change, or could be another's, ends in a hash; so none depends on the rest of the list.
-fn names(entries: &[Entry]) -> Vec<String> {
-    let name = |Entry { namespace, own, .. }: &Entry| {
-        let whole = format!("{namespace}__{own}");
-        let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let is_ambiguous = namespace.contains("__") || namespace.ends_with('_');
-        if plain == whole && whole.len() <= MAX_NAME && !is_ambiguous {
-            return whole;
+/// `key` is the member that holds an item's name or URI. An item without that member is left out.
+fn collect_entries(offers: &[Offer], key: &str, items_of: fn(&Offer) -> &Items) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for offer in offers {
+        for item in items_of(offer).iter() {
+            if let Some(original) = item.get(key).and_then(Value::as_str).map(str::to_owned) {
+                entries.push(Entry { namespace: offer.namespace.clone(), original, item });
+            }
         }
-        let hash = &sha256(format!("{namespace}\0{own}").as_bytes())[..8];
-        format!("{}_{hash}", &plain[..plain.len().min(MAX_NAME - 9)])
-    };
-    entries.iter().map(name).collect()
+    }
+    entries
 }
 
-fn uris(entries: &[Entry]) -> Vec<String> {
-    let mut owners: std::collections::HashMap<&str, Vec<&str>> = Default::default();
-    entries.iter().for_each(|entry| owners.entry(&entry.own).or_default().push(&entry.namespace));
-    let is_shared = |entry: &Entry| owners[entry.own.as_str()].iter().any(|owner| *owner != entry.namespace);
-    entries
-        .iter()
-        .map(|entry| {
-            if is_shared(entry) {
-                format!("{SCHEME}{}:{}", entry.namespace, entry.own)
-            } else {
-                entry.own.clone()
-            }
-        })
-        .collect()
+fn original_names(entries: &[Entry]) -> Vec<String> {
+    entries.iter().map(|entry| entry.original.clone()).collect()
+}
+
+fn unique_names(entries: &[Entry]) -> Vec<String> {
+    entries.iter().map(unique_name).collect()
+}
+
+/// Returns `NAMESPACE__NAME`. A hash is appended if that name had to be changed or shortened, or could
+/// equal another item's. The name never depends on the other items, so it stays the same when they change.
+fn unique_name(Entry { namespace, original, .. }: &Entry) -> String {
+    let joined = format!("{namespace}__{original}");
+    let sanitized = joined.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let is_ambiguous = namespace.contains("__") || namespace.ends_with('_');
+    if sanitized == joined && joined.len() <= MAX_NAME_LENGTH && !is_ambiguous {
+        return joined;
+    }
+    let hash = &sha256(format!("{namespace}\0{original}").as_bytes())[..HASH_LENGTH];
+    let kept_length = sanitized.len().min(MAX_NAME_LENGTH - HASH_LENGTH - 1);
+    format!("{}_{hash}", &sanitized[..kept_length])
+}
+
+fn unique_uris(entries: &[Entry]) -> Vec<String> {
+    let mut namespaces_by_uri: HashMap<&str, Vec<&str>> = HashMap::new();
+    for entry in entries {
+        namespaces_by_uri.entry(&entry.original).or_default().push(&entry.namespace);
+    }
+    let unique_uri = |Entry { namespace, original, .. }: &Entry| {
+        let is_shared = namespaces_by_uri[original.as_str()].iter().any(|other| other != namespace);
+        if is_shared { format!("{URI_PREFIX}{namespace}:{original}") } else { original.clone() }
+    };
+    entries.iter().map(unique_uri).collect()
 }
 
 #[cfg(test)]
@@ -150,8 +165,8 @@ mod tests {
 
         #[test]
         fn names_are_valid_and_never_collide(pairs in prop::collection::btree_set(("[a_]{1,4}", "(x{70})?[a_.é-]{0,3}"), 0..60)) {
-            let entries: Vec<_> = pairs.into_iter().map(|(namespace, own)| Entry { namespace, own, item: Item::new() }).collect();
-            let names = names(&entries);
+            let entries: Vec<_> = pairs.into_iter().map(|(namespace, original)| Entry { namespace, original, item: Item::new() }).collect();
+            let names = unique_names(&entries);
             let is_valid = |name: &String| (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
             prop_assert!(names.iter().all(is_valid));
             prop_assert_eq!(names.iter().collect::<std::collections::HashSet<_>>().len(), entries.len());

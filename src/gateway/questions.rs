@@ -1,101 +1,116 @@
-//! Puts a server's questions to the host: as requests of ours, or for a stateless host, as a result.
+//! Passes a server's questions to the host. A host with a session gets each question as a request. A
+//! stateless host gets the questions as a result, and sends its request again with the answers.
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::exchange::Exchange;
+use super::request::HostRequest;
 use super::revision;
-use super::rpc::{self, Fault};
-use crate::api::questions::{Awaiting, Questions, Resume};
+use super::rpc::RequestError;
+use crate::api::questions::{Answers, Awaiting, Private, Question, Questions, Resume};
 use crate::api::{Client, Operation};
 use crate::error::{Error, Kind};
 
-impl Exchange {
-    /// Runs an operation that may ask questions, or goes on with it where the host comes back with answers.
+/// The daemon's reply to an operation.
+type Outcome = Result<Box<RawValue>, Error>;
+
+impl HostRequest {
+    /// Runs an operation that may ask questions.
     ///
-    /// The outer error ends the request. The inner one is the operation's.
+    /// The outer error must be returned to the host as it is. The inner error is the operation's own,
+    /// and may be reported as a tool's result.
     pub async fn ask_with_questions(
         &self,
         operation: &impl Operation<Reply = Box<RawValue>>,
-    ) -> Result<Result<Value, Error>, Fault> {
-        let value = |raw: Box<RawValue>| {
+    ) -> Result<Result<Value, Error>, RequestError> {
+        let outcome = if self.is_stateless() {
+            self.run_statelessly(operation).await?
+        } else {
+            let first_outcome = self.client.ask(operation).await;
+            self.client.follow(first_outcome, |awaiting| self.ask_host(awaiting)).await
+        };
+        Ok(outcome.and_then(|raw| {
             serde_json::from_str(raw.get())
                 .map_err(|cause| Error::failed(format!("cannot pass on its result: {cause}")))
-        };
-        if !self.is_stateless() {
-            let outcome = self.client.ask(operation).await;
-            return Ok(self.client.follow(outcome, |awaiting| self.ask_host(awaiting)).await.and_then(value));
-        }
-        let given = match self.params.get("inputResponses") {
-            None => Questions::new(),
-            Some(Value::Object(given)) if given.values().all(Value::is_object) => given.clone(),
-            Some(_) => {
-                return Err(Fault::new(rpc::INVALID_PARAMS, "inputResponses must be an object of results"));
-            }
-        };
-        let resume = async |key: String| self.client.ask(&Resume { key, answers: Some(given.clone()) }).await;
-        let open = |outcome: &Result<_, Error>| Awaiting::of(outcome.as_ref().err()?)?.private;
-        let outcome = match self.params.get("requestState") {
-            Some(state) => match resume(state.as_str().unwrap_or_default().to_owned()).await {
-                Err(error) if error.kind == Kind::NotFound => {
-                    return Err(Fault::new(rpc::INVALID_PARAMS, "requestState is unknown, used or expired"));
-                }
-                outcome => outcome,
-            },
-            // A host may bring the answers that it expects to be asked for, though not to a confirmation.
-            None => {
-                let outcome = self.client.ask(operation).await;
-                match open(&outcome).filter(|open| {
-                    !open.is_confirmation && open.questions.keys().any(|key| given.contains_key(key))
-                }) {
-                    Some(open) => resume(open.key).await,
-                    None => outcome,
-                }
-            }
-        };
-        match open(&outcome) {
-            Some(open) => {
-                let questions: Questions = open
-                    .questions
-                    .into_iter()
-                    .map(|(key, question)| (key, revision::question(question, self.terms.revision)))
-                    .collect();
-                Err(Fault::InputRequired(
-                    json!({"resultType": "input_required", "inputRequests": questions, "requestState": open.key}),
-                ))
-            }
-            None => Ok(outcome.and_then(value)),
-        }
+        }))
     }
 
-    async fn ask_host(&self, awaiting: Awaiting) -> Option<Questions> {
-        let private = awaiting.private?;
-        let abandon = Abandon(Some((self.client.clone(), private.key)));
-        let mut answers = Questions::new();
-        for (key, question) in private.questions {
-            answers.insert(
-                key,
-                self.host.ask(&self.out, &revision::question(question, self.terms.revision)).await?,
-            );
+    /// Starts the operation, or resumes it if the request has a `requestState`.
+    async fn run_statelessly(
+        &self,
+        operation: &impl Operation<Reply = Box<RawValue>>,
+    ) -> Result<Outcome, RequestError> {
+        let answers = match self.params.get("inputResponses") {
+            None => Answers::new(),
+            Some(Value::Object(answers)) if answers.values().all(Value::is_object) => answers.clone(),
+            Some(_) => {
+                return Err(RequestError::invalid_params("inputResponses must be an object of results"));
+            }
+        };
+        let mut outcome;
+        if let Some(state) = self.params.get("requestState") {
+            let key = state.as_str().unwrap_or_default().to_owned();
+            outcome = self.client.ask(&Resume { key, answers: Some(answers) }).await;
+            if outcome.as_ref().is_err_and(|error| error.kind == Kind::NotFound) {
+                return Err(RequestError::invalid_params("requestState is unknown, used or expired"));
+            }
+        } else {
+            outcome = self.client.ask(operation).await;
+            // A host may send answers in advance for the questions that it expects, but not for a confirmation.
+            if let Some(open) = open_questions(&outcome)
+                && !open.is_confirmation
+                && open.questions.keys().any(|key| answers.contains_key(key))
+            {
+                outcome = self.client.ask(&Resume { key: open.key, answers: Some(answers) }).await;
+            }
         }
-        abandon.disarm();
+
+        let Some(open) = open_questions(&outcome) else { return Ok(outcome) };
+        let mut questions = Questions::new();
+        for (key, question) in open.questions {
+            questions.insert(key, revision::adapt_question(question, self.negotiated.revision));
+        }
+        let result =
+            json!({"resultType": "input_required", "inputRequests": questions, "requestState": open.key});
+        Err(RequestError::InputRequired(result))
+    }
+
+    async fn ask_host(&self, awaiting: Awaiting) -> Option<Answers> {
+        let private = awaiting.private?;
+        let guard = CancelOnDrop { client: self.client.clone(), key: Some(private.key) };
+        let mut answers = Answers::new();
+        for (key, question) in private.questions {
+            let question = revision::adapt_question(question, self.negotiated.revision);
+            answers.insert(key, self.host.ask(&self.outbox, Question::of(&question)).await?);
+        }
+        guard.disarm();
         Some(answers)
     }
 }
 
-/// Ends a waiting call if its request is cancelled while the host is being asked.
-struct Abandon(Option<(Client, String)>);
+fn open_questions(outcome: &Outcome) -> Option<Private> {
+    Awaiting::of(outcome.as_ref().err()?)?.private
+}
 
-impl Abandon {
+/// Cancels the call that waits in the daemon, if the host cancels its request before it has answered.
+struct CancelOnDrop {
+    client: Client,
+    key: Option<String>,
+}
+
+impl CancelOnDrop {
     fn disarm(mut self) {
-        self.0 = None;
+        self.key = None;
     }
 }
 
-impl Drop for Abandon {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        if let Some((client, key)) = self.0.take() {
-            tokio::spawn(async move { drop(client.ask(&Resume { key, answers: None }).await) });
+        if let Some(key) = self.key.take() {
+            let client = self.client.clone();
+            tokio::spawn(async move {
+                let _ = client.ask(&Resume { key, answers: None }).await;
+            });
         }
     }
 }

@@ -1,83 +1,111 @@
-//! Fits what a server said to the revision of the host that hears it.
+//! Adapts a server's results and questions to the revision of MCP that the host speaks.
 //!
-//! Only what a later revision is known to have added is taken out or put in words.
+//! If a later revision added a feature, it is removed or converted to text for an older host. Members
+//! that mcpx does not know are left as they are.
 
 use serde_json::{Map, Value, json};
 
-use super::rpc;
-use super::terms::Terms;
+use super::negotiation::Negotiated;
+use super::rpc::META_SERVER_INFO;
+use crate::api::questions::Question;
 use crate::config::choices::Revision::{self, July2026, June2025, March2025, November2025};
+use crate::digest::random_id;
 
-/// The members of a tool, prompt, resource or template, by the revision that brought them.
-const MEMBERS: [(&str, Revision); 3] =
+/// Members of a tool, prompt, resource or template, each with the revision that added it.
+const ADDED_MEMBERS: [(&str, Revision); 3] =
     [("title", June2025), ("outputSchema", June2025), ("icons", November2025)];
 const LISTS: [&str; 4] = ["tools", "prompts", "resources", "resourceTemplates"];
 
-pub fn identity() -> Value {
+pub fn server_info() -> Value {
     json!({"name": "mcpx", "version": env!("CARGO_PKG_VERSION")})
 }
 
-/// What the host declared, as far as its revision has it.
-pub fn capabilities(Terms { revision, capabilities, .. }: &Terms) -> Value {
+pub fn text_block(text: impl Into<String>) -> Value {
+    json!({"type": "text", "text": text.into()})
+}
+
+/// The capabilities that the host declared, without those that its revision does not have.
+pub fn capabilities(Negotiated { revision, capabilities, .. }: &Negotiated) -> Value {
     let mut declared = capabilities.as_object().cloned().unwrap_or_default();
-    match declared.get_mut("elicitation") {
-        Some(_) if *revision < June2025 => drop(declared.remove("elicitation")),
-        Some(modes) if *revision == June2025 => *modes = json!({}),
-        _ => {}
+    if *revision < June2025 {
+        declared.remove("elicitation");
+    } else if *revision == June2025
+        && let Some(modes) = declared.get_mut("elicitation")
+    {
+        *modes = json!({});
     }
     declared.into()
 }
 
-/// A stateless result says who gave it.
-pub fn stamped(mut result: Value) -> Value {
+/// Adds mcpx's name and version to `_meta`, which every stateless result must have.
+pub fn with_server_info(mut result: Value) -> Value {
     if !result["_meta"].is_object() {
         result["_meta"] = json!({});
     }
-    result["_meta"][rpc::SERVER_INFO] = identity();
+    result["_meta"][META_SERVER_INFO] = server_info();
     result
 }
 
-pub fn result(method: &str, result: Value, revision: Revision) -> Value {
+pub fn adapt_result(method: &str, result: Value, revision: Revision) -> Value {
     let mut result = if let Value::Object(members) = result { members } else { Map::new() };
-    for list in LISTS.into_iter().filter(|_| method.ends_with("/list")) {
-        objects(result.get_mut(list)).for_each(|item| fit_item(item, list == "tools", revision));
-    }
-    match method {
-        "tools/call" => fit_tool_result(&mut result, revision),
-        "prompts/get" => objects(result.get_mut("messages"))
-            .filter_map(|message| message.get_mut("content"))
-            .for_each(|block| fit_block(block, revision)),
-        _ => {}
-    }
-    if revision < July2026 {
-        ["resultType", "ttlMs", "cacheScope"].iter().for_each(|key| drop(result.shift_remove(*key)));
-        if let Some(Value::Object(meta)) = result.get_mut("_meta")
-            && meta.shift_remove(rpc::SERVER_INFO).is_some()
-            && meta.is_empty()
-        {
-            result.shift_remove("_meta");
+    let is_list = method.ends_with("/list");
+    if is_list {
+        for list in LISTS {
+            for item in objects_in(result.get_mut(list)) {
+                adapt_list_item(item, list == "tools", revision);
+            }
         }
+    } else if method == "tools/call" {
+        adapt_tool_result(&mut result, revision);
+    } else if method == "prompts/get" {
+        for message in objects_in(result.get_mut("messages")) {
+            if let Some(block) = message.get_mut("content") {
+                adapt_block(block, revision);
+            }
+        }
+    }
+
+    if revision < July2026 {
+        remove_stateless_members(&mut result);
         return result.into();
     }
     result.insert("resultType".into(), "complete".into());
-    if method.ends_with("/list") || matches!(method, "resources/read" | "server/discover") {
-        // It depends on the caller's config, which may change at any time.
+    if is_list || matches!(method, "resources/read" | "server/discover") {
+        // The result depends on the caller's config, which may change at any time.
         result.entry("ttlMs").or_insert(0.into());
         result.insert("cacheScope".into(), "private".into());
     }
-    stamped(result.into())
+    with_server_info(result.into())
 }
 
-fn objects(list: Option<&mut Value>) -> impl Iterator<Item = &mut Map<String, Value>> {
-    list.and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+fn remove_stateless_members(result: &mut Map<String, Value>) {
+    for key in ["resultType", "ttlMs", "cacheScope"] {
+        result.shift_remove(key);
+    }
+    if let Some(Value::Object(meta)) = result.get_mut("_meta")
+        && meta.shift_remove(META_SERVER_INFO).is_some()
+        && meta.is_empty()
+    {
+        result.shift_remove("_meta");
+    }
 }
 
-fn fit_item(item: &mut Map<String, Value>, is_tool: bool, revision: Revision) {
-    MEMBERS.iter().filter(|(_, since)| revision < *since).for_each(|(key, _)| drop(item.shift_remove(*key)));
+/// The objects in `list`, if it is an array.
+fn objects_in(list: Option<&mut Value>) -> impl Iterator<Item = &mut Map<String, Value>> {
+    let items = list.and_then(Value::as_array_mut).map(Vec::as_mut_slice).unwrap_or_default();
+    items.iter_mut().filter_map(Value::as_object_mut)
+}
+
+fn adapt_list_item(item: &mut Map<String, Value>, is_tool: bool, revision: Revision) {
+    for (key, added_in) in ADDED_MEMBERS {
+        if revision < added_in {
+            item.shift_remove(key);
+        }
+    }
     if !is_tool {
         return;
     }
-    // The gateway waits for a tool's task itself.
+    // The host never sees a task, because the gateway waits for the task's result itself.
     item.shift_remove("execution");
     if revision < March2025 {
         item.shift_remove("annotations");
@@ -85,75 +113,77 @@ fn fit_item(item: &mut Map<String, Value>, is_tool: bool, revision: Revision) {
     if revision < July2026 && item.get("outputSchema").is_some_and(|schema| schema["type"] != "object") {
         item.shift_remove("outputSchema");
     }
-    // One tool without this makes some hosts refuse the whole list.
+    // Some hosts refuse the whole list if the input schema of one tool is not of type `object`.
     let schema = item.entry("inputSchema").or_insert(Value::Null);
     if !schema.is_object() {
         *schema = json!({});
     }
     schema["type"] = "object".into();
-    without_header_marks(schema);
+    remove_header_keywords(schema);
 }
 
-/// They are for the hop to the server, on which mcpx sets the headers.
-fn without_header_marks(schema: &mut Value) {
-    for property in
-        schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut)
-    {
-        property.as_object_mut().map(|keywords| keywords.shift_remove("x-mcp-header"));
-        without_header_marks(property);
-    }
-}
-
-fn fit_tool_result(result: &mut Map<String, Value>, revision: Revision) {
-    let is_unknown =
-        |structured: &Value| revision < June2025 || (revision < July2026 && !structured.is_object());
-    let structured = result
-        .get("structuredContent")
-        .is_some_and(is_unknown)
-        .then(|| result.shift_remove("structuredContent"))
-        .flatten();
-    let Value::Array(content) = result.entry("content").or_insert(json!([])) else { return };
-    content.iter_mut().for_each(|block| fit_block(block, revision));
-    if let Some(structured) = structured {
-        let is_it = |block: &Value| {
-            block["text"]
-                .as_str()
-                .is_some_and(|text| serde_json::from_str::<Value>(text).is_ok_and(|said| said == structured))
-        };
-        if !content.iter().any(is_it) {
-            content.push(text(structured.to_string()));
+/// Removes `x-mcp-header`. It applies to the connection from mcpx to the server, and not to the host's.
+fn remove_header_keywords(schema: &mut Value) {
+    let Some(Value::Object(properties)) = schema.get_mut("properties") else { return };
+    for property in properties.values_mut() {
+        if let Value::Object(keywords) = property {
+            keywords.shift_remove("x-mcp-header");
         }
+        remove_header_keywords(property);
     }
 }
 
-pub fn text(text: impl Into<String>) -> Value {
-    json!({"type": "text", "text": text.into()})
+fn adapt_tool_result(result: &mut Map<String, Value>, revision: Revision) {
+    // June 2025 added structured content, and July 2026 allowed it to be something other than an object.
+    let is_unsupported = result
+        .get("structuredContent")
+        .is_some_and(|structured| revision < June2025 || (revision < July2026 && !structured.is_object()));
+    let removed = if is_unsupported { result.shift_remove("structuredContent") } else { None };
+
+    let Value::Array(content) = result.entry("content").or_insert(json!([])) else { return };
+    for block in content.iter_mut() {
+        adapt_block(block, revision);
+    }
+    // Give the removed content as text, unless the server has already done so.
+    if let Some(structured) = removed
+        && !content.iter().any(|block| is_json_text_of(block, &structured))
+    {
+        content.push(text_block(structured.to_string()));
+    }
 }
 
-fn fit_block(block: &mut Value, revision: Revision) {
+fn is_json_text_of(block: &Value, value: &Value) -> bool {
+    let Some(text) = block["text"].as_str() else { return false };
+    serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+}
+
+fn adapt_block(block: &mut Value, revision: Revision) {
     match block["type"].as_str() {
         Some("audio") if revision < March2025 => {
-            *block = json!({"type": "resource", "resource": {"uri": "mcpx:audio", "mimeType": block["mimeType"], "blob": block["data"]}});
+            let resource = json!({"uri": "mcpx:audio", "mimeType": block["mimeType"], "blob": block["data"]});
+            *block = json!({"type": "resource", "resource": resource});
         }
         Some("resource_link") if revision < June2025 => {
-            *block = text(block["uri"].as_str().unwrap_or_default())
+            *block = text_block(block["uri"].as_str().unwrap_or_default())
         }
         _ => {}
     }
 }
 
-pub fn question(mut question: Value, revision: Revision) -> Value {
+/// The adapted question's `params` is always an object.
+pub fn adapt_question(mut question: Value, revision: Revision) -> Value {
     if !question["params"].is_object() {
         question["params"] = json!({});
     }
+    let is_url_mode = Question::of(&question).is_url_mode();
     let Some(params) = question["params"].as_object_mut() else { return question };
-    // The server's token and its task mean nothing to the host.
+    // The server's progress token and its task mean nothing to the host.
     if let Some(Value::Object(meta)) = params.get_mut("_meta") {
         meta.retain(|key, _| key != "progressToken" && key != "io.modelcontextprotocol/related-task");
     }
     match revision {
-        November2025 if params.get("mode").is_some_and(|mode| mode == "url") => {
-            params.entry("elicitationId").or_insert_with(|| crate::digest::random_id().into());
+        November2025 if is_url_mode => {
+            params.entry("elicitationId").or_insert_with(|| random_id().into());
         }
         November2025 => {}
         July2026 => drop(params.shift_remove("elicitationId")),

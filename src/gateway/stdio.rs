@@ -1,92 +1,95 @@
-//! Serves one host on stdin and stdout, a message a line.
+//! Serves one host on stdin and stdout, with one message on each line.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::Gateway;
-use super::host::{BACKLOG, Host, Outbox, respond};
-use super::rpc::{self, Fault};
+use super::host::{Host, OUTBOX_SIZE, Outbox};
+use super::rpc::{self, Incoming, Outgoing, RequestError, Response};
 use crate::api::{MESSAGE_LIMIT, too_large};
 use crate::config::choices::Revision;
 use crate::lock::lock;
 
-/// How long the requests in flight get once the input has ended, as it does early in a shell's pipe.
-const LAST_REQUESTS: Duration = Duration::from_secs(10);
+/// How long running requests may take after stdin has ended. In a shell pipeline, stdin ends before
+/// the responses have been written.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Returns when the input ends, or on `stop`.
+/// Returns when stdin ends, when stdout closes, or when `stop` completes.
 pub async fn serve(gateway: &Arc<Gateway>, stop: impl Future) {
     let host = Host::new(gateway, Some(format!("mcp-{}", std::process::id())), Revision::November2025);
-    let (out, outgoing) = mpsc::channel(BACKLOG);
+    let (outbox, outgoing) = mpsc::channel(OUTBOX_SIZE);
     let requests = TaskTracker::new();
-    *lock(&host.standing) = Some(out.clone());
-    let mut writing = tokio::spawn(write(outgoing));
+    *lock(&host.session_outbox) = Some(outbox.clone());
+    let mut writing = tokio::spawn(write_messages(outgoing));
     let reading = async {
-        read(&host, &out, &requests).await;
+        read_messages(&host, &outbox, &requests).await;
         requests.close();
-        let _ = tokio::time::timeout(LAST_REQUESTS, requests.wait()).await;
+        let _ = timeout(DRAIN_TIMEOUT, requests.wait()).await;
     };
-    let is_heard = tokio::select! {
+    let should_flush = tokio::select! {
         () = reading => true,
         _ = stop => false,
         _ = &mut writing => false,
     };
     host.close().await;
-    drop(out);
-    if is_heard {
-        let _ = tokio::time::timeout(LAST_REQUESTS, writing).await;
+    drop(outbox);
+    if should_flush {
+        let _ = timeout(DRAIN_TIMEOUT, writing).await;
     }
 }
 
-async fn read(host: &Arc<Host>, out: &Outbox, requests: &TaskTracker) -> Option<()> {
+/// Runs until stdin ends or the outbox closes.
+async fn read_messages(host: &Arc<Host>, outbox: &Outbox, requests: &TaskTracker) -> Option<()> {
     let mut stdin = BufReader::new(tokio::io::stdin());
-    let mut piece = async || {
-        let mut line = Vec::new();
-        (&mut stdin)
-            .take(MESSAGE_LIMIT as u64)
-            .read_until(b'\n', &mut line)
-            .await
-            .ok()
-            .filter(|length| *length > 0)
-            .map(|_| line)
-    };
+    let send_error = |error| outbox.send(Outgoing::Response(Response::without_id(error)));
     loop {
-        let line = piece().await?;
-        let mut is_whole = line.ends_with(b"\n") || line.len() < MESSAGE_LIMIT;
-        let message = match is_whole {
-            true if line.trim_ascii().is_empty() => continue,
-            true => rpc::parse(&line),
-            false => Err(rpc::response(
-                &Value::Null,
-                Err(Fault::new(rpc::INVALID_REQUEST, too_large("the message").message)),
-            )),
-        };
-        match message {
-            // What follows it may have been sent without waiting, and depends on its terms.
-            Ok(message) if message["method"] == "initialize" => {
-                respond(host.receive(message, out), out.clone()).await
-            }
-            // These never end by themselves.
-            Ok(message) if message["method"] == "subscriptions/listen" => {
-                drop(tokio::spawn(respond(host.receive(message, out), out.clone())))
-            }
-            Ok(message) => drop(requests.spawn(respond(host.receive(message, out), out.clone()))),
-            Err(refusal) => out.send(refusal).await.ok()?,
+        let line = read_line(&mut stdin).await?;
+        if line.len() >= MESSAGE_LIMIT && !line.ends_with(b"\n") {
+            send_error(RequestError::new(rpc::INVALID_REQUEST, too_large("the message").message))
+                .await
+                .ok()?;
+            // Skip the rest of the line.
+            while !read_line(&mut stdin).await?.ends_with(b"\n") {}
+            continue;
         }
-        while !is_whole {
-            is_whole = piece().await?.ends_with(b"\n");
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        let incoming = match Incoming::parse(&line) {
+            Ok(incoming) => incoming,
+            Err(error) => {
+                send_error(error).await.ok()?;
+                continue;
+            }
+        };
+        match incoming.method() {
+            // The host may already have sent more requests, and they depend on what is negotiated here.
+            Some("initialize") => host.receive(incoming, outbox.clone()).await,
+            // A subscription never ends by itself, so do not wait for it when stdin ends.
+            Some("subscriptions/listen") => drop(tokio::spawn(host.receive(incoming, outbox.clone()))),
+            _ => drop(requests.spawn(host.receive(incoming, outbox.clone()))),
         }
     }
 }
 
-async fn write(mut outgoing: mpsc::Receiver<Value>) -> std::io::Result<()> {
+/// Reads to the end of the line, but at most `MESSAGE_LIMIT` bytes. Returns `None` at the end of stdin.
+async fn read_line(stdin: &mut BufReader<Stdin>) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    let length = stdin.take(MESSAGE_LIMIT as u64).read_until(b'\n', &mut line).await.ok()?;
+    (length > 0).then_some(line)
+}
+
+async fn write_messages(mut outgoing: mpsc::Receiver<Outgoing>) -> std::io::Result<()> {
     let mut stdout = tokio::io::stdout();
     while let Some(message) = outgoing.recv().await {
-        stdout.write_all((message.to_string() + "\n").as_bytes()).await?;
+        let mut line = serde_json::to_vec(&message)?;
+        line.push(b'\n');
+        stdout.write_all(&line).await?;
         stdout.flush().await?;
     }
     Ok(())

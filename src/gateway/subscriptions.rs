@@ -1,7 +1,8 @@
-//! Tells a host of changes to lists and to resources: by `subscriptions/listen`, or the older way.
+//! Notifies a host of changes to lists and to resources. A stateless host asks for these with
+//! `subscriptions/listen`. A host with a session uses `resources/subscribe`, and gets list changes unasked.
 //!
-//! A feed ends when the daemon stops or the server does. A stateless host sees its `listen` end, and
-//! asks again. An older one cannot be told, so its feeds are renewed for it.
+//! A subscription ends when the daemon or the server stops. A stateless host sees its request end, and
+//! sends it again. A host with a session cannot be told, so the gateway subscribes again for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,48 +12,54 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::exchange::Exchange;
-use super::host::BACKLOG;
-use super::rpc::{self, Fault};
+use super::host::{OUTBOX_SIZE, SubscriptionKey};
+use super::request::HostRequest;
+use super::rpc::{self, Notification, Outgoing, RequestError};
 use crate::api::operations::{Changes, WatchResource};
 use crate::api::{Caller, Client, Notice, Transport};
 use crate::error::Error;
 use crate::lock::lock;
 
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
-/// The wait before each try to renew a feed doubles from the one to the other.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// The wait before reopening a subscription starts at this value, and doubles up to the maximum.
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 
-type Feed = BoxFuture<'static, ()>;
-/// Takes a notification for the host.
-type Teller = Arc<dyn Fn(Value) + Send + Sync>;
+/// Delivers notifications while it is polled, and completes when the subscription ends.
+type Subscription = BoxFuture<'static, ()>;
+/// Sends a notification to the host.
+type Notifier = Arc<dyn Fn(Notification) + Send + Sync>;
 
+/// What a subscription is about.
 #[derive(Clone)]
 enum Topic {
     /// These lists, of the namespaces that are passed through.
     Lists { namespaces: Vec<String>, lists: Vec<&'static str> },
-    /// The host knows it by the server's URI with `mark` in front.
-    Resource { namespace: String, uri: String, mark: String },
+    /// `uri` is the server's own URI. The host's URI is `uri_prefix` followed by `uri`.
+    Resource { namespace: String, uri: String, uri_prefix: String },
 }
 
 impl Topic {
-    /// Returns once the daemon listens.
+    /// Subscribes through the daemon, and returns when the daemon has confirmed that it is listening.
     async fn open(
         &self,
         caller: &Caller,
         transport: &Transport,
-        tell: &Teller,
+        notify: &Notifier,
         renewal: bool,
-    ) -> Result<Feed, Error> {
-        let (listening, mut is_listening) = mpsc::channel(1);
+    ) -> Result<Subscription, Error> {
+        let (listening_sender, mut listening) = mpsc::channel(1);
         let topic = self.clone();
-        let tell = tell.clone();
+        let notify = notify.clone();
         let client = Client::new(caller, transport.clone())?.hearing(move |notice| match notice {
-            Notice::Listening => drop(listening.try_send(())),
-            notice => topic.notification(notice).into_iter().for_each(&*tell),
+            Notice::Listening => drop(listening_sender.try_send(())),
+            notice => {
+                if let Some(notification) = topic.notification(notice) {
+                    notify(notification);
+                }
+            }
         });
-        let mut feed = match self.clone() {
+        let mut subscription = match self.clone() {
             Self::Lists { namespaces, .. } => {
                 async move { client.ask(&Changes { namespaces }).await }.boxed()
             }
@@ -62,25 +69,28 @@ impl Topic {
         };
         tokio::select! {
             biased;
-            _ = is_listening.recv() => Ok(feed.map(drop).boxed()),
-            outcome = &mut feed => Err(outcome.err().unwrap_or_else(|| Error::failed("the subscription ended at once"))),
+            _ = listening.recv() => Ok(subscription.map(drop).boxed()),
+            outcome = &mut subscription => {
+                outcome?;
+                Err(Error::failed("the subscription ended at once"))
+            }
         }
     }
 
-    fn notification(&self, notice: Notice) -> Option<Value> {
+    fn notification(&self, notice: Notice) -> Option<Notification> {
         match (self, notice) {
             (Self::Lists { lists, .. }, Notice::Changed { list }) if lists.contains(&list.as_str()) => {
-                Some(rpc::notification(&format!("{list}/list_changed"), json!({})))
+                Some(Notification::new(&format!("{list}/list_changed"), json!({})))
             }
-            (Self::Resource { mark, .. }, Notice::Updated { uri }) => {
-                Some(rpc::notification("resources/updated", json!({"uri": format!("{mark}{uri}")})))
+            (Self::Resource { uri_prefix, .. }, Notice::Updated { uri }) => {
+                Some(Notification::new("resources/updated", json!({"uri": format!("{uri_prefix}{uri}")})))
             }
             _ => None,
         }
     }
 
-    /// Whatever may have changed while no one listened.
-    fn missed(&self) -> impl Iterator<Item = Value> {
+    /// Reports everything in the topic as changed, because changes are missed while there is no subscription.
+    fn catch_up_notifications(&self) -> impl Iterator<Item = Notification> {
         let notices = match self {
             Self::Lists { lists, .. } => {
                 lists.iter().map(|list| Notice::Changed { list: list.to_string() }).collect()
@@ -90,104 +100,123 @@ impl Topic {
         notices.into_iter().filter_map(|notice| self.notification(notice))
     }
 
-    /// Runs the feed, and opens it again whenever it ends, for ever.
-    async fn renew(self, first: Feed, caller: Caller, transport: Transport, tell: Teller) {
+    /// Runs the subscription, and opens it again each time it ends. Never returns.
+    async fn keep_open(self, first: Subscription, caller: Caller, transport: Transport, notify: Notifier) {
         first.await;
-        let mut pause = FIRST_PAUSE;
+        let mut retry_delay = FIRST_RETRY_DELAY;
         loop {
-            tokio::time::sleep(pause).await;
-            let began = Instant::now();
-            if let Ok(feed) = self.open(&caller, &transport, &tell, true).await {
-                self.missed().for_each(&*tell);
-                feed.await;
+            tokio::time::sleep(retry_delay).await;
+            let opened_at = Instant::now();
+            if let Ok(subscription) = self.open(&caller, &transport, &notify, true).await {
+                self.catch_up_notifications().for_each(&*notify);
+                subscription.await;
             }
-            pause = if began.elapsed() > MAX_PAUSE { FIRST_PAUSE } else { (pause * 2).min(MAX_PAUSE) };
+            retry_delay = if opened_at.elapsed() > MAX_RETRY_DELAY {
+                FIRST_RETRY_DELAY
+            } else {
+                (retry_delay * 2).min(MAX_RETRY_DELAY)
+            };
         }
     }
 }
 
-impl Exchange {
-    fn lists(&self, lists: Vec<&'static str>) -> Topic {
+impl HostRequest {
+    fn list_topic(&self, lists: Vec<&'static str>) -> Topic {
         Topic::Lists { namespaces: self.host.gateway.namespaces(), lists }
     }
 
-    async fn resource(&self, known_as: &str) -> Result<Topic, Fault> {
-        let (mut namespaces, uri) = self.holders(known_as).await?;
-        let mark = known_as.strip_suffix(&uri).unwrap_or_default().to_owned();
-        Ok(Topic::Resource { namespace: namespaces.remove(0), uri, mark })
+    async fn resource_topic(&self, host_uri: &str) -> Result<Topic, RequestError> {
+        let (mut namespaces, uri) = self.locate_resource(host_uri).await?;
+        let uri_prefix = host_uri.strip_suffix(&uri).unwrap_or_default().to_owned();
+        Ok(Topic::Resource { namespace: namespaces.remove(0), uri, uri_prefix })
     }
 
-    /// Keeps a feed going under this key, until the host unsubscribes or goes. Only a session has a stream for it.
-    async fn follow(&self, key: Option<String>, topic: Topic) -> Result<(), Error> {
+    /// Keeps a subscription open until the host unsubscribes or disconnects. A host without a session has
+    /// no stream for the notifications, so its subscription is only checked and then dropped.
+    async fn subscribe_for_session(&self, key: SubscriptionKey, topic: Topic) -> Result<(), Error> {
         let gateway = &self.host.gateway;
         let host = Arc::downgrade(&self.host);
-        let tell: Teller = Arc::new(move |message| {
-            let _ = host.upgrade().and_then(|host| lock(&host.standing).as_ref()?.try_send(message).ok());
+        let notify: Notifier = Arc::new(move |notification| {
+            if let Some(host) = host.upgrade()
+                && let Some(outbox) = lock(&host.session_outbox).as_ref()
+            {
+                let _ = outbox.try_send(Outgoing::Notification(notification));
+            }
         });
-        let feed = topic.open(&self.caller, &gateway.transport, &tell, false).await?;
+        let subscription = topic.open(&self.caller, &gateway.transport, &notify, false).await?;
         if self.host.session.is_some() {
             let stop = self.host.closed.child_token();
             lock(&self.host.subscriptions).insert(key, stop.clone().drop_guard());
-            let renewing = topic.renew(feed, self.caller.clone(), gateway.transport.if_running(), tell);
+            let renewing =
+                topic.keep_open(subscription, self.caller.clone(), gateway.transport.if_running(), notify);
             tokio::spawn(stop.run_until_cancelled_owned(renewing));
         }
         Ok(())
     }
 
-    /// From a host's first listing on.
-    pub(super) async fn follow_lists(&self) {
-        if self.host.session.is_some() && !lock(&self.host.subscriptions).contains_key(&None) {
-            let _ = self.follow(None, self.lists(LISTS.into())).await;
+    /// Called on each list request. The first call subscribes the host to changes of all the lists.
+    pub(super) async fn subscribe_to_lists(&self) {
+        if self.host.session.is_some()
+            && !lock(&self.host.subscriptions).contains_key(&SubscriptionKey::Lists)
+        {
+            let _ = self.subscribe_for_session(SubscriptionKey::Lists, self.list_topic(LISTS.into())).await;
         }
     }
 
-    pub(super) async fn subscribe(&self) -> Result<Value, Fault> {
-        let uri = rpc::text(&self.params, "uri")?;
-        self.follow(Some(uri.to_owned()), self.resource(uri).await?).await?;
+    pub(super) async fn subscribe(&self) -> Result<Value, RequestError> {
+        let uri = rpc::string_param(&self.params, "uri")?;
+        let topic = self.resource_topic(uri).await?;
+        self.subscribe_for_session(SubscriptionKey::Resource { uri: uri.to_owned() }, topic).await?;
         Ok(json!({}))
     }
 
-    pub(super) fn unsubscribe(&self) -> Result<Value, Fault> {
-        lock(&self.host.subscriptions).remove(&Some(rpc::text(&self.params, "uri")?.to_owned()));
+    pub(super) fn unsubscribe(&self) -> Result<Value, RequestError> {
+        let uri = rpc::string_param(&self.params, "uri")?.to_owned();
+        lock(&self.host.subscriptions).remove(&SubscriptionKey::Resource { uri });
         Ok(json!({}))
     }
 
-    pub(super) async fn listen(&self) -> Result<Value, Fault> {
-        let wanted = Some(&self.params["notifications"]).filter(|wanted| wanted.is_object());
-        let wanted =
-            wanted.ok_or_else(|| Fault::new(rpc::INVALID_PARAMS, "notifications must be an object"))?;
-        // Nothing may reach the host before the acknowledgement.
-        let (hold, mut held) = mpsc::channel(BACKLOG);
-        let tell: Teller = Arc::new(move |message| drop(hold.try_send(message)));
+    /// Handles `subscriptions/listen`. The request runs until one of its subscriptions ends.
+    pub(super) async fn listen(&self) -> Result<Value, RequestError> {
+        let requested = &self.params["notifications"];
+        if !requested.is_object() {
+            return Err(RequestError::invalid_params("notifications must be an object"));
+        }
+        // Queue the notifications, because the acknowledgement must reach the host first.
+        let (enqueue, mut queue) = mpsc::channel(OUTBOX_SIZE);
+        let notify: Notifier = Arc::new(move |message| drop(enqueue.try_send(message)));
         let open =
-            async |topic: Topic| topic.open(&self.caller, &self.host.gateway.transport, &tell, false).await;
-        let mut feeds = vec![std::future::pending().boxed()];
-        let mut agreed = Map::new();
+            async |topic: Topic| topic.open(&self.caller, &self.host.gateway.transport, &notify, false).await;
+        // `select_all` needs at least one future.
+        let mut subscriptions = vec![std::future::pending().boxed()];
+        let mut accepted = Map::new();
         if self.host.gateway.passthrough.is_some() {
             let key = |list: &str| format!("{list}ListChanged");
-            let lists: Vec<_> = LISTS.into_iter().filter(|list| wanted[key(list)] == true).collect();
-            agreed.extend(lists.iter().map(|list| (key(list), true.into())));
-            feeds.push(open(self.lists(lists)).await?);
+            let lists: Vec<_> = LISTS.into_iter().filter(|list| requested[key(list)] == true).collect();
+            accepted.extend(lists.iter().map(|list| (key(list), true.into())));
+            subscriptions.push(open(self.list_topic(lists)).await?);
             let mut uris = Vec::new();
-            for uri in wanted["resourceSubscriptions"].as_array().into_iter().flatten() {
-                if let Ok(topic) = self.resource(uri.as_str().unwrap_or_default()).await
-                    && let Ok(feed) = open(topic).await
+            for uri in requested["resourceSubscriptions"].as_array().into_iter().flatten() {
+                if let Ok(topic) = self.resource_topic(uri.as_str().unwrap_or_default()).await
+                    && let Ok(subscription) = open(topic).await
                 {
-                    feeds.push(feed);
+                    subscriptions.push(subscription);
                     uris.push(uri);
                 }
             }
-            agreed.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".into(), json!(uris))));
+            if !uris.is_empty() {
+                accepted.insert("resourceSubscriptions".into(), json!(uris));
+            }
         }
-        let meta = json!({rpc::SUBSCRIPTION: self.id});
-        let mut ended = select_all(feeds);
-        let mut next = rpc::notification("subscriptions/acknowledged", json!({"notifications": agreed}));
+        let meta = json!({rpc::META_SUBSCRIPTION_ID: self.id});
+        let mut ended = select_all(subscriptions);
+        let mut next = Notification::new("subscriptions/acknowledged", json!({"notifications": accepted}));
         loop {
-            next["params"]["_meta"] = meta.clone();
-            let _ = self.out.send(next).await;
+            next.params["_meta"] = meta.clone();
+            let _ = self.outbox.send(Outgoing::Notification(next)).await;
             next = tokio::select! {
                 biased;
-                Some(message) = held.recv() => message,
+                Some(message) = queue.recv() => message,
                 _ = &mut ended => return Ok(json!({"_meta": meta})),
             };
         }

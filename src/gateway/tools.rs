@@ -1,4 +1,5 @@
-//! The few tools that stand for all the others.
+//! The gateway's own tools, such as `mcpx_call` and `mcpx_search`. Through them a model reaches every
+//! server, without having all the servers' tools in its context. `tools.json` declares them.
 
 use std::sync::LazyLock;
 
@@ -6,152 +7,144 @@ use serde::de::DeserializeOwned;
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-use super::exchange::Exchange;
-use super::passthrough::failure;
-use super::revision;
-use super::rpc::{self, Fault};
-use crate::api::operations::{
-    Call, Found, Ls, Namespace, Overview, ResultLimit, SaveArtifact, Search, Types,
-};
+use super::passthrough::error_result;
+use super::request::HostRequest;
+use super::revision::text_block;
+use super::rpc::{self, RequestError};
+use crate::api::operations::{Call, Found, Ls, Namespace, Overview, Search, Types};
 use crate::api::script::{Ending, Exec, Output};
-use crate::api::{ToolResult, text_of};
 use crate::catalog::arguments::Checker;
 use crate::error::{Error, Kind};
 use crate::lock::lock;
 
 pub const INSTRUCTIONS: &str = include_str!("instructions.txt");
-/// How much of a large result is shown, in characters.
-const PREVIEW: usize = 2000;
 
 pub static ALL: LazyLock<Vec<Value>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("tools.json")).expect("a test lists them"));
+    LazyLock::new(|| serde_json::from_str(include_str!("tools.json")).expect("tools.json is valid"));
 
-fn typed<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
-    serde_json::from_value(value).map_err(|cause| Error::new(Kind::Arguments, cause.to_string()))
-}
-
-fn said(text: String, otherwise: &str) -> Value {
-    json!({"content": [revision::text(if text.is_empty() { otherwise } else { text.trim_end() })]})
-}
-
-impl Exchange {
-    pub(super) async fn call_own_tool(&self) -> Result<Value, Fault> {
-        let name = rpc::text(&self.params, "name")?;
-        let unknown = || Fault::new(rpc::INVALID_PARAMS, format!("Unknown tool: {name}"));
-        let schema = ALL.iter().find(|tool| tool["name"] == name).ok_or_else(unknown)?["inputSchema"].clone();
-        let mut args = self.params["arguments"].as_object().cloned().unwrap_or_default();
-        // Models write `null` for what they leave out, and some hosts send an object as its JSON text.
-        args.retain(|_, value| !value.is_null());
-        let as_text: Vec<_> =
-            args.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect();
-        let checker = Checker::new(schema);
-        checker.add_pairs(&mut args, &as_text);
-        let args = Value::Object(args);
-        let faults: Vec<_> = checker.faults(&args).into_iter().map(|fault| fault.text).collect();
-        let outcome = match name {
-            _ if !faults.is_empty() => {
-                Err(Error::new(Kind::Arguments, format!("bad arguments: {}", faults.join("; "))))
-            }
-            "mcpx_call" => {
-                let tool = rpc::text(&args, "tool")?.to_owned();
-                let args = args.get("args").and_then(|args| to_raw_value(args).ok());
-                self.ask_with_questions(&Call { tool, args, meta: self.foreign_meta(), ..Call::default() })
-                    .await?
-            }
-            "mcpx_exec" => Ok(self
-                .transcript(self.ask_with_questions(&typed::<Exec>(json!({"code": args["code"]}))?).await?)),
-            _ => self.discover(name, args).await,
+impl HostRequest {
+    pub(super) async fn call_own_tool(&self) -> Result<Value, RequestError> {
+        let name = rpc::string_param(&self.params, "name")?;
+        let Some(tool) = ALL.iter().find(|tool| tool["name"] == name) else {
+            return Err(RequestError::invalid_params(format!("Unknown tool: {name}")));
+        };
+        let outcome = match check_arguments(&tool["inputSchema"], &self.params["arguments"]) {
+            Ok(args) => self.run_own_tool(name, args).await?,
+            Err(error) => Err(error),
         };
         let mut result = match outcome {
-            Ok(result) => self.within_limit(result, name).await,
-            Err(error) => Ok(failure(&error)),
-        }?;
-        let warnings = std::mem::take(&mut lock(&self.remarks).warnings);
+            // The catalog has a size budget of its own.
+            Ok(result) if name == "mcpx_catalog" => result,
+            Ok(result) => self.apply_result_limit(result).await?,
+            Err(error) => error_result(&error),
+        };
+        let warnings = std::mem::take(&mut lock(&self.collected).warnings);
         if let Some(content) = result.get_mut("content").and_then(Value::as_array_mut) {
-            content.extend(warnings.into_iter().map(|warning| revision::text(format!("warning: {warning}"))));
+            content.extend(warnings.into_iter().map(|warning| text_block(format!("warning: {warning}"))));
         }
         Ok(result)
     }
 
-    async fn discover(&self, name: &str, args: Value) -> Result<Value, Error> {
-        Ok(match name {
-            "mcpx_namespaces" => said(
-                self.client.ask(&Ls {}).await?.iter().map(Namespace::line).collect(),
-                "No server is configured.",
-            ),
-            "mcpx_search" => {
-                let found = self.client.ask(&typed::<Search>(args)?).await?;
-                said(
-                    found.iter().map(Found::line).collect(),
-                    "No tool matches. Try other words, or mcpx_catalog; `mcpx search --registry WORDS` finds servers to install.",
-                )
+    /// The two errors are those of `ask_with_questions`.
+    async fn run_own_tool(&self, name: &str, args: Value) -> Result<Result<Value, Error>, RequestError> {
+        match name {
+            "mcpx_call" => {
+                let call = Call {
+                    tool: rpc::string_param(&args, "tool")?.to_owned(),
+                    args: args.get("args").and_then(|args| to_raw_value(args).ok()),
+                    meta: self.meta_for_server(),
+                    ..Call::default()
+                };
+                self.ask_with_questions(&call).await
             }
-            "mcpx_types" => said(
-                self.client
-                    .ask(&typed::<Types>(json!({"names": args["names"]}))?)
-                    .await?
-                    .into_iter()
-                    .map(|block| block.types)
-                    .collect(),
-                "There are none.",
-            ),
-            _ => said(self.client.ask(&typed::<Overview>(args)?).await?.text(), "No server is configured."),
-        })
+            "mcpx_exec" => {
+                let exec: Exec = deserialize(json!({"code": args["code"]}))?;
+                let outcome = self.ask_with_questions(&exec).await?;
+                Ok(Ok(self.script_result(outcome)))
+            }
+            _ => Ok(self.run_discovery_tool(name, args).await),
+        }
     }
 
-    /// All that a script put out, and then what it returned or why it failed.
-    fn transcript(&self, outcome: Result<Value, Error>) -> Value {
-        let line = |output| match output {
-            Output::Bytes(_, bytes) => String::from_utf8_lossy(&bytes).into_owned(),
-            Output::Emit(value) => value.line(),
-            Output::Log { line, .. } => line + "\n",
-            Output::Artifact(saved) => format!("(saved {} as artifact {})\n", saved.name, saved.id),
-            Output::Runtime(_) => String::new(),
-        };
-        let output: String = std::mem::take(&mut lock(&self.remarks).output).into_iter().map(line).collect();
-        let (end, has_failed) = match outcome.and_then(typed) {
+    async fn run_discovery_tool(&self, name: &str, args: Value) -> Result<Value, Error> {
+        match name {
+            "mcpx_namespaces" => {
+                let namespaces = self.client.ask(&Ls {}).await?;
+                Ok(text_result(namespaces.iter().map(Namespace::line).collect(), "No server is configured."))
+            }
+            "mcpx_search" => {
+                let found = self.client.ask(&deserialize::<Search>(args)?).await?;
+                let if_empty = "No tool matches. Try other words, or mcpx_catalog; \
+                                `mcpx search --registry WORDS` finds servers to install.";
+                Ok(text_result(found.iter().map(Found::line).collect(), if_empty))
+            }
+            "mcpx_types" => {
+                let types: Types = deserialize(json!({"names": args["names"]}))?;
+                let blocks = self.client.ask(&types).await?;
+                Ok(text_result(blocks.into_iter().map(|block| block.types).collect(), "There are none."))
+            }
+            // This is `mcpx_catalog`.
+            _ => {
+                let overview = self.client.ask(&deserialize::<Overview>(args)?).await?;
+                Ok(text_result(overview.text(), "No server is configured."))
+            }
+        }
+    }
+
+    /// A result with the script's output, followed by its return value or its error.
+    fn script_result(&self, outcome: Result<Value, Error>) -> Value {
+        let output = std::mem::take(&mut lock(&self.collected).script_output);
+        let output: String = output.into_iter().map(output_text).collect();
+        let (last_line, is_error) = match outcome.and_then(deserialize) {
             Ok(Ending { result, exit_code: 0 }) => {
                 (result.map(|value| value.text()).unwrap_or_default(), false)
             }
             Ok(Ending { exit_code, .. }) => (format!("error: the script exited with {exit_code}"), true),
             Err(error) => (format!("error: {error}"), true),
         };
-        let mut result = said(output + &end, "The script printed nothing. `return` a value to see it.");
-        if has_failed {
+        let mut result =
+            text_result(output + &last_line, "The script printed nothing. `return` a value to see it.");
+        if is_error {
             result["isError"] = true.into();
         }
         result
     }
+}
 
-    /// A result with too much text becomes a preview and an artifact, which is named in plain text since some hosts drop links.
-    async fn within_limit(&self, mut result: Value, tool: &str) -> Result<Value, Error> {
-        let blocks = || result["content"].as_array().into_iter().flatten();
-        let text_size: usize = blocks().filter_map(|block| text_of(block.as_object()?)).map(str::len).sum();
-        let size = text_size
-            .max(result.get("structuredContent").map_or(0, |structured| structured.to_string().len()));
-        if size <= PREVIEW || tool == "mcpx_catalog" || size <= self.client.ask(&ResultLimit {}).await? {
-            return Ok(result);
-        }
-        let (wordy, mut kept): (Vec<_>, Vec<_>) =
-            blocks().cloned().partition(|block| block.as_object().and_then(text_of).is_some());
-        let wordy: Vec<_> =
-            wordy.iter().filter_map(|block| text_of(block.as_object()?)).map(revision::text).collect();
-        let envelope =
-            to_raw_value(&json!({"content": wordy, "structuredContent": result.get("structuredContent")}))
-                .expect("made of JSON");
-        let json = ToolResult::new(&envelope).unwrapped().json().into_owned();
-        let (name, reading, text) = match serde_json::from_str::<String>(&json) {
-            Ok(text) => ("result.txt", "await artifact.read(\"ID\")", text),
-            Err(_) => ("result.json", "JSON.parse(await artifact.read(\"ID\"))", json),
-        };
-        let preview: String = text.chars().take(PREVIEW).collect();
-        let saved = self.client.ask(&SaveArtifact { name: name.into(), text }).await?;
-        let reading = reading.replace("ID", &saved.id);
-        let whole = format!("{} bytes, kept as artifact {}", saved.bytes, saved.id);
-        let note = format!("This is the start of {whole}. In mcpx_exec, `{reading}` gives them all.");
-        kept.insert(0, revision::text(format!("{preview}\n… {note}")));
-        result["content"] = kept.into();
-        result.as_object_mut().map(|members| members.shift_remove("structuredContent"));
-        Ok(result)
+/// Corrects the common mistakes in a model's arguments, and then checks them against the schema.
+fn check_arguments(schema: &Value, args: &Value) -> Result<Value, Error> {
+    let checker = Checker::new(schema.clone());
+    let mut args = args.as_object().cloned().unwrap_or_default();
+    // Models write `null` for an argument that they mean to leave out.
+    args.retain(|_, value| !value.is_null());
+    // Some hosts send an object as its JSON text. `add_pairs` converts each string to the schema's type.
+    let strings: Vec<_> =
+        args.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect();
+    checker.add_pairs(&mut args, &strings);
+
+    let args = Value::Object(args);
+    let faults: Vec<_> = checker.faults(&args).into_iter().map(|fault| fault.text).collect();
+    if !faults.is_empty() {
+        return Err(Error::new(Kind::Arguments, format!("bad arguments: {}", faults.join("; "))));
+    }
+    Ok(args)
+}
+
+fn deserialize<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
+    serde_json::from_value(value).map_err(|cause| Error::new(Kind::Arguments, cause.to_string()))
+}
+
+fn text_result(text: String, if_empty: &str) -> Value {
+    let text = if text.is_empty() { if_empty } else { text.trim_end() };
+    json!({"content": [text_block(text)]})
+}
+
+fn output_text(output: Output) -> String {
+    match output {
+        Output::Bytes(_, bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Output::Emit(value) => value.line(),
+        Output::Log { line, .. } => line + "\n",
+        Output::Artifact(saved) => format!("(saved {} as artifact {})\n", saved.name, saved.id),
+        Output::Runtime(_) => String::new(),
     }
 }

@@ -1,62 +1,68 @@
-//! A call that may stop for a question, and go on in a later request.
+//! Runs a call that may stop for a question and continue in a later request.
 //!
-//! While it waits it is parked with all that it holds, its lease included. It is taken up again by
-//! its key, which only its own answerer has, or by its id, from its own session.
+//! While a call waits for an answer it is *parked*, and keeps everything that it holds, including its
+//! lease. There are two ways to resume it. `Resume` takes the call's key, which only the caller's own
+//! terminal or host knows. `Answer` takes the call's id, and works only from the same session.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use futures_util::future::{BoxFuture, FutureExt};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{RequestContext, Run};
 use crate::api::Notice;
-use crate::api::questions::{Answer, Answerer, Awaiting, ListQuestions, Private, Questions, Resume};
+use crate::api::questions::{
+    Action, Answer, Answerer, Answers, Awaiting, ListQuestions, Private, Question, Questions, Resume,
+};
 use crate::catalog::form;
 use crate::config::{Span, settings};
 use crate::digest::random_id;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
-const MAX_PARKED: usize = 256;
-/// Notices that may wait for a caller to read them.
-const BACKLOG: usize = 256;
+const MAX_PARKED_CALLS: usize = 256;
+/// How many notices may wait for a caller to read them.
+const NOTICE_QUEUE_SIZE: usize = 256;
 
-/// Questions on their way to whoever attends the call.
+/// Questions for the caller, with the channel for their answers.
 pub struct Asking {
     pub questions: Questions,
     pub is_confirmation: bool,
-    pub reply: oneshot::Sender<Result<Questions>>,
+    pub reply: oneshot::Sender<Result<Answers>>,
 }
 
-struct Conversation {
+struct RunningCall {
+    /// The name of the call, which is shown with its questions.
     subject: String,
     work: BoxFuture<'static, Result<Box<RawValue>>>,
-    /// The one that the work runs under, which outlasts any one request.
+    /// The context that `work` runs in. It lives as long as the call, which may span several requests.
     ctx: RequestContext,
     notices: mpsc::Receiver<Notice>,
     askings: mpsc::UnboundedReceiver<Asking>,
 }
 
-struct Parked {
-    conversation: Conversation,
+struct ParkedCall {
+    call: RunningCall,
     asking: Asking,
-    answers: Questions,
+    /// The answers that have been given so far.
+    answers: Answers,
     awaiting: Awaiting,
     key: String,
-    _stop_the_clock: DropGuard,
+    /// Stops the task that would cancel this call when its question expires.
+    _stop_expiry: DropGuard,
 }
 
-/// The calls that wait, by id.
+/// The parked calls, by id.
 #[derive(Default)]
-pub struct Waiting(Mutex<HashMap<String, Parked>>);
+pub struct Waiting(Mutex<HashMap<String, ParkedCall>>);
 
 impl Waiting {
-    fn parked(&self) -> MutexGuard<'_, HashMap<String, Parked>> {
+    fn parked(&self) -> MutexGuard<'_, HashMap<String, ParkedCall>> {
         lock(&self.0)
     }
 
@@ -66,7 +72,7 @@ impl Waiting {
 }
 
 impl RequestContext {
-    /// Runs `work` under a visit that can ask questions. `subject` names it to whoever is asked.
+    /// Runs `work` in a context that can ask questions. `subject` is the name shown with the questions.
     pub(super) async fn run_with_questions<F>(
         &self,
         subject: String,
@@ -75,24 +81,26 @@ impl RequestContext {
     where
         F: Future<Output = Result<Box<RawValue>>> + Send + 'static,
     {
-        let (notify, notices) = mpsc::channel(BACKLOG);
+        let (notify, notices) = mpsc::channel(NOTICE_QUEUE_SIZE);
         let (ask, askings) = mpsc::unbounded_channel();
         let ctx =
             Self { cancel: CancellationToken::new(), notices: notify, askings: Some(ask), ..self.clone() };
-        self.attend(Conversation { subject, work: work(ctx.clone()).boxed(), ctx, notices, askings }).await
+        self.drive(RunningCall { subject, work: work(ctx.clone()).boxed(), ctx, notices, askings }).await
     }
 
-    /// Puts the questions to whoever attends the call, and waits for all of their answers.
-    pub(super) async fn put(&self, questions: Questions, is_confirmation: bool) -> Result<Questions> {
+    /// Parks the call with these questions, and waits until all of them have been answered.
+    pub(super) async fn ask_caller(&self, questions: Questions, is_confirmation: bool) -> Result<Answers> {
+        let unanswered = || Error::failed("its question was not answered");
+        let askings = self.askings.as_ref().ok_or_else(unanswered)?;
         let (reply, answers) = oneshot::channel();
-        let _ =
-            self.askings.as_ref().map(|askings| askings.send(Asking { questions, is_confirmation, reply }));
-        answers.await.unwrap_or_else(|_| Err(Error::failed("its question was not answered")))
+        let _ = askings.send(Asking { questions, is_confirmation, reply });
+        answers.await.map_err(|_| unanswered())?
     }
 
-    async fn attend(&self, mut conversation: Conversation) -> Result<Box<RawValue>> {
+    /// Runs the call and forwards its notices, until it finishes or asks a question.
+    async fn drive(&self, mut call: RunningCall) -> Result<Box<RawValue>> {
         loop {
-            let Conversation { work, notices, askings, ctx, .. } = &mut conversation;
+            let RunningCall { work, notices, askings, ctx, .. } = &mut call;
             tokio::select! {
                 biased;
                 () = self.cancel.cancelled(), if !ctx.cancel.is_cancelled() => ctx.cancel.cancel(),
@@ -104,122 +112,125 @@ impl RequestContext {
                     return outcome;
                 }
                 Some(asking) = askings.recv() => {
-                    if ctx.cancel.is_cancelled() || self.core.waiting.parked().len() >= MAX_PARKED {
-                        drop(asking.reply.send(Err(Error::new(Kind::Busy, "its question cannot be put to anyone now"))));
+                    if ctx.cancel.is_cancelled() || self.core.waiting.parked().len() >= MAX_PARKED_CALLS {
+                        let error = Error::new(Kind::Busy, "its question cannot be put to anyone now");
+                        let _ = asking.reply.send(Err(error));
                     } else {
-                        return Err(self.park(conversation, asking, Questions::new()));
+                        return Err(self.park(call, asking, Answers::new()));
                     }
                 }
             }
         }
     }
 
-    fn park(&self, conversation: Conversation, asking: Asking, answers: Questions) -> Error {
-        let conversation = conversation.unattended();
-        let settings =
-            self.core.resolver.servers(&conversation.ctx.caller).map(|servers| servers.settings.clone());
-        let patience: Span = settings.unwrap_or_default().effective(&settings::QUESTION_TIMEOUT);
+    /// Parks a call, and returns the `input-needed` error that shows its first unanswered question.
+    fn park(&self, call: RunningCall, asking: Asking, answers: Answers) -> Error {
+        let call = call.into_background();
+        let servers = self.core.resolver.servers(&call.ctx.caller);
+        let settings = servers.map(|servers| servers.settings.clone()).unwrap_or_default();
+        let timeout: Span = settings.effective(&settings::QUESTION_TIMEOUT);
         let id = random_id()[..8].to_owned();
         let key = random_id();
-        let open: Questions =
-            asking.questions.clone().into_iter().filter(|(key, _)| !answers.contains_key(key)).collect();
-        let params = open.values().next().map_or(&Value::Null, |question| &question["params"]);
+
+        let mut unanswered = asking.questions.clone();
+        unanswered.retain(|key, _| !answers.contains_key(key));
+        let first = Question::of(unanswered.values().next().unwrap_or(&Value::Null));
         let awaiting = Awaiting {
             id: id.clone(),
-            message: params["message"].as_str().unwrap_or_default().to_owned(),
-            schema: params.get("requestedSchema").cloned(),
-            url: params["url"].as_str().map(str::to_owned),
-            call: conversation.subject.clone(),
-            expires: humantime::format_rfc3339_seconds(SystemTime::now() + patience.limit()).to_string(),
+            message: first.message().to_owned(),
+            schema: first.schema().cloned(),
+            url: first.url().map(str::to_owned),
+            call: call.subject.clone(),
+            expires: humantime::format_rfc3339_seconds(SystemTime::now() + timeout.limit()).to_string(),
             private: None,
         };
-        let private = Private { key: key.clone(), questions: open, is_confirmation: asking.is_confirmation };
-        let told = Awaiting {
-            private: Some(private).filter(|_| self.caller.answerer != Answerer::Nobody),
-            ..awaiting.clone()
-        };
-        let taken = CancellationToken::new();
-        let core = self.core.clone();
-        let expiring = id.clone();
-        let parked = Parked {
-            conversation,
-            asking,
-            answers,
-            awaiting,
-            key,
-            _stop_the_clock: taken.clone().drop_guard(),
-        };
+        let mut for_caller = awaiting.clone();
+        if self.caller.answerer != Answerer::Nobody {
+            let is_confirmation = asking.is_confirmation;
+            for_caller.private = Some(Private { key: key.clone(), questions: unanswered, is_confirmation });
+        }
+
+        let _stop_expiry = self.spawn_expiry(id.clone(), timeout);
+        let parked = ParkedCall { call, asking, answers, awaiting, key, _stop_expiry };
         self.core.waiting.parked().insert(id, parked);
-        // Ctrl-C at a terminal's question ends the call. Over TCP, a connection may close for less.
-        let is_on_a_terminal = self.caller.answerer == Answerer::Terminal && self.caller.pid.is_some();
+        for_caller.into_error()
+    }
+
+    /// Starts a task that cancels the parked call `id` after `timeout`, or when the daemon stops.
+    /// Dropping the returned guard stops that task.
+    fn spawn_expiry(&self, id: String, timeout: Span) -> DropGuard {
+        let resumed = CancellationToken::new();
+        let guard = resumed.clone().drop_guard();
+        let core = self.core.clone();
         let connections = self.invocation.connections.clone();
+        // Ctrl-C at a local terminal closes the connection, and should cancel the call. A TCP connection
+        // may close for other reasons, so the call keeps waiting there.
+        let is_local_terminal = self.caller.answerer == Answerer::Terminal && self.caller.pid.is_some();
         tokio::spawn(async move {
             tokio::select! {
                 biased;
-                () = taken.cancelled() => return,
-                () = connections.closed(), if is_on_a_terminal => {}
-                _ = tokio::time::timeout(patience.limit(), core.stopping.cancelled()) => {}
+                () = resumed.cancelled() => return,
+                () = connections.closed(), if is_local_terminal => {}
+                _ = tokio::time::timeout(timeout.limit(), core.stopping.cancelled()) => {}
             }
-            let parked = core.waiting.parked().remove(&expiring);
-            futures_util::future::OptionFuture::from(parked.map(Parked::abandon)).await;
+            let parked = core.waiting.parked().remove(&id);
+            if let Some(parked) = parked {
+                parked.cancel().await;
+            }
         });
-        told.into_error()
+        guard
     }
 
-    /// Goes on with the call if it now has all its answers, and else says what is still open.
-    async fn take_up(
-        &self,
-        Parked { conversation, asking, mut answers, .. }: Parked,
-        given: Questions,
-    ) -> Result<Box<RawValue>> {
-        answers.extend(
-            given
-                .into_iter()
-                .filter(|(key, answer)| asking.questions.contains_key(key) && answer.is_object()),
-        );
+    /// Continues the call if all its questions now have answers. Otherwise parks it again.
+    async fn resume(&self, parked: ParkedCall, new_answers: Answers) -> Result<Box<RawValue>> {
+        let ParkedCall { call, asking, mut answers, _stop_expiry: stop_expiry, .. } = parked;
+        drop(stop_expiry);
+        for (key, answer) in new_answers {
+            if asking.questions.contains_key(&key) && answer.is_object() {
+                answers.insert(key, answer);
+            }
+        }
         if answers.len() < asking.questions.len() {
-            return Err(self.park(conversation, asking, answers));
+            return Err(self.park(call, asking, answers));
         }
         if asking.reply.send(Ok(answers)).is_err() {
             self.warn("the server had stopped waiting for this answer".into()).await;
         }
-        self.attend(conversation).await
+        self.drive(call).await
     }
 
-    /// Whether a question may be seen and answered by id.
-    fn may_answer(&self, parked: &Parked) -> bool {
-        !parked.asking.is_confirmation && self.is_same_party(&parked.conversation.ctx)
+    /// Whether this caller may list a question and answer it by id.
+    fn may_answer(&self, parked: &ParkedCall) -> bool {
+        !parked.asking.is_confirmation && self.is_same_party(&parked.call.ctx)
     }
 }
 
-impl Conversation {
-    /// The work goes on by itself, so that a server which stops waiting for an answer frees its instance.
-    fn unattended(self) -> Self {
+impl RunningCall {
+    /// Moves the work to a task of its own. If the server stops waiting for the answer, the work can then
+    /// finish and release its instance, although no request is driving it.
+    fn into_background(self) -> Self {
         let RequestContext { core, invocation, .. } = &self.ctx;
         let pool = core.pool.clone();
         let id = invocation.id.clone();
         let connections = invocation.connections.clone();
-        let free = async move {
+        let release = async move {
             connections.closed().await;
             pool.give_up_turns(&id);
         };
-        let work = tokio::spawn(self.work.inspect(|_| drop(tokio::spawn(free))));
+        let work = tokio::spawn(self.work.inspect(|_| drop(tokio::spawn(release))));
         let work = work.map(|outcome| outcome.unwrap_or_else(|_| Err(Error::failed("the call broke off"))));
         Self { work: work.boxed(), ..self }
     }
 }
 
-impl Parked {
-    /// The server hears that its question and the call are both cancelled.
-    async fn abandon(self) {
-        let Conversation { work, ctx, notices, .. } = self.conversation;
+impl ParkedCall {
+    /// Answers every question with `cancel`, and then cancels the call.
+    async fn cancel(self) {
+        let RunningCall { work, ctx, notices, .. } = self.call;
         drop(notices);
-        let _ = self.asking.reply.send(Ok(self
-            .asking
-            .questions
-            .into_iter()
-            .map(|(key, _)| (key, json!({"action": "cancel"})))
-            .collect()));
+        let Asking { questions, reply, .. } = self.asking;
+        let answers = questions.into_iter().map(|(key, _)| (key, Action::Cancel.to_answer())).collect();
+        let _ = reply.send(Ok(answers));
         ctx.cancel.cancel();
         let _ = work.await;
     }
@@ -236,43 +247,40 @@ impl Run for Resume {
         let (_, parked) = parked.ok_or_else(no_such_question)?;
         let Some(answers) = self.answers else {
             let error = Error::failed(format!("{}: its question was not answered", parked.awaiting.call));
-            parked.abandon().await;
+            parked.cancel().await;
             return Err(error);
         };
-        ctx.take_up(parked, answers).await
+        ctx.resume(parked, answers).await
     }
 }
 
 impl Run for Answer {
     async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
-        let (parked, answer) = {
-            let mut all = ctx.core.waiting.parked();
-            let parked =
-                all.get(&self.id).filter(|parked| ctx.may_answer(parked)).ok_or_else(no_such_question)?;
-            let key = parked
-                .asking
-                .questions
-                .keys()
-                .find(|key| !parked.answers.contains_key(*key))
-                .cloned()
-                .unwrap_or_default();
-            // An answer that does not fit leaves the question waiting.
+        let (parked, answers) = {
+            let mut calls = ctx.core.waiting.parked();
+            let parked = calls.get(&self.id).filter(|parked| ctx.may_answer(parked));
+            let parked = parked.ok_or_else(no_such_question)?;
+            let first_unanswered =
+                parked.asking.questions.keys().find(|key| !parked.answers.contains_key(*key));
+            let key = first_unanswered.cloned().unwrap_or_default();
+            // Check the answer first, so that the question keeps waiting if the answer does not fit the form.
             let answer = form::result(parked.awaiting.schema.as_ref(), self.answer)?;
-            (all.remove(&self.id).ok_or_else(no_such_question)?, (key, answer))
+            let parked = calls.remove(&self.id).ok_or_else(no_such_question)?;
+            (parked, Answers::from_iter([(key, answer)]))
         };
-        ctx.take_up(parked, Questions::from_iter([answer])).await
+        ctx.resume(parked, answers).await
     }
 }
 
 impl Run for ListQuestions {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Awaiting>> {
         let parked = ctx.core.waiting.parked();
-        let mut own: Vec<_> = parked
+        let mut visible: Vec<_> = parked
             .values()
             .filter(|parked| ctx.may_answer(parked))
             .map(|parked| parked.awaiting.clone())
             .collect();
-        own.sort_by(|a, b| (&a.expires, &a.id).cmp(&(&b.expires, &b.id)));
-        Ok(own)
+        visible.sort_by(|a, b| (&a.expires, &a.id).cmp(&(&b.expires, &b.id)));
+        Ok(visible)
     }
 }

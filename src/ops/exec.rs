@@ -1,4 +1,5 @@
-//! Runs a script for a host or a remote caller, in a child `mcpx`.
+//! Runs a script for an MCP host or a remote caller. The script runs in a child process, `mcpx relay`,
+//! so that a crash cannot harm the daemon.
 
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -16,19 +17,20 @@ use crate::service::program;
 impl Run for Exec {
     async fn run(mut self, ctx: &RequestContext) -> Result<Box<RawValue>> {
         let allowed = ctx.servers().await?.settings.effective(&settings::EXEC_PERMISSIONS);
-        let asked = *self.choices.permissions.get_or_insert(allowed);
-        if asked.within(allowed) != asked {
+        let requested = *self.choices.permissions.get_or_insert(allowed);
+        if requested.within(allowed) != requested {
             return Err(Error::usage(format!(
                 "on the daemon's side, a script's permissions are at most {allowed}"
             ))
             .hint("run it with --local, or raise exec.permissions in that daemon's config"));
         }
-        ctx.run_with_questions("the script".into(), async move |ctx| ctx.delegate(self).await).await
+        ctx.run_with_questions("the script".into(), async move |ctx| ctx.run_script_in_child(self).await)
+            .await
     }
 }
 
 impl RequestContext {
-    async fn delegate(&self, exec: Exec) -> Result<Box<RawValue>> {
+    async fn run_script_in_child(&self, exec: Exec) -> Result<Box<RawValue>> {
         let mut command = Command::new(program::stable_path(&Inputs::new(&self.core.resolver.daemon.env))?);
         command
             .arg("relay")
@@ -43,30 +45,33 @@ impl RequestContext {
         let (_group, mut pipes) = Group::spawn(&mut command)
             .map_err(|cause| Error::failed(format!("cannot start the script: {cause}")))?;
         let caller = Caller { invocation: Some(self.invocation.id.clone()), ..Caller::clone(&self.caller) };
-        tell(&mut pipes.stdin, &Assignment { caller, exec }).await;
+        send_line(&mut pipes.stdin, &Assignment { caller, exec }).await;
         tokio::spawn(async move { tokio::io::copy(&mut pipes.stderr, &mut tokio::io::sink()).await });
         let mut reports = BufReader::new(pipes.stdout).lines();
         while let Some(Ok(Some(line))) = self.cancel.run_until_cancelled(reports.next_line()).await {
-            match serde_json::from_str(&line)
-                .map_err(|cause| Error::failed(format!("cannot understand the script's process: {cause}")))?
-            {
+            let report = serde_json::from_str(&line)
+                .map_err(|cause| Error::failed(format!("cannot understand the script's process: {cause}")))?;
+            match report {
                 Report::Output(output) => drop(self.notices.send(Notice::Script { output }).await),
                 Report::Warning(message) => self.warn(message).await,
                 Report::Question(awaiting) => {
                     let private = awaiting
                         .private
                         .ok_or_else(|| Error::failed("the script's question has no content"))?;
-                    tell(&mut pipes.stdin, &self.put(private.questions, private.is_confirmation).await.ok())
-                        .await;
+                    let answers = self.ask_caller(private.questions, private.is_confirmation).await.ok();
+                    send_line(&mut pipes.stdin, &answers).await;
                 }
-                Report::Ending(ending) => return Ok(to_raw_value(&ending?).expect("only strings")),
+                Report::Ending(ending) => {
+                    return Ok(to_raw_value(&ending?).expect("an `Ending` always serializes"));
+                }
             }
         }
         Err(Error::failed("the script's process ended without a result"))
     }
 }
 
-/// A child that has gone says so by the end of its output.
-async fn tell(stdin: &mut ChildStdin, value: &impl Serialize) {
-    let _ = stdin.write_all((serde_json::to_string(value).unwrap_or_default() + "\n").as_bytes()).await;
+/// Writes one line of JSON. A write fails only if the child has exited, which the end of its stdout also shows.
+async fn send_line(stdin: &mut ChildStdin, value: &impl Serialize) {
+    let line = serde_json::to_string(value).unwrap_or_default() + "\n";
+    let _ = stdin.write_all(line.as_bytes()).await;
 }

@@ -1,4 +1,5 @@
-//! Decides who gets each of a server's questions: the caller's answerer, its model, or no one.
+//! Decides who answers each of a server's questions: the caller's terminal or host, the model in
+//! `prompt.command`, or no one.
 
 use std::sync::Arc;
 
@@ -6,22 +7,15 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::RequestContext;
-use crate::api::questions::{Answerer, ELICITATION, Questions, ROOTS, SAMPLING};
+use crate::api::questions::{Action, Answerer, Answers, Method, Question, Questions, host_error_message};
 use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::PromptCommand;
 use crate::resolve::Servers;
 use crate::source::Audience;
 
-/// In a question's `_meta`, so that a confirmation is still one where the host is another mcpx.
-const CONFIRMATION: &str = "dev.mcpx/confirmation";
-
-fn is_confirmation(question: &Value) -> bool {
-    question["params"]["_meta"][CONFIRMATION] == true
-}
-
 impl RequestContext {
-    /// Whom a source tells and asks for this visit's call.
+    /// Describes this request's caller to a source, which sends its notices and questions there.
     pub(super) fn audience(&self, servers: &Servers, meta: serde_json::Map<String, Value>) -> Arc<Audience> {
         let ctx = self.clone();
         Arc::new(Audience {
@@ -32,117 +26,129 @@ impl RequestContext {
             log_level: self.caller.log_level,
             meta,
             notices: self.notices.clone(),
-            ask: Box::new(move |questions| ctx.clone().route(questions).boxed()),
+            ask: Box::new(move |questions| ctx.clone().route_questions(questions).boxed()),
         })
+    }
+
+    async fn route_questions(self, questions: Questions) -> Result<Answers> {
+        let mut answers = Answers::new();
+        let mut for_caller = Questions::new();
+        for (key, request) in questions {
+            let question = Question::of(&request);
+            if can_answer(&self.caller.answerer, question) {
+                for_caller.insert(key, request);
+            } else {
+                answers.insert(key, self.answer_without_caller(question).await?);
+            }
+        }
+        if !for_caller.is_empty() {
+            let is_confirmation = for_caller.values().any(|request| Question::of(request).is_confirmation());
+            answers.extend(self.ask_caller(for_caller, is_confirmation).await?);
+        }
+        match answers.values().find_map(host_error_message) {
+            Some(refusal) => Err(Error::failed(format!("the host refused its question: {refusal}"))),
+            None => Ok(answers),
+        }
+    }
+
+    /// Handles a question that the caller cannot answer.
+    async fn answer_without_caller(&self, question: Question<'_>) -> Result<Value> {
+        match question.method {
+            Method::Sampling => self.sample(question).await,
+            Method::Elicitation => {
+                let message = clip(question.message(), 300);
+                self.warn(format!("a question was declined, since there is no one here to ask: {message}"))
+                    .await;
+                Ok(Action::Decline.to_answer())
+            }
+            method => Err(Error::failed(format!("it asks for {}, which mcpx cannot answer", method.name()))),
+        }
     }
 
     fn model(&self) -> Option<PromptCommand> {
         PromptCommand::of(&self.core.resolver.servers(&self.caller).ok()?.settings)
     }
 
-    /// Whether the caller's own answerer takes this question.
-    fn takes(&self, question: &Value) -> bool {
-        let Answerer::Host(declared) = &self.caller.answerer else {
-            let is_attended = self.caller.answerer != Answerer::Nobody;
-            return question["method"] == ELICITATION && (is_attended || !is_confirmation(question));
-        };
-        let params = &question["params"];
-        let elicitation = &declared["elicitation"];
-        match question["method"].as_str().unwrap_or_default() {
-            ELICITATION if params["mode"] == "url" => elicitation["url"].is_object(),
-            // Before there were modes, an empty object meant forms.
-            ELICITATION => {
-                elicitation["form"].is_object()
-                    || elicitation.as_object().is_some_and(|modes| modes.is_empty())
-            }
-            SAMPLING => {
-                declared["sampling"].is_object()
-                    && (params["tools"].is_null() || declared["sampling"]["tools"].is_object())
-            }
-            ROOTS => declared["roots"].is_object(),
-            _ => false,
-        }
+    /// Answers a sampling request by running `prompt.command`.
+    async fn sample(&self, question: Question<'_>) -> Result<Value> {
+        let model = self.model().ok_or_else(|| {
+            Error::failed("it asks for a model's help, and there is no model")
+                .hint("set prompt.command in your own config")
+        })?;
+        let answer = model.ask(&sampling_prompt(question)?, &self.caller.env, &self.caller.cwd).await?;
+        Ok(json!({
+            "role": "assistant",
+            "content": {"type": "text", "text": answer.trim()},
+            "model": model.name(),
+            "stopReason": "endTurn",
+        }))
     }
 
-    async fn route(self, questions: Questions) -> Result<Questions> {
-        let (theirs, ours): (Questions, Questions) =
-            questions.into_iter().partition(|(_, question)| self.takes(question));
-        let mut answers = Questions::new();
-        for (key, question) in ours {
-            let answer = match question["method"].as_str().unwrap_or_default() {
-                SAMPLING => {
-                    let model = self.model().ok_or_else(|| {
-                        Error::failed("it asks for a model's help, and there is no model")
-                            .hint("set prompt.command in your own config")
-                    })?;
-                    self.sample(&model, &question["params"]).await?
-                }
-                ELICITATION => {
-                    let message = question["params"]["message"].as_str().unwrap_or_default();
-                    self.warn(format!(
-                        "a question was declined, since there is no one here to ask: {}",
-                        clip(message, 300)
-                    ))
-                    .await;
-                    json!({"action": "decline"})
-                }
-                method => {
-                    return Err(Error::failed(format!("it asks for {method}, which mcpx cannot answer")));
-                }
-            };
-            answers.insert(key, answer);
-        }
-        if !theirs.is_empty() {
-            let needs_a_person = theirs.values().any(is_confirmation);
-            answers.extend(self.put(theirs, needs_a_person).await?);
-        }
-        // A host's error stands in for its answer.
-        match answers.values().find_map(|answer| answer["error"]["message"].as_str()) {
-            Some(refusal) => Err(Error::failed(format!("the host refused its question: {refusal}"))),
-            None => Ok(answers),
-        }
-    }
-
-    async fn sample(&self, model: &PromptCommand, params: &Value) -> Result<Value> {
-        let mut turns: Vec<String> = params["systemPrompt"].as_str().map(str::to_owned).into_iter().collect();
-        let messages = params["messages"].as_array().map_or(&[][..], Vec::as_slice);
-        for message in messages {
-            let blocks = message["content"]
-                .as_array()
-                .map_or(std::slice::from_ref(&message["content"]), Vec::as_slice);
-            let texts: Option<Vec<_>> = blocks.iter().map(|block| block["text"].as_str()).collect();
-            let text = texts
-                .filter(|_| params["tools"].is_null())
-                .ok_or_else(|| Error::failed("prompt.command takes only text, and no tools"))?
-                .join("\n");
-            turns.push(if messages.len() > 1 {
-                format!("{}: {text}", message["role"].as_str().unwrap_or("user"))
-            } else {
-                text
-            });
-        }
-        let answer = model.ask(&turns.join("\n\n"), &self.caller.env, &self.caller.cwd).await?;
-        Ok(
-            json!({"role": "assistant", "content": {"type": "text", "text": answer.trim()}, "model": model.name(), "stopReason": "endTurn"}),
-        )
-    }
-
-    /// Has the person at the terminal or the host agree to a call.
+    /// Asks the person at the terminal or the host to confirm a call. Fails unless they accept.
     pub(super) async fn confirm(&self, call: &str, args: &Value) -> Result<()> {
-        let message = format!("Run {call} with {}?", clip(&args.to_string(), 2000));
-        let question = json!({"method": ELICITATION, "params": {"message": message, "requestedSchema": {"type": "object", "properties": {}}, "_meta": {CONFIRMATION: true}}});
-        if !self.takes(&question) {
-            return Err(Error::new(
-                Kind::Unconfirmed,
-                format!("{call} runs only once a person has confirmed it, and there is no one to ask"),
-            )
-            .hint("run it on a terminal, or through a host that can ask questions"));
+        let request = Question::confirmation(&format!("Run {call} with {}?", clip(&args.to_string(), 2000)));
+        if !can_answer(&self.caller.answerer, Question::of(&request)) {
+            let message =
+                format!("{call} runs only once a person has confirmed it, and there is no one to ask");
+            return Err(Error::new(Kind::Unconfirmed, message)
+                .hint("run it on a terminal, or through a host that can ask questions"));
         }
-        let answers = self.put(Questions::from_iter([("confirm".into(), question)]), true).await?;
-        if answers["confirm"]["action"] == "accept" && !self.cancel.is_cancelled() {
+        let answers = self.ask_caller(Questions::from_iter([("confirm".into(), request)]), true).await?;
+        if Action::of(&answers["confirm"]) == Some(Action::Accept) && !self.cancel.is_cancelled() {
             Ok(())
         } else {
             Err(Error::new(Kind::Unconfirmed, format!("{call} was not confirmed, and did not run")))
         }
     }
+}
+
+fn can_answer(answerer: &Answerer, question: Question) -> bool {
+    match answerer {
+        // The question can wait for `mcpx elicit`. A confirmation cannot, because an agent could answer it.
+        Answerer::Nobody => question.method == Method::Elicitation && !question.is_confirmation(),
+        Answerer::Terminal => question.method == Method::Elicitation,
+        Answerer::Host(capabilities) => host_can_answer(capabilities, question),
+    }
+}
+
+fn host_can_answer(capabilities: &Value, question: Question) -> bool {
+    let elicitation = &capabilities["elicitation"];
+    let sampling = &capabilities["sampling"];
+    match question.method {
+        Method::Elicitation if question.is_url_mode() => elicitation["url"].is_object(),
+        // Before MCP had elicitation modes, a host declared support for forms with an empty object.
+        Method::Elicitation => {
+            elicitation["form"].is_object() || elicitation.as_object().is_some_and(|modes| modes.is_empty())
+        }
+        Method::Sampling if question.has_tools() => sampling["tools"].is_object(),
+        Method::Sampling => sampling.is_object(),
+        Method::Roots => capabilities["roots"].is_object(),
+        Method::Unknown(_) => false,
+    }
+}
+
+/// Joins the system prompt and the messages of a sampling request into one text.
+fn sampling_prompt(question: Question) -> Result<String> {
+    let mut parts = Vec::new();
+    if let Some(system_prompt) = question.params["systemPrompt"].as_str() {
+        parts.push(system_prompt.to_owned());
+    }
+    let messages = question.params["messages"].as_array().map(Vec::as_slice).unwrap_or_default();
+    for message in messages {
+        let blocks = match &message["content"] {
+            Value::Array(blocks) => blocks.as_slice(),
+            block => std::slice::from_ref(block),
+        };
+        let texts: Option<Vec<_>> = blocks.iter().map(|block| block["text"].as_str()).collect();
+        let text = match texts {
+            Some(texts) if !question.has_tools() => texts.join("\n"),
+            _ => return Err(Error::failed("prompt.command takes only text, and no tools")),
+        };
+        if messages.len() > 1 {
+            parts.push(format!("{}: {text}", message["role"].as_str().unwrap_or("user")));
+        } else {
+            parts.push(text);
+        }
+    }
+    Ok(parts.join("\n\n"))
 }

@@ -1,4 +1,5 @@
-//! What goes with one piece of work: cancellation and a time limit on the way down, and notices and questions on the way up.
+//! The context of one request to a source. It gives the source a cancellation token and a deadline, and
+//! lets the source send notices and questions back to the caller.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::questions::{Answerer, Questions};
+use crate::api::questions::{Answerer, Answers, Questions};
 use crate::api::{Caller, Notice};
 use crate::config::Span;
 use crate::config::choices::LogLevel;
@@ -17,31 +18,33 @@ use crate::error::{Error, Kind, Result};
 #[derive(Clone)]
 pub struct Context {
     pub cancel: CancellationToken,
-    /// Work that mcpx does for itself has none.
+    /// `None` for a request that mcpx makes for itself, such as a listing or a ping.
     pub audience: Option<Arc<Audience>>,
+    /// The time limit, for the message of a timeout error.
     limit: Span,
-    /// Locked while a question is out, which is what stops the clock.
+    /// Locked while a question waits for its answer. The request cannot time out while this is locked.
     deadline: Arc<Mutex<Instant>>,
 }
 
-/// Whom a call is for.
+/// The caller that a request is made for, and the ways to reach them.
 pub struct Audience {
     pub caller: Arc<Caller>,
     pub session: String,
-    /// The command or script.
+    /// The id of the command or script that made the request.
     pub invocation: String,
-    /// Whether a model is at hand for sampling.
+    /// Whether `prompt.command` is set, so that mcpx can answer a sampling request.
     pub has_model: bool,
-    /// The least level of the server's log messages that they want.
+    /// The lowest level of the server's log messages that the caller wants to get.
     pub log_level: Option<LogLevel>,
-    /// Their own members for the request's `_meta`.
+    /// The members that the caller wants in the request's `_meta`.
     pub meta: serde_json::Map<String, Value>,
     pub notices: mpsc::Sender<Notice>,
-    pub ask: Box<dyn Fn(Questions) -> BoxFuture<'static, Result<Questions>> + Send + Sync>,
+    /// Gets the answers to a server's questions.
+    pub ask: Box<dyn Fn(Questions) -> BoxFuture<'static, Result<Answers>> + Send + Sync>,
 }
 
 impl Audience {
-    /// What can be answered for them, as MCP's client capabilities.
+    /// The kinds of question that can be answered for this caller, as MCP client capabilities.
     pub fn capabilities(&self) -> Value {
         let mut capabilities = match &self.caller.answerer {
             Answerer::Host(Value::Object(declared)) => declared.clone(),
@@ -58,15 +61,16 @@ impl Audience {
     }
 }
 
-/// Gives the time back however a question ends, even if its server withdraws it.
-struct Pause<'a> {
+/// When dropped, moves the deadline later by the time that a question took. This also works if the
+/// server withdraws the question.
+struct DeadlinePause<'a> {
     deadline: MutexGuard<'a, Instant>,
-    began: Instant,
+    started: Instant,
 }
 
-impl Drop for Pause<'_> {
+impl Drop for DeadlinePause<'_> {
     fn drop(&mut self) {
-        *self.deadline += self.began.elapsed();
+        *self.deadline += self.started.elapsed();
     }
 }
 
@@ -75,35 +79,40 @@ impl Context {
         Self { cancel, audience, limit, deadline: Arc::new(Mutex::new(Instant::now() + limit.limit())) }
     }
 
-    /// Runs `work` until it is done, cancelled or out of time.
+    /// Runs `work`. Returns an error instead if the request is cancelled or the deadline passes first.
     pub async fn bound<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let out_of_time = async {
-            while let Some(deadline) =
-                { Some(*self.deadline.lock().await).filter(|time| *time > Instant::now()) }
-            {
-                sleep_until(deadline).await;
-            }
-        };
         tokio::select! {
             biased;
             () = self.cancel.cancelled() => Err(Error::cancelled()),
             done = work => Ok(done),
-            () = out_of_time => Err(Error::new(Kind::Timeout, format!("no answer within {}", self.limit))),
+            () = self.deadline_passed() => Err(Error::new(Kind::Timeout, format!("no answer within {}", self.limit))),
         }
     }
 
-    /// The time that the answers take does not count.
-    pub async fn ask(&self, questions: Questions) -> Result<Questions> {
+    async fn deadline_passed(&self) {
+        // A question may move the deadline during the sleep, so read it again afterwards.
+        loop {
+            let deadline = *self.deadline.lock().await;
+            if deadline <= Instant::now() {
+                return;
+            }
+            sleep_until(deadline).await;
+        }
+    }
+
+    /// Asks the caller a server's questions. The wait for the answers does not count towards the time limit.
+    pub async fn ask(&self, questions: Questions) -> Result<Answers> {
         let audience = self
             .audience
             .as_ref()
             .ok_or_else(|| Error::failed("it asks a question, and no one is there to answer"))?;
-        let _pause = Pause { deadline: self.deadline.lock().await, began: Instant::now() };
+        let _pause = DeadlinePause { deadline: self.deadline.lock().await, started: Instant::now() };
         let answers = self.cancel.run_until_cancelled((audience.ask)(questions)).await;
         answers.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
-    /// A caller that reads slowly misses some, and holds up no one.
+    /// Sends the caller a notice. If the caller's queue is full, the notice is dropped, so that a slow
+    /// caller cannot block the server's other callers.
     pub fn tell(&self, notice: Notice) {
         if let Some(audience) = &self.audience {
             let _ = audience.notices.try_send(notice);

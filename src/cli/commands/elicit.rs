@@ -1,3 +1,5 @@
+//! `mcpx elicit`: lists and answers the questions that wait for this session.
+
 use std::collections::HashMap;
 
 use serde_json::Value;
@@ -44,21 +46,23 @@ impl Args {
                 if waiting.is_empty() && !invocation.json {
                     output::stderr("No question is waiting for this session.");
                 }
-                return invocation.show(&waiting, |waiting| waiting.iter().map(line).collect());
+                return invocation.show(&waiting, |waiting| waiting.iter().map(question_line).collect());
             }
             Verb::Answer { id, content } => {
-                let unreadable =
+                let not_json =
                     |cause| Error::usage(format!("{} is not JSON: {cause}", input::name(&content)));
-                (id, serde_json::from_str::<Value>(&input::text(&content)?).map_err(unreadable)?)
+                let answer: Value = serde_json::from_str(&input::text(&content)?).map_err(not_json)?;
+                (id, answer)
             }
             Verb::Decline { id } => (id, form::refusal("decline")),
         };
-        print(invocation, &invocation.ask_with_questions(&Answer { id, answer })?)
+        print_result(invocation, &invocation.ask_with_questions(&Answer { id, answer })?)
     }
 }
 
-/// As the command that met the question would have.
-fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
+/// Prints the result in the same way as the command that made the call. The result's members show
+/// whether that was a task, a resource, a prompt or a tool.
+fn print_result(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
     let members: HashMap<String, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
     let has = |name: &str| members.contains_key(name) && !members.contains_key("content");
     match task::started(raw) {
@@ -69,7 +73,7 @@ fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
     }
 }
 
-fn line(Awaiting { id, call, message, schema, url, .. }: &Awaiting) -> String {
-    let wanted = url.clone().or(schema.as_ref().map(Value::to_string)).unwrap_or_default();
-    one_line(&format!("{id} {call}: {message} {wanted}")) + "\n"
+fn question_line(Awaiting { id, call, message, schema, url, .. }: &Awaiting) -> String {
+    let url_or_schema = url.clone().or(schema.as_ref().map(Value::to_string)).unwrap_or_default();
+    one_line(&format!("{id} {call}: {message} {url_or_schema}")) + "\n"
 }

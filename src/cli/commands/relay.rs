@@ -1,5 +1,11 @@
+//! `mcpx relay`: the child process in which the daemon runs a script (see `ops/exec.rs`).
+//!
+//! The daemon writes an `Assignment` to stdin, and then the answers to each question. This process
+//! writes `Report`s to stdout. Each message is one line of JSON.
+
+use std::cell::RefCell;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::rc::Rc;
 
@@ -18,16 +24,11 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let unable = |cause: std::io::Error| Error::failed(format!("cannot take over stdin: {cause}"));
-        // The daemon's answers are not for the script to read.
-        let orders = Rc::new(std::cell::RefCell::new(
-            BufReader::new(File::from(std::io::stdin().as_fd().try_clone_to_owned().map_err(unable)?))
-                .lines(),
-        ));
-        rustix::stdio::dup2_stdin(File::open("/dev/null").map_err(unable)?)
-            .map_err(|cause| unable(cause.into()))?;
-        let next = move || orders.borrow_mut().next().and_then(Result::ok).unwrap_or_default();
-        let Assignment { caller, exec } = serde_json::from_str(&next())
+        let from_daemon =
+            take_stdin().map_err(|cause| Error::failed(format!("cannot take over stdin: {cause}")))?;
+        let lines = RefCell::new(BufReader::new(from_daemon).lines());
+        let next_line = move || lines.borrow_mut().next().and_then(Result::ok).unwrap_or_default();
+        let Assignment { caller, exec } = serde_json::from_str(&next_line())
             .map_err(|cause| Error::usage(format!("this command is for the daemon: {cause}")))?;
         let Exec { code, name, language, args, export, choices } = exec;
         let client = Client::new(&caller, invocation.transport())?.hearing(|notice| {
@@ -36,23 +37,31 @@ impl Args {
             }
         });
         let ask = Rc::new(move |awaiting| {
-            output::json(&Report::Question(awaiting))
-                .ok()
-                .and_then(|()| serde_json::from_str(&next()).ok()?)
+            output::json(&Report::Question(awaiting)).ok()?;
+            serde_json::from_str(&next_line()).ok()?
         });
         let run = || {
             let source = Source::inline(code, language.unwrap_or(Language::TypeScript), &caller.cwd)?;
             let job =
                 Job { args, export, ..Job::new(Source { name: name.unwrap_or(source.name), ..source }) };
             let runtime = invocation.runtime()?;
-            let set = runtime.block_on(client.ask(&ScriptGlobals {}))?;
-            let context = Context::new(runtime, client, &caller, &invocation.places.state, set, choices, ask);
+            let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+            let context =
+                Context::new(runtime, client, &caller, &invocation.places.state, globals, choices, ask);
             job.run(
                 &context,
                 Box::new(|output| output::json(&Report::Output(output)).map(Flow::Continue)),
                 true,
             )
         };
-        output::json(&Report::Ending(run())).map(|()| 0)
+        output::json(&Report::Ending(run()))?;
+        Ok(0)
     }
+}
+
+/// Returns the real stdin and replaces it with /dev/null, so that the script cannot read the daemon's messages.
+fn take_stdin() -> io::Result<File> {
+    let stdin = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(stdin.into())
 }

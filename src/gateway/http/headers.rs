@@ -1,12 +1,11 @@
-//! Checks a request's headers against its body, as the stateless era asks.
+//! Reads MCP's HTTP headers. In a stateless request, they must agree with the body.
 
 use base64::Engine;
 use http::HeaderMap;
-use serde_json::Value;
 
 use crate::config::choices::Revision;
-use crate::gateway::rpc::{self, Fault};
-use crate::gateway::terms::{self, missing_meta, unsupported_version};
+use crate::gateway::negotiation::{Negotiated, missing_meta, unsupported_version};
+use crate::gateway::rpc::{self, Incoming, RequestError};
 
 pub const VERSION: &str = "mcp-protocol-version";
 pub const SESSION: &str = "mcp-session-id";
@@ -15,41 +14,56 @@ pub fn get<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim)
 }
 
-/// The revision that a request is in, as far as it says.
-pub fn revision(headers: &HeaderMap, message: &Value) -> Result<Revision, Fault> {
-    let header = get(headers, VERSION);
-    let in_body = message["params"]["_meta"][rpc::VERSION].as_str();
-    let mismatch = |name: &str| {
-        Fault::new(rpc::HEADER_MISMATCH, format!("the header {name} is missing, or differs from the body"))
-    };
-    if in_body.is_some() && in_body != header {
+/// Works out which revision a request uses, and checks that its headers agree with its body.
+pub fn revision(headers: &HeaderMap, incoming: &Incoming) -> Result<Revision, RequestError> {
+    let version_header = get(headers, VERSION);
+    let version_in_body = incoming.params()["_meta"][rpc::META_VERSION].as_str();
+    if version_in_body.is_some() && version_in_body != version_header {
         return Err(mismatch("MCP-Protocol-Version"));
     }
-    if terms::of_request(message)?.is_none() {
-        return match header.map(str::parse) {
-            Some(Ok(Revision::STATELESS)) if rpc::is_request(message) => Err(missing_meta()),
-            Some(Err(_)) if message["method"] != "initialize" => Err(unsupported_version(header)),
-            known => Ok(known.and_then(Result::ok).unwrap_or(Revision::March2025)),
-        };
+    if Negotiated::from_stateless_request(incoming.method(), incoming.params())?.is_some() {
+        if incoming.is_request() {
+            check_stateless_request(headers, incoming)?;
+        }
+        return Ok(Revision::STATELESS);
     }
-    let named = match message["method"].as_str() {
-        _ if !rpc::is_request(message) => None,
-        method if get(headers, "mcp-method") != method => return Err(mismatch("Mcp-Method")),
-        Some("tools/call" | "prompts/get") => message["params"]["name"].as_str(),
-        Some("resources/read") => message["params"]["uri"].as_str(),
-        _ => None,
-    };
-    if named.is_none_or(|name| {
-        get(headers, "mcp-name").and_then(decoded).is_some_and(|said| said == name.as_bytes())
-    }) {
-        Ok(Revision::STATELESS)
-    } else {
-        Err(mismatch("Mcp-Name"))
+    match version_header.map(str::parse) {
+        Some(Ok(Revision::STATELESS)) if incoming.is_request() => Err(missing_meta()),
+        Some(Ok(revision)) => Ok(revision),
+        Some(Err(_)) if incoming.method() != Some("initialize") => Err(unsupported_version(version_header)),
+        // The specification says to assume this revision when there is no header.
+        Some(Err(_)) | None => Ok(Revision::March2025),
     }
 }
 
-fn decoded(value: &str) -> Option<Vec<u8>> {
-    let encoded = value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
-    encoded
-        .map_or(Some(value.into()), |encoded| base64::engine::general_purpose::STANDARD.decode(encoded).ok())
+fn check_stateless_request(headers: &HeaderMap, request: &Incoming) -> Result<(), RequestError> {
+    if get(headers, "mcp-method") != request.method() {
+        return Err(mismatch("Mcp-Method"));
+    }
+    let name_in_body = match request.method() {
+        Some("tools/call" | "prompts/get") => request.params()["name"].as_str(),
+        Some("resources/read") => request.params()["uri"].as_str(),
+        _ => None,
+    };
+    if let Some(name) = name_in_body
+        && get(headers, "mcp-name").and_then(decode).as_deref() != Some(name.as_bytes())
+    {
+        return Err(mismatch("Mcp-Name"));
+    }
+    Ok(())
+}
+
+fn mismatch(header: &str) -> RequestError {
+    RequestError::new(
+        rpc::HEADER_MISMATCH,
+        format!("the header {header} is missing, or differs from the body"),
+    )
+}
+
+/// A value that a header cannot hold is sent as `=?base64?VALUE?=`.
+fn decode(value: &str) -> Option<Vec<u8>> {
+    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => base64::engine::general_purpose::STANDARD.decode(encoded).ok(),
+        None => Some(value.into()),
+    }
 }

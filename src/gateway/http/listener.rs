@@ -1,4 +1,4 @@
-//! A TCP listener, with the checks that every request through it has to pass.
+//! A TCP listener with optional TLS, and the checks that every request over TCP must pass.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{AUTHORIZATION, CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE};
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use url::Url;
 
-use super::{headers, refusal};
+use super::{error_response, headers};
 use crate::api::{Body, Connection};
 use crate::auth::token;
 use crate::config::Patterns;
@@ -22,7 +22,7 @@ use crate::config::files;
 use crate::config::settings::{self, Layer};
 use crate::error::{Error, Result};
 
-/// For a TLS handshake, and for a request's headers.
+/// The time limit for a TLS handshake, and for reading a request's headers.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct HttpListener {
@@ -32,24 +32,26 @@ pub struct HttpListener {
     pub guard: Arc<Guard>,
 }
 
+/// Checks the `Host`, `Origin` and `Authorization` headers of each request.
 pub struct Guard {
-    /// Where the token is, if one is needed.
+    /// The state directory, which holds the token. `None` if no token is required.
     state: Option<PathBuf>,
-    /// The names that it may be reached by, besides `localhost` and addresses.
-    hosts: Patterns,
-    own_name: String,
+    /// The host names that a request may use, in addition to `localhost`, `listen_host` and IP addresses.
+    allowed_hosts: Patterns,
+    listen_host: String,
 }
 
 impl HttpListener {
-    /// Files in the settings are relative to `home`.
-    pub async fn open(listen: &str, set: &Layer, home: &Path, state: Option<&Path>) -> Result<Self> {
+    /// Relative paths in `config` start from `home`. If `state` is `None`, requests need no token.
+    pub async fn open(listen: &str, config: &Layer, home: &Path, state: Option<&Path>) -> Result<Self> {
         let listen = with_port(listen);
         let failed = |cause: std::io::Error| Error::config(format!("cannot listen on {listen}: {cause}"));
         let address = tokio::net::lookup_host(&listen).await.map_err(failed)?.min_by_key(SocketAddr::is_ipv6);
         let address = address.ok_or_else(|| Error::config(format!("{listen} has no address")))?;
-        let file = |setting| set.get(setting).map(|path: String| home.join(path.trim_start_matches("~/")));
-        let tls = match (file(&settings::TLS_CERT), file(&settings::TLS_KEY)) {
-            (Some(certificates), Some(key)) => Some(acceptor(&certificates, &key)?),
+        let path_in =
+            |setting| config.get(setting).map(|path: String| home.join(path.trim_start_matches("~/")));
+        let tls = match (path_in(&settings::TLS_CERT), path_in(&settings::TLS_KEY)) {
+            (Some(certificates), Some(key)) => Some(tls_acceptor(&certificates, &key)?),
             (None, None) => None,
             _ => return Err(Error::config("daemon.tlsCert and daemon.tlsKey go together")),
         };
@@ -57,7 +59,7 @@ impl HttpListener {
             if state.is_none() {
                 return Err(Error::usage("--no-token is only for a loopback address"));
             }
-            if tls.is_none() && !set.effective(&settings::INSECURE) {
+            if tls.is_none() && !config.effective(&settings::INSECURE) {
                 return Err(Error::config(format!(
                     "{listen} is beyond this machine, and the token would travel in the clear"
                 ))
@@ -66,13 +68,16 @@ impl HttpListener {
                 ));
             }
         }
-        state.map(|state| token::get(state, false)).transpose()?;
+        if let Some(state) = state {
+            // Create the token if there is none yet.
+            token::get(state, false)?;
+        }
         let listener = TcpListener::bind(address).await.map_err(failed)?;
-        let own_name = listen.rsplit_once(':').unwrap_or_default().0.to_lowercase();
+        let listen_host = listen.rsplit_once(':').unwrap_or_default().0.to_lowercase();
         let guard = Guard {
             state: state.map(Path::to_owned),
-            hosts: set.effective(&settings::ALLOWED_HOSTS),
-            own_name,
+            allowed_hosts: config.effective(&settings::ALLOWED_HOSTS),
+            listen_host,
         };
         Ok(Self { address: listener.local_addr().map_err(failed)?, listener, tls, guard: Arc::new(guard) })
     }
@@ -81,14 +86,14 @@ impl HttpListener {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Runs `serve` as a task for each connection, for ever.
+    /// Accepts connections for ever, and runs `serve` in a new task for each one.
     pub async fn accept_each<F: Future + Send>(
         &self,
         serve: impl Fn(Box<dyn Connection>) -> F + Clone + Send + 'static,
     ) -> std::convert::Infallible {
         loop {
             let Ok((stream, _)) = self.listener.accept().await else {
-                // For want of descriptors, most likely.
+                // The process has probably run out of file descriptors. Wait for some to be closed.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
@@ -109,7 +114,7 @@ impl HttpListener {
     }
 }
 
-fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
+fn tls_acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
     let unreadable =
         |path: &Path, cause| Error::config(format!("cannot read {} as PEM: {cause}", path.display()));
     let read = |path: &Path| {
@@ -124,49 +129,60 @@ fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
         rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    Ok(Arc::new(
-        config.map_err(|cause| {
-            Error::config(format!("cannot use daemon.tlsCert with daemon.tlsKey: {cause}"))
-        })?,
-    )
-    .into())
+    let config = config
+        .map_err(|cause| Error::config(format!("cannot use daemon.tlsCert with daemon.tlsKey: {cause}")))?;
+    Ok(Arc::new(config).into())
 }
 
 impl Guard {
-    /// The refusal that a request gets, if it is not to be served.
+    /// Returns the error response for a request that must not be served, and `None` for one that may be.
     pub fn objection(&self, request: &HeaderMap) -> Option<Response<Body>> {
-        let mut response = self.refusal(request)?;
-        // A stranger must not hold a descriptor for ever.
-        response.headers_mut().insert(CONNECTION, http::HeaderValue::from_static("close"));
+        let mut response = if !self.allows_host(request) {
+            error_response(StatusCode::FORBIDDEN, "this Host is not in daemon.allowedHosts")
+        } else if !self.allows_origin(request) {
+            error_response(StatusCode::FORBIDDEN, "this Origin is not in daemon.allowedHosts")
+        } else if !self.allows_token(request) {
+            let message = "this needs the bearer token that `mcpx auth token` prints";
+            let mut response = error_response(StatusCode::UNAUTHORIZED, message);
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+        } else {
+            return None;
+        };
+        // Close the connection, so that an unauthorized client cannot hold a file descriptor for ever.
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         Some(response)
     }
 
-    fn refusal(&self, request: &HeaderMap) -> Option<Response<Body>> {
-        let host_of = |url: &str| Some(Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).to_owned());
-        let is_named = |host: &str| host == "localhost" || host == self.own_name || self.hosts.matches(host);
-        // A page can make its own name resolve to this address, but it cannot send another's name.
-        let host = headers::get(request, HOST.as_str()).and_then(|host| host_of(&format!("http://{host}")));
-        if !host.is_some_and(|host| is_named(&host) || host.parse::<IpAddr>().is_ok()) {
-            return Some(refusal(StatusCode::FORBIDDEN, "this Host is not in daemon.allowedHosts"));
-        }
-        let is_welcome = |host: String| {
-            is_named(&host) || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-        };
-        if request.contains_key(ORIGIN)
-            && !headers::get(request, ORIGIN.as_str()).and_then(host_of).is_some_and(is_welcome)
-        {
-            return Some(refusal(StatusCode::FORBIDDEN, "this Origin is not in daemon.allowedHosts"));
-        }
-        let given = headers::get(request, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-        let state = self.state.as_ref()?;
-        if given.is_some_and(|(scheme, given)| {
-            scheme.eq_ignore_ascii_case("bearer") && token::is_valid(state, given.trim())
-        }) {
-            return None;
-        }
-        let mut response =
-            refusal(StatusCode::UNAUTHORIZED, "this needs the bearer token that `mcpx auth token` prints");
-        response.headers_mut().insert(WWW_AUTHENTICATE, http::HeaderValue::from_static("Bearer"));
-        Some(response)
+    /// Protects against DNS rebinding. A web page can make its own name resolve to this address, but its
+    /// requests still carry that name in `Host`.
+    fn allows_host(&self, request: &HeaderMap) -> bool {
+        let Some(authority) = headers::get(request, HOST.as_str()) else { return false };
+        let Some(host) = host_of(&format!("http://{authority}")) else { return false };
+        self.is_allowed_name(&host) || host.parse::<IpAddr>().is_ok()
     }
+
+    fn allows_origin(&self, request: &HeaderMap) -> bool {
+        if !request.contains_key(ORIGIN) {
+            return true;
+        }
+        let Some(host) = headers::get(request, ORIGIN.as_str()).and_then(host_of) else { return false };
+        self.is_allowed_name(&host) || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    }
+
+    fn allows_token(&self, request: &HeaderMap) -> bool {
+        let Some(state) = &self.state else { return true };
+        let Some(authorization) = headers::get(request, AUTHORIZATION.as_str()) else { return false };
+        let Some((scheme, credential)) = authorization.split_once(' ') else { return false };
+        scheme.eq_ignore_ascii_case("bearer") && token::is_valid(state, credential.trim())
+    }
+
+    fn is_allowed_name(&self, host: &str) -> bool {
+        host == "localhost" || host == self.listen_host || self.allowed_hosts.matches(host)
+    }
+}
+
+/// The host of a URL, without the brackets around an IPv6 address.
+fn host_of(url: &str) -> Option<String> {
+    Some(Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).to_owned())
 }

@@ -1,4 +1,9 @@
-//! Serves hosts over HTTP: stateless requests, the sessions of 2025, and the HTTP+SSE of 2024.
+//! Serves hosts over HTTP. One endpoint takes three kinds of host:
+//! - A stateless host sends each request in a POST, and has no session.
+//! - A streamable HTTP host (the 2025 revisions) gets a session id from `initialize`.
+//! - An HTTP+SSE host (revision 2024-11-05) opens an event stream first, and gets every response there.
+//!
+//! A request that comes over TCP must pass `listener::Guard` before it reaches the endpoint.
 
 #[cfg(test)]
 mod fuzz;
@@ -12,35 +17,38 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
+use hyper::body::{self, Frame};
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::standalone::serve;
 use super::Gateway;
-use super::host::{BACKLOG, Host, respond};
-use super::rpc::{self, Fault};
+use super::host::{Host, OUTBOX_SIZE};
+use super::rpc::{self, Incoming, Outcome, Outgoing, RequestError};
 use crate::api::{Body, read_body};
 use crate::config::choices::Revision;
 use crate::digest::random_id;
 use crate::lock::lock;
 
-/// Past this many, the one that was used longest ago is ended.
+/// When there are more sessions than this, the least recently used one is ended.
 const MAX_SESSIONS: usize = 1000;
-/// A silent stream gets a comment this often, so that proxies keep it open and a lost host is noticed.
-const KEEP_ALIVE: Duration = Duration::from_secs(25);
+/// An idle event stream gets a comment this often. That keeps proxies from closing the stream, and
+/// shows when the host has disconnected.
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(25);
 
-/// The sessions of one listener.
+/// The MCP endpoint of one listener.
 pub struct Endpoint {
+    /// By session id, the least recently used first.
     sessions: Mutex<IndexMap<String, Arc<Host>>>,
-    /// Ends every stream.
+    /// Cancelling this ends every event stream.
     stopping: CancellationToken,
 }
 
+/// Whether a request for this path is for the MCP endpoint.
 pub fn is_its_path(path: &str) -> bool {
     matches!(path.trim_end_matches('/'), "/mcp" | "/sse")
 }
@@ -52,108 +60,122 @@ impl Endpoint {
 
     pub async fn answer(
         self: &Arc<Self>,
-        request: Request<Incoming>,
+        request: Request<body::Incoming>,
         gateway: &Arc<Gateway>,
     ) -> Response<Body> {
         let (head, body) = request.into_parts();
-        let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let on_a_stream =
-            query.into_iter().find(|(key, _)| key == "sessionId").map(|(_, id)| id.into_owned());
+        // An HTTP+SSE host names its session in the query. A streamable HTTP host names it in a header.
+        let mut query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let sse_session_id = query.find(|(key, _)| key == "sessionId").map(|(_, id)| id.into_owned());
+        let session_id = sse_session_id.as_deref().or(headers::get(&head.headers, headers::SESSION));
         let is_stateless = headers::get(&head.headers, headers::VERSION)
             .is_some_and(|version| version.parse() == Ok(Revision::STATELESS));
-        let id = on_a_stream
-            .as_deref()
-            .or(headers::get(&head.headers, headers::SESSION))
-            .filter(|_| !is_stateless);
-        let session = match id.map(|id| (id, self.find(id))) {
-            Some((_, None)) => return refusal(StatusCode::NOT_FOUND, "Session not found"),
-            found => found.and_then(|(id, host)| Some((id, host?))),
-        };
+        let mut session = None;
+        if !is_stateless && let Some(id) = session_id {
+            let Some(host) = self.find_session(id) else {
+                return error_response(StatusCode::NOT_FOUND, "Session not found");
+            };
+            session = Some((id, host));
+        }
+
         match (head.method, session) {
             (Method::POST, session) => {
-                let message = match read_body(body).await.map(|bytes| rpc::parse(&bytes)) {
-                    Ok(Ok(message)) => message,
-                    Ok(Err(unreadable)) => return json(StatusCode::BAD_REQUEST, &unreadable),
-                    Err(error) => return refusal(StatusCode::PAYLOAD_TOO_LARGE, &error.message),
+                let incoming = match read_body(body).await.map(|bytes| Incoming::parse(&bytes)) {
+                    Ok(Ok(incoming)) => incoming,
+                    Ok(Err(error)) => {
+                        return json(StatusCode::BAD_REQUEST, &rpc::Response::without_id(error));
+                    }
+                    Err(error) => return error_response(StatusCode::PAYLOAD_TOO_LARGE, &error.message),
                 };
-                match (session, headers::revision(&head.headers, &message)) {
-                    (Some((_, host)), _) if on_a_stream.is_some() => {
-                        let out = lock(&host.standing).clone();
-                        out.into_iter().for_each(|out| {
-                            drop(tokio::spawn(respond(host.receive(message.clone(), &out), out)))
-                        });
-                        empty(StatusCode::ACCEPTED)
-                    }
-                    (_, Err(fault)) => {
-                        json(StatusCode::BAD_REQUEST, &rpc::response(&message["id"], Err(fault)))
-                    }
-                    (Some((_, host)), Ok(revision)) => self.post(host, message, revision).await,
-                    (None, Ok(revision))
-                        if revision != Revision::STATELESS && message["method"] == "initialize" =>
-                    {
-                        let (id, host) = self.open(gateway);
-                        let mut response = self.post(host, message, revision).await;
-                        response.headers_mut().insert(headers::SESSION, id.parse().expect("only hex digits"));
-                        response
-                    }
-                    (None, Ok(revision)) => {
-                        self.post(Host::new(gateway, None, revision), message, revision).await
-                    }
+                match session.map(|(_, host)| host) {
+                    Some(host) if sse_session_id.is_some() => handle_sse_post(&host, incoming),
+                    host => self.handle_post(host, incoming, &head.headers, gateway).await,
                 }
             }
-            (Method::GET, Some((_, host))) => self.events(stream::empty(), self.stand(&host), ()),
-            // Only a host of 2024 opens a stream before it has a session, and it sends no version.
+            (Method::GET, Some((_, host))) => {
+                self.event_stream(stream::empty(), self.open_session_stream(&host), ())
+            }
+            // Only an HTTP+SSE host opens a stream before it has a session, and it sends no version header.
             (Method::GET, None) if !head.headers.contains_key(headers::VERSION) => {
-                let (id, host) = self.open(gateway);
-                let first = format!("event: endpoint\ndata: {}?sessionId={id}\n\n", head.uri.path());
-                self.events(stream::iter([first]), self.stand(&host), EndOnDrop(self.clone(), id))
+                let (id, host) = self.start_session(gateway);
+                let endpoint_event = format!("event: endpoint\ndata: {}?sessionId={id}\n\n", head.uri.path());
+                let guard = EndSessionOnDrop { endpoint: self.clone(), id };
+                self.event_stream(stream::iter([endpoint_event]), self.open_session_stream(&host), guard)
             }
             (Method::DELETE, Some((id, _))) => {
-                self.end(id).await;
+                self.end_session(id).await;
                 empty(StatusCode::OK)
             }
-            _ => refusal(StatusCode::METHOD_NOT_ALLOWED, "Method not allowed"),
+            _ => error_response(StatusCode::METHOD_NOT_ALLOWED, "Method not allowed"),
         }
     }
 
-    async fn post(&self, host: Arc<Host>, message: Value, revision: Revision) -> Response<Body> {
-        let is_stateless = revision == Revision::STATELESS;
-        let (out, mut messages) = mpsc::channel(BACKLOG);
-        // In a session, a lost connection cancels nothing. Without one, it is the only way to.
-        let cancel_on_drop = host.session.is_none().then(|| host.closed.clone().drop_guard());
-        tokio::spawn(respond(host.receive(message, &out), out));
-        let Some(first) = messages.recv().await else { return empty(StatusCode::ACCEPTED) };
-        if first["method"].is_string() {
-            return self.events(stream::iter([event(&first)]), messages, cancel_on_drop);
-        }
-        let status = match first["error"]["code"].as_i64() {
-            Some(rpc::METHOD_NOT_FOUND) if is_stateless => StatusCode::NOT_FOUND,
-            Some(rpc::MISSING_CAPABILITY | rpc::UNSUPPORTED_VERSION | rpc::HEADER_MISMATCH)
-                if is_stateless =>
-            {
-                StatusCode::BAD_REQUEST
+    /// Handles a POST from a stateless or a streamable HTTP host. `host` is that of the request's session.
+    async fn handle_post(
+        &self,
+        host: Option<Arc<Host>>,
+        incoming: Incoming,
+        request_headers: &HeaderMap,
+        gateway: &Arc<Gateway>,
+    ) -> Response<Body> {
+        let revision = match headers::revision(request_headers, &incoming) {
+            Ok(revision) => revision,
+            Err(error) => {
+                return json(StatusCode::BAD_REQUEST, &rpc::Response::new(incoming.id().clone(), Err(error)));
             }
-            Some(rpc::INVALID_REQUEST) if first["id"].is_null() => StatusCode::BAD_REQUEST,
-            _ => StatusCode::OK,
         };
-        json(status, &first)
+        match host {
+            Some(host) => self.run_and_respond(host, incoming, revision).await,
+            None if revision != Revision::STATELESS && incoming.method() == Some("initialize") => {
+                let (id, host) = self.start_session(gateway);
+                let mut response = self.run_and_respond(host, incoming, revision).await;
+                response
+                    .headers_mut()
+                    .insert(headers::SESSION, id.parse().expect("the id has only hex digits"));
+                response
+            }
+            None => self.run_and_respond(Host::new(gateway, None, revision), incoming, revision).await,
+        }
     }
 
-    /// `guard` lives as long as the stream does.
-    fn events(
+    /// Responds with plain JSON if the first message for the host is the response, and otherwise with an
+    /// event stream.
+    async fn run_and_respond(
+        &self,
+        host: Arc<Host>,
+        incoming: Incoming,
+        revision: Revision,
+    ) -> Response<Body> {
+        let (outbox, mut messages) = mpsc::channel(OUTBOX_SIZE);
+        // A host without a session cancels its request by closing the connection. In a session, a closed
+        // connection cancels nothing.
+        let cancel_on_drop = host.session.is_none().then(|| host.closed.clone().drop_guard());
+        tokio::spawn(host.receive(incoming, outbox));
+        match messages.recv().await {
+            None => empty(StatusCode::ACCEPTED),
+            Some(Outgoing::Response(response)) => json(status_for(&response, revision), &response),
+            Some(Outgoing::Batch(responses)) => json(StatusCode::OK, &responses),
+            Some(first @ (Outgoing::Request(_) | Outgoing::Notification(_))) => {
+                self.event_stream(stream::iter([message_event(&first)]), messages, cancel_on_drop)
+            }
+        }
+    }
+
+    /// A response that streams `first` and then `messages`. `guard` is dropped when the stream ends.
+    fn event_stream(
         &self,
         first: impl Stream<Item = String> + Send + 'static,
-        messages: mpsc::Receiver<Value>,
+        messages: mpsc::Receiver<Outgoing>,
         guard: impl Send + 'static,
     ) -> Response<Body> {
         let rest = stream::unfold((messages, guard), async |(mut messages, guard)| {
-            let text = match tokio::time::timeout(KEEP_ALIVE, messages.recv()).await {
-                Ok(message) => event(&message?),
+            let text = match tokio::time::timeout(KEEP_ALIVE_INTERVAL, messages.recv()).await {
+                Ok(message) => message_event(&message?),
                 Err(_) => ":\n\n".into(),
             };
             Some((text, (messages, guard)))
         });
-        // The comment gets the headers on their way.
+        // Start with a comment, so that the response headers are sent at once.
         let all = stream::iter([":\n\n".to_owned()])
             .chain(first)
             .chain(rest)
@@ -165,35 +187,37 @@ impl Endpoint {
         response.header("x-accel-buffering", "no").body(body.boxed_unsync()).expect("fixed headers")
     }
 
-    /// Makes a new stream the one for what belongs to no request.
-    fn stand(&self, host: &Host) -> mpsc::Receiver<Value> {
-        let (out, messages) = mpsc::channel(BACKLOG);
-        *lock(&host.standing) = Some(out);
+    /// Opens a stream for the messages that do not belong to a request. It replaces the host's earlier one.
+    fn open_session_stream(&self, host: &Host) -> mpsc::Receiver<Outgoing> {
+        let (outbox, messages) = mpsc::channel(OUTBOX_SIZE);
+        *lock(&host.session_outbox) = Some(outbox);
         messages
     }
 
-    fn open(&self, gateway: &Arc<Gateway>) -> (String, Arc<Host>) {
-        // The id is what lets a host in, so its session, which others can list, has another.
+    fn start_session(&self, gateway: &Arc<Gateway>) -> (String, Arc<Host>) {
+        // The HTTP session id works as a credential. Other clients can list mcpx sessions, so the mcpx
+        // session gets a different id.
         let id = random_id();
         let host = Host::new(gateway, Some(format!("mcp-{}", &random_id()[..12])), Revision::March2025);
         let mut sessions = lock(&self.sessions);
         sessions.insert(id.clone(), host.clone());
-        if let Some((_, oldest)) =
-            (sessions.len() > MAX_SESSIONS).then(|| sessions.shift_remove_index(0)).flatten()
+        if sessions.len() > MAX_SESSIONS
+            && let Some((_, oldest)) = sessions.shift_remove_index(0)
         {
             tokio::spawn(async move { oldest.close().await });
         }
         (id, host)
     }
 
-    fn find(&self, id: &str) -> Option<Arc<Host>> {
+    /// Also marks the session as the most recently used.
+    fn find_session(&self, id: &str) -> Option<Arc<Host>> {
         let mut sessions = lock(&self.sessions);
         let host = sessions.shift_remove(id)?;
         sessions.insert(id.to_owned(), host.clone());
         Some(host)
     }
 
-    async fn end(&self, id: &str) {
+    async fn end_session(&self, id: &str) {
         let host = lock(&self.sessions).shift_remove(id);
         if let Some(host) = host {
             host.close().await;
@@ -206,30 +230,56 @@ impl Endpoint {
     }
 }
 
-/// A session of 2024 lasts as long as its stream.
-struct EndOnDrop(Arc<Endpoint>, String);
+/// Ends an HTTP+SSE session when its event stream closes.
+struct EndSessionOnDrop {
+    endpoint: Arc<Endpoint>,
+    id: String,
+}
 
-impl Drop for EndOnDrop {
+impl Drop for EndSessionOnDrop {
     fn drop(&mut self) {
-        let endpoint = self.0.clone();
-        let id = std::mem::take(&mut self.1);
-        tokio::spawn(async move { endpoint.end(&id).await });
+        let endpoint = self.endpoint.clone();
+        let id = std::mem::take(&mut self.id);
+        tokio::spawn(async move { endpoint.end_session(&id).await });
     }
 }
 
-fn event(message: &Value) -> String {
+/// Handles a POST from an HTTP+SSE host. The response goes to the session's event stream.
+fn handle_sse_post(host: &Arc<Host>, incoming: Incoming) -> Response<Body> {
+    let outbox = lock(&host.session_outbox).clone();
+    if let Some(outbox) = outbox {
+        tokio::spawn(host.receive(incoming, outbox));
+    }
+    empty(StatusCode::ACCEPTED)
+}
+
+fn status_for(response: &rpc::Response, revision: Revision) -> StatusCode {
+    let Outcome::Error(error) = &response.outcome else { return StatusCode::OK };
+    let is_stateless = revision == Revision::STATELESS;
+    match error.code {
+        rpc::METHOD_NOT_FOUND if is_stateless => StatusCode::NOT_FOUND,
+        rpc::MISSING_CAPABILITY | rpc::UNSUPPORTED_VERSION | rpc::HEADER_MISMATCH if is_stateless => {
+            StatusCode::BAD_REQUEST
+        }
+        rpc::INVALID_REQUEST if response.id.is_null() => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
+}
+
+fn message_event(message: &Outgoing) -> String {
     format!("event: message\ndata: {message}\n\n")
 }
 
-pub fn json(status: StatusCode, value: &Value) -> Response<Body> {
+pub fn json(status: StatusCode, value: &impl Serialize) -> Response<Body> {
+    let text = serde_json::to_string(value).expect("the value has only string keys");
     let response = Response::builder().status(status).header("content-type", "application/json");
-    response.body(Full::from(value.to_string()).boxed_unsync()).expect("fixed headers")
+    response.body(Full::from(text).boxed_unsync()).expect("fixed headers")
 }
 
 fn empty(status: StatusCode) -> Response<Body> {
     Response::builder().status(status).body(Full::default().boxed_unsync()).expect("no headers")
 }
 
-fn refusal(status: StatusCode, message: &str) -> Response<Body> {
-    json(status, &rpc::response(&Value::Null, Err(Fault::new(rpc::INVALID_REQUEST, message))))
+fn error_response(status: StatusCode, message: &str) -> Response<Body> {
+    json(status, &rpc::Response::without_id(RequestError::new(rpc::INVALID_REQUEST, message)))
 }

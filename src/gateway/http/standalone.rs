@@ -1,4 +1,4 @@
-//! Serves MCP on a listener of its own, outside the daemon.
+//! Serves MCP over HTTP in the `mcpx serve` process. The daemon has its own listener for `/mcp`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,29 +10,29 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_util::sync::CancellationToken;
 
 use super::listener::{HttpListener, TIMEOUT};
-use super::{Endpoint, is_its_path, refusal};
+use super::{Endpoint, error_response, is_its_path};
 use crate::gateway::Gateway;
 
-/// Returns on `stop`, once every session has ended.
+/// Serves until `stop` completes, and then ends every session.
 pub async fn serve(http_listener: HttpListener, gateway: Arc<Gateway>, stop: impl Future) {
     let endpoint = Endpoint::new(CancellationToken::new());
     let guard = http_listener.guard.clone();
-    let serving = endpoint.clone();
-    let answer = move |request: Request<_>| {
+    let shared_endpoint = endpoint.clone();
+    let handle_request = move |request: Request<_>| {
         let guard = guard.clone();
-        let endpoint = serving.clone();
+        let endpoint = shared_endpoint.clone();
         let gateway = gateway.clone();
         async move {
             Ok::<_, Infallible>(match guard.objection(request.headers()) {
-                Some(objection) => objection,
+                Some(rejection) => rejection,
                 None if is_its_path(request.uri().path()) => endpoint.answer(request, &gateway).await,
-                None => refusal(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
+                None => error_response(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
             })
         }
     };
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(TIMEOUT * 30);
-    let serve = move |stream| http.serve_connection(TokioIo::new(stream), service_fn(answer.clone()));
+    let serve = move |stream| http.serve_connection(TokioIo::new(stream), service_fn(handle_request.clone()));
     tokio::select! {
         never = http_listener.accept_each(serve) => match never {},
         _ = stop => endpoint.close().await,

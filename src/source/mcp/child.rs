@@ -1,4 +1,4 @@
-//! A server's process: starting it, keeping the end of its stderr, and saying why it died.
+//! A stdio server's process. Starts it, keeps the end of its stderr, and explains why it exited.
 
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
@@ -12,8 +12,8 @@ use tokio::process::{ChildStderr, Command};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::seam::Seam;
-use super::stdio::Lines;
+use super::decoder::Decoder;
+use super::stdio::StdioTransport;
 use crate::config::Env;
 use crate::config::choices::LogLevel;
 use crate::display::ending;
@@ -22,14 +22,14 @@ use crate::lock::lock;
 use crate::process::{self, Group};
 use crate::resolve::Definition;
 
-/// More is kept than is shown, so that a secret is whole when it is looked for.
-const KEPT: usize = 16 << 10;
-const SHOWN: usize = 2000;
-const LINES_SHOWN: usize = 20;
-/// How long an exit status and last words get to arrive, once stdout has closed.
-const LAST_WORDS: Duration = Duration::from_millis(500);
-/// What shells and `env` exit with when they cannot find a program.
-const NOT_FOUND: i32 = 127;
+/// More of stderr is kept than is shown. A secret that was cut in half could not be found and redacted.
+const STDERR_BYTES_KEPT: usize = 16 << 10;
+const STDERR_BYTES_SHOWN: usize = 2000;
+const STDERR_LINES_SHOWN: usize = 20;
+/// How long to wait for the exit status and the rest of stderr after stdout has closed.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
+/// The exit status of a shell or of `env` that cannot find a program.
+const COMMAND_NOT_FOUND: i32 = 127;
 
 pub struct Program<'a> {
     pub definition: &'a Arc<Definition>,
@@ -47,12 +47,13 @@ pub struct Child {
 
 struct Stderr {
     definition: Arc<Definition>,
+    /// The last bytes that the server wrote.
     tail: Mutex<VecDeque<u8>>,
     closed: CancellationToken,
 }
 
 impl Child {
-    pub fn spawn(program: &Program, seam: &Arc<Seam>) -> Result<(Self, Lines)> {
+    pub fn spawn(program: &Program, decoder: &Arc<Decoder>) -> Result<(Self, StdioTransport)> {
         let Program { definition, command, args, env, dir } = program;
         let search_path = env.get("PATH").unwrap_or(process::DEFAULT_PATH).to_owned();
         let found = process::find_runnable(command, Some(&search_path), dir)?;
@@ -64,77 +65,78 @@ impl Child {
             tail: Mutex::default(),
             closed: CancellationToken::new(),
         });
-        tokio::spawn(stderr.clone().drain(pipes.stderr));
-        let log = stderr.clone();
-        let lines =
-            Lines::new(pipes.stdin, pipes.stdout, seam.clone(), move |noise| log.log("stdout", noise));
-        Ok((Self { group, stderr, search_path }, lines))
+        tokio::spawn(stderr.clone().read_to_end(pipes.stderr));
+        let logger = stderr.clone();
+        let log_noise = move |noise: &str| logger.log("stdout", noise);
+        let transport = StdioTransport::new(pipes.stdin, pipes.stdout, decoder.clone(), log_noise);
+        Ok((Self { group, stderr, search_path }, transport))
     }
 
     pub fn pid(&self) -> u32 {
         self.group.pid()
     }
 
-    pub async fn end(&self) {
+    pub async fn stop(&self) {
         self.group.end().await;
     }
 
-    /// The error for a child whose stdout closed, `when` it should not have.
+    /// The error for a child whose stdout closed unexpectedly. `when` ends the message, as in "during the call".
     pub async fn exit_error(&self, when: &str) -> Error {
-        let _ =
-            timeout(LAST_WORDS, async { tokio::join!(self.group.exited(), self.stderr.closed.cancelled()) })
-                .await;
+        let finished = async { tokio::join!(self.group.exited(), self.stderr.closed.cancelled()) };
+        let _ = timeout(EXIT_TIMEOUT, finished).await;
         let status = self.group.exited().now_or_never().flatten();
-        self.with_stderr(
-            match (status.and_then(|status| status.code()), status.and_then(|status| status.signal())) {
-                (Some(NOT_FOUND), _) => {
-                    Error::new(Kind::MissingProgram, format!("it exited with status {NOT_FOUND} {when}"))
-                        .hint(format!("install the program that it needs; the PATH was {}", self.search_path))
-                }
-                (Some(code), _) => Error::failed(format!("it exited with status {code} {when}")),
-                (_, Some(signal)) => Error::failed(format!("it was killed by signal {signal} {when}")),
-                _ => Error::failed(format!("it closed its output {when}")),
-            },
-        )
+        let code = status.and_then(|status| status.code());
+        let signal = status.and_then(|status| status.signal());
+        let error = match (code, signal) {
+            (Some(COMMAND_NOT_FOUND), _) => {
+                Error::new(Kind::MissingProgram, format!("it exited with status {COMMAND_NOT_FOUND} {when}"))
+                    .hint(format!("install the program that it needs; the PATH was {}", self.search_path))
+            }
+            (Some(code), _) => Error::failed(format!("it exited with status {code} {when}")),
+            (_, Some(signal)) => Error::failed(format!("it was killed by signal {signal} {when}")),
+            _ => Error::failed(format!("it closed its output {when}")),
+        };
+        self.with_stderr(error)
     }
 
+    /// Appends the last lines of the server's stderr to the error's message, with secrets redacted.
     pub fn with_stderr(&self, mut error: Error) -> Error {
         let mut tail = lock(&self.stderr.tail);
         let text = self.stderr.definition.secrets.redact(&String::from_utf8_lossy(tail.make_contiguous()));
-        let lines: Vec<_> = ending(&text, SHOWN).lines().filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<_> =
+            ending(&text, STDERR_BYTES_SHOWN).lines().filter(|line| !line.trim().is_empty()).collect();
         if !lines.is_empty() {
-            error.message += "; its stderr ends:";
-            error.message.extend(
-                lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().flat_map(|line| ["\n  ", line]),
-            );
+            let last_lines = &lines[lines.len().saturating_sub(STDERR_LINES_SHOWN)..];
+            error.message += &format!("; its stderr ends:\n  {}", last_lines.join("\n  "));
         }
         error
     }
 }
 
 impl Stderr {
-    async fn drain(self: Arc<Self>, mut pipe: ChildStderr) {
+    /// Logs each line, and keeps the end of the output for error messages.
+    async fn read_to_end(self: Arc<Self>, mut pipe: ChildStderr) {
         let _closed = self.closed.clone().drop_guard();
         let mut buffer = vec![0; 4096];
         let mut line = Vec::new();
         while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
-            self.keep(&buffer[..length]);
+            self.append_to_tail(&buffer[..length]);
             for piece in buffer[..length].split_inclusive(|byte| *byte == b'\n') {
-                line.extend(piece.iter().take(KEPT - line.len()));
+                line.extend(piece.iter().take(STDERR_BYTES_KEPT - line.len()));
                 if piece.ends_with(b"\n") {
                     self.log("stderr", &String::from_utf8_lossy(&std::mem::take(&mut line)));
                 }
             }
-            // A pipe that is never empty must not keep the daemon from its other work.
+            // A server that writes without pause must not block the daemon's other tasks.
             tokio::task::yield_now().await;
         }
         self.log("stderr", &String::from_utf8_lossy(&line));
     }
 
-    fn keep(&self, bytes: &[u8]) {
+    fn append_to_tail(&self, bytes: &[u8]) {
         let mut tail = lock(&self.tail);
         tail.extend(bytes);
-        let excess = tail.len().saturating_sub(KEPT);
+        let excess = tail.len().saturating_sub(STDERR_BYTES_KEPT);
         tail.drain(..excess);
     }
 

@@ -1,13 +1,13 @@
-//! Finds JSON-RPC messages in what servers really send.
+//! Finds the JSON-RPC messages in a server's output, which may also contain banners, logs and broken JSON.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-/// How many false starts one line gets, so that a long one is not scanned over and over.
-const FALSE_STARTS: usize = 16;
+/// How many times parsing may fail in one line. The limit keeps a long line from being scanned again and again.
+const MAX_FAILED_PARSES: usize = 16;
 
-/// One message, split into its members and not parsed further.
+/// One message, split into its top-level members. The members themselves stay unparsed.
 #[derive(Deserialize)]
 pub struct Frame<'a> {
     #[serde(skip)]
@@ -20,40 +20,40 @@ pub struct Frame<'a> {
     pub error: Option<&'a RawValue>,
 }
 
-/// The messages in the text, and the pieces of it that are none.
+/// Splits `text` into its messages and its noise, which is all the other text.
 pub fn split(text: &str) -> (Vec<Frame<'_>>, Vec<&str>) {
     let mut frames = Vec::new();
     let mut noise = Vec::new();
-    let mut done = 0;
-    let mut at = 0;
-    let mut false_starts = 0;
-    while let Some(start) =
-        text[at..].find('{').map(|found| at + found).filter(|_| false_starts < FALSE_STARTS)
+    let mut noise_start = 0;
+    let mut position = 0;
+    let mut failed_parses = 0;
+    while failed_parses < MAX_FAILED_PARSES
+        && let Some(offset) = text[position..].find('{')
     {
+        let start = position + offset;
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Frame>();
-        let parsed = values.next().and_then(Result::ok);
+        let Some(Ok(frame)) = values.next() else {
+            position = start + 1;
+            failed_parses += 1;
+            continue;
+        };
         let end = start + values.byte_offset();
-        match parsed {
-            // A reply that forgets `jsonrpc` still counts, if it has the line to itself.
-            Some(frame)
-                if frame.jsonrpc.is_some()
-                    || (start == 0 && frame.id.is_some() && frame.result.or(frame.error).is_some()) =>
-            {
-                noise.push(&text[done..start]);
-                frames.push(Frame { text: &text[start..end], ..frame });
-                (done, at) = (end, end);
-            }
-            Some(_) => at = end,
-            None => (at, false_starts) = (start + 1, false_starts + 1),
+        // Accept a reply that has no `jsonrpc` member, but only at the start of the line.
+        let is_reply = frame.id.is_some() && (frame.result.is_some() || frame.error.is_some());
+        if frame.jsonrpc.is_some() || (start == 0 && is_reply) {
+            noise.push(&text[noise_start..start]);
+            frames.push(Frame { text: &text[start..end], ..frame });
+            noise_start = end;
         }
+        position = end;
     }
-    noise.push(&text[done..]);
-    // The brackets and commas are those of a batch.
+    noise.push(&text[noise_start..]);
+    // White space, a byte order mark, and the brackets and commas of a batch are not noise.
     noise.retain(|piece| !piece.chars().all(|c| c.is_whitespace() || "[],\u{feff}".contains(c)));
     (frames, noise)
 }
 
-/// Picks a reply's id out of a message that is too large or too broken to parse, a piece at a time.
+/// Finds the id of a reply that is too large or too broken to parse. It takes the reply in chunks.
 #[derive(Default)]
 pub struct IdScanner {
     depth: usize,
@@ -66,7 +66,7 @@ pub struct IdScanner {
 }
 
 impl IdScanner {
-    /// The id, once it is known and the message is known to be a reply.
+    /// Scans the next chunk. Returns the id once the id and a `result` or `error` member have both been seen.
     pub fn feed(&mut self, bytes: &[u8]) -> Option<i64> {
         for &byte in bytes {
             match byte {

@@ -1,4 +1,5 @@
-//! What is found in a server's line is JSON, however the line is cut up.
+//! Checks that every message found in a line is valid JSON, and that `IdScanner` gives the same
+//! answer whether it gets the line whole or in chunks.
 
 use serde_json::value::RawValue;
 

@@ -1,79 +1,113 @@
-//! Receives what a server sends unasked.
+//! Handles the notifications and the requests that a server sends to mcpx.
 //!
-//! The seam hands notifications over as they are read, so each reaches its caller before the result
-//! that follows it. Questions come through rmcp, wrapped so that it leaves them as they are.
+//! The decoder passes each notification here as soon as it reads it. A notification therefore reaches
+//! the caller before the result that follows it. The server's requests (its questions) come through
+//! rmcp, each inside a `WrappedRequest`.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rmcp::model::{ClientConfig, CustomRequest, CustomResult, ErrorCode, Implementation, ProtocolVersion};
 use rmcp::service::{RequestContext, RoleClient};
 use rmcp::{ClientHandler, ErrorData};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::flights::{Flights, related_task};
+use super::in_flight::{InFlightRequest, InFlightRequests, related_task};
 use crate::api::Notice;
-use crate::api::questions::{ELICITATION, Questions, ROOTS, SAMPLING};
+use crate::api::questions::{Action, Answers, Method, Question, Questions};
 use crate::config::choices::LogLevel;
 use crate::error::Result;
 use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::source::{Context, MAX_TASK};
 
-/// The method of a wrapped question. Its params are the server's own `method` and `params`, and their `origin`.
-pub const QUESTION: &str = "dev.mcpx/question";
+/// The method of a request whose params are a `WrappedRequest`.
+pub const WRAPPED_REQUEST: &str = "dev.mcpx/question";
 
-/// rmcp's defaults answer `ping`.
+/// A server's request, wrapped so that rmcp does not parse it and drop the members it does not know.
+#[derive(Serialize)]
+pub struct WrappedRequest {
+    pub method: String,
+    pub params: Value,
+    /// Over HTTP, the id of the request whose response carried this one.
+    pub origin: Option<i64>,
+}
+
+impl WrappedRequest {
+    /// Moves the params out unchanged. Deserializing them would rewrite some numbers.
+    fn from_params(mut wrapper: Value) -> Self {
+        Self {
+            method: wrapper["method"].as_str().unwrap_or_default().to_owned(),
+            origin: wrapper["origin"].as_i64(),
+            params: wrapper.get_mut("params").map(Value::take).unwrap_or_default(),
+        }
+    }
+}
+
 #[derive(Clone)]
-pub struct Handler(Arc<Shared>);
+pub struct Handler(Arc<HandlerState>);
 
-pub struct Shared {
+pub struct HandlerState {
     pub definition: Arc<Definition>,
+    /// Notified when the server's tools, prompts or resources may have changed.
     pub list_changed: Notify,
-    /// Told of each new flight.
-    pub took_off: Notify,
-    flights: Mutex<Flights>,
+    /// Notified when a request is added to `in_flight`.
+    request_added: Notify,
+    in_flight: Mutex<InFlightRequests>,
     watchers: Mutex<Vec<Watcher>>,
 }
 
-/// A caller who follows a resource.
+/// A caller who wants to know when a resource changes.
 pub struct Watcher {
     pub uri: String,
     pub context: Context,
-    /// Tells it from the others. In the stateless era it is the id of its `subscriptions/listen`.
+    /// Unique among the watchers. With a stateless server, it is the id of the `subscriptions/listen` request.
     pub id: i64,
 }
 
-impl std::ops::Deref for Handler {
-    type Target = Shared;
+impl Watcher {
+    /// Whether `uri` names the watched resource or a part of it.
+    fn covers(&self, uri: &str) -> bool {
+        let Some(rest) = uri.strip_prefix(self.uri.trim_end_matches('/')) else { return false };
+        rest.is_empty() || rest.starts_with(['/', '#'])
+    }
+}
 
-    fn deref(&self) -> &Shared {
+impl std::ops::Deref for Handler {
+    type Target = HandlerState;
+
+    fn deref(&self) -> &HandlerState {
         &self.0
     }
 }
 
 impl Handler {
     pub fn new(definition: &Arc<Definition>) -> Self {
-        let (flights, watchers) = Default::default();
-        Self(Arc::new(Shared {
+        Self(Arc::new(HandlerState {
             definition: definition.clone(),
             list_changed: Notify::new(),
-            took_off: Notify::new(),
-            flights,
-            watchers,
+            request_added: Notify::new(),
+            in_flight: Mutex::default(),
+            watchers: Mutex::default(),
         }))
     }
 
-    pub fn flights(&self) -> MutexGuard<'_, Flights> {
-        lock(&self.flights)
+    pub fn in_flight(&self) -> MutexGuard<'_, InFlightRequests> {
+        lock(&self.in_flight)
+    }
+
+    pub fn add_request(&self, id: i64, request: InFlightRequest) {
+        self.in_flight().add(id, request);
+        self.request_added.notify_waiters();
     }
 
     pub fn watchers(&self) -> MutexGuard<'_, Vec<Watcher>> {
         lock(&self.watchers)
     }
 
-    /// Roots are claimed only where there is one: server-filesystem would swap the directories that
-    /// it was configured with for ours.
+    /// Adds the `roots` capability, but only if the instance has a root directory. Some servers, such
+    /// as server-filesystem, replace their configured directories with the client's roots.
     pub fn with_roots(&self, mut capabilities: Value) -> Value {
         if self.definition.root.is_some() {
             capabilities["roots"] = json!({});
@@ -81,95 +115,111 @@ impl Handler {
         capabilities
     }
 
-    /// The scope answers for its roots, and the caller for the rest.
-    pub async fn ask(&self, mut questions: Questions, context: &Context) -> Result<Questions> {
-        let has_own_roots =
-            |audience: &Arc<crate::source::Audience>| !audience.capabilities()["roots"].is_null();
-        let are_ours = self.definition.root.is_some() || !context.audience.iter().any(has_own_roots);
-        let mut answers = Questions::new();
-        questions.retain(|key, question| {
-            let is_answered = are_ours && question["method"] == ROOTS;
-            answers.extend(is_answered.then(|| (key.clone(), self.roots())));
-            !is_answered
-        });
-        if !questions.is_empty() {
-            answers.extend(context.ask(questions).await?);
+    /// Gets the answers to a stateless server's questions. The caller answers them, except that mcpx
+    /// answers `roots/list` if the instance has a root directory or the caller has no roots.
+    pub async fn answer_questions(&self, questions: Questions, context: &Context) -> Result<Answers> {
+        let caller_has_roots =
+            context.audience.as_ref().is_some_and(|audience| !audience.capabilities()["roots"].is_null());
+        let uses_own_roots = self.definition.root.is_some() || !caller_has_roots;
+        let mut answers = Answers::new();
+        let mut for_caller = Questions::new();
+        for (key, question) in questions {
+            if uses_own_roots && Question::of(&question).method == Method::Roots {
+                answers.insert(key, self.roots());
+            } else {
+                for_caller.insert(key, question);
+            }
+        }
+        if !for_caller.is_empty() {
+            answers.extend(context.ask(for_caller).await?);
         }
         Ok(answers)
     }
 
+    /// The result of `roots/list`.
     fn roots(&self) -> Value {
-        let uris = self.definition.root.iter().filter_map(|dir| url::Url::from_file_path(dir).ok());
-        json!({"roots": uris.map(|uri| json!({"uri": uri.as_str()})).collect::<Vec<_>>()})
+        match self.definition.root.as_ref().map(url::Url::from_file_path) {
+            Some(Ok(uri)) => json!({"roots": [{"uri": uri.as_str()}]}),
+            _ => json!({"roots": []}),
+        }
     }
 
-    pub fn notified(&self, method: &str, params: &Value, origin: Option<i64>) {
-        let subscription = params["_meta"]["io.modelcontextprotocol/subscriptionId"].as_i64();
-        let tell_watchers = |notice: Notice, is_meant: &dyn Fn(&Watcher) -> bool| {
-            let watchers = self.watchers();
-            let meant = watchers
-                .iter()
-                .filter(|watcher| subscription.map_or_else(|| is_meant(watcher), |id| id == watcher.id));
-            meant.for_each(|watcher| watcher.context.tell(notice.clone()));
-        };
+    pub fn on_notification(&self, method: &str, params: &Value, origin: Option<i64>) {
         match method.trim_start_matches("notifications/") {
-            "progress" => {
-                let flights = self.flights();
-                let flight = flights.all().find(|flight| flight.progress_token == params["progressToken"]);
-                if let (Some(flight), Some(progress)) = (flight, params["progress"].as_number().cloned()) {
-                    let total = params["total"].as_number().cloned();
-                    let message = params["message"].as_str().map(str::to_owned);
-                    flight.context.tell(Notice::Progress { progress, total, message });
-                }
-            }
-            "message" => self.logged(params, origin),
+            "progress" => self.forward_progress(params),
+            "message" => self.forward_log_message(params, origin),
             "tools/list_changed" | "resources/list_changed" | "prompts/list_changed" => {
                 self.list_changed.notify_one()
             }
-            "subscriptions/acknowledged" => tell_watchers(Notice::Listening, &|_| false),
+            "subscriptions/acknowledged" => self.notify_watchers(Notice::Listening, params, None),
             "resources/updated" => {
                 let uri = params["uri"].as_str().unwrap_or_default();
-                // It may name a part of the resource.
-                let is_within = |watcher: &Watcher| {
-                    uri.strip_prefix(watcher.uri.trim_end_matches('/'))
-                        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '#']))
-                };
-                tell_watchers(Notice::Updated { uri: uri.to_owned() }, &is_within);
+                self.notify_watchers(Notice::Updated { uri: uri.to_owned() }, params, Some(uri));
             }
             _ => {}
         }
     }
 
-    fn logged(&self, params: &Value, origin: Option<i64>) {
-        let level = serde_json::from_value(params["level"].clone()).unwrap_or(LogLevel::Info);
+    /// Notifies the watcher whose subscription `params` names. If they name none, notifies the watchers of `uri`.
+    fn notify_watchers(&self, notice: Notice, params: &Value, uri: Option<&str>) {
+        let subscription_id = params["_meta"]["io.modelcontextprotocol/subscriptionId"].as_i64();
+        for watcher in self.watchers().iter() {
+            let is_recipient = match subscription_id {
+                Some(id) => id == watcher.id,
+                None => uri.is_some_and(|uri| watcher.covers(uri)),
+            };
+            if is_recipient {
+                watcher.context.tell(notice.clone());
+            }
+        }
+    }
+
+    fn forward_progress(&self, params: &Value) {
+        let Some(progress) = params["progress"].as_number().cloned() else { return };
+        let total = params["total"].as_number().cloned();
+        let message = params["message"].as_str().map(str::to_owned);
+        let in_flight = self.in_flight();
+        if let Some(request) =
+            in_flight.iter().find(|request| request.progress_token == params["progressToken"])
+        {
+            request.context.tell(Notice::Progress { progress, total, message });
+        }
+    }
+
+    /// Writes the message to the daemon's log, and passes it to the caller if they asked for its level.
+    fn forward_log_message(&self, params: &Value, origin: Option<i64>) {
+        let level = LogLevel::deserialize(&params["level"]).unwrap_or(LogLevel::Info);
         let data = &params["data"];
         self.definition.log(level, "log", &data.as_str().map_or_else(|| data.to_string(), str::to_owned));
-        let mut flights = self.flights();
-        let Some(context) = flights.owner(origin, params).map(|flight| &flight.context) else { return };
-        if context.audience.iter().any(|audience| audience.log_level.is_some_and(|least| level >= least)) {
+
+        let mut in_flight = self.in_flight();
+        let Some(request) = in_flight.find_owner(origin, params) else { return };
+        let min_level = request.context.audience.as_ref().and_then(|audience| audience.log_level);
+        if min_level.is_some_and(|min_level| level >= min_level) {
             let mut params = params.clone();
             self.definition.secrets.redact_json(&mut params);
-            context.tell(Notice::Log { params });
+            request.context.tell(Notice::Log { params });
         }
     }
 
-    /// A task's question keeps until someone waits for that task.
-    async fn asked_for_task(&self, params: &Value) -> Context {
+    /// Waits until a caller is waiting for the task that a question belongs to, and returns their context.
+    async fn context_for_task_question(&self, params: &Value) -> Context {
         loop {
-            let took_off = self.took_off.notified();
-            if let Some(context) = self.flights().owner(None, params).map(|flight| flight.context.clone()) {
-                return context;
+            let request_added = self.request_added.notified();
+            if let Some(request) = self.in_flight().find_owner(None, params) {
+                return request.context.clone();
             }
-            took_off.await;
+            request_added.await;
         }
     }
 
-    /// The context of the call that a question belongs to. If that cannot be told, all who might have been meant hear why.
-    fn asked(&self, origin: Option<i64>, params: &Value) -> Option<Context> {
-        let mut flights = self.flights();
-        if let Some(flight) = flights.owner(origin, params) {
-            flight.questions += 1;
-            return Some(flight.context.clone());
+    /// The context of the request that a question belongs to. If that request cannot be determined,
+    /// every caller with a request in flight gets a warning.
+    fn context_for_question(&self, origin: Option<i64>, params: &Value) -> Option<Context> {
+        let mut in_flight = self.in_flight();
+        if let Some(request) = in_flight.find_owner(origin, params) {
+            request.questions_asked += 1;
+            return Some(request.context.clone());
         }
         let server = &self.definition.name;
         let file = self.definition.file.display();
@@ -178,54 +228,64 @@ impl Handler {
              set mcpx.sharing to \"exclusive\" for it in {file}"
         );
         tracing::warn!(server, "{message}");
-        flights.all().for_each(|flight| flight.context.tell(Notice::Warning { message: message.clone() }));
+        for request in in_flight.iter() {
+            request.context.tell(Notice::Warning { message: message.clone() });
+        }
         None
     }
 }
 
+/// rmcp's default methods answer `ping`.
 impl ClientHandler for Handler {
-    /// An instance is shared, so it is told of all that any caller might answer.
+    /// Callers share an instance, so this declares every capability that any caller might have.
     fn get_info(&self) -> ClientConfig {
         let capabilities = self.with_roots(json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}}));
-        let pinned =
+        let pinned_version =
             self.definition.policy.protocol.and_then(|revision| serde_json::from_value(json!(revision)).ok());
         ClientConfig::new(
             serde_json::from_value(capabilities).unwrap_or_default(),
             Implementation::new("mcpx", env!("CARGO_PKG_VERSION")),
         )
-        .with_protocol_version(pinned.unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE))
+        .with_protocol_version(pinned_version.unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE))
     }
 
     async fn on_custom_request(
         &self,
         request: CustomRequest,
-        rmcp: RequestContext<RoleClient>,
+        rmcp_context: RequestContext<RoleClient>,
     ) -> Result<CustomResult, ErrorData> {
-        let wrapped = request.params.unwrap_or_default();
-        let method = wrapped["method"].as_str().unwrap_or_default();
-        let params = &wrapped["params"];
+        let WrappedRequest { method, params, origin } =
+            WrappedRequest::from_params(request.params.unwrap_or_default());
+        // rmcp cancels this token if the server withdraws its question.
+        let withdrawn = rmcp_context.ct;
         let refusal = |message: String| ErrorData::new(ErrorCode::INVALID_REQUEST, message, None);
-        let context = match method {
-            ROOTS => return Ok(CustomResult(self.roots())),
-            ELICITATION | SAMPLING if related_task(params).is_some() => {
-                let waiting = tokio::time::timeout(MAX_TASK, self.asked_for_task(params));
-                rmcp.ct.run_until_cancelled(waiting).await.and_then(Result::ok)
+
+        let context = match Method::parse(&method) {
+            Method::Roots => return Ok(CustomResult(self.roots())),
+            Method::Unknown(_) => {
+                return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None));
             }
-            ELICITATION | SAMPLING => self.asked(wrapped["origin"].as_i64(), params),
-            _ => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None)),
+            Method::Elicitation | Method::Sampling if related_task(&params).is_some() => {
+                let waiting = tokio::time::timeout(MAX_TASK, self.context_for_task_question(&params));
+                withdrawn.run_until_cancelled(waiting).await.and_then(Result::ok)
+            }
+            Method::Elicitation | Method::Sampling => self.context_for_question(origin, &params),
         };
         let Some(context) = context else {
-            let declined = (method == ELICITATION).then(|| CustomResult(json!({"action": "decline"})));
-            return declined.ok_or_else(|| refusal("no one is there to answer".into()));
+            return match Method::parse(&method) {
+                Method::Elicitation => Ok(CustomResult(Action::Decline.to_answer())),
+                _ => Err(refusal("no one is there to answer".into())),
+            };
         };
-        let question =
+
+        let questions =
             Questions::from_iter([("question".into(), json!({"method": method, "params": params}))]);
-        match rmcp.ct.run_until_cancelled(context.ask(question)).await {
+        match withdrawn.run_until_cancelled(context.ask(questions)).await {
             Some(Ok(answers)) => Ok(CustomResult(answers.into_values().next().unwrap_or_default())),
             Some(Err(error)) => {
-                // The server may not pass this on, and is not given the hint.
-                let message = error.clone().about(&self.definition.name).to_string();
+                // Warn the caller too: the server does not get the hint, and may not report the error.
                 if !context.cancel.is_cancelled() {
+                    let message = error.clone().about(&self.definition.name).to_string();
                     context.tell(Notice::Warning { message });
                 }
                 Err(refusal(error.message))

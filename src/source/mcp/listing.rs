@@ -1,4 +1,4 @@
-//! Asks a server for everything that it offers, page by page.
+//! Lists a server's tools, resources and prompts, page by page.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -6,101 +6,107 @@ use std::time::Duration;
 use rmcp::model::ServerResult;
 use serde_json::json;
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 
 use super::Mcp;
-use super::request::Fault;
+use super::request::{RequestError, parse};
 use crate::api::{self, MESSAGE_LIMIT};
 use crate::catalog::Listing;
 use crate::error::{Error, Result};
 use crate::source::Context;
 
 const MAX_PAGES: usize = 1000;
-/// Resources and prompts get this long. A server that is slow to list a whole drive still has tools.
-const SIDE_LISTS: Duration = Duration::from_secs(5);
+/// The time limit for everything but the tools. A server that is slow to list the files of a whole
+/// drive must not hold up its tools.
+const OPTIONAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
-    let greeting = &mcp.greeting;
+    let server = &mcp.server;
     let mut listing = Listing {
-        title: greeting.title.clone(),
-        instructions: greeting.instructions.clone(),
-        is_changeable: greeting.has("tools", "listChanged"),
+        title: server.title.clone(),
+        instructions: server.instructions.clone(),
+        is_changeable: server.has_feature("tools", "listChanged"),
         ..Listing::default()
     };
-    let side_list = async |capability: &str, method: &str, key: &str, items: &mut Vec<Box<RawValue>>| {
-        if greeting.offers(capability) {
-            // What came before a failure is kept. The failure itself shows when an item is read.
-            let _ = tokio::time::timeout(SIDE_LISTS, pages(mcp, method, key, items, context)).await;
-        }
-    };
-    let set_log_level = async {
-        if let Some(level) = mcp
-            .handler
-            .definition
-            .policy
-            .log_level
-            .filter(|_| greeting.offers("logging") && !greeting.is_stateless())
-        {
-            let _ = tokio::time::timeout(
-                SIDE_LISTS,
-                mcp.request("logging/setLevel", json!({"level": level}), context),
-            )
-            .await;
+    let optional_list = async |capability: &str, method: &str, key: &str, items: &mut Vec<Box<RawValue>>| {
+        if server.has_capability(capability) {
+            // After a failure, keep the pages that came before it. The user sees the error on reading an item.
+            let _ = timeout(OPTIONAL_REQUEST_TIMEOUT, fetch_pages(mcp, method, key, items, context)).await;
         }
     };
     let (tools, ..) = tokio::join!(
-        // Asked even if not declared: small servers forget to.
-        pages(mcp, "tools/list", "tools", &mut listing.tools, context),
-        side_list("resources", "resources/list", "resources", &mut listing.resources),
-        side_list("resources", "resources/templates/list", "resourceTemplates", &mut listing.templates),
-        side_list("prompts", "prompts/list", "prompts", &mut listing.prompts),
-        set_log_level,
+        // Ask for tools even if the server does not declare them, because small servers often forget to.
+        fetch_pages(mcp, "tools/list", "tools", &mut listing.tools, context),
+        optional_list("resources", "resources/list", "resources", &mut listing.resources),
+        optional_list("resources", "resources/templates/list", "resourceTemplates", &mut listing.templates),
+        optional_list("prompts", "prompts/list", "prompts", &mut listing.prompts),
+        set_log_level(mcp, context),
     );
     match tools {
-        Err(Fault::Other(error)) => Err(error.about("cannot list its tools")),
         Ok(ttl_ms) => Ok(Listing { ttl_ms, ..listing }),
-        Err(Fault::Unsupported(_)) => Ok(listing),
+        Err(RequestError::MethodNotFound(_)) => Ok(listing),
+        Err(RequestError::Other(error)) => Err(error.about("cannot list its tools")),
     }
 }
 
-/// Gives the last page's `ttlMs`.
-async fn pages(
+/// Sends the configured log level. A stateless server gets the level with each request instead.
+async fn set_log_level(mcp: &Mcp, context: &Context) {
+    if let Some(level) = mcp.handler.definition.policy.log_level
+        && mcp.server.has_capability("logging")
+        && !mcp.server.is_stateless()
+    {
+        let request = mcp.send_request("logging/setLevel", json!({"level": level}), context);
+        let _ = timeout(OPTIONAL_REQUEST_TIMEOUT, request).await;
+    }
+}
+
+/// Appends the array named `key` of each page to `items`. Returns the last page's `ttlMs`.
+async fn fetch_pages(
     mcp: &Mcp,
     method: &str,
     key: &str,
     items: &mut Vec<Box<RawValue>>,
     context: &Context,
-) -> Result<Option<u64>, Fault> {
-    let malformed =
-        |cause: serde_json::Error| Fault::Other(Error::failed(format!("its reply is malformed: {cause}")));
+) -> Result<Option<u64>, RequestError> {
+    let malformed = |cause: serde_json::Error| Error::failed(format!("its reply is malformed: {cause}"));
     let mut params = json!({});
-    let mut cursors = HashSet::new();
-    let mut size = 0;
-    while cursors.len() < MAX_PAGES {
-        let (page, typed) = mcp.exchange(method, params, context).await?;
-        size += page.get().len();
-        if size > MESSAGE_LIMIT {
-            return Err(Fault::Other(api::too_large("the list")));
+    let mut seen_cursors = HashSet::new();
+    let mut total_size = 0;
+    while seen_cursors.len() < MAX_PAGES {
+        let response = mcp.send_request(method, params, context).await?;
+        total_size += response.result.get().len();
+        if total_size > MESSAGE_LIMIT {
+            return Err(api::too_large("the list").into());
         }
-        let page: HashMap<String, &RawValue> = serde_json::from_str(page.get()).map_err(malformed)?;
-        let listed = page
-            .get(key)
-            .map(|list| serde_json::from_str::<Option<Vec<_>>>(list.get()))
-            .transpose()
-            .map_err(malformed)?;
-        let is_valid = |item: &RawValue| {
-            // Over HTTP, rmcp has taken out the tools whose `x-mcp-header` breaks the rules.
-            let ServerResult::ListToolsResult(valid) = &typed else { return true };
-            let name =
-                || serde_json::from_str::<serde_json::Value>(item.get()).unwrap_or_default()["name"].clone();
-            !item.get().contains("x-mcp-header") || valid.tools.iter().any(|tool| name() == *tool.name)
-        };
-        let listed: Vec<Box<RawValue>> = listed.flatten().unwrap_or_default();
-        items.extend(listed.into_iter().filter(|item| is_valid(item)));
-        // A cursor seen before would go round for ever.
+        let page: HashMap<String, &RawValue> =
+            serde_json::from_str(response.result.get()).map_err(malformed)?;
+        if let Some(list) = page.get(key) {
+            let list: Option<Vec<Box<RawValue>>> = serde_json::from_str(list.get()).map_err(malformed)?;
+            let mut list = list.unwrap_or_default();
+            list.retain(|item| !has_invalid_headers(item, &response.placeholder));
+            items.extend(list);
+        }
+        // Stop at a cursor that was seen before, or the listing would never end.
         match page.get("nextCursor").filter(|cursor| !["null", "\"\""].contains(&cursor.get())) {
-            Some(cursor) if cursors.insert(cursor.get().to_owned()) => params = json!({"cursor": cursor}),
-            _ => return Ok(page.get("ttlMs").and_then(|ttl| ttl.get().parse().ok()).filter(|ttl| *ttl > 0)),
+            Some(cursor) if seen_cursors.insert(cursor.get().to_owned()) => {
+                params = json!({"cursor": cursor})
+            }
+            _ => {
+                let ttl_ms = page.get("ttlMs").and_then(|ttl| ttl.get().parse().ok());
+                return Ok(ttl_ms.filter(|ttl_ms| *ttl_ms > 0));
+            }
         }
     }
-    Err(Fault::Other(Error::failed(format!("it has more than {MAX_PAGES} pages"))))
+    Err(Error::failed(format!("it has more than {MAX_PAGES} pages")).into())
+}
+
+/// Whether a tool's `x-mcp-header` breaks the rules. rmcp's HTTP transport checks the rules, and
+/// removes such tools from the placeholder.
+fn has_invalid_headers(tool: &RawValue, placeholder: &ServerResult) -> bool {
+    let ServerResult::ListToolsResult(valid) = placeholder else { return false };
+    if !tool.get().contains("x-mcp-header") {
+        return false;
+    }
+    let tool = parse(tool);
+    !valid.tools.iter().any(|valid_tool| tool["name"] == *valid_tool.name)
 }

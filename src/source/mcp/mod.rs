@@ -1,11 +1,19 @@
-//! MCP servers, over stdio, streamable HTTP or HTTP+SSE, in either protocol era.
+//! The source for MCP servers, over stdio, streamable HTTP or HTTP+SSE.
 //!
-//! rmcp runs the session: ids, cancellation, requests from the server, HTTP sessions and resumption.
-//! Its typed layer drops what it does not know, so results bypass it through the `seam`. On stdio,
-//! requests do too, by the `shortcut`.
+//! A server speaks either a revision of MCP that starts a session with `initialize`, or the *stateless*
+//! revision, in which each request carries all that the server needs. `handshake.rs` finds out which.
+//!
+//! A tool call starts in `tools.rs`. `request.rs` gives it to rmcp, which assigns the id and sends it
+//! through the transport (`stdio.rs`, `http_client.rs` or `sse.rs`). `decoder.rs` reads the reply.
+//!
+//! Invariants:
+//! - After the handshake, every request goes through `Mcp::send_request`, on every transport.
+//! - A result stays raw JSON, so members that mcpx and rmcp do not know reach the caller.
+//! - A notification reaches the caller before the result that the server sent after it.
 
 mod child;
-mod flights;
+mod decoder;
+mod errors;
 mod framing;
 #[cfg(test)]
 mod fuzz;
@@ -13,14 +21,15 @@ mod handler;
 mod handshake;
 mod http;
 mod http_client;
+mod in_flight;
 mod listing;
 mod request;
-mod seam;
-mod shortcut;
+mod server_info;
 mod sse;
 mod stdio;
 mod subscriptions;
 mod tasks;
+mod tools;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -30,17 +39,17 @@ use futures_util::future::{BoxFuture, FutureExt};
 use rmcp::ClientHandler;
 use rmcp::service::{Peer, RoleClient, serve_directly_with_ct};
 use rmcp::transport::Transport;
-use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::child::Child;
 pub use self::child::Program;
+use self::decoder::Decoder;
 use self::handler::Handler;
-use self::handshake::{Failure, Greeting, Opening};
-use self::request::Fault;
-use self::seam::Seam;
-use self::shortcut::Shortcut;
+use self::handshake::{Handshake, HandshakeError, Strategy};
+use self::request::{RequestError, is_abandoned, to_raw};
+use self::server_info::ServerInfo;
 use super::{Context, Facts, Request, Source};
 use crate::catalog::Listing;
 use crate::config::Span;
@@ -48,78 +57,87 @@ use crate::error::{Kind, Result};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// A connection to one running MCP server.
 pub struct Mcp {
+    /// rmcp's handle for sending requests.
     peer: Peer<RoleClient>,
-    seam: Arc<Seam>,
+    decoder: Arc<Decoder>,
     handler: Handler,
-    greeting: Greeting,
+    server: ServerInfo,
+    /// The server's process, if it is a stdio server.
     child: Option<Child>,
-    shortcut: Option<Shortcut>,
+    /// Whether the server answered the first `ping`.
     answers_pings: OnceLock<bool>,
-    /// Whether the last call was given up on, so that the server may still be busy with it.
+    /// Whether the last call was cancelled or timed out. The server may still be working on it.
     may_be_busy: AtomicBool,
-    /// Asks the session to end; the seam closes once it has.
+    /// Cancel this to end the connection. `decoder.closed` is cancelled when it has ended.
     stop: CancellationToken,
     _stop_on_drop: DropGuard,
 }
 
 impl Mcp {
     pub async fn over_stdio(program: &Program<'_>, memo: Option<&str>, context: &Context) -> Result<Self> {
-        let mut opening = Opening::new(program.definition, memo);
+        let mut strategy = Strategy::choose(program.definition, memo);
         let handler = Handler::new(program.definition);
         loop {
-            let seam = Arc::new(Seam::new(&handler));
-            let (child, mut wire) = Child::spawn(program, &seam)?;
-            let outcome =
-                context.bound(handshake::on_one_wire(&mut wire, &seam, &handler.get_info(), opening)).await;
-            let error = match outcome {
-                Ok(Ok(greeting)) => {
-                    let shortcut =
-                        wire.outgoing().map(|lines| Shortcut::new(lines, &greeting, handler.get_info()));
-                    return Ok(Self {
-                        child: Some(child),
-                        shortcut,
-                        ..Self::serve(wire, seam, handler, greeting)
-                    });
-                }
-                // Some servers exit at any first request but `initialize`.
-                Ok(Err(Failure::Closed)) if opening == Opening::Probe => None,
-                Ok(Err(Failure::Closed)) => Some(child.exit_error("before it answered").await),
-                Ok(Err(failure)) => Some(child.with_stderr(failure.into())),
+            let decoder = Arc::new(Decoder::new(&handler));
+            let (child, mut transport) = Child::spawn(program, &decoder)?;
+            let handshake = Handshake { decoder: &decoder, client_config: handler.get_info() };
+            let error = match context.bound(handshake.on_one_connection(&mut transport, strategy)).await {
+                Ok(Ok(server)) => return Ok(Self::start(transport, decoder, handler, server, Some(child))),
+                // Some servers exit if the first request is not `initialize`. Start those again.
+                Ok(Err(HandshakeError::Closed)) if strategy == Strategy::DiscoverFirst => None,
+                Ok(Err(HandshakeError::Closed)) => Some(child.exit_error("before it answered").await),
+                Ok(Err(error)) => Some(child.with_stderr(error.into())),
                 Err(error) => Some(child.with_stderr(error)),
             };
-            drop(wire);
-            child.end().await;
-            match error {
-                Some(error) => return Err(error),
-                None => opening = Opening::Initialize,
+            drop(transport);
+            child.stop().await;
+            if let Some(error) = error {
+                return Err(error);
             }
+            strategy = Strategy::InitializeFirst;
         }
     }
 
-    fn serve(
-        wire: impl Transport<RoleClient> + 'static,
-        seam: Arc<Seam>,
+    /// Gives the transport to rmcp, once the handshake has succeeded.
+    fn start(
+        transport: impl Transport<RoleClient> + 'static,
+        decoder: Arc<Decoder>,
         handler: Handler,
-        greeting: Greeting,
+        server: ServerInfo,
+        child: Option<Child>,
     ) -> Self {
         let stop = CancellationToken::new();
-        let session =
-            serve_directly_with_ct(handler.clone(), wire, Some(greeting.peer_info()), stop.child_token());
-        let peer = session.peer().clone();
-        let closed = seam.closed.clone();
-        tokio::spawn(session.waiting().map(move |_| closed.cancel()));
+        let service =
+            serve_directly_with_ct(handler.clone(), transport, Some(server.for_rmcp()), stop.child_token());
+        let peer = service.peer().clone();
+        let closed = decoder.closed.clone();
+        tokio::spawn(async move {
+            let _ = service.waiting().await;
+            closed.cancel();
+        });
         Self {
             peer,
-            seam,
+            decoder,
             handler,
-            greeting,
-            child: None,
-            shortcut: None,
+            server,
+            child,
             answers_pings: OnceLock::new(),
             may_be_busy: AtomicBool::new(false),
             _stop_on_drop: stop.clone().drop_guard(),
             stop,
+        }
+    }
+
+    /// Sends `completion/complete`. Some servers answer it without declaring the capability. For the
+    /// others that do not declare it, an error means that there are no completions.
+    async fn complete(&self, params: Value, context: &Context) -> Result<Box<RawValue>> {
+        match self.request_for_caller("completion/complete", params, context).await {
+            Err(_) if !self.server.has_capability("completions") => {
+                Ok(to_raw(&json!({"completion": {"values": []}})))
+            }
+            outcome => outcome,
         }
     }
 }
@@ -137,43 +155,36 @@ impl Source for Mcp {
                     self.request_for_caller("resources/read", json!({"uri": uri}), context).await
                 }
                 Request::Prompt { name, args } => {
-                    self.request_for_caller("prompts/get", json!({"name": name, "arguments": args}), context)
-                        .await
+                    let params = json!({"name": name, "arguments": args});
+                    self.request_for_caller("prompts/get", params, context).await
                 }
-                Request::Complete(params) => {
-                    match self.request_for_caller("completion/complete", params.into(), context).await {
-                        Err(_) if !self.greeting.offers("completions") => {
-                            Ok(to_raw_value(&json!({"completion": {"values": []}})).expect("made of JSON"))
-                        }
-                        outcome => outcome,
-                    }
-                }
-                Request::Task { verb, id } => return self.task(verb, &id, context).await,
+                Request::Complete(params) => self.complete(params.into(), context).await,
+                // Abandoning a wait for a task or for a change does not leave the server busy.
+                Request::Task { verb, id } => return self.task_request(verb, &id, context).await,
                 Request::Watch { uri } => {
-                    return self.watch(uri, context).await.map(|()| RawValue::NULL.to_owned());
+                    self.watch_resource(uri, context).await?;
+                    return Ok(RawValue::NULL.to_owned());
                 }
             };
-            let gave_up = outcome
-                .as_ref()
-                .is_err_and(|error| error.kind == Kind::Timeout || context.cancel.is_cancelled());
-            self.may_be_busy.store(gave_up, Ordering::Relaxed);
+            self.may_be_busy.store(is_abandoned(&outcome, context), Ordering::Relaxed);
             outcome
         })
     }
 
     fn is_responsive(&self) -> BoxFuture<'_, bool> {
         Box::pin(async {
-            let is_pointless =
-                self.answers_pings.get() == Some(&false) || self.may_be_busy.load(Ordering::Relaxed);
-            if self.greeting.is_stateless() || is_pointless {
+            // The stateless revision has no `ping`, and a busy server may be unable to answer one.
+            let ignores_pings = self.answers_pings.get() == Some(&false);
+            if self.server.is_stateless() || ignores_pings || self.may_be_busy.load(Ordering::Relaxed) {
                 return true;
             }
             let context = Context::new(Span::from(PING_TIMEOUT), self.stop.clone(), None);
-            let answer = self.request("ping", json!({}), &context).await;
-            let is_silent = matches!(answer, Err(Fault::Other(error)) if error.kind == Kind::Timeout);
-            // Some servers never answer a ping. Only silence from one that used to means anything.
-            let used_to_answer = *self.answers_pings.get_or_init(|| !is_silent);
-            !(self.seam.closed.is_cancelled() || (is_silent && used_to_answer))
+            let outcome = self.send_request("ping", json!({}), &context).await;
+            let timed_out = matches!(outcome, Err(RequestError::Other(error)) if error.kind == Kind::Timeout);
+            // Some servers never answer a ping. A server counts as stuck only if it answered the first one.
+            let answers_pings = *self.answers_pings.get_or_init(|| !timed_out);
+            let is_stuck = timed_out && answers_pings;
+            !is_stuck && !self.decoder.closed.is_cancelled()
         })
     }
 
@@ -182,15 +193,16 @@ impl Source for Mcp {
     }
 
     fn ended(&self) -> BoxFuture<'_, ()> {
-        self.seam.closed.run_until_cancelled(self.listen_for_lists()).map(drop).boxed()
+        self.decoder.closed.run_until_cancelled(self.watch_lists()).map(drop).boxed()
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             self.stop.cancel();
-            match &self.child {
-                Some(child) => child.end().await,
-                None => drop(tokio::time::timeout(http::FAREWELL, self.seam.closed.cancelled()).await),
+            if let Some(child) = &self.child {
+                child.stop().await;
+            } else {
+                let _ = tokio::time::timeout(http::CLOSE_TIMEOUT, self.decoder.closed.cancelled()).await;
             }
         })
     }
@@ -198,8 +210,8 @@ impl Source for Mcp {
     fn facts(&self) -> Facts {
         Facts {
             pid: self.child.as_ref().map(Child::pid),
-            protocol: Some(self.greeting.version.to_string()),
-            memo: self.greeting.memo(),
+            protocol: Some(self.server.version.to_string()),
+            memo: self.server.memo(),
         }
     }
 }

@@ -1,237 +1,226 @@
-//! One request to a server, and the rounds in which a stateless one asks for more.
+//! Sends a request to a server and waits for its result. Every request after the handshake goes
+//! through `Mcp::send_request`, on every transport.
 
-use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, RequestId, ServerResult};
+use std::time::Instant;
+
+use futures_util::FutureExt;
+use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, ServerResult};
 use rmcp::service::{PeerRequestOptions, RequestHandle, RoleClient, ServiceError};
 use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value, json};
 
-use super::flights::Flight;
-use super::handler::Watcher;
-use super::seam::{Outcome, Seam};
-use super::shortcut::Shortcut;
-use super::{Mcp, http_client, seam};
-use crate::error::{Error, Result};
+use super::handler::{Handler, Watcher};
+use super::in_flight::InFlightRequest;
+use super::{Mcp, errors, http_client};
+use crate::error::{Error, Kind, Result};
 use crate::source::{Audience, Context};
 
-/// How often a stateless server may ask for more before it answers.
+/// How many times a stateless server may ask for more input before it must answer.
 const MAX_ROUNDS: usize = 32;
-pub const TASKS: &str = "io.modelcontextprotocol/tasks";
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
-/// Why a request has no result.
-pub enum Fault {
-    /// The server has no such method.
-    Unsupported(Error),
+pub enum RequestError {
+    /// The server does not have the method.
+    MethodNotFound(Error),
     Other(Error),
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        let (Fault::Unsupported(error) | Fault::Other(error)) = fault;
+impl From<RequestError> for Error {
+    fn from(error: RequestError) -> Self {
+        let (RequestError::MethodNotFound(error) | RequestError::Other(error)) = error;
         error
     }
 }
 
-/// A request that has gone out.
-enum Sent<'a> {
-    Directly(&'a Shortcut, i64, Outcome),
-    InSession(Box<RequestHandle<RoleClient>>),
-}
-
-impl Sent<'_> {
-    fn id(&self) -> RequestId {
-        match self {
-            Self::Directly(_, id, _) => RequestId::Number(*id),
-            Self::InSession(handle) => handle.id.clone(),
-        }
-    }
-
-    fn progress_token(&self) -> Value {
-        match self {
-            Self::Directly(_, id, _) => json!(id),
-            Self::InSession(handle) => json!(handle.progress_token),
-        }
-    }
-
-    async fn outcome(&mut self, seam: &Seam) -> Result<ServerResult, ServiceError> {
-        let outcome = match self {
-            Self::Directly(.., outcome) => seam.closed.run_until_cancelled(outcome).await,
-            Self::InSession(handle) => Some((&mut handle.rx).await),
-        };
-        outcome.and_then(Result::ok).unwrap_or(Err(ServiceError::TransportClosed))
-    }
-
-    fn cancel(self, reason: &str) {
-        match self {
-            Self::Directly(shortcut, id, _) => shortcut.cancel(id, reason),
-            Self::InSession(handle) => drop(tokio::spawn(handle.cancel(Some(reason.to_owned())))),
-        }
+impl From<Error> for RequestError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
     }
 }
 
-/// Takes a request off the books however it ends.
-struct Landing<'a> {
-    mcp: &'a Mcp,
-    id: i64,
-    was_answered: bool,
-}
-
-impl Drop for Landing<'_> {
-    fn drop(&mut self) {
-        self.mcp.handler.flights().remove(self.id, self.was_answered);
-        self.mcp.handler.watchers().retain(|watcher| watcher.id != self.id);
-    }
-}
-
-/// The result's `resultType`, if it is one of these. Most results are told by a scan, with no parsing.
-pub fn is_of_type(result: &RawValue, kind: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Head<'a> {
-        #[serde(rename = "resultType")]
-        result_type: &'a str,
-    }
-    result.get().contains(&format!("\"{kind}\""))
-        && serde_json::from_str::<Head>(result.get()).is_ok_and(|head| head.result_type == kind)
+pub struct Response {
+    /// The result as the server wrote it.
+    pub result: Box<RawValue>,
+    /// What the decoder gave rmcp instead of the result.
+    pub placeholder: ServerResult,
 }
 
 impl Mcp {
-    /// Makes a request for a caller, and in the stateless era answers what the server asks on the way.
+    /// Sends a request on behalf of a caller, with the caller's `_meta`.
+    ///
+    /// A stateless server may reply with questions instead of a result. The request is then sent
+    /// again with the answers, until there is a result.
     pub(super) async fn request_for_caller(
         &self,
         method: &str,
         mut params: Value,
         context: &Context,
     ) -> Result<Box<RawValue>> {
-        let audience = context.audience.as_deref();
-        let mut meta = audience.map(|audience| audience.meta.clone()).unwrap_or_default();
-        if !self.greeting.is_stateless() {
-            if !meta.is_empty() {
-                params["_meta"] = meta.into();
-            }
-            return Ok(self.request(method, params, context).await?);
+        let meta = self.meta_for(context.audience.as_deref());
+        if !meta.is_empty() {
+            params["_meta"] = meta.into();
         }
-        let levels =
-            [self.handler.definition.policy.log_level, audience.and_then(|audience| audience.log_level)];
-        meta.extend(
-            levels
-                .into_iter()
-                .flatten()
-                .min()
-                .map(|level| ("io.modelcontextprotocol/logLevel".into(), json!(level))),
-        );
-        let mut capabilities = self.handler.with_roots(audience.map_or(json!({}), Audience::capabilities));
-        capabilities["extensions"][TASKS] = json!({});
-        meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
-        params["_meta"] = meta.into();
-        let mut round = params.clone();
+        if !self.server.is_stateless() {
+            return Ok(self.send_request(method, params, context).await?.result);
+        }
+
+        let mut next_params = params.clone();
         for _ in 0..MAX_ROUNDS {
-            let result = self.request(method, round, context).await?;
-            if !is_of_type(&result, "input_required") {
+            let result = self.send_request(method, next_params, context).await?.result;
+            if !has_result_type(&result, "input_required") {
                 return Ok(result);
             }
-            let asked: Value = serde_json::from_str(result.get()).unwrap_or_default();
-            round = params.clone();
-            if let Some(questions) = asked["inputRequests"].as_object().cloned() {
-                round["inputResponses"] = self.handler.ask(questions, context).await?.into();
+            let input_required = parse(&result);
+            next_params = params.clone();
+            if let Some(questions) = input_required["inputRequests"].as_object() {
+                let answers = self.handler.answer_questions(questions.clone(), context).await?;
+                next_params["inputResponses"] = answers.into();
             }
-            if let Some(state) = asked.get("requestState") {
-                round["requestState"] = state.clone();
+            if let Some(state) = input_required.get("requestState") {
+                next_params["requestState"] = state.clone();
             }
         }
         Err(Error::failed(format!("it asked for more input {MAX_ROUNDS} times, and never answered")))
     }
 
-    pub(super) async fn request(
-        &self,
-        method: &str,
-        params: Value,
-        context: &Context,
-    ) -> Result<Box<RawValue>, Fault> {
-        self.exchange(method, params, context).await.map(|(raw, _)| raw)
+    /// Builds a request's `_meta`. A stateless server has no session that could remember the log
+    /// level and the client's capabilities, so each request to it carries them.
+    fn meta_for(&self, audience: Option<&Audience>) -> Map<String, Value> {
+        let mut meta = audience.map(|audience| audience.meta.clone()).unwrap_or_default();
+        if !self.server.is_stateless() {
+            return meta;
+        }
+        let configured_level = self.handler.definition.policy.log_level;
+        let caller_level = audience.and_then(|audience| audience.log_level);
+        if let Some(level) = [configured_level, caller_level].into_iter().flatten().min() {
+            meta.insert("io.modelcontextprotocol/logLevel".into(), json!(level));
+        }
+        let mut capabilities = self.handler.with_roots(audience.map_or(json!({}), Audience::capabilities));
+        capabilities["extensions"][TASKS_EXTENSION] = json!({});
+        meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
+        meta
     }
 
-    /// The result, and the stand-in that rmcp was given for it.
-    pub(super) async fn exchange(
-        &self,
-        method: &str,
-        params: Value,
-        context: &Context,
-    ) -> Result<(Box<RawValue>, ServerResult), Fault> {
-        let task = params["taskId"].as_str().map(str::to_owned);
-        let watched = params["notifications"]["resourceSubscriptions"][0].as_str().map(str::to_owned);
-        let mut sent = match &self.shortcut {
-            Some(shortcut) => {
-                context.bound(std::future::ready(())).await.map_err(Fault::Other)?;
-                let (id, outcome) = shortcut.request(&self.seam, method, params);
-                Sent::Directly(shortcut, id, outcome)
-            }
-            None => Sent::InSession(Box::pin(self.send_in_session(method, params, context)).await?),
-        };
-        let slot = self.seam.claim(&sent.id());
-        let mut landing = Landing { mcp: self, id: slot.id, was_answered: false };
-        match watched {
-            Some(uri) => self.handler.watchers().push(Watcher { uri, context: context.clone(), id: slot.id }),
-            None if context.audience.is_some() => {
-                let flight = Flight {
-                    context: context.clone(),
-                    progress_token: sent.progress_token(),
-                    task,
-                    questions: 0,
-                    began: std::time::Instant::now(),
-                };
-                self.handler.flights().add(slot.id, flight);
-                self.handler.took_off.notify_waiters();
-            }
-            None => {}
-        }
-        let outcome = context.bound(sent.outcome(&self.seam)).await;
-        landing.was_answered = outcome.is_ok();
-        match outcome {
-            Ok(Ok(typed)) => Ok((
-                slot.take().ok_or_else(|| Fault::Other(Error::failed("its reply has no result")))?,
-                typed,
-            )),
-            Ok(Err(error)) => Err(Box::pin(self.fault(error)).await),
-            Err(error) => {
-                sent.cancel(&error.message);
-                Err(Fault::Other(error))
-            }
-        }
-    }
-
-    async fn send_in_session(
+    /// Sends one request through rmcp and waits for the response. If the context is cancelled or
+    /// its time runs out first, the server is told to cancel the request.
+    pub(super) async fn send_request(
         &self,
         method: &str,
         mut params: Value,
         context: &Context,
-    ) -> Result<Box<RequestHandle<RoleClient>>, Fault> {
+    ) -> Result<Response, RequestError> {
+        let task_id = params["taskId"].as_str().map(str::to_owned);
+        let watched_uri = params["notifications"]["resourceSubscriptions"][0].as_str().map(str::to_owned);
+
+        // rmcp adds its own members to `_meta`. Ours take precedence only if they come as an option.
         let mut options = PeerRequestOptions::no_options();
-        options.meta =
-            params.as_object_mut().and_then(|params| serde_json::from_value(params.remove("_meta")?).ok());
+        if let Some(Value::Object(meta)) = params.as_object_mut().and_then(|params| params.remove("_meta")) {
+            options.meta = Some(meta.into());
+        }
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        match context
-            .bound(self.peer.send_cancellable_request(request, options))
-            .await
-            .map_err(Fault::Other)?
-        {
-            Ok(handle) => Ok(handle.into()),
-            Err(error) => Err(self.fault(error).await),
+        let mut handle = match context.bound(self.peer.send_cancellable_request(request, options)).await? {
+            Ok(handle) => handle,
+            Err(error) => return Err(self.describe_failure(error).await),
+        };
+
+        // Register the request, so that the server's notifications and questions reach its caller.
+        let slot = self.decoder.result_slot(&handle.id);
+        let mut registration = Registration { handler: &self.handler, id: slot.id, was_answered: false };
+        if let Some(uri) = watched_uri {
+            self.handler.watchers().push(Watcher { uri, context: context.clone(), id: slot.id });
+        } else if context.audience.is_some() {
+            let request = InFlightRequest {
+                context: context.clone(),
+                progress_token: json!(handle.progress_token),
+                task_id,
+                questions_asked: 0,
+                sent_at: Instant::now(),
+            };
+            self.handler.add_request(slot.id, request);
+        }
+
+        let response = match context.bound(&mut handle.rx).await {
+            Ok(response) => response.unwrap_or(Err(ServiceError::TransportClosed)),
+            Err(error) => {
+                send_cancellation(handle, &error.message);
+                return Err(error.into());
+            }
+        };
+        registration.was_answered = true;
+        match response {
+            Ok(placeholder) => {
+                let result = slot.take().ok_or_else(|| Error::failed("its reply has no result"))?;
+                Ok(Response { result, placeholder })
+            }
+            Err(error) => Err(self.describe_failure(error).await),
         }
     }
 
-    async fn fault(&self, error: ServiceError) -> Fault {
-        Fault::Other(match (error, &self.child) {
+    async fn describe_failure(&self, error: ServiceError) -> RequestError {
+        let error = match (error, &self.child) {
             (ServiceError::McpError(error), _) if error.code == ErrorCode::METHOD_NOT_FOUND => {
-                return Fault::Unsupported(seam::rejection(error));
+                return RequestError::MethodNotFound(errors::from_rpc(error));
             }
-            (ServiceError::McpError(error), _) => seam::rejection(error),
-            (ServiceError::TransportSend(error), _) => http_client::describe(&*error.error),
-            (_, Some(child)) => child
-                .exit_error("during the call")
-                .await
-                .or_hint("the call may have run; the next one starts the server again"),
+            (ServiceError::McpError(error), _) => errors::from_rpc(error),
+            (ServiceError::TransportSend(error), _) => http_client::describe(&*error.error).error,
+            (_, Some(child)) => {
+                // This future is large and rarely needed. Boxing it keeps every request's future small.
+                let error = Box::pin(child.exit_error("during the call")).await;
+                error.or_hint("the call may have run; the next one starts the server again")
+            }
             (ServiceError::TransportClosed, _) => Error::failed("the connection closed before it answered"),
             (error, _) => Error::failed(error.to_string()),
-        })
+        };
+        RequestError::Other(error)
     }
+}
+
+/// Removes a request from the handler's lists when dropped, however the request ended.
+struct Registration<'a> {
+    handler: &'a Handler,
+    id: i64,
+    was_answered: bool,
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        self.handler.in_flight().remove(self.id, self.was_answered);
+        self.handler.watchers().retain(|watcher| watcher.id != self.id);
+    }
+}
+
+/// Tells the server to cancel a request, and does not wait for the message to be delivered.
+fn send_cancellation(handle: RequestHandle<RoleClient>, reason: &str) {
+    let mut sending = Box::pin(handle.cancel(Some(reason.to_owned())));
+    // The first poll queues the message now, so the server gets it before the next caller's request.
+    if (&mut sending).now_or_never().is_none() {
+        tokio::spawn(sending);
+    }
+}
+
+/// Whether mcpx stopped waiting for a request, which the server may then still be working on.
+pub fn is_abandoned<T>(outcome: &Result<T>, context: &Context) -> bool {
+    outcome.as_ref().is_err_and(|error| error.kind == Kind::Timeout || context.cancel.is_cancelled())
+}
+
+/// Whether the result's `resultType` is `expected`.
+pub fn has_result_type(result: &RawValue, expected: &str) -> bool {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Tagged<'a> {
+        result_type: &'a str,
+    }
+    // The text search rules out most results without parsing them.
+    result.get().contains(&format!("\"{expected}\""))
+        && serde_json::from_str::<Tagged>(result.get()).is_ok_and(|tagged| tagged.result_type == expected)
+}
+
+/// Parses a raw result. A result that nests too deeply to parse becomes `null`.
+pub fn parse(result: &RawValue) -> Value {
+    serde_json::from_str(result.get()).unwrap_or_default()
+}
+
+pub fn to_raw(result: &Value) -> Box<RawValue> {
+    to_raw_value(result).expect("a `Value` always serializes")
 }

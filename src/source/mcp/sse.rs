@@ -1,4 +1,5 @@
-//! The HTTP+SSE transport of 2024-11-05: one stream from the server, and a POST for each message to it.
+//! The HTTP+SSE transport of 2024-11-05. The server sends its messages on one event stream, and the
+//! client sends each of its messages in a POST.
 
 use std::sync::Arc;
 
@@ -9,52 +10,52 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::RoleClient;
 use rmcp::transport::Transport;
 use rmcp::transport::common::http_header::JSON_MIME_TYPE;
-use url::Url;
 
-use super::http_client::{Events, Failure, Headers, HttpClient, describe, is_event_stream, refusal};
+use super::http_client::{Events, Headers, HttpClient, HttpError, describe, is_event_stream, status_error};
 use crate::error::{Error, Result};
 
-pub struct Sse {
+pub struct SseTransport {
     client: HttpClient,
     headers: Headers,
-    /// Where messages are posted.
+    /// The URL that messages are posted to.
     endpoint: Arc<str>,
     events: Events,
 }
 
-impl Sse {
+impl SseTransport {
     pub async fn open(client: HttpClient, url: &str, headers: Headers) -> Result<Self> {
-        let response = client
-            .send(client.request(Method::GET, url, None, headers.clone()))
-            .await
-            .map_err(|error| describe(&error))?;
+        let request = client.request(Method::GET, url, None, headers.clone());
+        let response = client.send(request).await.map_err(|error| describe(&error).error)?;
         if !response.status().is_success() || !is_event_stream(&response) {
-            return Err(describe(&refusal(response.status(), "it is no event stream")));
+            return Err(describe(&status_error(response.status(), "it is no event stream")).error);
         }
         let base = response.url().clone();
         let mut events = client.events(response, None);
         while let Some(Ok(event)) = events.next().await {
-            if let (Some("endpoint"), Some(path)) = (event.event.as_deref(), &event.data) {
-                // Every message would take the credentials there.
-                let endpoint =
-                    base.join(path.trim()).ok().filter(|endpoint: &Url| endpoint.origin() == base.origin());
-                let endpoint =
-                    endpoint.ok_or_else(|| Error::failed("it asks for its messages at another origin"))?;
-                return Ok(Self { client, headers, endpoint: endpoint.as_str().into(), events });
+            if event.event.as_deref() == Some("endpoint")
+                && let Some(path) = &event.data
+            {
+                // Every POST carries the credentials, so the endpoint must have the same origin.
+                return match base.join(path.trim()) {
+                    Ok(endpoint) if endpoint.origin() == base.origin() => {
+                        Ok(Self { client, headers, endpoint: endpoint.as_str().into(), events })
+                    }
+                    _ => Err(Error::failed("it asks for its messages at another origin")),
+                };
             }
         }
         Err(Error::failed("its event stream ended before it named an endpoint"))
     }
 }
 
-impl Transport<RoleClient> for Sse {
-    type Error = Failure;
+impl Transport<RoleClient> for SseTransport {
+    type Error = HttpError;
 
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Failure>> + Send + 'static {
-        self.client.seam.sending(&message);
+    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
+        self.client.decoder.before_send(&message);
         let client = self.client.clone();
         let body = serde_json::to_vec(&message);
         let request = client
@@ -62,7 +63,7 @@ impl Transport<RoleClient> for Sse {
             .header(CONTENT_TYPE, JSON_MIME_TYPE);
         async move {
             let status = client.send(request.body(body?)).await?.status();
-            if status.is_success() { Ok(()) } else { Err(refusal(status, "")) }
+            if status.is_success() { Ok(()) } else { Err(status_error(status, "")) }
         }
     }
 
@@ -72,11 +73,11 @@ impl Transport<RoleClient> for Sse {
                 return Some(message);
             }
         }
-        self.client.seam.closed.cancel();
+        self.client.decoder.closed.cancel();
         None
     }
 
-    async fn close(&mut self) -> Result<(), Failure> {
+    async fn close(&mut self) -> Result<(), HttpError> {
         Ok(())
     }
 }

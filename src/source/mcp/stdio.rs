@@ -1,4 +1,4 @@
-//! Messages as lines on a child's stdin and stdout.
+//! The stdio transport: one message on each line of a child's stdin and stdout.
 
 use std::io;
 use std::sync::Arc;
@@ -10,62 +10,72 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 
+use super::decoder::Decoder;
+use super::errors;
 use super::framing::IdScanner;
-use super::seam::{self, Seam};
 use crate::api::MESSAGE_LIMIT;
 
-/// Messages that wait for the session, before a babbling server is made to wait instead.
-const BACKLOG: usize = 64;
-/// Messages that are ready together go out in one write, up to about this size.
-const BATCH: usize = 64 << 10;
+/// How many messages may wait for rmcp. When the queue is full, mcpx stops reading from the server.
+const INCOMING_QUEUE_SIZE: usize = 64;
+/// Messages that are ready at the same time are sent in one write, up to about this many bytes.
+const WRITE_BATCH_SIZE: usize = 64 << 10;
+const READ_BUFFER_SIZE: usize = 64 << 10;
+/// A line that is over the size limit is discarded in chunks of this many bytes.
+const SKIP_CHUNK_SIZE: usize = 1 << 20;
 
-/// Both pipes are served by tasks, so neither a dropped future nor a full pipe can tear a message.
-pub struct Lines {
-    seam: Arc<Seam>,
+/// Each pipe has a task of its own. A dropped future or a full pipe therefore cannot leave a message
+/// half written or half read.
+pub struct StdioTransport {
+    decoder: Arc<Decoder>,
+    /// `None` after `close`. Dropping the sender closes the child's stdin.
     outgoing: Option<mpsc::UnboundedSender<Vec<u8>>>,
     incoming: mpsc::Receiver<ServerJsonRpcMessage>,
 }
 
-impl Lines {
+impl StdioTransport {
+    /// `on_noise` is called with any text on stdout that is not a message.
     pub fn new(
         stdin: ChildStdin,
         stdout: ChildStdout,
-        seam: Arc<Seam>,
+        decoder: Arc<Decoder>,
         on_noise: impl Fn(&str) + Send + 'static,
     ) -> Self {
-        let (outgoing, to_write) = mpsc::unbounded_channel();
-        let (was_read, incoming) = mpsc::channel(BACKLOG);
-        tokio::spawn(write(stdin, to_write));
-        tokio::spawn(read(stdout, seam.clone(), was_read, on_noise));
-        Self { seam, outgoing: Some(outgoing), incoming }
+        let (outgoing, lines_to_write) = mpsc::unbounded_channel();
+        let (messages_read, incoming) = mpsc::channel(INCOMING_QUEUE_SIZE);
+        tokio::spawn(write_lines(stdin, lines_to_write));
+        tokio::spawn(read_messages(stdout, decoder.clone(), messages_read, on_noise));
+        Self { decoder, outgoing: Some(outgoing), incoming }
     }
 
-    pub fn outgoing(&self) -> Option<mpsc::WeakUnboundedSender<Vec<u8>>> {
-        self.outgoing.as_ref().map(mpsc::UnboundedSender::downgrade)
+    fn enqueue(&self, message: &ClientJsonRpcMessage) -> io::Result<()> {
+        self.decoder.before_send(message);
+        let mut line = serde_json::to_vec(message).map_err(io::Error::other)?;
+        line.push(b'\n');
+        if let Some(outgoing) = &self.outgoing {
+            // This fails if the child has exited. The request then fails when stdout closes, with a better
+            // error that has the exit status and stderr.
+            let _ = outgoing.send(line);
+        }
+        Ok(())
     }
 }
 
-impl Transport<RoleClient> for Lines {
+impl Transport<RoleClient> for StdioTransport {
     type Error = io::Error;
 
+    /// Queues the message before it returns, so messages are written in the order of the calls.
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.seam.sending(&message);
-        let queued = serde_json::to_vec(&message).map(|mut line| {
-            line.push(b'\n');
-            // If the child has gone, its end of stdout says so, with its exit status and stderr.
-            let _ = self.outgoing.as_ref().map(|outgoing| outgoing.send(line));
-        });
-        std::future::ready(queued.map_err(io::Error::other))
+        std::future::ready(self.enqueue(&message))
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let message = self.incoming.recv().await;
         if message.is_none() {
-            // rmcp takes a while to wind down, and the next call must not be sent here meanwhile.
-            self.seam.closed.cancel();
+            // rmcp takes some time to shut down. Report the end now, so that no new call is sent here.
+            self.decoder.closed.cancel();
         }
         message
     }
@@ -76,9 +86,9 @@ impl Transport<RoleClient> for Lines {
     }
 }
 
-async fn write(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
+async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
     while let Some(mut batch) = lines.recv().await {
-        while batch.len() < BATCH
+        while batch.len() < WRITE_BATCH_SIZE
             && let Ok(line) = lines.try_recv()
         {
             batch.extend(line);
@@ -88,52 +98,57 @@ async fn write(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>
     Ok(())
 }
 
-async fn read(
+/// Runs until stdout ends or the transport is dropped.
+async fn read_messages(
     stdout: ChildStdout,
-    seam: Arc<Seam>,
+    decoder: Arc<Decoder>,
     messages: mpsc::Sender<ServerJsonRpcMessage>,
     on_noise: impl Fn(&str),
 ) -> Option<()> {
-    let mut stdout = BufReader::with_capacity(64 << 10, stdout);
+    let mut stdout = BufReader::with_capacity(READ_BUFFER_SIZE, stdout);
     loop {
-        // Lines that are already buffered would otherwise be read without a pause for anyone else.
+        // Reading a line that is already buffered never yields, so give other tasks a chance to run.
         tokio::task::coop::consume_budget().await;
-        let mut line = Vec::new();
-        let mut bounded = (&mut stdout).take(MESSAGE_LIMIT as u64 + 1);
-        bounded.read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0)?;
+        let line = read_line(&mut stdout, MESSAGE_LIMIT + 1).await?;
         if line.len() > MESSAGE_LIMIT && !line.ends_with(b"\n") {
-            skip_oversized(line, &mut stdout, &seam, &messages).await?;
+            skip_oversized_line(line, &mut stdout, &messages).await?;
             continue;
         }
-        let decoded = seam.decode(line, None);
-        decoded.noise.iter().for_each(|noise| on_noise(noise));
-        for message in decoded.messages.into_iter().filter_map(|message| seam.deliver(message)) {
+        let decoded = decoder.decode(line, None);
+        for noise in &decoded.noise {
+            on_noise(noise);
+        }
+        for message in decoded.messages {
             messages.send(message).await.ok()?;
         }
     }
 }
 
-/// Discards the rest of a line, and fails the one request that it answers as soon as that is known.
-async fn skip_oversized(
+/// Reads to the end of the line, but at most `limit` bytes. Returns `None` at the end of stdout.
+async fn read_line(stdout: &mut BufReader<ChildStdout>, limit: usize) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    let length = stdout.take(limit as u64).read_until(b'\n', &mut line).await.ok()?;
+    (length > 0).then_some(line)
+}
+
+/// Discards the rest of a line. If the line is a reply, its request fails as soon as the id has been read.
+async fn skip_oversized_line(
     start: Vec<u8>,
     stdout: &mut BufReader<ChildStdout>,
-    seam: &Seam,
     messages: &mpsc::Sender<ServerJsonRpcMessage>,
 ) -> Option<()> {
-    let mut scanner = Some(IdScanner::default());
-    let mut piece = start;
+    let mut scanner = IdScanner::default();
+    let mut found_id = false;
+    let mut chunk = start;
     loop {
-        if let Some(id) = scanner.as_mut().and_then(|scanner| scanner.feed(&piece)) {
-            scanner = None;
-            if let Some(message) = seam.deliver(seam::too_large(id)) {
-                messages.send(message).await.ok()?;
-            }
+        if !found_id && let Some(id) = scanner.feed(&chunk) {
+            found_id = true;
+            messages.send(errors::reply_too_large(id)).await.ok()?;
         }
-        if piece.ends_with(b"\n") {
+        if chunk.ends_with(b"\n") {
             return Some(());
         }
-        piece = Vec::new();
-        let mut bounded = (&mut *stdout).take(1 << 20);
-        bounded.read_until(b'\n', &mut piece).await.ok().filter(|length| *length > 0)?;
+        drop(chunk);
+        chunk = read_line(stdout, SKIP_CHUNK_SIZE).await?;
     }
 }

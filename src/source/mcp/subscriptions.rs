@@ -1,10 +1,10 @@
-//! Hears of changes: to one resource for a caller, and to a stateless server's lists.
+//! Subscribes to changes: to one resource for a caller, and to a stateless server's lists for the pool.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Map, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Mcp;
@@ -13,57 +13,73 @@ use crate::api::Notice;
 use crate::error::{Error, Result};
 use crate::source::Context;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-/// The longest wait before a stream that has ended is opened again.
-const MAX_PAUSE: Duration = Duration::from_secs(300);
+/// The time limit for `resources/subscribe` and `resources/unsubscribe`.
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The longest wait before a subscription that has ended is opened again.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
+
+/// The id for the next watcher that has no request id to use. These ids count down from -2, so they
+/// never equal a request id, or the -1 that stands for an unknown id.
+static NEXT_WATCHER_ID: AtomicI64 = AtomicI64::new(-2);
 
 impl Mcp {
-    /// Tells the context once it listens and at each change, until it is cancelled.
-    pub(super) async fn watch(&self, uri: String, context: &Context) -> Result<()> {
-        if !self.greeting.has("resources", "subscribe") {
+    /// Sends the context `Notice::Listening`, and then a notice for each change, until it is cancelled.
+    pub(super) async fn watch_resource(&self, uri: String, context: &Context) -> Result<()> {
+        if !self.server.has_feature("resources", "subscribe") {
             return Err(Error::usage("it does not report changes to its resources"));
         }
-        if self.greeting.is_stateless() {
-            let wanted = json!({"notifications": {"resourceSubscriptions": [uri]}});
-            return Ok(self.request("subscriptions/listen", wanted, context).await.map(drop)?);
+        if self.server.is_stateless() {
+            let params = json!({"notifications": {"resourceSubscriptions": [uri]}});
+            self.send_request("subscriptions/listen", params, context).await?;
+            return Ok(());
         }
-        // Below the ids of requests, which stand for the watchers of the stateless era.
-        static LAST: AtomicI64 = AtomicI64::new(-2);
-        let id = LAST.fetch_sub(1, Ordering::Relaxed);
-        let params = json!({"uri": uri});
-        let briefly = || Context::new(TIMEOUT.into(), CancellationToken::new(), None);
+
+        let id = NEXT_WATCHER_ID.fetch_sub(1, Ordering::Relaxed);
         self.handler.watchers().push(Watcher { uri: uri.clone(), context: context.clone(), id });
-        let outcome = self.request("resources/subscribe", params.clone(), &briefly()).await;
-        if outcome.is_ok() {
+        let subscribed = self.change_subscription("resources/subscribe", &uri).await;
+        if subscribed.is_ok() {
             context.tell(Notice::Listening);
-            let _ = context.bound(self.seam.closed.cancelled()).await;
+            let _ = context.bound(self.decoder.closed.cancelled()).await;
         }
         self.handler.watchers().retain(|watcher| watcher.id != id);
-        // The server has one subscription for all who share it.
-        if outcome.is_ok() && self.handler.watchers().iter().all(|watcher| watcher.uri != uri) {
-            let _ = self.request("resources/unsubscribe", params, &briefly()).await;
+        subscribed?;
+
+        // All the watchers of a resource share one subscription, so only the last one unsubscribes.
+        if self.handler.watchers().iter().all(|watcher| watcher.uri != uri) {
+            let _ = self.change_subscription("resources/unsubscribe", &uri).await;
         }
-        Ok(outcome.map(drop)?)
+        Ok(())
     }
 
-    /// A stateless server tells of changes to its lists only to those who ask.
-    pub(super) async fn listen_for_lists(&self) -> Infallible {
-        let lists = ["tools", "prompts", "resources"]
-            .into_iter()
-            .filter(|list| self.greeting.has(list, "listChanged"));
-        let wanted: serde_json::Map<_, _> =
-            lists.map(|list| (format!("{list}ListChanged"), true.into())).collect();
+    /// Uses a context of its own, because the request must finish even if the caller has cancelled.
+    async fn change_subscription(&self, method: &str, uri: &str) -> Result<()> {
+        let context = Context::new(SUBSCRIBE_TIMEOUT.into(), CancellationToken::new(), None);
+        self.send_request(method, json!({"uri": uri}), &context).await?;
+        Ok(())
+    }
+
+    /// Keeps a subscription to the server's lists open. A stateless server reports changes to its lists
+    /// only to a client that has subscribed.
+    pub(super) async fn watch_lists(&self) -> Infallible {
+        let mut notifications = Map::new();
+        for list in ["tools", "prompts", "resources"] {
+            if self.server.has_feature(list, "listChanged") {
+                notifications.insert(format!("{list}ListChanged"), true.into());
+            }
+        }
+        // A time limit of zero means no limit.
         let context = Context::new(Duration::ZERO.into(), self.stop.clone(), None);
-        let mut pause = Duration::from_secs(1);
-        while self.greeting.is_stateless() && !wanted.is_empty() {
-            let outcome =
-                self.request("subscriptions/listen", json!({"notifications": wanted}), &context).await;
-            if outcome.is_err_and(|fault| Error::from(fault).rpc().is_some()) {
+        let mut retry_delay = Duration::from_secs(1);
+        while self.server.is_stateless() && !notifications.is_empty() {
+            let params = json!({"notifications": notifications});
+            let outcome = self.send_request("subscriptions/listen", params, &context).await;
+            let was_refused = outcome.is_err_and(|error| Error::from(error).rpc().is_some());
+            if was_refused {
                 break;
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(MAX_PAUSE);
-            // Something may have changed while no one listened.
+            tokio::time::sleep(retry_delay).await;
+            retry_delay = (retry_delay * 2).min(MAX_RETRY_DELAY);
+            // A list may have changed while there was no subscription.
             self.handler.list_changed.notify_one();
         }
         std::future::pending().await

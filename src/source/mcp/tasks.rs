@@ -1,110 +1,111 @@
-//! Calls that outlast their request, in both of MCP's forms.
+//! Tasks: tool calls that keep running after their request has been answered.
 //!
-//! In 2025-11-25 the client asks for a task, and `tasks/result` waits for it. In the stateless era
-//! the server decides, and the client polls `tasks/get`.
+//! In revision 2025-11-25, a `tasks/result` request waits for the task. With a stateless server,
+//! the client polls `tasks/get`.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
-use super::request::is_of_type;
-use super::{Mcp, seam};
+use super::request::{is_abandoned, parse, to_raw};
+use super::{Mcp, errors};
 use crate::api::Notice;
-use crate::error::{Error, Kind, Result};
-use crate::source::{CallMode, Context, TaskVerb};
+use crate::api::questions::Questions;
+use crate::error::{Error, Result};
+use crate::source::{Context, TaskVerb};
 
-/// The bounds on what a server may ask for as the time between two looks.
-const PACE: (u64, u64) = (20, 10_000);
+/// A server chooses the time between two polls, within these limits.
+const MIN_POLL_INTERVAL_MS: u64 = 20;
+const MAX_POLL_INTERVAL_MS: u64 = 10_000;
+const DEFAULT_POLL_INTERVAL_MS: u64 = 1000;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
-fn parsed(raw: &RawValue) -> Value {
-    serde_json::from_str(raw.get()).unwrap_or_default()
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Working,
+    InputRequired,
+    Completed,
+    Failed,
+    Cancelled,
 }
 
 impl Mcp {
-    pub(super) async fn call_tool(
+    pub(super) async fn task_request(
         &self,
-        name: String,
-        args: Value,
-        mode: CallMode,
+        verb: TaskVerb,
+        id: &str,
         context: &Context,
     ) -> Result<Box<RawValue>> {
-        let mut params = Value::from_iter([("name", name.into()), ("arguments", args)]);
-        let asks_for_a_task = mode != CallMode::Plain && !self.greeting.is_stateless();
-        if asks_for_a_task {
-            if !self.greeting.offers("tasks") || mode == (CallMode::Detached { is_declared: false }) {
-                return Err(Error::usage("it does not run this tool as a task").hint("leave out --task"));
-            }
-            params["task"] = json!({});
-        }
-        let result = self.request_for_caller("tools/call", params, context).await?;
-        let task = match asks_for_a_task {
-            true => parsed(&result)["task"].clone(),
-            false if self.greeting.is_stateless() && is_of_type(&result, "task") => parsed(&result),
-            false => return Ok(result),
-        };
-        let Some(id) = task["taskId"].as_str() else { return Ok(result) };
-        if matches!(mode, CallMode::Detached { .. }) {
-            return Ok(to_raw_value(&json!({"task": task})).expect("made of JSON"));
-        }
-        let outcome = self.task(TaskVerb::Result, id, context).await;
-        if outcome.as_ref().is_err_and(|error| error.kind == Kind::Timeout || context.cancel.is_cancelled()) {
-            self.give_up(id).await;
-        }
-        outcome
-    }
-
-    async fn give_up(&self, id: &str) {
-        let briefly = Context::new(CANCEL_TIMEOUT.into(), CancellationToken::new(), None);
-        let _ = self.request_for_caller("tasks/cancel", json!({"taskId": id}), &briefly).await;
-    }
-
-    pub(super) async fn task(&self, verb: TaskVerb, id: &str, context: &Context) -> Result<Box<RawValue>> {
         let method = match verb {
             TaskVerb::Get => "tasks/get",
             TaskVerb::Cancel => "tasks/cancel",
-            TaskVerb::Result if self.greeting.is_stateless() => return self.poll(id, context).await,
+            TaskVerb::Result if self.server.is_stateless() => return self.poll_task(id, context).await,
             TaskVerb::Result => "tasks/result",
         };
         self.request_for_caller(method, json!({"taskId": id}), context).await
     }
 
-    async fn poll(&self, id: &str, context: &Context) -> Result<Box<RawValue>> {
-        let mut answered = HashSet::new();
-        let mut said = Value::Null;
-        loop {
-            let task = parsed(&self.request_for_caller("tasks/get", json!({"taskId": id}), context).await?);
-            match task["status"].as_str() {
-                Some("completed") => return Ok(to_raw_value(&task["result"]).expect("made of JSON")),
-                Some("failed") => return Err(seam::rejection(seam::lenient_error(&task["error"]))),
-                Some("working" | "input_required") => {}
-                Some("cancelled") => return Err(Error::failed("its task was cancelled")),
-                _ => return Err(Error::failed("its task has no known status")),
-            }
-            // A question stays listed until the server has taken in its answer.
-            let mut questions = task["inputRequests"].as_object().cloned().unwrap_or_default();
-            questions.retain(|key, _| answered.insert(key.clone()));
-            if !questions.is_empty() {
-                let answers = self.handler.ask(questions, context).await;
-                if answers.is_err() && !context.cancel.is_cancelled() {
-                    self.give_up(id).await;
-                }
-                self.request_for_caller(
-                    "tasks/update",
-                    json!({"taskId": id, "inputResponses": answers?}),
-                    context,
-                )
-                .await?;
-            }
-            if let Some(message) = task["statusMessage"].as_str().filter(|_| task["statusMessage"] != said) {
-                context.tell(Notice::Status { message: message.to_owned() });
-                said = message.into();
-            }
-            let pause = task["pollIntervalMs"].as_u64().unwrap_or(1000).clamp(PACE.0, PACE.1);
-            context.bound(tokio::time::sleep(Duration::from_millis(pause))).await?;
+    /// Waits for a task's result. Cancels the task if the caller cancels or the time runs out.
+    pub(super) async fn wait_for_task(&self, id: &str, context: &Context) -> Result<Box<RawValue>> {
+        let outcome = self.task_request(TaskVerb::Result, id, context).await;
+        if is_abandoned(&outcome, context) {
+            self.cancel_task(id).await;
         }
+        outcome
+    }
+
+    async fn cancel_task(&self, id: &str) {
+        // The caller's context may be cancelled or past its deadline, so this request has its own.
+        let context = Context::new(CANCEL_TIMEOUT.into(), CancellationToken::new(), None);
+        let _ = self.request_for_caller("tasks/cancel", json!({"taskId": id}), &context).await;
+    }
+
+    async fn poll_task(&self, id: &str, context: &Context) -> Result<Box<RawValue>> {
+        let mut answered_keys = HashSet::new();
+        let mut last_message = None;
+        loop {
+            let task = parse(&self.request_for_caller("tasks/get", json!({"taskId": id}), context).await?);
+            match Status::deserialize(&task["status"]) {
+                Ok(Status::Working | Status::InputRequired) => {}
+                Ok(Status::Completed) => return Ok(to_raw(&task["result"])),
+                Ok(Status::Failed) => return Err(errors::from_rpc(errors::parse_leniently(&task["error"]))),
+                Ok(Status::Cancelled) => return Err(Error::failed("its task was cancelled")),
+                Err(_) => return Err(Error::failed("its task has no known status")),
+            }
+
+            // The server lists a question until it has processed the answer. Ask each one only once.
+            let mut questions = task["inputRequests"].as_object().cloned().unwrap_or_default();
+            questions.retain(|key, _| answered_keys.insert(key.clone()));
+            if !questions.is_empty() {
+                self.answer_task_questions(id, questions, context).await?;
+            }
+
+            if let Some(message) = task["statusMessage"].as_str()
+                && last_message.as_deref() != Some(message)
+            {
+                context.tell(Notice::Status { message: message.to_owned() });
+                last_message = Some(message.to_owned());
+            }
+
+            let interval = task["pollIntervalMs"].as_u64().unwrap_or(DEFAULT_POLL_INTERVAL_MS);
+            let interval = interval.clamp(MIN_POLL_INTERVAL_MS, MAX_POLL_INTERVAL_MS);
+            context.bound(tokio::time::sleep(Duration::from_millis(interval))).await?;
+        }
+    }
+
+    /// Sends a task the answers to its questions, or cancels the task if they cannot be answered.
+    async fn answer_task_questions(&self, id: &str, questions: Questions, context: &Context) -> Result<()> {
+        let answers = self.handler.answer_questions(questions, context).await;
+        if answers.is_err() && !context.cancel.is_cancelled() {
+            self.cancel_task(id).await;
+        }
+        let params = json!({"taskId": id, "inputResponses": answers?});
+        self.request_for_caller("tasks/update", params, context).await?;
+        Ok(())
     }
 }

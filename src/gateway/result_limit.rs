@@ -1,0 +1,65 @@
+//! Keeps a large result out of the model's context. The result is saved as an artifact, and the model
+//! gets its start.
+
+use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
+
+use super::request::HostRequest;
+use super::revision::text_block;
+use crate::api::operations::{ResultLimit, SaveArtifact};
+use crate::api::{ToolResult, text_of};
+use crate::error::Result;
+
+/// How many characters of a large result are shown.
+const PREVIEW_LENGTH: usize = 2000;
+
+impl HostRequest {
+    /// Returns `result` unchanged if its text is within `gateway.resultLimit`.
+    pub(super) async fn apply_result_limit(&self, mut result: Value) -> Result<Value> {
+        let blocks = result["content"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let texts: Vec<&str> = blocks.iter().filter_map(block_text).collect();
+        let structured = result.get("structuredContent");
+        let text_size: usize = texts.iter().map(|text| text.len()).sum();
+        let size = text_size.max(structured.map_or(0, |structured| structured.to_string().len()));
+        // The first test saves a request to the daemon for most results.
+        if size <= PREVIEW_LENGTH || size <= self.client.ask(&ResultLimit {}).await? {
+            return Ok(result);
+        }
+
+        let json = unwrapped_json(&texts, structured);
+        let (name, text, is_json) = match serde_json::from_str::<String>(&json) {
+            Ok(text) => ("result.txt", text, false),
+            Err(_) => ("result.json", json, true),
+        };
+        let preview: String = text.chars().take(PREVIEW_LENGTH).collect();
+        let saved = self.client.ask(&SaveArtifact { name: name.into(), text }).await?;
+
+        // Name the artifact in plain text, because some hosts drop resource links.
+        let mut read_code = format!("await artifact.read(\"{}\")", saved.id);
+        if is_json {
+            read_code = format!("JSON.parse({read_code})");
+        }
+        let artifact = format!("{} bytes, kept as artifact {}", saved.bytes, saved.id);
+        let note = format!("This is the start of {artifact}. In mcpx_exec, `{read_code}` gives them all.");
+
+        let mut content = vec![text_block(format!("{preview}\n… {note}"))];
+        content.extend(blocks.iter().filter(|block| block_text(block).is_none()).cloned());
+        result["content"] = content.into();
+        if let Some(members) = result.as_object_mut() {
+            members.shift_remove("structuredContent");
+        }
+        Ok(result)
+    }
+}
+
+fn block_text(block: &Value) -> Option<&str> {
+    text_of(block.as_object()?)
+}
+
+/// The JSON value that a script would get for a result with these texts and this structured content.
+fn unwrapped_json(texts: &[&str], structured: Option<&Value>) -> String {
+    let content: Vec<_> = texts.iter().copied().map(text_block).collect();
+    let result = json!({"content": content, "structuredContent": structured});
+    let raw = to_raw_value(&result).expect("a `Value` always serializes");
+    ToolResult::new(&raw).unwrapped().json().into_owned()
+}
