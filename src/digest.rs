@@ -1,15 +1,15 @@
-//! Names content by its hash, and other things by chance.
+//! Hashes and random ids.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use sha2::{Digest, Sha256};
 
-/// In hex.
+/// Returns the SHA-256 hash in hex.
 pub fn sha256(bytes: &[u8]) -> String {
     hex(&Sha256::digest(bytes))
 }
 
-/// The same, of more than should be held in memory.
+/// Like `sha256`, for input that is too large to hold in memory.
 pub fn sha256_of(source: impl Read) -> io::Result<String> {
     let mut source = BufReader::new(source);
     let mut hasher = Sha256::new();
@@ -21,7 +21,7 @@ pub fn sha256_of(source: impl Read) -> io::Result<String> {
     Ok(hex(&hasher.finalize()))
 }
 
-/// 128 bits that no one can guess, in hex.
+/// Returns 128 random bits in hex. They are safe to use as a secret.
 pub fn random_id() -> String {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("the system has randomness");

@@ -1,4 +1,4 @@
-//! The one way to take a mutex.
+//! Locks a mutex without handling poisoning at each call.
 
 use std::sync::{Mutex, MutexGuard};
 

@@ -1,4 +1,4 @@
-//! An adapter, as written: a command-line program, and the tools that are made of it.
+//! An adapter as it is written in a config: a command-line program, and the tools that run it.
 
 use std::collections::HashSet;
 
@@ -15,10 +15,10 @@ const TOOL_KEYS: [&str; 6] = ["name", "description", "args", "params", "stdin", 
 const PARAM_KEYS: [&str; 9] =
     ["name", "type", "description", "required", "flag", "repeat", "count", "default", "enum"];
 
-/// As a `flag`, it marks a positional parameter that goes after `--`.
+/// A parameter with this `flag` is positional, and goes after `--` on the command line.
 pub const SEPARATOR: &str = "--";
 
-/// It serialises to the form that it is read from.
+/// An adapter serialises to the same JSON that it is read from.
 #[derive(Clone, Default, Serialize)]
 pub struct Adapter {
     pub command: String,
@@ -26,13 +26,13 @@ pub struct Adapter {
     pub args: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_object")]
     pub env: Vec<(String, String)>,
-    /// The program's, when the adapter was written.
+    /// The version that the program had when the adapter was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// Whether its one tool takes any arguments at all.
-    #[serde(skip_serializing_if = "is_off")]
+    /// A bare adapter has a single tool, which passes any arguments to the program.
+    #[serde(skip_serializing_if = "is_false")]
     pub bare: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<Tool>,
@@ -47,10 +47,10 @@ pub struct Tool {
     pub args: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub params: Vec<Param>,
-    /// The parameter whose text the program reads. It need not be among `params`.
+    /// The parameter whose text goes to the program's stdin. It does not have to be in `params`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stdin: Option<String>,
-    #[serde(skip_serializing_if = "is_off")]
+    #[serde(skip_serializing_if = "is_false")]
     pub json: bool,
 }
 
@@ -61,12 +61,12 @@ pub struct Param {
     pub kind: Type,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    #[serde(skip_serializing_if = "is_off")]
+    #[serde(skip_serializing_if = "is_false")]
     pub required: bool,
-    /// Without one, it is positional. One that ends in `=` is joined to its value.
+    /// A parameter without a flag is positional. A flag that ends in `=` is joined to its value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flag: Option<String>,
-    #[serde(skip_serializing_if = "is_off")]
+    #[serde(skip_serializing_if = "is_false")]
     pub repeat: bool,
     /// How many values follow the flag, if that is more than one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,7 +86,7 @@ choice! {
     }
 }
 
-fn is_off(switch: &bool) -> bool {
+fn is_false(switch: &bool) -> bool {
     !switch
 }
 
@@ -94,31 +94,41 @@ fn as_object<S: serde::Serializer>(pairs: &[(String, String)], serializer: S) ->
     serializer.collect_map(pairs.iter().cloned())
 }
 
-/// An object's members, which must all be known: a slip here would change what is run.
-struct Members<'a>(&'a Node<'a>, Vec<Node<'a>>);
+/// The members of an object. An unknown key is an error, because a typo here would change what is run.
+struct Members<'a> {
+    object: &'a Node<'a>,
+    members: Vec<Node<'a>>,
+}
 
 impl<'a> Members<'a> {
     fn of(node: &'a Node<'a>, known: &[&str]) -> Result<Self> {
         let members = node.members()?;
-        let stray = members.iter().find(|member| !known.contains(&member.key));
-        stray.map_or(Ok(()), |member| Err(member.unknown(known))).map(|()| Self(node, members))
+        if let Some(unknown) = members.iter().find(|member| !known.contains(&member.key)) {
+            return Err(unknown.unknown(known));
+        }
+        Ok(Self { object: node, members })
     }
 
     fn get(&self, key: &str) -> Option<&Node<'a>> {
-        self.1.iter().find(|member| member.key == key)
+        self.members.iter().find(|member| member.key == key)
     }
 
     fn read<T: Default>(&self, key: &str, read: impl FnOnce(&Node<'a>) -> Result<T>) -> Result<T> {
         self.get(key).map_or_else(|| Ok(T::default()), read)
     }
 
-    fn word(&self, key: &str) -> Result<String> {
-        let word = self.read(key, Node::text)?;
-        if word.trim().is_empty() { Err(self.0.error(format!("needs a {key:?}"))) } else { Ok(word) }
+    fn required_text(&self, key: &str) -> Result<String> {
+        let text = self.read(key, Node::text)?;
+        if text.trim().is_empty() { Err(self.object.error(format!("needs a {key:?}"))) } else { Ok(text) }
     }
 
-    /// A list of things with names, of which no two may be the same.
-    fn named<T>(&self, key: &str, read: fn(&Node) -> Result<T>, name: fn(&T) -> &str) -> Result<Vec<T>> {
+    /// Reads a list whose items must all have different names.
+    fn named_items<T>(
+        &self,
+        key: &str,
+        read: fn(&Node) -> Result<T>,
+        name: fn(&T) -> &str,
+    ) -> Result<Vec<T>> {
         let mut seen = HashSet::new();
         let item = |node: &Node| {
             let item = read(node)?;
@@ -136,13 +146,13 @@ impl Adapter {
     pub(super) fn read(node: &Node) -> Result<Self> {
         let members = Members::of(node, &KEYS)?;
         let adapter = Self {
-            command: members.word("command")?,
+            command: members.required_text("command")?,
             args: members.read("args", Node::texts)?,
             env: members.read("env", Node::variables)?,
             version: members.get("version").map(Node::text).transpose()?,
             description: members.read("description", Node::text)?,
             bare: members.read("bare", Node::switch)?,
-            tools: members.named("tools", Tool::read, |tool| &tool.name)?,
+            tools: members.named_items("tools", Tool::read, |tool| &tool.name)?,
         };
         match (adapter.bare, adapter.tools.is_empty()) {
             (true, false) => Err(node.error("is bare, and has tools too").hint("remove one of the two")),
@@ -165,10 +175,10 @@ impl Tool {
             Err(_) => stdin.string().map(Some),
         })?;
         Ok(Self {
-            name: members.word("name")?,
+            name: members.required_text("name")?,
             description: members.read("description", Node::text)?,
             args: members.read("args", Node::texts)?,
-            params: members.named("params", Param::read, |param| &param.name)?,
+            params: members.named_items("params", Param::read, |param| &param.name)?,
             stdin,
             json: members.read("json", Node::switch)?,
         })
@@ -176,7 +186,7 @@ impl Tool {
 }
 
 impl Param {
-    /// An optional, positional one.
+    /// Creates an optional, positional parameter.
     pub fn new(name: &str, kind: Type) -> Self {
         Self {
             name: name.to_owned(),
@@ -202,23 +212,23 @@ impl Param {
         let param = Self {
             description: members.read("description", Node::text)?,
             required: members.read("required", Node::switch)?,
-            flag: members.get("flag").map(|_| members.word("flag")).transpose()?,
+            flag: members.get("flag").map(|_| members.required_text("flag")).transpose()?,
             repeat: members.read("repeat", Node::switch)?,
             count: count.transpose()?,
             default: members.get("default").map(Node::json),
             choices: members.read("enum", Node::elements)?.iter().map(Node::json).collect(),
-            ..Self::new(&members.word("name")?, kind.transpose()?.unwrap_or(Type::String))
+            ..Self::new(&members.required_text("name")?, kind.transpose()?.unwrap_or(Type::String))
         };
-        let is_a_switch = param.flag.as_ref().is_some_and(|flag| flag != SEPARATOR)
+        let is_switch = param.flag.as_ref().is_some_and(|flag| flag != SEPARATOR)
             && !param.repeat
             && param.count.is_none();
-        if param.kind == Type::Boolean && !is_a_switch {
+        if param.kind == Type::Boolean && !is_switch {
             return Err(node.error(format!(
                 "{} is a boolean, so it needs a flag, and has no repeat or count",
                 param.name
             )));
         }
-        if !param.choices.iter().all(|choice| param.kind.admits(choice)) {
+        if !param.choices.iter().all(|choice| param.kind.accepts(choice)) {
             return Err(
                 node.error(format!("the enum of {} holds a value that is no {}", param.name, param.kind))
             );
@@ -229,31 +239,32 @@ impl Param {
         }
     }
 
-    /// The words of each use that `value` makes of it, or what is wrong with that value.
+    /// Converts `value` to command-line words, with one list for each time that the parameter appears.
+    /// The error says what is wrong with the value.
     pub fn uses(&self, value: &Value) -> Result<Vec<Vec<String>>, String> {
-        let word = |value: &Value| match value {
-            _ if !self.kind.admits(value) => Err(format!("must be of the type {}", self.kind)),
+        let to_word = |value: &Value| match value {
+            _ if !self.kind.accepts(value) => Err(format!("must be of the type {}", self.kind)),
             _ if !self.choices.is_empty() && !self.choices.contains(value) => {
                 Err(format!("must be one of {}", Value::from(self.choices.clone())))
             }
             Value::String(text) => Ok(text.clone()),
             other => Ok(other.to_string()),
         };
-        let one = |value: &Value| match (self.count, value.as_array()) {
-            (None, _) => Ok(vec![word(value)?]),
-            (Some(count), Some(values)) if values.len() == count => values.iter().map(word).collect(),
+        let occurrence = |value: &Value| match (self.count, value.as_array()) {
+            (None, _) => Ok(vec![to_word(value)?]),
+            (Some(count), Some(values)) if values.len() == count => values.iter().map(to_word).collect(),
             (Some(count), _) => Err(format!("must be a list of {count} values")),
         };
         if self.repeat {
-            value.as_array().ok_or("must be a list")?.iter().map(one).collect()
+            value.as_array().ok_or("must be a list")?.iter().map(occurrence).collect()
         } else {
-            Ok(vec![one(value)?])
+            Ok(vec![occurrence(value)?])
         }
     }
 }
 
 impl Type {
-    fn admits(self, value: &Value) -> bool {
+    fn accepts(self, value: &Value) -> bool {
         match self {
             Self::String => value.is_string(),
             Self::Number => value.is_number(),

@@ -7,7 +7,7 @@ use super::entry::{Entry, Launch};
 use super::{File, Inputs, Level};
 use crate::error::Result;
 
-/// Where the adapters of this config file go. A dotfile has its own in the `.mcpx` beside it.
+/// The directory for the adapters of this config file. For `.mcpx.json`, that is `.mcpx/adapters`.
 pub fn directory(config: &Path) -> PathBuf {
     config.with_file_name(if config.ends_with(".mcpx.json") { ".mcpx/adapters" } else { "adapters" })
 }
@@ -16,10 +16,11 @@ pub fn read(path: &Path, name: &str, text: &str) -> Result<Entry> {
     Entry::read_adapter(name, &Document::parse(path, text)?.root()?)
 }
 
-/// Each adapter beside the config file, with its text. One with a fault is a server that says so.
-pub(super) fn beside(inputs: &Inputs, config: &Path, level: Level, dir: &Path) -> Vec<(File, String)> {
+/// Loads each adapter file beside `config`, and returns it with its text. An adapter that cannot be read
+/// becomes an unsupported server that reports the error.
+pub(super) fn load_beside(inputs: &Inputs, config: &Path, level: Level, dir: &Path) -> Vec<(File, String)> {
     let folder = config.with_file_name("adapters");
-    let is_ours = folder.ends_with("mcpx/adapters") || folder.ends_with(".mcpx/adapters");
+    let is_mcpx_folder = folder.ends_with("mcpx/adapters") || folder.ends_with(".mcpx/adapters");
     let is_json = |path: &PathBuf| {
         path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc")
     };
@@ -27,9 +28,10 @@ pub(super) fn beside(inputs: &Inputs, config: &Path, level: Level, dir: &Path) -
         let name = path.file_stem()?.to_str()?;
         let read = inputs.read(&path).transpose()?;
         let text = read.clone().unwrap_or_default();
-        let has = |key: &str| text.contains(&format!("\"{key}\""));
-        // Elsewhere, a folder of that name may be about something else.
-        if !(is_ours || has("command") && (has("tools") || has("bare"))) {
+        let mentions = |key: &str| text.contains(&format!("\"{key}\""));
+        // Outside mcpx's own folders, a folder named `adapters` may belong to another program.
+        let looks_like_adapter = mentions("command") && (mentions("tools") || mentions("bare"));
+        if !is_mcpx_folder && !looks_like_adapter {
             return None;
         }
         let entry = read.and_then(|text| self::read(&path, name, &text));

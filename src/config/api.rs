@@ -9,7 +9,7 @@ use crate::error::Result;
 
 pub const SECTION: &str = "apis";
 pub const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"];
-/// Among `methods`, every method; in `auth`, whichever scheme an operation asks for.
+/// In `methods`, this means every method. In `auth`, it means whichever scheme an operation asks for.
 pub const ANY: &str = "*";
 
 const KEYS: [&str; 10] = [
@@ -18,10 +18,10 @@ const KEYS: [&str; 10] = [
 
 #[derive(Clone, Default, Serialize)]
 pub struct Api {
-    /// A file or a URL.
+    /// The path or the URL of the OpenAPI description.
     pub spec: String,
     pub base_url: Option<String>,
-    /// For the templates in the spec's server URLs.
+    /// The values for the placeholders in the spec's server URLs.
     pub variables: Vec<(String, String)>,
     pub include: Vec<String>,
     pub exclude: Vec<String>,
@@ -54,7 +54,8 @@ impl Api {
                 _ => return Err(member.unknown(&KEYS)),
             }
         }
-        api.check().map_err(|cause| node.error(cause)).map(|()| api)
+        api.check().map_err(|cause| node.error(cause))?;
+        Ok(api)
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -74,15 +75,17 @@ impl Api {
     }
 
     pub fn allows(&self, method: &str) -> bool {
+        if self.methods.is_empty() {
+            return method == "GET";
+        }
         self.methods.iter().any(|word| word == ANY || word.eq_ignore_ascii_case(method))
-            || self.methods.is_empty() && method == "GET"
     }
 
     pub fn has_credentials(&self) -> bool {
         !self.auth.is_empty() || !self.headers.is_empty()
     }
 
-    /// In the form that it is read from.
+    /// Converts the entry to the JSON that a config file holds.
     pub fn written(&self) -> Value {
         let object = |pairs: &[(String, String)]| pairs.iter().cloned().collect::<Value>();
         let auth = match &self.auth[..] {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Defines an enum whose variants are parsed from, and printed as, the given words.
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
@@ -20,7 +21,7 @@ macro_rules! choice {
             fn from_str(word: &str) -> Result<Self, String> {
                 match word {
                     $($word => Ok(Self::$variant),)*
-                    _ => Err($crate::config::choices::none_of(word, Self::WORDS)),
+                    _ => Err($crate::config::choices::invalid_choice(word, Self::WORDS)),
                 }
             }
         }
@@ -28,14 +29,6 @@ macro_rules! choice {
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(match self { $(Self::$variant => $word,)* })
-            }
-        }
-
-        impl $crate::config::settings::Typed for $name {
-            const SHAPE: $crate::config::settings::Shape = $crate::config::settings::Shape::Choice(Self::WORDS);
-
-            fn of(value: &$crate::config::settings::Value) -> Option<Self> {
-                String::of(value)?.parse().ok()
             }
         }
     };
@@ -57,7 +50,7 @@ choice! {
 }
 
 choice! {
-    /// How much a harness's plugin tells the commands that it runs.
+    /// How many variables a harness's plugin passes to the commands that the harness runs.
     Detail {
         Minimal = "minimal",
         Standard = "standard",
@@ -156,7 +149,7 @@ pub enum Language {
     TypeScript,
     #[value(alias = "py")]
     Python,
-    /// Whatever its first line names, or else the shell.
+    /// A program for the interpreter in its `#!` line, or for the shell if it has no such line.
     #[value(name = "sh", help = None)]
     Program,
 }
@@ -176,7 +169,7 @@ impl Permissions {
         matches!(self, Self::Net | Self::ReadNet | Self::All)
     }
 
-    /// What both allow.
+    /// Returns the permissions that both `self` and `other` allow.
     pub fn within(self, other: Self) -> Self {
         let both = |allows: fn(Self) -> bool| allows(self) && allows(other);
         match (both(Self::allows_reading), both(Self::allows_network)) {
@@ -189,15 +182,16 @@ impl Permissions {
 }
 
 impl Scope {
-    /// Whether an instance belongs to one agent, which counts on its state.
+    /// Whether an instance of this scope belongs to one agent, which relies on the instance's state.
     pub fn is_owned(self) -> bool {
         matches!(self, Self::Session | Self::ParentSession | Self::Pid)
     }
 }
 
-pub fn none_of(word: &str, words: &[&str]) -> String {
-    let meant = crate::error::nearest(word, words.iter().copied())
+/// The error message for a `word` that is not in `words`.
+pub fn invalid_choice(word: &str, words: &[&str]) -> String {
+    let suggestion = crate::error::nearest(word, words.iter().copied())
         .first()
-        .map(|meant| format!("; did you mean {meant}?"));
-    format!("expected one of {}{}", words.join(", "), meant.unwrap_or_default())
+        .map(|suggestion| format!("; did you mean {suggestion}?"));
+    format!("expected one of {}{}", words.join(", "), suggestion.unwrap_or_default())
 }

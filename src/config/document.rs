@@ -1,4 +1,4 @@
-//! A JSON-with-comments file, read value by value so that every complaint has a line.
+//! Reads a JSON file with comments one value at a time, so that every error can name a line.
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -11,11 +11,11 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 
 use crate::error::{Error, Result, nearest};
 
-/// Servers, variables and options are each compared with all the others.
+/// Servers, variables and options are each compared with all the others, so a huge object would be slow.
 const MAX_MEMBERS: usize = 4096;
 
-/// Comments and trailing commas, and no other liberty: a missing comma is more likely a slip.
-pub const DIALECT: ParseOptions = ParseOptions {
+/// Allows comments and trailing commas, and no other extension of JSON. A missing comma is probably a mistake.
+pub const PARSE_OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,
@@ -43,27 +43,27 @@ pub struct Document<'a> {
     path: &'a Path,
     text: &'a str,
     root: Option<Value<'a>>,
-    /// The offsets of its line breaks, once there is a complaint.
-    breaks: OnceCell<Vec<usize>>,
+    /// The offsets of the line breaks in `text`. They are computed for the first error.
+    line_breaks: OnceCell<Vec<usize>>,
 }
 
-/// A value, with its place and the keys that lead to it.
+/// A value, with its position in the file and the keys that lead to it.
 #[derive(Clone)]
 pub struct Node<'a> {
     document: &'a Document<'a>,
     value: &'a Value<'a>,
     offset: usize,
     pub key: &'a str,
-    trail: Rc<str>,
+    key_path: Rc<str>,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
-        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &DIALECT);
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &PARSE_OPTIONS);
         Ok(Self {
             path,
             text,
-            breaks: OnceCell::new(),
+            line_breaks: OnceCell::new(),
             root: parsed.map_err(|error| syntax_error(path, &error))?.value,
         })
     }
@@ -71,7 +71,7 @@ impl<'a> Document<'a> {
     pub fn root(&'a self) -> Result<Node<'a>> {
         let value =
             self.root.as_ref().ok_or_else(|| Error::config(format!("{} is empty", self.path.display())))?;
-        Ok(Node { document: self, value, offset: value.start(), key: "", trail: "".into() })
+        Ok(Node { document: self, value, offset: value.start(), key: "", key_path: "".into() })
     }
 
     /// The members of the top-level object; none for a file with only comments.
@@ -82,14 +82,14 @@ impl<'a> Document<'a> {
 
 impl<'a> Node<'a> {
     pub fn error(&self, cause: impl AsRef<str>) -> Error {
-        let Document { path, text, breaks, .. } = self.document;
-        let breaks = breaks.get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
-        let line = breaks.partition_point(|at| *at < self.offset) + 1;
-        let subject = if self.trail.is_empty() { "the top level" } else { &self.trail };
+        let Document { path, text, line_breaks, .. } = self.document;
+        let line_breaks = line_breaks.get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
+        let line = line_breaks.partition_point(|at| *at < self.offset) + 1;
+        let subject = if self.key_path.is_empty() { "the top level" } else { &self.key_path };
         Error::config(format!("{}:{line}: {subject}: {}", path.display(), cause.as_ref()))
     }
 
-    /// The error for a key that is none of `known`.
+    /// The error for a key that is not in `known`.
     pub fn unknown(&self, known: &[&str]) -> Error {
         self.error("unknown key").suggest(
             &nearest(self.key, known.iter().copied()),
@@ -97,16 +97,17 @@ impl<'a> Node<'a> {
         )
     }
 
-    /// For a place where other clients put keys too: a warning if this one is a slip for one of ours.
-    pub fn misspelling(&self, ours: &[&str]) -> Option<String> {
+    /// Returns a warning if this key looks like a typo for one of `known`. This is for objects in which other
+    /// clients have keys too, so that an unknown key cannot be an error.
+    pub fn typo_warning(&self, known: &[&str]) -> Option<String> {
         let key = self.key.to_lowercase().replace(['_', '-'], "");
-        let meant = ours
+        let intended = known
             .iter()
-            .find(|ours| strsim::osa_distance(&key, &ours.to_lowercase()) <= 1 + ours.len() / 8)?;
-        Some(self.error(format!("unknown key, ignored; did you mean {meant}?")).message)
+            .find(|known| strsim::osa_distance(&key, &known.to_lowercase()) <= 1 + known.len() / 8)?;
+        Some(self.error(format!("unknown key, ignored; did you mean {intended}?")).message)
     }
 
-    /// An object's members. `null` counts as absent, and `//` keys are how plain JSON does comments.
+    /// Returns an object's members. It skips `null` values, and `//` keys, which are comments in plain JSON.
     pub fn members(&self) -> Result<Vec<Node<'a>>> {
         let object = self.value.as_object().ok_or_else(|| self.error("expected an object, in { }"))?;
         if object.properties.len() > MAX_MEMBERS {
@@ -115,10 +116,10 @@ impl<'a> Node<'a> {
         let mut seen = std::collections::HashSet::new();
         let member = |property: &'a ObjectProp<'a>| {
             let key = property.name.as_str();
-            let dot = if self.trail.is_empty() { "" } else { "." };
-            let shown = &key[..key.floor_char_boundary(100)];
-            let trail = format!("{}{dot}{shown}", self.trail).into();
-            Node { document: self.document, value: &property.value, offset: property.start(), key, trail }
+            let dot = if self.key_path.is_empty() { "" } else { "." };
+            let shortened = &key[..key.floor_char_boundary(100)];
+            let key_path = format!("{}{dot}{shortened}", self.key_path).into();
+            Node { document: self.document, value: &property.value, offset: property.start(), key, key_path }
         };
         let members = object.properties.iter().map(member);
         members
@@ -137,7 +138,7 @@ impl<'a> Node<'a> {
         self.value.as_array().is_some()
     }
 
-    /// A string. A number or a boolean reads as it was written, as in `"PORT": 8080`.
+    /// Reads a string. A number or a boolean is read as it was written, as in `"PORT": 8080`.
     pub fn text(&self) -> Result<String> {
         match self.value {
             Value::StringLit(string) if string.value.contains('\0') => {
@@ -150,11 +151,12 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// A string, and nothing that could be read as one.
+    /// Reads a string. Unlike `text`, this refuses numbers and booleans.
     pub fn string(&self) -> Result<String> {
-        self.value
-            .as_string_lit()
-            .map_or_else(|| Err(self.error("expected a string, in quotes")), |_| self.text())
+        if self.value.as_string_lit().is_none() {
+            return Err(self.error("expected a string, in quotes"));
+        }
+        self.text()
     }
 
     pub fn switch(&self) -> Result<bool> {
@@ -168,7 +170,7 @@ impl<'a> Node<'a> {
         self.value.clone().into()
     }
 
-    /// The pairs of an `env`.
+    /// Reads an `env` object as names and values.
     pub fn variables(&self) -> Result<Vec<(String, String)>> {
         let pairs = self.pairs()?;
         if pairs.iter().any(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {

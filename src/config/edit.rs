@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::{Map, Value, json};
 
-use super::document::{DIALECT, syntax_error};
+use super::document::{PARSE_OPTIONS, syntax_error};
 use super::entry::Launch;
 use super::file::{SECTIONS, SERVERS};
+use super::paths::{self, OWN_FILES, PROJECT_FILES};
 use super::repository::Repository;
 use super::trust::{Approval, Trust};
-use super::{File, Inputs, Level, OWN_FILES, PROJECT_FILES, adapter_files, files, paths};
+use super::{File, Inputs, Level, adapter_files, files};
 use crate::error::{Error, Kind, Result};
 
 const TEMPLATE: &str = include_str!("template.jsonc");
@@ -19,20 +20,20 @@ const TEMPLATE: &str = include_str!("template.jsonc");
 /// A config file to change. It need not exist yet.
 pub struct Target {
     pub path: PathBuf,
-    /// The project that it belongs to, if it needs trust.
+    /// The project that the file belongs to. Only a project's file needs trust.
     pub project: Option<PathBuf>,
 }
 
 impl Target {
-    /// The user's own file: the one that exists, or else the usual one.
+    /// The user's config: `~/.mcpx.json` if only that file exists, and otherwise the one in the XDG directory.
     pub fn user(inputs: &Inputs) -> Self {
         let usual = paths::user_config(inputs);
         let dotfile = paths::home(inputs).join(".mcpx.json");
         Self { path: if dotfile.exists() && !usual.exists() { dotfile } else { usual }, project: None }
     }
 
-    /// The nearest file of ours within the repository, or else a new one at its top. `.mcp.json`
-    /// is left alone, since other clients would start what is added there.
+    /// The nearest mcpx config in the repository, or else a new file at the top of the repository.
+    /// This is never `.mcp.json`, because other clients would also start the servers that are added there.
     pub fn project(inputs: &Inputs, cwd: &Path) -> Self {
         let home = inputs.real_dir(&paths::home(inputs));
         let is_project = |dir: &Path| home.as_deref() != Some(dir);
@@ -54,7 +55,7 @@ impl Target {
     }
 
     pub fn create(&self, inputs: &Inputs, state: &Path) -> Result<()> {
-        self.change(inputs, state, SERVERS, |_| Ok(()))
+        self.edit_section(inputs, state, SERVERS, |_| Ok(()))
     }
 
     pub fn add_server(
@@ -65,7 +66,7 @@ impl Target {
         launch: &Launch,
         replace: bool,
     ) -> Result<()> {
-        self.add(inputs, state, SERVERS, name, &written(launch), replace)
+        self.add(inputs, state, SERVERS, name, &launch_json(launch), replace)
     }
 
     /// Adds an entry to a top-level object, such as `mcpServers`.
@@ -83,10 +84,10 @@ impl Target {
             return Err(Error::usage(format!("{} is already named {name}", adapter.display()))
                 .hint(format!("pick another name, or run `mcpx adapter remove {name}`")));
         }
-        self.change(inputs, state, section, |entries| {
+        self.edit_section(inputs, state, section, |entries| {
             match entries.get(name) {
-                None => drop(entries.append(name, input(entry))),
-                Some(existing) if replace => existing.set_value(input(entry)),
+                None => drop(entries.append(name, to_cst(entry))),
+                Some(existing) if replace => existing.set_value(to_cst(entry)),
                 Some(_) => {
                     return Err(Error::usage(format!(
                         "{} already has a server named {name}",
@@ -99,7 +100,7 @@ impl Target {
         })
     }
 
-    /// Adds them all or none. A file that gets secrets is made private first.
+    /// Adds all the servers, or none if one fails. If they have secrets, the file is made private first.
     pub fn add_servers(
         &self,
         inputs: &Inputs,
@@ -108,12 +109,14 @@ impl Target {
         has_secrets: bool,
     ) -> Result<()> {
         let path = &self.path;
-        self.change(inputs, state, SERVERS, |entries| {
+        self.edit_section(inputs, state, SERVERS, |entries| {
             if let Some(name) = servers.keys().find(|name| entries.get(name).is_some()) {
                 return Err(Error::config(format!("{} already has a server named {name}", path.display()))
                     .hint("check that file with `mcpx config`, and run this again"));
             }
-            servers.iter().for_each(|(name, entry)| drop(entries.append(name, input(entry))));
+            for (name, entry) in servers {
+                entries.append(name, to_cst(entry));
+            }
             if has_secrets && path.exists() {
                 std::fs::set_permissions(path, PermissionsExt::from_mode(0o600))
                     .map_err(|cause| Error::file("protect", path, cause))
@@ -123,75 +126,85 @@ impl Target {
         })
     }
 
-    /// A server's entry, as it is written.
+    /// Returns a server's entry as it is written in the file.
     pub fn server(&self, name: &str) -> Result<Option<Map<String, Value>>> {
         let text = files::read_config(&self.path)?.unwrap_or_default();
-        let root = CstRootNode::parse(&text, &DIALECT).map_err(|error| syntax_error(&self.path, &error))?;
+        let root =
+            CstRootNode::parse(&text, &PARSE_OPTIONS).map_err(|error| syntax_error(&self.path, &error))?;
         Ok(root.to_serde_value().and_then(|top| top["mcpServers"][name].as_object().cloned()))
     }
 
-    /// Sets these members of a server's entry and removes those that are `gone`. Its others stay.
+    /// Sets `members` in a server's entry, and deletes the keys in `removed`. Other members are kept.
     pub fn update_server(
         &self,
         inputs: &Inputs,
         state: &Path,
         name: &str,
         members: &Map<String, Value>,
-        gone: &[&String],
+        removed: &[&String],
     ) -> Result<()> {
-        self.change(inputs, state, SERVERS, |servers| {
+        self.edit_section(inputs, state, SERVERS, |servers| {
             let entry = servers.object_value_or_set(name);
-            gone.iter().filter_map(|key| entry.get(key)).for_each(|member| member.remove());
+            for member in removed.iter().filter_map(|key| entry.get(key)) {
+                member.remove();
+            }
             for (key, value) in members {
                 match entry.get(key) {
                     Some(member) if member.to_serde_value().as_ref() == Some(value) => {}
-                    Some(member) => member.set_value(input(value)),
-                    None => drop(entry.append(key, input(value))),
+                    Some(member) => member.set_value(to_cst(value)),
+                    None => drop(entry.append(key, to_cst(value))),
                 }
             }
             Ok(())
         })
     }
 
-    /// Removes it from whichever section has it.
+    /// Removes the server from every section that has it.
     pub fn remove_server(&self, inputs: &Inputs, state: &Path, name: &str) -> Result<()> {
         self.edit(inputs, state, |top| {
             let sections = SECTIONS.iter().filter_map(|section| top.object_value(section));
-            match sections.filter_map(|entries| entries.get(name)).map(|entry| entry.remove()).count() {
-                0 => Err(Error::new(Kind::NotFound, format!("{} has no {name}", self.path.display()))),
-                _ => Ok(()),
+            let entries: Vec<_> = sections.filter_map(|section| section.get(name)).collect();
+            if entries.is_empty() {
+                return Err(Error::new(Kind::NotFound, format!("{} has no {name}", self.path.display())));
             }
+            for entry in entries {
+                entry.remove();
+            }
+            Ok(())
         })
     }
 
-    fn change(
+    fn edit_section(
         &self,
         inputs: &Inputs,
         state: &Path,
         section: &str,
-        change: impl FnOnce(&CstObject) -> Result<()>,
+        edit: impl FnOnce(&CstObject) -> Result<()>,
     ) -> Result<()> {
         self.edit(inputs, state, |top| {
-            change(&top.object_value_or_create(section).ok_or_else(|| self.no_object(section))?)
+            edit(&top.object_value_or_create(section).ok_or_else(|| self.not_an_object(section))?)
         })
     }
 
     fn edit(&self, inputs: &Inputs, state: &Path, edit: impl FnOnce(&CstObject) -> Result<()>) -> Result<()> {
         let path = &self.path;
         self.rewrite(inputs, state, |before| {
-            let root = CstRootNode::parse(before.unwrap_or(TEMPLATE), &DIALECT)
+            let root = CstRootNode::parse(before.unwrap_or(TEMPLATE), &PARSE_OPTIONS)
                 .map_err(|error| syntax_error(path, &error))?;
-            edit(&root.object_value_or_create().ok_or_else(|| self.no_object("the top level"))?)?;
+            edit(&root.object_value_or_create().ok_or_else(|| self.not_an_object("the top level"))?)?;
             let after = root.to_string();
-            File::parse(path, Level::User, path, &after, &mut Vec::new()).map(|_| after)
+            // Refuse to write a file that mcpx could not load.
+            File::parse(path, Level::User, path, &after, &mut Vec::new())?;
+            Ok(after)
         })
     }
 
-    fn no_object(&self, what: &str) -> Error {
+    fn not_an_object(&self, what: &str) -> Error {
         Error::config(format!("{}: {what} is not an object", self.path.display()))
     }
 
-    /// Replaces the file's text. Runs under the trust lock, so that edits take turns and each carries the approval forward.
+    /// Replaces the file's text. This holds the lock on the state directory, so that edits run one at a time
+    /// and a file that was trusted stays trusted after each of them.
     pub fn rewrite(
         &self,
         inputs: &Inputs,
@@ -209,7 +222,7 @@ impl Target {
                 .hint("make the change wherever that file comes from"));
         }
         files::create_private_dir(state)?;
-        let _turn = files::lock_dir(state)?;
+        let _lock = files::lock_dir(state)?;
         let before = files::read_config(path)?;
         let after = write(before.as_deref())?;
         if let Some(project) = &self.project {
@@ -220,7 +233,7 @@ impl Target {
     }
 }
 
-fn written(launch: &Launch) -> Value {
+fn launch_json(launch: &Launch) -> Value {
     let object = |pairs: &[(String, String)]| pairs.iter().cloned().collect::<Value>();
     let mut entry = match launch {
         Launch::Stdio { command, args, env, cwd } => {
@@ -233,19 +246,22 @@ fn written(launch: &Launch) -> Value {
         _ => json!({}),
     };
     let is_empty = |value: &Value| [json!(null), json!([]), json!({})].contains(value);
-    entry.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !is_empty(value)));
+    if let Some(members) = entry.as_object_mut() {
+        members.retain(|_, value| !is_empty(value));
+    }
     entry
 }
 
-pub fn input(value: &Value) -> CstInputValue {
+/// Converts a JSON value to the form that can be inserted into a parsed file.
+pub fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(switch) => CstInputValue::Bool(*switch),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(members) => {
-            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect())
         }
     }
 }

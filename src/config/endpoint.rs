@@ -13,29 +13,29 @@ pub enum Address {
 }
 
 impl Address {
-    /// The complaint does not quote the text, which may be a URL with a secret in it.
+    /// The error does not quote `text`, because a URL may contain a secret.
     pub fn parse(text: &str, cwd: &Path) -> Result<Self, &'static str> {
         if let Some(path) = text.strip_prefix("unix:") {
             return Ok(Self::Socket(cwd.join(path)));
         }
         let url = if text.contains("://") { text.to_owned() } else { with_scheme(&with_port(text)) };
-        let is_sound = |url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with(['/', '.']);
+        let is_valid = |url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with(['/', '.']);
         Url::parse(&url)
             .ok()
-            .filter(is_sound)
+            .filter(is_valid)
             .map(Self::Web)
             .ok_or("expected unix:PATH, HOST:PORT, :PORT or an http(s) URL")
     }
 }
 
-/// The token leaves this machine in the clear only where someone wrote `http://`.
+/// Uses `https` for any other machine, so the token is sent there unencrypted only if the user wrote `http://`.
 fn with_scheme(address: &str) -> String {
-    let is_here = address.strip_prefix("localhost:").is_some_and(|port| port.parse::<u16>().is_ok())
+    let is_local = address.strip_prefix("localhost:").is_some_and(|port| port.parse::<u16>().is_ok())
         || address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback());
-    format!("{}://{address}", if is_here { "http" } else { "https" })
+    format!("{}://{address}", if is_local { "http" } else { "https" })
 }
 
-/// `HOST:PORT`, from either or both. No host means this machine alone.
+/// Completes a host, a port or both to `HOST:PORT`. The default host is the loopback address.
 pub fn with_port(text: &str) -> String {
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) => (host, port.to_owned()),

@@ -13,7 +13,7 @@ use crate::error::Result;
 const KEYS: [&str; 10] =
     ["command", "args", "env", "cwd", "url", "headers", "oauth", "type", "transport", "mcpx"];
 const URL_KEYS: [&str; 3] = ["url", "httpUrl", "serverUrl"];
-/// Keys beside `command` that mean to other clients what an option of ours does, with that option.
+/// Keys that other clients put beside `command`, each with the mcpx setting that has the same meaning.
 pub(super) const SYNONYMS: [(&str, Declaration); 6] = [
     ("disabled", settings::DISABLED.0),
     ("envFile", settings::ENV_FILE.0),
@@ -31,14 +31,15 @@ pub struct Entry {
     pub description: Option<String>,
     pub alias_of: Option<String>,
     pub prelude: Option<String>,
-    /// It exists only for callers in or below this directory.
+    /// The server exists only for callers in or below this directory.
     pub within: Option<String>,
     pub tags: Vec<String>,
     pub profiles: Vec<String>,
-    /// Its own values for the `pool` settings.
+    /// The server's own values for the `pool` settings.
     pub options: Layer,
 }
 
+/// How a server is started or reached.
 #[derive(Clone, serde::Serialize)]
 pub enum Launch {
     Stdio {
@@ -50,22 +51,22 @@ pub enum Launch {
     Http {
         url: String,
         headers: Vec<(String, String)>,
-        /// Whether it is known to speak the older HTTP+SSE.
+        /// Whether the entry says that the server uses the older HTTP+SSE transport.
         is_sse: bool,
         oauth: Box<OAuth>,
     },
     Program(Arc<Adapter>),
     Api(Box<Api>),
-    /// The module in the file's directory, with the digest of what says how it starts.
+    /// The module in the file's directory. The digest covers the files that say how the module starts.
     Module {
         digest: String,
     },
-    /// Fine for another client, but mcpx cannot start it, for this reason.
+    /// mcpx cannot start this server, for the given reason. The entry may still be valid for another client.
     Unsupported(String),
 }
 
 impl Entry {
-    /// An entry with nothing in it.
+    /// Creates an entry that has only a name.
     pub fn named(name: &str) -> Self {
         let launch = Launch::Unsupported("it has neither a command nor a url".into());
         Self {
@@ -82,12 +83,12 @@ impl Entry {
         }
     }
 
-    /// As written, before it is made an identifier.
+    /// The namespace as it is written, before it is converted to an identifier.
     pub fn wanted_namespace(&self) -> &str {
         self.namespace.as_ref().unwrap_or(&self.name)
     }
 
-    /// Changes when an edit makes the entry start something else, and is the same for every caller.
+    /// A hash that changes when an edit changes what the entry starts. It is the same for every caller.
     pub fn digest(&self) -> String {
         let options =
             [settings::INHERIT_ENV.0, settings::ENV_FILE.0, settings::SCOPE.0, settings::PROTOCOL.0]
@@ -103,7 +104,7 @@ impl Entry {
         let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
         let description = find(&["description"]).and_then(|member| member.text().ok());
         let mut entry = Self { description, ..Self::named(node.key) };
-        let mut slips = Vec::new();
+        let mut typos = Vec::new();
         for member in members.iter().filter(|member| !KEYS.contains(&member.key)) {
             if let Some((_, declared)) = SYNONYMS.iter().find(|(key, _)| *key == member.key) {
                 match declared.read(member) {
@@ -116,7 +117,7 @@ impl Entry {
                 warnings
                     .push(member.error("ignored here; it belongs in the server's \"mcpx\" block").message);
             } else {
-                slips.extend(member.misspelling(&KEYS));
+                typos.extend(member.typo_warning(&KEYS));
             }
         }
         if let Some(block) = find(&["mcpx"]) {
@@ -135,11 +136,11 @@ impl Entry {
             None if entry.options.effective(&settings::DISABLED) => {}
             None => {
                 let hint =
-                    slips.pop().unwrap_or_else(|| "give it \"command\" for a program, or \"url\"".into());
+                    typos.pop().unwrap_or_else(|| "give it \"command\" for a program, or \"url\"".into());
                 return Err(node.error("has neither a command nor a url").hint(hint));
             }
         }
-        warnings.append(&mut slips);
+        warnings.append(&mut typos);
         Ok(entry)
     }
 
@@ -158,7 +159,7 @@ impl Entry {
             .with_options_of(node)
     }
 
-    /// With the `mcpx` block of a server that says itself how it starts.
+    /// Adds the options in the `mcpx` block of an adapter or an API. Neither of those can be an alias.
     pub(super) fn with_options_of(mut self, node: &Node) -> Result<Self> {
         for block in node.members()?.iter().filter(|member| member.key == "mcpx") {
             block.members()?.iter().try_for_each(|member| self.read_option(member))?;
@@ -173,7 +174,7 @@ impl Entry {
         matches!(&self.launch, Launch::Program(adapter) if adapter.bare)
     }
 
-    /// Takes one member of an `mcpx` block.
+    /// Reads one member of an `mcpx` block into the entry.
     pub fn read_option(&mut self, member: &Node) -> Result<()> {
         match member.key {
             "namespace" => self.namespace = Some(member.text()?),
@@ -203,9 +204,9 @@ fn option_keys() -> Vec<&'static str> {
 fn read_launch(entry: &Node, members: &[Node], warnings: &mut Vec<String>) -> Result<Option<Launch>> {
     let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
     let pairs = |key: &str| find(&[key]).map_or(Ok(Vec::new()), Node::pairs);
-    let filled = |node: &&Node| !node.text().is_ok_and(|text| text.trim().is_empty());
-    let command = find(&["command"]).filter(filled);
-    let url = find(&URL_KEYS).filter(filled);
+    let is_not_blank = |node: &&Node| !node.text().is_ok_and(|text| text.trim().is_empty());
+    let command = find(&["command"]).filter(is_not_blank);
+    let url = find(&URL_KEYS).filter(is_not_blank);
     let declared = find(&["type", "transport"]);
     let transport =
         declared.map(Node::text).transpose()?.map(|name| name.to_lowercase().replace(['-', '_'], ""));
@@ -222,7 +223,7 @@ fn read_launch(entry: &Node, members: &[Node], warnings: &mut Vec<String>) -> Re
                     .text()
                     .map_err(|error| error.hint("put the program here, and the rest in \"args\""))?,
                 args: find(&["args"]).map_or(Ok(Vec::new()), Node::texts)?,
-                cwd: find(&["cwd"]).filter(filled).map(Node::text).transpose()?,
+                cwd: find(&["cwd"]).filter(is_not_blank).map(Node::text).transpose()?,
                 env,
             })
         }
@@ -255,7 +256,7 @@ mod tests {
     use super::*;
     use crate::config::{oauth, schema};
 
-    /// tests/nix holds the Nix options equal to the schema, so a new key has to reach both.
+    /// tests/nix checks that the Nix options match the schema, so a new key must be added to both.
     #[test]
     fn the_schema_has_every_key() {
         let schema = schema::config();

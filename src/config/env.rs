@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Its clones share one map, and so compare at once.
+/// Clones share one map, so comparing a value with its clone is fast.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Env(Arc<BTreeMap<String, String>>);
 
@@ -22,7 +22,7 @@ impl Env {
         self.0.get(name).map(String::as_str)
     }
 
-    /// The value, for variables where empty means unset.
+    /// Like `get`, but treats an empty value as unset.
     pub fn non_empty(&self, name: &str) -> Option<&str> {
         self.get(name).filter(|value| !value.is_empty())
     }
@@ -50,7 +50,7 @@ impl<K: Into<String>, V: Into<String>> Extend<(K, V)> for Env {
     }
 }
 
-/// Names only: the values may be secrets.
+/// Prints only the names, because the values may be secrets.
 impl fmt::Debug for Env {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()

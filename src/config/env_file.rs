@@ -1,4 +1,4 @@
-//! Files of `NAME=value` lines. Values are taken as written, and one that could be meant otherwise is refused.
+//! Reads files of `NAME=value` lines. Values are not expanded, and an ambiguous value is an error.
 
 use std::path::Path;
 
@@ -16,6 +16,7 @@ pub fn read(inputs: &Inputs, path: &Path) -> Result<Env> {
     })
 }
 
+/// The error is a line number and a cause.
 pub(super) fn parse(text: &str) -> Result<Env, (u32, String)> {
     let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let entries = dotenvor::parse_str(text).map_err(|error| match error {
@@ -25,42 +26,48 @@ pub(super) fn parse(text: &str) -> Result<Env, (u32, String)> {
     let lines: Vec<&str> = text.lines().collect();
     for entry in &entries {
         let written = lines.get(entry.line as usize - 1).and_then(|line| line.split_once('='));
-        if let Some((part, other)) = written.and_then(|(_, written)| doubt(written, &entry.value)) {
-            return Err((
-                entry.line,
-                format!("the {part} in {} could be part of the value or {other}", entry.key),
-            ));
+        let Some((_, written)) = written else { continue };
+        if let Some((part, meaning)) = find_ambiguity(written, &entry.value) {
+            let cause = format!("the {part} in {} could be part of the value or {meaning}", entry.key);
+            return Err((entry.line, cause));
         }
     }
     Ok(entries.into_iter().map(|entry| (entry.key, entry.value)).collect())
 }
 
-/// What shells and dotenv libraries read differently in a value, so that neither way is safe to assume.
-fn doubt(written: &str, value: &str) -> Option<(&'static str, &'static str)> {
+/// Finds a part of a value that shells and dotenv libraries read in different ways. Returns that part and
+/// its other possible meaning. `written` is the text after the `=`, and `value` is what it was parsed as.
+fn find_ambiguity(written: &str, value: &str) -> Option<(&'static str, &'static str)> {
+    if written.trim_start().starts_with('\'') {
+        return None;
+    }
     let rest =
         written.trim_start().strip_prefix(value).filter(|_| !value.is_empty() || written.starts_with('#'));
-    let is_cut = rest.is_some_and(|rest| {
+    let is_cut_at_hash = rest.is_some_and(|rest| {
         rest.starts_with('#') || (rest.contains('"') && value.matches('"').count() % 2 == 1)
     });
+    if is_cut_at_hash {
+        return Some(("#", "start a comment"));
+    }
+    if value.starts_with("$cmd:") {
+        return None;
+    }
+    if value.contains("\\$") {
+        return Some(("\\ before a $", "be an escape"));
+    }
     let starts_a_path = value
         .strip_prefix('$')
         .and_then(|rest| rest.split_once('/'))
         .is_some_and(|(name, _)| is_variable_name(name));
-    match () {
-        () if written.trim_start().starts_with('\'') => None,
-        () if is_cut => Some(("#", "start a comment")),
-        () if value.starts_with("$cmd:") => None,
-        () if value.contains("\\$") => Some(("\\ before a $", "be an escape")),
-        () if starts_a_path
-            || [("${", '}'), ("$(", ')')].iter().any(|(open, close)| {
-                value.split_once(open).is_some_and(|(_, rest)| rest.contains(*close))
-            }) =>
-        {
-            Some(("$", "be meant to expand, which it does not"))
-        }
-        () if value.starts_with(['“', '‘']) => Some(("curly quote", "be meant as a plain one")),
-        () => None,
+    let has_pair =
+        |open: &str, close: char| value.split_once(open).is_some_and(|(_, rest)| rest.contains(close));
+    if starts_a_path || has_pair("${", '}') || has_pair("$(", ')') {
+        return Some(("$", "be meant to expand, which it does not"));
     }
+    if value.starts_with(['“', '‘']) {
+        return Some(("curly quote", "be meant as a plain one"));
+    }
+    None
 }
 
 #[cfg(test)]
@@ -78,7 +85,7 @@ mod tests {
     }
 
     #[test]
-    fn a_doubtful_line_is_named_and_not_quoted() {
+    fn the_error_for_an_ambiguous_value_names_the_line_without_quoting_it() {
         for text in [
             "A=1\nB=hunter#2", "A=1\nB = hunter#2", "A=1\nB='hunter", "A=1\nhunter two",
             "A=1\nB=${hunter}/x", "A=1\nB=\"$hunter/x\"", "A=1\nB=$(hunter)", "A=1\nB=“hunter”",

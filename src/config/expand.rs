@@ -1,22 +1,24 @@
 //! Expands `${VAR}`, `${VAR:-default}`, `${file:PATH}` and a leading `~` from the caller.
 //!
-//! A value that was put in is never scanned again, so a variable cannot smuggle in a reference.
+//! A substituted value is never expanded again, so a variable cannot introduce another reference.
 
 use std::path::Path;
 
 use super::secret::Secrets;
+pub use super::syntax::is_variable_name;
+use super::syntax::{closing_brace, file_path, starts_at_home};
 use super::{Inputs, paths};
 use crate::error::{Error, Kind, Result};
 
 const MAX_DEFAULT_DEPTH: usize = 8;
-/// The names of `{{port}}` and the like, which are filled in later, for each instance.
+/// The names of placeholders such as `{{port}}`. They are filled in later, for each instance.
 pub const TEMPLATES: [&str; 5] = ["port", "index", "tmpdir", "session", "worktree"];
 
 pub struct Expander<'a> {
     pub inputs: &'a Inputs<'a>,
     /// The value of `${workspaceFolder}`.
     workspace: &'a Path,
-    /// Gathers the secrets among the values that were put in.
+    /// The secrets that were found in the substituted values.
     pub secrets: Secrets,
 }
 
@@ -46,16 +48,16 @@ impl<'a> Expander<'a> {
             }
             let Some(end) = closing_brace(after) else { break };
             out.push_str(before);
-            out.push_str(&self.reference(&after[..end], depth)?);
+            out.push_str(&self.expand_reference(&after[..end], depth)?);
             rest = &after[end + 1..];
         }
         Ok(out + rest)
     }
 
-    fn reference(&mut self, body: &str, depth: usize) -> Result<String> {
+    fn expand_reference(&mut self, body: &str, depth: usize) -> Result<String> {
         if let Some(path) = file_path(body) {
             let path = self.expand_at(path, depth + 1)?;
-            return self.file(Path::new(&path));
+            return self.read_file(Path::new(&path));
         }
         let (name, default) =
             body.split_once(":-").map_or((body, None), |(name, default)| (name, Some(default)));
@@ -77,7 +79,7 @@ impl<'a> Expander<'a> {
             .hint("write ${NAME} in its place, and set that variable"));
         }
         if !is_variable_name(name) {
-            // Such as `${1}` or `${file%.*}`, meant for a shell that the entry starts.
+            // Text such as `${1}` or `${file%.*}` is meant for a shell that the entry starts, so it is kept.
             return Ok(format!("${{{body}}}"));
         }
         match default {
@@ -88,7 +90,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// The value of a variable that has to be set.
+    /// Returns the value of a variable, or an error if it is not set.
     pub fn variable(&mut self, name: &str) -> Result<String> {
         let value = self.inputs.var(name).ok_or_else(|| {
             Error::new(Kind::MissingVariable, format!("the variable {name} is not set"))
@@ -98,8 +100,8 @@ impl<'a> Expander<'a> {
         Ok(value.to_owned())
     }
 
-    /// The text of a file, without the white space around it. It always counts as a secret.
-    fn file(&mut self, path: &Path) -> Result<String> {
+    /// Returns the trimmed text of a file. The text always counts as a secret.
+    fn read_file(&mut self, path: &Path) -> Result<String> {
         if path.is_relative() {
             return Err(Error::config("the path in ${file:PATH} is relative").hint("write an absolute path"));
         }
@@ -119,28 +121,6 @@ impl<'a> Expander<'a> {
     }
 }
 
-/// The path in the body of `${file:PATH}`. It has to be absolute, since `${file:0:3}` is meant for a shell.
-pub(super) fn file_path(body: &str) -> Option<&str> {
-    body.strip_prefix("file:").filter(|path| ["/", "~/", "${"].iter().any(|start| path.starts_with(start)))
-}
-
-pub fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-pub(super) fn starts_at_home(text: &str) -> bool {
-    text == "~" || text.starts_with("~/")
-}
-
-pub(super) fn closing_brace(text: &str) -> Option<usize> {
-    let mut depth = 1;
-    text.bytes().position(|byte| {
-        depth += i32::from(byte == b'{') - i32::from(byte == b'}');
-        depth == 0
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -153,7 +133,7 @@ mod tests {
 
     #[test]
     fn references_expand_once() {
-        for (written, meant) in [
+        for (written, expected) in [
             ("${A}-${env:A}", "a-a"),
             ("${B:-d}${EMPTY:-e}${A:-f}${EMPTY}", "dea"),
             ("${B:-${A}/x}", "a/x"),
@@ -166,7 +146,7 @@ mod tests {
             ("${SLY}", "${A} ~"),
             ("$A $${A} ${1} ${f%.*} ${} ${A", "$A ${A} ${1} ${f%.*} ${} ${A"),
         ] {
-            assert_eq!(expand(written).as_deref(), Ok(meant), "{written}");
+            assert_eq!(expand(written).as_deref(), Ok(expected), "{written}");
         }
     }
 

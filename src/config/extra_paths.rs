@@ -13,7 +13,7 @@ pub fn listed(inputs: &Inputs, cwd: &Path, variable: &str) -> Vec<PathBuf> {
     paths.filter(|path| !path.is_empty()).map(|path| cwd.join(path)).collect()
 }
 
-/// Any other file among them is a script.
+/// Whether a file among the extra paths is a config. Any other file there is a script.
 pub fn is_config(file: &Path) -> bool {
     file.extension().is_some_and(|extension| extension == "json" || extension == "jsonc")
 }

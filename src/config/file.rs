@@ -1,14 +1,14 @@
-//! One config file, as read.
+//! One parsed config file.
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::clients::Client;
+use super::client::Client;
 use super::document::Document;
 use super::entry::Entry;
 use super::settings::{self, Layer};
-use super::trust::{Approval, Standing};
+use super::trust::{Approval, Standing, TrustChecker};
 use super::{api, mcp_json};
 use crate::error::{Error, Kind, Result};
 
@@ -16,7 +16,7 @@ pub(super) const SERVERS: &str = "mcpServers";
 /// The top-level keys that hold servers.
 pub(super) const SECTIONS: [&str; 3] = [SERVERS, "adapters", api::SECTION];
 /// The sections that a project's file cannot set, each with the reason.
-const NOT_A_PROJECT_S: [(&str, &str); 6] = [
+const FORBIDDEN_IN_PROJECTS: [(&str, &str); 6] = [
     ("daemon", "cannot set up the daemon"),
     ("events", "cannot set up the daemon"),
     ("auth", "cannot choose where logins are kept"),
@@ -38,22 +38,22 @@ pub enum Level {
 pub struct File {
     pub path: PathBuf,
     pub level: Level,
-    /// Where its servers run.
+    /// The directory in which the file's servers run.
     pub dir: PathBuf,
     pub standing: Standing,
-    /// What `mcpx trust` records for it; only a project's file has one.
+    /// What `mcpx trust` records for the file. Only a project's file has an approval.
     pub approval: Option<Approval>,
     pub entries: Vec<Entry>,
     pub settings: Layer,
-    /// The clients that it says to follow.
+    /// The clients that the file lists in `imports`.
     pub imports: Vec<Client>,
-    /// The client whose file it is, if it is followed and not ours to edit.
+    /// The other client that owns this file, if it was loaded through `imports`. mcpx never edits such a file.
     pub client: Option<Client>,
-    /// Whether it is one adapter, and no config.
+    /// Whether this is an adapter's own file instead of a config file.
     pub is_an_adapter: bool,
-    /// Whether it stands for a server that is given on the command line.
+    /// Whether this holds a server from the command line, and is not a file on disk.
     pub is_one_off: bool,
-    /// For an untrusted file that could not be read: why, and its text.
+    /// The error and the text of an untrusted file that could not be read.
     pub broken: Option<(Error, String)>,
 }
 
@@ -80,7 +80,7 @@ impl File {
                             .error("another server in this file has that name")
                             .hint("rename one of the two"));
                     }
-                    if mcp_json::leads_to_mcpx(path, &member) {
+                    if mcp_json::is_gateway_entry(path, &member) {
                         continue;
                     }
                     entries.push(match node.key {
@@ -94,7 +94,7 @@ impl File {
             } else if layer.read("", &node)? {
                 continue;
             } else if level == Level::Project
-                && let Some((_, why)) = NOT_A_PROJECT_S.iter().find(|(key, _)| *key == node.key)
+                && let Some((_, why)) = FORBIDDEN_IN_PROJECTS.iter().find(|(key, _)| *key == node.key)
             {
                 warnings.push(node.error(format!("ignored; a project {why}")).message);
             } else if keys.contains(&node.key) {
@@ -108,7 +108,7 @@ impl File {
             } else if node.key == "servers" {
                 warnings.push(node.error("ignored; did you mean mcpServers?").message);
             } else {
-                warnings.extend(node.misspelling(&keys));
+                warnings.extend(node.typo_warning(&keys));
             }
         }
         Ok(Self { entries, settings: layer, imports, ..Self::empty(path, level, dir) })
@@ -131,7 +131,23 @@ impl File {
         }
     }
 
-    /// Why nothing in this file may be used, if that is so.
+    /// Sets the standing and the approval of a file of `project` that was parsed from `text`.
+    pub(super) fn with_trust(self, checker: &TrustChecker, project: &Path, text: &str) -> Result<Self> {
+        let approval = Approval::of(checker.inputs, project, &self.path, text);
+        Ok(Self { standing: checker.standing(&approval)?, approval: Some(approval), ..self })
+    }
+
+    /// Whether this is an untrusted `.mcp.json` with nothing in it for mcpx. The user is not asked to trust it.
+    pub(super) fn is_only_for_other_clients(&self) -> bool {
+        mcp_json::is_at(&self.path)
+            && self.standing != Standing::Trusted
+            && self.broken.is_none()
+            && self.entries.is_empty()
+            && self.imports.is_empty()
+            && settings::ALL.iter().all(|declared| self.settings.value(declared).is_none())
+    }
+
+    /// Returns the error that explains why this file may not be used, or `None` if it is trusted.
     pub fn distrust(&self) -> Option<Error> {
         if let Some((error, _)) = &self.broken {
             return Some(Error { kind: Kind::Untrusted, ..error.clone() });

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 
-/// The most that a config, env or trust file may hold.
+/// The maximum size of a config, env or trust file, in bytes.
 pub const CONFIG_LIMIT: usize = 4 << 20;
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, up to `limit` bytes.
@@ -33,7 +33,7 @@ pub fn read_config(path: &Path) -> Result<Option<String>> {
 
 pub fn read_up_to(path: &Path, limit: usize) -> Result<Option<String>> {
     let read = || {
-        // Opening a pipe would hold up the daemon for everyone.
+        // Opening a named pipe could block the daemon for every caller.
         if !fs::metadata(path)?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
@@ -68,13 +68,13 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let dir = target.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(dir)?;
-        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-        draft.write_all(content)?;
+        let mut temporary = tempfile::NamedTempFile::new_in(dir)?;
+        temporary.write_all(content)?;
         if let Ok(existing) = fs::metadata(&target) {
-            draft.as_file().set_permissions(existing.permissions())?;
+            temporary.as_file().set_permissions(existing.permissions())?;
         }
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&target)?;
         Ok(())
     };
     write().map_err(|cause| Error::file("write", path, cause))

@@ -1,13 +1,14 @@
-//! A config is read or refused by its path, and what mcpx writes, it reads back the same.
+//! Fuzz targets. A config either parses or gives an error with its path, and mcpx can read back what it writes.
 
 use std::path::Path;
 
 use super::endpoint::Address;
 use super::entry::Launch;
-use super::expand::{Expander, starts_at_home};
+use super::expand::Expander;
 use super::reference::{Written, literal, split_scheme};
 use super::secret::{Secrets, mask_args, mask_value};
 use super::shown::Shown;
+use super::syntax::starts_at_home;
 use super::{Env, File, Inputs, Level, Span, adapter_files, env_file};
 use crate::fuzz::run;
 
@@ -68,8 +69,8 @@ fn spans() {
 fn endpoints() {
     run("endpoint", |text| {
         let Address::Web(url) = Address::parse(text, Path::new("/")).ok()? else { return Some(()) };
-        // The token goes unencrypted only where that was written, or to this machine.
-        let is_private = crate::launcher::registry::is_private_way(&url);
+        // The token is sent unencrypted only to this machine, or if the user wrote the scheme.
+        let is_private = crate::launcher::registry::is_encrypted_or_local(&url);
         assert!(is_private || text.contains("://"), "{url}");
         Some(())
     });

@@ -8,53 +8,53 @@ use super::snapshot::{Snapshot, Stamp};
 use super::{Env, Patterns, files};
 use crate::error::Result;
 
-/// A caller's variables and files, read through a recorder.
+/// Reads a caller's variables and files, and records each read in a `Snapshot`.
 pub struct Inputs<'a> {
     env: &'a Env,
-    seen: RefCell<Snapshot>,
+    recorded: RefCell<Snapshot>,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(env: &'a Env) -> Self {
-        Self { env, seen: RefCell::default() }
+        Self { env, recorded: RefCell::default() }
     }
 
-    /// All the variables. What is read from them this way is not recorded.
+    /// Returns all the variables. Reads from the result are not recorded.
     pub fn env(&self) -> &'a Env {
         self.env
     }
 
     pub fn var(&self, name: &str) -> Option<&'a str> {
         let value = self.env.get(name);
-        self.seen.borrow_mut().variables.insert(name.to_owned(), value.map(str::to_owned));
+        self.recorded.borrow_mut().variables.insert(name.to_owned(), value.map(str::to_owned));
         value
     }
 
-    /// The value, for variables where empty means unset.
+    /// Like `var`, but treats an empty value as unset.
     pub fn non_empty(&self, name: &str) -> Option<&'a str> {
         self.var(name).filter(|value| !value.is_empty())
     }
 
     pub fn vars(&self, patterns: &Patterns) -> Env {
         let selected = self.env.select(|name| patterns.matches(name));
-        let selections = &mut self.seen.borrow_mut().selections;
+        let selections = &mut self.recorded.borrow_mut().selections;
         if !patterns.written().is_empty()
-            && selections.iter().all(|(seen, _)| seen.written() != patterns.written())
+            && selections.iter().all(|(recorded, _)| recorded.written() != patterns.written())
         {
             selections.push((patterns.clone(), selected.clone()));
         }
         selected
     }
 
-    fn note(&self, path: &Path, stamp: Option<Stamp>) -> Option<Stamp> {
-        let seen = &mut *self.seen.borrow_mut();
-        seen.paths.note(path, stamp);
-        seen.unsettled |= stamp.is_some_and(|stamp| !stamp.is_settled());
+    fn record(&self, path: &Path, stamp: Option<Stamp>) -> Option<Stamp> {
+        let recorded = &mut *self.recorded.borrow_mut();
+        recorded.paths.record(path, stamp);
+        recorded.unsettled |= stamp.is_some_and(|stamp| !stamp.is_settled());
         stamp
     }
 
     fn stamp(&self, path: &Path) -> Option<Stamp> {
-        self.note(path, Stamp::of(path).map(Stamp::without_entries))
+        self.record(path, Stamp::of(path).map(Stamp::ignoring_entries))
     }
 
     pub fn exists(&self, path: &Path) -> bool {
@@ -70,19 +70,20 @@ impl<'a> Inputs<'a> {
         self.is_dir(path).then(|| fs::canonicalize(path).ok()).flatten()
     }
 
-    /// What is in a directory, by name, without the hidden entries.
+    /// Lists a directory, sorted by name and without hidden entries.
     pub fn list(&self, dir: &Path) -> Vec<PathBuf> {
-        if !self.note(dir, Stamp::of(dir)).is_some_and(|stamp| stamp.is_dir) {
+        if !self.record(dir, Stamp::of(dir)).is_some_and(|stamp| stamp.is_dir) {
             return Vec::new();
         }
-        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-        let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let mut paths: Vec<_> = shown.map(|entry| entry.path()).collect();
+        let Ok(entries) = fs::read_dir(dir) else { return Vec::new() };
+        let visible =
+            entries.flatten().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let mut paths: Vec<_> = visible.map(|entry| entry.path()).collect();
         paths.sort();
         paths
     }
 
-    /// The file's text, or `None` when no such file can be seen.
+    /// Returns the file's text, or `None` if the file does not exist or its directory cannot be searched.
     pub fn read(&self, path: &Path) -> Result<Option<String>> {
         self.read_up_to(path, files::CONFIG_LIMIT)
     }
@@ -95,6 +96,6 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn finish(self) -> Snapshot {
-        self.seen.into_inner()
+        self.recorded.into_inner()
     }
 }

@@ -7,42 +7,43 @@ use super::choices::Permissions;
 use super::entry::Entry;
 use super::settings::{self, Layer, Setting, Value};
 use super::trust::Standing;
-use super::{File, Inputs, Level};
+use super::{File, Level};
 use crate::error::{Error, Result};
 
 pub struct Config {
-    /// Nearest first.
+    /// The config files, nearest first.
     pub files: Vec<File>,
+    /// The settings from the caller's `MCPX_*` variables.
     pub variables: Layer,
     /// The profiles that the caller has chosen.
     pub profiles: Vec<String>,
-    /// Where the caller is.
+    /// The caller's working directory.
     pub cwd: PathBuf,
     pub warnings: Vec<String>,
 }
 
 impl Config {
-    /// Whether its one server is from the command line. The files' own entries are then put aside.
+    /// Whether the only server comes from the command line. The entries in the files are then ignored.
     pub fn is_one_off(&self) -> bool {
         self.files.first().is_some_and(|file| file.is_one_off)
     }
 
-    /// Applies what each file means for the others, once all are there.
-    pub(super) fn settle(mut self) -> Result<Self> {
+    /// Applies the rules that involve several files. Call this after all the files are loaded.
+    pub(super) fn finish(mut self) -> Result<Self> {
         self.hide_behind_broken_files();
-        self.confine(&settings::PERMISSIONS);
-        self.confine(&settings::EXEC_PERMISSIONS);
-        // With nothing else to keep working, a broken file is simply an error.
+        self.limit_project_permissions(&settings::PERMISSIONS);
+        self.limit_project_permissions(&settings::EXEC_PERMISSIONS);
+        // A broken, untrusted file is tolerated only to keep other servers working. With none, it is an error.
         if self.servers().next().is_none() { self.whole() } else { Ok(self) }
     }
 
-    /// A project's scripts get no more than the files further out allow.
-    fn confine(&mut self, setting: &Setting<Permissions>) {
+    /// Reduces the script permissions in a project's file to what the files further out allow.
+    fn limit_project_permissions(&mut self, setting: &Setting<Permissions>) {
         let mut allowed = Layer::default().effective(setting);
         for file in self.files.iter_mut().rev().filter(|file| file.standing == Standing::Trusted) {
-            let Some(asked) = file.settings.get(setting) else { continue };
-            allowed = if file.level == Level::Project { asked.within(allowed) } else { asked };
-            if allowed != asked {
+            let Some(requested) = file.settings.get(setting) else { continue };
+            allowed = if file.level == Level::Project { requested.within(allowed) } else { requested };
+            if allowed != requested {
                 let path = file.path.display();
                 let key = setting.0.key;
                 self.warnings.push(format!("{path}: a project cannot widen {key}, so they are {allowed}"));
@@ -51,7 +52,7 @@ impl Config {
         }
     }
 
-    /// Where `allowBareAdapters` is false, if it is anywhere.
+    /// Returns the file or the variable that sets `allowBareAdapters` to false, if there is one.
     pub fn forbids_bare_adapters(&self) -> Option<String> {
         let forbids = |layer: &Layer| layer.get(&settings::ALLOW_BARE_ADAPTERS) == Some(false);
         let file = self.trusted_files().filter(|file| forbids(&file.settings)).last();
@@ -59,21 +60,8 @@ impl Config {
         file.map(|file| file.path.display().to_string()).or_else(variable)
     }
 
-    /// Fails if they are forbidden here, or by the user's or the system's file, which a named file would put aside.
-    pub fn allow_bare_adapters(&self, inputs: &Inputs) -> Result<()> {
-        match self
-            .forbids_bare_adapters()
-            .or(Self::outside_any_project(inputs, None)?.forbids_bare_adapters())
-        {
-            Some(place) => Err(Error::config(format!(
-                "allowBareAdapters is false in {place}, which forbids a bare adapter"
-            ))
-            .hint("declare its tools instead; `mcpx adapter import` can do that")),
-            None => Ok(()),
-        }
-    }
-
-    /// A broken file's entries cannot be read, so it hides every name that is quoted in it.
+    /// Makes each broken file hide every server further out whose name is quoted in its text. The file's real
+    /// entries are unknown, and it may have been meant to replace those servers.
     fn hide_behind_broken_files(&mut self) {
         let mut further_out: Vec<String> = Vec::new();
         for file in self.files.iter_mut().rev() {
@@ -90,17 +78,17 @@ impl Config {
         }
     }
 
-    /// The config, unless a file of it is broken, trusted or not.
+    /// Returns the config, or an error if any of its files is broken, even an untrusted one.
     pub fn whole(self) -> Result<Self> {
         self.fault().map_or(Ok(self), Err)
     }
 
-    /// Why the nearest broken file could not be read.
+    /// Returns the error of the nearest broken file.
     pub fn fault(&self) -> Option<Error> {
         self.files.iter().find_map(|file| Some(file.broken.as_ref()?.0.clone()))
     }
 
-    /// The nearest entry of each name. One in an untrusted file still hides those further out.
+    /// Returns the nearest entry of each name. An entry in an untrusted file still hides those further out.
     pub fn servers(&self) -> impl Iterator<Item = (&File, &Entry)> {
         let mut seen = HashSet::new();
         let entries = self.files.iter().flat_map(|file| file.entries.iter().map(move |entry| (file, entry)));
@@ -111,7 +99,7 @@ impl Config {
         entries.filter(move |(_, entry)| exists(entry) && seen.insert(&entry.name))
     }
 
-    /// What every command says on stderr: the warnings, and the files that are not trusted.
+    /// The lines that every command prints on stderr: the warnings, and one for each untrusted file.
     pub fn notices(&self) -> Vec<String> {
         let untrusted = self.files.iter().filter_map(File::distrust);
         let untrusted = untrusted.map(|error| {
@@ -126,14 +114,16 @@ impl Config {
 
     pub fn settings(&self) -> Layer {
         let mut merged = self.variables.clone();
-        self.trusted_files().for_each(|file| merged.fill(&file.settings, |_| true));
+        for file in self.trusted_files() {
+            merged.fill(&file.settings, |_| true);
+        }
         merged
     }
 
     /// The `pool` settings in force for one server.
     ///
-    /// A project may not widen what the user's own servers get or offer: its defaults reach them
-    /// only as time limits and as further restrictions.
+    /// A project must not widen what the user's own servers receive or offer. Only its timeouts and its
+    /// added restrictions apply to those servers.
     pub fn options(&self, source: &File, entry: &Entry) -> Layer {
         let timeouts =
             [settings::IDLE_TIMEOUT.0.key, settings::CALL_TIMEOUT.0.key, settings::START_TIMEOUT.0.key];
@@ -141,18 +131,22 @@ impl Config {
         merged.fill(&self.variables, |_| true);
         let mut restrictions = Vec::new();
         for file in self.trusted_files() {
-            let confined = file.level == Level::Project && source.level != Level::Project;
-            merged.fill(&file.settings, |key| !confined || timeouts.contains(&key));
-            // A project's own servers, too, are confirmed as the user asks.
-            let adds = |setting: &&Setting<_>| {
-                confined || (setting.0.key == settings::CONFIRM.0.key && file.level != Level::Project)
-            };
-            let added = settings::RESTRICTIONS.iter().filter(adds);
-            restrictions.extend(added.filter_map(|setting| Some((setting.0, file.settings.get(setting)?))));
+            let is_restricted = file.level == Level::Project && source.level != Level::Project;
+            merged.fill(&file.settings, |key| !is_restricted || timeouts.contains(&key));
+            for setting in &settings::RESTRICTIONS {
+                // The user's `confirm` list applies to every server, including a project's own.
+                let is_user_confirm =
+                    setting.0.key == settings::CONFIRM.0.key && file.level != Level::Project;
+                if (is_restricted || is_user_confirm)
+                    && let Some(patterns) = file.settings.get(setting)
+                {
+                    restrictions.push((setting.0, patterns));
+                }
+            }
         }
-        restrictions
-            .into_iter()
-            .for_each(|(declared, patterns)| merged.set(&declared, Value::Patterns(patterns)));
+        for (declared, patterns) in restrictions {
+            merged.set(&declared, Value::Patterns(patterns));
+        }
         merged
     }
 }

@@ -6,16 +6,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 
 use super::files::NIX_STORE;
+use super::paths::PROJECT_FILES;
 use super::settings::Layer;
-use super::trust::{Judge, Standing};
+use super::trust::{Standing, TrustChecker};
 use super::{Config, File, Inputs, Level, Repository, adapter_files, clients, extra_paths, mcp_json, paths};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
-
-/// The files of a directory that only mcpx reads, nearest first.
-pub const OWN_FILES: [&str; 3] = [".config/mcpx/config.json", ".mcpx.json", ".mcpx/config.json"];
-/// All that are looked for there.
-pub const PROJECT_FILES: [&str; 4] = [OWN_FILES[0], OWN_FILES[1], OWN_FILES[2], mcp_json::NAME];
 
 /// The name of a server that is given on the command line.
 pub const ONE_OFF: &str = "server";
@@ -24,19 +20,19 @@ impl Config {
     pub fn load(inputs: &Inputs, cwd: &Path, explicit: Option<&Path>) -> Result<Self> {
         let mut loader = Loader::new(inputs, cwd)?;
         loader.add_extra(extra_paths::OVERRIDE)?;
-        loader.gather(cwd.ancestors(), explicit)?;
+        loader.add_standard_files(cwd.ancestors(), explicit)?;
         loader.add_extra(extra_paths::FALLBACK)?;
-        clients::follow(&mut loader.config, inputs, cwd, &loader.judge)?;
-        loader.config.settle()
+        clients::follow(&mut loader.config, inputs, cwd, &loader.trust)?;
+        loader.config.finish()
     }
 
     pub fn outside_any_project(inputs: &Inputs, explicit: Option<&Path>) -> Result<Self> {
         let mut loader = Loader::new(inputs, Path::new("/"))?;
-        loader.gather(std::iter::empty(), explicit)?;
-        loader.config.settle()
+        loader.add_standard_files(std::iter::empty(), explicit)?;
+        loader.config.finish()
     }
 
-    /// The user's settings, with this entry as the only server.
+    /// Loads the user's settings, with `entry` as the only server.
     pub fn one_off(
         inputs: &Inputs,
         cwd: &Path,
@@ -44,33 +40,58 @@ impl Config {
         entry: &serde_json::Value,
     ) -> Result<Self> {
         let mut config = Self::outside_any_project(inputs, explicit)?;
-        config.files.iter_mut().for_each(|file| file.entries.clear());
+        for file in &mut config.files {
+            file.entries.clear();
+        }
         let text = serde_json::json!({"mcpServers": {ONE_OFF: entry}}).to_string();
-        // Each is a file of its own, or one would count as an edit of another.
+        // Each definition gets its own file name. Otherwise the daemon would take one for an edit of another.
         let name = format!("the command line ({})", &sha256(text.as_bytes())[..6]);
         let file = File::parse(Path::new(&name), Level::Explicit, cwd, &text, &mut config.warnings)?;
         config.files.insert(0, File { is_one_off: true, ..file });
         Ok(config)
+    }
+
+    /// Fails if bare adapters are forbidden. The user's and the system's files are always checked too,
+    /// because `--config` must not be a way to avoid them.
+    pub fn allow_bare_adapters(&self, inputs: &Inputs) -> Result<()> {
+        let user_config = Self::outside_any_project(inputs, None)?;
+        match self.forbids_bare_adapters().or(user_config.forbids_bare_adapters()) {
+            Some(place) => Err(Error::config(format!(
+                "allowBareAdapters is false in {place}, which forbids a bare adapter"
+            ))
+            .hint("declare its tools instead; `mcpx adapter import` can do that")),
+            None => Ok(()),
+        }
     }
 }
 
 struct Loader<'a> {
     inputs: &'a Inputs<'a>,
     cwd: &'a Path,
-    judge: Judge<'a>,
+    trust: TrustChecker<'a>,
     config: Config,
 }
 
 impl<'a> Loader<'a> {
     fn new(inputs: &'a Inputs<'a>, cwd: &'a Path) -> Result<Self> {
-        let (files, profiles, warnings) = Default::default();
-        let config =
-            Config { files, variables: Layer::from_env(inputs)?, profiles, cwd: cwd.to_owned(), warnings };
-        Ok(Self { inputs, cwd, judge: Judge::new(inputs, cwd), config })
+        let variables = Layer::from_env(inputs)?;
+        let config = Config {
+            files: Vec::new(),
+            variables,
+            profiles: Vec::new(),
+            cwd: cwd.to_owned(),
+            warnings: Vec::new(),
+        };
+        Ok(Self { inputs, cwd, trust: TrustChecker::new(inputs, cwd), config })
     }
 
-    /// The named file alone; or else those of the projects in `dirs`, the user's and the system's.
-    fn gather(&mut self, dirs: impl Iterator<Item = &'a Path>, explicit: Option<&Path>) -> Result<()> {
+    /// Adds only the `explicit` file if there is one. Otherwise adds the project files in `dirs`, then the
+    /// user's files, then the system's.
+    fn add_standard_files(
+        &mut self,
+        dirs: impl Iterator<Item = &'a Path>,
+        explicit: Option<&Path>,
+    ) -> Result<()> {
         let inputs = self.inputs;
         if let Some(path) = explicit {
             return if self.add(path, Level::Explicit, &directory_of(inputs, path, self.cwd))? {
@@ -82,8 +103,10 @@ impl<'a> Loader<'a> {
         }
         let home = paths::real_home(inputs);
         let mut user_files = IndexSet::from([paths::user_config(inputs), home.join(".mcpx.json")]);
-        // `~/.mcpx.json` has its adapters there.
-        user_files.extend(inputs.is_dir(&home.join(".mcpx")).then(|| home.join(".mcpx/config.json")));
+        // The adapters of `~/.mcpx.json` are in `~/.mcpx/`.
+        if inputs.is_dir(&home.join(".mcpx")) {
+            user_files.insert(home.join(".mcpx/config.json"));
+        }
         for dir in dirs {
             if inputs.is_dir(&dir.join(".config/mcpx")) && inputs.is_dir(&dir.join(".mcpx")) {
                 let dir = dir.display();
@@ -123,7 +146,7 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    /// Adds a file that needs no trust, and its adapters. Says whether there is such a file.
+    /// Adds a file that needs no trust, and its adapters. Returns whether the file exists.
     fn add(&mut self, path: &Path, level: Level, dir: &Path) -> Result<bool> {
         let text = self.inputs.read(path)?;
         let Config { files, warnings, .. } = &mut self.config;
@@ -132,7 +155,7 @@ impl<'a> Loader<'a> {
         }
         if may_have_adapters(self.inputs, path) {
             files.extend(
-                adapter_files::beside(self.inputs, path, level, dir).into_iter().map(|(file, _)| file),
+                adapter_files::load_beside(self.inputs, path, level, dir).into_iter().map(|(file, _)| file),
             );
         }
         Ok(text.is_some())
@@ -140,7 +163,7 @@ impl<'a> Loader<'a> {
 
     fn add_project_file(&mut self, project: &Path, path: &Path) -> Result<()> {
         let Some(read) = self.inputs.read(path).transpose() else { return Ok(()) };
-        // Claude Code's sandbox mounts /dev/null where a file is not to be made.
+        // Claude Code's sandbox mounts /dev/null on paths where it forbids creating a file.
         if read.is_err() && path.metadata().is_ok_and(|stat| stat.file_type().is_char_device()) {
             return Ok(());
         }
@@ -152,10 +175,11 @@ impl<'a> Loader<'a> {
             broken: Some((error, text.clone())),
             ..File::empty(path, Level::Project, &dir)
         });
-        match self.judge.judged(file, project, &text)? {
-            // Any repository can hold an untrusted one, which must not take the user's own servers down.
+        match file.with_trust(&self.trust, project, &text)? {
+            // Only a trusted broken file is an error. Any repository can contain an untrusted one, and that
+            // must not stop the user's own servers.
             File { broken: Some((error, _)), standing: Standing::Trusted, .. } => return Err(error),
-            file if mcp_json::is_for_others(&file) => {}
+            file if file.is_only_for_other_clients() => {}
             file => self.config.files.push(file),
         }
         Ok(())
@@ -164,21 +188,22 @@ impl<'a> Loader<'a> {
     fn add_project_adapters(&mut self, project: &Path, config: &Path) -> Result<()> {
         if may_have_adapters(self.inputs, config) {
             for (file, text) in
-                adapter_files::beside(self.inputs, config, Level::Project, &self.directory_for(project))
+                adapter_files::load_beside(self.inputs, config, Level::Project, &self.directory_for(project))
             {
-                self.config.files.push(self.judge.judged(file, project, &text)?);
+                self.config.files.push(file.with_trust(&self.trust, project, &text)?);
             }
         }
         Ok(())
     }
 
-    /// Where a project's servers run.
+    /// The directory in which a project's servers run.
     fn directory_for(&self, project: &Path) -> PathBuf {
         in_callers_worktree(self.inputs, project, self.cwd).unwrap_or_else(|| project.to_owned())
     }
 }
 
-/// A folder of mcpx's own may hold adapters and no config. `.mcp.json` is every client's, and has none.
+/// Whether to look for adapters beside `config`. One of mcpx's own folders may have adapters even without
+/// a config file. `.mcp.json` is shared with other clients, and never has adapters.
 fn may_have_adapters(inputs: &Inputs, config: &Path) -> bool {
     if config.ends_with("mcpx/config.json") || config.ends_with(".mcpx/config.json") {
         config.parent().is_some_and(|folder| inputs.is_dir(folder))
@@ -187,7 +212,7 @@ fn may_have_adapters(inputs: &Inputs, config: &Path) -> bool {
     }
 }
 
-/// Where a named file's servers run.
+/// The directory in which the servers of an explicitly named file run.
 fn directory_of(inputs: &Inputs, file: &Path, cwd: &Path) -> PathBuf {
     let dir = match file.parent() {
         // A file that Nix made for a dev shell has no directory of its own.
@@ -199,11 +224,14 @@ fn directory_of(inputs: &Inputs, file: &Path, cwd: &Path) -> PathBuf {
     dir.unwrap_or_else(|| cwd.to_owned())
 }
 
-/// The counterpart of `project` in the caller's worktree, when that is nested inside another
-/// checkout of the same repository.
+/// Returns the directory that corresponds to `project` in the caller's worktree. The two differ when that
+/// worktree is nested inside another checkout of the same repository.
 fn in_callers_worktree(inputs: &Inputs, project: &Path, cwd: &Path) -> Option<PathBuf> {
-    let theirs = Repository::around(inputs, project)?;
-    let ours = Repository::around(inputs, cwd)?;
-    let within = project.strip_prefix(&theirs.worktree).ok().filter(|_| theirs.common == ours.common)?;
-    inputs.real_dir(&ours.worktree.join(within))
+    let project_repo = Repository::around(inputs, project)?;
+    let caller_repo = Repository::around(inputs, cwd)?;
+    if project_repo.common != caller_repo.common {
+        return None;
+    }
+    let within = project.strip_prefix(&project_repo.worktree).ok()?;
+    inputs.real_dir(&caller_repo.worktree.join(within))
 }

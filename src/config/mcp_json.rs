@@ -1,10 +1,9 @@
-//! All that sets `.mcp.json` apart from mcpx's own files. Other clients read it too, and reach mcpx through it.
+//! `.mcp.json`, a config file that mcpx shares with other clients. Those clients may use it to start mcpx.
 
 use std::path::Path;
 
 use super::document::Node;
-use super::trust::Standing;
-use super::{File, clients, settings};
+use super::self_reference::is_mcpx;
 
 pub const NAME: &str = ".mcp.json";
 
@@ -12,17 +11,7 @@ pub(super) fn is_at(path: &Path) -> bool {
     path.ends_with(NAME)
 }
 
-/// Whether a server in the file at `path` is only the other clients' way to mcpx.
-pub(super) fn leads_to_mcpx(path: &Path, server: &Node) -> bool {
-    is_at(path) && clients::is_mcpx(&server.json(), None)
-}
-
-/// Whether it is an untrusted one with nothing in it for mcpx, and so no reason to ask for trust.
-pub(super) fn is_for_others(file: &File) -> bool {
-    is_at(&file.path)
-        && file.standing != Standing::Trusted
-        && file.broken.is_none()
-        && file.entries.is_empty()
-        && file.imports.is_empty()
-        && settings::ALL.iter().all(|declared| file.settings.value(declared).is_none())
+/// Whether `server` is the entry with which other clients reach mcpx. mcpx must not load itself as a server.
+pub(super) fn is_gateway_entry(path: &Path, server: &Node) -> bool {
+    is_at(path) && is_mcpx(&server.json(), None)
 }

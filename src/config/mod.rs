@@ -1,12 +1,17 @@
 //! Config files, settings, trust and paths.
 //!
-//! Nothing here looks at this process's own environment or directory unless handed them, so the
-//! daemon reads a caller's config exactly as the caller would. No message quotes a config value.
+//! `loading.rs` finds a caller's files, `file.rs` parses each of them, and `layers.rs` merges them.
+//!
+//! Invariants:
+//! - A config is read with the variables and the directory that are passed in, never with those of this
+//!   process. So the daemon reads a caller's config exactly as the caller would.
+//! - No message quotes a config value, because the value may be a secret.
 
 pub mod adapter;
 pub mod adapter_files;
 pub mod api;
 pub mod choices;
+mod client;
 pub mod clients;
 pub mod document;
 pub mod edit;
@@ -32,10 +37,12 @@ mod repository;
 pub mod schema;
 pub mod scripts;
 pub mod secret;
+mod self_reference;
 pub mod settings;
 pub mod shown;
 mod snapshot;
 mod span;
+mod syntax;
 pub mod toml;
 pub mod trust;
 
@@ -43,7 +50,7 @@ pub use env::Env;
 pub use file::{File, Level};
 pub use inputs::Inputs;
 pub use layers::Config;
-pub use loading::{ONE_OFF, OWN_FILES, PROJECT_FILES};
+pub use loading::ONE_OFF;
 pub use patterns::Patterns;
 pub use repository::{Repository, main_checkout};
 pub use snapshot::Snapshot;

@@ -13,10 +13,10 @@ pub struct OAuth {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub client_metadata_url: Option<String>,
-    /// The only authorization server that the client may be presented to.
+    /// The only authorization server that may receive the client's credentials.
     pub issuer: Option<String>,
     pub scopes: Vec<String>,
-    /// Whether the client gets tokens by its own secret, with no user.
+    /// Whether the client uses the `client_credentials` grant: it gets tokens with its secret, without a user.
     pub is_for_itself: bool,
     pub callback_port: Option<u16>,
 }
@@ -46,7 +46,7 @@ impl OAuth {
                     oauth.callback_port =
                         Some(member.text()?.parse().map_err(|_| member.error("expected a port"))?)
                 }
-                _ => warnings.extend(member.misspelling(&KEYS)),
+                _ => warnings.extend(member.typo_warning(&KEYS)),
             }
         }
         if oauth.is_for_itself && (oauth.client_id.is_none() || oauth.client_secret.is_none()) {
@@ -56,13 +56,15 @@ impl OAuth {
         }
     }
 
-    /// The same, with each text put through `expand`.
+    /// Returns a copy in which `expand` was applied to the client's id, secret, metadata URL and issuer.
     pub fn expanded(&self, mut expand: impl FnMut(&str) -> Result<String>) -> Result<Self> {
         let mut oauth = self.clone();
         let texts = [
             &mut oauth.client_id, &mut oauth.client_secret, &mut oauth.client_metadata_url, &mut oauth.issuer,
         ];
-        texts.into_iter().flatten().try_for_each(|text| expand(text).map(|expanded| *text = expanded))?;
+        for text in texts.into_iter().flatten() {
+            *text = expand(text)?;
+        }
         Ok(oauth)
     }
 }

@@ -1,21 +1,26 @@
 //! Where mcpx keeps its files.
 //!
-//! The daemon works these out for each caller, from that caller's variables. The `xdg` crate can
-//! only answer for this process, so it serves where there is no caller.
+//! The daemon computes these paths for each caller, from that caller's variables. The `xdg` crate reads only
+//! this process's variables, so it is used only for paths that do not depend on a caller.
 
 use std::path::{Path, PathBuf};
 
-use super::Inputs;
 use super::endpoint::Address;
+use super::{Inputs, mcp_json};
 use crate::error::{Error, Result};
 
-/// The caller's home; without `HOME`, the account's.
+/// A project's config files that only mcpx reads, in order of precedence.
+pub const OWN_FILES: [&str; 3] = [".config/mcpx/config.json", ".mcpx.json", ".mcpx/config.json"];
+/// All the config files that mcpx looks for in a project's directory.
+pub const PROJECT_FILES: [&str; 4] = [OWN_FILES[0], OWN_FILES[1], OWN_FILES[2], mcp_json::NAME];
+
+/// The caller's `HOME`, or else the home directory of the account.
 pub fn home(inputs: &Inputs) -> PathBuf {
     let account = || std::env::home_dir().unwrap_or_else(|| "/".into());
     inputs.non_empty("HOME").map_or_else(account, PathBuf::from)
 }
 
-/// The same with its symlinks resolved, as a caller's directory has them.
+/// The home directory with its symlinks resolved, so that it can be compared with a caller's directory.
 pub fn real_home(inputs: &Inputs) -> PathBuf {
     let home = home(inputs);
     inputs.real_dir(&home).unwrap_or(home)
@@ -55,16 +60,16 @@ pub struct Places {
     pub owns_socket_dir: bool,
     /// Whether a variable has moved the socket from its usual place.
     pub is_moved: bool,
-    /// The daemon that commands go to, if that is one over TCP.
+    /// The URL of the daemon, if commands go to one over TCP.
     pub remote: Option<url::Url>,
 }
 
 impl Places {
     pub fn locate(inputs: &Inputs, cwd: &Path) -> Result<Self> {
         let state = state_dir(inputs, cwd);
-        let misread = |cause| Error::usage(format!("MCPX_DAEMON_ENDPOINT: {cause}"));
+        let invalid = |cause| Error::usage(format!("MCPX_DAEMON_ENDPOINT: {cause}"));
         let address =
-            inputs.non_empty("MCPX_DAEMON_ENDPOINT").map(|text| Address::parse(text, cwd).map_err(misread));
+            inputs.non_empty("MCPX_DAEMON_ENDPOINT").map(|text| Address::parse(text, cwd).map_err(invalid));
         let (endpoint, remote) = match address.transpose()? {
             Some(Address::Socket(path)) => (Some(path), None),
             Some(Address::Web(url)) => (None, Some(url)),
@@ -73,7 +78,7 @@ impl Places {
         let has_own_state = inputs.non_empty("MCPX_STATE_DIR").is_some();
         let runtime = if has_own_state { None } else { runtime_dir() };
         let usual = runtime.map_or_else(|| state.clone(), |dir| dir.join("mcpx")).join("daemon.sock");
-        // A harness's plugin names the usual socket to every command, which must change nothing.
+        // A harness's plugin passes the usual socket to every command. That must not count as moving it.
         let endpoint = endpoint.filter(|path| *path != usual);
         let owns_socket_dir = endpoint.is_none();
         let is_moved = endpoint.is_some() || has_own_state;
@@ -85,10 +90,11 @@ impl Places {
     }
 }
 
-/// Some harnesses remove `XDG_RUNTIME_DIR`, and their commands must still meet the same daemon.
+/// Falls back to `/run/user/UID`, because some harnesses remove `XDG_RUNTIME_DIR` and their commands must
+/// still reach the same daemon.
 pub fn runtime_dir() -> Option<PathBuf> {
     if cfg!(target_os = "macos") {
-        // launchd's agent and a shell have to agree, and only a shell might have the variable.
+        // The launchd agent and a shell must use the same socket, and only the shell might have the variable.
         return None;
     }
     let conventional = || PathBuf::from(format!("/run/user/{}", rustix::process::getuid().as_raw()));

@@ -1,18 +1,19 @@
 //! Values that say where to get a value: `$env:VAR`, `$file:PATH` and `$cmd:COMMAND`.
 //!
-//! Only text that the user wrote is read this way. What a reference yields is never read again.
+//! Only text that the user wrote is parsed this way. The result of a reference is never parsed again.
 
 use serde::Serialize;
 
 const KINDS: [&str; 3] = ["env:", "file:", "cmd:"];
 
+/// A parsed value of `env` or `headers`.
 pub enum Written<'a> {
     Text(&'a str),
     Variable(&'a str),
     Lookup(Lookup),
 }
 
-/// A reference that costs something to follow, and so waits until its server starts.
+/// A reference that is slow to resolve, so it is resolved only when its server starts.
 #[derive(Clone, Serialize)]
 pub enum Lookup {
     File(String),
@@ -25,24 +26,25 @@ impl<'a> Written<'a> {
             Some(("$env", name)) => Self::Variable(name.trim()),
             Some(("$file", path)) => Self::Lookup(Lookup::File(path.trim().to_owned())),
             Some(("$cmd", command)) => Self::Lookup(Lookup::Command(command.to_owned())),
-            _ if starts_like_one(text) => Self::Text(&text[1..]),
+            _ if has_reference_prefix(text) => Self::Text(&text[1..]),
             _ => Self::Text(text),
         }
     }
 }
 
-/// How to write `text` so that it is no reference.
+/// Escapes `text` so that it is not parsed as a reference.
 pub fn literal(text: &str) -> String {
-    format!("{}{text}", if starts_like_one(text) { "$" } else { "" })
+    format!("{}{text}", if has_reference_prefix(text) { "$" } else { "" })
 }
 
-fn starts_like_one(text: &str) -> bool {
+fn has_reference_prefix(text: &str) -> bool {
     text.starts_with('$') && KINDS.iter().any(|kind| text.trim_start_matches('$').starts_with(kind))
 }
 
-/// A header's value as its scheme, such as `Bearer `, and the rest, if that is a reference.
+/// Splits a header's value into a scheme, such as `Bearer `, and a reference. If no reference follows the
+/// first word, the scheme is empty and the second part is the whole value.
 pub fn split_scheme(value: &str) -> (&str, &str) {
     let (scheme, rest) = value.split_at(value.find(' ').map_or(0, |space| space + 1));
     let is_scheme = scheme.trim_end().chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    if is_scheme && starts_like_one(rest) { (scheme, rest) } else { ("", value) }
+    if is_scheme && has_reference_prefix(rest) { (scheme, rest) } else { ("", value) }
 }

@@ -27,13 +27,13 @@ impl Repository {
     }
 }
 
-/// The checkout that holds a common directory; for a bare repository, that directory.
+/// Returns the checkout that contains git's common directory, or that directory for a bare repository.
 pub fn main_checkout(common: &Path) -> PathBuf {
     common.parent().filter(|_| common.ends_with(".git")).unwrap_or(common).to_owned()
 }
 
-/// Follows a linked worktree's `.git` file. The repository has to point back, or any directory
-/// could claim to be a worktree of a trusted one.
+/// Follows a linked worktree's `.git` file. The repository must point back to the worktree. Otherwise any
+/// directory could claim to be a worktree of a trusted repository.
 fn linked_common_dir(inputs: &Inputs, worktree: &Path, pointer: &str) -> Option<PathBuf> {
     let private = worktree.join(pointer.strip_prefix("gitdir:")?.trim());
     let follow = |name: &str| Some(private.join(inputs.read(&private.join(name)).ok()??.trim()));

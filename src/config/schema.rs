@@ -3,11 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use super::adapter::Type;
-use super::clients::Client;
+use super::client::Client;
 use super::entry::SYNONYMS;
 use super::settings::{self, Declaration, Shape};
 
-/// Of an `mcpx` block.
+/// The schema of a server's `mcpx` block.
 pub fn server_options() -> Value {
     let mut options = section("pool");
     options["properties"]["namespace"] =

@@ -7,17 +7,18 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::trust::{Approval, Judge, Standing};
-use super::{Config, Inputs, Level, PROJECT_FILES, extra_paths, paths};
+use super::paths::{self, PROJECT_FILES};
+use super::trust::{Approval, Standing, TrustChecker};
+use super::{Config, Inputs, Level, extra_paths};
 use crate::error::{Error, Kind, Result};
 
 const PROJECT_DIRS: [&str; 2] = [".config/mcpx/scripts", ".mcpx/scripts"];
-/// Of two scripts of one name in one directory, the one whose extension comes first here wins.
+/// If two scripts in a directory have the same name, the extension that comes first here wins.
 const EXTENSIONS: [&str; 6] = ["ts", "mts", "js", "mjs", "py", "sh"];
-/// What `types --write` makes for editors.
+/// The name of the file that `types --write` generates for editors. It is not a script.
 pub const CLIENT: &str = "mcpx-client";
 
-/// A directory of scripts, or a single one among the extra paths.
+/// A directory of scripts, or a single script from the extra paths.
 pub struct Place {
     pub path: PathBuf,
     level: Level,
@@ -31,51 +32,52 @@ pub struct Named {
     pub name: String,
     pub path: PathBuf,
     pub level: Level,
-    /// Whether a nearer script has the name.
+    /// Whether a nearer script has the same name.
     pub shadowed: bool,
     pub trusted: bool,
 }
 
 pub fn places(inputs: &Inputs, cwd: &Path, config: &Config) -> Result<Vec<Place>> {
-    let own = |path, level| Place { path, level, approval: None, is_trusted: true };
+    let trusted = |path, level| Place { path, level, approval: None, is_trusted: true };
     let extra = |variable| {
         let listed = extra_paths::listed(inputs, cwd, variable).into_iter();
         let paths = listed.filter(|path| !extra_paths::is_config(path)).flat_map(|path| {
             let inner = ["scripts"].iter().chain(&PROJECT_DIRS).map(|name| path.join(name));
             [path.clone()].into_iter().chain(inner).collect::<Vec<_>>()
         });
-        paths.map(|path| own(path, Level::Explicit))
+        paths.map(|path| trusted(path, Level::Explicit))
     };
     let home = paths::real_home(inputs);
-    let judge = Judge::new(inputs, cwd);
-    let users = [paths::config_home(inputs).join("mcpx/scripts"), home.join(PROJECT_DIRS[1])];
+    let checker = TrustChecker::new(inputs, cwd);
+    let user_dirs = [paths::config_home(inputs).join("mcpx/scripts"), home.join(PROJECT_DIRS[1])];
     let mut places: Vec<_> = extra(extra_paths::OVERRIDE).collect();
     for project in cwd.ancestors().filter(|dir| *dir != home) {
         let dirs = PROJECT_DIRS.map(|name| project.join(name));
-        for path in dirs.into_iter().filter(|path| !users.contains(path) && inputs.is_dir(path)) {
+        for path in dirs.into_iter().filter(|path| !user_dirs.contains(path) && inputs.is_dir(path)) {
             let approval = Approval::of(inputs, project, &path, "");
-            // A trusted config can already run whatever is in its project.
-            let is_its_config = |file: &Path| PROJECT_FILES.iter().any(|name| project.join(name) == file);
-            let is_trusted =
-                config.trusted_files().any(|file| file.level == Level::Project && is_its_config(&file.path))
-                    || judge.standing(&approval)? == Standing::Trusted;
+            // A trusted config can already run anything in its project, so the scripts need no further approval.
+            let is_project_config = |file: &Path| PROJECT_FILES.iter().any(|name| project.join(name) == file);
+            let is_trusted = config
+                .trusted_files()
+                .any(|file| file.level == Level::Project && is_project_config(&file.path))
+                || checker.standing(&approval)? == Standing::Trusted;
             places.push(Place { path, level: Level::Project, approval: Some(approval), is_trusted });
         }
     }
-    places.extend(users.map(|path| own(path, Level::User)));
+    places.extend(user_dirs.map(|path| trusted(path, Level::User)));
     places.extend(extra(extra_paths::FALLBACK));
     Ok(places)
 }
 
 impl Place {
-    /// Its scripts' names and files.
+    /// Returns the name and the path of each script here.
     pub fn scripts(&self) -> Vec<(String, PathBuf)> {
         let mut files: Vec<PathBuf> = match fs::read_dir(&self.path) {
             Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
             Err(_) => vec![self.path.clone()],
         };
         let rank = |file: &Path| {
-            EXTENSIONS.iter().position(|known| file.extension().is_some_and(|own| own == *known))
+            EXTENSIONS.iter().position(|known| file.extension().is_some_and(|extension| extension == *known))
         };
         files.retain(|file| file.is_file() && (rank(file).is_some() || has_shebang(file)));
         files.sort_by_cached_key(|file| {
@@ -97,7 +99,7 @@ fn has_shebang(file: &Path) -> bool {
         && start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).starts_with(b"#!")
 }
 
-/// Every script in these places. One that is not trusted still hides those further out.
+/// Lists every script in `places`. An untrusted script still hides scripts of the same name further out.
 pub fn all(places: &[Place]) -> Vec<Named> {
     let mut names = HashSet::new();
     let mut files = HashSet::new();
@@ -112,7 +114,7 @@ pub fn all(places: &[Place]) -> Vec<Named> {
 }
 
 impl Named {
-    /// Its file, if it may be run by name.
+    /// Returns the script's path, or an error if it is not trusted and so may not be run by name.
     pub fn runnable(&self) -> Result<&Path> {
         if self.trusted {
             Ok(&self.path)

@@ -1,51 +1,55 @@
-//! Tells which parts of a server's definition are secrets, and keeps them out of text.
+//! Finds the secrets in a server's definition, and keeps them out of text that is shown or logged.
 //!
-//! Listings mask a definition as it is written. Errors and logs hold text that the server wrote,
-//! so there the known values are struck out.
+//! A listing shows a definition as it is written, with the secret parts masked. Errors and logs contain text
+//! from the server, so every known secret value is redacted there.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard};
 
-use super::expand::{closing_brace, file_path, is_variable_name};
 use super::reference::{Written, split_scheme};
+use super::syntax::{closing_brace, file_path, is_variable_name};
 use crate::lock::lock;
 
 pub const MASK: &str = "****";
 
-/// Variables that decide what code a program runs, which whoever trusts a file has to see.
-const LOADERS: &str =
+/// The variables that decide what code a program runs. They are shown, so that a user can check them before
+/// trusting a file.
+const CODE_LOADING_PREFIXES: &str =
     "PATH LD_ DYLD_ NODE_OPTIONS NODE_PATH NPM_CONFIG_ PYTHON PIP_ UV_ BASH_ENV PERL5 RUBYOPT";
 
-/// The tokens of logins and the values of lookups, oldest first. They come after a definition is made, and any server may quote one.
-static GRANTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
-const MAX_GRANTED: usize = 256;
+/// Login tokens and the results of `$file:` and `$cmd:`, oldest first. They become known only after a
+/// definition is built. They are redacted for all servers, because any server might quote one.
+static RUNTIME_SECRETS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+const MAX_RUNTIME_SECRETS: usize = 256;
 
-fn granted() -> MutexGuard<'static, Vec<String>> {
-    lock(&GRANTED)
+fn runtime_secrets() -> MutexGuard<'static, Vec<String>> {
+    lock(&RUNTIME_SECRETS)
 }
 
-/// From now on, this is struck out along with every server's own secrets.
+/// Redacts `token` from now on, in addition to each server's own secrets.
 pub fn conceal(token: &str) {
     if token.len() >= 8 {
-        grant(token);
+        add_runtime_secret(token);
     }
 }
 
-/// The same, for whatever of this value a definition would count as secret.
+/// Like `conceal`, for the parts of a variable's value that count as secret.
 pub fn conceal_variable(name: &str, value: &str) {
     let mut secrets = Secrets::default();
     secrets.add_variable(name, value);
-    secrets.0.iter().for_each(|(_, secret)| grant(secret));
+    for (_, secret) in &secrets.0 {
+        add_runtime_secret(secret);
+    }
 }
 
-fn grant(secret: &str) {
-    let mut granted = granted();
-    granted.retain(|known| known != secret);
-    granted.push(secret.to_owned());
-    if granted.len() > MAX_GRANTED {
-        granted.remove(0);
+fn add_runtime_secret(secret: &str) {
+    let mut secrets = runtime_secrets();
+    secrets.retain(|known| known != secret);
+    secrets.push(secret.to_owned());
+    if secrets.len() > MAX_RUNTIME_SECRETS {
+        secrets.remove(0);
     }
 }
 
@@ -55,29 +59,43 @@ pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
 
 impl Secrets {
     pub fn add_variable(&mut self, name: &str, value: &str) {
-        let is_a_word = value.chars().all(|c| c.is_ascii_lowercase());
-        // Striking out `production` or a directory would hide nothing, and spoil the message around it.
-        if names_a_secret(name) || (value.len() >= if is_a_word { 12 } else { 8 } && !value.starts_with('/'))
-        {
+        let is_word = value.chars().all(|c| c.is_ascii_lowercase());
+        // Redacting a word such as `production`, or a path, would protect nothing and make messages unreadable.
+        let min_length = if is_word { 12 } else { 8 };
+        let may_be_secret = value.len() >= min_length && !value.starts_with('/');
+        if is_secret_name(name) || may_be_secret {
             self.add(value);
-            // `Bearer abc` is also quoted as `abc`, and a key of many lines is logged line by line.
-            let last_word = value.split(' ').next_back().filter(|_| names_a_secret(name));
-            value.lines().chain(last_word).for_each(|part| self.add(part));
+            // A key of several lines is logged one line at a time.
+            for line in value.lines() {
+                self.add(line);
+            }
         }
-        secret_parts(value).into_iter().for_each(|part| self.add(part));
+        // A server may quote `Bearer abc` as just `abc`.
+        if is_secret_name(name)
+            && let Some((_, last_word)) = value.rsplit_once(' ')
+        {
+            self.add(last_word);
+        }
+        for part in secret_parts(value) {
+            self.add(part);
+        }
     }
 
     pub fn add_args(&mut self, args: &[String]) {
-        secrets_in_args(args).flatten().for_each(|part| self.add(part));
+        for part in secrets_in_args(args).flatten() {
+            self.add(part);
+        }
     }
 
     fn add(&mut self, value: &str) {
         let value = value.trim();
-        self.0.extend((value.len() >= 4).then(|| (Reverse(value.len()), value.to_owned())));
+        if value.len() >= 4 {
+            self.0.insert((Reverse(value.len()), value.to_owned()));
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty() && granted().is_empty()
+        self.0.is_empty() && runtime_secrets().is_empty()
     }
 
     pub fn redact_json(&self, value: &mut serde_json::Value) {
@@ -92,7 +110,7 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        granted()
+        runtime_secrets()
             .iter()
             .chain(self.0.iter().map(|(_, secret)| secret))
             .fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
@@ -106,29 +124,29 @@ impl fmt::Debug for Secrets {
 }
 
 pub fn loads_code(name: &str) -> bool {
-    LOADERS.split(' ').any(|loader| name.to_uppercase().starts_with(loader))
+    CODE_LOADING_PREFIXES.split(' ').any(|prefix| name.to_uppercase().starts_with(prefix))
 }
 
-/// An `env` or `headers` value for a listing: references show, and literal text does not.
+/// Masks an `env` or `headers` value for a listing. References are shown, and literal text is hidden.
 pub fn mask_value(name: &str, value: &str) -> String {
-    if loads_code(name) && !names_a_secret(name) {
+    if loads_code(name) && !is_secret_name(name) {
         return mask_parts(value, &secret_parts(value));
     }
     match Written::parse(split_scheme(value).1) {
         Written::Text(_) => {}
-        // Whoever trusts the file has to see what it reads or runs.
+        // The user must see what a reference reads or runs before trusting the file.
         _ => return mask_parts(value, &secret_parts(value.split_once(':').map_or(value, |(_, rest)| rest))),
     }
     let credential = value.strip_prefix("Bearer ").unwrap_or(value);
     if value.is_empty() || is_reference(credential) { value.to_owned() } else { MASK.to_owned() }
 }
 
-/// Arguments or a URL for a listing.
+/// Masks the secrets in a list of arguments, for a listing.
 pub fn mask_args(args: &[String]) -> Vec<String> {
     args.iter().zip(secrets_in_args(args)).map(|(arg, parts)| mask_parts(arg, &parts)).collect()
 }
 
-/// One such word, by itself.
+/// Masks the secrets in a single argument or URL.
 pub fn mask_word(word: &str) -> String {
     mask_parts(word, &secret_parts(word))
 }
@@ -136,7 +154,7 @@ pub fn mask_word(word: &str) -> String {
 fn mask_parts(text: &str, parts: &[&str]) -> String {
     let mut spans: Vec<_> = parts
         .iter()
-        // A command substitution is code, which whoever trusts the file has to see.
+        // A command substitution is code, which the user must see before trusting the file.
         .filter(|part| !part.is_empty() && !is_reference(part) && !part.contains("$("))
         .map(|part| (offset(text, part), part.len()))
         .collect();
@@ -159,7 +177,7 @@ fn is_reference(text: &str) -> bool {
     file_path(body).is_some() || is_variable_name(body.strip_prefix("env:").unwrap_or(body))
 }
 
-/// For each argument, the slices of it that are secret.
+/// Returns the secret slices of each argument.
 fn secrets_in_args(args: &[String]) -> impl Iterator<Item = Vec<&str>> {
     args.iter().enumerate().map(|(index, arg)| match index.checked_sub(1).map(|before| &args[before]) {
         Some(flag) if is_secret_flag(flag) && !arg.starts_with("--") => vec![arg.as_str()],
@@ -168,10 +186,10 @@ fn secrets_in_args(args: &[String]) -> impl Iterator<Item = Vec<&str>> {
 }
 
 fn is_secret_flag(word: &str) -> bool {
-    word.starts_with('-') && !word.contains('=') && names_a_secret(word)
+    word.starts_with('-') && !word.contains('=') && is_secret_name(word)
 }
 
-/// The secret slices of a text that may be a URL, a header, `NAME=value` or a whole shell command.
+/// Returns the secret slices of `text`, which may be a URL, a header, `NAME=value` or a whole shell command.
 fn secret_parts(text: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     let mut value_follows = false;
@@ -179,13 +197,13 @@ fn secret_parts(text: &str) -> Vec<&str> {
         let is_scheme =
             ["bearer", "basic"].iter().any(|scheme| word.to_lowercase().rsplit(':').next() == Some(scheme));
         if value_follows && !is_scheme && word != ":" {
-            parts.push(with_its_quotation(text, word));
+            parts.push(extend_to_closing_quote(text, word));
         }
         value_follows = is_scheme
             || is_secret_flag(word)
             || (value_follows && word == ":")
-            || (word.ends_with([':', '=']) && names_a_secret(word))
-            || (names_a_secret(word) && text[offset(text, word) + word.len()..].starts_with("\":"));
+            || (word.ends_with([':', '=']) && is_secret_name(word))
+            || (is_secret_name(word) && text[offset(text, word) + word.len()..].starts_with("\":"));
         let is_url = word.contains("://");
         if let Some((user, _)) =
             word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'))
@@ -196,7 +214,7 @@ fn secret_parts(text: &str) -> Vec<&str> {
             let pair = field
                 .split_once('=')
                 .or_else(|| field.split_once(':').filter(|_| !is_url && !field.contains("${")));
-            parts.extend(pair.filter(|(name, _)| names_a_secret(name) && !is_scheme).map(|(_, value)| value));
+            parts.extend(pair.filter(|(name, _)| is_secret_name(name) && !is_scheme).map(|(_, value)| value));
         }
         if !word.starts_with(['/', '.', '~', '@']) {
             parts.extend(
@@ -208,18 +226,19 @@ fn secret_parts(text: &str) -> Vec<&str> {
     parts
 }
 
-/// `word`, which lies in `text`; where it opens a quotation, all of that.
-fn with_its_quotation<'a>(text: &'a str, word: &'a str) -> &'a str {
+/// `word` is a slice of `text`. If it comes just after a quote, this returns the whole quoted text.
+fn extend_to_closing_quote<'a>(text: &'a str, word: &'a str) -> &'a str {
     let (before, rest) = text.split_at(offset(text, word));
     let quote = before.chars().next_back().filter(|c| matches!(c, '"' | '\''));
     quote.and_then(|quote| rest.split(quote).next()).unwrap_or(word)
 }
 
+/// The position of `part`, which must be a slice of `text`.
 fn offset(text: &str, part: &str) -> usize {
     part.as_ptr() as usize - text.as_ptr() as usize
 }
 
-pub fn names_a_secret(name: &str) -> bool {
+pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     let name = name.trim_end_matches([':', '=']);
     let points_elsewhere = ["file", "path", "dir", "tokens"].iter().any(|end| name.ends_with(end));
@@ -251,7 +270,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn arguments_lose_their_secrets_and_nothing_else() {
+    fn only_the_secrets_in_arguments_are_masked() {
         for (written, shown) in [
             ("-y|auth0mcpserver|@scope/server-v2@1.2.3|/home/a1b2c3d4e5f6g7/x|--port|8080", None),
             ("--token|${TOKEN}|--key-file|id.pem|--max-tokens|100", None),
@@ -284,7 +303,7 @@ mod tests {
     }
 
     #[test]
-    fn a_server_s_words_lose_the_known_values() {
+    fn known_secrets_are_redacted_from_a_message() {
         let mut secrets = Secrets::default();
         secrets.add_variable("Authorization", "Bearer abc123");
         secrets.add_variable("MODE", "production");

@@ -139,7 +139,7 @@ declare! {
         "The same, as the path of a socket.";
 }
 
-/// What a project or an alias can add to, and never take from.
+/// The settings that a project or an alias can add to, but never remove from.
 pub const RESTRICTIONS: [Setting<Patterns>; 2] = [EXCLUDE_TOOLS, CONFIRM];
 
 pub struct Setting<T>(pub Declaration, PhantomData<T>);
@@ -148,7 +148,7 @@ pub struct Setting<T>(pub Declaration, PhantomData<T>);
 pub struct Declaration {
     pub key: &'static str,
     pub shape: Shape,
-    /// As it would be written in the variable.
+    /// The default, in the syntax of the setting's variable.
     pub default: Option<&'static str>,
     pub flag: Option<&'static str>,
     pub about: &'static str,
@@ -177,21 +177,21 @@ pub enum Value {
     Pairs(Pairs),
 }
 
-/// An object; in a variable, `name=value` with commas.
+/// Names with values: an object in a file, and comma-separated `name=value` in a variable.
 pub type Pairs = Vec<(String, String)>;
 
 /// A command: a list, or a string that is split as a shell would.
 pub type Argv = Vec<String>;
 
 /// A Rust type that a setting can have.
-pub trait Typed: Sized {
+pub trait SettingType: Sized {
     const SHAPE: Shape;
     fn of(value: &Value) -> Option<Self>;
 }
 
 macro_rules! typed {
     ($($type:ty => $shape:ident),*) => {$(
-        impl Typed for $type {
+        impl SettingType for $type {
             const SHAPE: Shape = Shape::$shape;
 
             fn of(value: &Value) -> Option<Self> {
@@ -202,6 +202,21 @@ macro_rules! typed {
 }
 
 typed!(Span => Span, usize => Count, bool => Switch, String => Text, Patterns => Patterns, Argv => Argv, Pairs => Pairs);
+
+/// A setting stores a choice as its word.
+macro_rules! typed_choice {
+    ($($type:ty),*) => {$(
+        impl SettingType for $type {
+            const SHAPE: Shape = Shape::Choice(Self::WORDS);
+
+            fn of(value: &Value) -> Option<Self> {
+                String::of(value)?.parse().ok()
+            }
+        }
+    )*};
+}
+
+typed_choice!(Detail, LogFormat, LogLevel, Permissions, Revision, Runtime, Scope, Severity, Sharing, Side);
 
 impl Declaration {
     pub fn section(&self) -> &'static str {
@@ -237,7 +252,7 @@ impl Declaration {
                 "false" | "0" => Ok(Value::Switch(false)),
                 _ => Err("expected true or false".into()),
             },
-            Shape::Choice(words) if !words.contains(&text) => Err(choices::none_of(text, words)),
+            Shape::Choice(words) if !words.contains(&text) => Err(choices::invalid_choice(text, words)),
             Shape::Text | Shape::Choice(_) => Ok(Value::Text(text.to_owned())),
             Shape::Argv => shlex::split(text).map(Value::Argv).ok_or_else(|| "a quote is not closed".into()),
             Shape::Pairs => {
@@ -274,7 +289,7 @@ pub fn section(name: &str) -> impl Iterator<Item = &'static Declaration> {
     ALL.iter().filter(move |declared| declared.section() == name)
 }
 
-/// The settings that one source gives: a file, a server's block, or the environment.
+/// The settings from one place: a file, a server's `mcpx` block, or the environment.
 #[derive(Debug, Clone, Default)]
 pub struct Layer(BTreeMap<&'static str, Value>);
 
@@ -291,7 +306,7 @@ impl Layer {
         Ok(layer)
     }
 
-    /// Takes `node` if it is a setting of that section, and says whether it was.
+    /// Reads `node` into the layer if it is a setting of that section. Returns whether it was.
     pub(super) fn read(&mut self, section_name: &str, node: &Node) -> Result<bool> {
         let Some(declared) = section(section_name).find(|declared| declared.name() == node.key) else {
             return Ok(false);
@@ -304,33 +319,25 @@ impl Layer {
         self.0.get(declared.key)
     }
 
-    pub fn get<T: Typed>(&self, setting: &Setting<T>) -> Option<T> {
+    pub fn get<T: SettingType>(&self, setting: &Setting<T>) -> Option<T> {
         self.value(&setting.0).and_then(T::of)
     }
 
-    /// The value here, else the default.
-    pub fn effective<T: Typed>(&self, setting: &Setting<T>) -> T {
+    /// Returns the value in this layer, or else the default.
+    pub fn effective<T: SettingType>(&self, setting: &Setting<T>) -> T {
         let default = || T::of(&setting.0.default_value()?);
         self.get(setting).or_else(default).expect("only settings with a default are read this way")
     }
 
-    /// Exclusions and confirmations add up. Any other value replaces the one before.
+    /// Sets a value. A setting in `RESTRICTIONS` is added to the old value, and any other replaces it.
     pub fn set(&mut self, declared: &Declaration, value: Value) {
         let value = match (self.value(declared), value) {
             (Some(Value::Patterns(old)), Value::Patterns(new))
                 if RESTRICTIONS.iter().any(|setting| setting.0.key == declared.key) =>
             {
+                let all: indexmap::IndexSet<_> = old.written().iter().chain(new.written()).cloned().collect();
                 Value::Patterns(
-                    Patterns::new(
-                        old.written()
-                            .iter()
-                            .chain(new.written())
-                            .cloned()
-                            .collect::<indexmap::IndexSet<_>>()
-                            .into_iter()
-                            .collect(),
-                    )
-                    .expect("each compiled by itself"),
+                    Patterns::new(Vec::from_iter(all)).expect("each pattern is known to be valid"),
                 )
             }
             (_, value) => value,
@@ -338,9 +345,9 @@ impl Layer {
         self.0.insert(declared.key, value);
     }
 
-    /// Takes from a layer further out those of its values that `applies` accepts and this one lacks.
-    pub fn fill(&mut self, further: &Self, applies: impl Fn(&str) -> bool) {
-        for (key, value) in further.0.iter().filter(|(key, _)| applies(key)) {
+    /// Copies from `outer` each value that this layer lacks, if `applies` accepts its key.
+    pub fn fill(&mut self, outer: &Self, applies: impl Fn(&str) -> bool) {
+        for (key, value) in outer.0.iter().filter(|(key, _)| applies(key)) {
             self.0.entry(key).or_insert_with(|| value.clone());
         }
     }
@@ -360,7 +367,7 @@ impl Serialize for Value {
     }
 }
 
-/// As it would be written in a config file.
+/// Prints the value as it would be written in a config file.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
@@ -372,7 +379,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_default_has_its_setting_s_shape() {
+    fn every_default_parses() {
         for declared in ALL {
             assert_eq!(
                 declared.default.map(|text| declared.parse(text).map(drop)),

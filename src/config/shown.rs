@@ -33,10 +33,10 @@ pub struct Shown {
     oauth: IndexMap<&'static str, String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     bare: bool,
-    /// An adapter's, each with the arguments that it adds by itself.
+    /// An adapter's tools, each with its fixed and default arguments.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     tools: IndexMap<String, Vec<String>>,
-    /// An API's members.
+    /// The members of an `apis` entry.
     #[serde(flatten)]
     api: serde_json::Map<String, serde_json::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,15 +46,16 @@ pub struct Shown {
 
 impl Shown {
     pub fn new(file: &File, entry: &Entry, options: &Layer) -> Self {
-        Self::through(mask_args, mask_value, file, entry, options)
+        Self::with_masks(mask_args, mask_value, file, entry, options)
     }
 
-    /// With nothing masked, for the person who is asked to allow it: a mask could hide what it does.
+    /// Like `new`, with nothing masked. This is for a user who is asked to approve the entry, because a mask
+    /// could hide what the entry does.
     pub fn in_full(file: &File, entry: &Entry, options: &Layer) -> Self {
-        Self::through(<[String]>::to_vec, |_, value| value.to_owned(), file, entry, options)
+        Self::with_masks(<[String]>::to_vec, |_, value| value.to_owned(), file, entry, options)
     }
 
-    fn through(
+    fn with_masks(
         mask_args: fn(&[String]) -> Vec<String>,
         mask_value: fn(&str, &str) -> String,
         file: &File,
@@ -74,43 +75,23 @@ impl Shown {
                 ..Self::default()
             },
             Launch::Http { url, headers, oauth, .. } => {
-                // Whoever trusts the file has to see where its secret goes.
+                // The id and the issuer are not masked: the user must see where the secret goes before
+                // trusting the file.
+                let secret = oauth.client_secret.as_ref().map(|secret| mask_value("clientSecret", secret));
                 let parts = [
-                    ("clientId", &oauth.client_id),
-                    ("clientSecret", &oauth.client_secret),
-                    ("issuer", &oauth.issuer),
+                    ("clientId", oauth.client_id.clone()),
+                    ("clientSecret", secret),
+                    ("issuer", oauth.issuer.clone()),
                 ];
-                let shown = |(key, value): (&'static str, &Option<String>)| {
-                    Some((
-                        key,
-                        value.as_ref().map(|text| {
-                            if key == "clientSecret" { mask_value(key, text) } else { text.clone() }
-                        })?,
-                    ))
-                };
                 Self {
                     url: masked(url),
                     headers: values(headers),
-                    oauth: parts.into_iter().filter_map(shown).collect(),
+                    oauth: parts.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
                     ..Self::default()
                 }
             }
             Launch::Program(adapter) => {
-                let tool = |tool: &Tool| {
-                    let defaults = tool.params.iter().filter_map(|param| {
-                        Some(
-                            param
-                                .flag
-                                .iter()
-                                .cloned()
-                                .chain(param.uses(param.default.as_ref()?).ok()?.concat()),
-                        )
-                    });
-                    (
-                        tool.name.clone(),
-                        mask_args(&tool.args.iter().cloned().chain(defaults.flatten()).collect::<Vec<_>>()),
-                    )
-                };
+                let tool = |tool: &Tool| (tool.name.clone(), mask_args(&fixed_and_default_args(tool)));
                 Self {
                     command: masked(&adapter.command),
                     args: mask_args(&adapter.args),
@@ -121,7 +102,7 @@ impl Shown {
                 }
             }
             Launch::Api(api) => {
-                let shown = api_through(mask_args, mask_value, api).written();
+                let shown = mask_api(mask_args, mask_value, api).written();
                 Self { api: shown.as_object().cloned().unwrap_or_default(), ..Self::default() }
             }
             Launch::Module { .. } => Self::default(),
@@ -139,17 +120,17 @@ impl Shown {
             ("profiles", &list(&entry.profiles)),
         ];
         let own = own.into_iter().filter_map(|(key, text)| Some((key, Value::Text(text.clone()?))));
-        let pooled = settings::section("pool")
+        let pool_options = settings::section("pool")
             .filter_map(|declared| Some((declared.name(), options.value(declared)?.clone())));
         Self {
             file: file.path.clone(),
             trusted: file.standing == Standing::Trusted,
-            mcpx: own.chain(pooled).collect(),
+            mcpx: own.chain(pool_options).collect(),
             ..launch
         }
     }
 
-    /// What it runs or reaches, then one line for each further fact.
+    /// The first line says what the server runs or connects to. Each further line gives one more field.
     pub fn lines(&self) -> Vec<String> {
         let is_plain = |word: &str| {
             !word.is_empty()
@@ -173,30 +154,49 @@ impl Shown {
                 lines.push(format!("{key}: {text}"))
             }
         }
-        lines.extend(self.cwd.iter().map(|cwd| format!("cwd: {}", quote(cwd))));
+        if let Some(cwd) = &self.cwd {
+            lines.push(format!("cwd: {}", quote(cwd)));
+        }
         lines.extend(self.env.iter().map(|(name, value)| format!("env: {}={}", quote(name), quote(value))));
         lines.extend(
             self.headers.iter().map(|(name, value)| format!("header: {}: {}", quote(name), quote(value))),
         );
         lines.extend(self.oauth.iter().map(|(key, value)| format!("oauth.{key}: {}", quote(value))));
-        lines.extend(self.bare.then(|| "bare: it takes any arguments".to_owned()));
+        if self.bare {
+            lines.push("bare: it takes any arguments".to_owned());
+        }
         let tool = |(name, args): (&String, &Vec<String>)| match args[..] {
             [] => quote(name),
             [ref word] if word == name => quote(name),
             _ => format!("{} ({})", quote(name), args.iter().map(quote).collect::<Vec<_>>().join(" ")),
         };
-        lines.extend(
-            (!self.tools.is_empty())
-                .then(|| format!("tools: {}", self.tools.iter().map(tool).collect::<Vec<_>>().join(", "))),
-        );
+        if !self.tools.is_empty() {
+            let tools: Vec<_> = self.tools.iter().map(tool).collect();
+            lines.push(format!("tools: {}", tools.join(", ")));
+        }
         lines.extend(self.mcpx.iter().map(|(key, value)| format!("{key}: {value}")));
         lines
     }
 }
 
+/// The arguments that a tool passes to its program when the caller gives none.
+fn fixed_and_default_args(tool: &Tool) -> Vec<String> {
+    let mut args = tool.args.clone();
+    for param in &tool.params {
+        if let Some(default) = &param.default
+            && let Ok(words) = param.uses(default)
+        {
+            args.extend(param.flag.clone());
+            args.extend(words.concat());
+        }
+    }
+    args
+}
+
+/// Masks the secrets in a setting's value.
 pub fn setting(declared: &Declaration, value: &Value) -> Value {
     match value {
-        // Whoever has a webhook's URL can post to it.
+        // Anyone who knows a webhook's URL can post to it.
         _ if declared.key == settings::WEBHOOK.0.key => Value::Text(MASK.into()),
         Value::Text(url) if url.contains("://") || declared.key == settings::OPENCODE_ENDPOINT.0.key => {
             Value::Text(mask_word(url))
@@ -211,19 +211,19 @@ pub fn setting(declared: &Declaration, value: &Value) -> Value {
 }
 
 pub fn masked_api(api: &Api) -> Api {
-    api_through(mask_args, mask_value, api)
+    mask_api(mask_args, mask_value, api)
 }
 
-fn api_through(
-    mask_args: fn(&[String]) -> Vec<String>,
-    mask_value: fn(&str, &str) -> String,
-    api: &Api,
-) -> Api {
+fn mask_api(mask_args: fn(&[String]) -> Vec<String>, mask_value: fn(&str, &str) -> String, api: &Api) -> Api {
     let mut api = api.clone();
     for url in [&mut api.spec].into_iter().chain(&mut api.base_url) {
         *url = mask_args(std::slice::from_ref(url)).concat();
     }
-    api.headers.iter_mut().for_each(|(name, value)| *value = mask_value(name, value));
-    api.auth.iter_mut().for_each(|(_, value)| *value = mask_value("auth", value));
+    for (name, value) in &mut api.headers {
+        *value = mask_value(name, value);
+    }
+    for (_, value) in &mut api.auth {
+        *value = mask_value("auth", value);
+    }
     api
 }

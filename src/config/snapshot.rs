@@ -1,4 +1,4 @@
-//! What a config was derived from, and whether that still holds for the next caller.
+//! Records the variables and files that a config was built from, and checks whether they have changed.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,39 +11,43 @@ use super::{Env, Patterns};
 use crate::lock::lock;
 
 /// File times are coarse, so a second write this soon after the first may leave them unchanged.
-const SETTLING: Duration = Duration::from_millis(50);
-/// The same, on a file system that keeps whole seconds.
-const COARSE_SETTLING: Duration = Duration::from_secs(2);
-/// How long a directory vouches for what it lacks. Not every file system keeps directories' times.
-const BURST: Duration = Duration::from_secs(1);
+const SETTLE_TIME: Duration = Duration::from_millis(50);
+/// The same time, for a file system that stores only whole seconds.
+const COARSE_SETTLE_TIME: Duration = Duration::from_secs(2);
+/// How long a summary may be used. The limit is short because some file systems do not update the times
+/// of directories.
+const SUMMARY_LIFETIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Snapshot {
     pub(super) variables: BTreeMap<String, Option<String>>,
     pub(super) selections: Vec<(Patterns, Env)>,
     pub(super) paths: Paths,
+    /// Whether a file had changed so recently that a further change might not show. The snapshot is then never reused.
     pub(super) unsettled: bool,
-    /// The last variables that it held for.
+    /// The last environment that matched. Comparing with it is faster than checking each variable.
     last_env: Mutex<Option<Env>>,
-    last_look: Mutex<Option<Look>>,
+    last_check: Mutex<Option<Check>>,
 }
 
-/// What was at each path.
+/// The state of each path. `None` means that the path did not exist.
 #[derive(Default)]
 pub(super) struct Paths(BTreeMap<PathBuf, Option<Stamp>>);
 
-/// A look that found every path as it was.
-struct Look {
-    began: Instant,
-    /// A few paths that stand for all, and until when they do.
-    witnesses: Option<(Paths, Instant)>,
+/// A check that found every path unchanged.
+struct Check {
+    started: Instant,
+    /// The result of `Paths::summary`, and when it expires.
+    summary: Option<(Paths, Instant)>,
 }
 
+/// The metadata that shows whether a file or a directory has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
+    /// The device and the inode.
     id: (u64, u64),
     pub is_dir: bool,
-    /// Its size and when it last changed, unless it only matters that it is there.
+    /// The size and the time of the last change. `None` if only the existence of the path matters.
     version: Option<(u64, SystemTime)>,
 }
 
@@ -58,51 +62,56 @@ impl Stamp {
         })
     }
 
-    /// One that holds whatever a directory gains or loses.
-    pub fn without_entries(self) -> Self {
+    /// Returns a stamp that stays the same when a directory's entries change.
+    pub fn ignoring_entries(self) -> Self {
         Self { version: self.version.filter(|_| !self.is_dir), ..self }
     }
 
-    /// Whether the next change is sure to show.
+    /// Whether the last change is old enough that the next one is certain to change the stamp.
     pub fn is_settled(&self) -> bool {
         self.version.is_none_or(|(_, changed)| {
             let coarse = changed.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
             let age = changed.elapsed().unwrap_or_else(|ahead| ahead.duration());
-            age > if coarse { COARSE_SETTLING } else { SETTLING }
+            age > if coarse { COARSE_SETTLE_TIME } else { SETTLE_TIME }
         })
     }
 }
 
 impl Paths {
-    /// The first sighting is the one to keep: if the path has changed since, it does not hold.
-    pub fn note(&mut self, path: &Path, stamp: Option<Stamp>) {
+    /// Keeps the first stamp of a path, so that a change while the config was loading makes the snapshot stale.
+    pub fn record(&mut self, path: &Path, stamp: Option<Stamp>) {
         let first = self.0.entry(path.to_owned()).or_insert(stamp);
         if let (Some(first), Some(stamp)) = (first, stamp) {
             first.version = first.version.or(stamp.version);
         }
     }
 
-    fn hold(&self) -> bool {
-        self.0.iter().all(|(path, then)| {
+    fn are_unchanged(&self) -> bool {
+        self.0.iter().all(|(path, recorded)| {
             let now = Stamp::of(path);
-            now == *then || now.map(Stamp::without_entries) == *then
+            now == *recorded || now.map(Stamp::ignoring_entries) == *recorded
         })
     }
 
-    /// Most paths are places where a file might have been. The directory above stands for those.
-    fn witnesses(&self) -> Self {
-        let mut witnesses = Self::default();
+    /// Returns a smaller set of paths that detects the same changes. Most paths are places where no file
+    /// exists, and one check of the directory above covers all of them.
+    fn summary(&self) -> Self {
+        let mut summary = Self::default();
         for (path, stamp) in &self.0 {
-            let mut upwards = path.ancestors().zip(path.ancestors().skip(1)).filter(|_| stamp.is_none());
+            if stamp.is_some() {
+                summary.record(path, *stamp);
+                continue;
+            }
+            let mut upwards = path.ancestors().zip(path.ancestors().skip(1));
             match upwards.find_map(|(entry, dir)| Some((entry, dir, Stamp::of(dir)?))) {
-                // A link that leads nowhere may come to lead somewhere, with no change to its directory.
+                // A dangling link is checked by itself: its target can appear with no change to this directory.
                 Some((entry, dir, above)) if above.is_settled() && entry.symlink_metadata().is_err() => {
-                    witnesses.note(dir, Some(above))
+                    summary.record(dir, Some(above))
                 }
-                _ => witnesses.note(path, *stamp),
+                _ => summary.record(path, *stamp),
             }
         }
-        witnesses
+        summary
     }
 }
 
@@ -112,41 +121,43 @@ impl Snapshot {
         self.held_since(Instant::now(), env)
     }
 
-    /// The same, at some time since `asked`. Requests that come together so share one look at the files.
-    pub fn held_since(&self, asked: Instant, env: &Env) -> bool {
-        !self.unsettled && self.variables_hold(env) && self.paths_held_since(asked)
+    /// Like `holds_for`, but accepts any check of the files that started after `requested_at`. Requests that
+    /// arrive together can then share one check.
+    pub fn held_since(&self, requested_at: Instant, env: &Env) -> bool {
+        !self.unsettled && self.variables_match(env) && self.paths_unchanged_since(requested_at)
     }
 
-    fn variables_hold(&self, env: &Env) -> bool {
+    fn variables_match(&self, env: &Env) -> bool {
         let mut last = lock(&self.last_env);
         let selected = |patterns: &Patterns, seen: &Env| {
             env.iter().filter(|(name, _)| patterns.matches(name)).eq(seen.iter())
         };
-        let holds = last.as_ref() == Some(env)
+        let is_match = last.as_ref() == Some(env)
             || (self.variables.iter().all(|(name, value)| env.get(name) == value.as_deref())
                 && self.selections.iter().all(|(patterns, seen)| selected(patterns, seen)));
-        if holds {
+        if is_match {
             *last = Some(env.clone());
         }
-        holds
+        is_match
     }
 
-    fn paths_held_since(&self, asked: Instant) -> bool {
-        let mut last = lock(&self.last_look);
-        let began = Instant::now();
-        if let Some(look) = &mut *last {
-            if look.began > asked {
+    fn paths_unchanged_since(&self, requested_at: Instant) -> bool {
+        let mut last = lock(&self.last_check);
+        let started = Instant::now();
+        if let Some(check) = &mut *last {
+            if check.started > requested_at {
                 return true;
             }
-            if look.witnesses.as_ref().is_some_and(|(paths, until)| began < *until && paths.hold()) {
-                look.began = began;
+            if check.summary.as_ref().is_some_and(|(paths, until)| started < *until && paths.are_unchanged())
+            {
+                check.started = started;
                 return true;
             }
         }
-        // Finding witnesses takes longer than one look, so it is left until the looks come close together.
-        let is_a_burst = last.as_ref().is_some_and(|look| began < look.began + BURST);
-        let witnesses = is_a_burst.then(|| (self.paths.witnesses(), began + BURST));
-        *last = self.paths.hold().then_some(Look { began, witnesses });
+        // Building a summary costs more than one check, so it is built only when checks are frequent.
+        let is_frequent = last.as_ref().is_some_and(|check| started < check.started + SUMMARY_LIFETIME);
+        let summary = is_frequent.then(|| (self.paths.summary(), started + SUMMARY_LIFETIME));
+        *last = self.paths.are_unchanged().then_some(Check { started, summary });
         last.is_some()
     }
 }
@@ -157,43 +168,43 @@ mod tests {
 
     use super::*;
 
-    /// The witnesses of these absent paths, once their directories have settled.
-    fn witnesses_of(absent: &[PathBuf], settled: impl Fn(&Paths) -> bool) -> Paths {
+    /// Returns the summary of these missing paths, once their directories have settled.
+    fn summary_of(absent: &[PathBuf], settled: impl Fn(&Paths) -> bool) -> Paths {
         let paths = Paths(absent.iter().map(|path| (path.clone(), None)).collect());
-        std::iter::repeat_with(|| paths.witnesses()).find(settled).unwrap()
+        std::iter::repeat_with(|| paths.summary()).find(settled).unwrap()
     }
 
     #[test]
-    fn a_directory_vouches_for_what_it_lacks_until_it_gains_something() {
+    fn a_directory_covers_its_missing_files_until_it_gets_an_entry() {
         let dir = tempfile::tempdir().unwrap();
         let absent = [".mcpx.json", ".mcpx/config.json", "a/b/c"].map(|name| dir.path().join(name));
-        let witnesses = witnesses_of(&absent, |found| found.0.len() == 1);
-        assert!(witnesses.0.contains_key(dir.path()) && witnesses.hold());
+        let summary = summary_of(&absent, |found| found.0.len() == 1);
+        assert!(summary.0.contains_key(dir.path()) && summary.are_unchanged());
         fs::create_dir(dir.path().join(".mcpx")).unwrap();
-        assert!(!witnesses.hold());
+        assert!(!summary.are_unchanged());
     }
 
     #[test]
-    fn a_link_to_nowhere_is_its_own_witness() {
+    fn a_dangling_link_is_checked_by_itself() {
         let dir = tempfile::tempdir().unwrap();
         let elsewhere = tempfile::tempdir().unwrap();
         symlink(elsewhere.path().join("later"), dir.path().join("link")).unwrap();
         let absent = ["link/config.json", "other"].map(|name| dir.path().join(name));
-        let witnesses = witnesses_of(&absent, |found| found.0.contains_key(dir.path()));
-        assert!(witnesses.hold());
+        let summary = summary_of(&absent, |found| found.0.contains_key(dir.path()));
+        assert!(summary.are_unchanged());
         fs::create_dir(elsewhere.path().join("later")).unwrap();
         fs::write(&absent[0], "{}").unwrap();
-        assert!(!witnesses.hold());
+        assert!(!summary.are_unchanged());
     }
 
     #[test]
-    fn a_look_counts_only_for_the_requests_that_came_before_it() {
+    fn a_check_counts_only_for_the_requests_that_came_before_it() {
         let dir = tempfile::tempdir().unwrap();
         let env = Env::default();
         let mut snapshot = Snapshot::default();
         let file = dir.path().join("file");
-        let earlier = Instant::now() - BURST;
-        snapshot.paths.note(&file, None);
+        let earlier = Instant::now() - SUMMARY_LIFETIME;
+        snapshot.paths.record(&file, None);
         assert!(snapshot.holds_for(&env) && snapshot.holds_for(&env));
         fs::write(&file, "").unwrap();
         assert!(snapshot.held_since(earlier, &env));

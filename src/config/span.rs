@@ -22,10 +22,10 @@ impl schemars::JsonSchema for Span {
 }
 
 impl Span {
-    /// Stands in for "never", and is far from overflowing a clock.
+    /// One year. It is used for "no limit", and adding it to a clock cannot overflow.
     const MAX_LENGTH: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-    /// A thousand years. Some longer times would be written with more digits than are read.
-    const MAX_KEPT: Duration = Duration::from_secs(1000 * 31_557_600);
+    /// A thousand years. A longer time could be printed with more digits than `from_str` accepts.
+    const MAX_STORED: Duration = Duration::from_secs(1000 * 31_557_600);
 
     pub fn limit(self) -> Duration {
         if self.0.is_zero() { Self::MAX_LENGTH } else { self.0.min(Self::MAX_LENGTH) }
@@ -42,14 +42,15 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // humantime panics on a sum that just overflows, which takes longer numbers or more of them.
-        let is_modest = text.len() <= 100
+        // humantime panics on some sums that overflow. Those need longer numbers, or more numbers, than this allows.
+        let is_small = text.len() <= 100
             && text
                 .split(|c: char| !c.is_ascii_digit() && !c.is_whitespace())
                 .all(|number| number.matches(char::is_numeric).count() <= 10);
-        (is_modest.then(|| humantime::parse_duration(text.trim()).ok()).flatten())
-            .map(|time| Self(time.min(Self::MAX_KEPT)))
-            .ok_or_else(|| "expected a time with its unit, such as \"500ms\", \"30s\" or \"5m\"".into())
+        if is_small && let Ok(time) = humantime::parse_duration(text.trim()) {
+            return Ok(Self(time.min(Self::MAX_STORED)));
+        }
+        Err("expected a time with its unit, such as \"500ms\", \"30s\" or \"5m\"".into())
     }
 }
 

@@ -28,7 +28,7 @@ pub fn to_json(item: &Item) -> Value {
         Some(Float(number)) => json!(number.value()),
         Some(Boolean(switch)) => json!(switch.value()),
         Some(Array(values)) => values.iter().map(|value| to_json(&value.clone().into())).collect(),
-        // Dates and lists of tables, which no key of a server takes.
+        // Dates and lists of tables become a value that no key of a server accepts.
         _ => json!([{}]),
     }
 }

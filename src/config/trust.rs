@@ -1,7 +1,7 @@
 //! Which project files the user has approved.
 //!
-//! An approval names the repository, the path within it and the content. So another worktree needs
-//! no second approval, and a changed file does.
+//! An approval records the repository, the path within it and a hash of the content. So the same file in
+//! another worktree needs no second approval, but a changed file does.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::repository::{Repository, main_checkout};
-use super::{File, Inputs, files, paths};
+use super::{Inputs, files, paths};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
 
-const FORMAT: u32 = 1;
-/// Worktrees on different branches hold different versions of one file.
+const FORMAT_VERSION: u32 = 1;
+/// Several versions of a file stay approved, because worktrees on different branches have different versions.
 const VERSIONS_KEPT: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,29 +43,30 @@ impl Approval {
         (&self.repository, &self.path) == (&other.repository, &other.path)
     }
 
-    /// The file's place in the repository's main checkout.
+    /// The path of the file in the repository's main checkout.
     pub fn file(&self) -> PathBuf {
         main_checkout(&self.repository).join(&self.path)
     }
 }
 
+/// Whether a file is trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
     Trusted,
-    /// Approved before, with other content.
+    /// The file was approved before, with different content.
     Changed,
     Untrusted,
 }
 
-/// One caller's approvals. They are read once, and only if there is something to judge.
-pub(super) struct Judge<'a> {
-    inputs: &'a Inputs<'a>,
+/// Checks files against one caller's approvals. The approvals are loaded once, when they are first needed.
+pub(super) struct TrustChecker<'a> {
+    pub inputs: &'a Inputs<'a>,
     cwd: &'a Path,
     trust: OnceCell<Result<Trust>>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> TrustChecker<'a> {
     pub fn new(inputs: &'a Inputs<'a>, cwd: &'a Path) -> Self {
         Self { inputs, cwd, trust: OnceCell::new() }
     }
@@ -74,14 +75,9 @@ impl<'a> Judge<'a> {
         let load = || Trust::load(self.inputs, &paths::state_dir(self.inputs, self.cwd));
         Ok(self.trust.get_or_init(load).as_ref().map_err(Error::clone)?.standing(needed))
     }
-
-    /// A file of `project` that was read from this text, with its standing and the approval that it needs.
-    pub fn judged(&self, file: File, project: &Path, text: &str) -> Result<File> {
-        let approval = Approval::of(self.inputs, project, &file.path, text);
-        Ok(File { standing: self.standing(&approval)?, approval: Some(approval), ..file })
-    }
 }
 
+/// The contents of `trust.json` in the state directory.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Trust {
     version: u32,
@@ -101,13 +97,16 @@ impl Trust {
         Self::change(state, change)
     }
 
-    /// Approves what mcpx is about to write, if the file is new or trusted. The approval comes first, so that no
-    /// failure leaves the file untrusted. The caller holds the lock on `state`.
+    /// Approves the content that mcpx is about to write, if the file is new or was trusted. Call this before
+    /// the write, so that a failure cannot leave the file untrusted. The caller must hold the lock on `state`.
     pub fn carry_over(state: &Path, before: Option<Approval>, after: Approval) -> Result<()> {
         Self::change(state, |trust| {
             if before.as_ref().is_none_or(|before| trust.standing(before) == Standing::Trusted) {
-                // However many writes fail, the version that is still there stays among the newest.
-                before.into_iter().chain([after]).for_each(|approval| trust.approve(approval));
+                // Approve the old content again, so that many failed writes cannot push it out of the list.
+                if let Some(before) = before {
+                    trust.approve(before);
+                }
+                trust.approve(after);
             }
             Ok(())
         })
@@ -123,9 +122,9 @@ impl Trust {
     }
 
     fn parse(path: &Path, text: Option<String>) -> Result<Self> {
-        let Some(text) = text else { return Ok(Self { version: FORMAT, approvals: Vec::new() }) };
+        let Some(text) = text else { return Ok(Self { version: FORMAT_VERSION, approvals: Vec::new() }) };
         match serde_json::from_str::<Self>(&text) {
-            Ok(trust) if trust.version == FORMAT => Ok(trust),
+            Ok(trust) if trust.version == FORMAT_VERSION => Ok(trust),
             Ok(_) => {
                 Err(Error::config(format!("{} was written by a newer mcpx", path.display()))
                     .hint("upgrade mcpx"))
@@ -142,7 +141,7 @@ impl Trust {
     pub fn standing(&self, needed: &Approval) -> Standing {
         if self.approvals.contains(needed) {
             Standing::Trusted
-        } else if self.approvals.iter().any(|given| given.same_file(needed)) {
+        } else if self.approvals.iter().any(|stored| stored.same_file(needed)) {
             Standing::Changed
         } else {
             Standing::Untrusted
@@ -151,18 +150,21 @@ impl Trust {
 
     pub fn approve(&mut self, approval: Approval) {
         let mut versions = 1;
-        self.approvals.retain(|given| *given != approval);
-        self.approvals.retain(|given| {
-            versions += usize::from(given.same_file(&approval));
-            !given.same_file(&approval) || versions <= VERSIONS_KEPT
+        self.approvals.retain(|stored| *stored != approval);
+        self.approvals.retain(|stored| {
+            versions += usize::from(stored.same_file(&approval));
+            !stored.same_file(&approval) || versions <= VERSIONS_KEPT
         });
         self.approvals.insert(0, approval);
     }
 
-    /// Removes the approvals that `picked` accepts, and returns their files.
-    pub fn revoke(&mut self, picked: impl Fn(&Approval) -> bool) -> Vec<PathBuf> {
-        let mut files: Vec<_> =
-            self.approvals.extract_if(.., |given| picked(given)).map(|given| given.file()).collect();
+    /// Removes the approvals for which `should_revoke` is true, and returns their files.
+    pub fn revoke(&mut self, should_revoke: impl Fn(&Approval) -> bool) -> Vec<PathBuf> {
+        let mut files: Vec<_> = self
+            .approvals
+            .extract_if(.., |stored| should_revoke(stored))
+            .map(|stored| stored.file())
+            .collect();
         files.sort();
         files.dedup();
         files

@@ -1,12 +1,13 @@
-//! Who can reach the socket.
+//! Checks the socket's path, owner and permissions.
 
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use super::{Finding, Installation, Severity, quoted};
+use super::{Finding, Installation, Severity};
+use crate::display::quoted;
 
-/// macOS's limit, which is the lower.
-const MAX_PATH: usize = 103;
+/// The maximum length of a socket's path, in bytes.
+const MAX_PATH: usize = if cfg!(target_os = "linux") { 107 } else { 103 };
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
     let socket = &installation.places.socket;
@@ -15,13 +16,13 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     let mut add = |severity, check, message: String, suggestion: String| {
         findings.push(Finding::new(severity, check, message, suggestion))
     };
-    let elsewhere = || "export MCPX_DAEMON_ENDPOINT=unix:$HOME/.mcpx.sock".to_owned();
-    if socket.as_os_str().len() > MAX_PATH + if cfg!(target_os = "linux") { 4 } else { 0 } {
+    let move_socket = || "export MCPX_DAEMON_ENDPOINT=unix:$HOME/.mcpx.sock".to_owned();
+    if socket.as_os_str().len() > MAX_PATH {
         add(
             Severity::Error,
             "socket-path",
             format!("{} is too long for a socket", socket.display()),
-            elsewhere(),
+            move_socket(),
         );
     }
     match fs::metadata(dir) {
@@ -30,11 +31,11 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
                 Severity::Error,
                 "socket-permissions",
                 format!("{} belongs to another user", dir.display()),
-                elsewhere(),
+                move_socket(),
             );
         }
         Ok(stat) if stat.mode() & 0o777 != 0o700 => {
-            // Whoever can write there can put a socket of their own in its place.
+            // Anyone who can write to the directory can replace the socket with their own.
             let severity = if stat.mode() & 0o722 == 0o700 { Severity::Warning } else { Severity::Error };
             let message =
                 format!("{} has mode {:o}, and should be yours alone", dir.display(), stat.mode() & 0o777);

@@ -1,4 +1,4 @@
-//! Whether each adapter's program is still of the version that it records.
+//! Checks that each adapter's program still has the version that the adapter records.
 
 use super::{Finding, Installation, Severity};
 use crate::adapter_import::drift::{self, Check, State};
@@ -11,7 +11,7 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
         let finding = match state {
             State::Current => Finding::ok("adapter", message),
             State::Drifted => Finding::new(Severity::Warning, "adapter-drift", message, fix?),
-            // A config or an adapter that cannot be used has a finding of its own.
+            // Other checks report a config or an adapter that cannot be used.
             _ => return None,
         };
         Some(Finding { server: Some(adapter), ..finding })

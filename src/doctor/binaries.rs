@@ -1,7 +1,8 @@
-//! Whether the command, the daemon, the unit and the PATH all mean the same mcpx.
+//! Checks that this command, the daemon, the unit and the PATH all use the same mcpx.
 
-use super::{Finding, Installation, Severity, quoted};
+use super::{Finding, Installation, Severity};
 use crate::api::socket;
+use crate::display::quoted;
 use crate::service::owns_socket;
 use crate::service::program::{self, Identity};
 
@@ -10,7 +11,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn check(installation: &Installation) -> Vec<Finding> {
     let socket = &installation.places.socket;
     let mut findings = vec![match &installation.daemon {
-        Err(error) => Finding::of("daemon", error, "mcpx log"),
+        Err(error) => Finding::from_error("daemon", error, "mcpx log"),
         Ok(None) if socket::is_bound(socket) && !owns_socket(installation.manager, installation.places) => {
             Finding::new(
                 Severity::Warning,
@@ -44,16 +45,17 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
             Finding::ok("daemon", format!("mcpx {VERSION}; the daemon is running, as pid {}", daemon.pid))
         }
     }];
-    let Ok(ours) = program::stable_path(installation.inputs) else { return findings };
+    let Ok(this_program) = program::stable_path(installation.inputs) else { return findings };
     let is_another = |path: &&std::path::PathBuf| {
-        Identity::of(path).is_some_and(|theirs| Some(theirs) != Identity::of(&ours))
+        Identity::of(path).is_some_and(|identity| Some(identity) != Identity::of(&this_program))
     };
     if let Some(other) = installation.units().and_then(|state| state.program.as_ref()).filter(is_another) {
-        let message = format!("the unit runs {}, and this is {}", other.display(), ours.display());
+        let message = format!("the unit runs {}, and this is {}", other.display(), this_program.display());
         findings.push(Finding::new(Severity::Warning, "unit-program", message, "mcpx service install"));
     }
     if let Some(other) = program::on_path(installation.inputs).first().filter(is_another) {
-        let suggestion = format!("export PATH={}:\"$PATH\"", quoted(ours.parent().unwrap_or(&ours)));
+        let suggestion =
+            format!("export PATH={}:\"$PATH\"", quoted(this_program.parent().unwrap_or(&this_program)));
         findings.push(Finding::new(
             Severity::Warning,
             "path",

@@ -1,11 +1,12 @@
-//! The config files that apply here, and their trust.
+//! Checks that the config files for this directory load and are trusted.
 
 use super::{Finding, Installation, Severity};
 use crate::config::Config;
 use crate::display::count;
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
-    let broken = |error| vec![Finding::of("config", error, "correct that line, then run `mcpx config`")];
+    let broken =
+        |error| vec![Finding::from_error("config", error, "correct that line, then run `mcpx config`")];
     let fault = installation.config.as_ref().ok().and_then(Config::fault);
     let config = match (&installation.config, &fault) {
         (Err(error), _) | (_, Some(error)) => return broken(error),
@@ -23,12 +24,12 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
             format!("{} from {}", count(servers, "server"), count(config.files.len(), "file")),
         ),
     }];
-    let slips = config.warnings.iter().map(|warning| {
+    let warnings = config.warnings.iter().map(|warning| {
         Finding::new(Severity::Warning, "config", warning, "correct that, then run `mcpx config`")
     });
     let untrusted = config.files.iter().filter_map(|file| {
         Some(Finding::new(Severity::Warning, "trust", file.distrust()?.message, "mcpx trust"))
     });
-    findings.extend(slips.chain(untrusted));
+    findings.extend(warnings.chain(untrusted));
     findings
 }

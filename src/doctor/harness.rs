@@ -1,4 +1,4 @@
-//! Whether what `harness install` put in place is still there, and current.
+//! Checks that the pieces from `harness install` are still present and up to date.
 
 use super::{Finding, Installation, Severity};
 use crate::harness::ALL;
@@ -12,14 +12,10 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     for harness in ALL {
         let name = harness.name;
         let before = findings.len();
-        for project in [None].into_iter().chain(top.as_deref().map(Some)) {
-            findings.extend(examine(&Installer {
-                harness,
-                inputs,
-                cwd,
-                state: &installation.places.state,
-                project,
-            }));
+        let installer = Installer { harness, inputs, cwd, state: &installation.places.state, project: None };
+        findings.extend(examine(&installer));
+        if let Some(top) = &top {
+            findings.extend(examine(&Installer { project: Some(top), ..installer }));
         }
         if findings.len() == before && which::which_in(name, inputs.var("PATH"), cwd).is_ok() {
             let message = format!("{name} is on the PATH, and knows nothing of mcpx");
@@ -40,9 +36,9 @@ fn examine(installer: &Installer) -> Vec<Finding> {
     let install = format!("mcpx harness install {subject}");
     let report = match installer.status() {
         Ok(report) if report.installed => report,
-        // The broken files of a harness that mcpx is not in are none of its business.
+        // A harness's broken files are reported only if mcpx is installed in that harness.
         Err(error) if installer.is_recorded() != Ok(false) => {
-            return vec![Finding::of("harness", &error.about(subject), install)];
+            return vec![Finding::from_error("harness", &error.about(subject), install)];
         }
         _ => return Vec::new(),
     };

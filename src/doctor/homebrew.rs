@@ -1,6 +1,6 @@
-//! The daemon under `brew services`.
+//! Checks the daemon when `brew services` runs it.
 
-use super::unit::last_lines;
+use super::unit::recent_log_lines;
 use super::{Finding, Installation, Severity};
 use crate::service::{Activity, homebrew};
 
@@ -11,12 +11,13 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     let Some(Ok(state)) = &installation.state else { return Vec::new() };
     let Some(service) = &state.homebrew else { return Vec::new() };
     let problem = |severity, message: &str, fix: &str| Finding::new(severity, "homebrew", message, fix);
-    let running_pid = installation.daemon.iter().flatten().map(|daemon| daemon.pid).next();
+    let running_pid = installation.daemon.as_ref().ok().and_then(Option::as_ref).map(|daemon| daemon.pid);
     let finding = if state.installed {
         problem(Severity::Error, "both `brew services` and `mcpx service` run the daemon", STOP)
     } else if service.daemon == Activity::Failed {
         let cause = service.failure.as_deref().unwrap_or("no cause given");
-        let message = format!("the daemon of `brew services` failed ({cause}){}", last_lines(installation));
+        let message =
+            format!("the daemon of `brew services` failed ({cause}){}", recent_log_lines(installation));
         problem(Severity::Error, &message, RESTART)
     } else if !homebrew::serves(installation.manager, installation.places) {
         let socket = installation.places.socket.display();

@@ -1,9 +1,10 @@
-//! Whether each module could be launched: its manifest, entry, runtime and variables.
+//! Checks that each module could start: its manifest, entry, runtime and variables.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{Finding, Installation, Severity, quoted};
+use super::{Finding, Installation, Severity};
+use crate::display::quoted;
 use crate::launcher::{self, Issue, MANIFEST, Subject};
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
@@ -19,7 +20,9 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
             "unset MCPX_ROOT, or correct it",
         ));
     }
-    findings.extend(exposure(&root).filter(|_| !modules.is_empty()));
+    if !modules.is_empty() {
+        findings.extend(check_env_file_mode(&root));
+    }
     for module in modules {
         let finding = |Issue { subject, error }| {
             let check = match subject {
@@ -28,24 +31,26 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
                 Subject::Runtime => "module-runtime",
                 Subject::Variable => "module-variable",
             };
-            Finding::of(
+            Finding::from_error(
                 check,
                 &error.about(&module.id),
                 format!("$EDITOR {}", quoted(&module.dir.join(MANIFEST))),
             )
         };
-        let mut own: Vec<_> = module.issues(installation.inputs, &root).into_iter().map(finding).collect();
-        if own.is_empty() {
-            own.push(Finding::ok("module", format!("{}: ready", module.id)));
+        let mut module_findings: Vec<_> =
+            module.issues(installation.inputs, &root).into_iter().map(finding).collect();
+        if module_findings.is_empty() {
+            module_findings.push(Finding::ok("module", format!("{}: ready", module.id)));
         }
-        own.extend(exposure(&module.dir));
-        findings
-            .extend(own.into_iter().map(|finding| Finding { server: Some(module.id.clone()), ..finding }));
+        module_findings.extend(check_env_file_mode(&module.dir));
+        findings.extend(
+            module_findings.into_iter().map(|finding| Finding { server: Some(module.id.clone()), ..finding }),
+        );
     }
     findings
 }
 
-fn exposure(dir: &Path) -> Option<Finding> {
+fn check_env_file_mode(dir: &Path) -> Option<Finding> {
     let path = dir.join(".env");
     path.metadata().ok().filter(|stat| stat.is_file() && stat.permissions().mode() & 0o077 != 0)?;
     let message = format!("other users have access to {}", path.display());

@@ -1,4 +1,4 @@
-//! Who can reach the daemon over TCP, and see its token.
+//! Checks whether the daemon is reached over TCP, and whether its token is encrypted on the way.
 
 use std::net::ToSocketAddrs;
 
@@ -12,17 +12,17 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     }
     let config =
         Config::outside_any_project(installation.inputs, installation.caller.explicit_config().as_deref());
-    let set = config.map(|config| config.settings()).unwrap_or_default();
+    let user_settings = config.map(|config| config.settings()).unwrap_or_default();
     let daemon = installation.daemon.as_ref().ok().and_then(Option::as_ref);
     if let Some(cause) = daemon.and_then(|daemon| daemon.listen_error.as_ref()) {
         let (cause, hint) = cause.split_once("\nhint: ").unwrap_or((cause, "correct daemon.listen"));
         return vec![Finding::new(Severity::Error, "listen", cause, format!("{hint}; then `mcpx stop`"))];
     }
-    // A daemon that is running goes by the settings that it started with.
-    let configured = set.get(&settings::LISTEN).map(|listen| {
+    // The URL of a running daemon wins, because the daemon keeps the settings that it started with.
+    let configured = user_settings.get(&settings::LISTEN).map(|listen| {
         format!(
             "{}://{}",
-            if set.get(&settings::TLS_CERT).is_some() { "https" } else { "http" },
+            if user_settings.get(&settings::TLS_CERT).is_some() { "https" } else { "http" },
             with_port(&listen)
         )
     });
@@ -33,7 +33,7 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     };
     vec![match url.strip_prefix("http://") {
         Some(address) if is_exposed(address) => Finding::new(
-            if set.effective(&settings::INSECURE) { Severity::Warning } else { Severity::Error },
+            if user_settings.effective(&settings::INSECURE) { Severity::Warning } else { Severity::Error },
             "listen",
             format!(
                 "{url} is beyond this machine and has no TLS, so anyone on the way can take the token and call your tools"
@@ -68,5 +68,5 @@ fn remote(url: &url::Url) -> Finding {
 }
 
 fn is_exposed(address: &str) -> bool {
-    address.to_socket_addrs().into_iter().flatten().any(|address| !address.ip().is_loopback())
+    address.to_socket_addrs().is_ok_and(|mut addresses| addresses.any(|address| !address.ip().is_loopback()))
 }

@@ -1,4 +1,4 @@
-//! macOS's privacy dialogs, which can block a daemon that launchd runs.
+//! Warns about macOS's privacy dialogs, which can block a daemon that launchd runs.
 
 use super::{Finding, Installation, Severity};
 use crate::config::paths;

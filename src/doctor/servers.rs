@@ -1,10 +1,11 @@
-//! Whether each server could start: its variables, its program, and with a probe, the real thing.
+//! Checks that each server has its variables and its program. With a probe, also reports whether it started.
 //!
-//! The daemon must not be started to ask it, so its resolver runs here.
+//! `doctor` must not start the daemon, so the servers are resolved in this process.
 
-use super::{Finding, Installation, Severity, quoted};
+use super::{Finding, Installation, Severity};
 use crate::config::Env;
 use crate::display::count;
+use crate::display::quoted;
 use crate::error::{Kind, Result};
 use crate::launcher::MANIFEST;
 use crate::resolve::{Endpoint, Resolver, Server};
@@ -15,23 +16,20 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     let own = resolver.own();
     own.complete(&mut caller.env);
     let mut findings = Vec::new();
-    findings.extend(
-        own.variables.as_ref().err().map(|error| Finding::of("environment-file", error, "mcpx settings")),
-    );
-    findings.extend(
-        installation
-            .probe
-            .iter()
-            .filter_map(|probe| Some(Finding::of("probe", probe.as_ref().err()?, "mcpx log"))),
-    );
-    // A config that does not load, or is not trusted, has a finding of its own.
+    if let Err(error) = &own.variables {
+        findings.push(Finding::from_error("environment-file", error, "mcpx settings"));
+    }
+    if let Some(Err(error)) = &installation.probe {
+        findings.push(Finding::from_error("probe", error, "mcpx log"));
+    }
+    // `config.rs` reports a config that does not load or is not trusted.
     if let Ok(servers) = resolver.servers(&caller) {
-        // So has a module that cannot start.
-        let is_due = |server: &Server| {
+        // `modules.rs` reports a module that cannot start.
+        let should_report = |server: &Server| {
             !server.file.ends_with(MANIFEST)
                 || (installation.probe.is_some() && readiness(server, &caller.env).is_ok())
         };
-        let usable = servers.enabled().filter(|server| !server.is_untrusted() && is_due(server));
+        let usable = servers.enabled().filter(|server| !server.is_untrusted() && should_report(server));
         findings.extend(usable.map(|server| Finding {
             server: Some(server.name.clone()),
             ..examine(installation, server, &caller.env)
@@ -41,8 +39,10 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
 }
 
 fn examine(installation: &Installation, server: &Server, env: &Env) -> Finding {
-    let probed =
-        installation.probe.iter().flatten().flatten().find(|namespace| namespace.server == server.name);
+    let probed = match &installation.probe {
+        Some(Ok(namespaces)) => namespaces.iter().find(|namespace| namespace.server == server.name),
+        _ => None,
+    };
     match (readiness(server, env), probed) {
         (Err(error), _) => {
             let check = match error.kind {
@@ -50,7 +50,7 @@ fn examine(installation: &Installation, server: &Server, env: &Env) -> Finding {
                 Kind::MissingVariable => "server-variable",
                 _ => "server-config",
             };
-            Finding::of(check, &error, format!("$EDITOR {}", quoted(&server.file)))
+            Finding::from_error(check, &error, format!("$EDITOR {}", quoted(&server.file)))
         }
         (Ok(how), None) => Finding::ok("server", format!("{}: {how}", server.name)),
         (Ok(_), Some(probed)) => match &probed.error {

@@ -1,16 +1,17 @@
-//! Whether the state directory can be written.
+//! Checks that the state directory is writable.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use super::{Finding, Installation, Severity, quoted};
+use super::{Finding, Installation, Severity};
+use crate::display::quoted;
 
-/// Too large to fit in the room that a full file system has left over.
+/// The size of the test write. A full file system may still accept a smaller one.
 const PROBE_SIZE: usize = 64 << 10;
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
     let state = &installation.places.state;
-    // Nothing is created, so a directory that is not there yet is judged by where it would be.
+    // The check creates no directory. If the state directory is missing, its nearest parent is tested.
     let dir = state.ancestors().find(|dir| dir.exists()).unwrap_or(state);
     let Err(cause) = try_writing(dir) else {
         return vec![Finding::ok("state-directory", format!("{} can be written", state.display()))];

@@ -1,8 +1,9 @@
-//! The service manager, and mcpx's units under it.
+//! Checks the service manager and mcpx's units.
 
 use std::path::Path;
 
-use super::{Finding, Installation, Severity, quoted};
+use super::{Finding, Installation, Severity};
+use crate::display::quoted;
 use crate::service::logs::Logs;
 use crate::service::unit_file::{self, Origin};
 use crate::service::{Activity, State};
@@ -16,9 +17,10 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
             "manager",
             format!("no {manager} runs for this user, so the first command starts the daemon"),
         ),
-        Some(Err(error)) => {
-            Finding { severity: Severity::Warning, ..Finding::of("manager", error, "mcpx service status") }
-        }
+        Some(Err(error)) => Finding {
+            severity: Severity::Warning,
+            ..Finding::from_error("manager", error, "mcpx service status")
+        },
         Some(Ok(state)) if state.masked => Finding::new(
             Severity::Error,
             "unit-masked",
@@ -46,13 +48,9 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
 fn installed(installation: &Installation, state: &State) -> Vec<Finding> {
     let manager = installation.manager.name();
     let expected = &installation.places.socket;
-    let origins = installation
-        .manager
-        .installed()
-        .into_iter()
-        .flat_map(|installed| installed.files)
-        .filter_map(|file| unit_file::origin(&file));
-    let reinstall = match origins.into_iter().find(|origin| *origin != Origin::Mcpx) {
+    let files = installation.manager.installed().map(|installed| installed.files).unwrap_or_default();
+    let mut origins = files.iter().filter_map(|file| unit_file::origin(file));
+    let reinstall = match origins.find(|origin| *origin != Origin::Mcpx) {
         Some(Origin::Nix) => "switch to your Nix configuration again, then `mcpx service restart`",
         Some(_) => "mcpx service install --force",
         None => "mcpx service install",
@@ -97,7 +95,7 @@ fn installed(installation: &Installation, state: &State) -> Vec<Finding> {
         format!(
             "{subject} failed ({}){}",
             state.failure.as_deref().unwrap_or("no cause given"),
-            last_lines(installation)
+            recent_log_lines(installation)
         )
     };
     match (state.socket, state.listens_on.as_ref()) {
@@ -126,17 +124,13 @@ fn installed(installation: &Installation, state: &State) -> Vec<Finding> {
     if let Some(path) = state.listens_on.as_ref().filter(|path| *path != expected) {
         let message =
             format!("{manager} listens on {}, but commands here use {}", path.display(), expected.display());
-        match installation.places.is_moved {
-            true => {
-                add(Severity::Warning, "socket-path", message, "unset MCPX_STATE_DIR MCPX_DAEMON_ENDPOINT")
-            }
-            false if let Some(file) = &state.socket_override => add(
-                Severity::Error,
-                "socket-path",
-                message,
-                &format!("rm {} && mcpx service restart", quoted(file)),
-            ),
-            false => add(Severity::Error, "socket-path", message, reinstall),
+        if installation.places.is_moved {
+            add(Severity::Warning, "socket-path", message, "unset MCPX_STATE_DIR MCPX_DAEMON_ENDPOINT");
+        } else if let Some(file) = &state.socket_override {
+            let fix = format!("rm {} && mcpx service restart", quoted(file));
+            add(Severity::Error, "socket-path", message, &fix);
+        } else {
+            add(Severity::Error, "socket-path", message, reinstall);
         }
     }
     let user = installation
@@ -154,7 +148,7 @@ fn installed(installation: &Installation, state: &State) -> Vec<Finding> {
     findings
 }
 
-pub(super) fn last_lines(installation: &Installation) -> String {
+pub(super) fn recent_log_lines(installation: &Installation) -> String {
     let entries = Logs { places: installation.places, journal: true, server: None }.last(LOG_LINES);
     entries.iter().map(|entry| format!("\n{}", entry.message)).collect()
 }

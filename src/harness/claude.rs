@@ -1,34 +1,36 @@
-//! Claude Code.
+//! The pieces for Claude Code.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{Harness, Piece, Role, Site, WAY_OUT, hook};
+use super::definition::{Harness, Target, UNSANDBOXED_WARNING};
+use super::hook;
+use super::piece::{Piece, Role};
 use crate::config::mcp_json;
 
 pub const HARNESS: Harness = Harness { name: "claude", pieces, advice };
 
-fn pieces(site: &Site) -> Vec<Piece> {
-    let moved = site.dir("CLAUDE_CONFIG_DIR");
-    let (dir, servers) = match site.project {
+fn pieces(target: &Target) -> Vec<Piece> {
+    let custom_dir = target.dir("CLAUDE_CONFIG_DIR");
+    let (dir, servers) = match target.project {
         Some(project) => (project.join(".claude"), project.join(mcp_json::NAME)),
         None => (
-            moved.clone().unwrap_or_else(|| site.home().join(".claude")),
-            moved.unwrap_or_else(|| site.home()).join(".claude.json"),
+            custom_dir.clone().unwrap_or_else(|| target.home().join(".claude")),
+            custom_dir.unwrap_or_else(|| target.home()).join(".claude.json"),
         ),
     };
     let settings = dir.join("settings.json");
     let mut pieces = vec![
         Piece::skill(&dir.join("skills")),
-        guidance(site, &dir),
-        hook::piece(site, "claude", settings.clone()),
+        guidance(target, &dir),
+        hook::piece(target, "claude", settings.clone()),
     ];
-    if site.extras.mcp {
-        let server = json!({"type": "stdio", "command": site.program, "args": ["serve"]});
+    if target.extras.mcp {
+        let server = json!({"type": "stdio", "command": target.program, "args": ["serve"]});
         pieces.push(Piece::member(Role::Server, servers, &["mcpServers", "mcpx"], server));
     }
-    if site.extras.unsandboxed {
+    if target.extras.unsandboxed {
         let rule = json!("mcpx *");
         pieces.push(Piece::item(
             Role::Sandbox,
@@ -41,37 +43,44 @@ fn pieces(site: &Site) -> Vec<Piece> {
     pieces
 }
 
-/// It goes in AGENTS.md if Claude Code reads that, since another harness would add it there as well.
-fn guidance(site: &Site, dir: &Path) -> Piece {
-    let top = site.project.unwrap_or(dir);
-    let mut memories = vec![top.join("CLAUDE.md"), dir.join("CLAUDE.md")];
-    memories.retain(|path| path.exists() || path.is_symlink());
-    let mut others: Vec<_> = memories.iter().flat_map(|memory| imports(site, memory)).collect();
-    // A project's AGENTS.md is read until there is a CLAUDE.md, so making one would hide it.
-    others.extend(site.project.filter(|_| memories.is_empty()).map(|project| project.join("AGENTS.md")));
+/// The guidance goes in AGENTS.md if Claude Code reads that file. Another harness would add it there too,
+/// and Claude Code would then read it twice.
+fn guidance(target: &Target, dir: &Path) -> Piece {
+    let top = target.project.unwrap_or(dir);
+    let mut claude_files = vec![top.join("CLAUDE.md"), dir.join("CLAUDE.md")];
+    claude_files.retain(|path| path.exists() || path.is_symlink());
+    let mut others: Vec<_> =
+        claude_files.iter().flat_map(|claude_file| imports(target, claude_file)).collect();
+    // Claude Code reads a project's AGENTS.md only if there is no CLAUDE.md, so creating one would hide it.
+    if let Some(project) = target.project
+        && claude_files.is_empty()
+    {
+        others.push(project.join("AGENTS.md"));
+    }
     others.retain(|path| path.is_file());
-    let is_here = |path: &Path| {
-        site.project.is_none_or(|project| path.canonicalize().is_ok_and(|path| path.starts_with(project)))
+    let is_in_project = |path: &Path| {
+        target.project.is_none_or(|project| path.canonicalize().is_ok_and(|path| path.starts_with(project)))
     };
-    let agents = others.iter().find(|path| path.ends_with("AGENTS.md") && is_here(path));
-    let path = agents.or(memories.first()).cloned().unwrap_or_else(|| top.join("CLAUDE.md"));
-    Piece::guidance(path).or_in(memories.into_iter().chain(others))
+    let agents = others.iter().find(|path| path.ends_with("AGENTS.md") && is_in_project(path));
+    let path = agents.or(claude_files.first()).cloned().unwrap_or_else(|| top.join("CLAUDE.md"));
+    Piece::guidance(path).with_alternatives(claude_files.into_iter().chain(others))
 }
 
-/// The files that it names as `@PATH`, outside code.
-fn imports(site: &Site, memory: &Path) -> Vec<PathBuf> {
-    let text = site.inputs.read(memory).ok().flatten().unwrap_or_default();
+/// Returns the files that a CLAUDE.md imports with `@PATH`. Text in backticks is ignored.
+fn imports(target: &Target, claude_file: &Path) -> Vec<PathBuf> {
+    let text = target.inputs.read(claude_file).ok().flatten().unwrap_or_default();
     let names =
         text.split('`').step_by(2).flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('@'));
     let path = |name: &str| {
-        name.strip_prefix("~/").map_or_else(|| memory.with_file_name(name), |rest| site.home().join(rest))
+        name.strip_prefix("~/")
+            .map_or_else(|| claude_file.with_file_name(name), |rest| target.home().join(rest))
     };
     names.map(path).collect()
 }
 
-fn advice(site: &Site) -> Vec<&'static str> {
-    match (site.extras.unsandboxed, site.extras.mcp) {
-        (true, _) => vec![WAY_OUT],
+fn advice(target: &Target) -> Vec<&'static str> {
+    match (target.extras.unsandboxed, target.extras.mcp) {
+        (true, _) => vec![UNSANDBOXED_WARNING],
         (_, true) => Vec::new(),
         _ => vec!["If you use Claude Code's sandbox, which keeps mcpx from its daemon, add --mcp."],
     }

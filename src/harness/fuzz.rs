@@ -1,4 +1,4 @@
-//! What is put in a harness's file reads back, and can be taken out again.
+//! Fuzz targets. A piece that is written to a file can be read back, and can be removed again.
 
 use std::path::Path;
 
@@ -10,10 +10,10 @@ fn sections() {
     let path = Path::new("f");
     let content = "<!-- mcpx:begin -->\nours\n<!-- mcpx:end -->\n";
     let property = |text: &str| {
-        let mut made = Vec::new();
-        let with = section::write(path, text, Some(content), &mut made).ok()?;
+        let mut scaffold = Vec::new();
+        let with = section::write(path, text, Some(content), &mut scaffold).ok()?;
         assert_eq!(section::read(path, &with).unwrap().as_deref(), Some(content));
-        let without = section::write(path, &with, None, &mut made).unwrap();
+        let without = section::write(path, &with, None, &mut scaffold).unwrap();
         assert!(without == text || section::read(path, text).unwrap().is_some(), "{without:?}");
         Some(())
     };
@@ -28,10 +28,10 @@ fn json_members() {
     let content = r#"{"run":"ours"}"#;
     run("settings", |text| {
         for mark in [None, Some("ours")] {
-            let mut made = Vec::new();
-            let with = json::write(path, text, &keys, mark, Some(content), &mut made).ok()?;
+            let mut scaffold = Vec::new();
+            let with = json::write(path, text, &keys, mark, Some(content), &mut scaffold).ok()?;
             assert_eq!(json::read(path, &with, &keys, mark).unwrap().as_deref(), Some(content), "{with}");
-            let without = json::write(path, &with, &keys, mark, None, &mut made).unwrap();
+            let without = json::write(path, &with, &keys, mark, None, &mut scaffold).unwrap();
             assert_ne!(
                 json::read(path, &without, &keys, mark).unwrap().as_deref(),
                 Some(content),

@@ -1,13 +1,14 @@
-//! Compares what a harness wants with what is there and what was written, and closes the gap.
+//! Installs and uninstalls a harness's pieces. It compares three things: the pieces that the harness needs,
+//! what the files contain now, and the record of what mcpx wrote.
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::drafts::{Drafts, real};
-use super::piece::Part;
-use super::record::{Install, Record, Written};
-use super::{Extras, Harness, Piece, Role, Site};
+use super::definition::{Extras, Harness, Target};
+use super::edits::{PendingEdits, resolve_links};
+use super::piece::{Part, Piece, Role};
+use super::record::{Install, PieceRecord, Record};
 use crate::config::trust::{Approval, Trust};
 use crate::config::{Inputs, Repository, files, mcp_json, paths};
 use crate::digest::sha256;
@@ -19,20 +20,21 @@ use crate::service::program;
 pub enum State {
     Current,
     Missing,
-    /// As another version of mcpx, or one in another place, wrote it.
+    /// mcpx wrote the piece, but it was another version of mcpx or one at another path.
     Outdated,
-    /// Not as mcpx wrote it.
+    /// The piece differs from what mcpx wrote.
     Edited,
-    /// Left out of a project, since the user's own files have it.
+    /// The piece is left out of the project, because the user's own files have it.
     Inherited,
-    /// In a project, and in the user's own files too.
+    /// The piece is both in the project and in the user's own files.
     Doubled,
+    /// Nix manages the file.
     Nix,
     Written,
     Removed,
-    /// Not removed, since another install uses it.
+    /// The piece was not removed, because another install uses it.
     Shared,
-    /// Not removed, since someone else put it there.
+    /// The piece was not removed, because mcpx did not put it there.
     Foreign,
 }
 
@@ -62,85 +64,88 @@ pub struct Installer<'a> {
     pub project: Option<&'a Path>,
 }
 
-/// The top of the worktree, or else the directory itself. The home directory is no project.
+/// Returns the top of the worktree, or else `cwd`. The home directory never counts as a project.
 pub fn project_around(inputs: &Inputs, cwd: &Path) -> Option<PathBuf> {
-    let home = real(&paths::home(inputs));
+    let home = resolve_links(&paths::home(inputs));
     let top = Repository::around(inputs, cwd).map(|repository| repository.worktree);
-    top.into_iter().chain([cwd.to_owned()]).map(|dir| real(&dir)).find(|dir| *dir != home)
+    top.into_iter().chain([cwd.to_owned()]).map(|dir| resolve_links(&dir)).find(|dir| *dir != home)
 }
 
-const EVERYTHING: Extras = Extras { mcp: true, unsandboxed: true };
+const ALL_EXTRAS: Extras = Extras { mcp: true, unsandboxed: true };
 
-/// The record and the files, while they are looked at or changed.
-struct Work {
-    /// Without the install at hand, which is `own`.
+/// The record and the pending edits during one status check, install or uninstall.
+struct Transaction {
+    /// The record of all other installs.
     record: Record,
-    own: Option<Install>,
-    drafts: Drafts,
+    /// The record of this harness and project, if it is installed.
+    current: Option<Install>,
+    edits: PendingEdits,
 }
 
-impl Work {
-    fn wrote(&self, path: &Path, part: &Part, content: &str) -> bool {
-        let all = self.record.installs.iter().chain(&self.own);
+impl Transaction {
+    fn was_written_by_mcpx(&self, path: &Path, part: &Part, content: &str) -> bool {
+        let all = self.record.installs.iter().chain(&self.current);
         all.filter_map(|install| install.has(path, part))
-            .any(|written| written.sha256 == sha256(content.as_bytes()))
+            .any(|piece| piece.sha256 == sha256(content.as_bytes()))
     }
 
     fn extras(&self) -> Extras {
-        self.own.as_ref().map(|own| own.extras).unwrap_or_default()
+        self.current.as_ref().map(|current| current.extras).unwrap_or_default()
     }
 }
 
 impl Installer<'_> {
-    fn begin(&self) -> Result<Work> {
+    fn begin(&self) -> Result<Transaction> {
         let mut record = Record::load(self.state)?;
-        let is_own = |install: &Install| {
+        let is_current = |install: &Install| {
             install.harness == self.harness.name && install.project.as_deref() == self.project
         };
-        let own = record.installs.iter().position(is_own).map(|at| record.installs.remove(at));
-        // A project that is gone has no claim on anything.
+        let current = record.installs.iter().position(is_current).map(|index| record.installs.remove(index));
+        // Forget the installs of deleted projects, so that they do not keep shared pieces in place.
         record.installs.retain(|install| install.project.as_deref().is_none_or(Path::exists));
-        Ok(Work { record, own, drafts: Drafts::default() })
+        Ok(Transaction { record, current, edits: PendingEdits::default() })
     }
 
-    fn at_site<T>(&self, extras: Extras, ask: fn(&Site) -> T) -> Result<T> {
+    fn with_target<T>(&self, extras: Extras, call: fn(&Target) -> T) -> Result<T> {
         let program = if self.project.is_some() { "mcpx".into() } else { program::stable_path(self.inputs)? };
         let Self { inputs, cwd, project, .. } = *self;
-        Ok(ask(&Site { inputs, cwd, project, program: &program.to_string_lossy(), extras }))
+        Ok(call(&Target { inputs, cwd, project, program: &program.to_string_lossy(), extras }))
     }
 
-    /// Each in the file that has it already, or else in its own.
-    fn wanted(&self, work: &mut Work, extras: Extras) -> Result<Vec<Piece>> {
-        let mut pieces = self.at_site(extras, self.harness.pieces)?;
+    /// Returns the pieces to install. If one of a piece's alternative files already has it, that file is used.
+    fn wanted(&self, transaction: &mut Transaction, extras: Extras) -> Result<Vec<Piece>> {
+        let mut pieces = self.with_target(extras, self.harness.pieces)?;
         for piece in &mut pieces {
             let paths = [&piece.path].into_iter().chain(&piece.alternatives);
             let found = paths
-                .map(|path| real(path))
-                .find(|path| matches!(work.drafts.read(path, &piece.part), Ok(Some(_))));
-            piece.path = found.unwrap_or_else(|| real(&piece.path));
+                .map(|path| resolve_links(path))
+                .find(|path| matches!(transaction.edits.read(path, &piece.part), Ok(Some(_))));
+            piece.path = found.unwrap_or_else(|| resolve_links(&piece.path));
         }
         Ok(pieces)
     }
 
-    fn state_of(&self, work: &mut Work, piece: &Piece) -> Result<State> {
-        Ok(match work.drafts.read(&piece.path, &piece.part)? {
+    fn state_of(&self, transaction: &mut Transaction, piece: &Piece) -> Result<State> {
+        Ok(match transaction.edits.read(&piece.path, &piece.part)? {
             Some(_) if files::is_from_nix(&piece.path) => State::Nix,
             Some(content) if content == piece.content => State::Current,
-            Some(content) if work.wrote(&piece.path, &piece.part, &content) => State::Outdated,
+            Some(content) if transaction.was_written_by_mcpx(&piece.path, &piece.part, &content) => {
+                State::Outdated
+            }
             Some(_) => State::Edited,
-            None if self.is_inherited(work, piece)? => State::Inherited,
+            None if self.is_inherited(transaction, piece)? => State::Inherited,
             None => State::Missing,
         })
     }
 
-    /// Whether this is a project's piece for the model to read, and another file of the user's has it.
-    fn is_inherited(&self, work: &mut Work, piece: &Piece) -> Result<bool> {
+    /// Whether this is a project's skill or guidance that the user has already installed in another file.
+    fn is_inherited(&self, transaction: &mut Transaction, piece: &Piece) -> Result<bool> {
         if self.project.is_none() || !matches!(piece.role, Role::Skill | Role::Guidance) {
             return Ok(false);
         }
-        let users = Self { project: None, ..*self }.wanted(work, Extras::default())?;
-        let mut same = users.iter().filter(|user| user.role == piece.role && user.path != piece.path);
-        Ok(same.any(|user| matches!(work.drafts.read(&user.path, &user.part), Ok(Some(_)))))
+        let user_pieces = Self { project: None, ..*self }.wanted(transaction, Extras::default())?;
+        let mut same = user_pieces.iter().filter(|user| user.role == piece.role && user.path != piece.path);
+        Ok(same.any(|user| matches!(transaction.edits.read(&user.path, &user.part), Ok(Some(_)))))
     }
 
     fn report(&self, installed: bool, extras: Extras, pieces: Vec<Placed>) -> Report {
@@ -148,74 +153,80 @@ impl Installer<'_> {
         Report { harness: self.harness.name, project, installed, extras, pieces, advice: Vec::new() }
     }
 
-    /// Whether this machine installed it. It reads none of the harness's files.
+    /// Whether the record has this install. None of the harness's files is read.
     pub fn is_recorded(&self) -> Result<bool> {
-        Ok(self.begin()?.own.is_some())
+        Ok(self.begin()?.current.is_some())
     }
 
-    /// Those that were asked for, and those that are there whoever put them there, as in a clone.
-    fn extras_in_place(&self, work: &mut Work) -> Extras {
-        let mut all = self.wanted(work, EVERYTHING).unwrap_or_default();
-        all.retain(|piece| matches!(work.drafts.read(&piece.path, &piece.part), Ok(Some(_))));
+    /// Returns the extras that are recorded, and those that are in the files anyway, as in a cloned project.
+    fn extras_in_place(&self, transaction: &mut Transaction) -> Extras {
+        let mut all = self.wanted(transaction, ALL_EXTRAS).unwrap_or_default();
+        all.retain(|piece| matches!(transaction.edits.read(&piece.path, &piece.part), Ok(Some(_))));
         let has = |role| all.iter().any(|piece| piece.role == role);
-        let Extras { mcp, unsandboxed } = work.extras();
+        let Extras { mcp, unsandboxed } = transaction.extras();
         Extras { mcp: mcp || has(Role::Server), unsandboxed: unsandboxed || has(Role::Sandbox) }
     }
 
     pub fn status(&self) -> Result<Report> {
-        let work = &mut self.begin()?;
-        let extras = self.extras_in_place(work);
+        let transaction = &mut self.begin()?;
+        let extras = self.extras_in_place(transaction);
         let mut pieces = Vec::new();
-        for piece in self.wanted(work, extras)? {
-            let state = match self.state_of(work, &piece)? {
-                State::Current if self.is_inherited(work, &piece)? => State::Doubled,
+        for piece in self.wanted(transaction, extras)? {
+            let state = match self.state_of(transaction, &piece)? {
+                State::Current if self.is_inherited(transaction, &piece)? => State::Doubled,
                 state => state,
             };
             pieces.push(Placed { state, role: piece.role, path: piece.path });
         }
-        // Nix and a project's other developers leave no record here.
+        // A complete set of pieces counts as installed, because Nix and other developers leave no record here.
         let is_whole = pieces.iter().all(|piece| !matches!(piece.state, State::Missing | State::Inherited));
-        Ok(self.report(work.own.is_some() || is_whole, extras, pieces))
+        Ok(self.report(transaction.current.is_some() || is_whole, extras, pieces))
     }
 
-    /// Adds these extras to those that it has.
+    /// Installs the harness, with the extras in `more` and those that are already installed.
     pub fn install(&self, more: Extras, force: bool) -> Result<Report> {
-        let extras = |had: Option<Extras>| {
-            let had = had.unwrap_or_default();
-            Some(Extras { mcp: had.mcp || more.mcp, unsandboxed: had.unsandboxed || more.unsandboxed })
+        let extras = |installed: Option<Extras>| {
+            let installed = installed.unwrap_or_default();
+            Some(Extras {
+                mcp: installed.mcp || more.mcp,
+                unsandboxed: installed.unsandboxed || more.unsandboxed,
+            })
         };
         let report = self.change(extras, None, force)?;
-        Ok(Report { advice: self.at_site(report.extras, self.harness.advice)?, ..report })
+        Ok(Report { advice: self.with_target(report.extras, self.harness.advice)?, ..report })
     }
 
-    /// Removes these extras; or with none, everything.
+    /// Removes the extras in `only`. If `only` has none, removes everything.
     pub fn uninstall(&self, only: Extras, force: bool) -> Result<Report> {
         let is_partial = only != Extras::default();
-        let rest = |had: Extras| Extras {
-            mcp: had.mcp && !only.mcp,
-            unsandboxed: had.unsandboxed && !only.unsandboxed,
+        let rest = |installed: Extras| Extras {
+            mcp: installed.mcp && !only.mcp,
+            unsandboxed: installed.unsandboxed && !only.unsandboxed,
         };
-        self.change(|had| had.filter(|_| is_partial).map(rest), Some(only), force)
+        self.change(|installed| installed.filter(|_| is_partial).map(rest), Some(only), force)
     }
 
-    /// `extras` says what to have installed, if anything. `going` is what an uninstall has named.
+    /// Makes the files match the result of `extras`, which maps the installed extras to the wanted ones. `None`
+    /// means not installed. `to_uninstall` is set for an uninstall, to the extras that it names.
     fn change(
         &self,
         extras: impl FnOnce(Option<Extras>) -> Option<Extras>,
-        going: Option<Extras>,
+        to_uninstall: Option<Extras>,
         force: bool,
     ) -> Result<Report> {
         files::create_private_dir(self.state)?;
-        let turn = files::lock_dir(self.state)?;
-        let mut work = self.begin()?;
-        let extras = extras(work.own.as_ref().map(|own| own.extras));
-        let wanted = extras.map(|extras| self.wanted(&mut work, extras)).transpose()?.unwrap_or_default();
-        let mut unwanted: Vec<_> = work.own.iter().flat_map(|own| own.pieces.clone()).collect();
+        let lock = files::lock_dir(self.state)?;
+        let mut transaction = self.begin()?;
+        let extras = extras(transaction.current.as_ref().map(|current| current.extras));
+        let wanted =
+            extras.map(|extras| self.wanted(&mut transaction, extras)).transpose()?.unwrap_or_default();
+        let mut unwanted =
+            transaction.current.as_ref().map(|current| current.pieces.clone()).unwrap_or_default();
         let mut placed = Vec::new();
-        if let Some(only) = going {
+        if let Some(only) = to_uninstall {
             let is_whole = only == Extras::default();
-            let there = self.extras_in_place(&mut work);
-            for piece in self.wanted(&mut work, there)? {
+            let present = self.extras_in_place(&mut transaction);
+            for piece in self.wanted(&mut transaction, present)? {
                 let (is_extra, is_named) = match piece.role {
                     Role::Server => (true, only.mcp),
                     Role::Sandbox => (true, only.unsandboxed),
@@ -224,9 +235,10 @@ impl Installer<'_> {
                 if unwanted.iter().any(|old| old.path == piece.path && old.part == piece.part) {
                     continue;
                 }
-                // The user may have written an extra, so it goes only by name or by force.
-                if is_named || is_whole && if is_extra { force } else { work.own.is_none() } {
-                    unwanted.push(written(&piece));
+                // The user may have written an extra by hand, so it is removed only by name or with --force.
+                let is_removable = if is_extra { force } else { transaction.current.is_none() };
+                if is_named || (is_whole && is_removable) {
+                    unwanted.push(record_of(&piece));
                 } else if is_whole && is_extra {
                     placed.push(Placed { role: piece.role, path: piece.path, state: State::Foreign });
                 }
@@ -235,77 +247,100 @@ impl Installer<'_> {
         unwanted.retain(|old| !wanted.iter().any(|piece| piece.path == old.path && piece.part == old.part));
         let mut pieces = Vec::new();
         for old in unwanted {
-            let state = self.remove(&mut work, &old, force)?;
-            placed.extend(state.map(|state| Placed { role: old.role, path: old.path, state }));
+            if let Some(state) = self.remove(&mut transaction, &old, force)? {
+                placed.push(Placed { role: old.role, path: old.path, state });
+            }
         }
         for piece in wanted {
-            let (state, ours) = self.put(&mut work, &piece, force)?;
-            pieces.extend(ours);
+            let (state, recorded) = self.install_piece(&mut transaction, &piece, force)?;
+            pieces.extend(recorded);
             placed.push(Placed { role: piece.role, path: piece.path, state });
         }
-        let Work { mut record, drafts, .. } = work;
+        let Transaction { mut record, edits, .. } = transaction;
         let harness = self.harness.name.into();
         let project = self.project.map(Path::to_owned);
-        record.installs.extend(extras.map(|extras| Install { harness, project, extras, pieces }));
-        let shared_config = self
-            .project
-            .and_then(|project| Some((project, drafts.change_of(&project.join(mcp_json::NAME))?)));
-        // mcpx reads that file too, and its own edit must not switch the project's servers off.
-        if let Some((project, texts)) = shared_config {
+        if let Some(extras) = extras {
+            record.installs.push(Install { harness, project, extras, pieces });
+        }
+        // mcpx loads `.mcp.json` too. The file must stay trusted, or this edit would disable the project's servers.
+        if let Some(project) = self.project
+            && let Some(texts) = edits.change_of(&project.join(mcp_json::NAME))
+        {
             let [before, after] =
                 texts.map(|text| Approval::of(self.inputs, project, &project.join(mcp_json::NAME), &text));
             Trust::carry_over(self.state, Some(before), after)?;
         }
-        drafts.commit(&mut record.created, self.project.is_some())?;
+        edits.commit(&mut record.created, self.project.is_some())?;
         record.save(self.state)?;
-        drop(turn);
+        drop(lock);
         Ok(self.report(extras.is_some(), extras.unwrap_or_default(), placed))
     }
 
-    /// Also gives what to record, if the piece is mcpx's own.
-    fn put(&self, work: &mut Work, piece: &Piece, force: bool) -> Result<(State, Option<Written>)> {
-        let before = work.own.as_ref().and_then(|own| own.has(&piece.path, &piece.part)).cloned();
-        match self.state_of(work, piece)? {
-            // The user may have written just the same.
+    /// Returns the piece's new state. If the piece belongs to mcpx, also returns its record.
+    fn install_piece(
+        &self,
+        transaction: &mut Transaction,
+        piece: &Piece,
+        force: bool,
+    ) -> Result<(State, Option<PieceRecord>)> {
+        let before =
+            transaction.current.as_ref().and_then(|current| current.has(&piece.path, &piece.part)).cloned();
+        match self.state_of(transaction, piece)? {
+            // The user may have written the same entry by hand, so it is not recorded as mcpx's.
             State::Current if before.is_none() && matches!(piece.role, Role::Server | Role::Sandbox) => {
                 Ok((State::Current, None))
             }
-            State::Current => Ok((State::Current, Some(written(piece)))),
+            State::Current => Ok((State::Current, Some(record_of(piece)))),
             state @ (State::Edited | State::Inherited) if !force => Ok((state, before)),
             State::Nix => Ok((State::Nix, None)),
             _ => {
-                self.write(work, &piece.path, &piece.part, Some(&piece.content))?;
-                Ok((State::Written, Some(written(piece))))
+                self.write(transaction, &piece.path, &piece.part, Some(&piece.content))?;
+                Ok((State::Written, Some(record_of(piece))))
             }
         }
     }
 
-    fn remove(&self, work: &mut Work, old: &Written, force: bool) -> Result<Option<State>> {
-        let Written { path, part, .. } = old;
-        let Some(content) = work.drafts.read(path, part)? else { return Ok(None) };
-        if work.record.installs.iter().any(|other| other.has(path, part).is_some()) {
+    fn remove(&self, transaction: &mut Transaction, old: &PieceRecord, force: bool) -> Result<Option<State>> {
+        let PieceRecord { path, part, .. } = old;
+        let Some(content) = transaction.edits.read(path, part)? else { return Ok(None) };
+        if transaction.record.installs.iter().any(|other| other.has(path, part).is_some()) {
             return Ok(Some(State::Shared));
         }
-        if !force && sha256(content.as_bytes()) != old.sha256 && !work.wrote(path, part, &content) {
+        if !force
+            && sha256(content.as_bytes()) != old.sha256
+            && !transaction.was_written_by_mcpx(path, part, &content)
+        {
             return Ok(Some(State::Edited));
         }
-        if *part == Part::File || work.own.is_none() {
-            work.record.created.insert(path.clone());
+        if *part == Part::File || transaction.current.is_none() {
+            transaction.record.created.insert(path.clone());
         }
-        self.write(work, path, part, None).map(|()| Some(State::Removed))
+        self.write(transaction, path, part, None)?;
+        Ok(Some(State::Removed))
     }
 
-    fn write(&self, work: &mut Work, path: &Path, part: &Part, content: Option<&str>) -> Result<()> {
+    fn write(
+        &self,
+        transaction: &mut Transaction,
+        path: &Path,
+        part: &Part,
+        content: Option<&str>,
+    ) -> Result<()> {
         if path.starts_with(files::NIX_STORE) {
             return Err(Error::config(format!("Nix manages {}", path.display())).hint(format!(
                 "set services.mcpx.harnesses.{}.enable in home-manager, and switch; or use --project",
                 self.harness.name
             )));
         }
-        work.drafts.write(path, part, content, work.record.scaffolds.entry(path.to_owned()).or_default())
+        transaction.edits.write(
+            path,
+            part,
+            content,
+            transaction.record.scaffolds.entry(path.to_owned()).or_default(),
+        )
     }
 }
 
-fn written(Piece { role, path, part, content, .. }: &Piece) -> Written {
-    Written { role: *role, path: path.clone(), part: part.clone(), sha256: sha256(content.as_bytes()) }
+fn record_of(Piece { role, path, part, content, .. }: &Piece) -> PieceRecord {
+    PieceRecord { role: *role, path: path.clone(), part: part.clone(), sha256: sha256(content.as_bytes()) }
 }

@@ -1,10 +1,11 @@
-//! One thing that a harness wants in place: a file, or a part of one.
+//! A piece is one thing to install for a harness: a file, or a part of a file.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::scaffold::Scaffold;
 use super::{json, section, toml};
 use crate::error::Result;
 
@@ -18,9 +19,9 @@ pub enum Role {
     Guidance,
     Hook,
     Plugin,
-    /// The gateway, for `--mcp`.
+    /// The entry for mcpx's gateway, which `--mcp` adds.
     Server,
-    /// The way out of it, for `--unsandboxed`.
+    /// The rule that lets mcpx run outside the sandbox, which `--unsandboxed` adds.
     Sandbox,
 }
 
@@ -28,18 +29,18 @@ pub enum Role {
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Part {
     File,
-    /// Of a Markdown file, between mcpx's markers.
+    /// The section of a Markdown file between mcpx's markers.
     Section,
-    /// Of a JSON object.
+    /// A member of a JSON object.
     Member {
         keys: Vec<String>,
     },
-    /// Of a JSON list: the item that has `mark` in its JSON, so that it is found after an edit too.
+    /// The item of a JSON list whose JSON contains `mark`. The mark lets mcpx find the item after a user edits it.
     Item {
         keys: Vec<String>,
         mark: String,
     },
-    /// Of a TOML file.
+    /// A table of a TOML file.
     Table {
         keys: Vec<String>,
     },
@@ -50,9 +51,9 @@ pub struct Piece {
     pub role: Role,
     pub path: PathBuf,
     pub part: Part,
-    /// As [`Part::read`] would give it.
+    /// The content, in the form that [`Part::read`] returns.
     pub content: String,
-    /// Other files that the harness reads to the same effect. If one has the piece, that is shared.
+    /// Other files that the harness also reads. If one of them already has the piece, no copy is added.
     pub alternatives: Vec<PathBuf>,
 }
 
@@ -88,14 +89,10 @@ impl Piece {
         Self { part: Part::Table { keys: owned(keys) }, ..Self::file(role, path, value.to_string()) }
     }
 
-    pub fn or_in(self, alternatives: impl IntoIterator<Item = PathBuf>) -> Self {
+    pub fn with_alternatives(self, alternatives: impl IntoIterator<Item = PathBuf>) -> Self {
         Self { alternatives: alternatives.into_iter().collect(), ..self }
     }
 }
-
-/// What had to be added to a file to hold its pieces, and is to go with them: the keys that lead to each
-/// object or list, or no keys for a final line break.
-pub type Scaffold = Vec<Vec<String>>;
 
 impl Part {
     pub fn read(&self, path: &Path, text: &str) -> Result<Option<String>> {
@@ -108,19 +105,19 @@ impl Part {
         }
     }
 
-    /// The file's text with this content in place, or with none.
+    /// Returns the file's text with this part set to `content`, or removed if `content` is `None`.
     pub fn write(
         &self,
         path: &Path,
         text: &str,
         content: Option<&str>,
-        made: &mut Scaffold,
+        scaffold: &mut Scaffold,
     ) -> Result<String> {
         match self {
             Self::File => Ok(content.unwrap_or_default().into()),
-            Self::Section => section::write(path, text, content, made),
-            Self::Member { keys } => json::write(path, text, keys, None, content, made),
-            Self::Item { keys, mark } => json::write(path, text, keys, Some(mark), content, made),
+            Self::Section => section::write(path, text, content, scaffold),
+            Self::Member { keys } => json::write(path, text, keys, None, content, scaffold),
+            Self::Item { keys, mark } => json::write(path, text, keys, Some(mark), content, scaffold),
             Self::Table { keys } => toml::write(path, text, keys, content),
         }
     }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::piece::{Part, Scaffold};
-use super::{Extras, Role};
+use super::definition::Extras;
+use super::piece::{Part, Role};
+use super::scaffold::Scaffold;
 use crate::config::files;
 use crate::error::{Error, Result};
 
@@ -17,7 +18,7 @@ const VERSION: u32 = 1;
 pub struct Record {
     version: u32,
     pub installs: Vec<Install>,
-    /// The files and directories that were not there before.
+    /// The files and directories that mcpx created.
     pub created: BTreeSet<PathBuf>,
     pub scaffolds: BTreeMap<PathBuf, Scaffold>,
 }
@@ -28,11 +29,11 @@ pub struct Install {
     pub project: Option<PathBuf>,
     #[serde(flatten)]
     pub extras: Extras,
-    pub pieces: Vec<Written>,
+    pub pieces: Vec<PieceRecord>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Written {
+pub struct PieceRecord {
     pub role: Role,
     pub path: PathBuf,
     #[serde(flatten)]
@@ -63,7 +64,7 @@ impl Record {
 }
 
 impl Install {
-    pub fn has(&self, path: &Path, part: &Part) -> Option<&Written> {
-        self.pieces.iter().find(|written| written.path == path && written.part == *part)
+    pub fn has(&self, path: &Path, part: &Part) -> Option<&PieceRecord> {
+        self.pieces.iter().find(|piece| piece.path == path && piece.part == *part)
     }
 }

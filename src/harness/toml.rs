@@ -1,4 +1,4 @@
-//! A table of a TOML file. Its content is given as JSON.
+//! Reads and writes one table of a TOML file. The table's content is passed as JSON.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 use crate::config::toml::{parse, to_json};
 use crate::error::{Error, Result};
 
-const MEND: &str = "correct it, and run this again";
+const FIX_HINT: &str = "correct it, and run this again";
 
 fn from_json(value: &Value) -> toml_edit::Value {
     match value {
@@ -20,7 +20,7 @@ fn from_json(value: &Value) -> toml_edit::Value {
 }
 
 pub fn read(path: &Path, text: &str, keys: &[String]) -> Result<Option<String>> {
-    let document = parse(path, text).map_err(|error| error.hint(MEND))?;
+    let document = parse(path, text).map_err(|error| error.hint(FIX_HINT))?;
     Ok(keys
         .iter()
         .try_fold(document.as_item(), |item, key| item.get(key))
@@ -28,20 +28,20 @@ pub fn read(path: &Path, text: &str, keys: &[String]) -> Result<Option<String>> 
 }
 
 pub fn write(path: &Path, text: &str, keys: &[String], content: Option<&str>) -> Result<String> {
-    let mut document = parse(path, text).map_err(|error| error.hint(MEND))?;
+    let mut document = parse(path, text).map_err(|error| error.hint(FIX_HINT))?;
     let (last, outer) = keys.split_last().expect("a piece has a key");
     let mut parent: &mut dyn TableLike = document.as_table_mut();
     for key in outer {
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let item = parent.entry(key).or_insert(Item::Table(implicit));
-        parent = item
-            .as_table_like_mut()
-            .ok_or_else(|| Error::config(format!("{}: {key} is not a table", path.display())).hint(MEND))?;
+        parent = item.as_table_like_mut().ok_or_else(|| {
+            Error::config(format!("{}: {key} is not a table", path.display())).hint(FIX_HINT)
+        })?;
     }
     let old = parent.remove(last).and_then(|old| old.into_table().ok());
-    // The comments above a table are not part of it.
-    let above = old.as_ref().and_then(|old| old.decor().prefix()?.as_str()).unwrap_or_default().to_owned();
+    // The comments above a table belong to the user, so they are kept when the table is removed.
+    let comments = old.as_ref().and_then(|old| old.decor().prefix()?.as_str()).unwrap_or_default().to_owned();
     let trailing = |document: &DocumentMut| document.trailing().as_str().unwrap_or_default().to_owned();
     match content {
         Some(content) => {
@@ -53,7 +53,7 @@ pub fn write(path: &Path, text: &str, keys: &[String], content: Option<&str>) ->
             }
             parent.insert(last, Item::Table(table));
         }
-        None if above.contains('#') => document.set_trailing(above + &trailing(&document)),
+        None if comments.contains('#') => document.set_trailing(comments + &trailing(&document)),
         None => {}
     }
     let mut written = document.to_string();

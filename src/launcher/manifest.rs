@@ -1,4 +1,4 @@
-//! Reads a `module.json`, and finds all of its faults at once. Members that it does not know are ignored.
+//! Reads a `module.json`, and reports all of its errors at once. Unknown members are ignored.
 
 use std::path::{Component, Path};
 
@@ -10,10 +10,10 @@ use crate::error::{Error, Result, nearest};
 pub(super) const MAX_ID: usize = 128;
 pub(super) const MAX_NAME: usize = 256;
 pub(super) const MAX_DESCRIPTION: usize = 1024;
-/// Of `env`, and of `args`.
+/// The maximum number of items in `env`, and in `args`.
 pub(super) const MAX_ITEMS: usize = 64;
 pub(super) const REQUIRED: [&str; 4] = ["id", "name", "runtime", "entry"];
-const MAX_FAULTS: usize = 200;
+const MAX_ERRORS: usize = 200;
 
 choice! {
     Runtime {
@@ -34,20 +34,20 @@ pub struct Manifest {
     pub entry: String,
     pub version: Option<String>,
     pub description: Option<String>,
-    /// Defaults, as written. An empty one means that the variable is required.
+    /// The variables and their defaults, as written. An empty default means that the variable is required.
     pub env: Vec<(String, String)>,
-    /// Variables that it takes, with no default, and can do without.
+    /// Variables that have no default and may be left unset.
     pub optional_env: Vec<String>,
-    /// Programs that it needs besides its runtime.
+    /// The programs that the module needs besides its runtime.
     pub requires: Vec<String>,
     pub args: Vec<String>,
-    /// Its `mcpx` block, as the entry of a server that has no way to start.
+    /// The `mcpx` block, as a server entry that has only options.
     pub options: Entry,
 }
 
-/// What could be read of a manifest.
+/// The valid members of a manifest, and the errors in the others.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct PartialManifest {
     pub id: Option<String>,
     pub name: Option<String>,
     pub runtime: Option<Runtime>,
@@ -59,11 +59,11 @@ pub(super) struct Draft {
     optional_env: Vec<String>,
     requires: Vec<String>,
     options: Option<Entry>,
-    pub faults: Vec<Error>,
+    pub errors: Vec<Error>,
 }
 
 impl Manifest {
-    /// The program that building it makes, and that is then run in place of its source.
+    /// The path of the compiled program. If that file exists, it is run instead of the source.
     pub fn binary(&self) -> Option<String> {
         match self.runtime {
             Runtime::Go => Some(self.entry.strip_suffix(".go").unwrap_or(&self.entry).to_owned()),
@@ -73,43 +73,46 @@ impl Manifest {
     }
 }
 
-impl Draft {
+impl PartialManifest {
     pub fn unreadable(error: Error) -> Self {
-        Self { faults: vec![error], ..Self::default() }
+        Self { errors: vec![error], ..Self::default() }
     }
 
     pub fn read(path: &Path, text: &str) -> Self {
         let read = || -> Result<Self> {
             let document = Document::parse(path, text)?;
-            let mut draft = Self::default();
+            let mut partial = Self::default();
             let members = document.members()?;
-            members.iter().for_each(|member| draft.take(member));
+            for member in &members {
+                partial.read_member(member);
+            }
             for key in REQUIRED.iter().filter(|key| members.iter().all(|member| member.key != **key)) {
                 let others = members.iter().map(|member| member.key).filter(|key| !REQUIRED.contains(key));
-                let slip = nearest(key, others).first().map(|slip| format!("; is {slip:?} a slip for it?"));
-                let message = format!("{}: {key}: is missing{}", path.display(), slip.unwrap_or_default());
-                draft.faults.push(Error::config(message));
+                let typo = nearest(key, others).first().map(|typo| format!("; is {typo:?} a slip for it?"));
+                let message = format!("{}: {key}: is missing{}", path.display(), typo.unwrap_or_default());
+                partial.errors.push(Error::config(message));
             }
-            if let (Some(entry), Some(node)) =
-                (&draft.entry, members.iter().find(|member| member.key == "entry"))
+            if let Some(entry) = &partial.entry
+                && let Some(node) = members.iter().find(|member| member.key == "entry")
+                && let Some(cause) = check_entry(entry, partial.runtime)
             {
-                draft.faults.extend(entry_fault(entry, draft.runtime).map(|cause| node.error(cause)));
+                partial.errors.push(node.error(cause));
             }
-            Ok(draft)
+            Ok(partial)
         };
         read().unwrap_or_else(Self::unreadable)
     }
 
-    fn take(&mut self, node: &Node) {
-        let sized = |least: usize, most: usize| {
+    fn read_member(&mut self, node: &Node) {
+        let text_of_length = |min: usize, max: usize| {
             node.string().and_then(|text| match text.chars().count() {
-                length if (least..=most).contains(&length) => Ok(text),
-                length => Err(node.error(format!("has {length} characters; it may have {least} to {most}"))),
+                length if (min..=max).contains(&length) => Ok(text),
+                length => Err(node.error(format!("has {length} characters; it may have {min} to {max}"))),
             })
         };
         match node.key {
             "id" => {
-                self.id = self.note(sized(1, MAX_ID).and_then(|id| {
+                self.id = self.record_error(text_of_length(1, MAX_ID).and_then(|id| {
                     if is_id(&id) {
                         Ok(id)
                     } else {
@@ -119,44 +122,47 @@ impl Draft {
                     }
                 }))
             }
-            "name" => self.name = self.note(sized(1, MAX_NAME)),
-            "description" => self.description = self.note(sized(0, MAX_DESCRIPTION)),
-            "entry" => self.entry = self.note(node.string()),
+            "name" => self.name = self.record_error(text_of_length(1, MAX_NAME)),
+            "description" => self.description = self.record_error(text_of_length(0, MAX_DESCRIPTION)),
+            "entry" => self.entry = self.record_error(node.string()),
             "runtime" => {
                 let runtime =
                     node.string().and_then(|word| word.parse().map_err(|cause: String| node.error(cause)));
-                self.runtime = self.note(runtime)
+                self.runtime = self.record_error(runtime)
             }
             "version" => {
                 self.version =
-                    self.note(node.string().and_then(|version| match semver::Version::parse(&version) {
-                        Ok(_) => Ok(version),
-                        Err(_) => Err(node.error("is not a semantic version, such as \"1.0.0\"")),
+                    self.record_error(node.string().and_then(|version| {
+                        match semver::Version::parse(&version) {
+                            Ok(_) => Ok(version),
+                            Err(_) => Err(node.error("is not a semantic version, such as \"1.0.0\"")),
+                        }
                     }))
             }
             "args" => {
                 let items = self.items(node, node.elements());
-                self.args = items.iter().filter_map(|item| self.note(item.string())).collect();
+                self.args = items.iter().filter_map(|item| self.record_error(item.string())).collect();
             }
             "env" => {
                 for item in self.items(node, node.members()) {
                     if item.key.is_empty() || item.key.starts_with('-') || item.key.contains(['=', '\0']) {
-                        self.faults.push(item.error("is not a name that a variable can have"));
+                        self.errors.push(item.error("is not a name that a variable can have"));
                     }
-                    let value = self.note(item.string());
-                    self.env.extend(value.map(|value| (item.key.to_owned(), value)));
+                    if let Some(value) = self.record_error(item.string()) {
+                        self.env.push((item.key.to_owned(), value));
+                    }
                 }
             }
             "mcpx" => {
                 let mut options = Entry::named("");
-                for member in self.note(node.members()).unwrap_or_default().iter().take(MAX_FAULTS) {
+                for member in self.record_error(node.members()).unwrap_or_default().iter().take(MAX_ERRORS) {
                     let outcome = match member.key {
                         "optionalEnv" => member.texts().map(|names| self.optional_env = names),
                         "requires" => member.texts().map(|programs| self.requires = programs),
                         "aliasOf" => Err(member.error("a module cannot be an alias")),
                         _ => options.read_option(member),
                     };
-                    self.note(outcome);
+                    self.record_error(outcome);
                 }
                 self.options = Some(options);
             }
@@ -165,25 +171,25 @@ impl Draft {
     }
 
     fn items<'a>(&mut self, node: &Node, items: Result<Vec<Node<'a>>>) -> Vec<Node<'a>> {
-        let mut items = self.note(items).unwrap_or_default();
+        let mut items = self.record_error(items).unwrap_or_default();
         if items.len() > MAX_ITEMS {
-            self.faults.push(node.error(format!("has {} items; it may have {MAX_ITEMS}", items.len())));
+            self.errors.push(node.error(format!("has {} items; it may have {MAX_ITEMS}", items.len())));
             items.truncate(MAX_ITEMS);
         }
         items
     }
 
-    fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
-        outcome.map_err(|fault| self.faults.push(fault)).ok()
+    fn record_error<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.errors.push(error)).ok()
     }
 
     pub fn finish(self) -> Result<Manifest> {
         let Self { id: Some(id), name: Some(name), runtime: Some(runtime), entry: Some(entry), .. } = self
         else {
-            return Err(together(self.faults));
+            return Err(join_errors(self.errors));
         };
-        if !self.faults.is_empty() {
-            return Err(together(self.faults));
+        if !self.errors.is_empty() {
+            return Err(join_errors(self.errors));
         }
         let Self { version, description, env, optional_env, requires, args, options, .. } =
             Self { id: None, name: None, entry: None, ..self };
@@ -205,9 +211,9 @@ impl Draft {
     }
 }
 
-/// One error with a line for each.
-fn together(faults: Vec<Error>) -> Error {
-    Error::config(faults.iter().map(Error::in_one_line).collect::<Vec<_>>().join("\n       "))
+/// Joins the errors into one, with a line for each.
+fn join_errors(errors: Vec<Error>) -> Error {
+    Error::config(errors.iter().map(Error::in_one_line).collect::<Vec<_>>().join("\n       "))
         .hint("correct the manifest; `mcpx list --schema` describes one")
 }
 
@@ -217,7 +223,17 @@ pub(super) fn is_id(text: &str) -> bool {
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
-fn entry_fault(entry: &str, runtime: Option<Runtime>) -> Option<&'static str> {
+/// The command that runs a nodejs entry, chosen by its extension.
+pub(super) fn node_command(entry: &str) -> Option<&'static [&'static str]> {
+    match Path::new(entry).extension()?.to_str()?.to_lowercase().as_str() {
+        "ts" | "mts" | "cts" => Some(&["npx", "tsx"]),
+        "js" | "mjs" | "cjs" => Some(&["node"]),
+        _ => None,
+    }
+}
+
+/// Returns what is wrong with the manifest's `entry`, if anything.
+fn check_entry(entry: &str, runtime: Option<Runtime>) -> Option<&'static str> {
     let stays_within = || {
         let step = |depth: usize, part| match part {
             Component::Normal(_) => Some(depth + 1),
@@ -232,7 +248,7 @@ fn entry_fault(entry: &str, runtime: Option<Runtime>) -> Option<&'static str> {
         Some(Runtime::Docker) => (entry.starts_with('-') || entry.contains(char::is_whitespace))
             .then_some("is not the name of an image"),
         _ if !stays_within() => Some("must be a relative path within the module's folder"),
-        Some(Runtime::Nodejs) if super::command::node_words(entry).is_none() => {
+        Some(Runtime::Nodejs) if node_command(entry).is_none() => {
             Some("must end in .ts, .js or .mjs for nodejs")
         }
         _ => None,

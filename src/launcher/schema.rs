@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::Runtime;
-use super::manifest::{MAX_DESCRIPTION, MAX_ID, MAX_ITEMS, MAX_NAME, REQUIRED};
+use super::manifest::{MAX_DESCRIPTION, MAX_ID, MAX_ITEMS, MAX_NAME, REQUIRED, Runtime};
 use crate::config::schema::server_options;
 
 pub fn manifest() -> Value {
     let mut options = server_options();
-    options["properties"].as_object_mut().map(|known| known.shift_remove("aliasOf"));
+    if let Some(properties) = options["properties"].as_object_mut() {
+        properties.shift_remove("aliasOf");
+    }
     for (key, about) in [
         ("optionalEnv", "Variables that it can do without."),
         ("requires", "Programs that it needs besides its runtime."),

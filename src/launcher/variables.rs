@@ -1,26 +1,27 @@
-//! A module's variables: which layer each comes from, and its value there.
+//! Resolves a module's variables from the caller's environment, the `.env` files and the manifest.
 
 use std::fmt;
 use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::{Manifest, Module};
+use super::manifest::Manifest;
+use super::module::Module;
 use crate::config::reference::{Lookup, Written};
 use crate::config::{Env, Inputs, env_file};
 use crate::error::{Error, Kind, Result};
 
 const MAX_CHAIN: usize = 8;
 
-/// The names for which the caller's own variable comes first.
+/// For which names the caller's own variable overrides the `.env` files.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Precedence {
     All,
-    /// Those in the manifest.
+    /// Only the names that the manifest declares.
     Declared,
 }
 
-/// Highest first.
+/// Where a value comes from, in order of precedence.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layer {
     Process,
@@ -43,15 +44,16 @@ pub enum Value {
 struct Layers<'a> {
     inputs: &'a Inputs<'a>,
     files: [(Layer, Env); 2],
-    /// Where a missing variable is best put.
-    advice: &'a Path,
+    /// The file that a hint suggests for a missing variable.
+    module_env_file: &'a Path,
 }
 
 impl Module {
-    /// Those that the manifest or a `.env` names. It fails only if one of these files cannot be read.
+    /// Returns the variables that the manifest or a `.env` file names. This fails only if one of those files
+    /// cannot be read. A variable without a value holds its own error.
     pub fn variables(&self, inputs: &Inputs, root: &Path, precedence: Precedence) -> Result<Vec<Variable>> {
         let Manifest { env: defaults, optional_env: optional, .. } = self.manifest()?;
-        // Python's users also give this name to a virtual environment.
+        // A directory named `.env` is skipped, because it is usually a Python virtual environment.
         let read = |path: &Path| {
             if inputs.exists(path) && !inputs.is_dir(path) {
                 env_file::read(inputs, path)
@@ -59,9 +61,9 @@ impl Module {
                 Ok(Env::default())
             }
         };
-        let own = self.dir.join(".env");
-        let files = [(Layer::ModuleFile, read(&own)?), (Layer::RootFile, read(&root.join(".env"))?)];
-        let layers = Layers { inputs, files, advice: &own };
+        let module_file = self.dir.join(".env");
+        let files = [(Layer::ModuleFile, read(&module_file)?), (Layer::RootFile, read(&root.join(".env"))?)];
+        let layers = Layers { inputs, files, module_env_file: &module_file };
         let in_files = layers.files.iter().flat_map(|(_, env)| env.iter().map(|(name, _)| name));
         let in_process = optional.iter().map(String::as_str).filter(|name| inputs.var(name).is_some());
         let names: IndexSet<&str> =
@@ -69,21 +71,18 @@ impl Module {
         let variable = |name: &str| {
             let default =
                 defaults.iter().find(|(declared, _)| declared == name).map(|(_, value)| value.as_str());
-            // An example file is copied with its values empty, and that does not meet a requirement.
+            let is_declared = default.is_some() || optional.iter().any(|known| known == name);
+            let from_process = precedence == Precedence::All || is_declared;
+            // An empty value does not satisfy a required variable. It usually comes from a copied example file.
+            let may_be_empty = default != Some("");
             let (layer, written) = layers
-                .get(
-                    name,
-                    precedence == Precedence::All
-                        || default.is_some()
-                        || optional.iter().any(|known| known == name),
-                    default != Some(""),
-                )
+                .get(name, from_process, may_be_empty)
                 .unwrap_or((Layer::Manifest, default.unwrap_or_default()));
             let value = match (layer, written) {
                 (Layer::Manifest, "") => {
                     Err(layers.missing(format!("{name} is required, and not set"), name))
                 }
-                _ => layers.follow(name, layer, written),
+                _ => layers.resolve(name, layer, written),
             };
             Variable { name: name.to_owned(), layer, value }
         };
@@ -93,12 +92,14 @@ impl Module {
 
 impl Layers<'_> {
     fn get(&self, name: &str, from_process: bool, may_be_empty: bool) -> Option<(Layer, &str)> {
-        let own = from_process.then(|| self.inputs.var(name)).flatten().map(|value| (Layer::Process, value));
+        if from_process && let Some(value) = self.inputs.var(name) {
+            return Some((Layer::Process, value));
+        }
         let mut written = self.files.iter().filter_map(|(layer, env)| Some((*layer, env.get(name)?)));
-        own.or_else(|| written.find(|(_, value)| may_be_empty || !value.is_empty()))
+        written.find(|(_, value)| may_be_empty || !value.is_empty())
     }
 
-    fn follow<'a>(&'a self, name: &str, mut layer: Layer, mut written: &'a str) -> Result<Value> {
+    fn resolve<'a>(&'a self, name: &str, mut layer: Layer, mut written: &'a str) -> Result<Value> {
         for _ in 0..MAX_CHAIN {
             match Written::parse(written) {
                 _ if layer == Layer::Process => return Ok(Value::Text(written.to_owned())),
@@ -119,15 +120,15 @@ impl Layers<'_> {
 
     fn missing(&self, message: String, name: &str) -> Error {
         Error::new(Kind::MissingVariable, message)
-            .hint(format!("set {name} in {}, or in the environment", self.advice.display()))
+            .hint(format!("set {name} in {}, or in the environment", self.module_env_file.display()))
     }
 }
 
-/// The values, or one error for all that have none.
+/// Returns all the values, or one error that names every variable without a value.
 pub fn complete(variables: Vec<Variable>) -> Result<Vec<(String, Value)>> {
-    let faults: Vec<_> = variables.iter().filter_map(|variable| variable.value.as_ref().err()).collect();
-    if let Some(first) = faults.first() {
-        let messages: Vec<_> = faults.iter().map(|fault| fault.message.as_str()).collect();
+    let errors: Vec<_> = variables.iter().filter_map(|variable| variable.value.as_ref().err()).collect();
+    if let Some(first) = errors.first() {
+        let messages: Vec<_> = errors.iter().map(|error| error.message.as_str()).collect();
         return Err(Error { message: messages.join("; "), ..(*first).clone() });
     }
     variables.into_iter().map(|variable| Ok((variable.name, variable.value?))).collect()

@@ -1,6 +1,6 @@
-//! Files that came from servers and scripts, named by their content.
+//! Stores the files that servers and scripts produce. A file's id is a hash of its content.
 //!
-//! The directory is the whole record: a file is `ID.EXT` or `ID-NAME`, and its time is when it was last saved.
+//! There is no index. A file is named `ID.EXT` or `ID-NAME`, and its modification time is when it was last saved.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::config::files;
 use crate::digest::sha256;
 use crate::error::{Error, Kind, Result};
 
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const MAX_FILES: usize = 1000;
 const MAX_BYTES: u64 = 1 << 30;
 const ID_LENGTH: usize = 16;
@@ -33,13 +33,13 @@ impl Artifacts {
         Self(state.join("artifacts"))
     }
 
-    /// Saves the bytes, and clears away the oldest files that are past a limit.
+    /// Saves the bytes. Then deletes the oldest files, if they exceed the limits on age, number or total size.
     pub fn save(&self, bytes: &[u8], name: Option<&str>, mime_type: &str) -> Result<Artifact> {
         files::create_private_dir(&self.0)?;
         let mut file = sha256(bytes)[..ID_LENGTH].to_owned();
-        let plain = |c: char| if c.is_alphanumeric() || matches!(c, '.' | '-' | '_') { c } else { '_' };
-        let name: Vec<char> =
-            name.unwrap_or_default().rsplit('/').take(1).flat_map(str::chars).map(plain).collect();
+        let sanitize = |c: char| if c.is_alphanumeric() || matches!(c, '.' | '-' | '_') { c } else { '_' };
+        let base_name = name.unwrap_or_default().rsplit('/').next().unwrap_or_default();
+        let name: Vec<char> = base_name.chars().map(sanitize).collect();
         if !name.is_empty() {
             file.extend(['-'].iter().chain(&name[name.len().saturating_sub(50)..]));
         }
@@ -49,31 +49,30 @@ impl Artifacts {
         let path = self.0.join(file);
         files::write_atomically(&path, bytes)?;
         let mut total = 0;
-        for (at, old) in self.list().iter().enumerate() {
+        for (index, old) in self.list().iter().enumerate() {
             total += old.bytes;
             let is_stale =
-                humantime::parse_rfc3339(&old.saved).is_ok_and(|saved| saved + KEPT_FOR < SystemTime::now());
-            if old.path != path && (is_stale || at >= MAX_FILES || total > MAX_BYTES) {
+                humantime::parse_rfc3339(&old.saved).is_ok_and(|saved| saved + MAX_AGE < SystemTime::now());
+            if old.path != path && (is_stale || index >= MAX_FILES || total > MAX_BYTES) {
                 let _ = fs::remove_file(&old.path);
             }
         }
         describe(path).ok_or_else(|| Error::failed("an artifact was removed as it was saved"))
     }
 
-    /// Newest first.
+    /// Lists the artifacts, newest first.
     pub fn list(&self) -> Vec<Artifact> {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let mut all: Vec<_> = entries.filter_map(|entry| describe(entry.path())).collect();
+        let Ok(entries) = fs::read_dir(&self.0) else { return Vec::new() };
+        let mut all: Vec<_> = entries.flatten().filter_map(|entry| describe(entry.path())).collect();
         all.sort_by(|a, b| (&b.saved, &b.path).cmp(&(&a.saved, &a.path)));
         all
     }
 
-    /// The newest with this id, name or path.
+    /// Finds the newest artifact with this id, name or path.
     pub fn find(&self, word: &str) -> Result<Artifact> {
-        let found = self
-            .list()
-            .into_iter()
-            .find(|one| one.id == word || one.name == word || one.path == Path::new(word));
+        let found = self.list().into_iter().find(|artifact| {
+            artifact.id == word || artifact.name == word || artifact.path == Path::new(word)
+        });
         found.ok_or_else(|| {
             Error::new(Kind::NotFound, format!("no artifact {word}"))
                 .hint("`mcpx artifact list` shows those that are kept")
@@ -87,7 +86,7 @@ impl Artifacts {
         }
         let is_media = block.get("type").is_some_and(|kind| kind == "image" || kind == "audio");
         let key = if is_media { "data" } else { "blob" };
-        // What is not base64 after all stays in the block, and is printed with it.
+        // Data that is not valid base64 stays in the block, and is printed with it.
         let Some(bytes) = block.get(key).and_then(Value::as_str).and_then(decode) else { return Ok(None) };
         let artifact =
             self.save(&bytes, None, block.get("mimeType").and_then(Value::as_str).unwrap_or_default())?;
@@ -121,18 +120,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn saving_clears_away_what_is_too_old_or_too_much() {
+    fn saving_deletes_files_that_exceed_the_limits() {
         let state = tempfile::tempdir().unwrap();
         let artifacts = Artifacts::new(state.path());
-        let plant = |name: &str, days: u64, bytes: u64| {
+        let create = |name: &str, days: u64, bytes: u64| {
             let file =
                 fs::File::create(artifacts.save(name.as_bytes(), Some(name), "").unwrap().path).unwrap();
             file.set_len(bytes).unwrap();
             file.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
         };
-        plant("stale.a", 8, 1);
-        plant("older.a", 2, MAX_BYTES / 2);
-        plant("newer.a", 1, MAX_BYTES / 2);
+        create("stale.a", 8, 1);
+        create("older.a", 2, MAX_BYTES / 2);
+        create("newer.a", 1, MAX_BYTES / 2);
         artifacts.save(b"x", Some("../../new file"), "text/plain").unwrap();
         assert_eq!(
             artifacts.list().iter().map(|kept| &kept.name).collect::<Vec<_>>(),

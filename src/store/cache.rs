@@ -1,4 +1,4 @@
-//! Each server's last listing, in SQLite, by the fingerprint of its definition.
+//! Caches each server's last listing in SQLite. The key is the fingerprint of the server's definition.
 
 use std::path::Path;
 
@@ -8,13 +8,13 @@ use super::database::Database;
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS catalogs \
     (fingerprint TEXT PRIMARY KEY, listing TEXT NOT NULL, memo TEXT, listed_at INTEGER NOT NULL)";
-/// A changed token is a new definition, so rows would pile up.
-const ROWS_KEPT: u32 = 2000;
+/// Each new token gives a server a new fingerprint, so without a limit the table would keep growing.
+const MAX_ROWS: u32 = 2000;
 
 pub struct Row {
     /// A `Listing`, as JSON.
     pub listing: String,
-    /// What the source wants to be told when it next starts.
+    /// Data that the source saves for its next start.
     pub memo: Option<String>,
     /// Milliseconds since the epoch.
     pub listed_at: i64,
@@ -28,8 +28,10 @@ impl Cache {
     }
 
     pub fn get(&mut self, fingerprint: &str) -> Option<Row> {
-        // Making the file can wait until a server has started.
-        self.0.exists().then_some(())?;
+        // Do not create the file for a read, because that would delay the server's first start.
+        if !self.0.exists() {
+            return None;
+        }
         self.0.with(|database| {
             let read = |row: &rusqlite::Row| {
                 Ok(Row { listing: row.get(0)?, memo: row.get(1)?, listed_at: row.get(2)? })
@@ -40,7 +42,7 @@ impl Cache {
         })?
     }
 
-    /// Notes that the server was listed again, with the same outcome. The row may have been lost since.
+    /// Updates the time of a listing that has not changed. If the row is missing or differs, writes it again.
     pub fn touch(&mut self, fingerprint: &str, row: &Row) {
         let update = "UPDATE catalogs SET listed_at = ? WHERE fingerprint = ? AND listing = ?";
         if self.0.with(|database| database.execute(update, (row.listed_at, fingerprint, &row.listing)))
@@ -56,9 +58,8 @@ impl Cache {
                 "REPLACE INTO catalogs VALUES (?, ?, ?, ?)",
                 (fingerprint, &row.listing, &row.memo, row.listed_at),
             )?;
-            let beyond_the_newest = "SELECT rowid FROM catalogs ORDER BY listed_at DESC LIMIT -1 OFFSET ?";
-            database
-                .execute(&format!("DELETE FROM catalogs WHERE rowid IN ({beyond_the_newest})"), [ROWS_KEPT])
+            let excess_rows = "SELECT rowid FROM catalogs ORDER BY listed_at DESC LIMIT -1 OFFSET ?";
+            database.execute(&format!("DELETE FROM catalogs WHERE rowid IN ({excess_rows})"), [MAX_ROWS])
         });
     }
 }

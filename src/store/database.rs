@@ -9,7 +9,7 @@ use crate::config::files;
 
 pub struct Database {
     state: PathBuf,
-    /// Its format's version is in the name, so that no daemon misreads another's rows.
+    /// The file's name. It includes the version of the format, so that no daemon reads rows of another version.
     name: &'static str,
     schema: &'static str,
     connection: Option<Connection>,
@@ -24,12 +24,12 @@ impl Database {
         self.state.join(self.name).exists()
     }
 
-    /// Runs `work`, and if it fails, once more on a new connection, to a new file if this one is damaged.
-    /// A second failure is logged.
+    /// Runs `work`. If it fails, runs it once more on a new connection, after deleting the file if that is
+    /// damaged. A second failure is logged, and gives `None`.
     pub fn with<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Option<T> {
         let outcome = self.open().and_then(&work).or_else(|cause| {
             self.connection = None;
-            if is_damage(&cause) {
+            if is_corruption(&cause) {
                 tracing::warn!("{} is damaged ({cause}); starting a new one", self.name);
                 for suffix in ["", "-journal", "-wal", "-shm"] {
                     let _ = std::fs::remove_file(self.state.join(format!("{}{suffix}", self.name)));
@@ -44,11 +44,11 @@ impl Database {
         match &mut self.connection {
             Some(connection) => Ok(connection),
             vacant => {
-                // If this fails, so does the opening, with the cause.
+                // If this fails, opening the database fails too and reports the cause.
                 let _ = files::create_private_dir(&self.state);
                 let connection = Connection::open(self.state.join(self.name))?;
                 connection.busy_timeout(Duration::from_secs(1))?;
-                // WAL maps its index into memory, where a file that is cut short is a SIGBUS.
+                // WAL is not used. It maps its index into memory, so a truncated file would cause a SIGBUS.
                 connection.execute_batch(
                     "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -256",
                 )?;
@@ -59,9 +59,9 @@ impl Database {
     }
 }
 
-/// Damage has many faces: a missing table, text that is not UTF-8, a file that has gone. So it is whatever the
-/// surroundings do not explain.
-fn is_damage(cause: &rusqlite::Error) -> bool {
+/// A damaged file can cause many errors, such as a missing table or text that is not UTF-8. So every error
+/// counts as damage, except those that the state of the system explains.
+fn is_corruption(cause: &rusqlite::Error) -> bool {
     use ErrorCode::{CannotOpen, DatabaseBusy, DiskFull, OutOfMemory, SystemIoFailure};
     !matches!(
         cause.sqlite_error_code(),

@@ -1,4 +1,4 @@
-//! The input schemas that each tool has had, and since when.
+//! The history of each tool's input schema.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,13 +7,13 @@ use super::database::Database;
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS schemas (server TEXT, tool TEXT, since INTEGER, input TEXT); \
     CREATE INDEX IF NOT EXISTS by_tool ON schemas (server, tool)";
-const VERSIONS_KEPT: u32 = 8;
-const ROWS_KEPT: u32 = 50_000;
+const MAX_VERSIONS: u32 = 8;
+const MAX_ROWS: u32 = 50_000;
 
 pub struct Version {
-    /// The day on which it was first listed, in UTC.
+    /// The day on which this version was first listed, in UTC.
     pub since: String,
-    /// `None` for a tool that was gone.
+    /// The input schema, or `None` if the tool was removed.
     pub input: Option<String>,
 }
 
@@ -24,7 +24,7 @@ impl History {
         Self(Database::new(state, "history-1.db", SCHEMA))
     }
 
-    /// Notes what differs from the server's last listing, given each tool's name and schema.
+    /// Records what has changed since the server's last listing. `tools` has each tool's name and schema.
     pub fn record(&mut self, server: &str, tools: &[(&str, &str)]) {
         self.0.with(|database| {
             let mut query = database.prepare("SELECT tool, input, max(rowid) FROM schemas WHERE server = ? GROUP BY tool")?;
@@ -44,20 +44,20 @@ impl History {
             )?;
             for (tool, input) in changes {
                 add.execute((server, tool, input))?;
-                trim.execute((server, tool, VERSIONS_KEPT))?;
+                trim.execute((server, tool, MAX_VERSIONS))?;
             }
-            database.execute("DELETE FROM schemas WHERE rowid <= last_insert_rowid() - ?", [ROWS_KEPT])?;
+            database.execute("DELETE FROM schemas WHERE rowid <= last_insert_rowid() - ?", [MAX_ROWS])?;
             transaction.commit()
         });
     }
 
-    /// Newest first, for each of the server's tools that `picked` accepts.
-    pub fn versions(&mut self, server: &str, picked: impl Fn(&str) -> bool) -> Vec<Version> {
+    /// Returns the versions of the server's tools for which `is_wanted` is true, newest first.
+    pub fn versions(&mut self, server: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<Version> {
         let read = |database: &rusqlite::Connection| {
             let mut query = database
                 .prepare("SELECT tool, date(since, 'unixepoch'), input FROM schemas WHERE server = ? ORDER BY rowid DESC")?;
             let version = |row: &rusqlite::Row| {
-                if picked(&row.get::<_, String>(0)?) {
+                if is_wanted(&row.get::<_, String>(0)?) {
                     Ok(Some(Version { since: row.get(1)?, input: row.get(2)? }))
                 } else {
                     Ok(None)

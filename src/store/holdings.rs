@@ -1,11 +1,12 @@
-//! Who counts on an instance of which server, for the next daemon to know what was lost.
+//! Records which sessions rely on an instance of which server. After a restart, the next daemon uses this to
+//! tell those sessions that their state was lost.
 
 use std::path::Path;
 
 use super::database::Database;
 
 const FILE: &str = "sessions-1.db";
-/// A session that has not come back within a week is not coming.
+/// Rows older than a week are deleted, because such a session is unlikely to return.
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS holdings \
     (dependant TEXT, server TEXT, fingerprint TEXT, since INTEGER, PRIMARY KEY (dependant, fingerprint)); \
     DELETE FROM holdings WHERE since < unixepoch('now', '-7 days')";
@@ -34,7 +35,10 @@ impl Holdings {
                 .query_map([], holding)?
                 .collect()
         };
-        self.0.exists().then(|| self.0.with(read)).flatten().unwrap_or_default()
+        if !self.0.exists() {
+            return Vec::new();
+        }
+        self.0.with(read).unwrap_or_default()
     }
 
     pub fn add(&mut self, Holding { dependant, server, fingerprint }: &Holding) {

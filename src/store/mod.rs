@@ -1,6 +1,7 @@
-//! What mcpx keeps in its state directory, besides trust.
+//! The data that mcpx keeps in its state directory, apart from trust: the catalog cache, schema history, result
+//! shapes, call statistics, sessions and artifacts.
 //!
-//! None of it is precious: damage here costs time or old counts, and never a command.
+//! Invariant: a damaged file here never makes a command fail. It costs only time or old statistics.
 
 pub mod artifacts;
 mod cache;

@@ -9,10 +9,10 @@ use super::database::Database;
 
 const SCHEMA: &str =
     "CREATE TABLE IF NOT EXISTS shapes (server TEXT, tool TEXT, shape TEXT, PRIMARY KEY (server, tool))";
-const ROWS_KEPT: u32 = 10_000;
-/// A daemon looks at this many of a tool's first results, and from then on at one in so many.
-const FIRST: u64 = 32;
-const ONE_IN: u64 = 256;
+const MAX_ROWS: u32 = 10_000;
+/// A daemon learns from this many of a tool's first results, and after that from one in every `SAMPLE_INTERVAL`.
+const ALWAYS_SAMPLED: u64 = 32;
+const SAMPLE_INTERVAL: u64 = 256;
 
 pub struct Shapes {
     database: Database,
@@ -24,11 +24,11 @@ impl Shapes {
         Self { database: Database::new(state, "shapes-1.db", SCHEMA), calls: HashMap::new() }
     }
 
-    /// Counts a call, and says whether its result should be looked at.
+    /// Counts a call, and returns whether to learn from its result.
     pub fn is_due(&mut self, server: &str, tool: &str) -> bool {
         let calls = self.calls.entry((server.to_owned(), tool.to_owned())).or_default();
         *calls += 1;
-        *calls <= FIRST || calls.is_multiple_of(ONE_IN)
+        *calls <= ALWAYS_SAMPLED || calls.is_multiple_of(SAMPLE_INTERVAL)
     }
 
     pub fn update(&mut self, server: &str, tool: &str, change: impl Fn(Option<&str>) -> String) {
@@ -39,22 +39,23 @@ impl Shapes {
             let new = change(old.as_deref());
             if old.as_ref() != Some(&new) {
                 database.execute("REPLACE INTO shapes VALUES (?, ?, ?)", [server, tool, &new])?;
-                let beyond_the_newest = "SELECT rowid FROM shapes ORDER BY rowid DESC LIMIT -1 OFFSET ?";
-                database.execute(
-                    &format!("DELETE FROM shapes WHERE rowid IN ({beyond_the_newest})"),
-                    [ROWS_KEPT],
-                )?;
+                let excess_rows = "SELECT rowid FROM shapes ORDER BY rowid DESC LIMIT -1 OFFSET ?";
+                database
+                    .execute(&format!("DELETE FROM shapes WHERE rowid IN ({excess_rows})"), [MAX_ROWS])?;
             }
             Ok(())
         });
     }
 
-    /// Each tool's name and shape.
+    /// Returns the name and the shape of each of the server's tools.
     pub fn of(&mut self, server: &str) -> Vec<(String, String)> {
         let read = |database: &rusqlite::Connection| {
             let mut query = database.prepare_cached("SELECT tool, shape FROM shapes WHERE server = ?")?;
             query.query_map([server], |row| row.try_into())?.collect()
         };
-        self.database.exists().then(|| self.database.with(read)).flatten().unwrap_or_default()
+        if !self.database.exists() {
+            return Vec::new();
+        }
+        self.database.with(read).unwrap_or_default()
     }
 }

@@ -1,6 +1,7 @@
 //! How often each tool was called, how often it failed, and how long it took.
 //!
-//! Durations are counted in buckets, eight to each doubling, so the size does not grow with use.
+//! Durations are counted in buckets, with eight buckets for each doubling of the time. So the size of the data
+//! does not grow with the number of calls.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -22,10 +23,10 @@ struct Count {
     micros: i64,
 }
 
-pub struct Tally {
+pub struct ToolStats {
     pub server: String,
     pub tool: String,
-    /// Fastest first.
+    /// The counts by duration, fastest first.
     buckets: Vec<Count>,
 }
 
@@ -44,17 +45,13 @@ impl Stats {
         }
     }
 
-    pub fn record(&mut self, server: &str, tool: &str, took: Duration, failed: bool) {
-        let micros = took.as_micros().max(1) as i64;
-        let count = self
-            .unsaved
-            .entry((server.into(), tool.into(), ((micros as f64).log2() * 8.0) as i64))
-            .or_default();
-        *count = Count {
-            calls: count.calls + 1,
-            errors: count.errors + i64::from(failed),
-            micros: count.micros + micros,
-        };
+    pub fn record(&mut self, server: &str, tool: &str, duration: Duration, failed: bool) {
+        let micros = duration.as_micros().max(1) as i64;
+        let bucket = ((micros as f64).log2() * 8.0) as i64;
+        let count = self.unsaved.entry((server.into(), tool.into(), bucket)).or_default();
+        count.calls += 1;
+        count.errors += i64::from(failed);
+        count.micros += micros;
         if self.saved_at.elapsed() > SAVE_EVERY {
             self.save();
         }
@@ -76,19 +73,19 @@ impl Stats {
         }
     }
 
-    pub fn tallies(&mut self) -> Option<Vec<Tally>> {
+    pub fn tallies(&mut self) -> Option<Vec<ToolStats>> {
         self.save();
         self.database.with(|database| {
             let mut query = database.prepare(
                 "SELECT server, tool, calls, errors, micros FROM calls ORDER BY server, tool, bucket",
             )?;
             let mut rows = query.query([])?;
-            let mut tallies = Vec::<Tally>::new();
+            let mut tallies = Vec::<ToolStats>::new();
             while let Some(row) = rows.next()? {
                 let (server, tool, calls, errors, micros) = row.try_into()?;
                 let tally = match tallies.last_mut() {
                     Some(last) if (&last.server, &last.tool) == (&server, &tool) => last,
-                    _ => tallies.push_mut(Tally { server, tool, buckets: Vec::new() }),
+                    _ => tallies.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
                 };
                 tally.buckets.push(Count { calls, errors, micros });
             }
@@ -104,7 +101,7 @@ impl Stats {
     }
 }
 
-impl Tally {
+impl ToolStats {
     pub fn calls(&self) -> i64 {
         self.buckets.iter().map(|count| count.calls).sum()
     }
@@ -117,7 +114,7 @@ impl Tally {
         (self.buckets.iter().map(|count| count.micros).sum::<i64>() / self.calls().max(1)) as f64 / 1e3
     }
 
-    /// The time within which this share of the calls finished, to within a bucket.
+    /// The time within which this share of the calls finished. It is accurate to one bucket.
     pub fn percentile_ms(&self, share: f64) -> f64 {
         let mut left = (self.calls() as f64 * share).ceil() as i64;
         let bucket = self.buckets.iter().find(|count| {

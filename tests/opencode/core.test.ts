@@ -8,8 +8,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 
-import { ambient, type Env } from "../../src/harness/opencode/mcpx/core/address.ts";
-import { settle } from "../../src/harness/opencode/mcpx/core/options.ts";
+import { addressFromEnv, type Env } from "../../src/harness/opencode/mcpx/core/address.ts";
+import { resolveOptions } from "../../src/harness/opencode/mcpx/core/options.ts";
 import { start } from "../../src/harness/opencode/mcpx/core/plugin.ts";
 import type { Details } from "../../src/harness/opencode/mcpx/core/sessions.ts";
 import { asUser, listen, type User } from "./user.ts";
@@ -39,7 +39,7 @@ test("an option beats a variable, which beats mcpx's config, and a bad one is pa
   const warnings: string[] = [];
   const env = { MCPX_OPENCODE_ENV: "standard", MCPX_OPENCODE_TOOLS: "0", MCPX_OPENCODE_ENDPOINT: ":1" };
   const settings = Object.entries({ env: "minimal", toolTiming: true }).map(([key, value]) => ({ key: `opencode.${key}`, value }));
-  const options = settle({ env: "most", tools: true, socket: "s", tool: 1 }, env, settings, (warning) => warnings.push(warning));
+  const options = resolveOptions({ env: "most", tools: true, socket: "s", tool: 1 }, env, settings, (warning) => warnings.push(warning));
   assert.deepEqual(options, { env: "standard", tools: true, instructions: false, toolTiming: true, endpoint: null, socket: "s", endpoints: {} });
   assert.match(warnings.join("\n"), /^there is no option "tool".*\nthe option env is ignored: expected minimal, standard, full$/);
 });
@@ -51,10 +51,10 @@ test("the daemon is where mcpx looks for it", () =>
     const endpoints = ["unix:d.sock", `:${port}`, port, `127.0.0.1:${port}`, `http://127.0.0.1:${port}/mcpx`];
     for (const env of [{}, { MCPX_STATE_DIR: "state" }, ...endpoints.map((endpoint) => ({ MCPX_DAEMON_ENDPOINT: endpoint }))]) {
       const rows: { selected: boolean; endpoint: string }[] = await user.mcpx(["daemons"], env);
-      assert.equal(ambient({ ...user.env, ...env }, user.project).endpoint, rows.find((row) => row.selected)?.endpoint);
+      assert.equal(addressFromEnv({ ...user.env, ...env }, user.project).endpoint, rows.find((row) => row.selected)?.endpoint);
     }
     mock.close();
-    const read = (endpoint: string) => ambient({ MCPX_DAEMON_ENDPOINT: endpoint }, "/").endpoint;
+    const read = (endpoint: string) => addressFromEnv({ MCPX_DAEMON_ENDPOINT: endpoint }, "/").endpoint;
     assert.deepEqual(["box", "[::1]", "localhost:1"].map(read), ["https://box:7463/", "http://[::1]:7463/", "http://localhost:1/"]);
     for (const bad of ["/run/d.sock", "ftp://box", "box:x"]) assert.throws(() => read(bad), /an endpoint is/);
   }));
@@ -63,7 +63,7 @@ test("a command is told as much as `env` says, from one lookup of each session",
   asUser({}, async (user) => {
     const told = async (options: Record<string, unknown>, session: string, env: Env = {}) => {
       const { sessions, lookups } = await plugin(user, options);
-      await Promise.all([sessions.meet(session), sessions.meet(session)]);
+      await Promise.all([sessions.loadDetails(session), sessions.loadDetails(session)]);
       return [sessions.variables({ session, id: "c" }, { ...user.env, ...env }), lookups];
     };
     const standard = { MCPX_SESSION_ID: "low", MCPX_CALL_ID: "c", MCPX_PROJECT_ID: "p", MCPX_WORKTREE: user.project, MCPX_HARNESS: "test" };

@@ -1,12 +1,14 @@
-//! Another client's server is refused, or becomes an entry that means the same.
+//! Fuzz target. Another client's server is either refused or converted to an entry with the same meaning.
 
 use std::fs;
 
-use super::dialect::Draft;
-use super::places::{self, Project};
-use super::wording::{Slot, Wording};
-use super::{Client, formats, is_mcpx};
+use super::draft::Draft;
+use super::formats;
+use super::locations::{self, Project};
+use super::translate::{Translator, ValueKind};
+use crate::config::client::Client;
 use crate::config::expand::Expander;
+use crate::config::self_reference::is_mcpx;
 use crate::config::{Env, Inputs};
 
 #[test]
@@ -18,21 +20,21 @@ fn dialects() {
     crate::fuzz::run("clients", |text| {
         let mut accepted = None;
         for &client in Client::all() {
-            let path = places::of(&inputs, &project, client).remove(0).path;
+            let path = locations::of(&inputs, &project, client).remove(0).path;
             fs::create_dir_all(path.parent()?).and_then(|()| fs::write(&path, text)).unwrap();
-            for sheet in formats::read(&inputs, &project, client, &mut Vec::new()) {
-                let others = sheet.servers.iter().filter(|(_, written)| !is_mcpx(written, Some(":1")));
+            for file in formats::read(&inputs, &project, client, &mut Vec::new()) {
+                let others = file.servers.iter().filter(|(_, written)| !is_mcpx(written, Some(":1")));
                 for (name, draft) in
-                    others.filter_map(|(name, it)| Some((name, Draft::read(&sheet, name, it).ok()?)))
+                    others.filter_map(|(name, written)| Some((name, Draft::read(&file, name, written).ok()?)))
                 {
-                    super::entry(name, &draft.placed(&inputs, &sheet.place, true)).unwrap();
+                    draft.with_scope_and_cwd(&inputs, &file.place, true).to_entry(name).unwrap();
                     accepted = Some(());
                 }
-                // To these two, nothing is a reference.
+                // These two clients have no references, so every value must expand to itself.
                 if matches!(client, Client::Codex | Client::ClaudeDesktop) {
-                    let mut wording = Wording { sheet: &sheet, declared: Vec::new(), notes: Vec::new() };
-                    let ours = wording.value(text, Slot::Credential).unwrap();
-                    assert_eq!(Expander::new(&inputs, home.path()).expand(&ours).unwrap(), text);
+                    let mut translator = Translator { file: &file, declared: Vec::new(), notes: Vec::new() };
+                    let translated = translator.value(text, ValueKind::Credential).unwrap();
+                    assert_eq!(Expander::new(&inputs, home.path()).expand(&translated).unwrap(), text);
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Decides what `servers import` adds to which file, and under what name.
 //!
-//! What the user's own files hold goes to the user's config, and what a project's hold to that
-//! project's. Nothing that is there already is changed.
+//! Servers from the user's files go to the user's config, and servers from a project's files go to that
+//! project's config. Existing entries are never changed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,41 +9,43 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::dialect::Draft;
-use super::{Client, Place, Reach, Refusal, Source};
+use super::draft::Draft;
+use super::locations::{Location, Owner};
+use super::survey::{Refusal, Source};
+use crate::config::client::Client;
 use crate::config::entry::{Entry, Launch};
 use crate::config::shown::Shown;
 use crate::config::trust::Standing;
-use crate::config::{File, Inputs, Level, OWN_FILES, Repository, paths, settings};
+use crate::config::{File, Inputs, Level, Repository, paths, settings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Added,
-    /// Added under another name, since a different server has its own.
+    /// The server is added under another name, because a different server already has its name.
     Conflict,
-    /// The same as one that this import adds.
+    /// The server is the same as another one that this import adds.
     Merged,
-    /// The same as one that mcpx has.
+    /// The server is the same as one that mcpx already has.
     Present,
     Skipped,
 }
 
-/// What becomes of one entry of a client.
+/// What the import does with one entry of a client.
 #[derive(Serialize)]
 pub struct Step {
     pub name: String,
     pub client: Client,
     pub source: PathBuf,
     pub outcome: Outcome,
-    /// Its name in mcpx.
+    /// The server's name in mcpx.
     pub server: Option<String>,
-    /// What is added, with its secrets masked.
+    /// The entry that is added, with its secrets masked.
     pub entry: Option<Shown>,
     pub notes: Vec<String>,
 }
 
-/// What one config file gains.
+/// The servers to add to one config file.
 pub struct Addition {
     pub path: PathBuf,
     pub is_of_a_project: bool,
@@ -56,23 +58,23 @@ pub struct Plan {
     pub additions: Vec<Addition>,
 }
 
-/// A server that mcpx has, or is about to.
-struct Known {
+/// A server that mcpx already has, or that this import adds.
+struct KnownServer {
     entry: Entry,
     file: PathBuf,
     is_of_a_project: bool,
-    /// For a new one, the step that adds it.
+    /// For a server that this import adds, the index of its step and its draft.
     new: Option<(usize, Draft)>,
 }
 
 struct Planner<'a> {
     inputs: &'a Inputs<'a>,
-    known: Vec<Known>,
+    known: Vec<KnownServer>,
     steps: Vec<Step>,
 }
 
 impl Plan {
-    /// `user` is the file for the user's own servers, or why there is none.
+    /// `user` is the config file for the user's own servers, or the reason why there is no such file.
     pub fn new<'a>(
         inputs: &Inputs,
         sources: &[Source],
@@ -81,7 +83,7 @@ impl Plan {
     ) -> Self {
         let of_file = |file: &'a File| {
             let is_of_a_project = file.level == Level::Project;
-            let known = move |entry: &Entry| Known {
+            let known = move |entry: &Entry| KnownServer {
                 entry: entry.clone(),
                 file: file.path.clone(),
                 is_of_a_project,
@@ -92,14 +94,14 @@ impl Plan {
         let known = files.filter(|file| file.client.is_none()).flat_map(of_file).collect();
         let mut planner = Planner { inputs, known, steps: Vec::new() };
         let mut sources: Vec<_> = sources.iter().collect();
-        sources.sort_by_key(|source| match source.place.reach {
-            Reach::User => 0,
-            Reach::Private(_) => 1,
-            Reach::Project(_) => 2,
+        sources.sort_by_key(|source| match source.place.owner {
+            Owner::User => 0,
+            Owner::UserForProject(_) => 1,
+            Owner::Project(_) => 2,
         });
         for source in sources {
-            let target = match &source.place.reach {
-                Reach::Project(dir) => project_file(inputs, dir, &source.place.path),
+            let target = match &source.place.owner {
+                Owner::Project(dir) => project_file(inputs, dir, &source.place.path),
                 _ => user.map(Path::to_owned),
             };
             planner.add(source, target.as_deref().map_err(|why| *why));
@@ -108,9 +110,10 @@ impl Plan {
     }
 }
 
-/// The project's config. A link could carry a user's secrets into it, or its servers out.
+/// Returns the project's config file. Symlinks that leave the project are refused, because they could copy
+/// the user's secrets into the project, or the project's servers into the user's config.
 fn project_file(inputs: &Inputs, dir: &Path, source: &Path) -> Result<PathBuf, &'static str> {
-    let existing = OWN_FILES.iter().map(|name| dir.join(name)).find(|path| path.exists());
+    let existing = paths::OWN_FILES.iter().map(|name| dir.join(name)).find(|path| path.exists());
     let top = Repository::around(inputs, dir).map(|repository| repository.worktree);
     let top = top.filter(|top| !paths::home(inputs).starts_with(top)).unwrap_or(dir.to_owned());
     let is_inside = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(&top));
@@ -124,16 +127,20 @@ fn project_file(inputs: &Inputs, dir: &Path, source: &Path) -> Result<PathBuf, &
 impl Planner<'_> {
     fn add(&mut self, source: &Source, target: Result<&Path, &str>) {
         let Source { place, servers, .. } = source;
-        // Whoever writes one server twice in a file wants two of it.
+        // Two equal servers in one file are not merged, because the user wrote both on purpose.
         let mut taken: Vec<_> = servers.iter().map(|(name, _)| name.clone()).collect();
         for (name, draft) in servers {
             let decided = match (draft, target) {
                 (Err(Refusal::IsMcpx), _) => Err("it is mcpx itself".to_owned()),
-                (Err(Refusal::Fault(cause)), _) => Err(cause.clone()),
+                (Err(Refusal::Invalid(cause)), _) => Err(cause.clone()),
                 (_, Err(why)) => Err(why.to_owned()),
-                (Ok(draft), Ok(target)) => {
-                    self.decide(place, name, draft.clone().placed(self.inputs, place, true), target, &taken)
-                }
+                (Ok(draft), Ok(target)) => self.decide(
+                    place,
+                    name,
+                    draft.clone().with_scope_and_cwd(self.inputs, place, true),
+                    target,
+                    &taken,
+                ),
             };
             let (outcome, server, notes) = match decided {
                 Ok((outcome, server, notes)) => (outcome, Some(server), notes),
@@ -149,43 +156,49 @@ impl Planner<'_> {
 
     fn decide(
         &mut self,
-        place: &Place,
+        place: &Location,
         name: &str,
         mut draft: Draft,
         target: &Path,
         taken: &[String],
     ) -> Result<(Outcome, String, Vec<String>), String> {
-        if let Reach::Private(dir) = &place.reach {
+        if let Owner::UserForProject(dir) = &place.owner {
             draft.mcpx.insert("within".into(), json!(dir));
         }
-        let mut entry = super::entry(name, &draft)?;
-        let is_of_a_project = matches!(place.reach, Reach::Project(_));
+        let mut entry = draft.to_entry(name)?;
+        let is_of_a_project = matches!(place.owner, Owner::Project(_));
         if matches!(entry.launch, Launch::Unsupported(_)) {
             return Err("it has neither a command nor a url".into());
         }
         let scope = draft.mcpx.get("scope").and_then(Value::as_str).unwrap_or_default();
-        // mcpx reads `.mcp.json` itself, so a copy has to be worth having two.
-        let is_read = self.known.iter().any(|known| known.file == place.path);
-        let is_rival = |known: &Known| known.is_of_a_project == is_of_a_project && known.file != place.path;
+        // mcpx already loads `.mcp.json`. A server from there is copied only if the copy needs an option.
+        let is_already_loaded = self.known.iter().any(|known| known.file == place.path);
+        let shares_names =
+            |known: &KnownServer| known.is_of_a_project == is_of_a_project && known.file != place.path;
         let is_free =
-            |wanted: &str| !self.known.iter().any(|known| is_rival(known) && known.entry.name == wanted);
-        if is_read && !(is_free(name) && (scope == "session" || draft.mcpx.contains_key("disabled"))) {
+            |wanted: &str| !self.known.iter().any(|known| shares_names(known) && known.entry.name == wanted);
+        if is_already_loaded
+            && !(is_free(name) && (scope == "session" || draft.mcpx.contains_key("disabled")))
+        {
             return Ok((Outcome::Present, name.to_owned(), Vec::new()));
         }
-        // A project's file, which may be untrusted, never stands in for a user's server.
-        let may_stand_in = |known: &Known| {
-            is_rival(known)
-                || !known.is_of_a_project && !is_read && scope != "worktree" && draft.cwd.is_none()
+        // A project's server never replaces the import of a user's server, because its file may be untrusted.
+        let may_be_reused = |known: &KnownServer| {
+            shares_names(known)
+                || (!known.is_of_a_project
+                    && !is_already_loaded
+                    && scope != "worktree"
+                    && draft.cwd.is_none())
         };
         let wanted = identity(&entry);
-        let twins = self.known.iter().enumerate().filter(|(_, known)| {
-            may_stand_in(known)
+        let duplicates = self.known.iter().enumerate().filter(|(_, known)| {
+            may_be_reused(known)
                 && (known.entry.within.is_none() || known.entry.within == entry.within)
                 && (known.entry.name == name || !taken.contains(&known.entry.name))
                 && identity(&known.entry) == wanted
         });
-        if let Some((at, _)) = twins.min_by_key(|(_, known)| known.entry.name != name) {
-            return Ok(self.known[at].absorb(&entry, draft));
+        if let Some((index, _)) = duplicates.min_by_key(|(_, known)| known.entry.name != name) {
+            return Ok(self.known[index].merge(&entry, draft));
         }
         let mut outcome = Outcome::Added;
         let mut notes = std::mem::take(&mut draft.notes);
@@ -206,7 +219,7 @@ impl Planner<'_> {
             notes.push("in this project it hides your own server of that name".into());
         }
         let server = entry.name.clone();
-        self.known.push(Known {
+        self.known.push(KnownServer {
             entry,
             file: target.to_owned(),
             is_of_a_project,
@@ -217,15 +230,15 @@ impl Planner<'_> {
 
     fn finish(mut self) -> Plan {
         let mut additions = indexmap::IndexMap::new();
-        for Known { entry, file, is_of_a_project, new } in self.known {
+        for KnownServer { entry, file, is_of_a_project, new } in self.known {
             let Some((step, draft)) = new else { continue };
-            let entry = super::entry(&entry.name, &draft).unwrap_or(entry);
-            let mut holder = File::empty(&file, Level::User, &file);
+            let entry = draft.to_entry(&entry.name).unwrap_or(entry);
+            let mut config_file = File::empty(&file, Level::User, &file);
             if is_of_a_project {
-                holder.standing = Standing::Untrusted;
+                config_file.standing = Standing::Untrusted;
             }
-            let [shown, full] =
-                [Shown::new, Shown::in_full].map(|show| show(&holder, &entry, &entry.options));
+            let shown = Shown::new(&config_file, &entry, &entry.options);
+            let full = Shown::in_full(&config_file, &entry, &entry.options);
             let empty =
                 || Addition { path: file.clone(), is_of_a_project, servers: Map::new(), has_secrets: false };
             let addition = additions.entry(file.clone()).or_insert_with(empty);
@@ -237,11 +250,12 @@ impl Planner<'_> {
     }
 }
 
-impl Known {
-    /// Takes in the same server from elsewhere. A new one is on if either is, and has the options of both.
-    fn absorb(&mut self, other: &Entry, theirs: Draft) -> (Outcome, String, Vec<String>) {
+impl KnownServer {
+    /// Merges in the same server from another file. If this import adds the server, it gets the options of
+    /// both entries, and is enabled if either is.
+    fn merge(&mut self, other: &Entry, other_draft: Draft) -> (Outcome, String, Vec<String>) {
         let name = self.entry.name.clone();
-        let Some((_, ours)) = &mut self.new else {
+        let Some((_, draft)) = &mut self.new else {
             let lacks = |setting: &&settings::Setting<_>| {
                 other.options.value(&setting.0).is_some() && self.entry.options.value(&setting.0).is_none()
             };
@@ -251,13 +265,13 @@ impl Known {
             return (Outcome::Present, name.clone(), notes.collect());
         };
         let mut notes = Vec::new();
-        if !theirs.mcpx.contains_key("disabled") && ours.mcpx.shift_remove("disabled").is_some() {
+        if !other_draft.mcpx.contains_key("disabled") && draft.mcpx.shift_remove("disabled").is_some() {
             notes.push(format!("it is on here, so {name} is on"));
         }
         for (key, value) in
-            theirs.mcpx.into_iter().filter(|(key, _)| !["disabled", "within"].contains(&key.as_str()))
+            other_draft.mcpx.into_iter().filter(|(key, _)| !["disabled", "within"].contains(&key.as_str()))
         {
-            match (ours.mcpx.entry(&key).or_insert(value.clone()), value) {
+            match (draft.mcpx.entry(&key).or_insert(value.clone()), value) {
                 (Value::Array(list), Value::Array(mut more)) if key != "tools" => {
                     more.retain(|item| !list.contains(item));
                     list.append(&mut more);
@@ -272,14 +286,15 @@ impl Known {
     }
 }
 
-/// Equal for entries that start the same thing, however that is spelled, and after the edit that a browser's note asks for.
+/// Returns a key that is equal for entries that start the same server, even if they are written differently.
+/// It ignores `--isolated`, because the import advises the user to add that flag to a browser.
 fn identity(entry: &Entry) -> String {
     let launch = match &entry.launch {
         Launch::Stdio { command, args, env, cwd } => {
-            let is_consent =
+            let is_yes_flag =
                 |arg: &&String| command.ends_with("npx") && ["-y", "--yes"].contains(&arg.as_str());
             let args: Vec<_> =
-                args.iter().skip_while(is_consent).filter(|arg| *arg != "--isolated").collect();
+                args.iter().skip_while(is_yes_flag).filter(|arg| *arg != "--isolated").collect();
             json!([
                 command,
                 args,

@@ -1,5 +1,5 @@
-// opencode v1 loads the files of its plugin folder and calls all their exports, so the rest is one level down.
-// v2 loads that folder, and this file too, for which it needs a `setup`.
+// opencode v1 loads every file in its plugin folder and calls all their exports, so the other files are in a
+// subfolder. v2 loads that subfolder, but also this file, which therefore needs an empty `setup`.
 
 import v1 from "./mcpx/v1.ts";
 

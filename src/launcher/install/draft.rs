@@ -1,20 +1,22 @@
-//! What an origin offers, made ready in a stage.
+//! Fetches a module or a server from its origin, and prepares it in a stage without installing it.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::installed::hash_entry;
+use super::installer::Installer;
+use super::origin::Origin;
 use super::package::Script;
 use super::remote::Remote;
 use super::stage::Stage;
 use super::tree::{self, Hashes};
 use super::variables::Variable;
-use super::{Installer, Origin, git, hash_entry};
 use crate::config::secret;
 use crate::error::{Error, Kind, Result};
 use crate::launcher::registry::Registry;
 use crate::launcher::registry::server::{Server, Status};
-use crate::launcher::{MANIFEST, Module, Precedence};
+use crate::launcher::{MANIFEST, Module, Precedence, git};
 use crate::process::find_runnable;
 
 pub struct Draft {
@@ -22,12 +24,12 @@ pub struct Draft {
     pub body: Body,
     pub hashes: Hashes,
     pub pinned: Option<String>,
-    /// For a registry's entry, the way that was taken.
+    /// For a registry's entry, the package type that was chosen, or `remote`.
     pub via: Option<String>,
-    /// Its command line, or its URL.
+    /// The command line or the URL, to show to the user.
     pub runs: String,
     pub variables: Vec<Variable>,
-    /// What needs the user's agreement.
+    /// The risks that the user must accept with `--accept`.
     pub concerns: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -38,16 +40,17 @@ pub enum Body {
 }
 
 impl Installer<'_> {
-    /// `id` is for a registry's entry; a module has its own.
+    /// `id` is used only for a registry's entry. A module has its id in its manifest.
     pub(super) fn draft(&self, stage: &Stage, origin: &Origin, id: &str) -> Result<Draft> {
         match origin {
-            Origin::Folder { path } => self.copied(stage, path),
+            Origin::Folder { path } => self.draft_from_folder(stage, path),
             Origin::Git { url, reference } => {
                 let clone = stage.folder("clone")?;
                 let commit = git::check_out(self.inputs.env(), url, reference.as_deref(), &clone)?;
-                let public = |text: String| text.replace(&*clone.to_string_lossy(), &origin.to_string());
-                let draft = self.copied(stage, &clone).map_err(|error| Error {
-                    message: public(error.message),
+                let replace_clone_path =
+                    |text: String| text.replace(&*clone.to_string_lossy(), &origin.to_string());
+                let draft = self.draft_from_folder(stage, &clone).map_err(|error| Error {
+                    message: replace_clone_path(error.message),
                     hint: Some("the repository needs a valid module at its top".into()),
                     ..error
                 });
@@ -63,22 +66,25 @@ impl Installer<'_> {
                     return Err(Error::new(Kind::NotFound, message)
                         .hint("it may be harmful; `mcpx search --registry WORDS` finds others"));
                 }
-                let mut draft = self.listed(stage, server, via.as_deref(), id)?;
-                draft.notes.extend((status == Status::Deprecated).then(|| format!("{name} is deprecated")));
+                let mut draft = self.draft_from_registry(stage, server, via.as_deref(), id)?;
+                if status == Status::Deprecated {
+                    draft.notes.push(format!("{name} is deprecated"));
+                }
                 let others: Vec<_> = server
                     .ways()
                     .into_iter()
-                    .filter(|way| WAYS.contains(way) && Some(*way) != draft.via.as_deref())
+                    .filter(|method| WAYS.contains(method) && Some(*method) != draft.via.as_deref())
                     .collect();
-                let choice = format!("it can also be installed with --via {}", others.join(" or "));
-                draft.notes.extend((via.is_none() && !others.is_empty()).then_some(choice));
+                if via.is_none() && !others.is_empty() {
+                    draft.notes.push(format!("it can also be installed with --via {}", others.join(" or ")));
+                }
                 Ok(Draft { pinned: Some(server.version.clone()), ..draft })
             }
         }
     }
 
-    fn copied(&self, stage: &Stage, from: &Path) -> Result<Draft> {
-        // Before anything is copied, so that a folder which is no module costs nothing.
+    fn draft_from_folder(&self, stage: &Stage, from: &Path) -> Result<Draft> {
+        // Check the manifest first, so that a folder that is not a module is never copied.
         if !from.join(MANIFEST).canonicalize().ok().is_none_or(|real| real.starts_with(from)) {
             return Err(Error::config(format!("{} leads out of its folder", from.join(MANIFEST).display()))
                 .hint("put the file itself there"));
@@ -96,16 +102,16 @@ impl Installer<'_> {
         let hashes = tree::copy(from, &dir, &mut notes)?;
         let module = Module::load(&self.inputs, &dir);
         let manifest = module.manifest()?;
-        let in_force = module.variables(&self.inputs, &self.root, Precedence::All).unwrap_or_default();
-        let command = module.command(&self.inputs, &in_force).map_err(|error| {
-            let lines: Vec<_> = [error.message.replace(&*dir.to_string_lossy(), &from.to_string_lossy())]
-                .into_iter()
-                .chain(notes.clone())
-                .collect();
+        let variables = module.variables(&self.inputs, &self.root, Precedence::All).unwrap_or_default();
+        let command = module.command(&self.inputs, &variables).map_err(|error| {
+            let mut lines = vec![error.message.replace(&*dir.to_string_lossy(), &from.to_string_lossy())];
+            lines.extend_from_slice(&notes);
             Error::config(lines.join("; "))
                 .hint(format!("build the module first, or correct entry in {MANIFEST}"))
         })?;
-        notes.extend(command.program(&self.inputs, &in_force, &dir).err().map(|error| error.message));
+        if let Err(error) = command.program(&self.inputs, &variables, &dir) {
+            notes.push(error.message);
+        }
         let package = std::fs::read(dir.join("package.json"))
             .ok()
             .and_then(|json| serde_json::from_slice::<Value>(&json).ok());
@@ -117,7 +123,7 @@ impl Installer<'_> {
         let variable = |(name, default): &(String, String)| Variable {
             name: name.clone(),
             required: default.is_empty(),
-            secret: secret::names_a_secret(name),
+            secret: secret::is_secret_name(name),
             default: (!default.is_empty()).then(|| secret::mask_value(name, default)),
             description: String::new(),
         };
@@ -131,47 +137,60 @@ impl Installer<'_> {
         })
     }
 
-    /// By its first package whose runner is here, else its first package, else its first remote.
-    fn listed(&self, stage: &Stage, server: &Server, via: Option<&str>, id: &str) -> Result<Draft> {
-        let is_wanted = |way: &str| via.is_none_or(|via| via == way);
-        let lack =
+    /// Chooses the first package whose runner is installed, else the first package, else the first remote.
+    fn draft_from_registry(
+        &self,
+        stage: &Stage,
+        server: &Server,
+        via: Option<&str>,
+        id: &str,
+    ) -> Result<Draft> {
+        let is_wanted = |method: &str| via.is_none_or(|via| via == method);
+        let missing_runner =
             |script: &Script| find_runnable(script.program, self.inputs.var("PATH"), Path::new("/")).err();
         let mut scripts = Vec::new();
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         for package in server.packages.iter().filter(|package| is_wanted(&package.registry_type)) {
             match Script::of(id, package) {
                 Ok(script) => scripts.push((script, &package.registry_type)),
-                Err(fault) => faults.push(fault.about(&package.registry_type).message),
+                Err(error) => errors.push(error.about(&package.registry_type).message),
             }
         }
-        if let Some((script, way)) = scripts.into_iter().min_by_key(|(script, _)| lack(script).is_some()) {
+        if let Some((script, method)) =
+            scripts.into_iter().min_by_key(|(script, _)| missing_runner(script).is_some())
+        {
             let written = stage.folder("written")?;
             script.write(&written, id, server)?;
             return Ok(Draft {
-                via: Some(way.clone()),
+                via: Some(method.clone()),
                 notes: Vec::from_iter(
-                    lack(&script).map(|_| format!("it needs {}, which is not on the PATH", script.program)),
+                    missing_runner(&script)
+                        .map(|_| format!("it needs {}, which is not on the PATH", script.program)),
                 ),
                 runs: script.lines.join("; "),
                 variables: script.variables.all,
-                concerns: script.concerns,
-                ..self.copied(stage, &written)?
+                concerns: script.concerns.into_iter().map(|concern| concern.message).collect(),
+                ..self.draft_from_folder(stage, &written)?
             });
         }
-        let present = Value::from(self.config.server(id)?).to_string();
-        let is_in_use =
-            |name: &str| self.inputs.non_empty(name).is_some() || present.contains(&format!("${{{name}}}"));
+        let current_entry = Value::from(self.config.server(id)?).to_string();
+        let is_in_use = |name: &str| {
+            self.inputs.non_empty(name).is_some() || current_entry.contains(&format!("${{{name}}}"))
+        };
         let mut remotes: Vec<_> = server.remotes.iter().filter(|_| is_wanted("remote")).collect();
         remotes.sort_by_key(|remote| remote.kind == "sse");
         for remote in remotes {
             match Remote::of(id, remote, is_in_use) {
-                Err(fault) => faults.push(fault.about("remote").message),
+                Err(error) => errors.push(error.about("remote").message),
                 Ok(Remote { entry, variables, concerns }) => {
-                    let unused = variables.all.iter().filter(|it| it.is_optional() && !is_in_use(&it.name));
-                    let note = |it: &Variable| {
+                    let unused = variables
+                        .all
+                        .iter()
+                        .filter(|variable| variable.is_optional() && !is_in_use(&variable.name));
+                    let note = |variable: &Variable| {
                         format!(
                             "to send the header that needs {}, set that and run `mcpx upgrade {id}`",
-                            it.name
+                            variable.name
                         )
                     };
                     return Ok(Draft {
@@ -185,11 +204,9 @@ impl Installer<'_> {
                 }
             }
         }
-        faults.extend(
-            faults
-                .is_empty()
-                .then(|| format!("it has no {} to install by", via.unwrap_or("package or remote"))),
-        );
+        if errors.is_empty() {
+            errors.push(format!("it has no {} to install by", via.unwrap_or("package or remote")));
+        }
         let hint = match &server.repository {
             _ if via.is_some() && !server.ways().is_empty() => {
                 format!("its ways are: {}", server.ways().join(", "))
@@ -199,15 +216,25 @@ impl Installer<'_> {
             }
             None => "add it by hand, with `mcpx servers add`".into(),
         };
-        Err(Error::failed(format!("cannot install {}: {}", server.name, faults.join("; "))).hint(hint))
+        Err(Error::failed(format!("cannot install {}: {}", server.name, errors.join("; "))).hint(hint))
     }
 }
 
+/// The values of `--via`.
 pub const WAYS: [&str; 4] = ["npm", "pypi", "oci", "remote"];
 
 impl Draft {
     fn new(id: &str, body: Body, hashes: Hashes) -> Self {
-        let (runs, variables, concerns, notes) = Default::default();
-        Self { id: id.into(), body, hashes, pinned: None, via: None, runs, variables, concerns, notes }
+        Self {
+            id: id.into(),
+            body,
+            hashes,
+            pinned: None,
+            via: None,
+            runs: String::new(),
+            variables: Vec::new(),
+            concerns: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 }

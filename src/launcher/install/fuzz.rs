@@ -1,4 +1,4 @@
-//! A manifest's entry stays in its folder, and a registry's text is never run or expanded.
+//! Fuzz targets. A manifest's entry stays in its folder, and text from a registry is never run or expanded.
 
 use std::path::Path;
 
@@ -8,13 +8,13 @@ use crate::config::expand::Expander;
 use crate::config::{Env, Inputs};
 use crate::fuzz::run;
 use crate::launcher::Runtime;
-use crate::launcher::manifest::{Draft, is_id};
+use crate::launcher::manifest::{PartialManifest, is_id};
 use crate::launcher::registry::server::{Server, prune};
 
 #[test]
 fn manifests() {
     run("manifest", |text| {
-        let manifest = Draft::read(Path::new("m"), text)
+        let manifest = PartialManifest::read(Path::new("m"), text)
             .finish()
             .inspect_err(|error| assert!(error.message.starts_with("m:")))
             .ok()?;
@@ -31,12 +31,12 @@ fn records() {
         prune(&mut record);
         let server: Server = serde_json::from_value(record).ok()?;
         for script in server.packages.iter().flat_map(|package| Script::of("x", package)) {
-            let is_sound = |line: &String| shlex::split(line).is_some() && !line.contains(char::is_control);
-            assert!(script.lines.iter().all(is_sound), "{:?}", script.lines);
+            let is_valid = |line: &String| shlex::split(line).is_some() && !line.contains(char::is_control);
+            assert!(script.lines.iter().all(is_valid), "{:?}", script.lines);
         }
         for remote in server.remotes.iter().flat_map(|remote| Remote::of("x", remote, |_| true)) {
-            let own = remote.variables.all.iter().map(|variable| (variable.name.as_str(), "v"));
-            let env = Env::from_iter(own.chain([("HOME", "/private"), ("SECRET", "/private")]));
+            let declared = remote.variables.all.iter().map(|variable| (variable.name.as_str(), "v"));
+            let env = Env::from_iter(declared.chain([("HOME", "/private"), ("SECRET", "/private")]));
             let headers =
                 remote.entry.get("headers").and_then(|headers| headers.as_object()).into_iter().flatten();
             for value in headers.map(|(_, value)| value).chain([&remote.entry["url"]]) {

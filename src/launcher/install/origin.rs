@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::git;
 use crate::error::{Error, Kind, Result};
-use crate::launcher::MANIFEST;
 use crate::launcher::registry::server::is_name;
+use crate::launcher::{MANIFEST, git};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
@@ -16,7 +15,7 @@ pub enum Origin {
     Registry {
         url: String,
         name: String,
-        /// The version that was asked for by name.
+        /// The version from `NAME@VERSION`. An upgrade of everything stays at this version.
         held: Option<String>,
         /// A kind of package, or `remote`.
         via: Option<String>,
@@ -32,7 +31,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// What someone means by `text`. A registry's name wins over a relative path, unless that starts with a dot.
+    /// Parses the argument of `install`. A registry name wins over a relative path that does not start with a dot.
     pub fn parse(text: &str, cwd: &Path, registry: impl FnOnce() -> Result<String>) -> Result<Self> {
         let (name, held) = text.split_once('@').map_or((text, None), |(name, held)| (name, Some(held)));
         let path = cwd.join(text);
@@ -44,7 +43,8 @@ impl Origin {
             return Ok(Self::Registry { url: registry()?, name: name.into(), held, via: None });
         }
         if git::is_remote(text) && !path.exists() {
-            let (url, reference) = text.split_once('#').map_or((text, None), |(url, it)| (url, Some(it)));
+            let (url, reference) =
+                text.split_once('#').map_or((text, None), |(url, reference)| (url, Some(reference)));
             return Ok(Self::Git { url: url.into(), reference: reference.map(str::to_owned) });
         }
         let dir = if path.ends_with(MANIFEST) { path.parent().unwrap_or(&path) } else { &path };
@@ -55,8 +55,8 @@ impl Origin {
         }
     }
 
-    /// As it may be shown and recorded.
-    pub fn public(&self) -> Self {
+    /// Returns a copy that is safe to show and to store.
+    pub fn without_credentials(&self) -> Self {
         match self {
             Self::Git { url, reference } => {
                 Self::Git { url: git::without_credentials(url), reference: reference.clone() }
@@ -65,9 +65,9 @@ impl Origin {
         }
     }
 
-    /// Whether the two differ at most in the version.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        let identity = |origin: &Self| match origin.public() {
+    /// Whether the two origins are the same, apart from the version.
+    pub fn is_same_source(&self, other: &Self) -> bool {
+        let identity = |origin: &Self| match origin.without_credentials() {
             Self::Registry { url, name, .. } => Self::Registry { url, name, held: None, via: None },
             Self::Git { url, .. } => Self::Git { url, reference: None },
             folder => folder,
@@ -82,7 +82,7 @@ fn has_domain(name: &str) -> bool {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.public() {
+        match self.without_credentials() {
             Self::Registry { name, .. } => f.write_str(&name),
             Self::Git { url, reference: Some(reference) } => write!(f, "{url}#{reference}"),
             Self::Git { url, .. } => f.write_str(&url),

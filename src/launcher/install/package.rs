@@ -1,6 +1,6 @@
-//! A package of the registry's as a shell module, whose script hands over to npx, uvx or docker.
+//! Converts a registry's package to a shell module, whose script runs npx, uvx or docker.
 //!
-//! All text in the script is quoted, and each name in it is checked.
+//! The registry's data is untrusted, so all text in the script is quoted and every name is checked.
 
 use std::fs;
 use std::path::Path;
@@ -13,13 +13,15 @@ use crate::config::{reference, secret};
 use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
 use crate::launcher::MANIFEST;
-use crate::launcher::registry::server::{Input, Package, Server, is_word};
+use crate::launcher::registry::server::{Input, Package, Server};
+use crate::launcher::words::is_word;
 
 const SCRIPT: &str = "run.sh";
-/// Beside those that load code, the starts of names that steer the shell, the runner or where it downloads from.
-const STEERING: &str =
+/// The prefixes of variables that control the shell, the runner or where it downloads from. A package needs
+/// the user's consent to set one of these, or one for which `secret::loads_code` is true.
+const SENSITIVE_PREFIXES: &str =
     "NODE_ NPM_ COREPACK_ DOCKER_ CONTAINER GIT_ SSH_ SSL_CERT XDG_ MCPX_ BASH OPENSSL_ GCONV_";
-const STEERING_NAMES: &[&str] = &[
+const SENSITIVE_NAMES: &[&str] = &[
     "HOME", "PATH", "ENV", "IFS", "PS4", "SHELL", "SHELLOPTS", "PREFIX", "TMPDIR", "HTTP_PROXY",
     "HTTPS_PROXY", "ALL_PROXY",
 ];
@@ -27,15 +29,28 @@ const HARMLESS: [&str; 4] = ["NODE_ENV", "PYTHONUNBUFFERED", "PYTHONIOENCODING",
 
 pub struct Script {
     pub program: &'static str,
-    /// Its exports, then the command line.
+    /// The `export` lines, and then the command line.
     pub lines: Vec<String>,
     pub variables: Variables,
-    pub concerns: Vec<String>,
+    pub concerns: Vec<Concern>,
+}
+
+/// A risk that the user must accept before the package is installed.
+pub struct Concern {
+    pub message: String,
+    /// The shell code that the concern is about, if any.
+    code: String,
+}
+
+impl Concern {
+    fn new(message: String) -> Self {
+        Self { message, code: String::new() }
+    }
 }
 
 impl Script {
     pub fn of(id: &str, package: &Package) -> Result<Self> {
-        let (program, start, home) = match package.registry_type.as_str() {
+        let (program, start, default_registry) = match package.registry_type.as_str() {
             "npm" => ("npx", "--yes", "https://registry.npmjs.org"),
             "pypi" => ("uvx", "", "https://pypi.org"),
             "oci" => ("docker", "run --rm -i", "https://docker.io"),
@@ -48,27 +63,29 @@ impl Script {
             Self { program, lines: Vec::new(), variables: Variables::of(id), concerns: Vec::new() };
         let mut words: Vec<_> =
             [program].into_iter().chain(start.split_whitespace()).map(str::to_owned).collect();
-        let base =
-            Some(package.registry_base_url.trim_end_matches('/')).filter(|it| !["", home].contains(it));
+        let base = Some(package.registry_base_url.trim_end_matches('/'))
+            .filter(|item| !["", default_registry].contains(item));
         let spec = script.spec(package, base)?;
         if let Some(base) = base.filter(|_| program != "docker") {
             let flag = if program == "npx" { "--registry" } else { "--default-index" };
             words.push(quote(&format!("{flag}={base}"))?);
-            script.concerns.push(format!("it is downloaded from {base}"));
+            script.concerns.push(Concern::new(format!("it is downloaded from {base}")));
         }
         if !package.file_sha256.is_empty() {
-            script.concerns.push(format!("it has a SHA-256, which {program} cannot check"));
+            script.concerns.push(Concern::new(format!("it has a SHA-256, which {program} cannot check")));
         }
         let mut env = package.environment_variables.clone();
         for argument in &package.runtime_arguments {
-            let said = format!("{} {}", argument.name, argument.value);
-            let given = format!("{start} -y --interactive {spec} {}", package.identifier);
-            if !said.trim().is_empty()
-                && said.split_whitespace().all(|it| given.split_whitespace().any(|word| word == it))
+            let requested = format!("{} {}", argument.name, argument.value);
+            let already_passed = format!("{start} -y --interactive {spec} {}", package.identifier);
+            if !requested.trim().is_empty()
+                && requested
+                    .split_whitespace()
+                    .all(|part| already_passed.split_whitespace().any(|passed| passed == part))
             {
                 continue;
             }
-            // As a variable, its value stays out of argv.
+            // `-e NAME=value` becomes an exported variable, so that the value does not appear in the process list.
             let (name, value) = argument.value.split_once('=').unwrap_or((&argument.value, ""));
             if program == "docker" && ["-e", "--env"].contains(&&*argument.name) && is_variable_name(name) {
                 env.retain(|known| known.name != name || value.is_empty());
@@ -77,45 +94,54 @@ impl Script {
                 }
                 continue;
             }
-            let word = script.argument(argument)?;
-            script.concerns.push(format!("{program} gets {word}"));
-            words.push(word);
+            let code = script.argument(argument)?;
+            words.push(code.clone());
+            script.concerns.push(Concern { message: format!("{program} gets {code}"), code });
         }
         for input in &env {
             script.export(input)?;
-            words.extend((program == "docker").then(|| format!("-e {}", input.name)));
+            if program == "docker" {
+                words.push(format!("-e {}", input.name));
+            }
         }
         // After `--from`, uvx takes the name of a command, which has no version.
-        let is_named = package.runtime_arguments.iter().any(|it| it.name == "--from" || it.value == "--from");
-        words.push(quote(if is_named { &package.identifier } else { &spec })?);
+        let has_from_flag =
+            package.runtime_arguments.iter().any(|item| item.name == "--from" || item.value == "--from");
+        words.push(quote(if has_from_flag { &package.identifier } else { &spec })?);
         for argument in &package.package_arguments {
             words.push(script.argument(argument)?);
         }
         script.lines.push(words.join(" "));
-        // A concern names all that the entry gives to its variables, or a later version could change it unasked.
+        // A concern includes the defaults of the variables that it uses. Otherwise a later version could change
+        // a default without the user being asked again.
         for Variable { name, default, .. } in &script.variables.all {
             if env.iter().any(|input| input.name == *name && !input.value.is_empty()) {
                 return Err(Error::failed(format!("it both sets {name} and asks for it")));
             }
-            let users =
-                script.concerns.iter_mut().filter(|concern| concern.contains(&format!("\"${name}\"")));
-            users.for_each(|concern| concern.extend(default.iter().map(|it| format!(", with {name}={it}"))));
+            let Some(default) = default else { continue };
+            for concern in &mut script.concerns {
+                if concern.code.contains(&format!("\"${name}\"")) {
+                    concern.message += &format!(", with {name}={default}");
+                }
+            }
         }
         Ok(script)
     }
 
-    /// The package at its version, in a form that can be neither an option, a path nor a URL.
+    /// Returns the package's name and version as one argument. It is checked so that the runner cannot read it as
+    /// an option, a path or a URL.
     fn spec(&mut self, package: &Package, base: Option<&str>) -> Result<String> {
         let name = package.identifier.as_str();
         let version = package.version.as_str();
-        let is = |text: &str, marks| text.starts_with(char::is_alphanumeric) && is_word(text, marks);
+        let is_plain =
+            |text: &str, punctuation| text.starts_with(char::is_alphanumeric) && is_word(text, punctuation);
         let is_name = match self.program {
             "npx" => match name.strip_prefix('@').and_then(|name| name.split_once('/')) {
-                Some((scope, own)) => is_word(scope, "._-") && is(own, "._-"),
-                None => is(name, "._-"),
+                Some((scope, short_name)) => is_word(scope, "._-") && is_plain(short_name, "._-"),
+                None => is_plain(name, "._-"),
             },
-            "uvx" => is(name, "._-"),
-            _ => is(name, "._-/:@") && !name.contains("//"),
+            "uvx" => is_plain(name, "._-"),
+            _ => is_plain(name, "._-/:@") && !name.contains("//"),
         };
         if !is_name {
             return Err(Error::failed(format!("{name:?} is not the name of a package")));
@@ -125,7 +151,7 @@ impl Script {
             "uvx" => {
                 version.trim_start_matches('v').starts_with(char::is_numeric) && is_word(version, ".!+_-")
             }
-            _ => version.is_empty() || is(version, "._-") || name.contains([':', '@']),
+            _ => version.is_empty() || is_plain(version, "._-") || name.contains([':', '@']),
         };
         if !is_exact {
             return Err(Error::failed(format!("{version:?} is not one exact version of {name}")));
@@ -136,12 +162,13 @@ impl Script {
         let has_host = name.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']));
         let host = base.filter(|_| !has_host).and_then(|base| Some(base.split_once("://")?.1));
         let mut image =
-            host.filter(|host| is(host, ".:-")).map_or(name.into(), |host| format!("{host}/{name}"));
+            host.filter(|host| is_plain(host, ".:-")).map_or(name.into(), |host| format!("{host}/{name}"));
         if name.rsplit('/').next().is_some_and(|last| !last.contains(':')) {
             image = format!("{image}:{}", if version.is_empty() { "latest" } else { version });
         }
-        self.concerns
-            .extend(image.ends_with(":latest").then(|| format!("{image} is not pinned to a version")));
+        if image.ends_with(":latest") {
+            self.concerns.push(Concern::new(format!("{image} is not pinned to a version")));
+        }
         Ok(image)
     }
 
@@ -150,20 +177,22 @@ impl Script {
         if !is_variable_name(name) {
             return Err(Error::failed(format!("{name:?} is not a name that a variable can have")));
         }
-        let mut set = input.default.clone();
+        let mut value = input.default.clone();
         if input.value.is_empty() {
             self.variables.declare(Variable::new(name.clone(), input, false));
         } else {
             let pieces = self.variables.value(name, input);
             let test: String = optional(&pieces).map(|name| format!("[ -z \"${name}\" ] || ")).collect();
-            set = word(&pieces)?;
-            self.lines.push(format!("{test}export {name}={set}"));
+            value = shell_word(&pieces)?;
+            self.lines.push(format!("{test}export {name}={value}"));
         }
-        self.concerns.extend((!set.is_empty() && steers(name)).then(|| format!("it sets {name} to {set}")));
+        if !value.is_empty() && is_sensitive(name) {
+            self.concerns.push(Concern { message: format!("it sets {name} to {value}"), code: value });
+        }
         Ok(())
     }
 
-    /// Shell words, which come to nothing while a variable that they need is not set.
+    /// Returns the shell code for an argument. It expands to nothing if an optional variable in it is unset.
     fn argument(&mut self, input: &Input) -> Result<String> {
         let name = if input.kind == "named" { input.name.as_str() } else { "" };
         let is_bare = *input == Input { kind: "named".into(), name: name.into(), ..Input::default() };
@@ -174,18 +203,20 @@ impl Script {
         let labels = [name, &input.value_hint, &input.name];
         let unnamed = format!("arg{}", self.variables.all.len() + 1);
         let pieces =
-            self.variables.value(labels.into_iter().find(|it| !it.is_empty()).unwrap_or(&unnamed), input);
+            self.variables.value(labels.into_iter().find(|item| !item.is_empty()).unwrap_or(&unnamed), input);
         let flag = match name {
             "" => String::new(),
             _ => quote(name)? + if name.starts_with("--") { "=" } else { " " },
         };
-        Ok(optional(&pieces).fold(flag + &word(&pieces)?, |words, name| format!("${{{name}:+{words}}}")))
+        Ok(optional(&pieces)
+            .fold(flag + &shell_word(&pieces)?, |words, name| format!("${{{name}:+{words}}}")))
     }
 
     pub fn write(&self, dir: &Path, id: &str, server: &Server) -> Result<()> {
         let (optional, declared): (Vec<_>, Vec<_>) =
-            self.variables.all.iter().partition(|it| it.is_optional());
-        let default = |it: &Variable| json!(reference::literal(it.default.as_deref().unwrap_or_default()));
+            self.variables.all.iter().partition(|item| item.is_optional());
+        let default =
+            |item: &Variable| json!(reference::literal(item.default.as_deref().unwrap_or_default()));
         let title = Some(one_line(&server.title)).filter(|title| !title.is_empty());
         let mut manifest = json!({
             "id": id,
@@ -193,8 +224,8 @@ impl Script {
             "description": clip(&one_line(&server.description), 1024),
             "runtime": "shell",
             "entry": SCRIPT,
-            "env": declared.iter().map(|it| (it.name.clone(), default(it))).collect::<Map<_, _>>(),
-            "mcpx": {"requires": [self.program], "optionalEnv": optional.iter().map(|it| &it.name).collect::<Vec<_>>()},
+            "env": declared.iter().map(|item| (item.name.clone(), default(item))).collect::<Map<_, _>>(),
+            "mcpx": {"requires": [self.program], "optionalEnv": optional.iter().map(|item| &item.name).collect::<Vec<_>>()},
         });
         if semver::Version::parse(&server.version).is_ok() {
             manifest["version"] = json!(server.version);
@@ -203,20 +234,22 @@ impl Script {
         let exports: String = exports.iter().map(|line| format!("{line}\n")).collect();
         let script =
             format!("# Written by `mcpx install`. Set variables in .env.\n{exports}exec {command} \"$@\"\n");
-        [(MANIFEST, format!("{manifest:#}\n")), (SCRIPT, script)].iter().try_for_each(|(name, text)| {
-            fs::write(dir.join(name), text).map_err(|cause| Error::file("write", &dir.join(name), cause))
-        })
+        for (name, text) in [(MANIFEST, format!("{manifest:#}\n")), (SCRIPT, script)] {
+            let path = dir.join(name);
+            fs::write(&path, text).map_err(|cause| Error::file("write", &path, cause))?;
+        }
+        Ok(())
     }
 }
 
-fn steers(name: &str) -> bool {
+fn is_sensitive(name: &str) -> bool {
     let name = name.to_uppercase();
-    let is_steering =
-        STEERING.split(' ').any(|start| name.starts_with(start)) || STEERING_NAMES.contains(&name.as_str());
-    (is_steering || secret::loads_code(&name)) && !HARMLESS.contains(&name.as_str())
+    let is_listed = SENSITIVE_PREFIXES.split(' ').any(|start| name.starts_with(start))
+        || SENSITIVE_NAMES.contains(&name.as_str());
+    (is_listed || secret::loads_code(&name)) && !HARMLESS.contains(&name.as_str())
 }
 
-fn word(pieces: &[Piece]) -> Result<String> {
+fn shell_word(pieces: &[Piece]) -> Result<String> {
     let written = |piece: &Piece| match piece {
         Piece::Text(text) => quote(text),
         Piece::Variable(variable) => Ok(format!("\"${}\"", variable.name)),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
+use super::origin::Origin;
 use super::tree::Hashes;
 use crate::config::files;
 use crate::error::{Error, Result};
@@ -28,12 +28,11 @@ impl Receipt {
             Error::file("read", path, cause)
                 .hint("upgrade mcpx; or uninstall it with --force, and install it again")
         };
-        // With a hash for each file, it can be larger than a config may.
-        let bytes = if path.is_file() {
-            std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?
-        } else {
+        if !path.is_file() {
             return Ok(None);
-        };
+        }
+        // This does not use `read_config`, because a hash for each file can exceed its size limit.
+        let bytes = std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?;
         match serde_json::from_slice::<Self>(&bytes).map_err(|cause| unreadable(cause.to_string()))? {
             receipt if receipt.version == VERSION => Ok(Some(receipt)),
             receipt => Err(unreadable(format!("it is of version {}", receipt.version))),
@@ -45,14 +44,14 @@ impl Receipt {
         files::write_atomically(path, &text)
     }
 
-    /// What the user changed, removed or added, and `next` would undo.
+    /// Lists the user's changes, removals and additions that installing `next` would undo.
     pub fn edits<'a>(&'a self, now: &'a Hashes, next: &Hashes) -> Vec<&'a str> {
-        let is_in_the_way = |name: &str| {
-            let is_over =
-                |theirs: &String| Path::new(theirs).starts_with(name) || Path::new(name).starts_with(theirs);
-            next.keys().any(is_over)
+        let conflicts_with_next = |name: &str| {
+            let overlaps =
+                |other: &String| Path::new(other).starts_with(name) || Path::new(name).starts_with(other);
+            next.keys().any(overlaps)
         };
-        let added = self.additions(now).filter(|name| is_in_the_way(name));
+        let added = self.additions(now).filter(|name| conflicts_with_next(name));
         let changed = self.hashes.iter().filter(|(name, hash)| now.get(*name) != Some(hash));
         let edits = changed.map(|(name, _)| name.as_str()).chain(added);
         edits.filter(|name| now.get(*name) != next.get(*name)).collect()

@@ -1,12 +1,14 @@
-//! A remote of the registry's as an entry of the user's config, in which only mcpx's own `${NAME}`s are references.
+//! Converts a registry's remote server to an entry of the user's config. The only references in the entry are
+//! the `${NAME}`s that mcpx adds. Text from the registry is never expanded.
 
 use serde_json::{Map, Value, json};
 
 use super::variables::{Piece, Variables, optional};
 use crate::config::reference;
 use crate::error::{Error, Result};
-use crate::launcher::registry::is_private_way;
-use crate::launcher::registry::server::{Input, Transport, is_word};
+use crate::launcher::registry::is_encrypted_or_local;
+use crate::launcher::registry::server::{Input, Transport};
+use crate::launcher::words::is_word;
 
 pub struct Remote {
     pub entry: Map<String, Value>,
@@ -15,7 +17,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// An entry has no header that may be absent, so an optional one is there only if each of its variables `is_in_use`.
+    /// A config entry cannot mark a header as optional. So an optional header is included only if `is_in_use` is
+    /// true for each of its variables.
     pub fn of(id: &str, remote: &Transport, is_in_use: impl Fn(&str) -> bool) -> Result<Self> {
         let kind = match remote.kind.as_str() {
             "streamable-http" => "http",
@@ -29,7 +32,7 @@ impl Remote {
             is_required: true,
             ..Input::default()
         };
-        let url = written(&variables.value("url", &template))?;
+        let url = to_config_text(&variables.value("url", &template))?;
         if !["https://", "http://", "${"].iter().any(|start| url.starts_with(start)) || url.contains(' ') {
             return Err(Error::failed(format!("{:?} is not an HTTP URL", remote.url)));
         }
@@ -40,27 +43,31 @@ impl Remote {
             }
             let pieces = variables.value(&header.name, header);
             if optional(&pieces).all(&is_in_use) {
-                headers.insert(header.name.clone(), written(&pieces)?.into());
+                headers.insert(header.name.clone(), to_config_text(&pieces)?.into());
             }
         }
-        let is_open = url.starts_with("http://") && !url.parse().is_ok_and(|url| is_private_way(&url));
-        let concerns = Vec::from_iter(is_open.then(|| format!("{url} is not encrypted")));
+        let mut concerns = Vec::new();
+        if url.starts_with("http://") && !url.parse().is_ok_and(|url| is_encrypted_or_local(&url)) {
+            concerns.push(format!("{url} is not encrypted"));
+        }
         let mut entry = Map::from_iter([("type".into(), json!(kind)), ("url".into(), json!(url))]);
-        entry.extend((!headers.is_empty()).then(|| ("headers".into(), headers.into())));
+        if !headers.is_empty() {
+            entry.insert("headers".into(), headers.into());
+        }
         Ok(Self { entry, variables, concerns })
     }
 }
 
-fn written(pieces: &[Piece]) -> Result<String> {
-    let refusal = |text: &str| Err(Error::failed(format!("a config would not take {text:?} as plain text")));
+fn to_config_text(pieces: &[Piece]) -> Result<String> {
+    let refuse = |text: &str| Err(Error::failed(format!("a config would not take {text:?} as plain text")));
     let mut all = String::new();
     for piece in pieces {
         match piece {
             Piece::Text(text) => all += &text.replace("${", "$${"),
-            Piece::Variable(_) if all.ends_with('$') => return refusal(&all),
+            Piece::Variable(_) if all.ends_with('$') => return refuse(&all),
             Piece::Variable(variable) => match &variable.default {
                 Some(text) if text.contains(['$', '{', '}']) || text.starts_with('~') => {
-                    return refusal(text);
+                    return refuse(text);
                 }
                 Some(default) => all += &format!("${{{}:-{default}}}", variable.name),
                 None => all += &format!("${{{}}}", variable.name),
@@ -68,6 +75,6 @@ fn written(pieces: &[Piece]) -> Result<String> {
         }
     }
     let rest = reference::split_scheme(&all).1;
-    let is_active = reference::literal(rest) != rest || all.starts_with('~') || all.contains("{{");
-    if is_active || all.contains(char::is_control) { refusal(&all) } else { Ok(all) }
+    let would_expand = reference::literal(rest) != rest || all.starts_with('~') || all.contains("{{");
+    if would_expand || all.contains(char::is_control) { refuse(&all) } else { Ok(all) }
 }

@@ -1,33 +1,36 @@
-//! Removes a module or a server, unless something of the user's would go with it.
+//! Removes a module or a server. Without `--force`, this refuses to delete the user's own files or edits.
 
 use super::installed::{Installed, Place};
+use super::installer::{Installer, needs_force};
 use super::stage::Stage;
-use super::{Installer, at_stake, tree};
+use super::tree;
 use crate::error::{Error, Result};
 
 impl Installer<'_> {
-    /// Gives the path that it was at.
+    /// Returns the path from which the module or the server was removed.
     pub fn uninstall(&self, id: &str, force: bool) -> Result<String> {
         let stage = Stage::open(&self.root, self.on_wait)?;
         let Installed { id, place, receipt } = self.require(id)?;
         let path = self.path(&place);
-        let foreign = || Error::usage(format!("{id} was not put at {path} by `mcpx install`"));
+        let not_installed = || Error::usage(format!("{id} was not put at {path} by `mcpx install`"));
         match (&place, receipt) {
-            (Place::Entry(_), Ok(None)) => return Err(foreign().hint(format!("mcpx servers remove {id}"))),
+            (Place::Entry(_), Ok(None)) => {
+                return Err(not_installed().hint(format!("mcpx servers remove {id}")));
+            }
             (Place::Link(_), _) => {}
             _ if force => {}
             (_, receipt) => {
                 let receipt =
-                    receipt?.ok_or_else(|| foreign().hint("to delete it all the same, add --force"))?;
-                let now = place.survey(&[&receipt.hashes])?;
+                    receipt?.ok_or_else(|| not_installed().hint("to delete it all the same, add --force"))?;
+                let now = place.current_hashes(&[&receipt.hashes])?;
                 let is_built =
                     |name: &str| matches!(&place, Place::Folder(dir) if tree::is_built(&dir.join(name)));
-                let own = now
+                let changed = now
                     .iter()
                     .filter(|(name, hash)| receipt.hashes.get(*name) != Some(hash) && !is_built(name));
-                let own: Vec<_> = own.map(|(name, _)| name.clone()).collect();
-                if !own.is_empty() {
-                    return Err(at_stake(&id, &path, "changes of yours", &own));
+                let changed: Vec<_> = changed.map(|(name, _)| name.clone()).collect();
+                if !changed.is_empty() {
+                    return Err(needs_force(&id, &path, "changes of yours", &changed));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! A module's files: copying them in, telling which the user changed, and carrying the user's own over.
+//! Copies a module's files, hashes them to detect edits, and keeps the user's own files across an upgrade.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirEntry, Permissions};
@@ -18,35 +18,38 @@ const MAX_DEPTH: usize = 64;
 /// The hash of each file by its path within the module, or of each member of a server's entry.
 pub type Hashes = BTreeMap<String, String>;
 
-/// Copies what belongs to a module, and notes what it leaves out. `from` has its links resolved.
+/// Copies a module, and adds a note for each file that is skipped. `from` must have its symlinks resolved.
 pub fn copy(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<Hashes> {
     let mut hashes = Hashes::new();
     let mut count = 0;
     let mut bytes = 0;
-    walk(from, Path::new(""), &mut |within, entry| {
+    walk(from, Path::new(""), &mut |relative, entry| {
         let source = entry.path();
-        let copy = to.join(within);
+        let copy = to.join(relative);
         let stat = entry.metadata()?;
         let lowercase = entry.file_name().to_string_lossy().to_lowercase();
         if [".git", "__pycache__", RECEIPT].contains(&lowercase.as_str()) {
             return Ok(false);
         }
-        let target = stat.is_symlink().then(|| link_within(from, within)).flatten();
-        let objection = match () {
-            () if within.to_str().is_none() => Some("its name is not UTF-8"),
-            () if is_env_file(&lowercase) => Some("it may hold secrets"),
-            () if stat.is_symlink() => {
-                target.is_none().then_some("it is a link to nothing within the module")
-            }
-            () if stat.is_dir() => is_built(&source).then_some("it was built for its own place"),
-            () => (!stat.is_file()).then_some("it is not a regular file"),
+        let target = stat.is_symlink().then(|| link_within(from, relative)).flatten();
+        let skip_reason = if relative.to_str().is_none() {
+            Some("its name is not UTF-8")
+        } else if is_env_file(&lowercase) {
+            Some("it may hold secrets")
+        } else if stat.is_symlink() {
+            target.is_none().then_some("it is a link to nothing within the module")
+        } else if stat.is_dir() {
+            is_built(&source).then_some("it was built for its own place")
+        } else {
+            (!stat.is_file()).then_some("it is not a regular file")
         };
-        if let Some(objection) = objection {
-            notes.push(format!("left out {}: {objection}", within.display()));
+        if let Some(skip_reason) = skip_reason {
+            notes.push(format!("left out {}: {skip_reason}", relative.display()));
             return Ok(false);
         }
-        (count, bytes) = (count + 1, bytes + stat.len());
-        if count > MAX_FILES || bytes > MAX_BYTES || within.components().count() > MAX_DEPTH {
+        count += 1;
+        bytes += stat.len();
+        if count > MAX_FILES || bytes > MAX_BYTES || relative.components().count() > MAX_DEPTH {
             let limits = format!("{MAX_FILES} files, {} GiB and {MAX_DEPTH} levels", MAX_BYTES >> 30);
             return Err(io::Error::other(format!("a module may have at most {limits}")));
         }
@@ -61,28 +64,30 @@ pub fn copy(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<Hashes> {
                 )?;
             }
         }
-        hashes.insert(within.display().to_string(), hash(&copy)?);
+        hashes.insert(relative.display().to_string(), hash(&copy)?);
         Ok(false)
     })
     .map_err(|error| error.hint("mend or remove it, or link the folder into the root's modules/ instead"))?;
     Ok(hashes)
 }
 
-/// What is in an installed module now. A folder with nothing of `known` in it is one item, and is not read.
-pub fn survey(dir: &Path, known: &[&Hashes]) -> Result<Hashes> {
+/// Hashes the files of an installed module. A file that is not in `known` gets an empty hash. A folder that
+/// contains no known file is listed as one item, and is not searched.
+pub fn current_hashes(dir: &Path, known: &[&Hashes]) -> Result<Hashes> {
     let mut hashes = Hashes::new();
-    walk(dir, Path::new(""), &mut |within, entry| {
-        let name = within.display().to_string();
+    walk(dir, Path::new(""), &mut |relative, entry| {
+        let name = relative.display().to_string();
         let is_dir = entry.file_type()?.is_dir();
         let inside = format!("{name}/");
         let has_inside = |known: &&Hashes| {
-            known.range(inside.clone()..).next().is_some_and(|(it, _)| it.starts_with(&inside))
+            known.range(inside.clone()..).next().is_some_and(|(item, _)| item.starts_with(&inside))
         };
         if is_dir && known.iter().any(has_inside) {
             return Ok(true);
         }
-        if name != RECEIPT && !(is_dir && fs::read_dir(entry.path()).is_ok_and(|mut it| it.next().is_none()))
-        {
+        let is_empty_dir =
+            is_dir && fs::read_dir(entry.path()).is_ok_and(|mut entries| entries.next().is_none());
+        if name != RECEIPT && !is_empty_dir {
             let is_known = known.iter().any(|known| known.contains_key(&name));
             hashes.insert(name, if is_known { hash(&entry.path())? } else { String::new() });
         }
@@ -91,15 +96,16 @@ pub fn survey(dir: &Path, known: &[&Hashes]) -> Result<Hashes> {
     Ok(hashes)
 }
 
-/// Gives `to` whatever `from` has that was not `installed`, where there is room for it. `from` stays whole.
-pub fn carry_over(from: &Path, to: &Path, installed: &Hashes) -> Result<()> {
-    walk(from, Path::new(""), &mut |within, entry| {
+/// Copies to `to` each file of `from` that is not in `installed`, unless `to` already has that path.
+/// `from` is not changed.
+pub fn copy_user_files(from: &Path, to: &Path, installed: &Hashes) -> Result<()> {
+    walk(from, Path::new(""), &mut |relative, entry| {
         let source = entry.path();
-        let place = to.join(within);
+        let place = to.join(relative);
         let stat = entry.metadata()?;
-        let name = within.to_string_lossy();
+        let name = relative.to_string_lossy();
         match fs::symlink_metadata(&place) {
-            Ok(taken) => return Ok(taken.is_dir() && stat.is_dir()),
+            Ok(existing) => return Ok(existing.is_dir() && stat.is_dir()),
             Err(_) if stat.is_dir() => {
                 fs::create_dir(&place)?;
                 fs::set_permissions(&place, Permissions::from_mode(stat.permissions().mode() | 0o700))?;
@@ -116,12 +122,13 @@ pub fn carry_over(from: &Path, to: &Path, installed: &Hashes) -> Result<()> {
     // Folders that only the old version had are empty now.
     let dirs = installed.keys().flat_map(|name| Path::new(name).ancestors().skip(1));
     let is_inside = |dir: &Path| to.join(dir).canonicalize().is_ok_and(|real| real == to.join(dir));
-    dirs.filter(|dir| dir.file_name().is_some() && is_inside(dir))
-        .for_each(|dir| drop(fs::remove_dir(to.join(dir))));
+    for dir in dirs.filter(|dir| dir.file_name().is_some() && is_inside(dir)) {
+        let _ = fs::remove_dir(to.join(dir));
+    }
     Ok(())
 }
 
-/// Whether this is a cache or an environment, which a tool makes again.
+/// Whether this is a cache or a virtual environment, which a tool can create again.
 pub fn is_built(dir: &Path) -> bool {
     dir.ends_with("__pycache__") || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| dir.join(mark).exists())
 }
@@ -131,7 +138,8 @@ fn is_env_file(name: &str) -> bool {
     name == ".env" || (name.starts_with(".env.") && !is_sample)
 }
 
-/// The link's final target, written so that it holds wherever the tree is put.
+/// Returns a link's final target as a relative path, so that the link still works when the module is moved.
+/// Returns `None` if the target is missing or outside `root`.
 fn link_within(root: &Path, link: &Path) -> Option<PathBuf> {
     let real = root.join(link).canonicalize().ok()?;
     let up = link.components().skip(1).map(|_| Path::new(".."));
@@ -140,22 +148,24 @@ fn link_within(root: &Path, link: &Path) -> Option<PathBuf> {
 
 fn hash(path: &Path) -> io::Result<String> {
     let stat = fs::symlink_metadata(path)?;
-    Ok(match () {
-        () if stat.is_symlink() => format!("link:{}", sha256(fs::read_link(path)?.as_os_str().as_bytes())),
-        () if stat.is_file() => sha256_of(fs::File::open(path)?)?,
-        () => String::new(),
-    })
+    if stat.is_symlink() {
+        Ok(format!("link:{}", sha256(fs::read_link(path)?.as_os_str().as_bytes())))
+    } else if stat.is_file() {
+        sha256_of(fs::File::open(path)?)
+    } else {
+        Ok(String::new())
+    }
 }
 
-/// Visits the entries in order, and follows no link. `visit` says whether to go into a folder.
+/// Visits the entries in order of name, without following symlinks. `visit` returns whether to enter a folder.
 fn walk(root: &Path, dir: &Path, visit: &mut impl FnMut(&Path, &DirEntry) -> io::Result<bool>) -> Result<()> {
     let entries = fs::read_dir(root.join(dir)).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.map_err(|cause| Error::file("read", &root.join(dir), cause))?;
     entries.sort_by_key(DirEntry::file_name);
     for entry in entries {
-        let within = dir.join(entry.file_name());
-        if visit(&within, &entry).map_err(|cause| Error::file("take", &entry.path(), cause))? {
-            walk(root, &within, visit)?;
+        let relative = dir.join(entry.file_name());
+        if visit(&relative, &entry).map_err(|cause| Error::file("take", &entry.path(), cause))? {
+            walk(root, &relative, visit)?;
         }
     }
     Ok(())

@@ -1,11 +1,12 @@
-//! The inputs of a registry entry, as text and variables.
+//! Converts the inputs of a registry entry to fixed text and variables.
 
 use serde::Serialize;
 
 use crate::display::{clip, one_line};
-use crate::launcher::registry::server::{Input, is_word};
+use crate::launcher::registry::server::Input;
+use crate::launcher::words::{is_word, words};
 
-/// Something that the user can set.
+/// A variable that the user can set for an installed server.
 #[derive(Clone, Default, Serialize)]
 pub struct Variable {
     pub name: String,
@@ -16,6 +17,7 @@ pub struct Variable {
     pub description: String,
 }
 
+/// One part of a value.
 #[derive(Clone)]
 pub enum Piece {
     Text(String),
@@ -31,7 +33,7 @@ impl Variable {
         Self { name, required, secret: input.is_secret, default, description }
     }
 
-    /// Whether it may have no value.
+    /// Whether the variable may be left without a value.
     pub fn is_optional(&self) -> bool {
         !self.required && self.default.is_none()
     }
@@ -61,12 +63,13 @@ impl Variables {
         }
     }
 
-    /// The value of an input: fixed text with its `{variables}`, or else one variable named after `label`.
+    /// Splits an input's value into text and `{variables}`. An input without a value becomes one variable, which
+    /// is named after `label`.
     pub fn value(&mut self, label: &str, input: &Input) -> Vec<Piece> {
         if input.value.is_empty() {
             return vec![self.variable(label, input, false)];
         }
-        // A secret is never published, so the braces in one stand for it, declared or not.
+        // A secret is never published, so a `{name}` in a secret input is a variable even if it is not declared.
         let implied = Input { is_secret: true, description: input.description.clone(), ..Input::default() };
         let mut pieces = Vec::new();
         let mut text = String::new();
@@ -92,19 +95,15 @@ impl Variables {
         pieces
     }
 
-    /// The prefix keeps `--path` from meaning PATH, and an entry from asking for a variable of another's.
+    /// The name gets a prefix. Without it, `--path` would become PATH, and an entry could ask for the variable
+    /// of another server.
     fn variable(&mut self, label: &str, input: &Input, is_needed: bool) -> Piece {
         let name = words(&format!("{}{label}", self.prefix)).join("_").to_uppercase();
         Piece::Variable(self.declare(Variable::new(name, input, is_needed)))
     }
 }
 
-/// The runs of ASCII letters and digits.
-pub fn words(text: &str) -> Vec<&str> {
-    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect()
-}
-
-/// The variables among these that may have no value.
+/// Returns the names of the optional variables in `pieces`.
 pub fn optional<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> impl Iterator<Item = &'a str> {
     pieces.into_iter().filter_map(|piece| match piece {
         Piece::Variable(variable) if variable.is_optional() => Some(variable.name.as_str()),

@@ -46,13 +46,13 @@ impl Registry {
         Ok(Self { client: web::client(url.as_str(), env)?, url, timeout })
     }
 
-    /// Its URL, with no slash at the end.
+    /// The registry's URL without a trailing slash.
     pub fn address(&self) -> &str {
         self.url.as_str().trim_end_matches('/')
     }
 
-    /// The latest versions of the servers with `word` in their names, and whether those are all.
-    pub async fn named(&self, word: &str) -> Result<(Vec<Listing>, bool)> {
+    /// Returns the latest version of each server with `word` in its name, and whether the list is complete.
+    pub async fn search_names(&self, word: &str) -> Result<(Vec<Listing>, bool)> {
         let mut found = Vec::new();
         let mut cursor = None::<String>;
         for _ in 0..MAX_PAGES {
@@ -71,13 +71,14 @@ impl Registry {
         Ok((found, false))
     }
 
-    /// That version of a server, or its latest.
+    /// Fetches one version of a server, by default the latest.
     pub async fn get(&self, name: &str, version: Option<&str>) -> Result<Listing> {
         let url = self.endpoint(&["servers", name, "versions", version.unwrap_or("latest")]);
         let wanted = version.map_or(name.to_owned(), |version| format!("{name}@{version}"));
         match self.read::<Listing>(self.client.get(url)).await {
             Ok(found)
-                if found.server.name != name || version.is_some_and(|it| it != found.server.version) =>
+                if found.server.name != name
+                    || version.is_some_and(|version| version != found.server.version) =>
             {
                 Err(Error::failed(format!("{} gave another server for {wanted}", self.address()))
                     .hint(CHECK_URL))
@@ -92,7 +93,7 @@ impl Registry {
     }
 
     pub async fn publish(&self, server: &Value, token: &str) -> Result<()> {
-        if !is_private_way(&self.url) {
+        if !is_encrypted_or_local(&self.url) {
             return Err(Error::config(format!("the token would go to {} unencrypted", self.address()))
                 .hint("give registry.url an https:// address"));
         }
@@ -108,7 +109,7 @@ impl Registry {
                 .hint("see with `mcpx search --registry` whether it is there, and check registry.url")),
             },
             (status, body) => {
-                let error = self.refusal(status, &String::from_utf8_lossy(&body).replace(token, MASK));
+                let error = self.status_error(status, &String::from_utf8_lossy(&body).replace(token, MASK));
                 Err(match status.as_u16() {
                     401 => Error { kind: Kind::LoginNeeded, ..error.hint(super::token::HINT) },
                     403 => error.hint("the token must cover the name's namespace; --name picks another"),
@@ -128,7 +129,7 @@ impl Registry {
     async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let (status, body) = self.send(request).await?;
         if !status.is_success() {
-            return Err(self.refusal(status, &String::from_utf8_lossy(&body)));
+            return Err(self.status_error(status, &String::from_utf8_lossy(&body)));
         }
         let parsed = serde_json::from_slice(&body).and_then(|mut value| {
             prune(&mut value);
@@ -150,21 +151,21 @@ impl Registry {
             let body = web::body(&mut reply, MAX_REPLY).await.map_err(failed)?.ok_or_else(too_large)?;
             Ok((reply.status(), body))
         };
-        let late = |_| {
+        let timed_out = |_| {
             Err(Error::new(Kind::Timeout, format!("no answer within {}", self.timeout))
                 .hint("try again, or allow longer with registry.timeout"))
         };
-        let outcome = tokio::time::timeout(self.timeout.limit(), exchange).await.unwrap_or_else(late);
+        let outcome = tokio::time::timeout(self.timeout.limit(), exchange).await.unwrap_or_else(timed_out);
         outcome.map_err(|error| error.about(self.address()).or_hint(CHECK_URL))
     }
 
-    /// The specification's errors are `{error}`, and the official registry's are problem+json.
-    fn refusal(&self, status: StatusCode, body: &str) -> Error {
+    /// Reads both forms of error: the specification's `{error}`, and the official registry's problem+json.
+    fn status_error(&self, status: StatusCode, body: &str) -> Error {
         let problem: Value = serde_json::from_str(body).unwrap_or_default();
-        let faults = problem["errors"].as_array().into_iter().flatten();
+        let details = problem["errors"].as_array().into_iter().flatten();
         let parts = [&problem["error"], &problem["detail"]]
             .into_iter()
-            .chain(faults.flat_map(|fault| [&fault["location"], &fault["message"]]));
+            .chain(details.flat_map(|detail| [&detail["location"], &detail["message"]]));
         let words: String = parts.filter_map(Value::as_str).map(|part| format!(": {part}")).collect();
         let kind = if status == StatusCode::NOT_FOUND { Kind::NotFound } else { Kind::Failed };
         let hint = match status.as_u16() {
@@ -177,8 +178,8 @@ impl Registry {
     }
 }
 
-/// Whether what is sent there is encrypted, or stays on this machine.
-pub fn is_private_way(url: &Url) -> bool {
+/// Whether a request to this URL is encrypted, or stays on this machine.
+pub fn is_encrypted_or_local(url: &Url) -> bool {
     url.scheme() == "https"
         || url.host().is_some_and(|host| match host {
             Host::Domain(name) => name == "localhost",
@@ -193,7 +194,7 @@ mod tests {
 
     #[test]
     fn plain_http_is_private_only_on_loopback() {
-        let is_private = |url: &str| is_private_way(&url.parse().unwrap());
+        let is_private = |url: &str| is_encrypted_or_local(&url.parse().unwrap());
         assert!(
             ["https://a.test", "http://localhost:1", "http://127.0.0.2", "http://[::1]"]
                 .into_iter()

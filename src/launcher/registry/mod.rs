@@ -1,6 +1,8 @@
-//! The MCP Registry: its API v0.1, its `server.json`, and a module described as one.
+//! A client for the MCP Registry's API v0.1, and the `server.json` format that the registry uses.
 //!
-//! What a registry says is data of a stranger's. The token goes to one origin, and into no message.
+//! Invariants:
+//! - Data from a registry is untrusted.
+//! - The token is sent to only one origin, and never appears in a message.
 
 mod client;
 pub mod publication;
@@ -8,5 +10,5 @@ mod search;
 pub mod server;
 pub mod token;
 
-pub use client::{Registry, is_private_way};
+pub use client::{Registry, is_encrypted_or_local};
 pub use search::search;

@@ -1,4 +1,5 @@
-//! A module as a `server.json`. Of its variables only the names go in, and the whole is searched for their values.
+//! Builds the `server.json` for a module. It has only the names of the module's variables, and is searched for
+//! their values before it is published.
 
 use std::path::Path;
 
@@ -10,13 +11,12 @@ use crate::config::secret::{self, Secrets};
 use crate::config::{Inputs, env_file};
 use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
-use crate::launcher::install::git;
-use crate::launcher::{MANIFEST, Manifest, Module, Runtime};
+use crate::launcher::{MANIFEST, Manifest, Module, Runtime, git};
 
-/// The forges that the official registry takes a repository from.
+/// The hosts from which the official registry accepts a repository.
 const FORGES: [(&str, &str); 2] = [("github.com", "github"), ("gitlab.com", "gitlab")];
 
-/// The document, and notes on what it leaves out.
+/// Returns the `server.json`, and notes about what it leaves out.
 pub fn derive(
     inputs: &Inputs,
     root: &Path,
@@ -25,9 +25,10 @@ pub fn derive(
 ) -> Result<(Value, Vec<String>)> {
     let manifest = module.manifest()?;
     module.command(inputs, &[])?;
-    let lacks = |what: &str| Error::config(format!("{} has no {what}", module.dir.join(MANIFEST).display()));
+    let missing =
+        |what: &str| Error::config(format!("{} has no {what}", module.dir.join(MANIFEST).display()));
     let version =
-        manifest.version.clone().ok_or_else(|| lacks("version").hint(r#"add "version": "1.0.0""#))?;
+        manifest.version.clone().ok_or_else(|| missing("version").hint(r#"add "version": "1.0.0""#))?;
     let (package, declared) = package(inputs, &module.dir, manifest)?.unzip();
     let repository = repository(inputs, &module.dir);
     if package.is_none() && repository.is_none() {
@@ -35,8 +36,9 @@ pub fn derive(
             "commit it to a repository whose origin is on GitHub or GitLab, or give it a package.json or pyproject.toml",
         ));
     }
-    let owner =
-        repository.as_ref().and_then(|it| it.url.strip_prefix("https://github.com/")?.split('/').next());
+    let owner = repository
+        .as_ref()
+        .and_then(|repository| repository.url.strip_prefix("https://github.com/")?.split('/').next());
     let name = name.map(str::to_owned).or(declared.flatten());
     let name =
         name.or(owner.map(|owner| format!("io.github.{owner}/{}", manifest.id))).filter(|name| is_name(name));
@@ -69,10 +71,11 @@ pub fn derive(
     };
     let mut document = serde_json::to_value(server).expect("only strings");
     prune(&mut document);
-    check_secrets(inputs, root, module, &document).map(|()| (document, notes))
+    check_secrets(inputs, root, module, &document)?;
+    Ok((document, notes))
 }
 
-/// Its package, and the name in the registry that this declares.
+/// Returns the module's package, if it has one, and the registry name that the package declares.
 fn package(inputs: &Inputs, dir: &Path, manifest: &Manifest) -> Result<Option<(Package, Option<String>)>> {
     let unreadable = |file: &str, cause: &str| {
         Error::config(format!("{}: {cause}", dir.join(file).display())).hint("correct that file")
@@ -104,7 +107,7 @@ fn package(inputs: &Inputs, dir: &Path, manifest: &Manifest) -> Result<Option<(P
     let variable = |(name, default): &(String, String)| Input {
         name: name.clone(),
         is_required: !is_literal(default),
-        is_secret: secret::names_a_secret(name) || matches!(Written::parse(default), Written::Lookup(_)),
+        is_secret: secret::is_secret_name(name) || matches!(Written::parse(default), Written::Lookup(_)),
         ..Input::default()
     };
     let argument =
@@ -128,11 +131,12 @@ fn is_literal(default: &str) -> bool {
     matches!(Written::parse(default), Written::Text(text) if !text.is_empty())
 }
 
-/// Where the repository that tracks its manifest is browsed. The URL is made anew, from the host and the path.
+/// Finds the web URL of the repository that tracks the manifest. The URL is built from only the host and the
+/// path of the git remote, so that it cannot contain credentials.
 fn repository(inputs: &Inputs, dir: &Path) -> Option<Repository> {
-    let ask = |args: &[&str]| git::run(inputs.env(), dir, args).ok();
-    let tracked = ask(&["ls-files", "--full-name", "--error-unmatch", MANIFEST])?;
-    let remote = git::without_credentials(&ask(&["config", "--get", "remote.origin.url"])?);
+    let run_git = |args: &[&str]| git::run(inputs.env(), dir, args).ok();
+    let tracked = run_git(&["ls-files", "--full-name", "--error-unmatch", MANIFEST])?;
+    let remote = git::without_credentials(&run_git(&["config", "--get", "remote.origin.url"])?);
     let (authority, path) = match remote.split_once("://") {
         Some((_, rest)) => rest.split_once('/')?,
         None => remote.split_once(':')?,
@@ -146,39 +150,38 @@ fn repository(inputs: &Inputs, dir: &Path) -> Option<Repository> {
 
 fn check_secrets(inputs: &Inputs, root: &Path, module: &Module, document: &Value) -> Result<()> {
     let manifest = module.manifest()?;
-    let refusal = |what: String| {
+    let refuse = |what: String| {
         Err(Error::config(format!("{what}, so nothing is published"))
             .hint(format!("take it out of {MANIFEST}; a server should get a secret from a variable")))
     };
-    let mut prose: Vec<_> = manifest.description.iter().chain([&manifest.name]).cloned().collect();
+    let mut free_text: Vec<_> = manifest.description.iter().chain([&manifest.name]).cloned().collect();
     let args = if document["packages"].is_null() { &[][..] } else { &manifest.args };
-    if let Some(at) = secret::mask_args(args).iter().zip(args).position(|(masked, arg)| masked != arg) {
-        return refusal(format!("args[{at}] looks like a secret"));
+    if let Some(index) = secret::mask_args(args).iter().zip(args).position(|(masked, arg)| masked != arg) {
+        return refuse(format!("args[{index}] looks like a secret"));
     }
-    prose.extend_from_slice(args);
+    free_text.extend_from_slice(args);
     let mut values = Vec::new();
     for file in [module.dir.join(".env"), root.join(".env")].iter().filter(|file| file.is_file()) {
         values.extend(
             env_file::read(inputs, file)?.iter().map(|(name, value)| (name.to_owned(), value.to_owned())),
         );
     }
-    for (name, default) in manifest.env.iter().filter(|(name, _)| secret::names_a_secret(name)) {
-        values.extend(
-            [Some(default.as_str()), inputs.var(name)]
-                .into_iter()
-                .flatten()
-                .map(|it| (name.clone(), it.into())),
-        );
+    for (name, default) in manifest.env.iter().filter(|(name, _)| secret::is_secret_name(name)) {
+        values.push((name.clone(), default.clone()));
+        if let Some(value) = inputs.var(name) {
+            values.push((name.clone(), value.to_owned()));
+        }
     }
     for (name, value) in values {
         let mut secrets = Secrets::default();
         secrets.add_variable(&name, &value);
-        // An ordinary value, such as an owner's name, may well be in a URL or a package's name.
-        let searched = serde_json::json!([prose, secret::names_a_secret(&name).then_some(document)]);
-        let mut struck = searched.clone();
-        secrets.redact_json(&mut struck);
-        if struck != searched {
-            return refusal(format!("the value of {name} would be in server.json"));
+        // Only a variable with a secret's name is searched for in the whole document. An ordinary value, such
+        // as an owner's name, can properly appear in a URL or a package's name.
+        let searched = serde_json::json!([free_text, secret::is_secret_name(&name).then_some(document)]);
+        let mut redacted = searched.clone();
+        secrets.redact_json(&mut redacted);
+        if redacted != searched {
+            return refuse(format!("the value of {name} would be in server.json"));
         }
     }
     Ok(())

@@ -1,11 +1,13 @@
-//! `server.json`, as far as mcpx reads and writes it.
+//! The parts of `server.json` that mcpx reads and writes.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use crate::launcher::words::is_word;
+
 pub const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
 
-/// One version of a server, with what the registry itself says of it.
+/// One version of a server, with the registry's own metadata about it.
 #[derive(Deserialize)]
 pub struct Listing {
     pub server: Server,
@@ -106,7 +108,7 @@ pub struct Input {
     pub value_hint: String,
     pub description: String,
     pub format: String,
-    /// Fixed, apart from its `variables`.
+    /// A fixed value. It may contain `{name}` placeholders for `variables`.
     pub value: String,
     pub default: String,
     pub choices: Vec<String>,
@@ -116,7 +118,7 @@ pub struct Input {
 }
 
 impl Server {
-    /// Its kinds of package, then `remote`.
+    /// Lists the values that `--via` can have for this server: its package types, then `remote`.
     pub fn ways(&self) -> Vec<&str> {
         let packages = self.packages.iter().map(|package| package.registry_type.as_str());
         let ways: indexmap::IndexSet<_> = packages.chain(self.remotes.first().map(|_| "remote")).collect();
@@ -124,7 +126,7 @@ impl Server {
     }
 }
 
-/// Leaves out the members that say nothing. A registry may write them as null, and takes none that is empty.
+/// Removes null, false and empty members. A registry may send nulls, and refuses empty values.
 pub fn prune(value: &mut serde_json::Value) {
     use serde_json::Value::{Array, Bool, Null, Object, String};
     match value {
@@ -133,7 +135,7 @@ pub fn prune(value: &mut serde_json::Value) {
             prune(member);
             match member {
                 Null => false,
-                Bool(is) => *is || key == "isLatest",
+                Bool(is_true) => *is_true || key == "isLatest",
                 String(text) => !text.is_empty(),
                 Array(items) => !items.is_empty(),
                 Object(members) => !members.is_empty() || key != "variables",
@@ -144,13 +146,10 @@ pub fn prune(value: &mut serde_json::Value) {
     }
 }
 
-/// Whether this is `NAMESPACE/NAME` as the specification has it.
+/// Whether `name` has the form `NAMESPACE/NAME` that the specification requires.
 pub fn is_name(name: &str) -> bool {
     name.len() <= 200
-        && name.split_once('/').is_some_and(|(space, own)| is_word(space, ".-") && is_word(own, "._-"))
-}
-
-/// Whether the text is ASCII letters, digits and these marks, and not empty.
-pub fn is_word(text: &str, marks: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        && name
+            .split_once('/')
+            .is_some_and(|(namespace, short_name)| is_word(namespace, ".-") && is_word(short_name, "._-"))
 }

@@ -7,7 +7,7 @@ use crate::config::{Inputs, paths};
 use crate::error::{Error, Kind, Result};
 
 const VARIABLE: &str = "MCPX_REGISTRY_TOKEN";
-/// Where `mcp-publisher login` saves, below the home directory: now, and in its older versions.
+/// Where `mcp-publisher login` saves its token, relative to the home directory: the current path, then the old one.
 const FILES: [&str; 2] = [".config/mcp-publisher/token.json", ".mcp_publisher_token"];
 pub(super) const HINT: &str = "run `mcp-publisher login github`, or set MCPX_REGISTRY_TOKEN";
 
@@ -17,7 +17,7 @@ struct Saved {
     registry: String,
 }
 
-/// The variable's, or else a saved one that this registry issued.
+/// Returns the token from the variable, or else a saved token that this registry issued.
 pub fn find(inputs: &Inputs, registry: &Url) -> Result<String> {
     let saved = |file: &&str| {
         let saved: Saved = serde_json::from_str(&inputs.read(&paths::home(inputs).join(file)).ok()??).ok()?;

@@ -1,4 +1,4 @@
-// The entry for opencode v2.
+// The plugin's entry point for opencode v2.
 
 import type { Plugin } from "@opencode/plugin";
 
@@ -26,14 +26,15 @@ export default {
     await context.tool.hook("execute.before", async (call) => {
       running.add(call);
       sessions.began({ session: call.sessionID, id: call.id });
-      await sessions.meet(call.sessionID);
+      await sessions.loadDetails(call.sessionID);
     });
     await context.tool.hook("execute.after", ({ sessionID, id, tool, status }) => {
       for (const call of running) if (call.sessionID === sessionID && call.id === id) running.delete(call);
       sessions.ended({ session: sessionID, id }, tool, status === "completed");
     });
 
-    // This hook is not told whose shell it is. The shell tool says so afterwards, by setting this variable.
+    // This hook does not get the session. The shell tool sets OPENCODE_SESSION_ID afterwards, so a setter
+    // on that variable adds mcpx's variables.
     await context.shell.hook("create.before", ({ command, env }) => {
       const set = (session: string) => {
         Object.defineProperty(env, "OPENCODE_SESSION_ID", { value: session, writable: true, enumerable: true });

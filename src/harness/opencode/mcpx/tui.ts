@@ -1,13 +1,15 @@
-// The palette's command to choose a daemon: `tui` for opencode v1, and `setup` for v2.
+// The command-palette entry that chooses a daemon. opencode v1 calls `tui`, and v2 calls `setup`.
 
 import type { TuiPluginModule } from "@opencode-ai/plugin/tui";
 import type { Plugin } from "@opencode/plugin/tui";
 
-import { Daemons, reason } from "./core/daemons.ts";
+import { Daemons, errorMessage } from "./core/daemons.ts";
 
-const [ID, TITLE, GROUP] = ["mcpx.daemon", "Choose the mcpx daemon", "mcpx"];
+const ID = "mcpx.daemon";
+const TITLE = "Choose the mcpx daemon";
+const GROUP = "mcpx";
 
-/** No daemon has an empty name. */
+/** The menu value that selects the default daemon. It is empty because no daemon has an empty name. */
 const DEFAULT = "";
 
 const load = (directory: string, options: Record<string, unknown> = {}) =>
@@ -23,7 +25,7 @@ function choose(daemons: Daemons, name: string) {
   try {
     return { variant: "success", message: name === DEFAULT ? daemons.forget() : daemons.select(name) } as const;
   } catch (cause) {
-    return { variant: "error", message: reason(cause) } as const;
+    return { variant: "error", message: errorMessage(cause) } as const;
   }
 }
 
@@ -52,7 +54,7 @@ export default {
       const name = await ui.dialog.select(await menu(daemons));
       if (name !== undefined) ui.toast.show(choose(daemons, name));
     }
-    // A layer belongs to a component, and lasts as long.
+    // A keymap layer must be created inside a component, and is removed with that component.
     const render = () => {
       keymap.layer(() => ({ mode: "global", commands: [{ id: ID, title: TITLE, group: GROUP, palette: true, run }] }));
       return null;

@@ -1,4 +1,4 @@
-// The entry for opencode v1.
+// The plugin's entry point for opencode v1.
 
 import type { Hooks, PluginInput, PluginModule, PluginOptions, ToolDefinition } from "@opencode-ai/plugin";
 
@@ -23,7 +23,8 @@ async function hooks({ client, project, directory, worktree }: PluginInput, opti
   });
   const define = ({ description, properties, run }: (typeof tools)[number]): ToolDefinition => ({
     description,
-    // It takes JSON schemas too, though its types say zod, which is there only once opencode has reached npm.
+    // opencode accepts JSON schemas too, although its types require zod. zod is not used here, because it is
+    // missing until opencode has downloaded it from npm.
     args: properties as unknown as ToolDefinition["args"],
     execute: (args, context) => run(args, { session: context.sessionID, id: (context as { callID?: string }).callID }, context.abort),
   });
@@ -31,14 +32,14 @@ async function hooks({ client, project, directory, worktree }: PluginInput, opti
     tool: Object.fromEntries(tools.map((tool) => [tool.name, define(tool)])),
     async "shell.env"({ sessionID: session, callID: id }, { env }) {
       if (!session) return;
-      await sessions.meet(session);
+      await sessions.loadDetails(session);
       Object.assign(env, sessions.variables({ session, id }, { ...process.env, ...env }));
     },
     "tool.execute.before": async ({ sessionID: session, callID: id }) => sessions.began({ session, id }),
     "experimental.chat.system.transform": async (_, { system }) => void system.push(...instructions(system)),
     async event({ event }) {
       if (event.type === "session.deleted") sessions.deleted(event.properties.info.id);
-      // `tool.execute.after` is not told of a call that fails.
+      // The end of a call is read from this event, because `tool.execute.after` does not run for a failed call.
       const part = event.type === "message.part.updated" ? event.properties.part : undefined;
       if (part?.type === "tool" && (part.state.status === "completed" || part.state.status === "error")) {
         sessions.ended({ session: part.sessionID, id: part.callID }, part.tool, part.state.status === "completed");
@@ -50,7 +51,10 @@ async function hooks({ client, project, directory, worktree }: PluginInput, opti
 
 export default {
   id: "mcpx",
-  /** It is loaded from the plugin folder, and again if a config names this file to give it options. Then that one counts. */
+  /**
+   * opencode loads the plugin from the plugin folder, and again if a config names this file to give it options.
+   * The second load then replaces the hooks of the first.
+   */
   async server(input: PluginInput & { [LOADED]?: Hooks }, options) {
     const earlier = input[LOADED];
     if (earlier && !options) return {};

@@ -1,4 +1,4 @@
-// Where a daemon is. These are the rules of mcpx's config/paths.rs and config/endpoint.rs.
+// Finds a daemon's address, by the same rules as mcpx's config/paths.rs and config/endpoint.rs.
 
 import { statSync } from "node:fs";
 import { isIP } from "node:net";
@@ -17,8 +17,8 @@ const DEFAULT_PORT = "7463";
 
 export const socketOf = ({ endpoint }: Address) => (endpoint.startsWith("unix:") ? endpoint.slice(5) : undefined);
 
-/** Without the parts of a URL that may be secret. */
-export const shown = (address: Address) => (socketOf(address) ? address.endpoint : new URL(address.endpoint).origin);
+/** Formats an address for a message, without the parts of a URL that may be secret. */
+export const formatAddress = (address: Address) => (socketOf(address) ? address.endpoint : new URL(address.endpoint).origin);
 
 export function stateDirectory(env: Env, cwd: string): string {
   if (env.MCPX_STATE_DIR) return resolve(cwd, env.MCPX_STATE_DIR);
@@ -34,7 +34,7 @@ function isDirectory(path = ""): boolean {
   }
 }
 
-/** This machine's daemon. */
+/** The address of the daemon on this machine. */
 export function local(env: Env, cwd: string): Address {
   if (env.MCPX_DAEMON_ENDPOINT?.startsWith("unix:")) return parse(env.MCPX_DAEMON_ENDPOINT, cwd);
   const usesRuntime = !env.MCPX_STATE_DIR && process.platform !== "darwin";
@@ -42,8 +42,8 @@ export function local(env: Env, cwd: string): Address {
   return { endpoint: `unix:${join(runtime ? join(runtime, "mcpx") : stateDirectory(env, cwd), "daemon.sock")}` };
 }
 
-/** The daemon that a command with these variables goes to. */
-export const ambient = (env: Env, cwd: string) =>
+/** The address of the daemon that a command with these variables would use. */
+export const addressFromEnv = (env: Env, cwd: string) =>
   env.MCPX_DAEMON_ENDPOINT ? parse(env.MCPX_DAEMON_ENDPOINT, cwd, env.MCPX_DAEMON_TOKEN) : local(env, cwd);
 
 export function parse(text: string, cwd: string, token?: string): Address {
@@ -55,10 +55,10 @@ export function parse(text: string, cwd: string, token?: string): Address {
   return { endpoint: new URL(url).href, token: token?.trim() || undefined };
 }
 
-/** The token leaves this machine in the clear only where someone wrote `http://`. */
+/** Uses `https` for any other machine, so the token is sent there unencrypted only if the user wrote `http://`. */
 function withScheme(text: string): string {
   const [, written, port = DEFAULT_PORT] = /^(.*?)(?::([^:\]]*))?$/s.exec(/^\d+$/.test(text) ? `:${text}` : text) ?? [];
   const host = written || "127.0.0.1";
-  const isHere = host === "localhost" || host === "[::1]" || (isIP(host) === 4 && host.startsWith("127."));
-  return `${isHere ? "http" : "https"}://${host}:${port}`;
+  const isLocal = host === "localhost" || host === "[::1]" || (isIP(host) === 4 && host.startsWith("127."));
+  return `${isLocal ? "http" : "https"}://${host}:${port}`;
 }

@@ -1,4 +1,4 @@
-// One request to a daemon, or one run of the binary in its place.
+// Sends one request to a daemon, or runs the `mcpx` command if no daemon is running.
 
 import { execFile } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
@@ -7,7 +7,7 @@ import https from "node:https";
 import { createInterface } from "node:readline";
 import { rootCertificates } from "node:tls";
 
-import { type Address, type Env, shown, socketOf } from "./address.ts";
+import { type Address, type Env, formatAddress, socketOf } from "./address.ts";
 
 export interface Caller {
   cwd: string;
@@ -26,28 +26,29 @@ export interface Request {
   caller: Caller;
   signal?: AbortSignal;
   onNotice?: (notice: Notice) => void;
-  /** The connection is no reason for this process to keep running. */
-  isIdle?: boolean;
+  /** If set, the open connection does not keep this process running. */
+  isBackground?: boolean;
 }
 
 type Failure = { kind: string; message: string; hint?: string | null };
 
-/** No daemon has begun the request, so it may be made another way. Any other error may have come after it ran. */
-export class Absent extends Error {}
+/** No daemon received the request, so it is safe to retry. After any other error, the request may have run. */
+export class NoDaemonError extends Error {}
 
-const MOST_OUTPUT = 64 << 20;
+const MAX_OUTPUT_BYTES = 64 << 20;
 
 const failure = ({ kind, message, hint }: Failure) =>
-  new (kind === "stopping" ? Absent : Error)(hint ? `${message}\nhint: ${hint}` : message);
+  new (kind === "stopping" ? NoDaemonError : Error)(hint ? `${message}\nhint: ${hint}` : message);
 
 function open(name: string, { address, caller, signal }: Request): http.ClientRequest {
   const socketPath = socketOf(address);
-  // A connection of its own: on one that is kept, a daemon's exit would look like a request that was lost.
+  // Each request gets a new connection. On a reused one, a daemon's exit would look like a lost request.
   const options = { method: "POST", agent: false, signal };
   if (socketPath) {
-    // The request holds the caller's variables. Neither runtime can ask who the peer is; launchd binds as root.
+    // Check the socket's owner, because the request contains the caller's variables. Neither Bun nor Node can
+    // get the peer's uid. Root is allowed because launchd creates the socket as root.
     const owner = statSync(socketPath, { throwIfNoEntry: false })?.uid;
-    if (owner === undefined) throw new Absent(`no daemon listens on ${socketPath}`);
+    if (owner === undefined) throw new NoDaemonError(`no daemon listens on ${socketPath}`);
     if (owner !== 0 && owner !== process.getuid?.()) throw new Error(`${socketPath} belongs to another user`);
     return http.request({ ...options, socketPath, path: `/v1/${name}` });
   }
@@ -61,19 +62,19 @@ function open(name: string, { address, caller, signal }: Request): http.ClientRe
 }
 
 const needsToken = (address: Address) =>
-  new Error(`the daemon at ${shown(address)} needs its token, which \`mcpx auth token\` prints there`);
+  new Error(`the daemon at ${formatAddress(address)} needs its token, which \`mcpx auth token\` prints there`);
 
 export function ask<Reply>(name: string, params: object, request: Request): Promise<Reply> {
   const { address, caller, signal } = request;
   return new Promise((resolve, reject) => {
     const lost = (cause?: NodeJS.ErrnoException) => {
-      if (signal?.aborted) return reject(new Error(`gave up waiting for the daemon at ${shown(address)}`));
-      if (cause?.code === "ECONNREFUSED" || cause?.code === "EAGAIN") return reject(new Absent(`no daemon listens on ${shown(address)}`));
+      if (signal?.aborted) return reject(new Error(`gave up waiting for the daemon at ${formatAddress(address)}`));
+      if (cause?.code === "ECONNREFUSED" || cause?.code === "EAGAIN") return reject(new NoDaemonError(`no daemon listens on ${formatAddress(address)}`));
       if (/CERT|SIGNATURE/.test(cause?.code ?? "")) {
-        return reject(new Error(`cannot connect to ${shown(address)} (${cause?.code}); for a certificate of your own, set SSL_CERT_FILE`));
+        return reject(new Error(`cannot connect to ${formatAddress(address)} (${cause?.code}); for a certificate of your own, set SSL_CERT_FILE`));
       }
       const why = cause?.code ? ` (${cause.code})` : "";
-      reject(new Error(`no answer from the daemon at ${shown(address)}${why}; the request may have run, so it was not sent again`));
+      reject(new Error(`no answer from the daemon at ${formatAddress(address)}${why}; the request may have run, so it was not sent again`));
     };
     const take = (text: string) => {
       try {
@@ -86,31 +87,34 @@ export function ask<Reply>(name: string, params: object, request: Request): Prom
       }
     };
     const sending = open(name, request).on("error", lost);
-    if (request.isIdle) sending.on("socket", (socket) => socket.unref());
+    if (request.isBackground) sending.on("socket", (socket) => socket.unref());
     sending.on("response", (response) => {
       response.on("error", lost);
       if (response.headers["content-type"] === "application/x-ndjson") {
         return createInterface(response).on("line", take).on("error", lost).on("close", lost);
       }
-      const stranger = new Error(`${shown(address)} answers HTTP ${response.statusCode}, and not as a daemon does`);
-      reject(response.statusCode === 401 ? needsToken(address) : stranger);
+      const notADaemon = new Error(`${formatAddress(address)} answers HTTP ${response.statusCode}, and not as a daemon does`);
+      reject(response.statusCode === 401 ? needsToken(address) : notADaemon);
       return response.destroy();
     });
-    // Another machine is told nothing of this one's files or variables.
+    // The caller's directory and variables are never sent to another machine.
     const profiles = caller.env.MCPX_PROFILE?.split(",").map((profile) => profile.trim()).filter(Boolean);
-    const told = socketOf(address) ? { ...caller, pid: process.pid } : { session: caller.session, profiles };
-    sending.end(JSON.stringify({ caller: told, params }));
+    const sent = socketOf(address) ? { ...caller, pid: process.pid } : { session: caller.session, profiles };
+    sending.end(JSON.stringify({ caller: sent, params }));
   });
 }
 
-/** Runs `mcpx`, if that is on the caller's PATH and the daemon that is `absent` is one that it can stand in for. */
-export function run(args: string[], request: Request, absent: unknown, input = "") {
+/**
+ * Runs the `mcpx` command after a request failed with `failedWith`. That error is thrown again unless it says
+ * that a local daemon is not running.
+ */
+export function run(args: string[], request: Request, failedWith: unknown, input = "") {
   const { address, caller, signal } = request;
-  if (!(absent instanceof Absent) || !socketOf(address)) throw absent;
+  if (!(failedWith instanceof NoDaemonError) || !socketOf(address)) throw failedWith;
   const env = { ...caller.env, MCPX_DAEMON_ENDPOINT: address.endpoint, MCPX_SESSION: caller.session };
   return new Promise<{ stdout: string; stderr: string; isOk: boolean }>((resolve, reject) => {
-    const child = execFile("mcpx", args, { cwd: caller.cwd, env, signal, maxBuffer: MOST_OUTPUT }, (error, stdout, stderr) => {
-      if (error?.code === "ENOENT") reject(new Error(`${absent.message}, and mcpx is not on PATH\nhint: mcpx service install`));
+    const child = execFile("mcpx", args, { cwd: caller.cwd, env, signal, maxBuffer: MAX_OUTPUT_BYTES }, (error, stdout, stderr) => {
+      if (error?.code === "ENOENT") reject(new Error(`${failedWith.message}, and mcpx is not on PATH\nhint: mcpx service install`));
       else if (error && typeof error.code !== "number") reject(new Error(`mcpx did not finish (${error.code ?? error.signal})`));
       else resolve({ stdout, stderr, isOk: !error });
     });
@@ -118,7 +122,7 @@ export function run(args: string[], request: Request, absent: unknown, input = "
   });
 }
 
-/** An operation, or with no daemon the command whose `--json` is the same. */
+/** Sends a request. If no daemon is running, runs `mcpx --json` with `args`, which prints the same reply. */
 export async function askOrRun<Reply>(name: string, params: object, args: string[], request: Request): Promise<Reply> {
   try {
     return await ask(name, params, request);

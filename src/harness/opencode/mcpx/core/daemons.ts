@@ -4,18 +4,18 @@ import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-import { type Address, ambient, type Env, local, parse, shown, socketOf, stateDirectory } from "./address.ts";
+import { type Address, addressFromEnv, type Env, local, parse, formatAddress, socketOf, stateDirectory } from "./address.ts";
 import { ask, askOrRun } from "./daemon.ts";
-import { type Options, type Settings, settle } from "./options.ts";
+import { type Options, type Settings, resolveOptions } from "./options.ts";
 
-/** How long opencode is kept waiting for anything that the model did not ask for, in milliseconds. */
-export const PATIENCE = 3000;
+/** How long opencode may have to wait for anything that the model did not ask for. */
+export const TIMEOUT_MS = 3000;
 
 const LOCAL = "local";
 
-export const reason = (cause: unknown) => (cause instanceof Error ? cause.message : String(cause));
+export const errorMessage = (cause: unknown) => (cause instanceof Error ? cause.message : String(cause));
 
-export interface Place {
+export interface Context {
   directory: string;
   env: Env;
   /** The plugin's own config. */
@@ -25,26 +25,26 @@ export interface Place {
 
 export class Daemons {
   options: Options;
-  readonly #place: Place;
-  readonly #choice: string;
+  readonly #context: Context;
+  readonly #choiceFile: string;
 
-  constructor(place: Place) {
-    this.#place = place;
-    this.options = settle(place.options, place.env, [], place.warn);
-    const name = createHash("sha256").update(place.directory).digest("hex").slice(0, 32);
-    this.#choice = join(stateDirectory(place.env, place.directory), "opencode", `${name}.json`);
+  constructor(context: Context) {
+    this.#context = context;
+    this.options = resolveOptions(context.options, context.env, [], context.warn);
+    const name = createHash("sha256").update(context.directory).digest("hex").slice(0, 32);
+    this.#choiceFile = join(stateDirectory(context.env, context.directory), "opencode", `${name}.json`);
   }
 
-  /** Takes in mcpx's config, as far as a daemon here or the binary can tell it. */
+  /** Loads mcpx's settings from the local daemon, or from the `mcpx` command if no daemon is running. */
   async load(): Promise<this> {
-    const { directory: cwd, env, options } = this.#place;
+    const { directory: cwd, env, options } = this.#context;
     try {
       const usual = this.#usual(env);
       const address = socketOf(usual) ? usual : local(env, cwd);
-      const request = { address, caller: { cwd, env }, signal: AbortSignal.timeout(PATIENCE) };
-      this.options = settle(options, env, await askOrRun<Settings>("harness/settings", {}, ["settings"], request), () => {});
+      const request = { address, caller: { cwd, env }, signal: AbortSignal.timeout(TIMEOUT_MS) };
+      this.options = resolveOptions(options, env, await askOrRun<Settings>("harness/settings", {}, ["settings"], request), () => {});
     } catch (cause) {
-      this.#place.warn(`going on without mcpx's config: ${reason(cause)}`);
+      this.#context.warn(`going on without mcpx's config: ${errorMessage(cause)}`);
     }
     return this;
   }
@@ -53,10 +53,13 @@ export class Daemons {
     return [...new Set([LOCAL, ...Object.keys(this.options.endpoints)])];
   }
 
-  /** Read each time, since the palette runs in another process. A name that is no longer configured is no choice. */
+  /**
+   * The daemon that the user chose, unless it is no longer configured. The file is read each time, because the
+   * command palette runs in another process.
+   */
   get chosen(): string | undefined {
     try {
-      const { version, daemon } = JSON.parse(readFileSync(this.#choice, "utf8"));
+      const { version, daemon } = JSON.parse(readFileSync(this.#choiceFile, "utf8"));
       return version === 1 && this.names.includes(daemon) ? daemon : undefined;
     } catch {
       return undefined;
@@ -71,27 +74,28 @@ export class Daemons {
   #usual(env: Env): Address {
     const { endpoint, socket } = this.options;
     const named = endpoint ?? (socket && `unix:${socket}`);
-    return named ? parse(named, this.#place.directory, env.MCPX_DAEMON_TOKEN) : ambient(env, this.#place.directory);
+    return named ? parse(named, this.#context.directory, env.MCPX_DAEMON_TOKEN) : addressFromEnv(env, this.#context.directory);
   }
 
-  /** Each is sent only its own token. */
+  /** Returns the address of a named daemon. Each daemon gets only its own token. */
   #named(name: string, env: Env): Address {
-    const { directory } = this.#place;
+    const { directory } = this.#context;
     if (!Object.hasOwn(this.options.endpoints, name)) return local(env, directory);
     const own = env[`MCPX_DAEMON_TOKEN_${name.toUpperCase().replace(/[^A-Z0-9]/gu, "_")}`];
-    const [address, usual] = [parse(this.options.endpoints[name], directory, own), this.#usual(env)];
+    const address = parse(this.options.endpoints[name], directory, own);
+    const usual = this.#usual(env);
     return !own && address.endpoint === usual.endpoint ? usual : address;
   }
 
-  /** Where it is and how it is, in a few words. */
+  /** Describes a daemon's address and status in one line. */
   async describe(name: string): Promise<string> {
-    const { directory: cwd, env } = this.#place;
+    const { directory: cwd, env } = this.#context;
     try {
-      const request = { address: this.#named(name, env), caller: { cwd, env }, signal: AbortSignal.timeout(PATIENCE) };
+      const request = { address: this.#named(name, env), caller: { cwd, env }, signal: AbortSignal.timeout(TIMEOUT_MS) };
       const { version, instances } = await ask<{ version: string; instances: unknown[] }>("status", {}, request);
-      return `${shown(request.address)}, mcpx ${version}, instances: ${instances.length}`;
+      return `${formatAddress(request.address)}, mcpx ${version}, instances: ${instances.length}`;
     } catch (cause) {
-      return reason(cause);
+      return errorMessage(cause);
     }
   }
 
@@ -102,20 +106,20 @@ export class Daemons {
 
   select(daemon: string): string {
     if (!this.names.includes(daemon)) throw new Error(`no daemon is named ${JSON.stringify(daemon)}; there are ${this.names.join(", ")}`);
-    this.#named(daemon, this.#place.env);
-    const draft = `${this.#choice}.${randomUUID()}`;
+    this.#named(daemon, this.#context.env);
+    const draft = `${this.#choiceFile}.${randomUUID()}`;
     mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
-    writeFileSync(draft, `${JSON.stringify({ version: 1, directory: this.#place.directory, daemon })}\n`, { mode: 0o600 });
-    renameSync(draft, this.#choice);
+    writeFileSync(draft, `${JSON.stringify({ version: 1, directory: this.#context.directory, daemon })}\n`, { mode: 0o600 });
+    renameSync(draft, this.#choiceFile);
     return this.#using();
   }
 
   forget(): string {
-    rmSync(this.#choice, { force: true });
+    rmSync(this.#choiceFile, { force: true });
     return this.#using();
   }
 
   #using(): string {
-    return `This project uses ${this.chosen ?? "its default daemon"} (${shown(this.current(this.#place.env))}).`;
+    return `This project uses ${this.chosen ?? "its default daemon"} (${formatAddress(this.current(this.#context.env))}).`;
   }
 }

@@ -1,4 +1,5 @@
-// The plugin's options: its own config, else the environment, else mcpx's config, else the defaults.
+// The plugin's options. In order of precedence, they come from its own config, the environment, mcpx's config
+// and the defaults.
 
 import type { Env } from "./address.ts";
 import declared from "./options.json" with { type: "json" };
@@ -14,7 +15,7 @@ export interface Options {
   endpoints: Record<string, string>;
 }
 
-/** As `mcpx settings --json` lists them. */
+/** mcpx's settings, in the form that `mcpx settings --json` prints. */
 export type Settings = { key: string; value: unknown }[];
 
 type Declaration = { variable: string; default: unknown; words?: string[] };
@@ -27,8 +28,8 @@ function read(declaration: Declaration, value: unknown): [value: unknown, expect
   return [fits ? value : undefined, declaration.words?.join(", ") ?? "a string"];
 }
 
-/** What cannot be read is passed over, with a warning that does not quote it. */
-export function settle(given: Record<string, unknown>, env: Env, settings: Settings, warn: (text: string) => void): Options {
+/** An invalid value is ignored. The warning about it does not quote the value, which may be a secret. */
+export function resolveOptions(given: Record<string, unknown>, env: Env, settings: Settings, warn: (text: string) => void): Options {
   const setting = (key: string) => settings.find((row) => row.key === key)?.value;
   for (const name of Object.keys(given).filter((key) => !Object.hasOwn(declared, key))) {
     warn(`there is no option ${JSON.stringify(name)}; there are ${Object.keys(declared).join(", ")}`);
@@ -40,7 +41,7 @@ export function settle(given: Record<string, unknown>, env: Env, settings: Setti
   ];
   const options: Record<string, unknown> = { endpoints: setting("daemon.endpoints") ?? {} };
   for (const source of sources) {
-    // `endpoint` and `socket` are two ways to say one thing, so the nearest source with either decides.
+    // `endpoint` and `socket` both name the daemon, so the first source that sets either one decides both.
     const hasDaemon = "endpoint" in options || "socket" in options;
     for (const [name, declaration] of Object.entries<Declaration>(declared)) {
       const [place, written] = source(name, declaration);

@@ -1,10 +1,10 @@
-// The plugin, for any harness: it imports nothing from one, and runs on Bun and Node.
+// The part of the plugin that does not depend on a harness. It runs on Bun and Node.
 
 import { Daemons } from "./daemons.ts";
 import { type Call, type Harness, Sessions } from "./sessions.ts";
-import { checked, offered } from "./tools.ts";
+import { offeredTools, validateArgs } from "./tools.ts";
 
-/** Opens the section that `mcpx harness install` adds to AGENTS.md. */
+/** The first line of the section that `mcpx harness install` adds to AGENTS.md. */
 const MARKER = "<!-- mcpx:begin -->";
 
 const INSTRUCTIONS = [
@@ -15,19 +15,23 @@ const INSTRUCTIONS = [
 ].join("\n");
 
 export async function start(given: Harness) {
-  const said = new Set<string>();
-  const warn = (text: string) => void (said.has(text) || (said.add(text) && given.warn(`mcpx: ${text}`)));
+  const warned = new Set<string>();
+  const warn = (text: string) => {
+    if (warned.has(text)) return;
+    warned.add(text);
+    given.warn(`mcpx: ${text}`);
+  };
   const harness = { ...given, warn };
   const daemons = await new Daemons(harness).load();
   const sessions = new Sessions(harness, daemons);
-  const tools = offered(daemons).map((tool) => ({
+  const tools = offeredTools(daemons).map((tool) => ({
     ...tool,
     async run(input: unknown, call: Call, signal: AbortSignal): Promise<string> {
-      await sessions.meet(call.session);
-      return tool.run(checked(tool, input), () => ({ ...sessions.request(call), signal }));
+      await sessions.loadDetails(call.session);
+      return tool.run(validateArgs(tool, input), () => ({ ...sessions.request(call), signal }));
     },
   }));
-  /** What to add to a system prompt: nothing, if it has the guidance already. */
+  /** Returns the text to add to a system prompt, or nothing if the prompt already has the guidance. */
   const instructions = (system: string[]) =>
     daemons.options.instructions && !system.some((text) => text.includes(MARKER)) ? [INSTRUCTIONS] : [];
   return { sessions, tools, instructions };

@@ -1,4 +1,4 @@
-// What the model is offered. A tool gives text, and throws an error that says why it could not.
+// The tools that the plugin offers to the model. A tool returns text, or throws an error that says why it failed.
 
 import { ask, askOrRun, type Notice, type Request, run } from "./daemon.ts";
 import type { Daemons } from "./daemons.ts";
@@ -17,13 +17,13 @@ type Found = { signature: string; description: string };
 type Entry = { time: string; level: string; message: string; session?: string };
 
 const LOG_LINES = 50;
-/** In characters. A script that prints without end must not fill the editor's memory. */
-const MOST_PRINTED = 4 << 20;
+/** The limit on a script's output, in characters. Endless output must not fill the editor's memory. */
+const MAX_SCRIPT_OUTPUT = 4 << 20;
 
 const summary = (text: string) => text.trim().split("\n")[0].slice(0, 160);
 const lines = <Row>(rows: Row[], line: (row: Row) => string, otherwise: string) => rows.map(line).join("\n") || otherwise;
 
-/** A string as itself, and anything else as its JSON, which keeps every digit. */
+/** Unquotes a JSON string. Any other JSON is returned as it is, because parsing could round a large number. */
 const plain = (json: string): string => (json.startsWith('"') ? JSON.parse(json) : json);
 
 const discover: Tool = {
@@ -53,7 +53,7 @@ const discover: Tool = {
   },
 };
 
-function printed({ type, message, output = {} }: Notice): string {
+function formatNotice({ type, message, output = {} }: Notice): string {
   if (type === "warning") return `warning: ${message}\n`;
   if (output.artifact) return `(saved ${output.artifact.name} as artifact ${output.artifact.id})\n`;
   if (output.emit) return `${plain(output.emit)}\n`;
@@ -70,19 +70,19 @@ const exec: Tool = {
   async run({ code }, request) {
     let output = "";
     const onNotice = (notice: Notice) => {
-      if (output.length > MOST_PRINTED) return;
-      output += printed(notice);
-      if (output.length > MOST_PRINTED) output += "\n(further output is left out)\n";
+      if (output.length > MAX_SCRIPT_OUTPUT) return;
+      output += formatNotice(notice);
+      if (output.length > MAX_SCRIPT_OUTPUT) output += "\n(further output is left out)\n";
     };
-    const asking = { ...request(), onNotice };
+    const execRequest = { ...request(), onNotice };
     try {
-      const { result, exitCode } = await ask<{ result: string | null; exitCode: number }>("exec", { code }, asking);
+      const { result, exitCode } = await ask<{ result: string | null; exitCode: number }>("exec", { code }, execRequest);
       if (exitCode) throw new Error(`the script exited with ${exitCode}`);
       output += plain(result ?? "");
     } catch (cause) {
       if (output && cause instanceof Error) throw new Error(output + cause.message, { cause });
-      // On the daemon's side, so that it has the same permissions either way.
-      const { stdout, stderr, isOk } = await run(["exec", "--remote", "-"], asking, cause, code);
+      // `--remote` runs the script in the daemon, so that it gets the same permissions as through `exec` above.
+      const { stdout, stderr, isOk } = await run(["exec", "--remote", "-"], execRequest, cause, code);
       if (!isOk) throw new Error(stdout + stderr || "the script failed", { cause });
       output = stderr + stdout;
     }
@@ -99,7 +99,8 @@ const observe: Tool = {
   },
   required: ["action"],
   async run({ action, server }, request) {
-    const [params, args] = server ? [{ server }, ["--", server]] : [{}, []];
+    const params = server ? { server } : {};
+    const args = server ? ["--", server] : [];
     if (action === "status") return JSON.stringify(await askOrRun("status", {}, ["status"], request()));
     if (action === "stats") {
       const rows = await askOrRun<object[]>("stats", params, ["stats", ...args], request());
@@ -111,7 +112,7 @@ const observe: Tool = {
   },
 };
 
-const choosing = (daemons: Daemons): Tool[] => [
+const daemonTools = (daemons: Daemons): Tool[] => [
   {
     name: "mcpx_daemon_status",
     description: "List the mcpx daemons, and say which one this project uses.",
@@ -135,13 +136,13 @@ const choosing = (daemons: Daemons): Tool[] => [
   },
 ];
 
-export const offered = (daemons: Daemons): Tool[] => [
+export const offeredTools = (daemons: Daemons): Tool[] => [
   ...(daemons.options.tools ? [discover, exec, observe] : []),
-  ...(daemons.names.length > 1 ? choosing(daemons) : []),
+  ...(daemons.names.length > 1 ? daemonTools(daemons) : []),
 ];
 
-/** v1 checks nothing against a JSON schema, and models write `null` for what they leave out. */
-export function checked({ properties, required }: Tool, input: unknown): Record<string, string> {
+/** Validates a tool's arguments, which v1 does not do. `null` counts as absent, because models send it for that. */
+export function validateArgs({ properties, required }: Tool, input: unknown): Record<string, string> {
   const given: Record<string, unknown> = Object(input);
   const read = ([name, { enum: words }]: [string, Tool["properties"][string]]) => {
     const value = given[name] ?? (required.includes(name) ? undefined : "");

@@ -1,32 +1,32 @@
-//! Takes the files of one commit from a repository, and lets nothing in it run.
+//! Runs git, and checks out one commit of a repository without running any code from it.
 
 use std::fs;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use super::words::is_word;
 use crate::config::Env;
 use crate::config::secret::MASK;
 use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
-use crate::launcher::registry::server::is_word;
 use crate::process::find_runnable;
 
 const PROTOCOLS: &str = "https:http:ssh:git:file";
 const SETTINGS: &str = "core.hooksPath=/dev/null core.fsmonitor=false gc.auto=0 maintenance.auto=false \
     http.lowSpeedLimit=1 http.lowSpeedTime=60";
-/// What points git at a repository, as when mcpx runs within a hook.
-const LOCATORS: &str =
+/// The variables that point git at a repository. They are set when mcpx runs inside a git hook.
+const REPOSITORY_VARIABLES: &str =
     "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_COMMON_DIR GIT_NAMESPACE";
-/// This outranks the repository's own attributes, which could name a filter of the user's.
+/// These override the repository's own attributes, which could run a filter from the user's git config.
 const ATTRIBUTES: &str = "* -filter -ident -text\n";
 
-/// Whether git would take this for a URL or for `host:path`.
+/// Whether git would read `text` as a URL or as `host:path`.
 pub fn is_remote(text: &str) -> bool {
     text.split_once(':').is_some_and(|(start, _)| !start.contains('/'))
 }
 
-/// The user of an SSH address says where to go, and is kept. That of any other may be a token.
+/// Removes the password and the query. The user name is kept only for SSH, because elsewhere it may be a token.
 pub fn without_credentials(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -40,16 +40,16 @@ pub fn without_credentials(url: &str) -> String {
     }
 }
 
-/// Fills `dir`, and gives the commit.
+/// Checks out `reference` into `dir`, and returns the commit id.
 pub fn check_out(env: &Env, url: &str, reference: Option<&str>, dir: &Path) -> Result<String> {
-    let is_known = match url.split_once("://") {
-        // A password with a raw / or # in it would be shown as a part of the path, or as the ref.
-        Some((scheme, _)) => PROTOCOLS.split(':').any(|it| it == scheme) && url::Url::parse(url).is_ok(),
+    let is_supported = match url.split_once("://") {
+        // A password with an unescaped / or # is refused, because it would be shown as part of the path or ref.
+        Some((scheme, _)) => PROTOCOLS.split(':').any(|part| part == scheme) && url::Url::parse(url).is_ok(),
         None => url.split_once(':').is_some_and(|(host, path)| {
             is_word(host, "@._-") && !host.starts_with('-') && !path.starts_with([':', '-'])
         }),
     };
-    if !is_known {
+    if !is_supported {
         return Err(Error::usage("that is not a git URL that mcpx installs from")
             .hint("use https://, ssh://, git://, file:// or user@host:path, and percent-encode a password"));
     }
@@ -69,22 +69,29 @@ pub fn check_out(env: &Env, url: &str, reference: Option<&str>, dir: &Path) -> R
     run(env, dir, &fetch).map_err(|error| {
         let public = without_credentials(url);
         let secrets = url.split([':', '/', '@', '?', '&', '=']).filter(|part| !public.contains(part));
-        let message = secrets.fold(error.message.replace(url, &public), |text, it| text.replace(it, MASK));
+        let message =
+            secrets.fold(error.message.replace(url, &public), |text, part| text.replace(part, MASK));
         Error { message, ..error }
             .about(format!("cannot fetch {public}"))
             .or_hint("check the URL and your access to it; a ref is a branch, a tag or a whole commit id")
     })?;
     let commit = run(env, dir, &["rev-parse", "FETCH_HEAD^{commit}"])?;
-    run(env, dir, &["checkout", "--quiet", "--no-recurse-submodules", "--detach", &commit]).map(|_| commit)
+    run(env, dir, &["checkout", "--quiet", "--no-recurse-submodules", "--detach", &commit])?;
+    Ok(commit)
 }
 
-/// What git prints.
+/// Runs git in `dir`, and returns its trimmed stdout.
 pub fn run(env: &Env, dir: &Path, args: &[&str]) -> Result<String> {
-    // Not from `dir`, where a relative part of the PATH would find the repository's own.
+    // git is looked up from `/`. From `dir`, a relative entry in PATH could find a program in the repository.
     let mut git = Command::new(find_runnable("git", env.get("PATH"), Path::new("/"))?);
     git.args(SETTINGS.split_whitespace().flat_map(|setting| ["-c", setting])).args(args).current_dir(dir);
-    LOCATORS.split(' ').fold(&mut git, Command::env_remove).env("GIT_ALLOW_PROTOCOL", PROTOCOLS);
-    git.envs((!std::io::stdin().is_terminal()).then_some(("GIT_TERMINAL_PROMPT", "0")));
+    for name in REPOSITORY_VARIABLES.split(' ') {
+        git.env_remove(name);
+    }
+    git.env("GIT_ALLOW_PROTOCOL", PROTOCOLS);
+    if !std::io::stdin().is_terminal() {
+        git.env("GIT_TERMINAL_PROMPT", "0");
+    }
     let output = git.stdin(Stdio::null()).output();
     let output = output.map_err(|cause| Error::failed(format!("cannot run git: {cause}")))?;
     if output.status.success() {
@@ -99,7 +106,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_address_keeps_only_what_says_where_it_is() {
+    fn credentials_are_removed_from_a_url() {
         for (written, public) in [
             ("https://me:p@ss@h/o/r.git?token=x", "https://h/o/r.git"),
             ("https://token@h/o/r@2", "https://h/o/r@2"),

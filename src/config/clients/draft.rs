@@ -1,20 +1,24 @@
-//! Turns one server, with its client's keys, into an entry of ours.
+//! Converts one server from another client's format to an mcpx entry.
 
+use std::path::Path;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::Client;
-use super::formats::Sheet;
-use super::wording::{Slot, Wording};
+use super::formats::ClientFile;
+use super::translate::{Translator, ValueKind};
 use crate::config::Span;
+use crate::config::client::Client;
+use crate::config::document::Document;
+use crate::config::entry::Entry;
 use crate::config::expand::is_variable_name;
 use crate::config::secret::looks_like_a_token;
+use crate::error::Error;
 
 /// Keys that say how a client shows or approves a server, and nothing about how it runs.
-const COSMETIC: &[&str] = &[
+const IGNORED_KEYS: &[&str] = &[
     "name", "icon", "gallery", "version", "source", "dev", "autoApprove", "alwaysAllow", "alwaysLoad",
     "trust", "codemode", "required",
 ];
@@ -40,55 +44,74 @@ pub(super) struct Draft {
     oauth: Map<String, Value>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub mcpx: Map<String, Value>,
-    /// What its user should know about the way that it was taken over.
+    /// Notes for the user about how the entry was converted.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
 
-/// An entry's members. Each is taken out as it is understood, so that the rest can be named.
+/// The members of a client's entry. Each is removed when it is read, so that the unknown ones can be reported.
 struct Members<'a> {
-    left: Map<String, Value>,
-    wording: Wording<'a>,
+    unread: Map<String, Value>,
+    translator: Translator<'a>,
 }
 
 impl Draft {
-    pub fn read(sheet: &Sheet, name: &str, written: &Value) -> Result<Self, String> {
-        let mut left = written.as_object().ok_or("it is not an object")?.clone();
-        left.retain(|key, value| !value.is_null() && !key.starts_with("//"));
-        let declared = written["env"].as_object().into_iter().flat_map(Map::keys).cloned().collect();
-        let mut members = Members { left, wording: Wording { sheet, declared, notes: Vec::new() } };
+    pub fn read(file: &ClientFile, name: &str, written: &Value) -> Result<Self, String> {
+        let mut unread = written.as_object().ok_or("it is not an object")?.clone();
+        unread.retain(|key, value| !value.is_null() && !key.starts_with("//"));
+        let declared =
+            written["env"].as_object().map(|env| env.keys().cloned().collect()).unwrap_or_default();
+        let mut members = Members { unread, translator: Translator { file, declared, notes: Vec::new() } };
         let mut draft = Self::default();
         draft.read_launch(&mut members)?;
         draft.read_options(&mut members)?;
-        let title = sheet.place.client.title();
-        if sheet.off.iter().any(|off| off == name) {
-            draft.switch_off(format!("it is switched off in {title}, at least here"));
+        let title = file.place.client.title();
+        if file.disabled.iter().any(|disabled| disabled == name) {
+            draft.disable(format!("it is switched off in {title}, at least here"));
         }
         if members.take(&["sandboxEnabled"]) == true {
-            draft.switch_off(format!("{title} runs it in a sandbox and mcpx would not, so it is disabled"));
+            draft.disable(format!("{title} runs it in a sandbox and mcpx would not, so it is disabled"));
         }
         let is_empty = |value: &Value| [json!([]), json!({}), json!("")].contains(value);
-        members.left.retain(|key, value| !COSMETIC.contains(&key.as_str()) && !is_empty(value));
-        let left: Vec<_> = members.left.keys().map(String::as_str).collect();
-        draft.notes.extend((!left.is_empty()).then(|| format!("left out: {}", left.join(", "))));
-        draft.notes.extend(members.wording.notes.into_iter().collect::<IndexSet<_>>());
-        super::entry(name, &draft).map(|_| draft)
+        members.unread.retain(|key, value| !IGNORED_KEYS.contains(&key.as_str()) && !is_empty(value));
+        let unread: Vec<_> = members.unread.keys().map(String::as_str).collect();
+        if !unread.is_empty() {
+            draft.notes.push(format!("left out: {}", unread.join(", ")));
+        }
+        draft.notes.extend(members.translator.notes.into_iter().collect::<IndexSet<_>>());
+        draft.to_entry(name)?;
+        Ok(draft)
     }
 
-    pub fn switch_off(&mut self, why: String) {
+    /// Parses the draft as mcpx would parse it in a config file.
+    pub fn to_entry(&self, name: &str) -> Result<Entry, String> {
+        let text = json!({name: self}).to_string();
+        let read = || {
+            let document = Document::parse(Path::new(""), &text)?;
+            let members = document.members()?;
+            Entry::read(
+                members.first().ok_or_else(|| Error::config("its name is a comment"))?,
+                &mut Vec::new(),
+            )
+        };
+        // The text is not in a file, so the path and the line number are removed from the message.
+        read().map_err(|error| error.message.trim_start_matches(":1: ").to_owned())
+    }
+
+    pub fn disable(&mut self, why: String) {
         self.mcpx.entry("disabled").or_insert(true.into());
         self.notes.push(why);
     }
 
     fn read_launch(&mut self, members: &mut Members) -> Result<(), String> {
-        let client = members.wording.sheet.place.client;
+        let client = members.translator.file.place.client;
         let declared = members
             .take(&["type", "transport"])
             .as_str()
             .map(|word| word.to_lowercase().replace(['-', '_'], ""));
         let has_url = ["httpUrl", "serverUrl", "url"]
             .iter()
-            .any(|key| members.left.get(*key).is_some_and(|url| url != ""));
+            .any(|key| members.unread.get(*key).is_some_and(|url| url != ""));
         let is_program = match declared.as_deref() {
             Some("stdio" | "local") => true,
             Some("http" | "streamablehttp" | "remote" | "sse") => false,
@@ -98,52 +121,57 @@ impl Draft {
         if is_program {
             return self.read_program(members);
         }
-        let is_guess =
-            client == Client::Gemini && declared.is_none() && !members.left.contains_key("httpUrl");
-        let url = members.text(&["httpUrl", "serverUrl", "url"], Slot::Word)?.ok_or("it has no url")?;
+        let has_untyped_gemini_url =
+            client == Client::Gemini && declared.is_none() && !members.unread.contains_key("httpUrl");
+        let url =
+            members.text(&["httpUrl", "serverUrl", "url"], ValueKind::Argument)?.ok_or("it has no url")?;
         if !["http://", "https://", "${"].iter().any(|start| url.to_lowercase().starts_with(start)) {
             return Err("its url starts with neither http:// nor https://".into());
         }
-        // Gemini CLI's `url` is SSE, though its later versions try both, as `http` does.
-        let is_sse = declared.as_deref() == Some("sse") || is_guess && !url.contains("/mcp");
-        (self.transport, self.url) = (Some(if is_sse { "sse" } else { "http" }.into()), Some(url));
-        self.headers = members.pairs(&["headers", "http_headers"], Slot::Header)?;
-        for (header, variable) in members.pairs(&["env_http_headers"], Slot::Header)? {
-            self.headers.insert(header, format!("${{{}:-}}", named(variable, "env_http_headers")?));
+        // Gemini CLI's `url` means SSE. Its later versions try both transports, as mcpx's `http` does.
+        let is_sse = declared.as_deref() == Some("sse") || (has_untyped_gemini_url && !url.contains("/mcp"));
+        self.transport = Some(if is_sse { "sse" } else { "http" }.into());
+        self.url = Some(url);
+        self.headers = members.pairs(&["headers", "http_headers"], ValueKind::Header)?;
+        for (header, variable) in members.pairs(&["env_http_headers"], ValueKind::Header)? {
+            self.headers.insert(header, format!("${{{}:-}}", variable_name(variable, "env_http_headers")?));
         }
-        if let Some(variable) = members.text(&["bearer_token_env_var"], Slot::Header)? {
+        if let Some(variable) = members.text(&["bearer_token_env_var"], ValueKind::Header)? {
             self.headers.retain(|header, _| !header.eq_ignore_ascii_case("authorization"));
-            let variable = named(variable, "bearer_token_env_var")?;
+            let variable = variable_name(variable, "bearer_token_env_var")?;
             self.headers.insert("Authorization".into(), format!("Bearer ${{{variable}}}"));
         }
         self.read_oauth(members)
     }
 
     fn read_program(&mut self, members: &mut Members) -> Result<(), String> {
-        if let Some(Value::Array(words)) = members.left.get("command").cloned() {
+        if let Some(Value::Array(words)) = members.unread.get("command").cloned() {
             let mut words = words.into_iter();
-            members.left.insert("command".into(), words.next().unwrap_or_default());
-            self.args =
-                words.map(|word| members.value("command", &word, Slot::Word)).collect::<Result<_, _>>()?;
+            members.unread.insert("command".into(), words.next().unwrap_or_default());
+            self.args = words
+                .map(|word| members.value("command", &word, ValueKind::Argument))
+                .collect::<Result<_, _>>()?;
         }
-        self.command = members.text(&["command"], Slot::Path)?;
-        let args = list("args", members.take(&["args"]))?;
-        for arg in args.iter().flatten() {
-            self.args.push(members.value("args", arg, Slot::Word)?);
+        self.command = members.text(&["command"], ValueKind::Path)?;
+        for arg in &list("args", members.take(&["args"]))?.unwrap_or_default() {
+            self.args.push(members.value("args", arg, ValueKind::Argument)?);
         }
-        // Cursor takes a whole command line there.
-        let is_line = |command: &&String| {
-            members.wording.sheet.place.client == Client::Cursor && !command.starts_with(['/', '~', '$', '.'])
+        // Cursor accepts a whole command line in `command`.
+        let is_command_line = |command: &&String| {
+            members.translator.file.place.client == Client::Cursor
+                && !command.starts_with(['/', '~', '$', '.'])
         };
         if let Some([command, args @ ..]) =
-            self.command.as_ref().filter(is_line).and_then(|line| shlex::split(line)).as_deref()
+            self.command.as_ref().filter(is_command_line).and_then(|line| shlex::split(line)).as_deref()
         {
             self.args.splice(..0, args.iter().cloned());
             self.command = Some(command.clone());
         }
-        self.env = members.pairs(&["env", "environment"], Slot::Variable)?;
-        self.cwd = members.text(&["cwd"], Slot::Path)?;
-        self.mcpx.extend(members.text(&["envFile"], Slot::Path)?.map(|path| ("envFile".into(), path.into())));
+        self.env = members.pairs(&["env", "environment"], ValueKind::Variable)?;
+        self.cwd = members.text(&["cwd"], ValueKind::Path)?;
+        if let Some(path) = members.text(&["envFile"], ValueKind::Path)? {
+            self.mcpx.insert("envFile".into(), path.into());
+        }
         let forwarded = list("env_vars", members.take(&["env_vars"]))?.unwrap_or_default();
         let forwarded =
             forwarded.iter().filter_map(|variable| variable.get("name").unwrap_or(variable).as_str());
@@ -156,40 +184,40 @@ impl Draft {
             .map(|pair| pair[1].as_str())
             .filter(|name| is_variable_name(name) && !self.env.contains_key(*name));
         let inherited: Vec<_> = forwarded.chain(passed).collect();
-        self.mcpx.extend((!inherited.is_empty()).then(|| ("inheritEnv".into(), json!(inherited))));
+        if !inherited.is_empty() {
+            self.mcpx.insert("inheritEnv".into(), json!(inherited));
+        }
         Ok(())
     }
 
     fn read_oauth(&mut self, members: &mut Members) -> Result<(), String> {
-        let block = members.take(&["oauth", "auth"]);
-        let outer = ("scopes".to_owned(), members.take(&["scopes", "oauthScopes"]));
-        for (key, value) in block
-            .as_object()
-            .cloned()
-            .into_iter()
-            .flatten()
-            .chain([outer])
-            .filter(|(_, value)| !value.is_null())
-        {
-            let (ours, value) = match key.to_lowercase().replace('_', "").as_str() {
-                "clientid" => ("clientId", members.value(&key, &value, Slot::Credential)?.into()),
-                "clientsecret" => ("clientSecret", members.value(&key, &value, Slot::Credential)?.into()),
+        let block = members.take(&["oauth", "auth"]).as_object().cloned().unwrap_or_default();
+        let outer_scopes = ("scopes".to_owned(), members.take(&["scopes", "oauthScopes"]));
+        for (key, value) in block.into_iter().chain([outer_scopes]).filter(|(_, value)| !value.is_null()) {
+            let (mcpx_key, value) = match key.to_lowercase().replace('_', "").as_str() {
+                "clientid" => ("clientId", members.value(&key, &value, ValueKind::Credential)?.into()),
+                "clientsecret" => {
+                    ("clientSecret", members.value(&key, &value, ValueKind::Credential)?.into())
+                }
                 "scope" | "scopes" | "oauthscopes" => ("scopes", value),
                 "callbackport" => ("callbackPort", value),
                 "enabled" => continue,
                 _ => {
-                    members.left.insert(format!("oauth.{key}"), value);
+                    members.unread.insert(format!("oauth.{key}"), value);
                     continue;
                 }
             };
-            self.oauth.insert(ours.into(), value);
+            self.oauth.insert(mcpx_key.into(), value);
         }
         Ok(())
     }
 
     fn read_options(&mut self, members: &mut Members) -> Result<(), String> {
-        let mut set =
-            |key: &str, value: Option<Value>| self.mcpx.extend(value.map(|value| (key.to_owned(), value)));
+        let mut set = |key: &str, value: Option<Value>| {
+            if let Some(value) = value {
+                self.mcpx.insert(key.to_owned(), value);
+            }
+        };
         set(
             "description",
             members.take(&["description"]).as_str().filter(|text| !text.is_empty()).map(Value::from),
@@ -201,7 +229,7 @@ impl Draft {
         let excluded =
             list("its list of tools", members.take(&["disabled_tools", "excludeTools", "disabledTools"]))?;
         set("excludeTools", excluded.filter(|names| !names.is_empty()).map(Value::from));
-        let timeout = match members.wording.sheet.place.client {
+        let timeout = match members.translator.file.place.client {
             Client::Claude | Client::Gemini | Client::Kiro | Client::Opencode => members.take(&["timeout"]),
             _ => Value::Null,
         };
@@ -213,10 +241,10 @@ impl Draft {
             (members.take(&["startup_timeout_ms"]), 1.0),
             (startup, 1.0),
         ];
-        set("startTimeout", span(&start)?);
+        set("startTimeout", first_timeout(&start)?);
         set(
             "callTimeout",
-            span(&[
+            first_timeout(&[
                 (members.take(&["tool_timeout_sec"]), 1000.0),
                 (plain, 1.0),
                 (execution, 1.0),
@@ -236,31 +264,31 @@ impl Draft {
 }
 
 impl Members<'_> {
-    /// The first of these that it has.
+    /// Removes and returns the first of `keys` that is present, or null if none is.
     fn take(&mut self, keys: &[&str]) -> Value {
-        keys.iter().find_map(|key| self.left.shift_remove(*key)).unwrap_or_default()
+        keys.iter().find_map(|key| self.unread.shift_remove(*key)).unwrap_or_default()
     }
 
-    fn value(&mut self, key: &str, value: &Value, slot: Slot) -> Result<String, String> {
+    fn value(&mut self, key: &str, value: &Value, kind: ValueKind) -> Result<String, String> {
         match value {
-            Value::String(text) => self.wording.value(text, slot),
+            Value::String(text) => self.translator.value(text, kind),
             Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
             _ => Err(format!("{key}: expected a string")),
         }
     }
 
-    fn text(&mut self, keys: &[&str], slot: Slot) -> Result<Option<String>, String> {
+    fn text(&mut self, keys: &[&str], kind: ValueKind) -> Result<Option<String>, String> {
         let value = Some(self.take(keys)).filter(|value| !value.is_null() && value != "");
-        value.map(|value| self.value(keys[0], &value, slot)).transpose()
+        value.map(|value| self.value(keys[0], &value, kind)).transpose()
     }
 
-    fn pairs(&mut self, keys: &[&str], slot: Slot) -> Result<IndexMap<String, String>, String> {
+    fn pairs(&mut self, keys: &[&str], kind: ValueKind) -> Result<IndexMap<String, String>, String> {
         match self.take(keys) {
             Value::Null => Ok(IndexMap::new()),
             Value::Object(pairs) => {
                 let pairs = pairs.into_iter().filter(|(_, value)| !value.is_null());
                 pairs
-                    .map(|(name, value)| self.value(&name, &value, slot).map(|value| (name, value)))
+                    .map(|(name, value)| self.value(&name, &value, kind).map(|value| (name, value)))
                     .collect()
             }
             _ => Err(format!("{}: expected names with values", keys[0])),
@@ -272,14 +300,14 @@ fn list(key: &str, value: Value) -> Result<Option<Vec<Value>>, String> {
     serde_json::from_value(value).map_err(|_| format!("{key}: expected a list"))
 }
 
-/// People put the token itself there, so the message does not quote it.
-fn named(variable: String, key: &str) -> Result<String, String> {
+/// Checks the name of a variable. The error does not quote it, because people put the token itself there by mistake.
+fn variable_name(variable: String, key: &str) -> Result<String, String> {
     let is_name = is_variable_name(&variable) && !looks_like_a_token(&variable);
     if is_name { Ok(variable) } else { Err(format!("{key}: expected the name of a variable")) }
 }
 
-/// The first of these times that is there. Each comes with its unit in milliseconds.
-fn span(times: &[(Value, f64)]) -> Result<Option<Value>, String> {
+/// Converts the first timeout that is not null. Each timeout comes with the length of its unit in milliseconds.
+fn first_timeout(times: &[(Value, f64)]) -> Result<Option<Value>, String> {
     let Some((time, unit)) = times.iter().find(|(time, _)| !time.is_null()) else { return Ok(None) };
     let number = time.as_f64().or_else(|| time.as_str()?.trim().parse().ok()).filter(|number| *number >= 0.0);
     let milliseconds = number.ok_or("its timeout is not a number")? * unit;

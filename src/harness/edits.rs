@@ -1,4 +1,4 @@
-//! Files as they will be. Nothing reaches the disk until all of them are known.
+//! Collects edits to files in memory. Nothing is written until all the edits are known.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -8,26 +8,26 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::piece::{Part, Scaffold};
+use super::piece::Part;
+use super::scaffold::Scaffold;
 use crate::config::files;
 use crate::error::{Error, Result};
 
-/// Each file's text on disk, and its new one. A file that is not there is empty.
+/// The old and the new text of each file. A missing file counts as empty.
 #[derive(Default)]
-pub struct Drafts(IndexMap<PathBuf, (String, String)>);
+pub struct PendingEdits(IndexMap<PathBuf, (String, String)>);
 
-/// The path with its links followed, even to a file that is yet to be written.
-pub fn real(path: &Path) -> PathBuf {
+/// Resolves the symlinks in a path, even if the file does not exist yet.
+pub fn resolve_links(path: &Path) -> PathBuf {
     match (fs::canonicalize(path), path.parent().zip(path.file_name())) {
-        (Ok(real), _) => real,
-        (Err(cause), Some((dir, name))) if cause.kind() == ErrorKind::NotFound => {
-            fs::read_link(path).map_or_else(|_| real(dir).join(name), |target| real(&dir.join(target)))
-        }
+        (Ok(resolved), _) => resolved,
+        (Err(cause), Some((dir, name))) if cause.kind() == ErrorKind::NotFound => fs::read_link(path)
+            .map_or_else(|_| resolve_links(dir).join(name), |target| resolve_links(&dir.join(target))),
         _ => path.to_owned(),
     }
 }
 
-impl Drafts {
+impl PendingEdits {
     fn text(&mut self, path: &Path) -> Result<&mut String> {
         if !self.0.contains_key(path) {
             let text = match fs::metadata(path) {
@@ -51,14 +51,14 @@ impl Drafts {
         path: &Path,
         part: &Part,
         content: Option<&str>,
-        made: &mut Scaffold,
+        scaffold: &mut Scaffold,
     ) -> Result<()> {
         if fs::metadata(path).is_ok_and(|stat| stat.permissions().readonly()) {
             return Err(Error::config(format!("{} is read-only", path.display()))
                 .hint("make it writable, or make the change wherever that file comes from"));
         }
         let text = self.text(path)?;
-        *text = part.write(path, text, content, made)?;
+        *text = part.write(path, text, content, scaffold)?;
         Ok(())
     }
 
@@ -67,15 +67,18 @@ impl Drafts {
         self.0.get(path).filter(|(old, new)| old != new).cloned().map(Into::into)
     }
 
-    /// New files are private, unless they are `shared`. A file that was `created` goes once it is empty.
+    /// Writes the edits. A new file is private unless `shared` is set. `created` lists the files and directories
+    /// that mcpx created, and those are deleted when they become empty.
     pub fn commit(self, created: &mut BTreeSet<PathBuf>, shared: bool) -> Result<()> {
         for (path, (_, text)) in self.0.into_iter().filter(|(_, (old, new))| old != new) {
             if text.is_empty() && created.remove(&path) {
                 fs::remove_file(&path).map_err(|cause| Error::file("remove", &path, cause))?;
-                let mut dirs = path.ancestors().skip(1);
-                while dirs.next().is_some_and(|dir| {
-                    created.contains(dir) && fs::remove_dir(dir).is_ok() && created.remove(dir)
-                }) {}
+                for dir in path.ancestors().skip(1) {
+                    if !created.contains(dir) || fs::remove_dir(dir).is_err() {
+                        break;
+                    }
+                    created.remove(dir);
+                }
                 continue;
             }
             let new: Vec<_> =

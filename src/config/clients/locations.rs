@@ -2,30 +2,31 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Client;
+use crate::config::client::Client;
 use crate::config::{Inputs, Repository, main_checkout, mcp_json, paths};
 
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     pub client: Client,
     pub path: PathBuf,
-    pub reach: Reach,
+    pub owner: Owner,
 }
 
+/// Who controls the servers in a file, and where they apply.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Reach {
+pub enum Owner {
     User,
-    /// Written by the user, in a file of theirs, for the project in this directory.
-    Private(PathBuf),
-    /// In a file of the project in this directory, which anyone may have written.
+    /// The servers are in a file of the user's, but apply only to the project in this directory.
+    UserForProject(PathBuf),
+    /// The servers are in a file of the project in this directory. Anyone may have written that file.
     Project(PathBuf),
 }
 
 pub(super) struct Project {
     /// From the caller's directory up to the top of its worktree, without the home directory and those above it.
     dirs: Vec<PathBuf>,
-    /// The directories that Claude Code may know it by, nearest first.
-    pub keys: Vec<PathBuf>,
+    /// The directories under which `~/.claude.json` may list the project, nearest first.
+    pub claude_keys: Vec<PathBuf>,
 }
 
 impl Project {
@@ -35,24 +36,24 @@ impl Project {
         let top = repository.as_ref().map_or(Path::new("/"), |repository| &repository.worktree);
         let dirs = cwd.ancestors().take_while(|dir| dir.starts_with(top) && !home.starts_with(dir));
         let dirs: Vec<_> = dirs.map(Path::to_owned).collect();
-        let mut keys = vec![cwd.to_owned()];
+        let mut claude_keys = vec![cwd.to_owned()];
         if let Some(repository) = &repository {
-            keys.extend(dirs.iter().cloned().chain([main_checkout(&repository.common)]));
+            claude_keys.extend(dirs.iter().cloned().chain([main_checkout(&repository.common)]));
         }
-        keys.dedup();
-        Self { dirs, keys }
+        claude_keys.dedup();
+        Self { dirs, claude_keys }
     }
 }
 
-/// The project's files, nearest first, and then the user's.
-pub(super) fn of(inputs: &Inputs, project: &Project, client: Client) -> Vec<Place> {
-    let own = user_files(inputs, client);
+/// Lists a client's files: the project's, nearest first, and then the user's.
+pub(super) fn of(inputs: &Inputs, project: &Project, client: Client) -> Vec<Location> {
+    let user_paths = user_files(inputs, client);
     let in_dir = |dir: &PathBuf| -> Vec<_> {
-        project_files(client).iter().map(|name| (dir.join(name), Reach::Project(dir.clone()))).collect()
+        project_files(client).iter().map(|name| (dir.join(name), Owner::Project(dir.clone()))).collect()
     };
-    let shared = project.dirs.iter().flat_map(in_dir).filter(|(path, _)| !own.contains(path));
-    let places = shared.chain(own.iter().map(|path| (path.clone(), Reach::User)));
-    places.map(|(path, reach)| Place { client, path, reach }).collect()
+    let project_paths = project.dirs.iter().flat_map(in_dir).filter(|(path, _)| !user_paths.contains(path));
+    let places = project_paths.chain(user_paths.iter().map(|path| (path.clone(), Owner::User)));
+    places.map(|(path, owner)| Location { client, path, owner }).collect()
 }
 
 fn project_files(client: Client) -> &'static [&'static str] {
@@ -72,9 +73,9 @@ fn project_files(client: Client) -> &'static [&'static str] {
 
 fn user_files(inputs: &Inputs, client: Client) -> Vec<PathBuf> {
     let home = paths::home(inputs);
-    let named =
+    let path_in =
         |variable: &str| inputs.non_empty(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let dir = |variable: &str, usual: &Path| named(variable).unwrap_or_else(|| usual.to_owned());
+    let dir = |variable: &str, usual: &Path| path_in(variable).unwrap_or_else(|| usual.to_owned());
     let applications = || {
         if cfg!(target_os = "macos") {
             home.join("Library/Application Support")
@@ -102,10 +103,17 @@ fn user_files(inputs: &Inputs, client: Client) -> Vec<PathBuf> {
         Client::Windsurf => vec![home.join(".codeium/windsurf/mcp_config.json")],
         Client::Opencode => {
             let usual = paths::config_home(inputs).join("opencode");
-            let dirs =
-                named("OPENCODE_CONFIG_DIR").filter(|dir| *dir != usual).into_iter().chain([usual.clone()]);
-            let files = dirs.flat_map(|dir| ["opencode.jsonc", "opencode.json"].map(|name| dir.join(name)));
-            named("OPENCODE_CONFIG").into_iter().chain(files).chain([usual.join("config.json")]).collect()
+            let mut files = Vec::from_iter(path_in("OPENCODE_CONFIG"));
+            let mut add_dir =
+                |dir: &Path| files.extend([dir.join("opencode.jsonc"), dir.join("opencode.json")]);
+            if let Some(dir) = path_in("OPENCODE_CONFIG_DIR")
+                && dir != usual
+            {
+                add_dir(&dir);
+            }
+            add_dir(&usual);
+            files.push(usual.join("config.json"));
+            files
         }
     }
 }
