@@ -1,163 +1,247 @@
-//! Feeds a parser the seeds in `tests/seeds/`, and mutations of them. Each folder's `fuzz.rs` has its properties.
+//! Tests a property of a parser on the seeds in `tests/seeds/`, and on variations of them. Each folder's `fuzz.rs` has
+//! its own properties.
 //!
-//! A run is the same every time. `tests/fuzz` makes it longer, and guides it by coverage.
+//! proptest makes the variations, and shrinks one that fails. Its random seed is fixed, so every run is the same.
+//! `tests/fuzz` asks for more variations, and then lets libFuzzer search for inputs that reach new code.
 
-use std::os::unix::fs::FileExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::cell::Cell;
+use std::fs;
+use std::ops::Range;
 
-use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
 
-const USUAL_INPUTS: usize = 300;
-const MAX_INPUT: usize = 8 << 10;
-const MEMORY: u64 = 2 << 30;
-const ODD_TEXT: &str = "é|İ|天|😀|\u{a0}|\u{2028}|\u{feff}|\0|\u{1b}|\u{8}|\r|\n|\n  |\t| |\\|\\u|\\ud800|'|\"|`|(|)|[|]|{|}|<|>|$|${|#|%|~|/|*/|..|-|--|=|:|,|;|*|?|@|0|-1|18446744073709551615|1e999";
-const ODD_VALUES: &str = r##"[null, true, false, 0, -1, 1.5, 1e999, 18446744073709551616, "", "#", [], {}, [[]], [null], {"": {}}, {"$ref": "#"}]"##;
+const DEFAULT_INPUTS: u32 = 300;
+const MAX_INPUT_BYTES: usize = 8 << 10;
+const MAX_MEMORY_BYTES: u64 = 2 << 30;
+/// Pieces of text that parsers often handle badly, separated by `|`.
+const UNUSUAL_TEXTS: &str = "é|İ|天|😀|\u{a0}|\u{2028}|\u{feff}|\0|\u{1b}|\u{8}|\r|\n|\n  |\t| |\\|\\u|\\ud800|'|\"|`|(|)|[|]|{|}|<|>|$|${|#|%|~|/|*/|..|-|--|=|:|,|;|*|?|@|0|-1|18446744073709551615|1e999";
+const UNUSUAL_VALUES: &str = r##"[null, true, false, 0, -1, 1.5, 1e999, 18446744073709551616, "", "#", [], {}, [[]], [null], {"": {}}, {"$ref": "#"}]"##;
 
-/// How many edges of the code have been reached, in a build that reports them.
-static EDGES: AtomicUsize = AtomicUsize::new(0);
-
-#[unsafe(no_mangle)]
-extern "C" fn __sanitizer_cov_trace_pc_guard_init(_: *mut u32, _: *mut u32) {}
-
-#[unsafe(no_mangle)]
-extern "C" fn __sanitizer_cov_trace_pc_guard(is_reached: &mut u32) {
-    if *is_reached == 0 {
-        *is_reached = 1;
-        EDGES.fetch_add(1, Relaxed);
-    }
-}
-
-/// `property` panics on a fault, and gives `None` for input that is refused. In a file of seeds, `%%` lines part them.
+/// Runs `property` on the seeds in `tests/seeds/NAME.txt`, which `%%` lines separate, and on variations of them.
+///
+/// The property panics when it finds a fault. It returns `None` when the parser refuses the input.
 pub fn run(name: &str, property: impl Fn(&str) -> Option<()>) {
-    let seeds =
-        std::fs::read_to_string(format!("{}/tests/seeds/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let corpus: Vec<_> = seeds.trim_end().split("\n%%\n").map(str::to_owned).collect();
-    let count = std::env::var("FUZZ_INPUTS").map_or(USUAL_INPUTS, |count| count.parse().unwrap());
-    let seeds = corpus.len();
-    let mut accepted = 0;
-    let mut mutator = Mutator { random: TestRng::deterministic_rng(RngAlgorithm::XorShift), corpus };
-    // macOS may refuse this.
-    let _ = setrlimit(Resource::Data, Rlimit { current: Some(MEMORY), maximum: Some(MEMORY) });
-    // It stays behind if the input hangs, or uses up the stack or the memory.
-    let latest = tempfile::NamedTempFile::with_prefix(format!("mcpx-fuzz-{name}-")).unwrap();
-    for at in 0..seeds + count {
-        let input = if at < seeds { mutator.corpus[at].clone() } else { mutator.input() };
-        latest
-            .as_file()
-            .write_all_at(input.as_bytes(), 0)
-            .and(latest.as_file().set_len(input.len() as u64))
-            .unwrap();
-        let edges = EDGES.load(Relaxed);
-        let outcome = catch_unwind(AssertUnwindSafe(|| property(&input)));
-        let is_accepted =
-            outcome.unwrap_or_else(|_| panic!("{name} fails on input {at}:\n{input}")).is_some();
-        accepted += usize::from(is_accepted);
-        // With no coverage to go by, some of what is accepted is built on.
-        if EDGES.load(Relaxed) > edges || (edges == 0 && is_accepted && at % 16 == 0) {
-            mutator.corpus.push(input);
+    let file = fs::read_to_string(format!("{}/tests/seeds/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let seeds: Vec<_> = file.trim_end().split("\n%%\n").map(str::to_owned).collect();
+    let cases = std::env::var("FUZZ_INPUTS").map_or(DEFAULT_INPUTS, |count| count.parse().unwrap());
+    // macOS may refuse this limit.
+    let _ = setrlimit(
+        Resource::Data,
+        Rlimit { current: Some(MAX_MEMORY_BYTES), maximum: Some(MAX_MEMORY_BYTES) },
+    );
+    // This file is left behind if an input hangs, or uses up the stack or the memory.
+    let last_input = tempfile::NamedTempFile::with_prefix(format!("mcpx-fuzz-{name}-")).unwrap();
+    let accepted = Cell::new(0);
+    let check = |input: &str| {
+        fs::write(&last_input, input).unwrap();
+        if property(input).is_some() {
+            accepted.set(accepted.get() + 1);
         }
+    };
+
+    for seed in &seeds {
+        check(seed);
     }
-    println!("{name}: {count} inputs, {accepted} accepted, {} kept", mutator.corpus.len());
-    assert!(accepted > seeds + count / 50, "{name} refuses nearly all, so its property shows little");
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::XorShift));
+    let outcome = runner.run(&variations(&seeds), |input| {
+        check(&input);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{name}: {failure}");
+    }
+    println!("{name}: {cases} inputs, {} accepted", accepted.get());
+    let minimum = seeds.len() + cases as usize / 50;
+    assert!(accepted.get() > minimum, "{name} refuses nearly every input, so its property tests very little");
+
+    #[cfg(fuzzing)]
+    guided::run(&seeds, cases, &check);
 }
 
-struct Mutator {
-    random: TestRng,
-    corpus: Vec<String>,
+/// One change to a seed. In JSON it usually replaces a value, because broken JSON would test only the JSON parser.
+#[derive(Debug)]
+struct Edit {
+    /// Which token is the first that `text` replaces.
+    token: Index,
+    /// How many tokens `text` replaces.
+    length: usize,
+    text: String,
+    /// Which value is changed in JSON.
+    pointer: Index,
+    /// What replaces that value, or is merged into it if both are objects. With `None`, `text` changes the value.
+    value: Option<Value>,
+    /// If this is false, JSON is edited like any other text.
+    keeps_json: bool,
 }
 
-impl Mutator {
-    fn below(&mut self, end: usize) -> usize {
-        self.random.random_range(0..end.max(1))
-    }
+/// A seed with a few edits. The new parts are unusual ones, or come from the seeds.
+fn variations(seeds: &[String]) -> impl Strategy<Value = String> + use<> {
+    let all_seeds = seeds.join("\n");
+    let excerpt = (any::<Index>(), 1..8_usize)
+        .prop_map(move |(place, length)| all_seeds[token_range(&all_seeds, place, length)].to_owned());
+    let unusual_text = select(Vec::from_iter(UNUSUAL_TEXTS.split('|'))).prop_map(str::to_owned);
+    let repeats = prop_oneof![12 => Just(1), 2 => Just(0), 1 => select(&[2, 3, 40, 600][..])];
+    let text = (prop_oneof![unusual_text, excerpt], repeats).prop_map(|(text, count)| text.repeat(count));
 
-    fn pick<T: Clone + Default>(&mut self, items: &[T]) -> T {
-        items.get(self.below(items.len())).cloned().unwrap_or_default()
+    let unusual_values: Vec<Value> = serde_json::from_str(UNUSUAL_VALUES).unwrap();
+    let mut known_values = vec![Value::Null];
+    for document in seeds.iter().filter_map(|seed| parse_json(seed)) {
+        known_values
+            .extend(pointers(&document).iter().filter_map(|pointer| document.pointer(pointer)).cloned());
     }
+    let value = proptest::option::of(prop_oneof![select(unusual_values), select(known_values)]);
 
-    fn known(&mut self) -> String {
-        let at = self.below(self.corpus.len());
-        self.corpus[at].clone()
-    }
+    let length = prop_oneof![12 => 0..3_usize, 3 => 3..64_usize, 1 => Just(MAX_INPUT_BYTES)];
+    let keeps_json = proptest::bool::weighted(0.9);
+    let edit = (any::<Index>(), length, text, any::<Index>(), value, keeps_json)
+        .prop_map(|(token, length, text, pointer, value, keeps_json)| Edit {
+            token,
+            length,
+            text,
+            pointer,
+            value,
+            keeps_json,
+        })
+        .boxed();
+    // Half of the inputs have one edit, because a strict parser refuses most inputs that have several.
+    let edits = prop_oneof![vec(edit.clone(), 1), vec(edit, 2..5)];
+    (select(seeds.to_vec()), edits).prop_map(|(seed, edits)| {
+        let mut input = edits.iter().fold(seed, |input, edit| edit.apply(input));
+        input.truncate(input.floor_char_boundary(MAX_INPUT_BYTES));
+        input
+    })
+}
 
-    /// JSON mostly stays JSON, or little of it would get past its syntax.
-    fn input(&mut self) -> String {
-        let mut text = self.known();
-        for _ in 0..=self.below(4) {
-            text = match serde_json::from_str(&text) {
-                Ok(value @ (Value::Array(_) | Value::Object(_))) if self.below(16) > 0 => {
-                    self.json(value).to_string()
-                }
-                _ => self.text(&text),
-            };
-            text.truncate(text.floor_char_boundary(MAX_INPUT));
-        }
-        text
-    }
-
-    /// Splits a text around a few of its words and marks.
-    fn cut<'a>(&mut self, text: &'a str) -> [&'a str; 3] {
-        let marks = text
-            .match_indices(|c: char| !c.is_ascii_alphanumeric())
-            .flat_map(|(at, mark)| [at, at + mark.len()]);
-        let edges: Vec<_> = [0].into_iter().chain(marks).chain([text.len()]).collect();
-        let first = self.below(edges.len());
-        let most = self.pick(&[2, 4, 8, 64]);
-        let start = edges[first];
-        let end = edges[(first + self.below(most)).min(edges.len() - 1)];
-        [&text[..start], &text[start..end], &text[end..]]
-    }
-
-    fn text(&mut self, text: &str) -> String {
-        let [before, part, after] = self.cut(text);
-        let other = self.known();
-        match self.below(16) {
-            0 => before.to_owned(),
-            1 => [before, &part.repeat(self.pick(&[2, 3, 40, 600])), after].concat(),
-            2..4 => [before, after].concat(),
-            4..10 => [before, self.pick(&Vec::from_iter(ODD_TEXT.split('|'))), after].concat(),
-            _ => [before, self.cut(&other)[1], self.pick(&[part, ""]), after].concat(),
-        }
-    }
-
-    fn place(&mut self, value: &Value) -> String {
-        fn gather(value: &Value, pointer: String, all: &mut Vec<String>) {
-            for (key, member) in value.as_object().into_iter().flatten() {
-                gather(member, format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), all);
+impl Edit {
+    fn apply(&self, mut input: String) -> String {
+        let Some(mut document) = parse_json(&input).filter(|_| self.keeps_json) else {
+            self.replace_tokens(&mut input);
+            return input;
+        };
+        let pointers = pointers(&document);
+        let target = document.pointer_mut(self.pointer.get::<String>(&pointers)).unwrap();
+        match (target, self.value.clone()) {
+            (Value::Object(members), Some(Value::Object(more))) => members.extend(more),
+            (target, Some(value)) => *target = value,
+            (Value::String(text), None) => self.replace_tokens(text),
+            // The last member gets the text as its name.
+            (Value::Object(members), None) => {
+                let last = members.keys().next_back().cloned().unwrap_or_default();
+                let member = members.shift_remove(&last).unwrap_or_default();
+                members.insert(self.text.clone(), member);
             }
-            for (at, item) in value.as_array().into_iter().flatten().enumerate() {
-                gather(item, format!("{pointer}/{at}"), all);
-            }
-            all.push(pointer);
+            (Value::Array(items), None) => items.extend_from_within(..),
+            (target, None) => *target = self.text.clone().into(),
         }
-        let mut all = Vec::new();
-        gather(value, String::new(), &mut all);
-        self.pick(&all)
+        document.to_string()
     }
 
-    fn json(&mut self, mut whole: Value) -> Value {
-        let other: Value = serde_json::from_str(&self.known()).unwrap_or_default();
-        let graft = other.pointer(&self.place(&other)).unwrap().clone();
-        let place = self.place(&whole);
-        match (self.below(6), whole.pointer_mut(&place).unwrap()) {
-            (0, part) => *part = self.pick(&serde_json::from_str::<Vec<Value>>(ODD_VALUES).unwrap()),
-            (1, part) => *part = graft,
-            (2, Value::Object(members)) => {
-                let key = self.pick(&Vec::from_iter(members.keys().cloned()));
-                let renamed = members.shift_remove(&key).filter(|_| self.below(2) == 0);
-                members.extend(renamed.map(|member| (self.text(&key), member)));
-            }
-            (_, Value::Object(members)) => members.extend(graft.as_object().cloned().unwrap_or_default()),
-            (2, Value::Array(items)) => drop(items.pop()),
-            (3, Value::Array(items)) => items.extend_from_within(..),
-            (_, Value::Array(items)) => items.push(graft),
-            (_, Value::String(text)) => *text = self.text(text),
-            (_, part) => *part = graft,
-        }
-        whole
+    fn replace_tokens(&self, text: &mut String) {
+        text.replace_range(token_range(text, self.token, self.length), &self.text);
     }
+}
+
+/// The bytes of up to `length` tokens. A token is a run of ASCII letters and digits, or any other character.
+fn token_range(text: &str, place: Index, length: usize) -> Range<usize> {
+    let mut boundaries = vec![0];
+    for (offset, mark) in text.match_indices(|c: char| !c.is_ascii_alphanumeric()) {
+        boundaries.extend([offset, offset + mark.len()]);
+    }
+    boundaries.push(text.len());
+    boundaries.dedup();
+    let first = place.index(boundaries.len());
+    boundaries[first]..boundaries.get(first + length).copied().unwrap_or(text.len())
+}
+
+/// The text as a JSON object or array, if it is one.
+fn parse_json(text: &str) -> Option<Value> {
+    serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() || value.is_array())
+}
+
+/// The JSON pointer of each value in a document, the document itself included.
+fn pointers(document: &Value) -> Vec<String> {
+    let children: Vec<(String, &Value)> = match document {
+        Value::Object(members) => {
+            members.iter().map(|(key, member)| (key.replace('~', "~0").replace('/', "~1"), member)).collect()
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let mut all = vec![String::new()];
+    for (step, child) in children {
+        all.extend(pointers(child).iter().map(|rest| format!("/{step}{rest}")));
+    }
+    all
+}
+
+/// Runs libFuzzer inside a test. Only `tests/fuzz` compiles this module, together with the coverage that guides it.
+#[cfg(fuzzing)]
+mod guided {
+    use std::cell::Cell;
+    use std::ffi::{CString, c_char, c_int};
+
+    type Check<'a> = &'a dyn Fn(&str);
+
+    thread_local! {
+        static CHECK: Cell<Option<Check<'static>>> = const { Cell::new(None) };
+    }
+
+    libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+        CHECK.get().unwrap()(&String::from_utf8_lossy(bytes));
+    });
+
+    unsafe extern "C" {
+        fn LLVMFuzzerTestOneInput(data: *const u8, size: usize) -> c_int;
+        fn LLVMFuzzerRunDriver(
+            argc: &mut c_int,
+            argv: &mut *mut *mut c_char,
+            test: unsafe extern "C" fn(*const u8, usize) -> c_int,
+        ) -> c_int;
+    }
+
+    /// Ends the process, so each test needs a process of its own.
+    pub fn run(seeds: &[String], runs: u32, check: Check) -> ! {
+        let corpus = tempfile::TempDir::with_prefix("corpus-").unwrap();
+        for (index, seed) in seeds.iter().enumerate() {
+            std::fs::write(corpus.path().join(index.to_string()), seed).unwrap();
+        }
+        let arguments = [
+            "libfuzzer".to_owned(),
+            format!("-runs={runs}"),
+            format!("-max_len={}", super::MAX_INPUT_BYTES),
+            format!("-artifact_prefix={}/", std::env::temp_dir().display()),
+            corpus.path().display().to_string(),
+        ];
+        let mut argv = arguments.map(|argument| CString::new(argument).unwrap().into_raw());
+        // SAFETY: this function never returns, so `check` stays valid for as long as the process lives.
+        CHECK.set(Some(unsafe { std::mem::transmute::<Check, Check<'static>>(check) }));
+        // SAFETY: `argv` holds `argc` C strings, which are never freed.
+        let code = unsafe {
+            LLVMFuzzerRunDriver(&mut (argv.len() as c_int), &mut argv.as_mut_ptr(), LLVMFuzzerTestOneInput)
+        };
+        std::process::exit(code)
+    }
+}
+
+#[test]
+#[should_panic(expected = "refuses nearly every input")]
+fn a_property_that_refuses_every_input_fails() {
+    run("span", |_| None);
+}
+
+#[test]
+#[should_panic(expected = "minimal failing input")]
+fn a_fault_that_no_seed_shows_is_found() {
+    run("span", |text| {
+        assert!(text.is_ascii());
+        Some(())
+    });
 }
