@@ -1,29 +1,32 @@
-//! Reads what a bash completion spells out: lists of options, and which of them `case $prev` gives a value.
+//! Parses a bash completion file. It finds lists of options, and `case $prev` shows which options take a
+//! value.
 
 use super::model::{Flag, Usage, Value, is_flag};
 use super::outline::walk;
 
-/// These take the options from the program as it runs, so the file's own are only a few of them.
-const ASKING: [&str; 6] =
+/// These helpers get the options by running the program. A file that uses one lists only a few options
+/// itself.
+const DYNAMIC_HELPERS: [&str; 6] =
     ["_parse_help", "_parse_usage", "_longopt", "compgen_help", "compgen_usage", "__gitcomp_builtin"];
 
 pub fn read(text: &str, program: &str) -> Usage {
     let mut usage = Usage::default();
-    if let Some((at, line)) =
-        text.lines().enumerate().find(|(_, line)| ASKING.iter().any(|name| line.contains(name)))
+    if let Some((index, line)) =
+        text.lines().enumerate().find(|(_, line)| DYNAMIC_HELPERS.iter().any(|name| line.contains(name)))
     {
-        usage.skip(at + 1, line);
+        usage.skip(index + 1, line);
         return usage;
     }
     walk(text, program, |place, words| {
         let mut found: Vec<(&str, bool)> = Vec::new();
         if let Some((_, patterns)) = place.arm.filter(|(subject, _)| subject.contains("prev")) {
-            // The arm for `--help` lists all that nothing follows.
+            // The arm that has `--help` lists the options after which nothing is completed. They take no
+            // value.
             let takes_value = patterns.iter().all(|pattern| pattern != "--help" && pattern != "--version");
             found.extend(patterns.iter().map(|pattern| (pattern.as_str(), takes_value)));
         }
-        for (at, word) in words.iter().enumerate() {
-            let is_listed = at > 0 && words[at - 1].text == "-W";
+        for (index, word) in words.iter().enumerate() {
+            let is_listed = index > 0 && words[index - 1].text == "-W";
             let assigned = word
                 .text
                 .split_once('=')
@@ -37,9 +40,14 @@ pub fn read(text: &str, program: &str) -> Usage {
         for (written, takes_value) in found {
             let name = written.trim_end_matches('=');
             let value = Value { count: takes_value.into(), is_joined: name != written, ..Value::default() };
+            if !is_flag(name) {
+                continue;
+            }
             let flag = Flag { names: vec![name.into()], value, ..Flag::default() };
-            for route in place.routes.iter().filter(|_| is_flag(name)) {
-                usage.room_for(&flag, route).into_iter().for_each(|command| command.add(&flag));
+            for command_path in place.command_paths {
+                if let Some(command) = usage.command_for_flag(&flag, command_path) {
+                    command.add(&flag);
+                }
             }
         }
     });

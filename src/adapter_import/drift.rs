@@ -1,4 +1,4 @@
-//! Whether an adapter's program is still of the version that it was written for.
+//! Checks whether an adapter's program still has the version that the adapter was written for.
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -16,11 +16,11 @@ use crate::resolve::{Endpoint, Resolver, Servers};
 pub enum State {
     Current,
     Drifted,
-    /// It records no version.
+    /// The adapter records no version.
     Unversioned,
-    /// It is untrusted or disabled, so its program is left alone.
+    /// The adapter is untrusted or disabled, so its program was not run.
     Skipped,
-    /// It cannot run at all.
+    /// The program cannot be run.
     Broken,
 }
 
@@ -38,7 +38,8 @@ pub fn is_adapter(file: &File, entry: &Entry) -> bool {
     file.is_an_adapter || matches!(entry.launch, Launch::Program(_))
 }
 
-/// The way to ask its program, or why that cannot be run. Nothing if the adapter is disabled.
+/// Returns a probe for the adapter's program, or the reason why the program cannot run. Returns `None` if the
+/// adapter is disabled.
 pub fn runnable(servers: &Servers, caller: &Caller, name: &str) -> Option<Result<Probe>> {
     let definition = match &servers.enabled().find(|server| server.name == name)?.definition {
         Ok(definition) => definition,
@@ -49,7 +50,7 @@ pub fn runnable(servers: &Servers, caller: &Caller, name: &str) -> Option<Result
     Some(program.map(|program| Probe::new(program, &caller.env, env)))
 }
 
-/// Checks the adapter of this name, or all.
+/// Checks the adapter with this name, or all adapters if there is no name.
 pub async fn check(caller: &Caller, config: &Config, name: Option<&str>) -> Result<Vec<Check>> {
     let servers = Resolver::new(caller.clone()).servers(caller)?;
     let name = name.map(|name| servers.get(name).map_or(name, |server| &server.name));
@@ -63,7 +64,7 @@ pub async fn check(caller: &Caller, config: &Config, name: Option<&str>) -> Resu
 async fn compare(file: &File, entry: &Entry, probe: Option<Result<Probe>>) -> Check {
     let adapter = if let Launch::Program(adapter) = &entry.launch { Some(adapter) } else { None };
     let recorded = adapter.and_then(|adapter| adapter.version.clone());
-    let verdict = |state, found, message, fix| Check {
+    let report = |state, found, message, fix| Check {
         adapter: entry.name.clone(),
         state,
         recorded: recorded.clone(),
@@ -72,43 +73,48 @@ async fn compare(file: &File, entry: &Entry, probe: Option<Result<Probe>>) -> Ch
         fix,
     };
     if let Some(error) = file.distrust() {
-        return verdict(State::Skipped, None, error.message, error.hint);
+        return report(State::Skipped, None, error.message, error.hint);
     }
     let (probe, adapter, version) = match (probe, adapter, &recorded) {
         (Some(Ok(probe)), Some(adapter), Some(version)) => (probe, adapter, version),
-        (None, ..) => return verdict(State::Skipped, None, "it is disabled".into(), None),
+        (None, ..) => return report(State::Skipped, None, "it is disabled".into(), None),
         (Some(Err(error)), ..) => {
             let cause = error.message.trim_start_matches(&format!("{}: ", entry.name)).to_owned();
-            return verdict(State::Broken, None, cause, error.hint);
+            return report(State::Broken, None, cause, error.hint);
         }
-        _ => return verdict(State::Unversioned, None, "it records no version".into(), None),
+        _ => return report(State::Unversioned, None, "it records no version".into(), None),
     };
     let found = probe.version().await;
     if found.is_some() && found.as_deref() == version_in(version) {
-        return verdict(State::Current, found, format!("{version}, as recorded"), None);
+        return report(State::Current, found, format!("{version}, as recorded"), None);
     }
     let now = found.as_ref().map_or("no longer tells its version".into(), |found| format!("is now {found}"));
-    let place = match file.level {
+    let level_flag = match file.level {
         Level::User => Some(""),
         Level::Project => Some(" --project"),
         _ => None,
     };
-    // An import would not bring back what only an author can write.
-    let by_hand = format!("correct \"version\" in {}", file.path.display());
+    // A new import would lose settings that only an author can write, so it is suggested only if there are
+    // none.
+    let manual_fix = format!("correct \"version\" in {}", file.path.display());
     let mut message = format!("it was written for {} {version}, which {now}", adapter.command);
-    let fix = match place
-        .filter(|_| file.is_an_adapter && !adapter.bare && adapter.args.is_empty() && adapter.env.is_empty())
-    {
-        Some(place) => {
+    let is_importable =
+        file.is_an_adapter && !adapter.bare && adapter.args.is_empty() && adapter.env.is_empty();
+    let fix = match level_flag.filter(|_| is_importable) {
+        Some(level_flag) => {
             let command = if adapter.command.contains('/') {
                 probe.program.to_string_lossy()
             } else {
                 (&adapter.command).into()
             };
-            message += &format!("; an import discards any edits, so to keep them {by_hand}");
-            format!("mcpx adapter import {} --name {} --force{place}", quoted(&*command), quoted(&entry.name))
+            message += &format!("; an import discards any edits, so to keep them {manual_fix}");
+            format!(
+                "mcpx adapter import {} --name {} --force{level_flag}",
+                quoted(&*command),
+                quoted(&entry.name)
+            )
         }
-        None => format!("check its tools, then {by_hand}"),
+        None => format!("check its tools, then {manual_fix}"),
     };
-    verdict(State::Drifted, found, message, Some(fix))
+    report(State::Drifted, found, message, Some(fix))
 }

@@ -1,25 +1,29 @@
-//! Tells from a `complete --condition` which subcommands it is about. Each file has functions of
-//! its own for that, so their names are what there is to go by.
+//! Finds the subcommands that a `complete --condition` tests for.
+//!
+//! Each completion file defines its own functions for such tests, so this guesses from the functions' names.
 
 use super::model::is_subcommand;
 use super::shell::{Dialect, Expander, UNKNOWN, statements};
 
 #[derive(Default)]
 pub struct Condition {
-    /// For each subcommand that must have been typed, the words that it may be.
+    /// The subcommands that must already be typed. Each step lists the words that are accepted at that level.
     pub steps: Vec<Vec<String>>,
-    /// Whether it holds where a subcommand is due.
+    /// Whether the condition is true where a subcommand is expected next.
     pub awaits_subcommand: bool,
-    /// Whether a part of it is not understood.
-    pub is_obscure: bool,
+    /// Whether a part of the condition was not understood.
+    pub has_unknown_part: bool,
 }
 
-const AWAITING: [&str; 12] = [
+/// Parts of the names of functions that test whether a subcommand is still missing.
+const MISSING_SUBCOMMAND_TESTS: [&str; 12] = [
     "needs_", "need_", "no_sub", "no_com", "no_arg", "use_sub", "not_using", "using_no", "is_first",
     "first_arg", "nth_token", "token_n",
 ];
-const SELECTING: [&str; 5] = ["command", "cmd", "using", "_is", "contains_seq"];
-const ABOUT_OPTIONS: [&str; 4] = ["_opt", "argument", "switch", "prev_arg"];
+/// Parts of the names of functions that test for a particular subcommand.
+const SUBCOMMAND_TESTS: [&str; 5] = ["command", "cmd", "using", "_is", "contains_seq"];
+/// Parts of the names of functions that test for options.
+const OPTION_TESTS: [&str; 4] = ["_opt", "argument", "switch", "prev_arg"];
 
 impl Condition {
     pub fn add(&mut self, text: &str, program: &str, expander: &Expander) {
@@ -34,10 +38,10 @@ impl Condition {
             let has = |some: [&str; 2]| keywords.iter().any(|word| some.contains(&word.as_str()));
             is_alternative |= has(["or", "||"]);
             let Some((function, arguments)) = rest.split_first() else { continue };
-            let is_like = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
+            let name_contains = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
             let named: Vec<_> =
                 arguments.iter().filter(|word| is_subcommand(word) && *word != program).cloned().collect();
-            let selects = (is_like(&SELECTING) && !is_like(&AWAITING))
+            let selects = (name_contains(&SUBCOMMAND_TESTS) && !name_contains(&MISSING_SUBCOMMAND_TESTS))
                 || (function == "contains" && arguments.last().is_some_and(|last| last.contains(UNKNOWN)));
             if has(["not", "!"]) {
                 self.awaits_subcommand |= selects && arguments.iter().all(|word| !word.starts_with('-'));
@@ -46,7 +50,7 @@ impl Condition {
                     Some(step) => step.extend(named),
                     None => self.steps.push(named),
                 }
-            } else if is_like(&AWAITING) {
+            } else if name_contains(&MISSING_SUBCOMMAND_TESTS) {
                 self.awaits_subcommand |= arguments.iter().all(|word| word == "1" || is_subcommand(word));
             } else if function == "test"
                 && (text.contains("count (commandline") || text.contains("number_of_cmd_args"))
@@ -56,7 +60,7 @@ impl Condition {
             } else if selects && arguments.iter().all(|word| word == program) {
                 self.awaits_subcommand = true;
             } else {
-                self.is_obscure |= !is_like(&ABOUT_OPTIONS);
+                self.has_unknown_part |= !name_contains(&OPTION_TESTS);
             }
             is_alternative = false;
         }

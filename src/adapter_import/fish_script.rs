@@ -1,5 +1,6 @@
-//! Lists the `complete` commands of a fish script, following its variables, loops and functions
-//! on paper. Every branch of an `if` or a `switch` counts.
+//! Lists the `complete` commands of a fish script, without running it.
+//!
+//! Variables, loops and function calls are simulated. Every branch of an `if` or a `switch` is taken.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,14 +9,14 @@ use super::shell::{Dialect, Expander, Statement, UNKNOWN, Word, statements};
 
 const MAX_DEPTH: usize = 12;
 
-/// Gives the text of a file in fish's directories, such as `functions/NAME.fish`.
+/// Reads a file from fish's directories, such as `functions/NAME.fish`.
 pub type Library<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub struct Script<'a> {
-    /// The arguments of each `complete`, with the line that leads to it.
+    /// The arguments of each `complete`, with the line in the main file that caused it.
     pub completes: Vec<(usize, Vec<String>)>,
-    /// The lines whose work cannot be told from the text.
-    pub opaque: Vec<usize>,
+    /// The lines whose effect cannot be known without running them.
+    pub unknown_lines: Vec<usize>,
     pub expander: Expander,
     functions: HashMap<String, Rc<[Statement]>>,
     library: Library<'a>,
@@ -23,38 +24,44 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub fn read(text: &str, library: Library<'a>) -> Self {
-        let (completes, opaque, functions) = Default::default();
-        let mut script =
-            Self { completes, opaque, expander: Expander::new(Dialect::Fish), functions, library };
-        script.follow(&statements(text, Dialect::Fish), None, 0);
+        let mut script = Self {
+            completes: Vec::new(),
+            unknown_lines: Vec::new(),
+            expander: Expander::new(Dialect::Fish),
+            functions: HashMap::new(),
+            library,
+        };
+        script.simulate(&statements(text, Dialect::Fish), None, 0);
         script
     }
 
-    fn follow(&mut self, mut block: &[Statement], caller: Option<usize>, depth: usize) {
+    fn simulate(&mut self, mut block: &[Statement], call_line: Option<usize>, depth: usize) {
         while let Some((statement, rest)) = block.split_first() {
-            let line = caller.unwrap_or(statement[0].line);
-            let is_whole = matches!(head(statement), "function" | "for");
-            let (whole, after) = block.split_at(if is_whole { length(block) } else { 1 });
-            if depth > MAX_DEPTH || !whole.iter().flatten().all(|word| self.expander.spend(&word.text)) {
-                return self.opaque.push(line);
+            let line = call_line.unwrap_or(statement[0].line);
+            let starts_block = matches!(command_name(statement), "function" | "for");
+            let (whole, after) = block.split_at(if starts_block { block_length(block) } else { 1 });
+            if depth > MAX_DEPTH || !whole.iter().flatten().all(|word| self.expander.charge(&word.text)) {
+                return self.unknown_lines.push(line);
             }
             let words = statement.iter().skip_while(|word| matches!(&*word.text, "and" | "or"));
             let words: Vec<_> = words.flat_map(|word| self.expander.expand(&word.text)).collect();
             block = after;
             match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["function", name, ..] => drop(self.functions.insert((*name).into(), whole.into())),
+                ["function", name, ..] => {
+                    self.functions.insert((*name).into(), whole.into());
+                }
                 ["for", name, "in", values @ ..] => {
                     for value in values {
-                        if !self.expander.spend(value) {
-                            return self.opaque.push(line);
+                        if !self.expander.charge(value) {
+                            return self.unknown_lines.push(line);
                         }
                         self.expander.variables.insert((*name).into(), vec![(*value).into()]);
-                        self.follow(&rest[..whole.len() - 1], caller, depth + 1);
+                        self.simulate(&rest[..whole.len() - 1], call_line, depth + 1);
                     }
                 }
                 ["complete", ..] => self.completes.push((line, words[1..].to_vec())),
                 ["set", ..] => self.set(&words[1..]),
-                [.., "|", "source"] => self.opaque.push(line),
+                [.., "|", "source"] => self.unknown_lines.push(line),
                 [name, ..] => self.call(name, &words[1..], line, depth),
                 [] => {}
             }
@@ -82,22 +89,22 @@ impl<'a> Script<'a> {
         {
             self.functions.insert(name.into(), Rc::default());
             let text = (self.library)(&format!("functions/{name}.fish")).unwrap_or_default();
-            self.follow(&statements(&text, Dialect::Fish), Some(line), depth + 1);
+            self.simulate(&statements(&text, Dialect::Fish), Some(line), depth + 1);
         }
         let function = self.functions.get(name).cloned().unwrap_or_default();
         let Some((header, body)) = function.split_first() else { return };
         let names = header.iter().map(|word| word.text.as_str());
         let names = names.skip_while(|word| *word != "-a" && !word.starts_with("--argument")).skip(1);
-        for (at, name) in names.take_while(|word| !word.starts_with('-')).enumerate() {
-            self.expander.variables.insert(name.into(), arguments.get(at).cloned().into_iter().collect());
+        for (index, name) in names.take_while(|word| !word.starts_with('-')).enumerate() {
+            self.expander.variables.insert(name.into(), arguments.get(index).cloned().into_iter().collect());
         }
         let outer = self.expander.variables.insert("argv".into(), arguments.to_vec());
-        self.follow(body, Some(line), depth + 1);
+        self.simulate(body, Some(line), depth + 1);
         self.expander.variables.insert("argv".into(), outer.unwrap_or_default());
     }
 }
 
-fn head(statement: &Statement) -> &str {
+fn command_name(statement: &Statement) -> &str {
     statement
         .iter()
         .map(|word| word.text.as_str())
@@ -105,20 +112,20 @@ fn head(statement: &Statement) -> &str {
         .unwrap_or("")
 }
 
-/// How many statements the block that starts here has, its `end` included.
-fn length(block: &[Statement]) -> usize {
+/// Counts the statements in the block that starts here, including its `end`.
+fn block_length(block: &[Statement]) -> usize {
     let mut depth = 0;
     let end = block.iter().position(|statement| {
         let is_piped_into = |pair: &[Word]| {
             matches!((&*pair[0].text, &*pair[1].text), ("|", "while") | ("if" | "while" | "not", "begin"))
         };
         depth += statement.windows(2).filter(|pair| is_piped_into(pair)).count() as isize;
-        depth += match head(statement) {
+        depth += match command_name(statement) {
             "function" | "for" | "if" | "while" | "switch" | "begin" => 1,
             "end" => -1,
             _ => 0,
         };
         depth <= 0
     });
-    end.map_or(block.len(), |at| at + 1)
+    end.map_or(block.len(), |index| index + 1)
 }

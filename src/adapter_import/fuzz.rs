@@ -1,4 +1,4 @@
-//! Any text yields nothing, or an adapter that reads back.
+//! Fuzz targets: any text gives either no adapter, or an adapter that mcpx can read back.
 
 use super::model::Usage;
 use super::{bash, declaration, fish, manual, probe, zsh};

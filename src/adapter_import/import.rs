@@ -1,4 +1,4 @@
-//! Tries the sources in order, and checks the first that is usable against the others.
+//! Tries each description of a program in order, and checks the first usable one against the others.
 
 use std::path::{Path, PathBuf};
 
@@ -6,22 +6,25 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::model::{Route, Unread, Usage};
+use super::kind::Kind;
+use super::model::{CommandPath, Unread, Usage};
 use super::probe::{Probe, generator};
-use super::{Kind, Shelves, bash, fish, manual, zsh};
+use super::search_paths::Shelves;
+use super::{bash, fish, manual, zsh};
 use crate::config::files;
-use crate::error::{Error, Kind as Failure, Result};
+use crate::error::{Error, Kind as ErrorKind, Result};
 
-/// Subcommands whose `--help` is asked for, and whose man page is rendered.
+/// The most subcommands that are run with `--help`.
 const MAX_PROBED: usize = 64;
+/// The most man pages of subcommands that are rendered.
 const MAX_PAGES: usize = 256;
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT: usize = 4;
 
 pub struct Import<'a> {
     /// The program's name, without a directory.
     pub name: &'a str,
     pub shelves: Shelves<'a>,
-    /// The program and `man`, where they are installed.
+    /// The program and `man`, if they are installed.
     pub program: Option<Probe>,
     pub man: Option<Probe>,
     pub help: OnceCell<Option<String>>,
@@ -30,18 +33,19 @@ pub struct Import<'a> {
 #[derive(Serialize)]
 pub struct Origin {
     pub kind: Kind,
-    /// A file, or the command that printed it.
+    /// The file, or the command that printed the text.
     pub from: String,
 }
 
+/// The result of an import.
 pub struct Reading {
     pub usage: Usage,
     pub source: Origin,
-    /// What settled which options take a value.
+    /// The sources that were used to decide which options take a value.
     pub checked_against: Vec<Origin>,
-    /// The sources that came first, and held nothing usable.
+    /// The sources that were tried earlier, and had nothing usable.
     pub passed_over: Vec<Origin>,
-    /// Subcommands beyond the limit, whose options were not asked for.
+    /// The number of subcommands that were not run with `--help`, because of the limit or a timeout.
     pub unasked: usize,
 }
 
@@ -53,7 +57,8 @@ impl Reading {
 }
 
 impl Import<'_> {
-    /// From the file alone if one is given, and else from the first usable source of these kinds.
+    /// Reads `file` if it is given. Otherwise reads the first usable source, of the kind `only` if that is
+    /// given.
     pub async fn read(&self, file: Option<&Path>, only: Option<Kind>) -> Result<Reading> {
         let kinds = match file {
             Some(path) => vec![only.unwrap_or_else(|| Kind::of(path))],
@@ -68,40 +73,42 @@ impl Import<'_> {
             };
             match found {
                 Some(reading) if reading.usage.is_usable() => {
-                    return Ok(self.check(Reading { passed_over, ..reading }).await);
+                    return Ok(self.cross_check(Reading { passed_over, ..reading }).await);
                 }
                 Some(Reading { source, usage, .. }) => {
-                    unread = unread.or(usage.unread.into_iter().next().filter(|_| file.is_some()));
+                    if file.is_some() && unread.is_none() {
+                        unread = usage.unread.into_iter().next();
+                    }
                     passed_over.push(source);
                 }
                 None => {}
             }
         }
-        Err(self.nothing(&passed_over, unread))
+        Err(self.no_source_error(&passed_over, unread))
     }
 
-    fn nothing(&self, tried: &[Origin], unread: Option<Unread>) -> Error {
+    fn no_source_error(&self, tried: &[Origin], unread: Option<Unread>) -> Error {
         let name = self.name;
         let tried = tried.iter().map(|origin| origin.from.as_str()).collect::<Vec<_>>();
         let line = unread
             .map(|Unread { line, text }| format!("; line {line} is not understood: {text}"))
             .unwrap_or_default();
-        let by_hand = format!(
+        let manual_fix = format!(
             "or declare its tools yourself, or run `mcpx adapter add {name} --bare --description TEXT`"
         );
         match (&tried[..], &self.program) {
             ([], None) => Error::new(
-                Failure::MissingProgram,
+                ErrorKind::MissingProgram,
                 format!("{name} is not installed, and no completion file or man page was found for it"),
             )
             .hint(format!("install {name}, or give a completion file with --from")),
             ([], _) => Error::failed(format!("found nothing that describes {name}"))
-                .hint(format!("give a completion file with --from; {by_hand}")),
+                .hint(format!("give a completion file with --from; {manual_fix}")),
             _ => Error::failed(format!(
                 "found no option or subcommand of {name} in {}{line}",
                 tried.join(", ")
             ))
-            .hint(format!("try another source, with --from or --source; {by_hand}")),
+            .hint(format!("try another source, with --from or --source; {manual_fix}")),
         }
     }
 
@@ -119,22 +126,21 @@ impl Import<'_> {
             }
             Kind::Zsh => zsh::read(text, self.name),
             Kind::Bash => bash::read(text, self.name),
-            Kind::Man | Kind::Help => manual::read(text, &self.typed(&[])),
+            Kind::Man | Kind::Help => manual::read(text, &self.command_words(&[])),
         }
     }
 
-    fn typed(&self, route: &[String]) -> Vec<String> {
-        [&[self.name.to_owned()], route].concat()
+    /// The words that a user types to run this subcommand.
+    fn command_words(&self, command_path: &[String]) -> Vec<String> {
+        [&[self.name.to_owned()], command_path].concat()
     }
 
     async fn find(&self, kind: Kind) -> Option<Reading> {
         match kind {
             Kind::Fish | Kind::Zsh | Kind::Bash => {
                 let path = self.shelves.completion(kind, self.name)?;
-                Some(
-                    self.file(kind, &path)
-                        .unwrap_or_else(|_| Reading::new(Usage::default(), kind, path.display())),
-                )
+                let unreadable = |_| Reading::new(Usage::default(), kind, path.display());
+                Some(self.file(kind, &path).unwrap_or_else(unreadable))
             }
             Kind::Generator => self.generated().await,
             Kind::Man => {
@@ -144,7 +150,7 @@ impl Import<'_> {
             }
             Kind::Help => {
                 let mut reading = self.help().await?;
-                reading.unasked = self.add_helps(&mut reading.usage).await;
+                reading.unasked = self.add_help_outputs(&mut reading.usage).await;
                 Some(reading)
             }
         }
@@ -156,7 +162,8 @@ impl Import<'_> {
         Some(Reading::new(self.parse(Kind::Help, text), Kind::Help, format!("`{} --help`", self.name)))
     }
 
-    /// fish's form is the best at subcommands, and zsh's at values.
+    /// Asks the program to generate completions. The fish form is best for subcommands, and the zsh form for
+    /// values.
     async fn generated(&self) -> Option<Reading> {
         let help = self.help().await?.usage;
         let mut best = None::<Reading>;
@@ -169,49 +176,63 @@ impl Import<'_> {
                 format!("`{} {}`", self.name, args.join(" ")),
             );
             match best.as_mut().filter(|best| best.usage.is_usable()) {
-                Some(best) => learn(best, reading),
+                Some(best) => fill_in(best, reading),
                 None => best = Some(reading),
             }
         }
         best
     }
 
-    async fn page(&self, route: &[String]) -> Option<(PathBuf, Usage)> {
+    async fn page(&self, command_path: &[String]) -> Option<(PathBuf, Usage)> {
         let man = self.man.as_ref()?;
-        let typed = self.typed(route);
-        let path = self.shelves.page(&typed.join("-"))?;
-        let usage = manual::read(&man.output(&[&path]).await?, &typed);
+        let command_words = self.command_words(command_path);
+        let path = self.shelves.page(&command_words.join("-"))?;
+        let usage = manual::read(&man.output(&[&path]).await?, &command_words);
         Some((path, usage))
     }
 
-    /// Adds what each subcommand's own page says, such as `git-log`.
+    /// Adds the details from each subcommand's own man page, such as `git-log`.
     async fn add_pages(&self, usage: &mut Usage) {
-        let routes: Vec<_> =
-            usage.commands.keys().filter(|route| !route.is_empty()).take(MAX_PAGES).cloned().collect();
-        let pages: Vec<_> =
-            stream::iter(&routes).map(|route| self.page(route)).buffered(AT_ONCE).collect().await;
-        for (route, (_, page)) in routes.iter().zip(pages).filter_map(|(route, page)| Some((route, page?))) {
-            absorb(usage, route, &page);
+        let command_paths: Vec<_> = usage
+            .commands
+            .keys()
+            .filter(|command_path| !command_path.is_empty())
+            .take(MAX_PAGES)
+            .cloned()
+            .collect();
+        let pages: Vec<_> = stream::iter(&command_paths)
+            .map(|command_path| self.page(command_path))
+            .buffered(MAX_CONCURRENT)
+            .collect()
+            .await;
+        for (command_path, page) in command_paths.iter().zip(pages) {
+            if let Some((_, page)) = page {
+                merge_manual(usage, command_path, &page);
+            }
         }
     }
 
-    /// Asks each subcommand that the help lists, and theirs in turn. Says how many were left.
-    async fn add_helps(&self, usage: &mut Usage) -> usize {
-        let (Some(program), mut seen) = (&self.program, Vec::from_iter(self.help.get().cloned().flatten()))
-        else {
-            return 0;
-        };
-        for at in 1..=MAX_PROBED {
-            let Some(route) = usage.commands.get_index(at).map(|(route, _)| route.clone()) else { break };
-            // One that does not answer would make each of the others wait as long.
-            let Some(text) = program.help(&route).await else { return usage.commands.len() - at };
+    /// Runs each listed subcommand with `--help`, including nested ones. Returns how many were not run.
+    async fn add_help_outputs(&self, usage: &mut Usage) -> usize {
+        let Some(program) = &self.program else { return 0 };
+        let mut seen = Vec::new();
+        if let Some(Some(main_help)) = self.help.get() {
+            seen.push(main_help.clone());
+        }
+        for index in 1..=MAX_PROBED {
+            let Some(command_path) =
+                usage.commands.get_index(index).map(|(command_path, _)| command_path.clone())
+            else {
+                break;
+            };
+            // If one subcommand times out, the others probably would too.
+            let Some(text) = program.help(&command_path).await else { return usage.commands.len() - index };
             // A program may give the same help for every subcommand.
             if !seen.contains(&text) {
-                for (rest, theirs) in &manual::read(&text, &self.typed(&route)).commands {
-                    usage
-                        .command(&[&route[..], rest].concat())
-                        .into_iter()
-                        .for_each(|ours| ours.absorb(theirs));
+                for (rest, theirs) in &manual::read(&text, &self.command_words(&command_path)).commands {
+                    if let Some(ours) = usage.command(&[&command_path[..], rest].concat()) {
+                        ours.merge_manual(theirs);
+                    }
                 }
                 seen.push(text);
             }
@@ -219,8 +240,9 @@ impl Import<'_> {
         usage.commands.len().saturating_sub(MAX_PROBED + 1)
     }
 
-    /// Completion files often leave out that an option takes a value, and say little of the rest.
-    async fn check(&self, mut reading: Reading) -> Reading {
+    /// Completes a reading from the manual and the zsh file. Completion files often omit descriptions, and
+    /// the fact that an option takes a value.
+    async fn cross_check(&self, mut reading: Reading) -> Reading {
         let kind = reading.source.kind;
         if matches!(kind, Kind::Man | Kind::Help) {
             return reading;
@@ -231,31 +253,42 @@ impl Import<'_> {
             None => self.help().await,
         };
         if let Some(manual) = manual.filter(|manual| manual.usage.is_usable()) {
-            absorb(&mut reading.usage, &Route::new(), &manual.usage);
+            merge_manual(&mut reading.usage, &CommandPath::new(), &manual.usage);
             reading.checked_against.push(manual.source);
         }
         if matches!(kind, Kind::Fish | Kind::Bash)
             && let Some(zsh) = self.find(Kind::Zsh).await
         {
-            learn(&mut reading, zsh);
+            fill_in(&mut reading, zsh);
         }
         reading
     }
 }
 
-/// Takes in the manual of one command, which may also explain the options of those under it.
-fn absorb(usage: &mut Usage, route: &Route, manual: &Usage) {
+/// Merges in the manual of one command, which may also describe the options of its subcommands.
+fn merge_manual(usage: &mut Usage, command_path: &CommandPath, manual: &Usage) {
     let Some(theirs) = manual.commands.get(&[][..]) else { return };
-    usage.command(route).into_iter().for_each(|ours| ours.absorb(theirs));
-    let nested =
-        usage.commands.iter_mut().filter(|(other, _)| other.len() > route.len() && other.starts_with(route));
-    nested.for_each(|(_, ours)| ours.learn_long(theirs));
+    if let Some(ours) = usage.command(command_path) {
+        ours.merge_manual(theirs);
+    }
+    let nested = usage
+        .commands
+        .iter_mut()
+        .filter(|(other, _)| other.len() > command_path.len() && other.starts_with(command_path));
+    for (_, ours) in nested {
+        ours.fill_in_long(theirs);
+    }
 }
 
-/// A zsh file covers every system's variant of a program, so it adds no option.
-fn learn(reading: &mut Reading, other: Reading) {
-    for (route, ours) in &mut reading.usage.commands {
-        other.usage.commands.get(route).into_iter().for_each(|theirs| ours.learn(theirs));
+/// Fills in details from a zsh file. It adds no options, because a zsh file covers the variants of a program
+/// on every system.
+fn fill_in(reading: &mut Reading, other: Reading) {
+    for (command_path, ours) in &mut reading.usage.commands {
+        if let Some(theirs) = other.usage.commands.get(command_path) {
+            ours.fill_in(theirs);
+        }
     }
-    reading.checked_against.extend(other.usage.is_usable().then_some(other.source));
+    if other.usage.is_usable() {
+        reading.checked_against.push(other.source);
+    }
 }

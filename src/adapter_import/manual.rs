@@ -1,105 +1,108 @@
-//! Reads a rendered man page or the output of `--help`: both are indented entries under headings.
+//! Parses a rendered man page or the output of `--help`. Both consist of indented entries under headings.
 
 use super::model::{Command, Flag, Usage, is_subcommand};
-use super::tag;
+use super::option_line;
 
 const MAX_LINE: usize = 2000;
-const REPEATING: [&str; 7] = [
+const REPEAT_PHRASES: [&str; 7] = [
     "multiple times", "several times", "more than once", "be repeated", "repeatable", "flags may be used",
     "be given multiple",
 ];
 
-/// `typed` is the program and the subcommand that the text is about. Routes are relative to that.
-pub fn read(text: &str, typed: &[String]) -> Usage {
-    let text = plain(text);
+/// `command_words` names the program and the subcommand that the text describes. The returned paths are
+/// relative to it.
+pub fn read(text: &str, command_words: &[String]) -> Usage {
+    let text = plain_text(text);
     let lines: Vec<_> = text
         .lines()
         .map(|line| &line[..line.floor_char_boundary(MAX_LINE)])
         .map(|line| (line.len() - line.trim_start().len(), line.trim()))
         .collect();
-    let is_a_page = text.contains("\nSYNOPSIS");
+    let is_man_page = text.contains("\nSYNOPSIS");
     let reads_stdin = text.contains("stdin") || text.contains("standard input");
     let mut usage = Usage::default();
     let mut own = Command { reads_stdin, ..Command::default() };
     let mut heading = String::new();
     let mut synopsis = String::new();
     let mut listed = Vec::new();
-    let mut at = 0;
-    while let Some(&(indent, line)) = lines.get(at) {
-        at += 1;
+    let mut next_line = 0;
+    while let Some(&(indent, line)) = lines.get(next_line) {
+        next_line += 1;
         let lower = line.to_lowercase();
-        let below = &lines[at..];
+        let below = &lines[next_line..];
         let deeper =
             below.iter().take(3).find(|(_, line)| !line.is_empty()).filter(|(next, _)| *next > indent);
         let entry = line.trim_start_matches(['•', '○', '·', '*', 'o', 'O']).trim_start();
+        let is_heading = indent == 0
+            && !line.starts_with('-')
+            && (line.ends_with(':') || !line.contains(char::is_lowercase));
+        let continues_usage =
+            heading == "usage" && (indent > 0 || synopsis.trim().is_empty()) && !line.starts_with('-');
+        let is_option = entry.starts_with('-') && !entry.starts_with("- ") && !entry.starts_with("---");
         if line.is_empty() {
-            heading.truncate(if heading == "usage" && !synopsis.trim().is_empty() {
-                0
-            } else {
-                heading.len()
-            });
+            if heading == "usage" && !synopsis.trim().is_empty() {
+                heading.clear();
+            }
         } else if lower.starts_with("usage:") {
             heading = "usage".into();
             synopsis.extend([line.get(6..).unwrap_or(""), "\n"]);
-        } else if indent == 0
-            && !line.starts_with('-')
-            && (line.ends_with(':') || !line.contains(char::is_lowercase))
-        {
+        } else if is_heading {
             heading = lower;
         } else if heading == "name" {
             own.describe(
                 line.split_once(" - ").or(line.split_once(" — ")).map_or("", |(_, summary)| summary),
             );
-        } else if heading == "synopsis"
-            || (heading == "usage" && (indent > 0 || synopsis.trim().is_empty()) && !line.starts_with('-'))
-        {
+        } else if heading == "synopsis" || continues_usage {
             synopsis.extend([line, "\n"]);
         } else if heading.starts_with("example") {
-        } else if entry.starts_with('-') && !entry.starts_with("- ") && !entry.starts_with("---") {
+            // Examples contain options, but do not define them.
+        } else if is_option {
             let has_body = deeper.is_some_and(|(_, line)| !line.starts_with('-'));
-            match tag::read(entry, has_body) {
-                // In a page, such a line is prose or an example, unless the option is short enough to share it.
-                Some((_, start)) if is_a_page && !has_body && is_prose(entry, start, below) => {}
-                Some((flags, start)) => at += describe(&mut own, flags, start, (indent, line), below),
+            match option_line::read(entry, has_body) {
+                // In a man page, a line with no indented text below it is usually prose or an example.
+                Some((_, start)) if is_man_page && !has_body && is_prose(entry, start, below) => {}
+                Some((flags, start)) => next_line += add_entry(&mut own, flags, start, (indent, line), below),
                 None if has_body && !entry.trim_end_matches(':').chars().all(|c| c == '-') => {
-                    usage.skip(at, line)
+                    usage.skip(next_line, line)
                 }
                 None => {}
             }
         } else if indent > 0 && line.starts_with('{') && line.ends_with('}') {
-            // Python's argparse lists subcommands so.
+            // This is how Python's argparse lists subcommands.
             heading = "commands".into();
         } else if indent > 0 && heading.contains("command") && !heading.contains("line") {
-            if let Some((word, description)) = subcommand(
-                line,
-                below.first().filter(|(next, _)| *next > indent).map(|(_, line)| *line),
-                typed,
-            ) {
+            let body = below.first().filter(|(next, _)| *next > indent).map(|(_, line)| *line);
+            if let Some((word, description)) = subcommand(line, body, command_words) {
                 listed.push((word, description));
-                at += below.iter().take_while(|(next, line)| *next > indent || line.is_empty()).count();
+                next_line +=
+                    below.iter().take_while(|(next, line)| *next > indent || line.is_empty()).count();
             }
-        } else if indent == 0
-            && matches!(&*heading, "" | "usage")
-            && at < 6
-            && !line.contains("  ")
-            && !line.contains(|c: char| c.is_ascii_digit())
+        } else if indent == 0 && next_line < 6 && matches!(&*heading, "" | "usage") && could_be_summary(line)
         {
             own.describe(line);
         }
     }
     own.takes_separator = synopsis.contains("[--]") || synopsis.contains("[-- ");
-    own.operands = operands(&synopsis, typed);
+    own.operands = operands(&synopsis, command_words);
     usage.commands.insert(Vec::new(), own);
-    // A pager or an editor has commands too, and they are not typed after its name.
-    if ["command", "cmd", "{"].iter().any(|word| synopsis.to_lowercase().contains(word)) || !is_a_page {
+    // The man page of a pager or an editor lists interactive commands, which are not subcommands.
+    if ["command", "cmd", "{"].iter().any(|word| synopsis.to_lowercase().contains(word)) || !is_man_page {
         for (word, description) in listed {
-            usage.command(&[word.to_owned()]).into_iter().for_each(|command| command.describe(description));
+            if let Some(command) = usage.command(&[word.to_owned()]) {
+                command.describe(description);
+            }
         }
     }
     usage
 }
 
-/// Options that share a description stand one above the other.
+/// Whether a line near the top could say what the program does. A table row or a version line does not.
+fn could_be_summary(line: &str) -> bool {
+    !line.contains("  ") && !line.contains(|c: char| c.is_ascii_digit())
+}
+
+/// Whether a line that starts with an option is prose. It is a real entry if the next line is another option
+/// that shares its description, or if the description is set off from the option.
 fn is_prose(entry: &str, description: &str, below: &[(usize, &str)]) -> bool {
     match description {
         "" => !below.first().is_some_and(|(_, line)| line.starts_with('-')),
@@ -107,31 +110,36 @@ fn is_prose(entry: &str, description: &str, below: &[(usize, &str)]) -> bool {
     }
 }
 
-/// Without overstriking, colours, tabs and typographic hyphens.
-fn plain(text: &str) -> String {
-    let mut plain = String::new();
+/// Removes overstriking and colours, and replaces tabs and typographic hyphens.
+fn plain_text(text: &str) -> String {
+    let mut plain_text = String::new();
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
-            '\u{8}' => drop(plain.pop()),
-            '\u{1b}' => drop(chars.find(char::is_ascii_alphabetic)),
-            '\t' => plain.push_str("        "),
-            '\u{2010}' | '\u{2212}' => plain.push('-'),
-            _ => plain.push(if c != '\n' && c.is_whitespace() { ' ' } else { c }),
+            '\u{8}' => {
+                plain_text.pop();
+            }
+            '\u{1b}' => {
+                chars.find(char::is_ascii_alphabetic);
+            }
+            '\t' => plain_text.push_str("        "),
+            '\u{2010}' | '\u{2212}' => plain_text.push('-'),
+            _ => plain_text.push(if c != '\n' && c.is_whitespace() { ' ' } else { c }),
         }
     }
-    plain
+    plain_text
 }
 
-/// Adds the flags with the text of their entry, and says how many of the lines below that took.
-fn describe(
+/// Adds the flags with the description from their entry. Returns how many lines of `below` belong to the
+/// entry.
+fn add_entry(
     command: &mut Command,
     flags: Vec<Flag>,
     start: &str,
     (indent, line): (usize, &str),
     below: &[(usize, &str)],
 ) -> usize {
-    // An option may be indented further than the last, though not as far as a description.
+    // The next option may be indented more than this one, but not as far as the description.
     let mut column = (!start.is_empty()).then(|| indent + line.len() - start.len());
     let is_body = |(next, line): &&(usize, &str)| match line.starts_with('-') {
         _ if line.is_empty() => true,
@@ -142,15 +150,15 @@ fn describe(
     let description = format!("{start}\n{}", body.join("\n"));
     let prose = description.split_whitespace().collect::<Vec<_>>().join(" ");
     let repeats = prose.to_lowercase().split(". ").flat_map(|text| text.split(" example")).any(|sentence| {
-        REPEATING.iter().any(|phrase| sentence.contains(phrase))
+        REPEAT_PHRASES.iter().any(|phrase| sentence.contains(phrase))
             && !["last", "only", "not ", "overrid"].iter().any(|word| sentence.contains(word))
     });
     let listed = prose.split_once("[possible values: ").and_then(|(_, rest)| rest.split_once(']'));
     let listed = listed.filter(|(list, _)| list.len() <= MAX_LINE);
     for mut flag in flags {
         if let Some((list, _)) = listed.filter(|_| !prose.contains("comma") && !prose.contains("Comma")) {
-            (flag.value.choices, flag.value.is_closed) =
-                (list.split(", ").map(str::to_owned).collect(), true);
+            flag.value.choices = list.split(", ").map(str::to_owned).collect();
+            flag.value.is_exhaustive = true;
         }
         let description =
             description.split("[possible values").next().unwrap_or("").chars().take(400).collect();
@@ -159,11 +167,16 @@ fn describe(
     body.len()
 }
 
-/// `build, b   Compile it`, or `git-log(1)` or `start UNIT...` above its description.
-fn subcommand<'a>(line: &'a str, body: Option<&'a str>, typed: &[String]) -> Option<(&'a str, &'a str)> {
+/// Parses an entry such as `build, b   Compile it`, or `git-log(1)` or `start UNIT...` with a description
+/// below it.
+fn subcommand<'a>(
+    line: &'a str,
+    body: Option<&'a str>,
+    command_words: &[String],
+) -> Option<(&'a str, &'a str)> {
     let split = line.split_once("  ").or(line.split_once(" - "));
     let (tag, description) = split.or(body.map(|body| (line, body)))?;
-    let own = tag.strip_prefix(&typed.join("-")).and_then(|rest| rest.strip_prefix(['-', ' ']));
+    let own = tag.strip_prefix(&command_words.join("-")).and_then(|rest| rest.strip_prefix(['-', ' ']));
     let tag = own.unwrap_or(tag);
     let (word, rest) = tag.split_at(tag.find([' ', ',', '(']).unwrap_or(tag.len()));
     let is_prose = rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_lowercase))
@@ -173,9 +186,9 @@ fn subcommand<'a>(line: &'a str, body: Option<&'a str>, typed: &[String]) -> Opt
         .then(|| (word, description.trim_start_matches([' ', '-'])))
 }
 
-/// What the first form in the synopsis has besides options.
-fn operands(synopsis: &str, typed: &[String]) -> String {
-    let start = format!("{} ", typed.join(" "));
+/// Returns the positional arguments in the first form of the synopsis.
+fn operands(synopsis: &str, command_words: &[String]) -> String {
+    let start = format!("{} ", command_words.join(" "));
     let form = synopsis.lines().find_map(|line| line.split_once(&start)).map_or("", |(_, form)| form);
     let mut depth = 0usize;
     let mut groups = vec![String::new()];

@@ -1,4 +1,4 @@
-//! What a source says of a program, in the terms that all sources share.
+//! A program's subcommands and options, in the form that every parser produces.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -7,24 +7,25 @@ use crate::display::{clip, one_line};
 
 pub const MAX_COMMANDS: usize = 1000;
 const MAX_FLAGS: usize = 2000;
-/// The memory that all flags may take, and about what one takes before its text.
-const ROOM: usize = 32 << 20;
+/// The most memory that all flags together may use.
+const MAX_FLAG_BYTES: usize = 32 << 20;
+/// The approximate memory of one flag, without its text.
 const FLAG_SIZE: usize = 256;
 
-/// The words that select a subcommand. The program itself has none.
-pub type Route = Vec<String>;
+/// The words that select a subcommand, such as `remote add`. The path of the program itself is empty.
+pub type CommandPath = Vec<String>;
 
 #[derive(Default)]
 pub struct Usage {
-    pub commands: IndexMap<Route, Command>,
+    pub commands: IndexMap<CommandPath, Command>,
     pub unread: Vec<Unread>,
-    spent: usize,
+    flag_bytes: usize,
 }
 
 #[derive(Default, Clone)]
 pub struct Command {
     pub description: String,
-    /// Its positional arguments, as a synopsis shows them.
+    /// The positional arguments, as a synopsis shows them.
     pub operands: String,
     pub takes_separator: bool,
     pub reads_stdin: bool,
@@ -33,7 +34,7 @@ pub struct Command {
 
 #[derive(Default, Clone)]
 pub struct Flag {
-    /// With their dashes. The first is the one to use.
+    /// The names, with their dashes. The adapter uses the first.
     pub names: Vec<String>,
     pub description: String,
     pub value: Value,
@@ -42,17 +43,17 @@ pub struct Flag {
 
 #[derive(Default, Clone)]
 pub struct Value {
-    /// How many words it is; none for a switch.
+    /// The number of words in the value, or 0 for a flag that takes none.
     pub count: usize,
     pub is_optional: bool,
-    /// Whether it is written `--flag=value`.
+    /// Whether the value is written as `--flag=value`.
     pub is_joined: bool,
     pub is_integer: bool,
-    /// Whether the source is one that gets the count right.
+    /// Whether `count` comes from a source that is reliable about it.
     pub is_sure: bool,
     pub choices: Vec<String>,
-    /// Whether there is no value but the choices.
-    pub is_closed: bool,
+    /// Whether `choices` lists every allowed value.
+    pub is_exhaustive: bool,
 }
 
 /// A line that was not understood.
@@ -63,31 +64,39 @@ pub struct Unread {
 }
 
 impl Usage {
-    /// The command, made if it is new. `help` and what is under it make no tools.
-    pub fn command(&mut self, route: &[String]) -> Option<&mut Command> {
-        let has_room = self.commands.len() < MAX_COMMANDS || self.commands.contains_key(route);
-        (has_room && route.iter().all(|word| is_subcommand(word) && word != "help"))
-            .then(|| self.commands.entry(route.to_vec()).or_default())
+    /// Finds or adds a command. Returns `None` past the limit, and for `help` and its subcommands, which get
+    /// no tools.
+    pub fn command(&mut self, command_path: &[String]) -> Option<&mut Command> {
+        let has_room = self.commands.len() < MAX_COMMANDS || self.commands.contains_key(command_path);
+        (has_room && command_path.iter().all(|word| is_subcommand(word) && word != "help"))
+            .then(|| self.commands.entry(command_path.to_vec()).or_default())
     }
 
-    /// Counts a flag against the room, and gives the command for it. One line can give many flags to many commands.
-    pub fn room_for(&mut self, flag: &Flag, route: &[String]) -> Option<&mut Command> {
-        if self.spent <= ROOM {
+    /// Returns the command to which `flag` may be added, or `None` once the flags use too much memory. The
+    /// limit is needed because one line can add many flags to many commands.
+    pub fn command_for_flag(&mut self, flag: &Flag, command_path: &[String]) -> Option<&mut Command> {
+        if self.flag_bytes <= MAX_FLAG_BYTES {
             let texts = flag.value.choices.iter().chain([&flag.description]).map(|text| text.len() + 32);
-            self.spent += flag.names.len() * (FLAG_SIZE + texts.sum::<usize>());
+            self.flag_bytes += flag.names.len() * (FLAG_SIZE + texts.sum::<usize>());
         }
-        (self.spent <= ROOM).then(|| self.command(route))?
+        if self.flag_bytes > MAX_FLAG_BYTES {
+            return None;
+        }
+        self.command(command_path)
     }
 
+    /// Records a line that was not understood.
     pub fn skip(&mut self, line: usize, text: &str) {
         if self.unread.last().is_none_or(|last| last.line != line) {
             self.unread.push(Unread { line, text: clip(&one_line(text), 120) });
         }
     }
 
-    /// Whether it says more than that the program exists.
+    /// Whether any subcommand or useful flag was found.
     pub fn is_usable(&self) -> bool {
-        self.commands.iter().any(|(route, command)| !route.is_empty() || command.offered().next().is_some())
+        self.commands
+            .iter()
+            .any(|(command_path, command)| !command_path.is_empty() || command.offered().next().is_some())
     }
 }
 
@@ -98,24 +107,24 @@ impl Command {
         }
     }
 
-    /// The flags that are worth a parameter.
+    /// Lists the flags that become parameters, which is all except those for help and version.
     pub fn offered(&self) -> impl Iterator<Item = &Flag> + Clone {
-        let is_idle = |flag: &Flag| {
+        let is_help_or_version = |flag: &Flag| {
             ["--help", "-help", "--usage", "-?"].contains(&flag.name())
                 || (flag.name() == "--version" && flag.value.count == 0)
                 || (flag.name() == "-h" && flag.description.to_lowercase().contains("help"))
         };
-        self.flags.iter().filter(move |flag| !is_idle(flag))
+        self.flags.iter().filter(move |flag| !is_help_or_version(flag))
     }
 
-    /// Adds names that a source lists together. Two long ones are as often opposites as synonyms,
-    /// so each is a flag of its own.
+    /// Adds flags that a source lists together. Each long name becomes a separate flag, because two long
+    /// names are as often opposites as synonyms.
     pub fn add(&mut self, group: &Flag) {
         let names = group.names.iter().filter(|name| is_flag(name)).take(32).cloned();
         let (long, mut short): (Vec<_>, Vec<_>) = names.partition(|name| name.len() > 2);
         for name in if long.is_empty() { std::mem::take(&mut short) } else { long } {
             let names = [name].into_iter().chain(short.drain(..)).collect();
-            self.insert(Flag { names, ..group.clone() }, Flag::meet);
+            self.insert(Flag { names, ..group.clone() }, Flag::merge_duplicate);
         }
     }
 
@@ -123,47 +132,52 @@ impl Command {
         if self.flags.len() == MAX_FLAGS {
             return;
         }
-        match self.flags.iter_mut().find(|known| known.is(&flag)) {
+        match self.flags.iter_mut().find(|known| known.is_same_flag(&flag)) {
             Some(known) => merge(known, &flag),
             None => self.flags.push(flag),
         }
     }
 
-    /// Takes from another account of the same command what this one is unsure of.
-    pub fn learn(&mut self, other: &Self) {
+    /// Fills in missing or unreliable details from another description of the same command. It adds no flags.
+    pub fn fill_in(&mut self, other: &Self) {
         for flag in &mut self.flags {
-            let same = other.flags.iter().find(|theirs| theirs.is(flag));
-            let akin = || {
+            let same = other.flags.iter().find(|theirs| theirs.is_same_flag(flag));
+            let shares_a_name = || {
                 other.flags.iter().find(|theirs| theirs.names.iter().any(|name| flag.names.contains(name)))
             };
-            if let Some(theirs) = same.or_else(akin) {
-                flag.learn(theirs);
+            if let Some(theirs) = same.or_else(shares_a_name) {
+                flag.fill_in(theirs);
             }
         }
     }
 
-    /// The same from a page about several commands, where a letter may mean something else.
-    pub fn learn_long(&mut self, other: &Self) {
+    /// Like `fill_in`, but only for long options. In a page about several commands, a letter may have several
+    /// meanings.
+    pub fn fill_in_long(&mut self, other: &Self) {
         for flag in self.flags.iter_mut().filter(|flag| flag.name().len() > 2) {
             if let Some(theirs) = other.flags.iter().find(|theirs| theirs.name() == flag.name()) {
-                flag.learn(theirs);
+                flag.fill_in(theirs);
             }
         }
     }
 
-    /// Learns from its manual, and takes what only that has.
-    pub fn absorb(&mut self, other: &Self) {
+    /// Merges in the command's manual: fills in details, and adds the flags that only the manual has.
+    pub fn merge_manual(&mut self, other: &Self) {
         for mut flag in std::mem::take(&mut self.flags) {
-            // A manual shows a value only where there is one.
-            flag.value.is_sure &= flag.value.count > 0 || other.flags.iter().all(|theirs| !theirs.is(&flag));
-            if let Some(theirs) = other.flags.iter().find(|theirs| flag.name().len() == 2 && theirs.is(&flag))
+            // If the manual also has the flag, trust the manual about whether it takes a value.
+            flag.value.is_sure &=
+                flag.value.count > 0 || other.flags.iter().all(|theirs| !theirs.is_same_flag(&flag));
+            if let Some(theirs) =
+                other.flags.iter().find(|theirs| flag.name().len() == 2 && theirs.is_same_flag(&flag))
             {
                 flag.names.clone_from(&theirs.names);
             }
-            self.insert(flag, Flag::learn);
+            self.insert(flag, Flag::fill_in);
         }
-        self.learn(other);
-        other.flags.iter().for_each(|flag| self.insert(flag.clone(), Flag::learn));
+        self.fill_in(other);
+        for flag in &other.flags {
+            self.insert(flag.clone(), Flag::fill_in);
+        }
         self.describe(&other.description);
         if self.operands.is_empty() {
             self.operands.clone_from(&other.operands);
@@ -178,23 +192,23 @@ impl Flag {
         self.names.first().map_or("", String::as_str)
     }
 
-    fn is(&self, other: &Self) -> bool {
+    fn is_same_flag(&self, other: &Self) -> bool {
         let has = |flag: &Self, name: &str| flag.names.iter().any(|known| known == name);
         has(self, other.name()) || has(other, self.name())
     }
 
-    /// Takes in another entry of the same source. One with `=VALUE` and one without make it optional.
-    fn meet(&mut self, other: &Self) {
+    /// Merges another entry from the same source. If only one of the two has `=VALUE`, the value is optional.
+    fn merge_duplicate(&mut self, other: &Self) {
         let ours = &self.value;
         let theirs = &other.value;
         let valued = if ours.count == 1 { ours } else { theirs };
         if ours.count + theirs.count == 1 && ours.is_sure && theirs.is_sure && valued.is_joined {
             self.value = Value { is_optional: true, ..valued.clone() };
         }
-        self.learn(other);
+        self.fill_in(other);
     }
 
-    fn learn(&mut self, other: &Self) {
+    fn fill_in(&mut self, other: &Self) {
         let ours = &mut self.value;
         let theirs = &other.value;
         if !ours.is_sure && (theirs.is_sure || ours.count == 0) {
@@ -229,9 +243,10 @@ pub fn is_subcommand(word: &str) -> bool {
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:.".contains(c))
 }
 
-/// Each of the routes, followed by each of the words.
-pub fn under(routes: &[Route], words: &[String]) -> Vec<Route> {
-    let longer =
-        routes.iter().flat_map(|route| words.iter().map(move |word| [route, &[word.clone()][..]].concat()));
-    longer.filter(|route| route.len() <= 4).take(MAX_COMMANDS).collect()
+/// Appends each word to each path.
+pub fn append_words(command_paths: &[CommandPath], words: &[String]) -> Vec<CommandPath> {
+    let longer = command_paths
+        .iter()
+        .flat_map(|command_path| words.iter().map(move |word| [command_path, &[word.clone()][..]].concat()));
+    longer.filter(|command_path| command_path.len() <= 4).take(MAX_COMMANDS).collect()
 }

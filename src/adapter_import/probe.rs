@@ -1,4 +1,5 @@
-//! Asks a program about itself, in an empty directory, with no input, and within limits.
+//! Runs a program to get its help, version or completions. It runs in an empty directory, with no input, and
+//! with limits on time and output.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -13,8 +14,8 @@ use crate::resolve::base_environment;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT: usize = 4 << 20;
-/// Plain English text, with each paragraph on one line.
-const PLAIN: [(&str, &str); 8] = [
+/// Variables that ask for plain English text, with each paragraph on one line.
+const PLAIN_TEXT_ENV: [(&str, &str); 8] = [
     ("LC_ALL", "C"),
     ("LANGUAGE", "en"),
     ("TERM", "dumb"),
@@ -36,9 +37,9 @@ pub struct Probe {
 
 impl Probe {
     pub fn new(program: PathBuf, caller: &Env, declared: &Env) -> Self {
-        // Without a display, nothing opens a window.
+        // Remove the display variables, so that the program cannot open a window.
         let mut env = base_environment(caller).select(|name| !name.ends_with("DISPLAY"));
-        env.extend(declared.iter().chain(PLAIN));
+        env.extend(declared.iter().chain(PLAIN_TEXT_ENV));
         Self { program, env }
     }
 
@@ -50,14 +51,15 @@ impl Probe {
         done.ok()?.ok().filter(|done| !done.is_cut)
     }
 
-    /// What it prints, if it succeeds.
+    /// Returns what the program prints, if it succeeds.
     pub async fn output(&self, args: &[impl AsRef<OsStr>]) -> Option<String> {
-        self.run(args).await.filter(|done| done.failure().is_none()).map(said)
+        self.run(args).await.filter(|done| done.failure().is_none()).map(output_text)
     }
 
-    /// Many programs print their usage on stderr, and fail.
-    pub async fn help(&self, route: &[String]) -> Option<String> {
-        self.run(&[route, &["--help".into()]].concat()).await.map(said)
+    /// Returns the help even if the program fails, because many programs print it on stderr and exit with an
+    /// error.
+    pub async fn help(&self, command_path: &[String]) -> Option<String> {
+        self.run(&[command_path, &["--help".into()]].concat()).await.map(output_text)
     }
 
     pub async fn version(&self) -> Option<String> {
@@ -65,11 +67,11 @@ impl Probe {
     }
 }
 
-fn said(done: Captured) -> String {
+fn output_text(done: Captured) -> String {
     String::from_utf8_lossy(if done.stdout.is_empty() { &done.stderr } else { &done.stdout }).into()
 }
 
-/// The first number with a dot in it; or else the first number on the first line.
+/// Finds the first number that has a dot, or else the first number on the first line.
 pub fn version_in(text: &str) -> Option<&str> {
     let numbers = |line| {
         let words = str::split(line, |c: char| !c.is_ascii_alphanumeric() && !".-+~".contains(c));
@@ -86,8 +88,8 @@ pub fn version_in(text: &str) -> Option<&str> {
         .or_else(|| numbers(lines.next()?).next())
 }
 
-/// The arguments that print completions for a shell, only if the program's help lists them: to any
-/// other program they would be operands, and it would act on them.
+/// Returns the arguments that make the program print completions for a shell, but only if its help lists
+/// them. Any other program could treat them as operands and act on them.
 pub fn generator(help: &Usage, shell: &str) -> Option<[String; 2]> {
     let flags = &help.commands.get(&[][..])?.flags;
     let is_listed = |word: &str| match word.strip_prefix("--") {
@@ -99,9 +101,9 @@ pub fn generator(help: &Usage, shell: &str) -> Option<[String; 2]> {
             .get(&[word.to_owned()][..])
             .is_some_and(|command| !command.description.to_lowercase().contains("install")),
     };
-    let is_ripgreps =
+    let has_generate_flag =
         flags.iter().any(|flag| flag.name() == "--generate" && flag.description.contains("completion"));
     let mut forms = GENERATORS.iter().flat_map(|word| [word.to_string(), format!("--{word}")]);
     let usual = forms.find(|word| is_listed(word)).map(|word| [word, shell.into()]);
-    usual.or(is_ripgreps.then(|| ["--generate".into(), format!("complete-{shell}")]))
+    usual.or(has_generate_flag.then(|| ["--generate".into(), format!("complete-{shell}")]))
 }

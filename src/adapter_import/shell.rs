@@ -1,12 +1,13 @@
-//! Splits a shell script into statements and words, and expands a word as far as text alone allows.
+//! Splits a shell script into statements and words, and expands words as far as is possible without running
+//! it.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 
-/// Stands for what only running the script would tell.
+/// Replaces a part of a word whose value is known only when the script runs.
 pub const UNKNOWN: char = '\u{1}';
-/// The bytes of words that one script may expand to, which bounds both time and memory.
-const ROOM: usize = 32 << 20;
+/// The most bytes that one script's words may expand to. This limits both time and memory.
+const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 type Variables = HashMap<String, Vec<String>>;
 
@@ -17,14 +18,15 @@ pub enum Dialect {
     Bourne,
 }
 
-/// As written, quotes and all.
+/// A word as it is written, including its quotes.
 #[derive(Clone)]
 pub struct Word {
     pub line: usize,
     pub text: String,
 }
 
-/// Never empty. An array is the word `NAME=(` and its elements; `;;`, and fish's `||`, stand alone.
+/// A list of at least one word. An array assignment is the word `NAME=(` followed by the elements. `;;` and
+/// fish's `||` are statements of their own.
 pub type Statement = Vec<Word>;
 
 pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
@@ -42,13 +44,14 @@ pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
             word.line = line;
         }
         line += usize::from(c == '\n');
-        // A pattern may leave a parenthesis open, and must not take the rest of the file with it.
+        // Reset at each line, because a pattern may have an unmatched parenthesis that would swallow the rest
+        // of the file.
         if c == '\n' && quote.is_none() && !is_fish {
             depth = 0;
         }
         let mut ends_word = false;
         let mut ends_statement = false;
-        let mut mark = None;
+        let mut separator = None;
         match c {
             '\\' if is_fish || quote != Some('\'') => match chars.next() {
                 Some('\n') => line += 1,
@@ -66,23 +69,31 @@ pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
                 while chars.next_if(|next| *next != '\n').is_some() {}
             }
             '(' if !is_fish && depth == 0 && word.text.ends_with('=') => {
-                (in_array, ends_word) = (true, true);
+                in_array = true;
+                ends_word = true;
                 word.text.push(c);
             }
-            ')' if depth == 0 && in_array => (in_array, ends_statement) = (false, true),
+            ')' if depth == 0 && in_array => {
+                in_array = false;
+                ends_statement = true;
+            }
             '(' | ')' => {
                 ends_word = c == ')' && depth == 0;
                 depth = if c == '(' { depth + 1 } else { depth.max(1) - 1 };
                 word.text.push(c);
             }
             _ if depth > 0 => word.text.push(c),
-            '\n' => (ends_word, ends_statement) = (true, !in_array),
+            '\n' => {
+                ends_word = true;
+                ends_statement = !in_array;
+            }
             ';' => {
                 ends_statement = true;
-                mark = chars.next_if(|next| !is_fish && ";&|".contains(*next)).map(|_| ";;");
+                separator = chars.next_if(|next| !is_fish && ";&|".contains(*next)).map(|_| ";;");
             }
             '&' | '|' if chars.next_if_eq(&c).is_some() => {
-                (ends_statement, mark) = (true, (is_fish && c == '|').then_some("||"));
+                ends_statement = true;
+                separator = (is_fish && c == '|').then_some("||");
             }
             _ if c.is_whitespace() => ends_word = true,
             _ => word.text.push(c),
@@ -94,7 +105,9 @@ pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
         if (ends_statement || is_last) && !words.is_empty() {
             all.push(std::mem::take(&mut words));
         }
-        all.extend(mark.map(|mark| vec![Word { line, text: mark.into() }]));
+        if let Some(separator) = separator {
+            all.push(vec![Word { line, text: separator.into() }]);
+        }
     }
     all
 }
@@ -102,21 +115,21 @@ pub fn statements(script: &str, dialect: Dialect) -> Vec<Statement> {
 pub struct Expander {
     pub variables: Variables,
     dialect: Dialect,
-    room: Cell<usize>,
+    bytes_left: Cell<usize>,
 }
 
 impl Expander {
     pub fn new(dialect: Dialect) -> Self {
-        Self { variables: Variables::new(), dialect, room: ROOM.into() }
+        Self { variables: Variables::new(), dialect, bytes_left: MAX_EXPANDED_BYTES.into() }
     }
 
-    /// Counts a word against the room, and says whether any is left.
-    pub fn spend(&self, word: &str) -> bool {
-        self.room.set(self.room.get().saturating_sub(word.len() + 32));
-        self.room.get() > 0
+    /// Subtracts a word from the expansion budget, and returns whether any budget is left.
+    pub fn charge(&self, word: &str) -> bool {
+        self.bytes_left.set(self.bytes_left.get().saturating_sub(word.len() + 32));
+        self.bytes_left.get() > 0
     }
 
-    /// The words that it stands for, without quotes, and with braces and known variables expanded.
+    /// Removes quotes, and expands braces and known variables. One word may expand to several.
     pub fn expand(&self, word: &str) -> Vec<String> {
         self.expand_nested(word, 0)
     }
@@ -128,8 +141,8 @@ impl Expander {
         let mut literal = String::new();
         let mut rest = word;
         let mut quote = None;
-        while self.spend(&literal) {
-            // Literal text up to the next part that may stand for several words.
+        while self.charge(&literal) {
+            // Collect literal text, up to the next part that may expand to several words.
             let parts = loop {
                 let Some(c) = take(&mut rest) else {
                     return self.product(&words, &literal, &[String::new()]).unwrap_or_else(unknown);
@@ -149,18 +162,18 @@ impl Expander {
                         literal.extend(take(&mut rest))
                     }
                     ('$', None | Some('"')) => {
-                        let values = variable(&mut rest, &self.variables).unwrap_or_else(unknown);
-                        if !values.iter().all(|value| self.spend(value)) {
+                        let values = take_variable(&mut rest, &self.variables).unwrap_or_else(unknown);
+                        if !values.iter().all(|value| self.charge(value)) {
                             return unknown();
                         }
                         break if quote.is_some() && is_fish { vec![values.join(" ")] } else { values };
                     }
                     ('(', None) if is_fish => {
-                        enclosed(&mut rest, '(', ')');
+                        take_bracketed(&mut rest, '(', ')');
                         break unknown();
                     }
                     ('{', None) if depth < 4 => {
-                        let choices = enclosed(&mut rest, '{', '}').into_iter();
+                        let choices = take_bracketed(&mut rest, '{', '}').into_iter();
                         break choices.flat_map(|choice| self.expand_nested(choice, depth + 1)).collect();
                     }
                     _ => literal.push(c),
@@ -175,7 +188,7 @@ impl Expander {
     fn product(&self, starts: &[String], middle: &str, ends: &[String]) -> Option<Vec<String>> {
         let words =
             starts.iter().flat_map(|start| ends.iter().map(move |end| format!("{start}{middle}{end}")));
-        words.map(|word| self.spend(&word).then_some(word)).collect()
+        words.map(|word| self.charge(&word).then_some(word)).collect()
     }
 }
 
@@ -185,8 +198,8 @@ fn take(rest: &mut &str) -> Option<char> {
     Some(c)
 }
 
-/// Takes what is up to the closing bracket, split at its own commas.
-fn enclosed<'a>(rest: &mut &'a str, open: char, close: char) -> Vec<&'a str> {
+/// Consumes text up to the closing bracket, and splits it at the commas that are not nested.
+fn take_bracketed<'a>(rest: &mut &'a str, open: char, close: char) -> Vec<&'a str> {
     let text = *rest;
     let mut parts = Vec::new();
     let mut start = 0;
@@ -194,7 +207,9 @@ fn enclosed<'a>(rest: &mut &'a str, open: char, close: char) -> Vec<&'a str> {
     let mut quote = None;
     while let Some(c) = take(rest) {
         match c {
-            '\\' => drop(take(rest)),
+            '\\' => {
+                take(rest);
+            }
             _ if quote.is_some() => quote = quote.filter(|quote| *quote != c),
             '\'' | '"' => quote = Some(c),
             _ if c == open => depth += 1,
@@ -213,11 +228,11 @@ fn enclosed<'a>(rest: &mut &'a str, open: char, close: char) -> Vec<&'a str> {
     parts
 }
 
-/// Takes what follows a `$`.
-fn variable(rest: &mut &str, variables: &Variables) -> Option<Vec<String>> {
+/// Consumes the text after a `$`, and returns the variable's values if they are known.
+fn take_variable(rest: &mut &str, variables: &Variables) -> Option<Vec<String>> {
     let mut bracketed = |open, close| {
         *rest = rest.strip_prefix(open)?;
-        Some(enclosed(rest, open, close).concat())
+        Some(take_bracketed(rest, open, close).concat())
     };
     if bracketed('(', ')').is_some() {
         return None;
@@ -225,13 +240,13 @@ fn variable(rest: &mut &str, variables: &Variables) -> Option<Vec<String>> {
     if let Some(name) = bracketed('{', '}') {
         return variables.get(name.trim_end_matches("[@]")).cloned();
     }
-    let name;
-    (name, *rest) =
+    let (name, after) =
         rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()));
+    *rest = after;
     let values = variables.get(name);
     let Some(inside) = rest.strip_prefix('[') else { return values.cloned() };
     *rest = inside;
-    let range = enclosed(rest, '[', ']').concat();
+    let range = take_bracketed(rest, '[', ']').concat();
     let values = values?;
     let index = |text: &str| if matches!(text, "-1" | "") { Some(values.len()) } else { text.parse().ok() };
     let (first, last) =

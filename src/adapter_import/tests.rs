@@ -1,10 +1,10 @@
-//! Each parser's reading of a sample, as one line for each tool.
+//! Tests of the parsers. Each result is summarized as one line for each tool.
 
 use super::model::Usage;
 use super::{bash, declaration, fish, manual, probe, zsh};
 use crate::config::adapter::{Param, Type};
 
-/// A flag, then `:` and its type if it takes a value, its count, `*` if it repeats, and its enum.
+/// Shows each flag, then `:` and its type if it takes a value, its count, `*` if it repeats, and its choices.
 fn brief(usage: &Usage) -> Vec<String> {
     let param = |param: &Param| {
         let kind = if param.kind == Type::Boolean {

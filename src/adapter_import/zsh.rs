@@ -1,8 +1,8 @@
-//! Reads the option specs of zsh's `_arguments`, given directly or by way of an array.
+//! Parses the option specs that a zsh completion passes to `_arguments`, directly or in an array.
 
 use std::collections::{HashMap, HashSet};
 
-use super::model::{Flag, Route, Usage, Value, is_flag};
+use super::model::{CommandPath, Flag, Usage, Value, is_flag};
 use super::outline::walk;
 use super::shell::{Dialect, Expander, UNKNOWN, Word};
 
@@ -13,36 +13,42 @@ pub fn read(text: &str, program: &str) -> Usage {
     let mut reported = HashSet::new();
     walk(text, program, |place, words| {
         let call = words.iter().position(|word| word.text == "_arguments");
-        let Some(start) = call.or_else(|| array(words)) else { return };
+        let Some(start) = call.or_else(|| array_start(words)) else { return };
         for word in &words[start + 1..] {
             let specs = arrays.expand(&word.text);
             let mut flags: Vec<_> = specs.iter().filter_map(|spec| flag(spec, call.is_some())).collect();
-            let is_lost = call.is_some() && !place.routes.is_empty() && flags.is_empty();
-            if is_lost && specs.iter().any(|spec| is_obscure(spec)) && reported.insert(word.text.clone()) {
+            let found_no_flags = call.is_some() && !place.command_paths.is_empty() && flags.is_empty();
+            if found_no_flags
+                && specs.iter().any(|spec| may_be_option(spec))
+                && reported.insert(word.text.clone())
+            {
                 usage.skip(word.line, &word.text);
             }
             for (name, description) in specs.iter().filter_map(|spec| spec.split_once(':')) {
-                let route =
-                    [place.routes.first().map_or(&[][..], |route| route), &[name.to_owned()]].concat();
-                described.entry(route).or_insert_with(|| description.replace(UNKNOWN, ""));
+                let command_path = [
+                    place.command_paths.first().map_or(&[][..], |command_path| command_path),
+                    &[name.to_owned()],
+                ]
+                .concat();
+                described.entry(command_path).or_insert_with(|| description.replace(UNKNOWN, ""));
             }
             // `{-a,--all}[…]`, or the same as two words in a row, is one option.
             flags.sort_by_key(|flag| flag.name().len() == 2);
-            for route in place.routes.iter().filter(|_| call.is_some() || !flags.is_empty()) {
-                // A subcommand with no options is one all the same.
-                usage.command(route);
+            for command_path in place.command_paths.iter().filter(|_| call.is_some() || !flags.is_empty()) {
+                // Add the subcommand even if it has no options.
+                usage.command(command_path);
                 for flag in &flags {
-                    let Some(command) = usage.room_for(flag, route) else { break };
-                    let is_twin = |known: &&mut Flag| {
+                    let Some(command) = usage.command_for_flag(flag, command_path) else { break };
+                    let is_same_option = |known: &&mut Flag| {
                         !flag.description.is_empty()
                             && known.description == flag.description
                             && known.name().len() != flag.name().len()
                             && (known.name().len() == 2 || flag.name().len() == 2)
                     };
-                    match command.flags.iter_mut().rev().take(flags.len()).find(is_twin) {
-                        Some(twin) if flag.name().len() == 2 => twin.names.push(flag.name().into()),
-                        Some(twin) => {
-                            *twin = Flag { names: [&flag.names[..], &twin.names].concat(), ..flag.clone() }
+                    match command.flags.iter_mut().rev().take(flags.len()).find(is_same_option) {
+                        Some(known) if flag.name().len() == 2 => known.names.push(flag.name().into()),
+                        Some(known) => {
+                            *known = Flag { names: [&flag.names[..], &known.names].concat(), ..flag.clone() }
                         }
                         None => command.add(flag),
                     }
@@ -50,41 +56,45 @@ pub fn read(text: &str, program: &str) -> Usage {
             }
         }
     });
-    for (route, command) in &mut usage.commands {
-        described.get(route).into_iter().for_each(|text| command.describe(text));
+    for (command_path, command) in &mut usage.commands {
+        if let Some(text) = described.get(command_path) {
+            command.describe(text);
+        }
     }
     usage
 }
 
-fn array(words: &[Word]) -> Option<usize> {
+fn array_start(words: &[Word]) -> Option<usize> {
     words.iter().position(|word| word.text.ends_with("=("))
 }
 
-/// The arrays that mean one thing throughout the file. The specs of any other count where they are assigned.
+/// Collects the arrays that belong to one subcommand, so that they can be expanded where they are used. Any
+/// other array is left empty, and its specs count where it is assigned.
 fn arrays(text: &str, program: &str) -> Expander {
     let mut arrays = Expander::new(Dialect::Bourne);
-    let mut owners = HashMap::<String, Option<Vec<Route>>>::new();
+    let mut owners = HashMap::<String, Option<Vec<CommandPath>>>::new();
 
     walk(text, program, |place, words| {
-        let Some(start) = array(words) else { return };
+        let Some(start) = array_start(words) else { return };
         let name = words[start].text.trim_end_matches(['+', '=', '(']);
-        let owner = owners.entry(name.into()).or_insert_with(|| Some(place.routes.to_vec()));
-        owner.take_if(|routes| routes != place.routes);
+        let owner = owners.entry(name.into()).or_insert_with(|| Some(place.command_paths.to_vec()));
+        owner.take_if(|command_paths| command_paths != place.command_paths);
         for word in &words[start + 1..] {
             let values = arrays.expand(&word.text);
             arrays.variables.entry(name.into()).or_default().extend(values);
         }
     });
-    arrays
-        .variables
-        .iter_mut()
-        .filter(|(name, _)| owners[*name].is_none())
-        .for_each(|(_, values)| values.clear());
+    for (name, values) in &mut arrays.variables {
+        if owners[name].is_none() {
+            values.clear();
+        }
+    }
     arrays
 }
 
-/// Whether it may hold an option, as a positional argument's spec or a switch of `_arguments` does not.
-fn is_obscure(spec: &str) -> bool {
+/// Whether a spec that did not parse may be an option. Positional specs and the flags of `_arguments` itself
+/// are not.
+fn may_be_option(spec: &str) -> bool {
     let spec = without_exclusions(spec).trim_start_matches('*');
     spec.starts_with(UNKNOWN) || (spec.starts_with(['-', '+']) && spec.contains(['[', ':']))
 }
@@ -93,7 +103,7 @@ fn without_exclusions(spec: &str) -> &str {
     spec.strip_prefix('(').and_then(|rest| rest.split_once(')')).map_or(spec, |(_, rest)| rest)
 }
 
-/// `(EXCLUSIONS)*-NAME=[DESCRIPTION]:MESSAGE:ACTION`, of which only the name is needed.
+/// Parses `(EXCLUSIONS)*-NAME=[DESCRIPTION]:MESSAGE:ACTION`. Every part except the name is optional.
 fn flag(spec: &str, may_be_bare: bool) -> Option<Flag> {
     let spec =
         without_exclusions(spec.trim_start_matches(UNKNOWN)).replace("\\:", "\u{2}").replace("\\]", "\u{3}");
@@ -112,7 +122,7 @@ fn flag(spec: &str, may_be_bare: bool) -> Option<Flag> {
         .get(1)
         .and_then(|action| action.strip_prefix('(')?.strip_suffix(')'))
         .filter(|list| !list.starts_with('('));
-    // Code in an action may hold colons of its own.
+    // An action that contains code may have colons that do not separate fields.
     let is_plain = !rest.contains(['{', '*', '$']) && !rest.contains("((") && !rest.contains("::");
     let is_joined = written[name.len()..].starts_with('=');
     let count = match fields.len() {

@@ -1,4 +1,4 @@
-//! Types `key=value` words by a tool's schema, and checks arguments against it.
+//! Converts `key=value` words to the types that a tool's schema asks for, and validates arguments against it.
 
 use std::sync::OnceLock;
 
@@ -6,31 +6,33 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
-use super::Tool;
-use super::effort::{REFERENCES, is_affordable};
 use super::schema_type::{Type, follow};
+use super::validation_cost::{REFERENCE_KEYWORDS, is_affordable};
 use crate::display::clip;
 use crate::error::{fold, nearest};
 
-const FAULTS_SHOWN: usize = 5;
-/// Bounds the walk through references, which may loop.
+/// The most schema violations that are reported, and also the most misspelled keys.
+const MAX_FAULTS: usize = 5;
+/// Limits the search through `$ref`s, which may form a loop.
 const MAX_BRANCHES: usize = 4096;
 
-/// A tool's input schema, ready for use. A schema that does not compile checks nothing.
+/// Validates arguments against a tool's input schema. A schema that does not compile accepts everything.
 pub struct Checker {
     schema: Value,
-    /// Compiled when it is first affordable.
+    /// The compiled schema. It is compiled for the first arguments that are cheap enough to validate.
     validator: OnceLock<Option<Validator>>,
     has_references: bool,
 }
 
-/// One way in which arguments do not fit. Values are not quoted: they may be secrets.
+/// One mistake in the arguments. It never quotes a value, because values may be secrets.
 #[derive(PartialEq)]
 pub struct Fault {
-    /// The argument that it is about, as in `edits.0.old`.
+    /// The path of the argument, such as `edits.0.old`.
     pub subject: String,
     pub kind: FaultKind,
     pub text: String,
+    /// True if the argument's name looks like a misspelling of a parameter's name.
+    pub is_misspelling: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,94 +42,96 @@ pub enum FaultKind {
     Wrong,
 }
 
-impl Tool {
-    pub fn checker(&self) -> &Checker {
-        self.checker.get_or_init(|| Checker::new(self.input_schema()))
-    }
-}
-
 impl Checker {
-    /// Adds `key=value` words to `args`. A list can be given as JSON, or by repeating its key.
-    pub fn add_pairs(&self, args: &mut Map<String, Value>, pairs: &[(String, String)]) {
-        let root = &self.schema;
-        let inputs = branches(root, vec![Type::of(root, root)]);
-        let mut given = Map::new();
-        for (key, text) in pairs {
-            let kinds = inputs.iter().filter_map(|input| match input {
-                Type::Object(fields, rest) => fields
-                    .iter()
-                    .find(|field| field.name == key)
-                    .map(|field| &field.kind)
-                    .or(rest.as_deref())
-                    .cloned(),
-                _ => None,
-            });
-            match (given.get_mut(key), typed(root, kinds.collect(), text, true)) {
-                (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
-                (_, value) => drop(given.insert(key.clone(), value)),
-            }
-        }
-        args.extend(given);
-    }
     pub fn new(mut schema: Value) -> Self {
         allow_nullable(&mut schema);
         let text = schema.to_string();
-        Self {
-            has_references: REFERENCES.iter().any(|keyword| text.contains(keyword)),
-            validator: OnceLock::new(),
-            schema,
-        }
+        let has_references = REFERENCE_KEYWORDS.iter().any(|keyword| text.contains(keyword));
+        Self { schema, validator: OnceLock::new(), has_references }
     }
 
+    /// Adds `key=value` words to `args`. A list can be given as JSON, or by repeating its key.
+    pub fn add_pairs(&self, args: &mut Map<String, Value>, pairs: &[(String, String)]) {
+        let root = &self.schema;
+        let input_types = alternatives(root, vec![Type::of(root, root)]);
+        let mut added = Map::new();
+        for (key, text) in pairs {
+            let types = input_types.iter().filter_map(|input| parameter_type(input, key)).cloned().collect();
+            match (added.get_mut(key), parse_value(root, types, text, true)) {
+                (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
+                (_, value) => {
+                    added.insert(key.clone(), value);
+                }
+            }
+        }
+        args.extend(added);
+    }
+
+    /// Lists the mistakes in `args`: first the violations of the schema, then the misspelled keys.
     pub fn faults(&self, args: &Value) -> Vec<Fault> {
         self.faults_where(args, |_| true)
     }
 
-    /// The same, without the schema's complaints that `counts` does not accept.
-    pub(super) fn faults_where(&self, args: &Value, counts: impl Fn(&ValidationError) -> bool) -> Vec<Fault> {
-        let schema = &self.schema;
-        let compile = || jsonschema::options().should_validate_formats(false).build(schema).ok();
-        let validator = (!self.has_references || is_affordable(schema, args))
-            .then(|| self.validator.get_or_init(compile));
-        let refusing = validator.into_iter().flatten().filter(|validator| !validator.is_valid(args));
-        let mut faults: Vec<_> = refusing
-            .flat_map(|validator| validator.iter_errors(args))
-            .filter(counts)
-            .take(FAULTS_SHOWN)
-            .map(|error| Fault::of(&error))
-            .collect();
-        // Most schemas allow further keys, and most servers ignore them: `dry_run` for `dryRun` would run for real.
-        let unused = || parameters(schema).filter(|name| args.get(name).is_none());
-        let is_a_slip = |key: &str, name: &str| {
-            !faults.is_empty() || strsim::osa_distance(&fold(key), &fold(name)) <= key.len().min(5) / 5
-        };
-        let slips: Vec<_> = self
-            .undeclared(args)
-            .take(FAULTS_SHOWN)
-            .filter_map(|key| {
-                let meant = nearest(key, unused()).into_iter().find(|name| is_a_slip(key, name))?;
-                let text = format!("{key:?} is no parameter; did you mean {meant:?}?");
-                Some(Fault { subject: key.to_owned(), kind: FaultKind::Unknown, text })
-            })
-            .collect();
-        faults.extend(slips);
+    /// Like `faults`, but reports only the schema violations for which `keep` returns true.
+    pub(super) fn faults_where(&self, args: &Value, keep: impl Fn(&ValidationError) -> bool) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        if let Some(validator) = self.validator_for(args)
+            && !validator.is_valid(args)
+        {
+            let violations = validator.iter_errors(args).filter(keep).take(MAX_FAULTS);
+            faults.extend(violations.map(|error| Fault::from_violation(&error)));
+        }
+        let is_invalid = !faults.is_empty();
+        for key in self.undeclared(args).take(MAX_FAULTS) {
+            faults.extend(self.misspelling(key, args, is_invalid));
+        }
         faults
     }
 
-    /// The keys that the schema does not name, unless it asks for keys of the caller's choosing.
+    /// Returns `None` if the schema does not compile, or if validating `args` could take too long.
+    fn validator_for(&self, args: &Value) -> Option<&Validator> {
+        if self.has_references && !is_affordable(&self.schema, args) {
+            return None;
+        }
+        let compile = || jsonschema::options().should_validate_formats(false).build(&self.schema).ok();
+        self.validator.get_or_init(compile).as_ref()
+    }
+
+    /// Reports `key` if it looks like the name of a parameter that `args` does not have.
+    ///
+    /// Most schemas allow extra keys, and most servers ignore them. Without this check, a call with `dry_run`
+    /// in place of `dryRun` would run for real. If the arguments are invalid anyway, a less similar name is
+    /// also suggested.
+    fn misspelling(&self, key: &str, args: &Value, is_invalid: bool) -> Option<Fault> {
+        let unused = parameter_names(&self.schema).filter(|name| args.get(name).is_none());
+        let max_edits = if key.len() < 5 { 0 } else { 1 };
+        let is_close = |name: &str| strsim::osa_distance(&fold(key), &fold(name)) <= max_edits;
+        let intended = nearest(key, unused).into_iter().find(|name| is_invalid || is_close(name))?;
+        Some(Fault {
+            subject: key.to_owned(),
+            kind: FaultKind::Unknown,
+            text: format!("{key:?} is no parameter; did you mean {intended:?}?"),
+            is_misspelling: true,
+        })
+    }
+
+    /// Lists the keys of `args` that are not parameters. The list is empty if the schema may accept other
+    /// keys.
     pub fn undeclared<'a>(&'a self, args: &'a Value) -> impl Iterator<Item = &'a str> {
-        let schema = &self.schema;
-        let has = move |keyword: &str| schema.get(keyword).is_some_and(|value| *value != false);
-        let openings = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"];
-        let names_them_all = move || !openings.into_iter().any(has) && parameters(schema).next().is_some();
-        let keys = args.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-        keys.filter(move |key| schema["properties"].get(key).is_none() && names_them_all())
+        keys(args).filter(|key| self.schema["properties"].get(key).is_none() && self.lists_all_parameters())
+    }
+
+    fn lists_all_parameters(&self) -> bool {
+        let can_add_parameters =
+            ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"];
+        let is_set = |keyword: &str| self.schema.get(keyword).is_some_and(|value| *value != false);
+        !can_add_parameters.into_iter().any(is_set) && parameter_names(&self.schema).next().is_some()
     }
 }
 
 impl Fault {
-    fn of(error: &ValidationError) -> Self {
-        let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+    fn from_violation(error: &ValidationError) -> Self {
+        let path = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
         let masked = || error.masked_with("the value").to_string();
         let (kind, key, cause) = match error.kind() {
             ValidationErrorKind::Required { property } => {
@@ -141,17 +145,32 @@ impl Fault {
             }
             _ => (FaultKind::Wrong, None, masked()),
         };
-        let subject = format!("{place}.{}", key.unwrap_or_default()).trim_matches('.').to_owned();
-        let text = clip(&if place.is_empty() { cause } else { format!("{place}: {cause}") }, 300);
-        Self { subject, kind, text }
+        let subject = format!("{path}.{}", key.unwrap_or_default()).trim_matches('.').to_owned();
+        let text = if path.is_empty() { cause } else { format!("{path}: {cause}") };
+        Self { subject, kind, text: clip(&text, 300), is_misspelling: false }
     }
 }
 
-fn parameters(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+/// The keys of an object. Any other value has none.
+fn keys(value: &Value) -> impl Iterator<Item = &str> {
+    value.as_object().into_iter().flat_map(Map::keys).map(String::as_str)
 }
 
-/// Servers made from OpenAPI 3.0 say `nullable`, which JSON Schema ignores.
+fn parameter_names(schema: &Value) -> impl Iterator<Item = &str> {
+    keys(&schema["properties"])
+}
+
+/// The type that the object type `input` allows under `key`.
+fn parameter_type<'t, 'a>(input: &'t Type<'a>, key: &str) -> Option<&'t Type<'a>> {
+    let Type::Object(fields, additional) = input else { return None };
+    match fields.iter().find(|field| field.name == key) {
+        Some(field) => Some(&field.kind),
+        None => additional.as_deref(),
+    }
+}
+
+/// Rewrites `nullable: true` as a type that includes `null`. Servers that are generated from OpenAPI 3.0 use
+/// that keyword, and JSON Schema ignores it.
 fn allow_nullable(schema: &mut Value) {
     if schema["nullable"] == true && schema["type"].is_string() {
         schema["type"] = Value::Array(vec![schema["type"].take(), "null".into()]);
@@ -163,8 +182,8 @@ fn allow_nullable(schema: &mut Value) {
     }
 }
 
-/// The alternatives that these types come down to, through unions and references.
-fn branches<'a>(root: &'a Value, mut waiting: Vec<Type<'a>>) -> Vec<Type<'a>> {
+/// Expands unions, intersections and references into a flat list of types.
+fn alternatives<'a>(root: &'a Value, mut waiting: Vec<Type<'a>>) -> Vec<Type<'a>> {
     let mut found = Vec::new();
     for _ in 0..MAX_BRANCHES {
         match waiting.pop() {
@@ -179,13 +198,15 @@ fn branches<'a>(root: &'a Value, mut waiting: Vec<Type<'a>>) -> Vec<Type<'a>> {
     found
 }
 
-/// `text` as a value of one of `kinds`. Wherever a string is allowed, it stays the string that was typed.
-fn typed<'a>(root: &'a Value, kinds: Vec<Type<'a>>, text: &str, may_wrap: bool) -> Value {
-    let kinds = branches(root, kinds);
+/// Parses `text` as a value of one of `kinds`. If a string is allowed, text such as `123` stays a string.
+///
+/// With `may_wrap`, a single value becomes a list of one item where a list is expected.
+fn parse_value<'a>(root: &'a Value, kinds: Vec<Type<'a>>, text: &str, may_wrap: bool) -> Value {
+    let kinds = alternatives(root, kinds);
     let as_string = Value::from(text);
     let allows = |word: &str| kinds.iter().any(|kind| kind.is(word));
     let parsed = serde_json::from_str::<Value>(text).ok();
-    let fits = |value: &Value| {
+    let is_allowed_container = |value: &Value| {
         kinds.iter().any(|kind| {
             matches!(
                 (kind, value),
@@ -198,11 +219,11 @@ fn typed<'a>(root: &'a Value, kinds: Vec<Type<'a>>, text: &str, may_wrap: bool) 
         .filter_map(|kind| if let Type::Array(item) = kind { Some(*item.clone()) } else { None })
         .collect();
     match parsed {
-        Some(value) if fits(&value) => value,
+        Some(value) if is_allowed_container(&value) => value,
         _ if allows("string") || allows(&as_string.to_string()) => as_string,
         Some(Value::Null) if allows("null") => Value::Null,
         Some(value @ Value::Number(_)) if allows("number") => value,
-        _ if may_wrap && !items.is_empty() => Value::Array(vec![typed(root, items, text, false)]),
+        _ if may_wrap && !items.is_empty() => Value::Array(vec![parse_value(root, items, text, false)]),
         Some(value) => value,
         None => as_string,
     }
@@ -252,7 +273,7 @@ mod tests {
 
     #[test]
     fn words_take_the_type_of_their_parameter() {
-        for (words, meant) in [
+        for (words, expected) in [
             ("id=123", r#"{"id":"123"}"#),
             (r#"id={"a":1}"#, r#"{"id":"{\"a\":1}"}"#),
             ("count=7960607143101464577", r#"{"count":7960607143101464577}"#),
@@ -268,12 +289,12 @@ mod tests {
                 .collect();
             let mut args = Map::new();
             sample().catalog.tools[0].checker().add_pairs(&mut args, &pairs);
-            assert_eq!(Value::Object(args).to_string(), meant);
+            assert_eq!(Value::Object(args).to_string(), expected);
         }
     }
 
     #[test]
-    fn a_slip_for_an_optional_parameter_is_a_fault_and_another_key_is_not() {
+    fn a_misspelled_optional_parameter_is_a_fault_and_another_key_is_not() {
         assert_eq!(
             faults(json!({"id": "", "dry_run": true})),
             [r#""dry_run" is no parameter; did you mean "dryRun"?"#]

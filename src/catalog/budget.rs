@@ -1,6 +1,6 @@
-//! Deals signatures into a token budget, so that every namespace gets its turn.
+//! Chooses the tool signatures that fit in a token budget. Namespaces take turns, so each gets a share.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::{View, search};
 use crate::display::{count, summary};
 
 const CHARS_PER_TOKEN: usize = 4;
-const DESCRIPTION_ROOM: usize = 80;
+const MAX_DESCRIPTION_CHARS: usize = 80;
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Overview {
@@ -27,7 +27,9 @@ pub struct Section {
 }
 
 impl Overview {
-    /// Every namespace is named, even if the names alone are over the budget.
+    /// Fills a budget of tokens, starting with the tools that match the words in `bias`.
+    ///
+    /// Every namespace is listed, even if the names alone exceed the budget.
     pub fn deal(views: &[View], unlisted: &[&str], budget: usize, bias: &str) -> Self {
         let section = |namespace: &str, tools, description| Section {
             namespace: namespace.into(),
@@ -36,41 +38,52 @@ impl Overview {
             signatures: Vec::new(),
         };
         let listed = views.iter().map(|view| {
-            section(view.namespace, view.tools().count(), summary(view.description, DESCRIPTION_ROOM))
+            section(view.namespace, view.tools().count(), summary(view.description, MAX_DESCRIPTION_CHARS))
         });
         let mut namespaces: Vec<_> =
             listed.chain(unlisted.iter().map(|name| section(name, 0, "unavailable".into()))).collect();
         let total = namespaces.iter().map(|section| section.tools).sum();
-        let headings =
-            |sections: &[Section]| sections.iter().map(|section| cost(&section.heading())).sum::<usize>();
-        let room = budget.saturating_mul(CHARS_PER_TOKEN);
-        if headings(&namespaces) > room / 3 {
-            namespaces[..views.len()].iter_mut().for_each(|section| section.description.clear());
+        let headings = |sections: &[Section]| {
+            sections.iter().map(|section| char_count(&section.heading())).sum::<usize>()
+        };
+        let chars_left = budget.saturating_mul(CHARS_PER_TOKEN);
+        if headings(&namespaces) > chars_left / 3 {
+            for section in &mut namespaces[..views.len()] {
+                section.description.clear();
+            }
         }
-        let mut room = room.saturating_sub(headings(&namespaces));
-        let queue = dealing_order(views, bias);
-        if queue.iter().map(|(_, signature)| cost(&line(signature))).sum::<usize>() > room {
-            room = room.saturating_sub(cost(&footer(total)));
+        let mut chars_left = chars_left.saturating_sub(headings(&namespaces));
+        let queue = priority_order(views, bias);
+        if queue.iter().map(|(_, signature)| char_count(&line(signature))).sum::<usize>() > chars_left {
+            chars_left = chars_left.saturating_sub(char_count(&footer(total)));
         }
         let mut omitted = total;
-        for (at, signature) in queue {
-            if let Some(left) = room.checked_sub(cost(&line(&signature))) {
-                (room, omitted) = (left, omitted - 1);
-                namespaces[at].signatures.push(signature);
+        for (index, signature) in queue {
+            if let Some(left) = chars_left.checked_sub(char_count(&line(&signature))) {
+                chars_left = left;
+                omitted -= 1;
+                namespaces[index].signatures.push(signature);
             }
         }
         Self { namespaces, omitted }
     }
 
     pub fn text(&self) -> String {
-        let sections = self.namespaces.iter().flat_map(|section| {
-            [section.heading()].into_iter().chain(section.signatures.iter().map(|signature| line(signature)))
-        });
-        sections.chain((self.omitted > 0).then(|| footer(self.omitted))).collect()
+        let mut text = String::new();
+        for section in &self.namespaces {
+            text += &section.heading();
+            for signature in &section.signatures {
+                text += &line(signature);
+            }
+        }
+        if self.omitted > 0 {
+            text += &footer(self.omitted);
+        }
+        text
     }
 
     pub fn tokens(&self) -> usize {
-        cost(&self.text()).div_ceil(CHARS_PER_TOKEN)
+        char_count(&self.text()).div_ceil(CHARS_PER_TOKEN)
     }
 }
 
@@ -89,30 +102,36 @@ fn footer(omitted: usize) -> String {
     format!("{} left out; see `mcpx search WORDS`\n", count(omitted, "tool"))
 }
 
-fn cost(text: &str) -> usize {
+fn char_count(text: &str) -> usize {
     text.chars().count()
 }
 
-/// Each signature with the index of its view: matches of `bias` first, then round by round the
-/// cheapest that each namespace has left.
-fn dealing_order(views: &[View], bias: &str) -> Vec<(usize, String)> {
+/// Orders all signatures by priority, each with the index of its view.
+///
+/// Tools that match `bias` come first. Then, in each round, every namespace adds its shortest remaining
+/// signature.
+fn priority_order(views: &[View], bias: &str) -> Vec<(usize, String)> {
     let promoted = if bias.is_empty() { Vec::new() } else { search::rank(views, bias, usize::MAX) };
-    let place = |namespace: &str| views.iter().position(|view| view.namespace == namespace);
-    let mut order: Vec<_> =
-        promoted.iter().filter_map(|hit| Some((place(hit.view.namespace)?, hit.tool.signature()))).collect();
-    let dealt: std::collections::HashSet<_> =
-        promoted.iter().map(|hit| (hit.view.namespace, &hit.tool.name)).collect();
-    let hand = |view: &View| {
-        let left = view.tools().filter(|tool| !dealt.contains(&(view.namespace, &tool.name)));
+    let view_index = |namespace: &str| views.iter().position(|view| view.namespace == namespace);
+    let mut order: Vec<_> = promoted
+        .iter()
+        .filter_map(|hit| Some((view_index(hit.view.namespace)?, hit.tool.signature())))
+        .collect();
+    let already_added: HashSet<_> = promoted.iter().map(|hit| (hit.view.namespace, &hit.tool.name)).collect();
+    let queue = |view: &View| {
+        let left = view.tools().filter(|tool| !already_added.contains(&(view.namespace, &tool.name)));
         let mut signatures: Vec<_> = left.map(|tool| tool.signature()).collect();
-        signatures.sort_by_cached_key(|signature| cost(signature));
+        signatures.sort_by_cached_key(|signature| char_count(signature));
         VecDeque::from(signatures)
     };
-    let mut hands: Vec<_> = views.iter().map(hand).collect();
-    while hands.iter().any(|hand| !hand.is_empty()) {
-        let mut round: Vec<_> =
-            hands.iter_mut().enumerate().filter_map(|(at, hand)| Some((at, hand.pop_front()?))).collect();
-        round.sort_by_cached_key(|(_, signature)| cost(signature));
+    let mut queues: Vec<_> = views.iter().map(queue).collect();
+    while queues.iter().any(|queue| !queue.is_empty()) {
+        let mut round: Vec<_> = queues
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(index, queue)| Some((index, queue.pop_front()?)))
+            .collect();
+        round.sort_by_cached_key(|(_, signature)| char_count(signature));
         order.append(&mut round);
     }
     order

@@ -1,4 +1,4 @@
-//! Moves tools' schemas into an OpenAPI document: into its dialect, and with their definitions among its components.
+//! Converts tools' schemas for use in an OpenAPI document, and moves their definitions into its `components`.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,35 +11,42 @@ use super::schema_type::follow;
 #[derive(Default)]
 pub struct Components {
     pub schemas: Map<String, Value>,
-    /// What each component was made from: its own text, and that of all that it refers to.
+    /// The name of each component, keyed by its `definition_digest`.
     names: HashMap<String, String>,
 }
 
 impl Components {
-    /// The schema as it can stand in the document. Tools that have a definition alike share its component.
+    /// Converts a schema for use in the document. Tools that have identical definitions share one component.
     pub fn adopt(&mut self, namespace: &str, root: &Value) -> Value {
-        let mut adoption =
-            Adoption { components: self, namespace, root, given: HashMap::new(), waiting: Vec::new() };
-        let schema = adoption.whole(root);
-        while let Some((name, definition)) = adoption.waiting.pop() {
-            adoption.components.schemas[&name] = adoption.whole(definition);
+        let mut converter = Converter {
+            components: self,
+            namespace,
+            root,
+            name_by_reference: HashMap::new(),
+            waiting: Vec::new(),
+        };
+        let schema = converter.converted(root);
+        while let Some((name, definition)) = converter.waiting.pop() {
+            converter.components.schemas[&name] = converter.converted(definition);
         }
         schema
     }
 }
 
-struct Adoption<'a> {
+struct Converter<'a> {
     components: &'a mut Components,
     namespace: &'a str,
     root: &'a Value,
-    /// The component for each `$ref` of this schema.
-    given: HashMap<String, String>,
+    /// The component name for each `$ref` in this schema.
+    name_by_reference: HashMap<String, String>,
+    /// Components that have a name, and whose definitions are not converted yet.
     waiting: Vec<(String, &'a Value)>,
 }
 
-impl<'a> Adoption<'a> {
-    /// One that is still not valid says nothing, since it would spoil the whole document.
-    fn whole(&mut self, schema: &Value) -> Value {
+impl<'a> Converter<'a> {
+    /// Returns a converted copy. A schema that is still invalid becomes `{}`, so that the document stays
+    /// valid.
+    fn converted(&mut self, schema: &Value) -> Value {
         let mut schema = schema.clone();
         self.convert(&mut schema);
         if jsonschema::draft202012::meta::is_valid(&schema) { schema } else { json!({}) }
@@ -53,10 +60,12 @@ impl<'a> Adoption<'a> {
             "default" => !value.is_null(),
             _ => true,
         });
-        modernise(keywords);
+        upgrade_keywords(keywords);
         match keywords.get("$ref").and_then(Value::as_str).and_then(|reference| self.component(reference)) {
             Some(name) => keywords["$ref"] = format!("#/components/schemas/{name}").into(),
-            None => drop(keywords.shift_remove("$ref")),
+            None => {
+                keywords.shift_remove("$ref");
+            }
         }
         for (keyword, value) in keywords {
             match (holds(keyword, value), value) {
@@ -73,42 +82,48 @@ impl<'a> Adoption<'a> {
     }
 
     fn component(&mut self, reference: &str) -> Option<String> {
-        if let Some(name) = self.given.get(reference) {
+        if let Some(name) = self.name_by_reference.get(reference) {
             return Some(name.clone());
         }
         let definition = follow(self.root, reference).filter(|_| !is_circular(self.root, reference))?;
         let Components { schemas, names } = &mut *self.components;
-        let name = names.entry(essence(self.root, reference)).or_insert_with(|| {
-            let own = reference.rsplit_once('/').map_or("Root".into(), |(_, last)| names::identifier(last));
-            let numbered = (2..).map(|number| format!("{own}{number}"));
+        let name = names.entry(definition_digest(self.root, reference)).or_insert_with(|| {
+            let base_name =
+                reference.rsplit_once('/').map_or("Root".into(), |(_, last)| names::identifier(last));
+            let numbered = (2..).map(|number| format!("{base_name}{number}"));
             let mut candidates =
-                [own.clone(), format!("{}_{own}", self.namespace)].into_iter().chain(numbered);
+                [base_name.clone(), format!("{}_{base_name}", self.namespace)].into_iter().chain(numbered);
             let name = candidates.find(|name| !schemas.contains_key(name)).expect("endless");
             schemas.insert(name.clone(), Value::Null);
             self.waiting.push((name.clone(), definition));
             name
         });
-        self.given.insert(reference.to_owned(), name.clone());
+        self.name_by_reference.insert(reference.to_owned(), name.clone());
         Some(name.clone())
     }
 }
 
-/// Whether checking a value against it would come back to it with that same value, and so never end.
+/// Whether validation could return to this reference with the same value, and so never end.
 fn is_circular(root: &Value, reference: &str) -> bool {
     let mut waiting = Vec::from_iter(follow(root, reference));
     let mut seen = HashSet::new();
     while let Some(schema) = waiting.pop() {
-        waiting
-            .extend(subschemas(schema).filter(|(keyword, ..)| is_in_place(keyword)).map(|(.., part)| part));
-        waiting.extend(
-            schema["$ref"].as_str().filter(|next| seen.insert(*next)).and_then(|next| follow(root, next)),
-        );
+        for (keyword, _, subschema) in subschemas(schema) {
+            if is_in_place(keyword) {
+                waiting.push(subschema);
+            }
+        }
+        if let Some(next) = schema["$ref"].as_str()
+            && seen.insert(next)
+        {
+            waiting.extend(follow(root, next));
+        }
     }
     seen.contains(reference)
 }
 
-/// A digest of a definition and of all that it refers to.
-fn essence(root: &Value, reference: &str) -> String {
+/// Hashes a definition together with every definition that it refers to.
+fn definition_digest(root: &Value, reference: &str) -> String {
     fn references<'a>(value: &'a Value, found: &mut indexmap::IndexSet<&'a str>) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| references(item, found)),
@@ -129,23 +144,24 @@ fn essence(root: &Value, reference: &str) -> String {
     crate::digest::sha256(&serde_json::to_vec(&parts).expect("made of JSON"))
 }
 
-/// Writes the keywords of older drafts as 2020-12 has them.
-fn modernise(keywords: &mut Map<String, Value>) {
+/// Rewrites keywords from older JSON Schema drafts in their 2020-12 form.
+fn upgrade_keywords(keywords: &mut Map<String, Value>) {
     if keywords.get("items").is_some_and(Value::is_array) {
         let members = keywords.shift_remove("items");
         let rest = keywords.shift_remove("additionalItems");
-        keywords.extend(
-            members
-                .map(|list| ("prefixItems".into(), list))
-                .into_iter()
-                .chain(rest.map(|rest| ("items".into(), rest))),
-        );
+        if let Some(members) = members {
+            keywords.insert("prefixItems".into(), members);
+        }
+        if let Some(rest) = rest {
+            keywords.insert("items".into(), rest);
+        }
     }
     for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if let Some(is_exclusive) = keywords.get(exclusive).and_then(Value::as_bool) {
             keywords.shift_remove(exclusive);
-            let limit = is_exclusive.then(|| keywords.shift_remove(bound)).flatten();
-            keywords.extend(limit.map(|limit| (exclusive.into(), limit)));
+            if is_exclusive && let Some(limit) = keywords.shift_remove(bound) {
+                keywords.insert(exclusive.into(), limit);
+            }
         }
     }
     if keywords.shift_remove("nullable") == Some(true.into())

@@ -7,13 +7,14 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::schema_type::{Field, Type, follow};
+use super::schema_type::{Field, Type, follow, notes};
 use super::shared::PREFIX;
+pub use super::tool::Observed;
 use super::{Tool, View, names, python};
 use crate::digest::sha256;
 
-/// Globals of scripts, and those of TypeScript's default libraries that a server may be named
-/// after. A namespace of such a name is declared under `tools`, where it can always be reached.
+/// Global names that scripts or TypeScript's default libraries already use. A namespace with one of these
+/// names is declared under `tools`, where a script can always reach it.
 const TAKEN_GLOBALS: &[&str] = &[
     "tools", "console", "log", "emit", "session", "process", "call", "batch", "search", "describe",
     "readResource", "artifact", "globalThis", "undefined", "global", "blur", "caches", "closed",
@@ -33,28 +34,23 @@ pub fn is_taken(namespace: &str) -> bool {
     TAKEN_GLOBALS.contains(&namespace)
 }
 
-/// Keywords that a type cannot say, and that a caller needs to know.
-const LIMITS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
-
-/// With more definitions than this, a schema shares them only with one that has all the same.
+/// Comparing definitions one by one is slow. A schema with more definitions than this shares them only with a
+/// schema whose definitions are all identical.
 const MAX_COMPARED: usize = 128;
-/// Of names that stand for another with no object or array between them.
+/// The longest chain of aliases with no object or array between them.
 const MAX_CHAIN: usize = 128;
 
-/// Whom the declarations are for.
+/// The language and the audience of the declarations.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Form {
-    /// A reader.
+    /// TypeScript for a person or a model to read.
     #[default]
     TypeScript,
-    /// The compiler, inside a client file. A result of no known type may be used freely.
+    /// TypeScript for the compiler, inside a client file. A result of unknown type is `any`.
     Client,
     Python,
 }
-
-/// By tool, the schema of the results that it has been seen to give.
-pub type Observed = HashMap<String, Value>;
 
 pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> String {
     if form == Form::Python {
@@ -70,14 +66,18 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
     let _ = writeln!(out, "{opening}{} {{", view.namespace);
     let mut aliases = Aliases::default();
     let shared = view.catalog.shared_root(tools);
-    let references = shared.iter().flat_map(|root| root["$defs"].as_object()).flatten();
-    let references: Vec<_> = references.map(|(name, _)| format!("{PREFIX}{name}")).collect();
+    let mut references = Vec::new();
+    if let Some(root) = &shared
+        && let Some(definitions) = root["$defs"].as_object()
+    {
+        references.extend(definitions.keys().map(|name| format!("{PREFIX}{name}")));
+    }
     let all = Type::Union(references.iter().map(|reference| Type::Reference(reference)).collect());
-    // A shared schema means the same to every tool, so all are declared at once.
+    // A shared schema has the same meaning for every tool, so all shared schemas are declared at once.
     let shared_names = shared.as_ref().map(|root| aliases.declare(root, &all, "", true));
-    let mut spelt = |root: &Value, kind: &Type, owner: &str| match &shared_names {
-        Some(names) => spell(kind, names, 1),
-        None => spell(kind, &aliases.declare(root, kind, owner, false), 1),
+    let mut type_text = |root: &Value, kind: &Type, owner: &str| match &shared_names {
+        Some(names) => render(kind, names, 1),
+        None => render(kind, &aliases.declare(root, kind, owner, false), 1),
     };
     for tool in tools {
         let (input, output) = tool.schemas(observed);
@@ -86,13 +86,10 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
             String::new()
         } else {
             let name = if kind.is_optional() { "args?" } else { "args" };
-            format!("{name}: {}", spelt(&input, &kind, &format!("{} args", tool.function)))
+            format!("{name}: {}", type_text(&input, &kind, &format!("{} args", tool.function)))
         };
-        let result = spelt(
-            &output,
-            &Type::of(shared.as_ref().unwrap_or(&output), &output),
-            &format!("{} result", tool.function),
-        );
+        let result_type = Type::of(shared.as_ref().unwrap_or(&output), &output);
+        let result = type_text(&output, &result_type, &format!("{} result", tool.function));
         let result = match result.as_str() {
             "unknown" if form == Form::Client => "any".into(),
             _ if tool.is_observed(observed) => format!("/* observed */ {result}"),
@@ -104,18 +101,20 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
     out + &aliases.declared + "}\n"
 }
 
-/// The named types of one namespace. Servers repeat their `$defs` in every tool, so those that
-/// mean the same are declared once.
+/// The type aliases of one namespace. Servers repeat their `$defs` in every tool, so identical definitions
+/// are declared only once.
 #[derive(Default)]
 struct Aliases {
-    by_meaning: HashMap<String, String>,
+    by_digest: HashMap<String, String>,
     taken: HashSet<String>,
     numbering: names::Numbering,
     declared: String,
 }
 
 impl Aliases {
-    /// Declares what `kind` refers to, and gives the names. `owner` names the root, if that is referred to.
+    /// Declares an alias for each reference that `kind` leads to, and returns the alias names by reference.
+    ///
+    /// `owner` is the name to use for a reference to the root schema.
     fn declare<'a>(
         &mut self,
         root: &'a Value,
@@ -125,29 +124,29 @@ impl Aliases {
     ) -> HashMap<&'a str, String> {
         let targets = reachable(root, kind);
         let mut names = HashMap::new();
-        let mut fresh = Vec::new();
-        let of_all = if is_shared {
+        let mut new_references = Vec::new();
+        let common_prefix = if is_shared {
             Some(String::new())
         } else {
-            (targets.len() > MAX_COMPARED).then(|| meaning(root, targets.keys().copied()))
+            (targets.len() > MAX_COMPARED).then(|| digest(root, targets.keys().copied()))
         };
         for &reference in targets.keys() {
-            let meaning = match &of_all {
+            let digest = match &common_prefix {
                 Some(all) => format!("{all}{reference}"),
-                None => meaning(root, closure(&targets, reference)),
+                None => digest(root, reachable_from(&targets, reference)),
             };
-            if !self.by_meaning.contains_key(&meaning) {
-                let name = self.free_name(reference.rsplit_once('/').map_or(owner, |(_, last)| last));
-                self.by_meaning.insert(meaning.clone(), name);
-                fresh.push(reference);
+            if !self.by_digest.contains_key(&digest) {
+                let name = self.unused_name(reference.rsplit_once('/').map_or(owner, |(_, last)| last));
+                self.by_digest.insert(digest.clone(), name);
+                new_references.push(reference);
             }
-            names.insert(reference, self.by_meaning[&meaning].clone());
+            names.insert(reference, self.by_digest[&digest].clone());
         }
-        for reference in fresh {
+        for reference in new_references {
             let body = if is_circular(&targets, reference) {
                 "unknown".into()
             } else {
-                spell(&targets[reference], &names, 1)
+                render(&targets[reference], &names, 1)
             };
             comment(&mut self.declared, &notes(follow(root, reference).unwrap_or(&Value::Null)), 1);
             let _ = writeln!(self.declared, "  type {} = {body};", names[reference]);
@@ -155,7 +154,7 @@ impl Aliases {
         names
     }
 
-    fn free_name(&mut self, hint: &str) -> String {
+    fn unused_name(&mut self, hint: &str) -> String {
         let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
         let words = hint.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let base = names::identifier(&words.map(capitalise).collect::<String>());
@@ -165,7 +164,7 @@ impl Aliases {
 
 type Targets<'a> = IndexMap<&'a str, Type<'a>>;
 
-/// Each `$ref` that `kind` leads to, with the type there.
+/// Finds each `$ref` that is reachable from `kind`, with the type that it points to.
 fn reachable<'a>(root: &'a Value, kind: &Type<'a>) -> Targets<'a> {
     let mut targets = Targets::new();
     let mut waiting = references(kind, true);
@@ -179,7 +178,8 @@ fn reachable<'a>(root: &'a Value, kind: &Type<'a>) -> Targets<'a> {
     targets
 }
 
-/// The references in a type; those inside objects and arrays only if `nested`.
+/// Lists the references in a type. References inside objects and arrays are included only if `nested` is
+/// true.
 fn references<'a>(kind: &Type<'a>, nested: bool) -> Vec<&'a str> {
     let inner: Vec<&Type> = match kind {
         Type::Reference(reference) => return vec![reference],
@@ -194,8 +194,8 @@ fn references<'a>(kind: &Type<'a>, nested: bool) -> Vec<&'a str> {
     inner.into_iter().rev().flat_map(|kind| references(kind, nested)).collect()
 }
 
-/// A reference, and all that it leads to.
-fn closure<'a>(targets: &Targets<'a>, start: &'a str) -> IndexSet<&'a str> {
+/// Returns `start` and every reference that is reachable from it.
+fn reachable_from<'a>(targets: &Targets<'a>, start: &'a str) -> IndexSet<&'a str> {
     let mut seen = IndexSet::new();
     let mut waiting = vec![start];
     while let Some(reference) = waiting.pop() {
@@ -206,13 +206,14 @@ fn closure<'a>(targets: &Targets<'a>, start: &'a str) -> IndexSet<&'a str> {
     seen
 }
 
-/// A digest that is the same for references whose schemas are written alike.
-fn meaning<'a>(root: &Value, references: impl IntoIterator<Item = &'a str>) -> String {
+/// Hashes the references together with the text of their schemas.
+fn digest<'a>(root: &Value, references: impl IntoIterator<Item = &'a str>) -> String {
     let written = |reference| format!("{reference}={}", follow(root, reference).unwrap_or(&Value::Null));
     sha256(references.into_iter().map(written).collect::<String>().as_bytes())
 }
 
-/// TypeScript allows a type to mention itself only inside an object or an array. Too long a chain counts as a circle.
+/// Whether an alias refers to itself outside any object or array, which TypeScript forbids. A chain longer
+/// than `MAX_CHAIN` also counts as circular.
 fn is_circular(targets: &Targets, reference: &str) -> bool {
     let mut seen = HashSet::new();
     let mut level = vec![reference];
@@ -229,46 +230,44 @@ fn is_circular(targets: &Targets, reference: &str) -> bool {
     true
 }
 
-fn spell(kind: &Type, names: &HashMap<&str, String>, depth: usize) -> String {
-    let enclosed = |kind: &Type| kind.enclose(spell(kind, names, depth));
+fn render(kind: &Type, names: &HashMap<&str, String>, depth: usize) -> String {
+    let parenthesized = |kind: &Type| kind.parenthesize(render(kind, names, depth));
     match kind {
         Type::Word(word) => word.clone(),
         Type::Reference(reference) => names[reference].clone(),
-        Type::Array(item) => enclosed(item) + "[]",
+        Type::Array(item) => parenthesized(item) + "[]",
         Type::Tuple(members, required, rest) => {
             let members = members
                 .iter()
                 .enumerate()
-                .map(|(at, member)| enclosed(member) + if at < *required { "" } else { "?" });
-            let rest = rest.iter().map(|rest| format!("...{}[]", enclosed(rest)));
+                .map(|(index, member)| parenthesized(member) + if index < *required { "" } else { "?" });
+            let rest = rest.iter().map(|rest| format!("...{}[]", parenthesized(rest)));
             format!("[{}]", members.chain(rest).collect::<Vec<_>>().join(", "))
         }
-        Type::Union(branches) => branches.iter().map(enclosed).collect::<Vec<_>>().join(" | "),
-        Type::Intersection(parts) => parts.iter().map(enclosed).collect::<Vec<_>>().join(" & "),
-        Type::Object(fields, rest) => spell_object(fields, rest.as_deref(), names, depth),
+        Type::Union(branches) => branches.iter().map(parenthesized).collect::<Vec<_>>().join(" | "),
+        Type::Intersection(parts) => parts.iter().map(parenthesized).collect::<Vec<_>>().join(" & "),
+        Type::Object(fields, rest) => render_object(fields, rest.as_deref(), names, depth),
     }
 }
 
-fn spell_object(
+fn render_object(
     fields: &[Field],
     rest: Option<&Type>,
     names: &HashMap<&str, String>,
     depth: usize,
 ) -> String {
     let named = fields.iter().map(|field| {
-        (notes(field.schema), format!("{}: {}", field.key(), spell(&field.kind, names, depth + 1)))
+        (notes(field.schema), format!("{}: {}", field.key(), render(&field.kind, names, depth + 1)))
     });
-    let further =
-        rest.map(|rest| (String::new(), format!("[key: string]: {}", spell(rest, names, depth + 1))));
-    let members: Vec<(String, String)> = named.chain(further).collect();
+    let index_signature =
+        rest.map(|rest| (String::new(), format!("[key: string]: {}", render(rest, names, depth + 1))));
+    let members: Vec<(String, String)> = named.chain(index_signature).collect();
     if members.is_empty() {
         return "{}".into();
     }
     if members.iter().all(|(notes, member)| notes.is_empty() && !member.contains('\n')) {
-        return format!(
-            "{{ {} }}",
-            members.into_iter().map(|(_, member)| member).collect::<Vec<_>>().join("; ")
-        );
+        let members: Vec<_> = members.into_iter().map(|(_, member)| member).collect();
+        return format!("{{ {} }}", members.join("; "));
     }
     let mut out = String::from("{\n");
     for (notes, member) in members {
@@ -278,20 +277,8 @@ fn spell_object(
     out + &"  ".repeat(depth) + "}"
 }
 
-pub(super) fn notes(schema: &Value) -> String {
-    let mut notes = schema["description"].as_str().unwrap_or_default().trim().to_owned();
-    for (keyword, value) in LIMITS.map(|keyword| (keyword, &schema[keyword])) {
-        // Schema generators give every integer the limits of a double.
-        let says_nothing = value.is_null() || value.as_f64().is_some_and(|number| number.abs() > 9e15);
-        if !says_nothing {
-            let _ = write!(notes, " @{keyword} {value}");
-        }
-    }
-    notes
-}
-
 fn comment(out: &mut String, text: &str, depth: usize) {
-    // A server's words may neither end the comment nor direct the compiler or the terminal.
+    // A server's text must not end the comment, or contain compiler directives or terminal escape codes.
     let text = text
         .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
         .replace("*/", "*\\/")

@@ -1,30 +1,32 @@
-//! The answer to a server's form.
+//! Turns an answer to a server's form into an MCP elicitation result.
 
 use serde_json::{Map, Value, json};
 
 use super::arguments::Checker;
 use crate::error::{Error, Kind, Result};
 
-/// MCP's result for an answer, which is either such a result or the form's content.
+/// Builds the result. `answer` is either a whole result, or only the content of the form.
 ///
-/// What is left out gets its default, and the content has to fit the schema.
+/// Missing fields get their defaults, and the content must match the schema.
 pub fn result(schema: Option<&Value>, answer: Value) -> Result<Value> {
     let fields = || schema.and_then(|schema| schema["properties"].as_object()).into_iter().flatten();
-    let is_field = fields().any(|(name, _)| name == "action");
+    let has_action_field = fields().any(|(name, _)| name == "action");
     let content = match answer["action"].as_str() {
-        Some(action @ ("decline" | "cancel")) if !is_field || answer.get("content") == Some(&Value::Null) => {
+        Some(action @ ("decline" | "cancel"))
+            if !has_action_field || answer.get("content") == Some(&Value::Null) =>
+        {
             return Ok(json!({"action": action}));
         }
-        Some("accept") if !is_field || answer["content"].is_object() => answer["content"].clone(),
+        Some("accept") if !has_action_field || answer["content"].is_object() => answer["content"].clone(),
         _ => answer,
     };
     let Some(schema) = schema else { return Ok(json!({"action": "accept"})) };
-    let misfit =
+    let mismatch =
         |cause: String| Error::new(Kind::Arguments, format!("the answer does not fit the form: {cause}"));
     let mut content = match content {
         Value::Object(content) => content,
         Value::Null => Map::new(),
-        _ => return Err(misfit("it must be a JSON object".into())),
+        _ => return Err(mismatch("it must be a JSON object".into())),
     };
     for (name, default) in fields().filter_map(|(name, field)| Some((name, field.get("default")?))) {
         content.entry(name).or_insert_with(|| default.clone());
@@ -35,11 +37,12 @@ pub fn result(schema: Option<&Value>, answer: Value) -> Result<Value> {
     if faults.is_empty() {
         Ok(json!({"action": "accept", "content": content}))
     } else {
-        Err(misfit(faults.join("; ")))
+        Err(mismatch(faults.join("; ")))
     }
 }
 
-/// An answer that is a refusal even of a form with a field named `action`.
+/// Builds an answer that declines or cancels. Its `content: null` keeps it from being read as the content of
+/// a form that has a field named `action`.
 pub fn refusal(action: &str) -> Value {
     json!({"action": action, "content": null})
 }

@@ -1,4 +1,4 @@
-//! Whatever a server lists, its declarations parse, and its schemas can be used.
+//! Fuzz targets: for any tool that a server lists, the declarations parse and the schemas are usable.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! The keywords of JSON Schema that hold further schemas.
+//! The JSON Schema keywords that contain subschemas.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ pub enum Holds {
     Map,
 }
 
-/// How this member of a schema holds schemas, if it does.
+/// How this keyword contains subschemas, or `None` if it contains none.
 pub fn holds(keyword: &str, value: &Value) -> Option<Holds> {
     match (keyword, value) {
         ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(_)) => Some(Holds::List),
@@ -35,7 +35,7 @@ pub fn holds(keyword: &str, value: &Value) -> Option<Holds> {
     }
 }
 
-/// Whether the keyword's schemas are about the value itself, and not about a part of it.
+/// Whether the keyword's subschemas apply to the value itself, and not to one of its members or items.
 pub fn is_in_place(keyword: &str) -> bool {
     matches!(
         keyword,
@@ -43,14 +43,23 @@ pub fn is_in_place(keyword: &str) -> bool {
     )
 }
 
-/// The schemas directly within a schema, each with its keyword, and its name if it is in a map.
+/// Lists the direct subschemas as `(keyword, name, subschema)`. The name is empty unless the keyword holds a
+/// map.
 pub fn subschemas(schema: &Value) -> impl Iterator<Item = (&str, &str, &Value)> {
-    schema.as_object().into_iter().flatten().flat_map(|(keyword, value)| {
-        let held = |way| (holds(keyword, value) == Some(way)).then_some(value);
-        let unnamed =
-            held(Holds::List).and_then(Value::as_array).into_iter().flatten().chain(held(Holds::One));
-        let named = held(Holds::Map).and_then(Value::as_object).into_iter().flatten();
-        let parts = unnamed.map(|part| ("", part)).chain(named.map(|(name, part)| (name.as_str(), part)));
-        parts.map(move |(name, part)| (keyword.as_str(), name, part))
-    })
+    let mut found = Vec::new();
+    let Value::Object(keywords) = schema else { return found.into_iter() };
+    for (keyword, value) in keywords {
+        let keyword = keyword.as_str();
+        match (holds(keyword, value), value) {
+            (Some(Holds::One), part) => found.push((keyword, "", part)),
+            (Some(Holds::List), Value::Array(list)) => {
+                found.extend(list.iter().map(|part| (keyword, "", part)))
+            }
+            (Some(Holds::Map), Value::Object(map)) => {
+                found.extend(map.iter().map(|(name, part)| (keyword, name.as_str(), part)))
+            }
+            _ => {}
+        }
+    }
+    found.into_iter()
 }

@@ -1,4 +1,4 @@
-//! Arguments as they are written in a script, where some parts are known only once it runs.
+//! Arguments as they are written in a script. Some parts of them are unknown until the script runs.
 
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
@@ -7,21 +7,21 @@ use serde_json::{Map, Value};
 
 use super::arguments::{Checker, Fault};
 
-/// Keywords under which a schema applies only if some other value is so.
+/// Keywords whose schema applies only under a condition.
 const CONDITIONAL: [&str; 2] = ["then", "else"];
 
 #[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Literal {
-    /// With `null` for each part that is unknown.
+    /// The value, with `null` for each unknown part.
     pub value: Value,
-    /// JSON pointers to those parts.
+    /// JSON pointers to the unknown parts.
     pub unknown: Vec<String>,
     /// JSON pointers to the objects that may have further keys.
     pub open: Vec<String>,
 }
 
-/// No arguments.
+/// The default is an empty object, as for a call with no arguments.
 impl Default for Literal {
     fn default() -> Self {
         Self { value: Map::new().into(), unknown: Vec::new(), open: Vec::new() }
@@ -29,7 +29,8 @@ impl Default for Literal {
 }
 
 impl Literal {
-    /// One of its members or items. A member that is not there reads as no arguments.
+    /// Returns one member or item. A missing member is an empty object, which is unknown if a spread could
+    /// supply it.
     pub fn part(&self, key: &str) -> Self {
         let pointer = format!("/{key}");
         let below = |pointers: &[String]| {
@@ -47,30 +48,32 @@ impl Literal {
         }
     }
 
-    /// The faults that it has whatever its unknown parts turn out to be.
+    /// Lists the faults that remain whatever values the unknown parts have.
     pub fn faults(&self, checker: &Checker) -> Vec<Fault> {
         let mut faults = checker.faults_where(&self.value, |error| self.is_certain(error));
-        // What is spread in may be the very key that seems to be misspelt.
-        faults
-            .retain(|fault| !self.open.iter().any(String::is_empty) || !fault.text.contains("did you mean"));
+        // A spread may supply the correctly spelled key.
+        let has_spread = self.open.iter().any(String::is_empty);
+        if has_spread {
+            faults.retain(|fault| !fault.is_misspelling);
+        }
         faults
     }
 
     fn is_certain(&self, error: &ValidationError) -> bool {
-        let place = error.instance_path().as_str();
-        let mut vague = self.unknown.iter().chain(&self.open).peekable();
-        if vague.peek().is_none() {
+        let path = error.instance_path().as_str();
+        let mut uncertain_paths = self.unknown.iter().chain(&self.open).peekable();
+        if uncertain_paths.peek().is_none() {
             return true;
         }
         let is_conditional =
             error.evaluation_path().as_str().split('/').any(|step| CONDITIONAL.contains(&step));
-        if is_conditional || self.unknown.iter().any(|unknown| is_within(place, unknown)) {
+        if is_conditional || self.unknown.iter().any(|unknown| is_within(path, unknown)) {
             return false;
         }
         match error.kind() {
-            ValidationErrorKind::Required { .. } => self.open.iter().all(|open| open != place),
+            ValidationErrorKind::Required { .. } => self.open.iter().all(|open| open != path),
             ValidationErrorKind::Type { .. } | ValidationErrorKind::AdditionalProperties { .. } => true,
-            _ => !vague.any(|part| is_within(part, place)),
+            _ => !uncertain_paths.any(|part| is_within(part, path)),
         }
     }
 }
@@ -86,7 +89,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_no_unknown_part_could_mend_is_a_fault() {
+    fn a_fault_is_reported_only_if_no_unknown_part_could_fix_it() {
         let checker = Checker::new(json!({
             "properties": {
                 "id": {"type": "string"},
@@ -109,5 +112,22 @@ mod tests {
             let faults = serde_json::from_value::<Literal>(literal.clone()).unwrap().faults(&checker);
             assert_eq!(faults.iter().map(|fault| &fault.subject).collect::<Vec<_>>(), faulted, "{literal}");
         }
+    }
+
+    #[test]
+    fn a_misspelled_key_is_no_fault_beside_a_spread() {
+        let checker = Checker::new(json!({"properties": {"dryRun": {}}}));
+        let mut literal = Literal { value: json!({"dry_run": true}), ..Literal::default() };
+        assert_eq!(literal.faults(&checker).len(), 1);
+        literal.open.push(String::new());
+        assert!(literal.faults(&checker).is_empty());
+    }
+
+    #[test]
+    fn the_words_in_a_schema_do_not_hide_a_fault() {
+        let checker = Checker::new(json!({"properties": {"reply": {"enum": ["did you mean"]}}}));
+        let literal =
+            Literal { value: json!({"reply": "no"}), unknown: Vec::new(), open: vec![String::new()] };
+        assert_eq!(literal.faults(&checker).len(), 1);
     }
 }

@@ -1,63 +1,44 @@
-//! What servers offer, and the ways to show it in few tokens: names, search, budgets, declarations.
+//! The tools that servers offer, and the ways to show them in few tokens: names, search, budgets and
+//! declarations.
 //!
-//! Pure: no I/O and no clock. Everything a server sent is kept as it came, and one odd item never
-//! costs the server its others.
+//! This module is pure: it does no I/O and reads no clock. Everything that a server sent is kept unchanged.
+//! A malformed item is skipped, and the server's other items still work.
 
 pub mod arguments;
 pub mod budget;
 pub mod components;
 pub mod declarations;
-mod effort;
 pub mod form;
 #[cfg(test)]
 mod fuzz;
 pub mod keywords;
+mod listing;
 pub mod literal;
 pub mod names;
 pub mod python;
 mod schema_type;
 pub mod search;
+mod search_index;
 pub mod shape;
 pub mod shared;
 pub mod signature;
+mod tool;
+mod validation_cost;
 pub mod words;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use self::declarations::Observed;
+pub use self::listing::{Listing, parsed};
+use self::search_index::{Index, Topic};
 use self::shared::Shared;
+pub use self::tool::Tool;
 
-/// What a source reported, item by item, untouched.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Listing {
-    pub title: Option<String>,
-    pub instructions: Option<String>,
-    pub tools: Vec<Box<RawValue>>,
-    pub resources: Vec<Box<RawValue>>,
-    pub templates: Vec<Box<RawValue>>,
-    pub prompts: Vec<Box<RawValue>>,
-    /// Whether the server says that its tools may change while it runs.
-    #[serde(default)]
-    pub is_changeable: bool,
-    /// How long the server says that its lists hold.
-    #[serde(default)]
-    pub ttl_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "Shared::is_empty")]
-    pub shared: Shared,
-}
-
-/// Those of a listing's items that are objects.
-pub fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Map<String, Value>> {
-    items.iter().filter_map(|item| serde_json::from_str(item.get()).ok())
-}
-
-/// A listing with its tools named, and with what is derived from it kept for the next request.
+/// A listing whose tools are parsed and have function names. It caches derived data, such as the search
+/// index.
 pub struct Catalog {
     pub title: Option<String>,
     pub instructions: Option<String>,
@@ -68,23 +49,7 @@ pub struct Catalog {
     pub is_changeable: bool,
     pub ttl_ms: Option<u64>,
     shared: Arc<Shared>,
-    index: OnceLock<search::Index>,
-}
-
-pub struct Tool {
-    /// The server's own name for it.
-    pub name: String,
-    /// Its name as an identifier, unique within the catalog.
-    pub function: String,
-    pub title: String,
-    pub description: String,
-    input: Option<Box<RawValue>>,
-    output: Option<Box<RawValue>>,
-    /// Its further members, such as `annotations`, as an object.
-    others: Option<Box<RawValue>>,
-    shared: Arc<Shared>,
-    parameters: OnceLock<String>,
-    checker: OnceLock<arguments::Checker>,
+    index: OnceLock<Index>,
 }
 
 impl Catalog {
@@ -117,160 +82,66 @@ impl Catalog {
         }
     }
 
-    /// The tool with this function name or original name, whether or not it is offered.
+    /// Finds a tool by its function name or its original name, even if a filter excludes it.
     pub fn find(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.name == name || tool.function == name)
     }
 
-    /// Which tools are new, gone or different, in words; `None` if there is none.
+    /// Describes which tools were added, removed or changed. Returns `None` if nothing changed.
     pub fn changes_since(&self, before: &Self) -> Option<String> {
         fn schemas(catalog: &Catalog) -> BTreeMap<&str, [Option<&str>; 2]> {
-            catalog
-                .tools
-                .iter()
-                .map(|tool| {
-                    (
-                        tool.name.as_str(),
-                        [&tool.input, &tool.output].map(|schema| schema.as_deref().map(RawValue::get)),
-                    )
-                })
-                .collect()
+            let mut schemas = BTreeMap::new();
+            for tool in &catalog.tools {
+                let texts = [&tool.input, &tool.output].map(|schema| schema.as_deref().map(RawValue::get));
+                schemas.insert(tool.name.as_str(), texts);
+            }
+            schemas
         }
         let has_new_types = !self.shared.texts().eq(before.shared.texts());
         let now = schemas(self);
         let before = schemas(before);
-        let differing = now.iter().filter(|(name, schemas)| before.get(*name) != Some(schemas));
-        let differing = differing.map(|(name, _)| {
-            format!("{} {name}", if before.contains_key(name) { "changed" } else { "added" })
-        });
-        let changes: Vec<_> = differing
-            .chain(
-                before.keys().filter(|name| !now.contains_key(*name)).map(|name| format!("removed {name}")),
-            )
-            .chain(has_new_types.then(|| "changed shared types".into()))
-            .collect();
+        let mut changes = Vec::new();
+        for (name, schemas) in &now {
+            match before.get(name) {
+                None => changes.push(format!("added {name}")),
+                Some(old) if old != schemas => changes.push(format!("changed {name}")),
+                Some(_) => {}
+            }
+        }
+        for name in before.keys().filter(|name| !now.contains_key(*name)) {
+            changes.push(format!("removed {name}"));
+        }
+        if has_new_types {
+            changes.push("changed shared types".into());
+        }
         (!changes.is_empty()).then(|| crate::display::clip(&changes.join(", "), 1000))
     }
 
-    /// Which of `tools`, `prompts` and `resources` differ in any way.
+    /// Names the lists that changed: any of `tools`, `prompts` and `resources`.
     pub fn lists_changed_since(&self, before: &Self) -> impl Iterator<Item = &'static str> + use<> {
         let differ = |a: &[Box<RawValue>], b: &[Box<RawValue>]| {
             !a.iter().map(|item| item.get()).eq(b.iter().map(|item| item.get()))
         };
-        let changes = [
-            (
-                "tools",
-                !self
-                    .tools
-                    .iter()
-                    .map(|tool| &tool.description)
-                    .eq(before.tools.iter().map(|tool| &tool.description))
-                    || self.changes_since(before).is_some(),
-            ),
-            ("prompts", differ(&self.prompts, &before.prompts)),
-            (
-                "resources",
-                differ(&self.resources, &before.resources) || differ(&self.templates, &before.templates),
-            ),
-        ];
+        let descriptions = self.tools.iter().map(|tool| &tool.description);
+        let old_descriptions = before.tools.iter().map(|tool| &tool.description);
+        let tools = descriptions.ne(old_descriptions) || self.changes_since(before).is_some();
+        let prompts = differ(&self.prompts, &before.prompts);
+        let resources =
+            differ(&self.resources, &before.resources) || differ(&self.templates, &before.templates);
+        let changes = [("tools", tools), ("prompts", prompts), ("resources", resources)];
         changes.into_iter().filter_map(|(list, has_changed)| has_changed.then_some(list))
     }
 
-    /// What the references of these tools are to be followed in, if the catalog has shared schemas.
+    /// Builds the document in which these tools' `$ref`s resolve. Returns `None` if the catalog has no shared
+    /// schemas.
     fn shared_root(&self, tools: &[&Tool]) -> Option<Value> {
         let schemas = tools.iter().flat_map(|tool| [&tool.input, &tool.output]).filter_map(Option::as_deref);
         (!self.shared.is_empty()).then(|| Value::from_iter([("$defs", self.shared.needed_by(schemas))]))
     }
 
-    fn index(&self) -> &search::Index {
-        self.index.get_or_init(|| search::Index::new(&self.tools))
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::new(&self.tools))
     }
-}
-
-impl Tool {
-    fn parse(raw: &RawValue, shared: &Arc<Shared>) -> Option<Self> {
-        let mut members: IndexMap<String, Box<RawValue>> = serde_json::from_str(raw.get()).ok()?;
-        let string = |raw: &RawValue| serde_json::from_str::<String>(raw.get()).ok();
-        let title = members.get("title").and_then(|raw| string(raw)).unwrap_or_default().trim().to_owned();
-        let mut take = |key: &str| members.shift_remove(key).filter(|raw| raw.get() != "null");
-        Some(Self {
-            name: string(&take("name")?)?,
-            function: String::new(),
-            title,
-            description: take("description")
-                .and_then(|raw| string(&raw))
-                .unwrap_or_default()
-                .trim()
-                .to_owned(),
-            input: take("inputSchema"),
-            output: take("outputSchema"),
-            others: Some(&members)
-                .filter(|members| !members.is_empty())
-                .and_then(|members| to_raw_value(members).ok()),
-            shared: shared.clone(),
-            parameters: OnceLock::new(),
-            checker: OnceLock::new(),
-        })
-    }
-
-    /// As the server listed it. Each schema holds all that it refers to.
-    pub fn as_listed(&self) -> Map<String, Value> {
-        let own = [
-            ("name", Some(self.name.as_str().into())),
-            ("description", Some(self.description.as_str().into()).filter(|_| !self.description.is_empty())),
-            ("inputSchema", Some(self.input_schema())),
-            ("outputSchema", self.output.as_deref().map(|raw| self.shared.complete(Some(raw)))),
-        ];
-        let others = parse_schema(self.others.as_deref()).as_object().cloned().unwrap_or_default();
-        own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).chain(others).collect()
-    }
-
-    /// Whether it can only be called as a task.
-    pub fn needs_a_task(&self) -> bool {
-        let others = self.others.as_deref().filter(|others| others.get().contains("\"required\""));
-        parse_schema(others)["execution"]["taskSupport"] == "required"
-    }
-
-    pub fn may_be_a_task(&self) -> bool {
-        let support = &parse_schema(self.others.as_deref())["execution"]["taskSupport"];
-        support == "optional" || support == "required"
-    }
-
-    /// Parsed on demand, since the tree is many times the size of the text. `Null` if unusable.
-    fn input_schema(&self) -> Value {
-        self.shared.complete(self.input.as_deref())
-    }
-
-    /// Of its arguments and its result, without the shared schemas that they refer to.
-    fn schemas(&self, observed: &Observed) -> (Value, Value) {
-        let result = if self.is_observed(observed) {
-            observed[&self.name].clone()
-        } else {
-            parse_schema(self.output.as_deref())
-        };
-        (parse_schema(self.input.as_deref()), result)
-    }
-
-    fn is_observed(&self, observed: &Observed) -> bool {
-        !self.has_output_schema() && observed.contains_key(&self.name)
-    }
-
-    /// The input schema as the server wrote it.
-    pub fn input_text(&self) -> &str {
-        self.input.as_deref().map_or("null", RawValue::get)
-    }
-
-    pub fn has_output_schema(&self) -> bool {
-        self.output.is_some()
-    }
-
-    pub fn about(&self) -> &str {
-        if self.description.is_empty() { &self.title } else { &self.description }
-    }
-}
-
-fn parse_schema(raw: Option<&RawValue>) -> Value {
-    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }
 
 /// A catalog as one caller sees it: under a namespace, and without the tools that are excluded.
@@ -279,10 +150,10 @@ pub struct View<'a> {
     pub namespace: &'a str,
     pub server: &'a str,
     pub description: &'a str,
-    /// The user's own notes on using it.
+    /// The user's own notes on how to use the server.
     pub prelude: &'a str,
     /// The searchable words of the namespace and its description.
-    pub topic: &'a search::Topic,
+    pub topic: &'a Topic,
     pub catalog: &'a Catalog,
     pub filter: &'a (dyn Filter + Sync),
 }
@@ -292,7 +163,7 @@ pub trait Filter {
 }
 
 impl<'a> View<'a> {
-    /// What the user and the server have to say about the whole namespace.
+    /// Joins the user's notes, the description and the server's instructions.
     fn introduction(self) -> String {
         let instructions = self.catalog.instructions.as_deref().unwrap_or_default();
         let description = if instructions.contains(self.description) { "" } else { self.description };
@@ -310,7 +181,7 @@ pub mod sample {
 
     pub struct Sample {
         namespace: &'static str,
-        topic: search::Topic,
+        topic: Topic,
         pub catalog: Catalog,
     }
 
@@ -318,7 +189,7 @@ pub mod sample {
         pub fn new(namespace: &'static str, tools: Value) -> Self {
             let tools = serde_json::from_str(&tools.to_string()).unwrap();
             let catalog = Catalog::new(Listing { tools, ..Listing::default() });
-            Self { namespace, topic: search::Topic::new(namespace, ""), catalog }
+            Self { namespace, topic: Topic::new(namespace, ""), catalog }
         }
 
         pub fn view(&self) -> View<'_> {

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::digest::sha256;
 
-/// Words that cannot name a function or a namespace in strict-mode TypeScript, and the two that
-/// `await` and `JSON.stringify` would call.
+/// Words that cannot name a function or a namespace in strict-mode TypeScript. `then` and `toJSON` are here
+/// because `await` and `JSON.stringify` would call them.
 const RESERVED: &[&str] = &[
     "arguments", "await", "break", "case", "catch", "class", "const", "continue", "debugger", "default",
     "delete", "do", "else", "enum", "eval", "export", "extends", "false", "finally", "for", "function", "if",
@@ -25,39 +25,45 @@ pub fn identifier(name: &str) -> String {
     out
 }
 
-/// A distinct identifier for each of these distinct names.
+/// Gives each name a unique identifier. The names must be distinct.
 ///
-/// A name that already is an identifier keeps it. Others that collide get a suffix made from their
-/// own name, so none depends on the order of the list.
+/// A name that is already an identifier stays unchanged. Other names that collide get a suffix from a hash of
+/// the name, so the result does not depend on the order of the list.
 pub fn assign(names: &[&str]) -> Vec<String> {
     let plain: Vec<String> = names.iter().map(|name| identifier(name)).collect();
-    let mut claims: HashMap<&str, usize> = HashMap::new();
-    plain.iter().for_each(|identifier| *claims.entry(identifier).or_default() += 1);
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    for identifier in &plain {
+        *counts.entry(identifier).or_default() += 1;
+    }
     let mut taken: HashSet<String> = plain.iter().cloned().collect();
     let mut assigned = plain.clone();
     let mut order: Vec<usize> = (0..names.len()).collect();
-    order.sort_by_key(|&at| names[at]);
-    for at in order.into_iter().filter(|&at| claims[plain[at].as_str()] > 1 && plain[at] != names[at]) {
-        assigned[at] = format!("{}_{}", plain[at], &sha256(names[at].as_bytes())[..4]);
-        while !taken.insert(assigned[at].clone()) {
-            assigned[at].push('_');
+    order.sort_by_key(|&index| names[index]);
+    for index in
+        order.into_iter().filter(|&index| counts[plain[index].as_str()] > 1 && plain[index] != names[index])
+    {
+        assigned[index] = format!("{}_{}", plain[index], &sha256(names[index].as_bytes())[..4]);
+        while !taken.insert(assigned[index].clone()) {
+            assigned[index].push('_');
         }
     }
     assigned
 }
 
-/// Tells equal names apart by a number. It goes on from the last that it gave, so thousands of them cost little.
+/// Makes equal names unique by adding a number. It remembers the last number for each name, so thousands of
+/// equal names are still fast.
 #[derive(Default)]
 pub struct Numbering(HashMap<String, usize>);
 
 impl Numbering {
-    /// The first of `base`, and of `base` with `joint` and a number from 2, that `take` accepts.
-    pub fn name(&mut self, base: &str, joint: &str, mut take: impl FnMut(&str) -> bool) -> String {
+    /// Tries `base`, then `base` with `separator` and a number from 2 upward, until `try_reserve` accepts a
+    /// name.
+    pub fn name(&mut self, base: &str, separator: &str, mut try_reserve: impl FnMut(&str) -> bool) -> String {
         let mut name = base.to_owned();
         let last = self.0.entry(base.to_owned()).or_insert(1);
-        while !take(&name) {
+        while !try_reserve(&name) {
             *last += 1;
-            name = format!("{base}{joint}{last}");
+            name = format!("{base}{separator}{last}");
         }
         name
     }

@@ -6,22 +6,23 @@ use std::fmt::Write;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::declarations::{Observed, notes};
-use super::schema_type::{Field, Type, follow};
+use super::schema_type::{Field, Type, follow, notes};
+use super::tool::Observed;
 use super::{Tool, View};
 use crate::display::one_line;
 
-/// A large API has chains of references that would use up the stack.
+/// A large API can have chains of references that would overflow the stack.
 const MAX_DEPTH: usize = 128;
-/// A referenced type is written out at each use, so each level of references may double it.
-const MAX_REFERENCED: usize = 8 << 10;
+/// The longest text of a referenced type, in bytes. The text is repeated at each use, so each level of
+/// references can double it.
+const MAX_REFERENCED_BYTES: usize = 8 << 10;
 const KEYWORDS: &[&str] = &[
     "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def",
     "del", "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is",
     "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
 ];
 
-/// The name as Python lets it be written. A script's `tools` takes the added underscore off again.
+/// Adds an underscore to a name that is a Python keyword. The `tools` object in mcpx.py removes it again.
 pub fn name(name: &str) -> String {
     if KEYWORDS.contains(&name) { format!("{name}_") } else { name.to_owned() }
 }
@@ -32,7 +33,7 @@ pub fn class_name(namespace: &str) -> String {
 
 pub fn class(view: View, tools: &[&Tool], observed: &Observed) -> String {
     let mut out = String::new();
-    let mut records = Records { prefix: view.namespace, declared: IndexSet::new() };
+    let mut typed_dicts = TypedDicts { prefix: view.namespace, declared: IndexSet::new() };
     let _ =
         writeln!(out, "class {}:\n    {}", class_name(view.namespace), docstring(&view.introduction(), 1));
     let shared = view.catalog.shared_root(tools);
@@ -40,104 +41,110 @@ pub fn class(view: View, tools: &[&Tool], observed: &Observed) -> String {
     for tool in tools {
         let (input, output) = tool.schemas(observed);
         let mut parameters = Vec::new();
-        let mut about = tool.about().to_owned();
-        let mut inputs = Speller::new(shared.as_ref(), &input, &mut records, &mut followed);
+        let mut doc_text = tool.about().to_owned();
+        let mut inputs = Renderer::new(shared.as_ref(), &input, &mut typed_dicts, &mut followed);
         let mut kind = Type::of(inputs.root, &input);
-        if let Type::Reference(to) = kind {
-            kind = Type::of(inputs.root, follow(inputs.root, to).unwrap_or(&Value::Null));
+        if let Type::Reference(reference) = kind {
+            kind = Type::of(inputs.root, follow(inputs.root, reference).unwrap_or(&Value::Null));
         }
-        let (fields, mut is_open) = match &kind {
+        let (fields, mut has_extra_keys) = match &kind {
             Type::Object(fields, rest) => (fields.as_slice(), rest.is_some()),
             _ => (&[][..], true),
         };
         for field in fields {
-            let is_word = field.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            let is_identifier = field.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
                 && field.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            is_open |= !is_word;
-            let default = if field.required { "" } else { " = ..." };
-            parameters
-                .extend(is_word.then(|| format!("{}: {}{default}", name(field.name), inputs.field(field))));
-            about.extend(
-                Some(one_line(&notes(field.schema)))
-                    .filter(|notes| !notes.is_empty())
-                    .map(|notes| format!("\n{}: {notes}", field.name)),
-            );
+            if is_identifier {
+                let default = if field.required { "" } else { " = ..." };
+                parameters.push(format!("{}: {}{default}", name(field.name), inputs.field(field)));
+            } else {
+                has_extra_keys = true;
+            }
+            let notes = one_line(&notes(field.schema));
+            if !notes.is_empty() {
+                doc_text += &format!("\n{}: {notes}", field.name);
+            }
         }
-        let star = (!parameters.is_empty()).then(|| "*".to_owned());
-        let parameters = star.into_iter().chain(parameters).chain(is_open.then(|| "**_more: Any".to_owned()));
-        let mut outputs = Speller::new(shared.as_ref(), &output, &mut records, &mut followed);
-        let result = outputs.spell(&Type::of(outputs.root, &output));
+        if !parameters.is_empty() {
+            parameters.insert(0, "*".to_owned());
+        }
+        if has_extra_keys {
+            parameters.push("**_more: Any".to_owned());
+        }
+        let mut outputs = Renderer::new(shared.as_ref(), &output, &mut typed_dicts, &mut followed);
+        let result = outputs.render(&Type::of(outputs.root, &output));
         let _ = writeln!(
             out,
             "    def {}(_self, /{}) -> {result}:{}\n        {}",
             name(&tool.function),
-            parameters.map(|parameter| format!(", {parameter}")).collect::<String>(),
+            parameters.iter().map(|parameter| format!(", {parameter}")).collect::<String>(),
             if tool.is_observed(observed) { "  # observed" } else { "" },
-            docstring(&about, 2),
+            docstring(&doc_text, 2),
         );
     }
-    let declared = records
-        .declared
-        .iter()
-        .enumerate()
-        .map(|(at, members)| format!("{0} = TypedDict(\"{0}\", {{{members}}})\n", records.name(at)));
+    let declared = typed_dicts.declared.iter().enumerate().map(|(index, members)| {
+        format!("{0} = TypedDict(\"{0}\", {{{members}}})\n", typed_dicts.name(index))
+    });
     declared.collect::<String>() + &out
 }
 
 /// The `TypedDict`s of one namespace, each declared once.
-struct Records<'a> {
+struct TypedDicts<'a> {
     prefix: &'a str,
     declared: IndexSet<String>,
 }
 
-impl Records<'_> {
-    fn name(&self, at: usize) -> String {
-        format!("_{}_{}", self.prefix, at + 1)
+impl TypedDicts<'_> {
+    fn name(&self, index: usize) -> String {
+        format!("_{}_{}", self.prefix, index + 1)
     }
 
     fn declare(&mut self, members: String) -> String {
-        let (at, _) = self.declared.insert_full(members);
-        self.name(at)
+        let (index, _) = self.declared.insert_full(members);
+        self.name(index)
     }
 }
 
-struct Speller<'a, 'r> {
+/// Writes the types of one schema as Python annotations.
+struct Renderer<'a, 'r> {
     root: &'a Value,
-    records: &'a mut Records<'r>,
+    typed_dicts: &'a mut TypedDicts<'r>,
+    /// The annotation for each reference that has been followed.
     followed: &'a mut HashMap<String, String>,
     depth: usize,
 }
 
-impl<'a, 'r> Speller<'a, 'r> {
-    /// Only a reference to a shared schema means the same from one schema to the next.
+impl<'a, 'r> Renderer<'a, 'r> {
+    /// Clears `followed` unless the schemas are shared. A local reference has a different meaning in each
+    /// schema.
     fn new(
         shared: Option<&'a Value>,
         own: &'a Value,
-        records: &'a mut Records<'r>,
+        typed_dicts: &'a mut TypedDicts<'r>,
         followed: &'a mut HashMap<String, String>,
     ) -> Self {
         if shared.is_none() {
             followed.clear();
         }
-        Self { root: shared.unwrap_or(own), records, followed, depth: 0 }
+        Self { root: shared.unwrap_or(own), typed_dicts, followed, depth: 0 }
     }
 
     fn field(&mut self, field: &Field) -> String {
         if field.schema["type"] == "integer" && field.kind.is("number") {
             "int".into()
         } else {
-            self.spell(&field.kind)
+            self.render(&field.kind)
         }
     }
 
-    fn spell(&mut self, kind: &Type) -> String {
+    fn render(&mut self, kind: &Type) -> String {
         self.depth += 1;
-        let spelt = if self.depth > MAX_DEPTH { "Any".into() } else { self.spell_parts(kind) };
+        let rendered = if self.depth > MAX_DEPTH { "Any".into() } else { self.render_unchecked(kind) };
         self.depth -= 1;
-        spelt
+        rendered
     }
 
-    fn spell_parts(&mut self, kind: &Type) -> String {
+    fn render_unchecked(&mut self, kind: &Type) -> String {
         match kind {
             Type::Word(word) => match word.as_str() {
                 "string" => "str".into(),
@@ -147,15 +154,15 @@ impl<'a, 'r> Speller<'a, 'r> {
                 _ if word.starts_with('"') || word.parse::<i64>().is_ok() => format!("Literal[{word}]"),
                 _ => "Any".into(),
             },
-            Type::Array(item) => format!("list[{}]", self.spell(item)),
+            Type::Array(item) => format!("list[{}]", self.render(item)),
             Type::Tuple(..) => "list[Any]".into(),
             Type::Union(branches) => {
-                let branches: IndexSet<_> = branches.iter().map(|branch| self.spell(branch)).collect();
+                let branches: IndexSet<_> = branches.iter().map(|branch| self.render(branch)).collect();
                 branches.into_iter().collect::<Vec<_>>().join(" | ")
             }
             Type::Intersection(_) => "Any".into(),
             Type::Object(fields, Some(rest)) if fields.is_empty() => {
-                format!("dict[str, {}]", self.spell(rest))
+                format!("dict[str, {}]", self.render(rest))
             }
             Type::Object(_, Some(_)) => "dict[str, Any]".into(),
             Type::Object(fields, None) => {
@@ -164,19 +171,19 @@ impl<'a, 'r> Speller<'a, 'r> {
                     (key, kind) => format!("{key}: NotRequired[{kind}]"),
                 };
                 let members = fields.iter().map(&mut member).collect::<Vec<_>>().join(", ");
-                self.records.declare(members)
+                self.typed_dicts.declare(members)
             }
-            Type::Reference(to) => {
-                if !self.followed.contains_key(*to) {
-                    // A type that mentions itself is `Any` at that point.
-                    self.followed.insert((*to).to_owned(), "Any".into());
-                    let spelt =
-                        self.spell(&Type::of(self.root, follow(self.root, to).unwrap_or(&Value::Null)));
-                    if spelt.len() <= MAX_REFERENCED {
-                        self.followed.insert((*to).to_owned(), spelt);
+            Type::Reference(reference) => {
+                if !self.followed.contains_key(*reference) {
+                    // A recursive type becomes `Any` at the point where it refers to itself.
+                    self.followed.insert((*reference).to_owned(), "Any".into());
+                    let rendered = self
+                        .render(&Type::of(self.root, follow(self.root, reference).unwrap_or(&Value::Null)));
+                    if rendered.len() <= MAX_REFERENCED_BYTES {
+                        self.followed.insert((*reference).to_owned(), rendered);
                     }
                 }
-                self.followed[*to].clone()
+                self.followed[*reference].clone()
             }
         }
     }

@@ -1,21 +1,25 @@
-//! Reads a JSON Schema as a TypeScript type. What cannot be expressed is `unknown`.
+//! Converts a JSON Schema to a TypeScript type. Anything that TypeScript cannot express becomes `unknown`.
 
 use std::collections::HashSet;
+use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
+/// Keywords that a type cannot express, but that a caller needs to know.
+const NOTED_KEYWORDS: [&str; 6] = ["default", "format", "minimum", "maximum", "maxLength", "maxItems"];
+
 #[derive(Clone, PartialEq)]
 pub enum Type<'a> {
-    /// `string`, `unknown`, `"on"`, `3`.
+    /// A primitive type or a literal, such as `string`, `unknown`, `"on"` or `3`.
     Word(String),
     Array(Box<Type<'a>>),
-    /// Its required members first, how many those are, and the type of any further ones.
+    /// The members, the number of leading members that are required, and the type of any further members.
     Tuple(Vec<Type<'a>>, usize, Option<Box<Type<'a>>>),
-    /// Its fields, and the type of any further ones.
+    /// The fields, and the type of any additional fields.
     Object(Vec<Field<'a>>, Option<Box<Type<'a>>>),
     Union(Vec<Type<'a>>),
     Intersection(Vec<Type<'a>>),
-    /// A `$ref` that leads somewhere in the same schema.
+    /// A `$ref` to another part of the same schema.
     Reference(&'a str),
 }
 
@@ -27,9 +31,24 @@ pub struct Field<'a> {
     pub kind: Type<'a>,
 }
 
-/// The part of `root` that a `$ref` names.
+/// Finds the part of `root` that a `$ref` points to.
 pub fn follow<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
-    root.pointer(&percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?)
+    let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
+    root.pointer(&pointer)
+}
+
+/// Builds the documentation for a schema: its description, followed by tags such as `@default 5`.
+pub fn notes(schema: &Value) -> String {
+    let mut notes = schema["description"].as_str().unwrap_or_default().trim().to_owned();
+    for keyword in NOTED_KEYWORDS {
+        let value = &schema[keyword];
+        // Schema generators give every integer the limits of a double, which tell the reader nothing.
+        let is_huge = value.as_f64().is_some_and(|number| number.abs() > 9e15);
+        if !value.is_null() && !is_huge {
+            let _ = write!(notes, " @{keyword} {value}");
+        }
+    }
+    notes
 }
 
 impl<'a> Type<'a> {
@@ -38,32 +57,34 @@ impl<'a> Type<'a> {
     }
 
     pub fn is(&self, word: &str) -> bool {
-        matches!(self, Self::Word(own) if own == word)
+        matches!(self, Self::Word(base) if base == word)
     }
 
     pub fn of(root: &'a Value, schema: &'a Value) -> Self {
         let Value::Object(keywords) = schema else {
             return Self::word(if schema == false { "never" } else { "unknown" });
         };
-        let each =
+        let non_empty_list =
             |keyword: &str| keywords.get(keyword).and_then(Value::as_array).filter(|list| !list.is_empty());
         let mut parts = Vec::new();
         let reference = keywords.get("$ref").and_then(Value::as_str).filter(|to| follow(root, to).is_some());
         parts.extend(reference.map(Self::Reference));
-        parts.extend(each("allOf").into_iter().flatten().map(|part| Self::of(root, part)));
-        for branches in ["anyOf", "oneOf"].into_iter().filter_map(each) {
+        if let Some(all_of) = non_empty_list("allOf") {
+            parts.extend(all_of.iter().map(|part| Self::of(root, part)));
+        }
+        for branches in ["anyOf", "oneOf"].into_iter().filter_map(non_empty_list) {
             parts.push(Self::union(branches.iter().map(|branch| Self::of(root, branch))));
         }
         parts.retain(|part| !part.is("unknown"));
-        let own = match (keywords.get("const"), each("enum")) {
+        let base = match (keywords.get("const"), non_empty_list("enum")) {
             (Some(value), _) => Self::literal(value),
             (_, Some(values)) => Self::union(values.iter().map(Self::literal)),
             _ => Self::by_type(root, keywords),
         };
         // `"type": "object"` beside `oneOf` adds nothing to the branches.
-        let is_bare = own.is("unknown") || matches!(&own, Self::Object(fields, _) if fields.is_empty());
+        let is_bare = base.is("unknown") || matches!(&base, Self::Object(fields, _) if fields.is_empty());
         if parts.is_empty() || !is_bare {
-            parts.insert(0, own);
+            parts.insert(0, base);
         }
         let whole = if parts.len() == 1 { parts.remove(0) } else { Self::Intersection(parts) };
         if schema["nullable"] == true { Self::union([whole, Self::word("null")]) } else { whole }
@@ -80,7 +101,7 @@ impl<'a> Type<'a> {
         match keywords.get("type") {
             Some(Value::String(name)) => named(name),
             Some(Value::Array(names)) if !names.is_empty() => {
-                // A repeated name would read the same subschemas again, at every level.
+                // Remove duplicates. Each one would convert the same subschemas again, at every level.
                 let names: indexmap::IndexSet<_> =
                     names.iter().map(|name| name.as_str().unwrap_or_default()).collect();
                 Self::union(names.into_iter().map(named))
@@ -105,8 +126,10 @@ impl<'a> Type<'a> {
             (_, Some(Value::Array(members))) => (members, keywords.get("additionalItems")),
             (_, item) => return Self::Array(Box::new(Self::of(root, item.unwrap_or(&Value::Null)))),
         };
-        let required =
-            keywords.get("minItems").and_then(Value::as_u64).map_or(members.len(), |least| least as usize);
+        let required = keywords
+            .get("minItems")
+            .and_then(Value::as_u64)
+            .map_or(members.len(), |minimum| minimum as usize);
         let rest = rest.filter(|rest| **rest != false).map(|rest| Box::new(Self::of(root, rest)));
         Self::Tuple(members.iter().map(|member| Self::of(root, member)).collect(), required, rest)
     }
@@ -158,20 +181,20 @@ impl<'a> Type<'a> {
         }
     }
 
-    /// Whether an argument of this type can be left out: it is an object with nothing required.
+    /// Whether an argument of this type can be omitted, which is so if it has no required field.
     pub fn is_optional(&self) -> bool {
         self.is("unknown")
             || matches!(self, Self::Object(fields, _) if fields.iter().all(|field| !field.required))
     }
 
-    /// Whether this is the input of a tool that takes nothing.
+    /// Whether this is the input type of a tool that takes no arguments.
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::Object(fields, None) if fields.is_empty())
     }
 
-    /// `written`, which spells this type, made safe to put before `[]` or beside `&`.
-    pub fn enclose(&self, written: String) -> String {
-        if matches!(self, Self::Union(_) | Self::Intersection(_)) { format!("({written})") } else { written }
+    /// Adds parentheses to `text`, the text of this type, if it needs them before `[]` or beside `&`.
+    pub fn parenthesize(&self, text: String) -> String {
+        if matches!(self, Self::Union(_) | Self::Intersection(_)) { format!("({text})") } else { text }
     }
 }
 

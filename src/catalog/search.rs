@@ -1,148 +1,23 @@
-//! Ranks tools against words: BM25F over stems, forgiving of typos.
+//! Ranks tools for a query, with BM25F over word stems. Small typos in the query are corrected.
 //!
-//! Each catalog has an index of its own, so that callers with different servers share the work.
-//! How rare a term is gets counted across the catalogs of each search.
+//! Each catalog has its own index, so callers with different sets of servers can share the indexes.
+//! The rarity of a term is computed across all the catalogs in a search.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::{BTreeMap, HashSet};
 
-use rustc_hash::FxHashMap;
-use serde_json::Value;
-
-use super::words::{stem, terms, words};
+pub use super::search_index::Topic;
+use super::search_index::{Entry, Key, Posting, normalized_title};
+use super::words::{stem, words};
 use super::{Tool, View};
 
-/// Name, description and parameters: how much a match in each counts.
-const WEIGHTS: [f32; 3] = [3.0, 1.0, 0.5];
-/// How much a match in the namespace's name, and in its description, counts for each of its tools.
-const TOPIC_WEIGHTS: [f32; 2] = [2.0, 0.5];
-/// BM25's usual constants: how soon repeats stop counting, and how much a long field is discounted.
+/// The weight of a match in a tool's name, description and parameters.
+const FIELD_WEIGHTS: [f32; 3] = [3.0, 1.0, 0.5];
+/// The usual BM25 constants. `K1` limits the effect of repeated terms, and `B` discounts long fields.
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
-/// What a guess at a word counts for, against the word itself.
-const GUESS: f32 = 0.7;
-const MAX_QUERY: usize = 128;
-
-/// A search visits every catalog, so what it reads of each lies close together.
-pub struct Index {
-    /// The start and the end of each key's postings.
-    places: FxHashMap<Key, (u32, u32)>,
-    postings: Vec<Posting>,
-    /// Each word as written, with which typos are compared: a misspelt word stems unpredictably.
-    vocabulary: Vec<Box<str>>,
-    lengths: Vec<[f32; 3]>,
-    total_lengths: [f32; 3],
-}
-
-struct Posting {
-    tool: u32,
-    counts: [u16; 3],
-}
-
-/// What a tool can be found by.
-#[derive(Hash)]
-enum Clue<'a> {
-    Term(&'a str),
-    /// By its `gist`.
-    Title(&'a str),
-    Name(&'a str),
-}
-
-/// A clue, hashed once for all the catalogs.
-type Key = u64;
-
-impl Clue<'_> {
-    fn key(self) -> Key {
-        BuildHasherDefault::<DefaultHasher>::default().hash_one(self)
-    }
-}
-
-impl Index {
-    pub(super) fn new(tools: &[Tool]) -> Self {
-        let mut lists: FxHashMap<Key, Vec<Posting>> = FxHashMap::default();
-        let mut stems = HashMap::new();
-        let mut lengths = Vec::new();
-        for (at, tool) in (0..).zip(tools) {
-            let mut count = |key: Key, field: usize| {
-                let list = lists.entry(key).or_default();
-                let posting = match list.last_mut() {
-                    Some(last) if last.tool == at => last,
-                    _ => list.push_mut(Posting { tool: at, counts: [0; 3] }),
-                };
-                posting.counts[field] = posting.counts[field].saturating_add(1);
-            };
-            [&tool.name, &tool.function].into_iter().for_each(|name| count(Clue::Name(name).key(), 0));
-            if !tool.title.is_empty() {
-                count(Clue::Title(&gist(terms(&tool.title))).key(), 0);
-            }
-            let fields = [&tool.name, &format!("{} {}", tool.title, tool.description), &parameter_text(tool)]
-                .map(|text| words(text));
-            lengths.push(fields.each_ref().map(|words| words.len() as f32));
-            for (field, words) in fields.into_iter().enumerate() {
-                for word in words {
-                    count(*stems.entry(word).or_insert_with_key(|word| Clue::Term(&stem(word)).key()), field);
-                }
-            }
-        }
-        let total_lengths =
-            [0, 1, 2].map(|field| lengths.iter().map(|lengths: &[f32; 3]| lengths[field]).sum());
-        let mut postings = Vec::with_capacity(lists.values().map(Vec::len).sum());
-        let place = |(key, list)| {
-            let start = postings.len() as u32;
-            postings.extend(list);
-            (key, (start, postings.len() as u32))
-        };
-        let places = lists.into_iter().map(place).collect();
-        Self {
-            places,
-            postings,
-            vocabulary: stems.into_keys().map(Into::into).collect(),
-            lengths,
-            total_lengths,
-        }
-    }
-
-    pub(super) fn has(&self, term: &str) -> bool {
-        self.places.contains_key(&Clue::Term(term).key())
-    }
-
-    fn postings(&self, key: Key) -> &[Posting] {
-        self.places.get(&key).map_or(&[], |&(start, end)| &self.postings[start as usize..end as usize])
-    }
-}
-
-/// The same for texts with the same terms, in any order.
-fn gist(terms: impl Iterator<Item = String>) -> String {
-    terms.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
-}
-
-fn parameter_text(tool: &Tool) -> String {
-    let schema = super::parse_schema(tool.input.as_deref());
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let text = properties.flat_map(|(name, property)| {
-        [name.as_str(), property.get("description").and_then(Value::as_str).unwrap_or("")]
-    });
-    text.collect::<Vec<_>>().join(" ")
-}
-
-/// The words that a namespace lends to all of its tools.
-pub struct Topic {
-    weights: FxHashMap<Key, f32>,
-    vocabulary: Vec<Box<str>>,
-}
-
-impl Topic {
-    pub fn new(name: &str, description: &str) -> Self {
-        let mut weights = FxHashMap::default();
-        for (text, weight) in [name, description].into_iter().zip(TOPIC_WEIGHTS) {
-            terms(text).for_each(|term| _ = weights.entry(Clue::Term(&term).key()).or_insert(weight));
-        }
-        Self {
-            weights,
-            vocabulary: [name, description].into_iter().flat_map(words).map(Into::into).collect(),
-        }
-    }
-}
+/// The weight of a corrected word. A word that matches as it was typed has the weight 1.
+const CORRECTION_WEIGHT: f32 = 0.7;
+const MAX_QUERY_WORDS: usize = 128;
 
 pub struct Hit<'a> {
     pub view: View<'a>,
@@ -156,36 +31,89 @@ impl Hit<'_> {
     }
 }
 
-/// The best `limit` tools that match any of the words, best first.
+/// Returns up to `limit` tools that match any word of the query, best first.
 pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
+    let terms = query_terms(views, query);
+    let title_key = Entry::Title(&normalized_title(terms.keys().cloned())).key();
+    let mut all_scores = bm25_scores(views, terms);
+    let mut ranked = Vec::with_capacity(all_scores.len());
+    let query = query.trim();
+    let name_key = Entry::Name(query).key();
+    let mut first = 0;
+    for view in views {
+        let tools = &view.catalog.tools;
+        let scores = &mut all_scores[first..first + tools.len()];
+        first += tools.len();
+        let local_name = query.strip_prefix(view.namespace).and_then(|rest| rest.strip_prefix('.'));
+        let name_key = local_name.map_or(name_key, |name| Entry::Name(name).key());
+        boost_exact_matches(view, title_key, name_key, scores);
+        for (tool, &score) in tools.iter().zip(&*scores) {
+            if score > 0.0 && view.filter.offers(tool) {
+                ranked.push(Candidate { view, tool, score, position: ranked.len() });
+            }
+        }
+    }
+    // Most tools in a large catalog match some word, so only the best are sorted.
+    let order = |a: &Candidate, b: &Candidate| b.score.total_cmp(&a.score).then(a.position.cmp(&b.position));
+    if limit < ranked.len() {
+        ranked.select_nth_unstable_by(limit, order);
+        ranked.truncate(limit);
+    }
+    ranked.sort_unstable_by(order);
+    ranked.into_iter().map(|Candidate { view, tool, score, .. }| Hit { view: *view, tool, score }).collect()
+}
+
+struct Candidate<'v, 'a> {
+    view: &'v View<'a>,
+    tool: &'a Tool,
+    score: f32,
+    /// Keeps tools with equal scores in their original order.
+    position: usize,
+}
+
+/// Raises the score of a tool whose title or name is exactly the query. Without this, a tool with a long
+/// description could rank below weaker matches.
+fn boost_exact_matches(view: &View, title_key: Key, name_key: Key, scores: &mut [f32]) {
+    let index = view.catalog.index();
+    for posting in index.postings(title_key) {
+        scores[posting.tool as usize] *= 1.5;
+    }
+    for posting in index.postings(name_key) {
+        let score = &mut scores[posting.tool as usize];
+        *score = *score * 2.0 + 1.0;
+    }
+}
+
+/// Scores every tool of every view, in order.
+fn bm25_scores(views: &[View], terms: BTreeMap<String, f32>) -> Vec<f32> {
     let total = views.iter().map(|view| view.catalog.tools.len()).sum::<usize>();
     let mean_lengths = [0, 1, 2].map(|field| {
-        (views.iter().map(|view| view.catalog.index().total_lengths[field]).sum::<f32>() / total as f32)
-            .max(1.0)
+        let words: f32 = views.iter().map(|view| view.catalog.index().total_lengths[field]).sum();
+        (words / total as f32).max(1.0)
     });
     let mut scores = vec![0.0; total];
+    // The tools that match the current term: each one's index in `scores`, and the term's weighted frequency.
     let mut matches: Vec<(usize, f32)> = Vec::with_capacity(total);
-    let asked = query_terms(views, query);
-    let whole = Clue::Title(&gist(asked.keys().cloned())).key();
-    for (term, weight) in asked {
-        let key = Clue::Term(&term).key();
+    for (term, weight) in terms {
+        let key = Entry::Term(&term).key();
         let mut first = 0;
         for view in views {
             let index = view.catalog.index();
             let start = matches.len();
-            let lent = view.topic.weights.get(&key);
-            matches.extend(
-                lent.into_iter()
-                    .flat_map(|&lent| (first..first + index.lengths.len()).map(move |at| (at, lent))),
-            );
+            let topic_weight = view.topic.weights.get(&key);
+            if let Some(&topic_weight) = topic_weight {
+                matches.extend(
+                    (first..first + index.lengths.len()).map(|tool_index| (tool_index, topic_weight)),
+                );
+            }
             for Posting { tool, counts } in index.postings(key) {
                 let tool = *tool as usize;
                 let in_field = |field: usize| {
-                    WEIGHTS[field] * f32::from(counts[field])
+                    FIELD_WEIGHTS[field] * f32::from(counts[field])
                         / (1.0 - B + B * index.lengths[tool][field] / mean_lengths[field])
                 };
                 let frequency: f32 = (0..3).map(in_field).sum();
-                match lent {
+                match topic_weight {
                     Some(_) => matches[start + tool].1 += frequency,
                     None => matches.push((first + tool, frequency)),
                 }
@@ -193,60 +121,37 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
             first += index.lengths.len();
         }
         let rarity = (1.0 + ((total - matches.len()) as f32 + 0.5) / (matches.len() as f32 + 0.5)).ln();
-        for (at, frequency) in matches.drain(..) {
-            scores[at] += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
+        for (tool_index, frequency) in matches.drain(..) {
+            scores[tool_index] += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
         }
     }
-    let mut ranked = Vec::with_capacity(total);
-    let mut rest = &mut scores[..];
-    let query = query.trim();
-    let bare = Clue::Name(query).key();
-    for view in views {
-        let (index, scores);
-        (index, (scores, rest)) = (view.catalog.index(), rest.split_at_mut(view.catalog.tools.len()));
-        // A long description must not bury the tool whose title is just what was asked for.
-        index.postings(whole).iter().for_each(|titled| scores[titled.tool as usize] *= 1.5);
-        let name = query.strip_prefix(view.namespace).and_then(|rest| rest.strip_prefix('.'));
-        for named in index.postings(name.map_or(bare, |name| Clue::Name(name).key())) {
-            scores[named.tool as usize] = scores[named.tool as usize] * 2.0 + 1.0;
-        }
-        for (tool, &score) in view.catalog.tools.iter().zip(&*scores) {
-            if score > 0.0 && view.filter.offers(tool) {
-                ranked.push((view, tool, score, ranked.len()));
-            }
-        }
-    }
-    // Most of a large catalog matches some word, and only the best need sorting.
-    let order = |a: &(_, _, f32, usize), b: &(_, _, f32, usize)| b.2.total_cmp(&a.2).then(a.3.cmp(&b.3));
-    if limit < ranked.len() {
-        ranked.select_nth_unstable_by(limit, order);
-        ranked.truncate(limit);
-    }
-    ranked.sort_unstable_by(order);
-    ranked.into_iter().map(|(&view, tool, score, _)| Hit { view, tool, score }).collect()
+    scores
 }
 
-/// The query's terms with their weights. A word that no tool has stands for those it is nearest to.
+/// Returns the query's terms with their weights. A word that no tool has is replaced by the closest known
+/// words.
 fn query_terms(views: &[View], query: &str) -> BTreeMap<String, f32> {
     let mut weights = BTreeMap::new();
-    for word in words(query).into_iter().take(MAX_QUERY) {
+    for word in words(query).into_iter().take(MAX_QUERY_WORDS) {
         let term = stem(&word);
-        let key = Clue::Term(&term).key();
-        let knows = |view: &View| {
-            view.topic.weights.contains_key(&key) || view.catalog.index().places.contains_key(&key)
-        };
-        if views.iter().any(knows) {
-            // A word that the query repeats is likelier its subject.
+        let key = Entry::Term(&term).key();
+        let has_term =
+            |view: &View| view.topic.weights.contains_key(&key) || view.catalog.index().has_key(key);
+        if views.iter().any(has_term) {
+            // A word that the query repeats is more likely to be its subject.
             weights.entry(term).and_modify(|weight| *weight += 0.5).or_insert(1.0);
         } else {
-            guesses(views, &word).into_iter().for_each(|guess| _ = weights.entry(guess).or_insert(GUESS));
+            for correction in corrections(views, &word) {
+                weights.entry(correction).or_insert(CORRECTION_WEIGHT);
+            }
         }
     }
     weights
 }
 
-/// The stems of the known words that `word` is the fewest slips from, or is the beginning of.
-fn guesses(views: &[View], word: &str) -> HashSet<String> {
+/// Returns the stems of the known words that are the fewest edits away from `word`. Completing `word` counts
+/// as one edit.
+fn corrections(views: &[View], word: &str) -> HashSet<String> {
     let tolerance = match word.len() {
         _ if !word.is_ascii() => return HashSet::new(),
         0..3 | 33.. => return HashSet::new(),
@@ -260,16 +165,16 @@ fn guesses(views: &[View], word: &str) -> HashSet<String> {
         if known.starts_with(word) {
             return Some(1);
         }
-        // Each slip changes the length by at most one and the set of letters by at most two.
-        let could_be = known.len().abs_diff(word.len()) <= tolerance
+        // A fast filter: each edit changes the length by at most one, and the set of letters by at most two.
+        let may_be_close = known.len().abs_diff(word.len()) <= tolerance
             && (letters(known) ^ own_letters).count_ones() as usize <= 2 * tolerance;
-        could_be.then(|| strsim::osa_distance(word, known)).filter(|&slips| slips <= tolerance)
+        may_be_close.then(|| strsim::osa_distance(word, known)).filter(|&edits| edits <= tolerance)
     };
     let known =
         views.iter().flat_map(|view| view.catalog.index().vocabulary.iter().chain(&view.topic.vocabulary));
     let near: Vec<_> = known.filter_map(|known| Some((distance(known)?, known))).collect();
-    let fewest = near.iter().map(|(slips, _)| *slips).min();
-    near.iter().filter(|(slips, _)| Some(*slips) == fewest).map(|(_, known)| stem(known)).collect()
+    let fewest = near.iter().map(|(edits, _)| *edits).min();
+    near.iter().filter(|(edits, _)| Some(*edits) == fewest).map(|(_, known)| stem(known)).collect()
 }
 
 #[cfg(test)]
@@ -294,8 +199,8 @@ mod tests {
     }
 
     #[test]
-    fn the_meant_tool_comes_first() {
-        for (query, meant) in [
+    fn the_intended_tool_comes_first() {
+        for (query, expected) in [
             ("listing directories", "listDirectory"),
             ("direcotry", "listDirectory"),
             ("dir", "listDirectory"),
@@ -304,7 +209,7 @@ mod tests {
             ("今天的天气", "forecast"),
             ("sky", "forecast"),
         ] {
-            assert_eq!(found(query).first().map(String::as_str), Some(meant), "{query}");
+            assert_eq!(found(query).first().map(String::as_str), Some(expected), "{query}");
         }
     }
 

@@ -1,7 +1,7 @@
-//! The shape of a tool's results: their types and field names, and nothing of their data.
+//! Infers the shape of a tool's results: their types and field names, but none of their data.
 //!
-//! `{"alice": 3}` and `{"width": 3}` look alike. So a key counts as a field's name only on evidence:
-//! most of its object's keys use words that fields commonly have, or that the server's catalog does.
+//! A key can be data too: `{"alice": 3}` looks just like `{"width": 3}`. So keys count as field names only if
+//! most keys of the object use words that are common in field names, or that occur in the server's catalog.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -14,17 +14,18 @@ use super::Catalog;
 use super::words::{stem, terms};
 
 const MAX_DEPTH: usize = 6;
-/// For one object, and for a whole shape.
+/// The most fields in one object.
 const MAX_FIELDS: usize = 64;
+/// The most nodes in a whole shape.
 const MAX_NODES: usize = 400;
-/// How many of a list's items, or of a map's values, are looked at.
-const SAMPLE: usize = 32;
+/// How many items of a list, or values of a map, are examined.
+const SAMPLE_SIZE: usize = 32;
 
-/// A union of all that has been seen. With nothing in it, it is `unknown`.
+/// The union of all values seen so far. An empty shape means `unknown`.
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Shape {
-    /// JSON Schema's words for them, sorted.
+    /// The JSON Schema names of the scalar types, sorted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     scalars: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,25 +36,25 @@ pub struct Shape {
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
 struct Object {
-    /// Each with whether it has always been there.
+    /// Each field's shape, and whether the field was present in every result.
     fields: IndexMap<String, (Shape, bool)>,
-    /// The values under keys that are data.
+    /// The shape of the values whose keys are data.
     rest: Option<Box<Shape>>,
 }
 
-static COMMON: LazyLock<HashSet<String>> =
+static COMMON_FIELD_WORDS: LazyLock<HashSet<String>> =
     LazyLock::new(|| include_str!("field_words.txt").split_whitespace().map(stem).collect());
 
-/// Tells a field's name from a key that is data.
+/// Decides which keys of an object are field names, and which are data.
 pub struct Judge<'a> {
     catalog: &'a Catalog,
-    /// The text among the call's arguments, which a server may have made a key of.
-    given: &'a HashSet<String>,
+    /// The strings in the call's arguments. A server may use them as keys, and such keys are data.
+    argument_strings: &'a HashSet<String>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(catalog: &'a Catalog, given: &'a HashSet<String>) -> Self {
-        Self { catalog, given }
+    pub fn new(catalog: &'a Catalog, argument_strings: &'a HashSet<String>) -> Self {
+        Self { catalog, argument_strings }
     }
 
     fn could_be_field(&self, key: &str) -> bool {
@@ -65,18 +66,19 @@ impl<'a> Judge<'a> {
             && body.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
             // The names of environment variables, currencies and tickers are data.
             && (body.chars().any(|c| c.is_ascii_lowercase()) || ["ID", "URL"].contains(&body))
-            && !self.given.contains(key)
+            && !self.argument_strings.contains(key)
     }
 
     fn is_familiar(&self, key: &str) -> bool {
-        let is_known = |term: String| COMMON.contains(&term) || self.catalog.index().has(&term);
+        let is_known =
+            |term: String| COMMON_FIELD_WORDS.contains(&term) || self.catalog.index().has_term(&term);
         self.could_be_field(key) && (["from", "to"].contains(&key) || terms(key).any(is_known))
     }
 
     fn fields<'v>(&self, members: &'v Map<String, Value>) -> Vec<&'v String> {
         let keys = || members.keys().take(MAX_FIELDS);
         let familiar: Vec<_> = keys().filter(|key| self.is_familiar(key)).collect();
-        // A map's values are all of one kind, and a record's seldom are.
+        // The values of a map all have the same type. The values of a record seldom do.
         let is_mixed = members.values().map(std::mem::discriminant).collect::<HashSet<_>>().len() > 1;
         match familiar.len() {
             n if is_mixed && n * 4 >= keys().len() * 3 => {
@@ -89,29 +91,29 @@ impl<'a> Judge<'a> {
 }
 
 impl Shape {
-    pub fn of(value: &Value, judge: &Judge) -> Self {
-        Self::at(value, judge, 0)
+    pub fn of(value: &Value, classifier: &Judge) -> Self {
+        Self::at_depth(value, classifier, 0)
     }
 
-    fn at(value: &Value, judge: &Judge, depth: usize) -> Self {
+    fn at_depth(value: &Value, classifier: &Judge, depth: usize) -> Self {
         let scalar = |word: &str| Self { scalars: vec![word.to_owned()], ..Self::default() };
         let inner = |value: &Value| {
-            if depth < MAX_DEPTH { Self::at(value, judge, depth + 1) } else { Self::default() }
+            if depth < MAX_DEPTH { Self::at_depth(value, classifier, depth + 1) } else { Self::default() }
         };
-        let all_of = |values: Vec<&Value>| values.into_iter().map(inner).reduce(Self::merge).map(Box::new);
+        let merge_all = |values: Vec<&Value>| values.into_iter().map(inner).reduce(Self::merge).map(Box::new);
         match value {
             Value::Null => scalar("null"),
             Value::Bool(_) => scalar("boolean"),
             Value::Number(_) => scalar("number"),
             Value::String(_) => scalar("string"),
             Value::Array(items) => Self {
-                items: Some(all_of(items.iter().take(SAMPLE).collect()).unwrap_or_default()),
+                items: Some(merge_all(items.iter().take(SAMPLE_SIZE).collect()).unwrap_or_default()),
                 ..Self::default()
             },
             Value::Object(members) => {
-                let named = judge.fields(members);
+                let named = classifier.fields(members);
                 let others = members.iter().filter(|(key, _)| !named.contains(key)).map(|(_, value)| value);
-                let rest = all_of(others.take(SAMPLE).collect());
+                let rest = merge_all(others.take(SAMPLE_SIZE).collect());
                 let fields = named.iter().map(|&key| (key.clone(), (inner(&members[key]), true))).collect();
                 Self { object: Some(Object { fields, rest }), ..Self::default() }
             }
@@ -122,44 +124,62 @@ impl Shape {
         self.scalars.extend(other.scalars);
         self.scalars.sort();
         self.scalars.dedup();
-        let object = self.object.into_iter().chain(other.object).reduce(Object::merge);
+        let object = match (self.object, other.object) {
+            (Some(a), Some(b)) => Some(a.merge(b)),
+            (a, b) => a.or(b),
+        };
         Self { scalars: self.scalars, items: merged(self.items, other.items), object }
     }
 
-    /// The shape without its deepest levels, as far as it takes to fit the limit.
+    /// Removes the deepest levels until the shape has at most `MAX_NODES` nodes.
     pub fn bounded(mut self) -> Self {
-        let _ = (0..=MAX_DEPTH).rev().find(|depth| self.cut(*depth) <= MAX_NODES);
+        for depth in (0..=MAX_DEPTH).rev() {
+            if self.truncate(depth) <= MAX_NODES {
+                break;
+            }
+        }
         self
     }
 
-    /// Drops what is deeper than this, and counts what is left.
-    fn cut(&mut self, depth: usize) -> usize {
-        let (fields, rest) =
-            self.object.as_mut().map(|object| (&mut object.fields, &mut object.rest)).unzip();
-        let inner = fields.into_iter().flatten().map(|(_, (shape, _))| shape);
-        let inner = inner.chain(rest.into_iter().flatten().chain(&mut self.items).map(|shape| &mut **shape));
-        let count = |shape: &mut Self| match depth.checked_sub(1) {
-            Some(depth) => shape.cut(depth),
-            None => {
-                *shape = Self::default();
-                1
+    /// Removes everything below `depth`, and returns the number of nodes that remain.
+    fn truncate(&mut self, depth: usize) -> usize {
+        let mut children: Vec<&mut Self> = Vec::new();
+        if let Some(object) = &mut self.object {
+            children.extend(object.fields.values_mut().map(|(shape, _)| shape));
+            children.extend(object.rest.as_deref_mut());
+        }
+        children.extend(self.items.as_deref_mut());
+        let mut nodes = 1;
+        for child in children {
+            if depth == 0 {
+                *child = Self::default();
+                nodes += 1;
+            } else {
+                nodes += child.truncate(depth - 1);
             }
-        };
-        1 + inner.map(count).sum::<usize>()
+        }
+        nodes
     }
 
     pub fn schema(&self) -> Value {
         let mut kinds: Vec<Value> = Vec::new();
-        kinds.extend(self.object.iter().map(Object::schema));
-        kinds.extend(self.items.iter().map(|items| json!({"type": "array", "items": items.schema()})));
+        if let Some(object) = &self.object {
+            kinds.push(object.schema());
+        }
+        if let Some(items) = &self.items {
+            kinds.push(json!({"type": "array", "items": items.schema()}));
+        }
         kinds.extend(self.scalars.iter().rev().map(|word| json!({"type": word})));
-        // A field that has only been seen empty may hold anything.
+        // A field that has only ever been `null` may have any type.
         if self.scalars == ["null"] && kinds.len() == 1 { json!({}) } else { json!({"anyOf": kinds}) }
     }
 }
 
 fn merged(a: Option<Box<Shape>>, b: Option<Box<Shape>>) -> Option<Box<Shape>> {
-    a.into_iter().chain(b).map(|shape| *shape).reduce(Shape::merge).map(Box::new)
+    match (a, b) {
+        (Some(a), Some(b)) => Some(Box::new(a.merge(*b))),
+        (a, b) => a.or(b),
+    }
 }
 
 impl Object {
@@ -169,15 +189,22 @@ impl Object {
 
     fn merge(mut self, other: Self) -> Self {
         let is_map = self.is_map() || other.is_map();
-        self.fields.iter_mut().for_each(|(key, (_, always))| *always &= other.fields.contains_key(key));
-        for (key, (shape, always)) in other.fields {
+        for (key, (_, is_required)) in &mut self.fields {
+            *is_required &= other.fields.contains_key(key);
+        }
+        for (key, (shape, is_required)) in other.fields {
             match self.fields.get_mut(&key) {
-                Some(own) => *own = (std::mem::take(&mut own.0).merge(shape), own.1 && always),
-                None => drop(self.fields.insert(key, (shape, false))),
+                Some((known_shape, was_required)) => {
+                    *known_shape = std::mem::take(known_shape).merge(shape);
+                    *was_required &= is_required;
+                }
+                None => {
+                    self.fields.insert(key, (shape, false));
+                }
             }
         }
         self.rest = merged(self.rest, other.rest);
-        // Where keys have once been data, those that passed for names were data too.
+        // If the keys were data in any result, then the keys that looked like field names were data too.
         let kept = if is_map { 0 } else { self.fields.len().min(MAX_FIELDS) };
         for (shape, _) in self.fields.split_off(kept).into_values() {
             self.rest = merged(self.rest, Some(Box::new(shape)));
@@ -189,7 +216,7 @@ impl Object {
         let properties: Map<_, _> =
             self.fields.iter().map(|(key, (shape, _))| (key.clone(), shape.schema())).collect();
         let required: Vec<_> =
-            self.fields.iter().filter(|(_, (_, always))| *always).map(|(key, _)| key).collect();
+            self.fields.iter().filter(|(_, (_, is_required))| *is_required).map(|(key, _)| key).collect();
         let rest = self.rest.as_ref().map_or(self.fields.is_empty().into(), |rest| rest.schema());
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": rest})
     }
@@ -203,9 +230,9 @@ mod tests {
 
     fn learned(results: Value) -> String {
         let sample = Sample::new("ns", json!([{"name": "t", "description": "Gives a zodiac sign"}]));
-        let given = HashSet::from(["my_list".to_owned()]);
-        let judge = Judge::new(&sample.catalog, &given);
-        let shapes = results.as_array().unwrap().iter().map(|result| Shape::of(result, &judge));
+        let argument_strings = HashSet::from(["my_list".to_owned()]);
+        let classifier = Judge::new(&sample.catalog, &argument_strings);
+        let shapes = results.as_array().unwrap().iter().map(|result| Shape::of(result, &classifier));
         let observed = [("t".to_owned(), shapes.reduce(Shape::merge).unwrap().bounded().schema())].into();
         let text =
             declarations::write(Form::TypeScript, sample.view(), &[&sample.catalog.tools[0]], &observed);
@@ -214,7 +241,7 @@ mod tests {
 
     #[test]
     fn results_add_up_to_one_type() {
-        for (results, meant) in [
+        for (results, expected) in [
             (json!(["a", 1]), "string | number"),
             (json!([{"id": 1, "zodiac": "x"}, {"id": null}]), "{ id: number | null; zodiac?: string }"),
             (
@@ -226,7 +253,7 @@ mod tests {
                 "{ id: number; name: string; url: string; gravatar: unknown }",
             ),
         ] {
-            assert_eq!(learned(results), meant);
+            assert_eq!(learned(results), expected);
         }
     }
 

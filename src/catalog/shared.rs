@@ -1,4 +1,4 @@
-//! Schemas that a catalog holds once for all of its tools, which refer to them as `#/$defs/NAME`.
+//! Schemas that a catalog stores once for all of its tools. Tools refer to them as `#/$defs/NAME`.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::parse_schema;
-
 pub const PREFIX: &str = "#/$defs/";
 
-/// They, and the schemas that refer to them, are JSON with no white space, and no name needs escaping.
+/// The shared schemas by name.
+///
+/// References are found by searching the text. So these schemas, and the schemas that refer to them, must be
+/// JSON without white space, and the names must need no escaping.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Shared(pub BTreeMap<String, Box<RawValue>>);
 
@@ -23,7 +24,7 @@ impl Shared {
         self.0.iter().map(|(name, schema)| (name, schema.get()))
     }
 
-    /// Those that these schemas lead to.
+    /// Returns the shared schemas that `schemas` refer to, directly or indirectly.
     pub(super) fn needed_by<'a>(&'a self, schemas: impl Iterator<Item = &'a RawValue>) -> Map<String, Value> {
         let mut needed = Map::new();
         let mut waiting = schemas.collect::<std::collections::VecDeque<_>>();
@@ -40,13 +41,22 @@ impl Shared {
         needed
     }
 
-    /// The schema with all that it refers to.
+    /// Parses a schema, and adds the shared schemas that it needs as its `$defs`.
     pub(super) fn complete(&self, raw: Option<&RawValue>) -> Value {
         let mut schema = parse_schema(raw);
-        if let (Value::Object(keywords), false) = (&mut schema, self.is_empty()) {
+        if !self.is_empty()
+            && let Value::Object(keywords) = &mut schema
+        {
             let needed = self.needed_by(raw.into_iter());
-            keywords.extend((!needed.is_empty()).then(|| ("$defs".into(), needed.into())));
+            if !needed.is_empty() {
+                keywords.insert("$defs".into(), needed.into());
+            }
         }
         schema
     }
+}
+
+/// Returns `Null` for a schema that is missing or does not parse.
+pub(super) fn parse_schema(raw: Option<&RawValue>) -> Value {
+    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }

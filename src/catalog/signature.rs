@@ -1,17 +1,20 @@
-//! A tool's call on one short line: enough to make most calls, with `types` for the rest.
+//! Writes a tool's signature on one short line. That is enough for most calls; `mcpx types` shows the
+//! details.
 
 use serde_json::Value;
 
 use super::Tool;
 use super::schema_type::{Field, Type, follow};
 
-/// The most characters spent on one parameter's type, and on the optional parameters together.
-const TYPE_ROOM: usize = 48;
-const OPTIONAL_ROOM: usize = 100;
+/// The longest text for the type of one parameter.
+const MAX_TYPE_LENGTH: usize = 48;
+/// The longest text for all optional parameters together.
+const MAX_OPTIONAL_LENGTH: usize = 100;
+const MAX_UNION_BRANCHES: usize = 12;
 const MAX_DEPTH: usize = 3;
 
 impl Tool {
-    /// As in `read_file({path: string, head?: number})`.
+    /// For example, `read_file({path: string, head?: number})`.
     pub fn signature(&self) -> String {
         format!("{}({})", self.function, self.parameters.get_or_init(|| parameters(&self.input_schema())))
     }
@@ -25,69 +28,75 @@ fn parameters(root: &Value) -> String {
     let Type::Object(fields, rest) = &input else {
         return if input.is("unknown") { String::new() } else { "{…}".into() };
     };
-    let spell = |field: &Field| format!("{}: {}", field.key(), brief_field(root, field));
+    let render = |field: &Field| format!("{}: {}", field.key(), short_field_type(root, field));
     let (required, optional): (Vec<_>, Vec<_>) = fields.iter().partition(|field| field.required);
-    let mut shown: Vec<String> = required.into_iter().map(spell).collect();
-    let mut room = OPTIONAL_ROOM;
-    for (at, field) in optional.iter().enumerate() {
-        let text = spell(field);
-        let Some(left) = room.checked_sub(text.len()) else {
-            shown.push(format!("…{} more", optional.len() - at));
+    let mut shown: Vec<String> = required.into_iter().map(render).collect();
+    let mut space_left = MAX_OPTIONAL_LENGTH;
+    for (index, field) in optional.iter().enumerate() {
+        let text = render(field);
+        let Some(left) = space_left.checked_sub(text.len()) else {
+            shown.push(format!("…{} more", optional.len() - index));
             break;
         };
-        room = left;
+        space_left = left;
         shown.push(text);
     }
-    shown.extend(
-        rest.iter().filter(|rest| !rest.is("unknown")).map(|rest| format!("[key]: {}", brief(root, rest, 1))),
-    );
+    if let Some(rest) = rest
+        && !rest.is("unknown")
+    {
+        shown.push(format!("[key]: {}", short_type(root, rest, 1)));
+    }
     if shown.is_empty() { String::new() } else { format!("{{{}}}", shown.join(", ")) }
 }
 
-fn brief_field(root: &Value, field: &Field) -> String {
+fn short_field_type(root: &Value, field: &Field) -> String {
     match &field.kind {
-        // That an optional parameter may also be null is not worth the room.
+        // To save space, do not show that an optional parameter may also be null.
         Type::Union(branches) if !field.required => {
             let kept: Vec<_> = branches.iter().filter(|branch| !branch.is("null")).cloned().collect();
-            brief(root, &Type::Union(kept), 0)
+            short_type(root, &Type::Union(kept), 0)
         }
-        kind => brief(root, kind, 0),
+        kind => short_type(root, kind, 0),
     }
 }
 
-fn brief(root: &Value, kind: &Type, depth: usize) -> String {
+fn short_type(root: &Value, kind: &Type, depth: usize) -> String {
     match kind {
-        Type::Word(word) if word.len() > TYPE_ROOM => "string".into(),
+        Type::Word(word) if word.len() > MAX_TYPE_LENGTH => "string".into(),
         Type::Word(word) => word.clone(),
         _ if depth > MAX_DEPTH => "…".into(),
-        Type::Reference(to) => {
-            brief(root, &Type::of(root, follow(root, to).unwrap_or(&Value::Null)), depth + 1)
+        Type::Reference(reference) => {
+            short_type(root, &Type::of(root, follow(root, reference).unwrap_or(&Value::Null)), depth + 1)
         }
-        Type::Array(item) => match brief(root, item, depth + 1) {
+        Type::Array(item) => match short_type(root, item, depth + 1) {
             item if item.contains(" | ") => format!("({item})[]"),
             item => format!("{item}[]"),
         },
         Type::Tuple(..) => "[…]".into(),
         Type::Object(fields, _) => {
             let keys = fields.iter().map(Field::key).collect::<Vec<_>>().join(", ");
-            if keys.is_empty() || keys.len() > TYPE_ROOM { "object".into() } else { format!("{{{keys}}}") }
+            if keys.is_empty() || keys.len() > MAX_TYPE_LENGTH {
+                "object".into()
+            } else {
+                format!("{{{keys}}}")
+            }
         }
         Type::Intersection(parts) => {
-            parts.first().map(|part| brief(root, part, depth + 1)).unwrap_or_default()
+            parts.first().map(|part| short_type(root, part, depth + 1)).unwrap_or_default()
         }
         Type::Union(branches) => {
             let mut shown: Vec<String> = Vec::new();
-            for text in branches.iter().take(12).map(|branch| brief(root, branch, depth + 1)) {
-                if !shown.is_empty()
-                    && shown.iter().map(|text| text.len() + 3).sum::<usize>() + text.len() > TYPE_ROOM
-                {
+            for branch in branches.iter().take(MAX_UNION_BRANCHES) {
+                let text = short_type(root, branch, depth + 1);
+                let used: usize = shown.iter().map(|text| text.len() + " | ".len()).sum();
+                if !shown.is_empty() && used + text.len() > MAX_TYPE_LENGTH {
                     return shown.join(" | ") + " | …";
                 }
                 if !shown.contains(&text) {
                     shown.push(text);
                 }
             }
-            shown.join(" | ") + if branches.len() > 12 { " | …" } else { "" }
+            shown.join(" | ") + if branches.len() > MAX_UNION_BRANCHES { " | …" } else { "" }
         }
     }
 }

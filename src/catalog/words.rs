@@ -8,10 +8,10 @@ const STOP_WORDS: [&str; 30] = [
     "it", "its", "me", "my", "of", "on", "or", "that", "the", "this", "to", "will", "with", "you",
 ];
 
-/// Lower-case words, unstemmed.
+/// Splits text into lower-case words, without stemming them.
 ///
-/// `getUserID` gives `get`, `user`, `id` and the whole, so that `github` finds `GitHub`. Scripts
-/// written without spaces give each character and each neighbouring pair.
+/// `getUserID` gives `get`, `user`, `id` and `getuserid`. The whole word is kept so that `github` finds
+/// `GitHub`. For languages that are written without spaces, each character and each adjacent pair is a word.
 pub fn words(text: &str) -> Vec<String> {
     let mut out = Vec::new();
     let chars: Vec<char> = text.chars().collect();
@@ -24,9 +24,9 @@ pub fn words(text: &str) -> Vec<String> {
             continue;
         }
         let mut start = 0;
-        for at in (1..run.len()).filter(|&at| starts_a_hump(run, at)) {
-            out.push(lower(&run[start..at]));
-            start = at;
+        for index in (1..run.len()).filter(|&index| starts_camel_case_word(run, index)) {
+            out.push(lower(&run[start..index]));
+            start = index;
         }
         if start > 0 {
             out.push(lower(&run[start..]));
@@ -45,13 +45,14 @@ pub fn terms(text: &str) -> impl Iterator<Item = String> {
     words(text).into_iter().map(|word| stem(&word))
 }
 
-fn starts_a_hump(run: &[char], at: usize) -> bool {
+fn starts_camel_case_word(run: &[char], index: usize) -> bool {
     // `HTTPServer` splits before the `S`, but `URLs` is one word.
-    let ends_an_acronym = run.get(at + 1).is_some_and(|next| next.is_lowercase()) && run[at + 1..] != ['s'];
-    run[at].is_uppercase() && (!run[at - 1].is_uppercase() || ends_an_acronym)
+    let ends_an_acronym =
+        run.get(index + 1).is_some_and(|next| next.is_lowercase()) && run[index + 1..] != ['s'];
+    run[index].is_uppercase() && (!run[index - 1].is_uppercase() || ends_an_acronym)
 }
 
-/// Han, kana, Hangul and Thai.
+/// Whether the character is Han, kana, Hangul or Thai, in which spaces do not separate words.
 fn is_unspaced(c: char) -> bool {
     matches!(c as u32, 0x0E00..=0x0E7F | 0x3040..=0x30FF | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0x20000..=0x2FA1F)
 }

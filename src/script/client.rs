@@ -1,40 +1,41 @@
-//! The files that tell an editor or a type checker what a script has.
+//! Generates the files that declare a script's globals for an editor or a type checker.
 
 use std::fmt::Write;
 
-use super::program::API;
+use super::built_in::{self, API};
 use crate::api::operations::Declarations;
 use crate::catalog::{declarations, python};
 
-/// From blocks in the client form.
+/// Builds the TypeScript client file from declarations in `Form::Client`.
 pub fn typescript(blocks: &[Declarations]) -> String {
     let mut out = include_str!("client.ts").to_owned();
     for Declarations { namespace, types } in blocks {
         let _ = writeln!(out, "declare namespace $catalog {{\n{types}}}");
         let has_tools = types.contains("\n  function ");
-        let kind = format!("{namespace}: Tools[\"{namespace}\"];");
-        if has_tools
-            && !declarations::is_taken(namespace)
-            && super::built_in::can_be_global(namespace)
-            && !API.contains(&namespace.as_str())
-        {
-            // `fetch` is the DOM's as well, and only a namespace can be declared beside a function.
-            let _ = if super::built_in::is_built_in(namespace) {
-                writeln!(out, "export declare const {kind}")
-            } else {
-                writeln!(out, "export declare const {kind}\ndeclare global {{ var {kind} }}")
-            };
+        let can_be_global = !declarations::is_taken(namespace)
+            && built_in::can_be_global(namespace)
+            && !API.contains(&namespace.as_str());
+        if !has_tools || !can_be_global {
+            continue;
+        }
+        let binding = format!("{namespace}: Tools[\"{namespace}\"];");
+        let _ = writeln!(out, "export declare const {binding}");
+        // The DOM's types already declare functions such as `fetch`, and a global `var` would conflict with
+        // them.
+        if !built_in::is_built_in(namespace) {
+            let _ = writeln!(out, "declare global {{ var {binding} }}");
         }
     }
     out
 }
 
-/// The client file with `any` for each observed result, since the next may have another shape.
-pub fn without_guesses(client: &str) -> String {
+/// Changes each observed result type in a client file to `any`, because the next result may have another
+/// shape.
+pub fn without_observed_types(client: &str) -> String {
     client.replace("Promise</* observed */ ", "Promise<any | ")
 }
 
-/// From blocks in the Python form.
+/// Builds the Python stub file from declarations in `Form::Python`.
 pub fn python(blocks: &[Declarations]) -> String {
     let classes: String = blocks.iter().map(|block| format!("\n{}", block.types)).collect();
     let member = |Declarations { namespace, .. }: &Declarations| {
@@ -48,7 +49,7 @@ pub fn python(blocks: &[Declarations]) -> String {
     )
 }
 
-/// Whether a file is one of these, and so may be written over.
+/// Whether mcpx generated this file, and so may overwrite it.
 pub fn is_generated(text: &str) -> bool {
     text.lines().next().is_some_and(|first| first.contains("Written by `mcpx types "))
 }

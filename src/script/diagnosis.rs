@@ -1,4 +1,6 @@
-//! Finds the tool calls among a script's uses of globals, and has the daemon check them.
+//! Finds the tool calls in a script, and asks the daemon to check them.
+
+use std::collections::HashSet;
 
 use serde::Serialize;
 
@@ -11,8 +13,8 @@ use crate::catalog::literal::Literal;
 use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
 
-/// Past this many, a script's errors are only counted.
-const SHOWN: usize = 8;
+/// The most errors that are shown. Further errors are only counted.
+const MAX_SHOWN: usize = 8;
 
 #[derive(Serialize)]
 pub struct Diagnostic {
@@ -24,98 +26,46 @@ pub struct Diagnostic {
     pub hint: Option<String>,
     #[serde(skip)]
     excerpt: String,
-    /// Whether a name is close to one that exists, and the script does not look whether it is there.
+    /// Whether the script uses a name that is close to an existing one, without testing that the name exists.
     #[serde(skip)]
     pub is_near_miss: bool,
 }
 
+/// The calls that the daemon will check.
 pub struct Plan<'a> {
     calls: Vec<Planned>,
+    /// The file and the byte offset of each call.
     places: Vec<(&'a Source, usize)>,
 }
 
 impl<'a> Plan<'a> {
-    /// `is_open` says that code which cannot be seen may define further globals.
-    pub fn new(files: &[(&'a Source, &[Use])], namespaces: &[String], is_open: bool) -> Self {
+    /// `has_unseen_code` means that code which mcpx cannot read, such as a package, may define more globals.
+    pub fn new(files: &[(&'a Source, &[Use])], namespaces: &[String], has_unseen_code: bool) -> Self {
         let all = || files.iter().flat_map(|(source, uses)| uses.iter().map(move |used| (*source, used)));
-        let is_open = is_open
-            || all()
-                .any(|(_, used)| ["globalThis", "global", "self", "eval"].contains(&used.path[0].as_str()));
-        // A namespace that is looked at, and not just called, may be one that the script can do without.
-        let mut probes: Vec<_> = all()
+        let can_define_globals =
+            |used: &Use| ["globalThis", "global", "self", "eval"].contains(&used.path[0].as_str());
+        let has_unknown_globals = has_unseen_code || all().any(|(_, used)| can_define_globals(used));
+        let probed = all()
             .filter(|(_, used)| used.args.is_none())
-            .filter_map(|(source, used)| under_tools(source, used, namespaces))
+            .filter_map(|(source, used)| path_below_tools(source, used, namespaces))
             .collect();
-        probes.sort();
-        probes.dedup();
+        let finder = CallFinder { namespaces, has_unknown_globals, probed };
         let mut plan = Self { calls: Vec::new(), places: Vec::new() };
         for (source, used) in all() {
-            let Some(args) = &used.args else { continue };
-            let argument = |at: usize| args.get(at).cloned().unwrap_or_default();
-            let text = |literal: Literal| {
-                literal.value.as_str().filter(|_| literal.unknown.is_empty()).map(str::to_owned)
-            };
-            let spelling = used.path.join(".");
-            let path = under_tools(source, used, namespaces);
-            if let Some(tool) = path.and_then(|path| meant(used, path, namespaces)) {
-                let is_probed = |root: &[String]| probes.binary_search(&root).is_ok();
-                if !is_open && used.doubt != Doubt::Probed && !path.is_some_and(|path| is_probed(&path[..1]))
-                {
-                    let args = Literal::default();
-                    let spelling = Some(spelling);
-                    plan.calls.push(Planned { tool, args, doubt: used.doubt, spelling });
-                    plan.places.push((source, used.offset));
-                }
-                continue;
-            }
-            let calls: Vec<_> = match (spelling.as_str(), path) {
-                ("call", _) => {
-                    text(argument(0)).map(|tool| (tool, argument(1), Doubt::None)).into_iter().collect()
-                }
-                ("batch", _) => {
-                    let list = argument(0);
-                    let items =
-                        (0..list.value.as_array().map_or(0, Vec::len)).map(|at| list.part(&at.to_string()));
-                    items
-                        .filter_map(|item| {
-                            Some((text(item.part("tool"))?, item.part("args"), Doubt::Harmless))
-                        })
-                        .collect()
-                }
-                (_, Some(path @ ([namespace, function] | [namespace, function, _])))
-                    if path.get(2).is_none_or(|last| last == "raw") =>
-                {
-                    let is_unknown_global = used.path[0] != "tools" && !namespaces.contains(namespace);
-                    let doubt = match is_unknown_global {
-                        _ if [0, 1, 2]
-                            .iter()
-                            .any(|length| probes.binary_search(&&path[..*length]).is_ok()) =>
-                        {
-                            Doubt::Probed
-                        }
-                        true if is_open => Doubt::Probed,
-                        // It may be a class that only some runtime has.
-                        true if namespace.starts_with(char::is_uppercase) => Doubt::Conditional,
-                        _ => Doubt::None,
-                    };
-                    vec![(format!("{namespace}.{function}"), argument(0), doubt)]
-                }
-                _ => Vec::new(),
-            };
-            for (tool, args, doubt) in calls {
-                plan.calls.push(Planned { tool, args, doubt: doubt.max(used.doubt), spelling: None });
+            for call in finder.calls(source, used) {
+                plan.calls.push(call);
                 plan.places.push((source, used.offset));
             }
         }
         plan
     }
 
-    /// Each `NS.FN` that is called.
+    /// Lists the tools that the script calls, each as `NAMESPACE.FUNCTION`.
     pub fn tools(&self) -> impl Iterator<Item = &str> {
         self.calls.iter().filter(|call| call.spelling.is_none()).map(|call| call.tool.as_str())
     }
 
-    /// Without the calls of imported files, which may be for servers that the script never uses.
+    /// Drops the calls in imported files. Those may be for servers that this script never uses.
     pub fn only_in(self, script: &Source) -> Self {
         let pairs = self.calls.into_iter().zip(self.places);
         let (calls, places) = pairs.filter(|(_, (source, _))| source.path == script.path).unzip();
@@ -141,12 +91,92 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The tool that may be meant by a call that reaches none, such as `git_log()` or `mcp.git.git_log()`.
-fn meant(used: &Use, path: &[String], namespaces: &[String]) -> Option<String> {
+/// Decides which tool calls each use of a global makes.
+struct CallFinder<'a> {
+    namespaces: &'a [String],
+    /// Whether the script may have globals that mcpx does not know about.
+    has_unknown_globals: bool,
+    /// The paths below `tools` that the script reads without calling them. The script may be testing whether
+    /// they exist, and may work without them.
+    probed: HashSet<&'a [String]>,
+}
+
+impl CallFinder<'_> {
+    fn calls(&self, source: &Source, used: &Use) -> Vec<Planned> {
+        let Some(args) = &used.args else { return Vec::new() };
+        let path = path_below_tools(source, used, self.namespaces);
+        let spelling = used.path.join(".");
+        if let Some(path) = path
+            && let Some(tool) = intended_tool(used, path, self.namespaces)
+        {
+            let is_probed = used.doubt == Doubt::Probed || self.probed.contains(&path[..1]);
+            if is_probed || self.has_unknown_globals {
+                return Vec::new();
+            }
+            return vec![Planned {
+                tool,
+                args: Literal::default(),
+                doubt: used.doubt,
+                spelling: Some(spelling),
+            }];
+        }
+
+        let argument = |index: usize| args.get(index).cloned().unwrap_or_default();
+        let mut calls = Vec::new();
+        let mut add = |tool, args, doubt: Doubt| {
+            calls.push(Planned { tool, args, doubt: doubt.max(used.doubt), spelling: None });
+        };
+        match (spelling.as_str(), path) {
+            ("call", _) => {
+                if let Some(tool) = known_string(&argument(0)) {
+                    add(tool, argument(1), Doubt::None);
+                }
+            }
+            ("batch", _) => {
+                let list = argument(0);
+                for index in 0..list.value.as_array().map_or(0, Vec::len) {
+                    let item = list.part(&index.to_string());
+                    if let Some(tool) = known_string(&item.part("tool")) {
+                        add(tool, item.part("args"), Doubt::Harmless);
+                    }
+                }
+            }
+            (_, Some(path @ [namespace, function, rest @ ..])) if rest.is_empty() || rest == ["raw"] => {
+                add(format!("{namespace}.{function}"), argument(0), self.doubt_about_name(used, path));
+            }
+            _ => {}
+        }
+        calls
+    }
+
+    /// How likely the script is to be correct if `path`, a namespace and a function, does not exist.
+    fn doubt_about_name(&self, used: &Use, path: &[String]) -> Doubt {
+        let namespace = &path[0];
+        let is_probed = (0..=2).any(|length| self.probed.contains(&path[..length]));
+        let is_unknown_global = used.path[0] != "tools" && !self.namespaces.contains(namespace);
+        if is_probed || (is_unknown_global && self.has_unknown_globals) {
+            Doubt::Probed
+        } else if is_unknown_global && namespace.starts_with(char::is_uppercase) {
+            // The name may be a class that only some runtimes have.
+            Doubt::Conditional
+        } else {
+            Doubt::None
+        }
+    }
+}
+
+/// Returns the value if it is a string that is written out in the script.
+fn known_string(literal: &Literal) -> Option<String> {
+    let text = literal.value.as_str()?;
+    literal.unknown.is_empty().then(|| text.to_owned())
+}
+
+/// Guesses the tool for a call that has the wrong form, such as `git_log()` or `mcp.git.git_log()`.
+fn intended_tool(used: &Use, path: &[String], namespaces: &[String]) -> Option<String> {
     match path {
         // Every object has these.
         [function] if ["hasOwnProperty", "toString", "valueOf"].contains(&function.as_str()) => None,
-        [function] => Some(function.clone()).filter(|name| !name.contains('.')),
+        [function] if !function.contains('.') => Some(function.clone()),
         [root, .., namespace, function]
             if used.path[0] != "tools" && !namespaces.contains(root) && namespaces.contains(namespace) =>
         {
@@ -156,12 +186,12 @@ fn meant(used: &Use, path: &[String], namespaces: &[String]) -> Option<String> {
     }
 }
 
-/// The use as a path below `tools`, unless it is of something built in.
-fn under_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Option<&'u [String]> {
+/// Returns the path that `used` would have below `tools`, or `None` if it names something built in.
+fn path_below_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Option<&'u [String]> {
     let (root, members) = used.path.split_first()?;
     let is_built_in = match source.language {
         Language::TypeScript => built_in::is_built_in(root),
-        _ => super::program::API.iter().chain(&["on_elicit", "read_resource"]).any(|name| name == root),
+        _ => built_in::API.iter().chain(&["on_elicit", "read_resource"]).any(|name| name == root),
     };
     let is_shared = || {
         let is_a_tool = |member: &String| !["apply", "bind", "call", "toString"].contains(&member.as_str());
@@ -169,7 +199,7 @@ fn under_tools<'u>(source: &Source, used: &'u Use, namespaces: &[String]) -> Opt
     };
     match root.as_str() {
         "tools" => Some(members),
-        // No namespace starts so, and a recipe's parameters do.
+        // These are a recipe's parameters. No namespace starts with `$`.
         _ if root.starts_with('$') => None,
         _ => (!is_built_in || is_shared()).then_some(&used.path),
     }
@@ -193,10 +223,15 @@ impl Diagnostic {
     }
 }
 
-/// One error for all that are at least this severe, if there is any.
-pub fn verdict(diagnostics: &[Diagnostic], least: Severity) -> Result<()> {
-    let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.severity >= least).collect();
-    let mut texts: Vec<_> = errors.iter().take(SHOWN).map(|error| error.text()).collect();
-    texts.extend(errors.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1)));
-    if errors.is_empty() { Ok(()) } else { Err(Error::new(Kind::Script, texts.join("\nerror: "))) }
+/// Fails with one error that lists every diagnostic of at least the `minimum` severity.
+pub fn verdict(diagnostics: &[Diagnostic], minimum: Severity) -> Result<()> {
+    let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.severity >= minimum).collect();
+    if errors.is_empty() {
+        return Ok(());
+    }
+    let mut texts: Vec<_> = errors.iter().take(MAX_SHOWN).map(|error| error.text()).collect();
+    if errors.len() > MAX_SHOWN {
+        texts.push(format!("and {} more", errors.len() - MAX_SHOWN));
+    }
+    Err(Error::new(Kind::Script, texts.join("\nerror: ")))
 }

@@ -2,17 +2,18 @@
 
 use serde::Deserialize;
 
+use super::built_in;
 use super::host::Host;
 use crate::config::choices::Permissions;
 use crate::error::{Error, Kind, nearest};
-use crate::script::built_in;
 
 #[derive(Deserialize)]
 pub struct Thrown {
     name: Option<String>,
     message: String,
-    /// An engine's stack, or else the lines and columns themselves, innermost first.
+    /// A JavaScript engine's stack trace.
     stack: Option<String>,
+    /// The source lines, innermost first. Python sends these in place of a stack.
     trace: Option<String>,
     hint: Option<String>,
     kind: Option<Kind>,
@@ -21,12 +22,12 @@ pub struct Thrown {
 }
 
 impl Thrown {
-    pub fn explain(self, host: &Host) -> Error {
+    pub fn into_error(self, host: &Host) -> Error {
         let Self { name, mut message, stack, trace, hint, kind, tool, data } = self;
         let mut trace = trace.unwrap_or_default();
         if let Some(program) = &host.program {
             trace = program.frames(&stack.unwrap_or_default()).iter().map(|frame| frame.excerpt()).collect();
-            message = program.with_own_names(message);
+            message = program.restore_file_names(message);
         }
         let Some(name) = name else {
             return Error { kind: kind.unwrap_or(Kind::Script), message, hint, data };
@@ -34,34 +35,29 @@ impl Thrown {
         if kind == Some(Kind::InputNeeded) {
             return Error { kind: Kind::InputNeeded, message: message + &trace, hint, data };
         }
-        let tool =
-            tool.filter(|_| kind == Some(Kind::Tool)).map(|tool| format!("{tool}: ")).unwrap_or_default();
+        let tool = match tool {
+            Some(tool) if kind == Some(Kind::Tool) => format!("{tool}: "),
+            _ => String::new(),
+        };
         let error = Error {
             kind: Kind::Script,
             message: format!("{name}: {tool}{message}{trace}"),
             hint,
             data: None,
         };
-        let mut namespaces = host.setup.namespaces.iter().map(String::as_str);
+        let namespaces = &host.setup.namespaces;
         let permissions = host.globals.permissions;
+        // Engines give these errors no code, so the hint has to be chosen from the engine's message.
         match (name.as_str(), message.strip_suffix(" is not defined")) {
             ("ReferenceError", Some(missing)) if built_in::is_outside_global(missing) => {
                 error.hint("this runtime does not have it; --runtime auto picks one that does")
             }
-            ("ReferenceError", Some(missing)) => error
-                .suggest(&nearest(missing, namespaces), "the namespaces that `mcpx ls` lists are globals"),
-            // Each engine has its own words for a variable that is used before it is set.
-            ("ReferenceError", None) => {
-                let mut words = message.split([' ', '\'']);
-                match namespaces
-                    .find(|namespace| words.clone().any(|word| word == *namespace))
-                    .filter(|_| words.any(|word| word.starts_with("initializ")))
-                {
-                    Some(hidden) => error.hint(format!(
-                        "your variable hides the namespace; rename it, or write tools.{hidden}"
-                    )),
-                    None => error,
-                }
+            ("ReferenceError", Some(missing)) => {
+                let similar = nearest(missing, namespaces.iter().map(String::as_str));
+                error.suggest(&similar, "the namespaces that `mcpx ls` lists are globals")
+            }
+            ("ReferenceError", None) if let Some(hidden) = shadowed_namespace(&message, namespaces) => {
+                error.hint(format!("your variable hides the namespace; rename it, or write tools.{hidden}"))
             }
             ("NotCapable", _) if permissions != Permissions::All => Error {
                 message: error.message.replace(", run again with the ", ", which takes deno's "),
@@ -70,4 +66,14 @@ impl Thrown {
             _ => error,
         }
     }
+}
+
+/// Finds the namespace in a message about a variable that was used before its initialization, as in
+/// `const git = await git.status()`. Each engine words this message differently.
+fn shadowed_namespace<'a>(message: &str, namespaces: &'a [String]) -> Option<&'a String> {
+    let words = || message.split([' ', '\'']);
+    if !words().any(|word| word.starts_with("initializ")) {
+        return None;
+    }
+    namespaces.iter().find(|namespace| words().any(|word| word == *namespace))
 }

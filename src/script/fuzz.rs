@@ -1,4 +1,5 @@
-//! What compiles is JavaScript, and a recipe's values do not change what it calls.
+//! Fuzz targets: the compiler's output always parses, and a recipe's values cannot change which tools it
+//! calls.
 
 use std::path::Path;
 
@@ -46,9 +47,11 @@ fn scripts() {
 fn recipes() {
     run("recipe", |text| {
         let recipe = Recipe::read("r", &source(text)).ok()??;
-        let sly = "\"'`${ns.sly()}*/\n\u{2028});ns.sly(//";
-        let takers = recipe.params.iter().filter(|parameter| parameter.read(sly).is_ok());
-        let values = recipe.values(&Vec::from_iter(takers.map(|it| (it.name.clone(), sly.into())))).unwrap();
+        let injection = "\"'`${ns.sly()}*/\n\u{2028});ns.sly(//";
+        let accepting = recipe.params.iter().filter(|parameter| parameter.read(injection).is_ok());
+        let values = recipe
+            .values(&Vec::from_iter(accepting.map(|parameter| (parameter.name.clone(), injection.into()))))
+            .unwrap();
         for filled in [recipe.filled(&values, false), recipe.filled(&values, true), recipe.unfilled()] {
             assert_eq!(filled.text.lines().count(), text.lines().count());
             assert!(!calls(&filled, &compile(&filled)?).contains(&"ns.sly".into()), "{}", filled.text);

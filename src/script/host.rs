@@ -1,4 +1,5 @@
-//! The other end of a script, whatever runs it: answers its requests, and knows when it is over.
+//! The state that mcpx keeps for one running script, on any runtime: its settings, its output and its
+//! deadline.
 
 use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
@@ -6,78 +7,27 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use base64::Engine;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde::Serialize;
 use tokio::runtime::Runtime;
 
-use super::failure::Thrown;
 use super::program::Program;
-use super::transcript::{self, Logged};
-use super::{Ask, Flow, Json, Output, Sink, Stream};
-use crate::api::operations::*;
-use crate::api::questions::{ELICITATION, Private};
-use crate::api::{Client, Operation, ToolResult};
+use crate::api::Client;
+use crate::api::operations::Globals;
+use crate::api::questions::{Awaiting, Questions};
+use crate::api::script::{Json, Output};
 use crate::config::Env;
 use crate::config::choices::Severity;
-use crate::display::count;
 use crate::error::{Error, Kind, Result};
 use crate::store::artifacts::Artifacts;
 
-/// The script's own number for something that it waits for.
-pub type Ticket = u32;
+/// Receives a script's output. It returns `Break` to stop the script, for example when the reader has gone.
+pub type Sink = Box<dyn Fn(Output) -> Result<Flow>>;
+pub type Flow = std::ops::ControlFlow<()>;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Request {
-    Call { tool: String, args: Box<RawValue> },
-    Answer(Answer),
-    AnswerForResource(Answer),
-    HasHandler(bool),
-    Functions(String),
-    Search(Search),
-    Describe(String),
-    ReadResource(ReadResource),
-    ListSessions(ListSessions),
-    NameSession(NameSession),
-    KeepAlive(KeepAlive),
-    StopSession(StopSession),
-    SaveArtifact { name: String, mime_type: Option<String>, content: transcript::Content },
-    ReadArtifact { id: String, as_text: bool },
-    Print(Vec<Box<RawValue>>),
-    PrintError(Vec<Box<RawValue>>),
-    Emit(Box<RawValue>),
-    Shelve(Box<RawValue>),
-    Log(Logged),
-    Fail(Thrown),
-    Finish(Finish),
-}
+/// Asks the caller a server's questions, and returns the answers.
+pub type Ask = Rc<dyn Fn(Awaiting) -> Option<Questions>>;
 
-#[derive(Deserialize)]
-struct Finish {
-    /// How many calls are still out.
-    abandoned: usize,
-    #[serde(default, deserialize_with = "even_null")]
-    result: Option<Box<RawValue>>,
-}
-
-fn even_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<Box<RawValue>>, D::Error> {
-    Deserialize::deserialize(json).map(Some)
-}
-
-/// Each string is JSON, so that a script parses only what it uses.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Reply {
-    pub value: Option<String>,
-    pub envelope: Option<String>,
-    pub error: Option<String>,
-    /// Whether there may be an integer that a double cannot hold: parsing for those is slower.
-    pub has_long_digits: bool,
-}
-
-/// What a script is told before its first line.
+/// The data that a script's runtime receives before the script starts.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Setup {
@@ -90,17 +40,17 @@ pub struct Setup {
     pub export: Option<String>,
     pub log_level: Severity,
     pub log_source: bool,
-    /// All that the script may see, unless it may see everything.
+    /// The only variables that the script may read, or `None` if it may read all of them.
     pub env: Option<Env>,
 }
 
 pub struct Host {
     pub setup: Setup,
     pub globals: Globals,
-    /// The caller's variables, with the session among them.
+    /// The caller's environment, with `MCPX_SESSION` added.
     pub env: Env,
     pub cwd: PathBuf,
-    /// Only TypeScript has one.
+    /// The compiled script. It is `None` unless the script is TypeScript.
     pub program: Option<Rc<Program>>,
     pub artifacts: Artifacts,
     pub deadline: Cell<Instant>,
@@ -111,187 +61,64 @@ pub struct Host {
     pub client: Client,
     pub sink: Sink,
     pub exit_code: Cell<u8>,
-    /// Whether the sink has had enough.
-    pub is_unheard: Cell<bool>,
+    /// Whether the sink has stopped accepting output.
+    pub is_sink_closed: Cell<bool>,
+    /// The script's result or error, once it has ended.
     pub ending: OnceCell<Result<Option<Json>>>,
 }
 
 impl Host {
-    pub async fn serve(&self, request: &str) -> Reply {
-        let outcome = match serde_json::from_str(request) {
-            Ok(request) => self.answer(request).await,
-            Err(cause) => {
-                let cause = cause.to_string();
-                Err(Error::usage(format!(
-                    "bad arguments: {}",
-                    cause.split(" at line ").next().unwrap_or_default()
-                )))
-            }
-        };
-        outcome.unwrap_or_else(|error| Reply { error: Some(json(&error)), ..Reply::default() })
-    }
-
-    async fn answer(&self, request: Request) -> Result<Reply> {
-        let value = match request {
-            Request::Call { tool, args } => {
-                return self
-                    .ask_with_questions(&Call { tool, args: Some(args), ..Call::default() })
-                    .await
-                    .map(result);
-            }
-            Request::Answer(answer) => return self.ask_with_questions(&answer).await.map(result),
-            Request::AnswerForResource(answer) => resource(&self.ask_with_questions(&answer).await?),
-            Request::HasHandler(has_one) => json(&self.has_handler.replace(has_one)),
-            Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
-            Request::Search(search) => self.forward(&search).await?,
-            Request::Describe(name) => {
-                let blocks = self.client.ask(&Types { names: vec![name], form: Default::default() }).await?;
-                json(&blocks.into_iter().map(|block| block.types).collect::<String>())
-            }
-            Request::ReadResource(read) => resource(&self.ask_with_questions(&read).await?),
-            Request::ListSessions(list) => self.forward(&list).await?,
-            Request::NameSession(name) => self.forward(&name).await?,
-            Request::KeepAlive(keep) => self.forward(&keep).await?,
-            Request::StopSession(stop) => self.forward(&stop).await?,
-            Request::SaveArtifact { name, mime_type, content } => {
-                json(&self.save(&name, mime_type, content)?)
-            }
-            Request::ReadArtifact { id, as_text } => {
-                let bytes = self.artifacts.find(&id)?.read()?;
-                if as_text {
-                    json(&String::from_utf8_lossy(&bytes))
-                } else {
-                    json(&base64::engine::general_purpose::STANDARD.encode(bytes))
-                }
-            }
-            Request::Print(parts) => json(&self.print(Stream::Stdout, &parts)?),
-            Request::PrintError(parts) => json(&self.print(Stream::Stderr, &parts)?),
-            Request::Emit(value) => json(&self.write(Output::Emit(self.shelved(&value)?))),
-            Request::Shelve(value) => self.shelved(&value)?.0,
-            Request::Log(logged) => json(&self.log(logged)?),
-            Request::Fail(thrown) => json(&self.end(Err(thrown.explain(self)))),
-            Request::Finish(Finish { abandoned, result }) => {
-                if abandoned > 0 {
-                    self.warn(&format!(
-                        "cancelled {} that the script did not wait for",
-                        count(abandoned, "call")
-                    ));
-                }
-                json(&self.end(result.map(|value| self.shelved(&value)).transpose()))
-            }
-        };
-        Ok(Reply { has_long_digits: has_long_digits(&value), value: Some(value), ..Reply::default() })
-    }
-
-    async fn forward(&self, operation: &impl Operation) -> Result<String> {
-        self.client.ask(operation).await.map(|reply| json(&reply))
-    }
-
-    /// A question goes to the script's handler, as an error, or else to the caller's answerer. A confirmation is never the script's to give.
-    async fn ask_with_questions(
-        &self,
-        operation: &impl Operation<Reply = Box<RawValue>>,
-    ) -> Result<Box<RawValue>> {
-        let mut outcome = self.client.ask(operation).await;
-        while let Some(awaiting) = outcome.as_ref().err().and_then(Awaiting::of) {
-            let is_for_the_script = |private: &Private| {
-                self.has_handler.get()
-                    && !private.is_confirmation
-                    && private.questions.values().all(|question| question["method"] == ELICITATION)
-            };
-            let Some(key) = awaiting
-                .private
-                .as_ref()
-                .filter(|private| !is_for_the_script(private))
-                .map(|private| private.key.clone())
-            else {
-                return Err(Awaiting { private: None, ..awaiting }.into_error());
-            };
-            let began = Instant::now();
-            let answers = (self.ask)(awaiting);
-            self.deadline.update(|deadline| deadline + began.elapsed());
-            outcome = self.client.ask(&Resume { key, answers }).await;
-        }
-        outcome
-    }
-
-    /// Says whether anyone took it.
+    /// Sends output to the sink, and returns whether the sink accepted it. A sink that refuses ends the
+    /// script.
     pub fn write(&self, output: Output) -> bool {
-        match (!self.is_unheard.get()).then(|| (self.sink)(output)) {
-            Some(Ok(Flow::Continue(()))) => return true,
-            Some(outcome) => _ = self.end(outcome.map(|_| None)),
-            None => {}
+        if self.is_sink_closed.get() {
+            return false;
         }
-        self.is_unheard.set(true);
+        let outcome = (self.sink)(output);
+        if matches!(outcome, Ok(Flow::Continue(()))) {
+            return true;
+        }
+        self.end(outcome.map(|_| None));
+        self.is_sink_closed.set(true);
         false
     }
 
-    /// The first ending is the one that counts. Says whether this was it.
+    /// Records how the script ended. Only the first call has an effect, and only that call returns true.
     pub fn end(&self, ending: Result<Option<Json>>) -> bool {
         self.ending.set(ending).is_ok()
     }
 
+    /// Whether the script has ended. If the deadline has passed, this ends the script with a timeout error.
     pub fn is_over(&self) -> bool {
         if Instant::now() >= self.deadline.get() {
-            self.end(Err(self.out_of_time()));
+            self.end(Err(self.timeout_error()));
         }
         self.ending.get().is_some()
     }
 
-    /// Running out of time ends the script.
+    /// Blocks until `work` is done. If the deadline passes first, the script ends with a timeout error.
     pub fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let outcome = self.runtime.block_on(async {
+        self.runtime.block_on(async {
             tokio::select! {
                 biased;
                 done = work => Ok(done),
-                () = self.time_is_up() => Err(()),
+                () = self.deadline_passed() => {
+                    self.end(Err(self.timeout_error()));
+                    Err(self.timeout_error())
+                }
             }
-        });
-        outcome.map_err(|_| self.out_of_time()).inspect_err(|error| _ = self.end(Err(error.clone())))
+        })
     }
 
-    pub async fn time_is_up(&self) {
+    /// Waits for the deadline, which may be extended during the wait.
+    pub async fn deadline_passed(&self) {
         while Instant::now() < self.deadline.get() {
             tokio::time::sleep_until(self.deadline.get().into()).await;
         }
     }
 
-    fn out_of_time(&self) -> Error {
+    fn timeout_error(&self) -> Error {
         Error::new(Kind::Timeout, format!("the script did not finish within {}", self.globals.timeout))
             .hint("allow longer with --timeout")
     }
-}
-
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("made of JSON")
-}
-
-fn result(raw: Box<RawValue>) -> Reply {
-    let result = ToolResult::new(&raw);
-    let error = result.failure().map(|message| json(&Error::new(Kind::Tool, message)));
-    let value = error.is_none().then(|| result.unwrapped().json().into_owned());
-    Reply {
-        value,
-        error,
-        has_long_digits: has_long_digits(raw.get()),
-        envelope: Some(Box::<str>::from(raw).into()),
-    }
-}
-
-/// A resource's contents, unwrapped as a tool's result would be.
-fn resource(raw: &RawValue) -> String {
-    let block = |contents: &Value| -> Map<String, Value> {
-        let (kind, key, value) =
-            contents.get("text").map_or(("resource", "resource", contents), |text| ("text", "text", text));
-        [("type".into(), kind.into()), (key.into(), value.clone())].into_iter().collect()
-    };
-    let read: Value = serde_json::from_str(raw.get()).unwrap_or_default();
-    let content: Vec<_> = read["contents"].as_array().into_iter().flatten().map(block).collect();
-    let envelope =
-        serde_json::value::to_raw_value(&serde_json::json!({"content": content})).expect("made of JSON");
-    ToolResult::new(&envelope).unwrapped().json().into_owned()
-}
-
-fn has_long_digits(json: &str) -> bool {
-    json.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= 16)
 }

@@ -1,4 +1,4 @@
-//! Has a model write a script.
+//! Asks a language model to write a script.
 
 use super::{Context, Job, Language, Source, verdict};
 use crate::api::operations::{Overview, Search, Types};
@@ -6,24 +6,25 @@ use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
 use crate::process::PromptCommand;
 
-/// How many of the likeliest tools are declared in full. The others get a line each, as far as the catalog's budget goes.
-const DECLARED: usize = 8;
-/// A model that has been told of its mistakes gets one more try.
-const TRIES: usize = 2;
+/// How many of the best-matching tools are declared in full. The other tools get one line each, within the
+/// catalog's token budget.
+const FULLY_DECLARED_TOOLS: usize = 8;
+/// If the first script has mistakes, the model sees them and tries once more.
+const MAX_ATTEMPTS: usize = 2;
 
-/// A script, and what is wrong with it.
+/// A script that the model wrote, and its error if it did not pass the checks.
 pub struct Draft {
     pub source: Source,
     pub fault: Option<Error>,
 }
 
 pub fn write(model: &PromptCommand, task: &str, context: &Context) -> Result<Draft> {
-    let mut prompt = context.runtime.block_on(briefing(task, context))?;
-    let mut tries = 1;
+    let mut prompt = context.runtime.block_on(build_prompt(task, context))?;
+    let mut attempt = 1;
     let caller = context.caller;
     loop {
         let answer = context.runtime.block_on(model.ask(&prompt, &caller.env, &caller.cwd))?;
-        let source = Source::inline(code_in(&answer), Language::TypeScript, &caller.cwd)?;
+        let source = Source::inline(extract_code(&answer), Language::TypeScript, &caller.cwd)?;
         let is_cut_off = answer.lines().filter(|line| line.starts_with("```")).count() % 2 == 1;
         let diagnosed = if is_cut_off {
             Err(Error::new(Kind::Script, "the answer breaks off inside its code block"))
@@ -33,21 +34,22 @@ pub fn write(model: &PromptCommand, task: &str, context: &Context) -> Result<Dra
                 .and_then(|diagnostics| verdict(&diagnostics, Severity::Warn))
         };
         match diagnosed.err() {
-            Some(fault) if tries < TRIES => {
+            Some(fault) if attempt < MAX_ATTEMPTS => {
                 prompt += &format!(
                     "\n# Your last script\n\n```ts\n{}```\n\nIt cannot run. Mend this:\n\n{fault}\n",
                     source.text
                 );
-                tries += 1;
+                attempt += 1;
             }
             fault => return Ok(Draft { source, fault }),
         }
     }
 }
 
-async fn briefing(task: &str, Context { client, .. }: &Context<'_>) -> Result<String> {
-    let likeliest = client.ask(&Search { query: task.to_owned(), limit: Some(DECLARED) }).await?;
-    let names: Vec<_> = likeliest.into_iter().map(|found| found.function).collect();
+async fn build_prompt(task: &str, Context { client, .. }: &Context<'_>) -> Result<String> {
+    let best_matches =
+        client.ask(&Search { query: task.to_owned(), limit: Some(FULLY_DECLARED_TOOLS) }).await?;
+    let names: Vec<_> = best_matches.into_iter().map(|found| found.function).collect();
     let blocks = if names.is_empty() {
         Vec::new()
     } else {
@@ -63,8 +65,8 @@ async fn briefing(task: &str, Context { client, .. }: &Context<'_>) -> Result<St
     ))
 }
 
-/// The longest fenced block of an answer, or else all of it.
-fn code_in(answer: &str) -> String {
+/// Returns the longest fenced code block in an answer, or the whole answer if it has none.
+fn extract_code(answer: &str) -> String {
     let lines: Vec<_> = answer.lines().collect();
     let pieces: Vec<_> = lines.split(|line| line.starts_with("```")).map(|lines| lines.join("\n")).collect();
     let block = pieces.iter().skip(1).step_by(2).max_by_key(|block| block.len());

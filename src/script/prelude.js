@@ -1,15 +1,16 @@
-// A script's globals and its life, the same on every runtime. Each request is one of host.rs.
+// Defines a script's globals, and starts and ends the script. It is the same on every runtime.
+// requests.rs handles the requests that are sent from here.
 
 /**
- * @typedef {object} Reply Every string is JSON.
+ * @typedef {object} Reply Each string contains JSON.
  * @property {string} [value]
  * @property {string} [envelope]
  * @property {string} [error]
  * @property {boolean} [hasLongDigits]
  *
  * @typedef {object} Host
- * @property {(request: string) => Reply} ask Answers at once.
- * @property {(ticket: number, request: string) => void} start Answers later, through `settle`.
+ * @property {(request: string) => Reply} ask Sends a request, and blocks until the reply arrives.
+ * @property {(id: number, request: string) => void} start Sends a request. The reply arrives through `settle`.
  * @property {() => void} exit
  * @property {(bytes: Uint8Array) => string} toBase64
  * @property {(text: string) => Uint8Array} fromBase64
@@ -23,10 +24,10 @@
  * @property {string | null} export
  * @property {string} logLevel
  * @property {boolean} logSource
- * @property {Record<string, string> | null} env All that the script may see, unless it may see everything.
+ * @property {Record<string, string> | null} env The only variables that the script may read, or null for all.
  */
 
-/** How long calls that were not awaited get, once the script has returned a value. */
+/** How long calls that were not awaited may continue after the script has returned a value. */
 const GRACE_MS = 2000;
 const LEVELS = ["debug", "info", "warn", "error"];
 
@@ -41,7 +42,7 @@ export default function prelude(host, setup) {
     name = "ToolError";
   }
 
-  // Integers: one that a double cannot hold arrives as a BigInt, and a BigInt leaves as its digits.
+  // An integer that is too large for a double is received as a BigInt, and a BigInt is sent as a JSON number.
 
   /** @type {(value: unknown) => boolean} */
   const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
@@ -58,8 +59,11 @@ export default function prelude(host, setup) {
     configurable: true,
   });
 
-  /** Refuses the arguments that JSON would silently change. @type {(this: any, key: string, value: unknown) => unknown} */
-  function faithful(key, value) {
+  /**
+   * A replacer for arguments. It throws on a value that JSON would silently change.
+   * @type {(this: any, key: string, value: unknown) => unknown}
+   */
+  function argumentReplacer(key, value) {
     if (typeof value === "string") return value.toWellFormed();
     const subject = key || "the argument";
     if (typeof value === "number") {
@@ -67,15 +71,18 @@ export default function prelude(host, setup) {
       if (!isRounded(value) || String(value).includes("e")) return value;
       throw new RangeError(`${subject} may have been rounded; write it as a BigInt, as in 123n`);
     }
-    // The commonest case by far, and nothing below is a plain object.
+    // A fast path for plain objects, which are by far the most common case.
     if (value === this[key] && value?.constructor === Object) return value;
     if (value instanceof Promise) throw new TypeError(`${subject} is a Promise; await it`);
     if (this[key] instanceof Uint8Array) throw new TypeError(`${subject} is bytes; send them as text or base64`);
-    return visible.call(this, key, value);
+    return outputReplacer.call(this, key, value);
   }
 
-  /** What JSON.stringify would lose or blow up. @type {(this: any, key: string, value: unknown) => unknown} */
-  function visible(key, value) {
+  /**
+   * A replacer for output. It converts values that JSON.stringify would lose or make very large.
+   * @type {(this: any, key: string, value: unknown) => unknown}
+   */
+  function outputReplacer(key, value) {
     if (typeof value !== "object") return value;
     if (this[key] instanceof Uint8Array) return { type: "blob", blob: host.toBase64(this[key]) };
     if (value instanceof Map) return Object.fromEntries(value);
@@ -88,13 +95,13 @@ export default function prelude(host, setup) {
   function toJson(value) {
     if (typeof value === "string") return stringify(value.toWellFormed());
     const json = stringify(value);
-    // A replacer is slow, so it is used only on a sign of what it is for.
+    // A replacer is slow, so it is used only if the JSON shows signs of a Map, a Set, an Error or bytes.
     const signs = ["{}", 'Error"', '{"0":', '"Buffer"', '"errno"'];
-    return signs.some((sign) => json?.includes(sign)) ? stringify(value, visible) : json;
+    return signs.some((sign) => json?.includes(sign)) ? stringify(value, outputReplacer) : json;
   }
 
-  /** Any value as JSON, for people to read. @type {(value: unknown) => string} */
-  function shown(value) {
+  /** Converts any value to JSON for display. This never throws. @type {(value: unknown) => string} */
+  function displayJson(value) {
     try {
       return toJson(typeof value !== "object" || value instanceof Error ? String(value) : value) ?? "null";
     } catch {
@@ -116,30 +123,30 @@ export default function prelude(host, setup) {
 
   /** @type {Map<number, (reply: Reply) => void>} */
   const waiting = new Map();
-  let lastTicket = 0;
+  let lastRequestId = 0;
 
   /** @type {(name: string, params: unknown, tool?: string, wantsEnvelope?: boolean) => Promise<any>} */
   function request(name, params, tool, wantsEnvelope) {
-    // Made now, while the user's line is on the stack.
+    // Create the error now, while the script's own line is on the stack.
     const failure = new ToolError();
     return new Promise((resolve, reject) => {
-      const json = stringify({ [name]: params }, faithful);
-      waiting.set(++lastTicket, (reply) => {
+      const json = stringify({ [name]: params }, argumentReplacer);
+      waiting.set(++lastRequestId, (reply) => {
         const { envelope, error } = reply;
         const question = error && handler && parse(error).data?.awaiting;
         if (question) return resolve(answer(question, tool, wantsEnvelope));
         /** @type {unknown} */
         let raw;
-        const whole = () => envelope && (raw ??= read(reply, envelope));
-        if (wantsEnvelope && envelope) return resolve(whole());
+        const parseEnvelope = () => envelope && (raw ??= read(reply, envelope));
+        if (wantsEnvelope && envelope) return resolve(parseEnvelope());
         const result = error ? Object.assign(failure, parse(error), { tool }) : read(reply, reply.value);
-        // A result's own `raw` member is data, and stays.
+        // If the result has its own `raw` member, keep that one.
         if (envelope && typeof result === "object" && result !== null && !Object.hasOwn(result, "raw")) {
-          Object.defineProperty(result, "raw", { get: whole, configurable: true });
+          Object.defineProperty(result, "raw", { get: parseEnvelope, configurable: true });
         }
         return error ? reject(result) : resolve(result);
       });
-      host.start(lastTicket, json);
+      host.start(lastRequestId, json);
     });
   }
 
@@ -153,13 +160,13 @@ export default function prelude(host, setup) {
     try {
       return await send(await handler?.(question) ?? { action: "decline", content: null });
     } catch (error) {
-      // If it was the handler that failed, the call is still waiting.
+      // If the handler threw, the call is still waiting for an answer.
       await send({ action: "cancel", content: null }).catch(() => {});
       throw error;
     }
   }
 
-  // Names are looked up by the daemon when they are called, so a script starts no server it does not use.
+  // The daemon looks a name up only when it is called, so a script starts only the servers that it uses.
 
   /** @type {(tool: string, args?: unknown, wantsEnvelope?: boolean) => Promise<unknown>} */
   const callTool = (tool, args, wantsEnvelope) => request("call", { tool, args: args ?? {} }, tool, wantsEnvelope);
@@ -223,13 +230,13 @@ export default function prelude(host, setup) {
   /** @type {(stream: string) => (...values: unknown[]) => void} */
   const printer = (stream) => (...values) => {
     if (values.length > 1 && typeof values[0] === "string") {
-      values[0] = values[0].replace(/%[sdifjoO]/g, (hole) => {
-        if (values.length < 2) return hole;
-        const json = shown(values.splice(1, 1)[0]);
+      values[0] = values[0].replace(/%[sdifjoO]/g, (specifier) => {
+        if (values.length < 2) return specifier;
+        const json = displayJson(values.splice(1, 1)[0]);
         return json.startsWith('"') ? parse(json) : json;
       });
     }
-    ask(stream, `[${values.map(shown)}]`);
+    ask(stream, `[${values.map(displayJson)}]`);
   };
 
   /** @type {(bound: object) => unknown} */
@@ -239,16 +246,17 @@ export default function prelude(host, setup) {
     const writer = (level) => enabled(level) ? (...values) => {
       const own = values.length > 1 && values[1]?.constructor === Object ? values.splice(1, 1)[0] : {};
       const attrs = Object.entries({ ...bound, ...own }).map(([key, value]) =>
-        `${toJson(key)}:${typeof value === "object" ? shown(value) : toJson(value) ?? "null"}`
+        `${toJson(key)}:${typeof value === "object" ? displayJson(value) : toJson(value) ?? "null"}`
       );
       const stack = stringify(setup.logSource ? new Error().stack : null);
-      ask("log", `{"level":"${level}","parts":[${values.map(shown)}],"attrs":{${attrs}},"stack":${stack}}`);
+      ask("log", `{"level":"${level}","parts":[${values.map(displayJson)}],"attrs":{${attrs}},"stack":${stack}}`);
     } : () => {};
     const methods = Object.fromEntries(LEVELS.map((level) => [level, writer(level)]));
     return Object.assign(writer("info"), methods, { enabled, with: (/** @type {object} */ more) => logger({ ...bound, ...more }) });
   }
 
-  const [stdout, stderr] = [printer("print"), printer("printError")];
+  const stdout = printer("print");
+  const stderr = printer("printError");
   Object.assign(console, { log: stdout, info: stdout, debug: stdout, dir: stdout, table: stdout });
   Object.assign(console, { warn: stderr, error: stderr, trace: stderr });
   Object.assign(globalThis, {
@@ -274,7 +282,8 @@ export default function prelude(host, setup) {
     ToolError,
   });
   for (const name of setup.globals) {
-    const [builtIn, members] = [Reflect.get(globalThis, name), namespace(name)];
+    const builtIn = Reflect.get(globalThis, name);
+    const members = namespace(name);
     // With a server named `fetch`, both `fetch(url)` and `fetch.fetch({url})` work.
     const value = typeof builtIn === "function"
       ? new Proxy(builtIn, { get: (_, key) => (key in builtIn ? builtIn[key] : members[key]) })
@@ -282,8 +291,8 @@ export default function prelude(host, setup) {
     Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
   }
 
-  // A script that ends with no value runs until all that it started is done. One that returns a
-  // value has said that it is done, and its stray calls get only a moment.
+  // A script that returns no value runs until everything that it started has finished.
+  // A script that returns a value is done, and its remaining calls get only GRACE_MS.
 
   /** @type {Map<unknown, unknown>} */
   const unhandled = new Map();
@@ -297,13 +306,18 @@ export default function prelude(host, setup) {
     isOver = true;
     const text = (/** @type {string} */ key) => (typeof thrown?.[key] === "string" ? thrown[key].toWellFormed() : undefined);
     const fields = Object.fromEntries(["name", "message", "stack", "hint", "kind", "tool"].map((key) => [key, text(key)]));
-    const said = () => `the script threw ${typeof thrown === "object" ? shown(thrown) : toJson(thrown)}`;
-    ask("fail", stringify(fields.message === undefined ? { message: said() } : { ...fields, data: thrown instanceof ToolError ? Reflect.get(thrown, "data") : null }));
+    if (fields.message === undefined) {
+      const description = typeof thrown === "object" ? displayJson(thrown) : toJson(thrown);
+      ask("fail", stringify({ message: `the script threw ${description}` }));
+    } else {
+      const data = thrown instanceof ToolError ? Reflect.get(thrown, "data") : null;
+      ask("fail", stringify({ ...fields, data }));
+    }
     host.exit();
   }
 
   function finish() {
-    // A failure that nothing caught fails the script, even if it was not awaited.
+    // An unhandled rejection fails the script, even if the promise was never awaited.
     for (const reason of unhandled.values()) fail(reason);
     if (!returned) fail({ message: "the script waits for a promise that nothing will settle" });
     if (isOver) return;
@@ -330,17 +344,17 @@ export default function prelude(host, setup) {
         returned = { json: toJson(value) };
         if (returned.json) setTimeout(finish, waiting.size ? GRACE_MS : 0);
       }).catch(fail),
-    /** @type {(ticket: number, reply: Reply) => void} */
-    settle(ticket, reply) {
-      const resume = waiting.get(ticket);
-      waiting.delete(ticket);
+    /** @type {(id: number, reply: Reply) => void} */
+    settle(id, reply) {
+      const resume = waiting.get(id);
+      waiting.delete(id);
       resume?.(reply);
       if (returned?.json) setTimeout(() => waiting.size || finish(), 0);
     },
     rejected: (/** @type {unknown} */ promise, /** @type {unknown} */ reason) => unhandled.set(promise, reason),
     handled: (/** @type {unknown} */ promise) => unhandled.delete(promise),
     fail,
-    /** For when there is nothing left to wait for. */
+    /** The runtime calls this when the script has nothing left to wait for. */
     finish,
   };
 }

@@ -1,11 +1,11 @@
 //! A TypeScript script with the files that it imports, compiled the same way for every runtime.
 //!
-//! Each file gets a number for a name. So a runtime reads none of the user's files, and needs to
-//! know nothing of TypeScript.
+//! Each compiled file has a numbered name, such as `mcpx-0.js`. A runtime loads only these, so it reads none
+//! of the user's files and needs no TypeScript support.
 
 use std::path::{Path, PathBuf};
 
-use super::built_in;
+use super::built_in::{self, API, is_client, is_path};
 use super::diagnosis::Plan;
 use super::source::{Place, Source};
 use super::syntax::{self, Compiled, Link, Role};
@@ -14,11 +14,6 @@ use crate::config::scripts::CLIENT;
 use crate::error::{Error, Kind, Result};
 
 const MAX_FILES: usize = 1000;
-/// What the client file exports, besides the namespaces.
-pub const API: [&str; 12] = [
-    "tools", "call", "batch", "search", "describe", "readResource", "artifact", "emit", "log", "session",
-    "onElicit", "ToolError",
-];
 
 pub struct Module {
     pub source: Source,
@@ -34,15 +29,8 @@ pub fn file_name(index: usize) -> String {
     format!("mcpx-{index}.js")
 }
 
-pub fn is_client(specifier: &str) -> bool {
-    is_path(specifier) && Path::new(specifier).file_stem().is_some_and(|stem| stem == CLIENT)
-}
-
-fn is_path(specifier: &str) -> bool {
-    ["./", "../", "/", "file:"].iter().any(|start| specifier.starts_with(start))
-}
-
 impl Program {
+    /// Compiles `entry` and every local file that it imports.
     pub fn load(
         entry: &Source,
         export: Option<&str>,
@@ -74,10 +62,12 @@ impl Program {
                     Err(Error::usage(format!("the script imports more than the limit of {MAX_FILES} files")))
                 }
             };
-            let compiled = match source.name.ends_with(".json") {
-                true => json_module(&source)?,
-                false if source.name.ends_with(".cjs") && !modules.is_empty() => commonjs_module(&source),
-                false => syntax::compile(&source, role, keeps_types, &mut resolve)?,
+            let compiled = if source.name.ends_with(".json") {
+                json_module(&source)?
+            } else if source.name.ends_with(".cjs") && !modules.is_empty() {
+                commonjs_module(&source)
+            } else {
+                syntax::compile(&source, role, keeps_types, &mut resolve)?
             };
             modules.push(Module { source, compiled });
         }
@@ -90,20 +80,23 @@ impl Program {
     pub fn plan(&self, namespaces: &[String]) -> Plan<'_> {
         let files: Vec<_> =
             self.modules.iter().map(|module| (&module.source, &module.compiled.uses[..])).collect();
-        let has_packages = self.foreign_imports().any(|specifier| !built_in::is_node_module(specifier));
+        let has_packages = self.external_imports().any(|specifier| !built_in::is_node_module(specifier));
         Plan::new(&files, namespaces, has_packages)
     }
 
-    /// The specifiers that are left for the runtime.
-    pub fn foreign_imports(&self) -> impl Iterator<Item = &str> {
+    /// Lists the import specifiers that the runtime has to resolve, such as packages and built-in modules.
+    pub fn external_imports(&self) -> impl Iterator<Item = &str> {
         let links = self.modules.iter().flat_map(|module| &module.compiled.links);
         links.filter(|link| link.target.is_none()).map(|link| link.specifier.as_str())
     }
 
-    /// Each module's name and code.
+    /// Returns the name and the code of each module, including the client file.
     pub fn files(&self, namespaces: &[String]) -> Vec<(String, String)> {
-        let own =
-            self.modules.iter().enumerate().map(|(at, module)| (file_name(at), module.compiled.code.clone()));
+        let own = self
+            .modules
+            .iter()
+            .enumerate()
+            .map(|(index, module)| (file_name(index), module.compiled.code.clone()));
         let namespaces: Vec<_> = namespaces
             .iter()
             .map(String::as_str)
@@ -117,7 +110,7 @@ impl Program {
         own.chain([(format!("{CLIENT}.js"), client)]).collect()
     }
 
-    /// The user's own frames of an engine's stack, innermost first.
+    /// Maps an engine's stack trace to places in the user's files, innermost first.
     pub fn frames(&self, stack: &str) -> Vec<Place<'_>> {
         let frame = |text: &str| {
             let (index, rest) = text.rsplit_once("mcpx-")?.1.split_once(".js:")?;
@@ -126,33 +119,29 @@ impl Program {
             Some(Place { source, position: compiled.origin((line.parse().ok()?, column.parse().ok()?))? })
         };
         let mut frames: Vec<_> = stack.lines().filter_map(frame).collect();
-        frames.dedup_by_key(|frame| frame.place());
+        frames.dedup_by_key(|frame| frame.file_and_line());
         frames.truncate(4);
         frames
     }
 
-    /// A runtime's message, with the user's names for the files in it.
-    pub fn with_own_names(&self, message: String) -> String {
+    /// Replaces the numbered file names in a runtime's message with the names of the user's files.
+    pub fn restore_file_names(&self, message: String) -> String {
         let own = |word: &str| {
             let file = word.rsplit('/').next()?;
-            let numbered = file
-                .strip_prefix("mcpx-")?
-                .strip_suffix(".js")?
-                .parse()
-                .ok()
-                .and_then(|at: usize| self.modules.get(at));
+            let number = file.strip_prefix("mcpx-")?.strip_suffix(".js")?;
+            let numbered = number.parse().ok().and_then(|index: usize| self.modules.get(index));
             Some(numbered.map_or_else(|| format!("{CLIENT}.ts"), |module| module.source.name.clone()))
         };
-        let is_edge = |c: char| matches!(c, ' ' | '\'' | '"' | '\n');
+        let is_delimiter = |c: char| matches!(c, ' ' | '\'' | '"' | '\n');
         let piece = |piece: &str| {
-            let word = piece.trim_end_matches(is_edge);
+            let word = piece.trim_end_matches(is_delimiter);
             own(word).map_or_else(|| piece.to_owned(), |name| name + &piece[word.len()..])
         };
-        message.split_inclusive(is_edge).map(piece).collect()
+        message.split_inclusive(is_delimiter).map(piece).collect()
     }
 }
 
-/// The file that a specifier names, or `None` if it is for the runtime to find.
+/// Finds the file that a specifier names. Returns `None` if the runtime has to resolve the specifier.
 fn locate(entry: &Source, dir: &Path, specifier: &str, permissions: Permissions) -> Result<Option<PathBuf>> {
     let forbidden = || {
         Error::new(
@@ -171,25 +160,27 @@ fn locate(entry: &Source, dir: &Path, specifier: &str, permissions: Permissions)
     let from_url = url::Url::parse(specifier).ok().and_then(|url| url.to_file_path().ok());
     let path = from_url.unwrap_or_else(|| dir.join(specifier));
     // TypeScript lets `./a.js` and `./a` mean `./a.ts`.
-    let respelt = [("js", "ts"), ("mjs", "mts")]
-        .into_iter()
-        .filter(|(written, _)| path.extension().is_some_and(|own| own == *written));
-    let candidates = [path.clone()]
-        .into_iter()
-        .chain(respelt.map(|(_, meant)| path.with_extension(meant)))
-        .chain(["ts", "js"].into_iter().flat_map(|extension| {
-            [path.with_added_extension(extension), path.join("index").with_extension(extension)]
-        }));
-    let found = candidates.filter(|path| path.is_file()).find_map(|path| path.canonicalize().ok());
-    let is_its_own = entry.path.is_some() && found.as_ref().is_some_and(|path| path.starts_with(&entry.dir));
-    if !permissions.allows_reading() && !is_its_own {
+    let mut candidates = vec![path.clone()];
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("js") => candidates.push(path.with_extension("ts")),
+        Some("mjs") => candidates.push(path.with_extension("mts")),
+        _ => {}
+    }
+    for extension in ["ts", "js"] {
+        candidates.push(path.with_added_extension(extension));
+        candidates.push(path.join("index").with_extension(extension));
+    }
+    let found = candidates.iter().filter(|path| path.is_file()).find_map(|path| path.canonicalize().ok());
+    let is_in_script_dir =
+        entry.path.is_some() && found.as_ref().is_some_and(|path| path.starts_with(&entry.dir));
+    if !permissions.allows_reading() && !is_in_script_dir {
         return Err(forbidden());
     }
     let missing = || Error::new(Kind::Script, format!("cannot find {specifier} from {}", dir.display()));
     found.map(Some).ok_or_else(missing)
 }
 
-/// CommonJS is the runtime's to load.
+/// Builds a module that re-exports a CommonJS file, which the runtime loads itself.
 fn commonjs_module(source: &Source) -> Compiled {
     let url = source.path.as_ref().and_then(|path| url::Url::from_file_path(path).ok());
     let specifier = url.map(String::from).unwrap_or_default();

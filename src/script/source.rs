@@ -1,4 +1,4 @@
-//! A script's text, where it is from, and its language.
+//! A script's text, its origin and its language, and places within it.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -10,16 +10,16 @@ use crate::error::{Error, Kind, Result};
 
 const MAX_LENGTH: usize = 1 << 20;
 
-/// A line and a column, both from 1.
+/// A line and a column, both counted from 1.
 pub type Position = (usize, usize);
 
 #[derive(Clone)]
 pub struct Source {
-    /// What messages call it.
+    /// The name to show in messages.
     pub name: String,
-    /// With symlinks resolved. Code from the command line has none.
+    /// The file's path with symlinks resolved, or `None` for code from the command line.
     pub path: Option<PathBuf>,
-    /// Where its imports start from.
+    /// The directory against which relative imports are resolved.
     pub dir: PathBuf,
     pub text: String,
     pub language: Language,
@@ -57,14 +57,14 @@ impl Source {
         Ok(source)
     }
 
-    /// The command in its `#!` line, unless that is mcpx.
+    /// Returns the command in the `#!` line, unless that command is mcpx.
     pub fn interpreter(&self) -> Option<Vec<String>> {
         let words = shlex::split(self.text.lines().next()?.strip_prefix("#!")?)?;
         let is_other = !words.is_empty() && words.iter().all(|word| !Path::new(word).ends_with("mcpx"));
         is_other.then_some(words)
     }
 
-    /// Whether its `#!` line starts Python itself, and not a tool such as uv.
+    /// Whether the `#!` line starts Python directly, and not through a tool such as uv.
     pub fn is_for_python(&self) -> bool {
         let words = self.interpreter().unwrap_or_default();
         let program = words.iter().find(|word| !word.ends_with("/env") && !word.starts_with('-'));
@@ -75,10 +75,8 @@ impl Source {
     pub fn at(&self, offset: usize) -> Place<'_> {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
-        Place {
-            source: self,
-            position: (memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1, column + 1),
-        }
+        let line = memchr::memchr_iter(b'\n', before.as_bytes()).count();
+        Place { source: self, position: (line + 1, column + 1) }
     }
 }
 
@@ -89,24 +87,20 @@ pub struct Place<'a> {
 }
 
 impl Place<'_> {
-    /// `FILE:LINE`.
-    pub fn place(&self) -> String {
+    /// Formats the place as `FILE:LINE`.
+    pub fn file_and_line(&self) -> String {
         format!("{}:{}", self.source.name, self.position.0)
     }
 
-    /// A new line that names the place, and shows what is there.
+    /// Returns text to append to a message: a new line with the place and the code at that place.
     pub fn excerpt(&self) -> String {
         let (line, column) = self.position;
         let text = self.source.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         // A script from a command line may be one long line.
         let skipped = if text.len() > 120 { column.saturating_sub(40) } else { 0 };
         let excerpt: String = text.chars().skip(skipped).take(200).collect();
-        format!(
-            "\n  at {}:{column}: {}{}",
-            self.place(),
-            if skipped > 0 { "…" } else { "" },
-            clip(excerpt.trim(), 120)
-        )
+        let ellipsis = if skipped > 0 { "…" } else { "" };
+        format!("\n  at {}:{column}: {ellipsis}{}", self.file_and_line(), clip(excerpt.trim(), 120))
     }
 
     pub fn error(&self, message: impl std::fmt::Display) -> Error {

@@ -1,4 +1,6 @@
-//! Turns what a script puts out into lines, log entries and artifacts. No base64 gets through.
+//! Turns a script's output into lines, log entries and artifacts.
+//!
+//! Binary content is always saved as an artifact, so that base64 never reaches the output.
 
 use std::time::SystemTime;
 
@@ -8,24 +10,25 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::host::Host;
-use super::{Json, Output, Stream};
+use crate::api::script::{Json, Output, Stream};
 use crate::config::choices::{LogFormat, Severity};
 use crate::error::{Error, Result};
 use crate::service::entry::Entry;
 use crate::store::artifacts::{self, Artifact};
 
 #[derive(Deserialize)]
-pub struct Logged {
+pub struct LogRecord {
     level: Severity,
     /// The template, and any further values.
     parts: Vec<Box<RawValue>>,
     attrs: Box<RawValue>,
-    /// Where it was written: an engine's stack, or the place itself.
+    /// Where the entry was logged. JavaScript sends a stack trace here, and Python sends `FILE:LINE` in
+    /// `source`.
     stack: Option<String>,
     source: Option<String>,
 }
 
-/// What is to be saved as an artifact.
+/// The content of an artifact that a script saves.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
@@ -35,23 +38,29 @@ pub enum Content {
 }
 
 impl Host {
-    /// The value, with each block of binary content in it replaced by its artifact.
-    pub(super) fn shelved(&self, json: &RawValue) -> Result<Json> {
-        let may_have_any = ["\"data\":", "\"blob\":"].iter().any(|key| json.get().contains(key));
-        let Some(Ok(mut value)) = may_have_any.then(|| serde_json::from_str::<Value>(json.get())) else {
-            return Ok(Json(json.get().to_owned()));
-        };
+    /// Saves each block of binary content in the value as an artifact, and returns the value with references
+    /// in their place.
+    pub(super) fn store_binaries(&self, json: &RawValue) -> Result<Json> {
+        let may_have_binaries = ["\"data\":", "\"blob\":"].iter().any(|key| json.get().contains(key));
+        let unchanged = || Ok(Json(json.get().to_owned()));
+        if !may_have_binaries {
+            return unchanged();
+        }
+        let Ok(mut value) = serde_json::from_str::<Value>(json.get()) else { return unchanged() };
         for block in binary_blocks(&mut value) {
-            self.artifacts
-                .shelve(block)?
-                .into_iter()
-                .for_each(|saved| _ = self.write(Output::Artifact(saved)));
+            if let Some(saved) = self.artifacts.shelve(block)? {
+                self.write(Output::Artifact(saved));
+            }
         }
         Ok(Json(value.to_string()))
     }
 
     fn joined(&self, parts: &[Box<RawValue>]) -> Result<String> {
-        Ok(parts.iter().map(|part| Ok(self.shelved(part)?.text())).collect::<Result<Vec<_>>>()?.join(" "))
+        Ok(parts
+            .iter()
+            .map(|part| Ok(self.store_binaries(part)?.text()))
+            .collect::<Result<Vec<_>>>()?
+            .join(" "))
     }
 
     pub(super) fn print(&self, stream: Stream, parts: &[Box<RawValue>]) -> Result<bool> {
@@ -60,7 +69,7 @@ impl Host {
 
     pub(super) fn save(&self, name: &str, mime_type: Option<String>, content: Content) -> Result<Artifact> {
         let not_base64 = || Error::usage("the content is not base64");
-        let (bytes, own_type) = match content {
+        let (bytes, detected_type) = match content {
             Content::Base64(text) => (artifacts::decode(&text).ok_or_else(not_base64)?, String::new()),
             Content::Value(Value::String(text)) => (text.into_bytes(), "text/plain".into()),
             Content::Value(mut value) => match &binary_blocks(&mut value)[..] {
@@ -78,38 +87,43 @@ impl Host {
                 }
             },
         };
-        let saved = self.artifacts.save(&bytes, Some(name), &mime_type.unwrap_or(own_type))?;
+        let saved = self.artifacts.save(&bytes, Some(name), &mime_type.unwrap_or(detected_type))?;
         self.write(Output::Artifact(saved.clone()));
         Ok(saved)
     }
 
-    pub(super) fn log(&self, Logged { level, parts, attrs, stack, source }: Logged) -> Result<bool> {
-        let attrs: Map<String, Value> = serde_json::from_str(&self.shelved(&attrs)?.0).unwrap_or_default();
+    pub(super) fn log(&self, LogRecord { level, parts, attrs, stack, source }: LogRecord) -> Result<bool> {
+        let attrs: Map<String, Value> =
+            serde_json::from_str(&self.store_binaries(&attrs)?.0).unwrap_or_default();
         let (first, further) = parts.split_at(parts.len().min(1));
         let template = self.joined(first)?;
-        let mut message = fill(&template, &attrs);
+        let mut message = fill_template(&template, &attrs);
         if !further.is_empty() {
             message = format!("{message} {}", self.joined(further)?);
         }
-        let source = source.or_else(|| Some(self.program.as_ref()?.frames(&stack?).first()?.place()));
-        let fields = [("template", template.into()), ("attrs", attrs.into())];
-        Ok(self.entry(
-            level,
-            message,
-            fields.into_iter().chain(source.map(|source| ("source", source.into()))).collect(),
-        ))
+        let source = source.or_else(|| Some(self.program.as_ref()?.frames(&stack?).first()?.file_and_line()));
+        let mut fields = IndexMap::from([("template", template.into()), ("attrs", attrs.into())]);
+        if let Some(source) = source {
+            fields.insert("source", source.into());
+        }
+        Ok(self.write_entry(level, message, fields))
     }
 
-    /// mcpx's own word, in the script's log.
+    /// Writes a warning from mcpx to the script's log.
     pub(super) fn warn(&self, message: &str) {
-        self.entry(
+        self.write_entry(
             Severity::Warn,
             message.to_owned(),
             [("template", message.into()), ("attrs", Map::new().into())].into(),
         );
     }
 
-    fn entry(&self, level: Severity, message: String, mut fields: IndexMap<&'static str, Value>) -> bool {
+    fn write_entry(
+        &self,
+        level: Severity,
+        message: String,
+        mut fields: IndexMap<&'static str, Value>,
+    ) -> bool {
         fields.extend([
             ("session", self.setup.session.as_str().into()),
             ("script", self.setup.name.as_str().into()),
@@ -124,7 +138,7 @@ impl Host {
     }
 }
 
-/// MCP's images, audio and binary resources, and the prelude's form of bytes.
+/// Finds MCP images, audio and binary resources, and the blocks in which the prelude sends bytes.
 fn binary_blocks(value: &mut Value) -> Vec<&mut Map<String, Value>> {
     let seen = &*value;
     let is_media = (seen["type"] == "image" || seen["type"] == "audio") && seen["data"].is_string();
@@ -139,15 +153,16 @@ fn binary_blocks(value: &mut Value) -> Vec<&mut Map<String, Value>> {
     }
 }
 
-/// Puts each attribute where the template has its name in braces. What is put in is not looked at again.
-fn fill(template: &str, attrs: &Map<String, Value>) -> String {
+/// Replaces each `{name}` in the template with that attribute. Inserted text is not scanned again.
+fn fill_template(template: &str, attrs: &Map<String, Value>) -> String {
     let mut pieces = template.split('{');
-    let start = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(start, |message, piece| {
-        match piece.split_once('}').and_then(|(key, rest)| Some((attrs.get(key)?, rest))) {
-            Some((Value::String(text), rest)) => message + text + rest,
-            Some((value, rest)) => format!("{message}{value}{rest}"),
-            None => message + "{" + piece,
-        }
-    })
+    let mut message = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        message += &match piece.split_once('}').and_then(|(key, rest)| Some((attrs.get(key)?, rest))) {
+            Some((Value::String(text), rest)) => format!("{text}{rest}"),
+            Some((value, rest)) => format!("{value}{rest}"),
+            None => format!("{{{piece}"),
+        };
+    }
+    message
 }

@@ -1,13 +1,14 @@
-//! Has deno or tsc check a script against the types of the caller's tools.
+//! Runs deno or tsc to check a script against the types of the caller's tools.
 //!
-//! They see a copy of each file, with the same lines, beside a client file.
+//! The checker reads a copy of each file, next to a generated client file. A copy keeps the original's line
+//! breaks.
 
 use std::process::{Command, Stdio};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::diagnosis::{Diagnostic, verdict};
-use super::outside::{Stage, javascript};
+use super::outside::{StagingDir, javascript};
 use super::program::{Module, Program};
 use super::source::{Place, Position};
 use crate::config::Env;
@@ -16,20 +17,20 @@ use crate::config::scripts::CLIENT;
 use crate::error::{Error, Kind, Result};
 use crate::process::find_runnable;
 
-/// For tsc, where Node's own types are not installed.
-const WITHOUT_TYPES: &str = "declare module \"node:*\";\ndeclare module \"fs\";\ndeclare module \"fs/promises\";\n\
+/// Declarations for tsc to use when `@types/node` is not installed.
+const FALLBACK_NODE_TYPES: &str = "declare module \"node:*\";\ndeclare module \"fs\";\ndeclare module \"fs/promises\";\n\
     declare var process: any, Buffer: any, require: any, Deno: any, Bun: any, __dirname: string, __filename: string;\n\
     interface ImportMeta { dirname: string; filename: string; main: boolean }\n";
 
 pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
-    let stage = Stage::new()?;
+    let stage = StagingDir::new()?;
     let home = &program.modules[0].source.dir;
-    let (dir, has_packages) = stage.beside_packages(home)?;
+    let (dir, has_packages) = stage.link_packages(home)?;
     let mut files = vec![stage.write(dir.join(format!("{CLIENT}.ts")), client)?];
     for (at, module) in program.modules.iter().enumerate() {
         files.push(stage.write(dir.join(format!("mcpx-{at}.ts")), copy(module))?);
     }
-    // Scripts are short, and their results often have no type.
+    // Be lenient about missing types: scripts are short, and tools' results often have no type.
     let mut options = json!({"strict": true, "noImplicitAny": false, "useUnknownInCatchVariables": false});
     let installed = |path: &str| {
         home.ancestors().map(|dir| dir.join("node_modules").join(path)).find(|path| path.exists())
@@ -46,17 +47,16 @@ pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
         command
     } else if let Some(tsc) = installed(".bin/tsc").or_else(|| find("tsc")) {
         let types = if installed("@types/node").is_some() { vec!["node"] } else { Vec::new() };
-        files
-            .extend(types.is_empty().then(|| stage.write(dir.join("node.d.ts"), WITHOUT_TYPES)).transpose()?);
+        if types.is_empty() {
+            files.push(stage.write(dir.join("node.d.ts"), FALLBACK_NODE_TYPES)?);
+        }
         let more = json!({
             "noEmit": true, "target": "esnext", "module": "preserve", "moduleDetection": "force",
             "allowImportingTsExtensions": true, "skipLibCheck": true, "types": types,
         });
-        options
-            .as_object_mut()
-            .into_iter()
-            .zip(more.as_object().cloned())
-            .for_each(|(options, more)| options.extend(more));
+        if let (Value::Object(options), Value::Object(more)) = (&mut options, more) {
+            options.extend(more);
+        }
         let config = stage.write(
             dir.join("tsconfig.json"),
             json!({"compilerOptions": options, "files": files}).to_string(),
@@ -81,12 +81,12 @@ pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    verdict(&diagnostics(program, &said), Severity::Error)?;
-    Err(Error::new(Kind::Script, format!("the type check failed: {}", said.trim())))
+    let checker_output = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    verdict(&diagnostics(program, &checker_output), Severity::Error)?;
+    Err(Error::new(Kind::Script, format!("the type check failed: {}", checker_output.trim())))
 }
 
-/// The file as a module that imports the copies. It has one more line, at its start.
+/// Rewrites a file as a module that imports the other copies. The copy has one extra line at the start.
 fn copy(Module { source, compiled }: &Module) -> String {
     if source.name.ends_with(".json") {
         return format!("\nexport default {};", source.text);
@@ -110,14 +110,14 @@ fn copy(Module { source, compiled }: &Module) -> String {
     };
     let mut body = String::new();
     let mut tail = String::new();
-    let mut done = 0;
+    let mut copied_up_to = 0;
     for statement in compiled.hoisted.iter().flatten() {
         let blank = source.text[statement.clone()].replace(|c: char| c != '\n', " ");
-        body += &(relinked(done, statement.start) + &blank);
+        body += &(relinked(copied_up_to, statement.start) + &blank);
         tail += &(relinked(statement.start, statement.end) + "\n");
-        done = statement.end;
+        copied_up_to = statement.end;
     }
-    body += &relinked(done, source.text.len());
+    body += &relinked(copied_up_to, source.text.len());
     let body = if body.starts_with("#!") { body.replacen("#!", "//", 1) } else { body };
     match compiled.hoisted {
         Some(_) => format!("export async function __body() {{\n{body}\n}}\n{tail}"),
@@ -125,29 +125,35 @@ fn copy(Module { source, compiled }: &Module) -> String {
     }
 }
 
-/// tsc writes `FILE(LINE,COLUMN): error TSn: MESSAGE`. Deno writes `TSn [ERROR]: MESSAGE`, and later `at FILE:LINE:COLUMN`.
-fn diagnostics(program: &Program, said: &str) -> Vec<Diagnostic> {
+/// Parses the checker's output.
+///
+/// tsc writes `FILE(LINE,COLUMN): error TSn: MESSAGE`. Deno writes `TSn [ERROR]: MESSAGE`, and on a later
+/// line `at FILE:LINE:COLUMN`.
+fn diagnostics(program: &Program, checker_output: &str) -> Vec<Diagnostic> {
     let place = |text: &str| {
         let (index, rest) = text.rsplit_once("mcpx-")?.1.split_once(".ts")?;
         let (line, column) = rest.trim_matches(['(', ')', ':']).split_once([',', ':'])?;
         let position: Position = (line.parse::<usize>().ok()?.saturating_sub(1), column.parse().ok()?);
         let source = &program.modules.get(index.parse::<usize>().ok()?)?.source;
-        // What is past the end is in an import that was moved there.
+        // A position past the end is in an import that `copy` moved there.
         Some(Place {
             source,
             position: if position.0 > source.text.lines().count() { (1, 1) } else { position },
         })
     };
     let mut found = Vec::new();
-    let mut announced = None;
-    for line in said.lines() {
-        let whole =
+    let mut deno_message = None;
+    for line in checker_output.lines() {
+        if let Some((_, message)) = line.split_once(" [ERROR]: ") {
+            deno_message = Some(message);
+        }
+        let from_tsc =
             line.split_once(": error TS").and_then(|(at, rest)| Some((place(at)?, rest.split_once(": ")?.1)));
-        announced = line.split_once(" [ERROR]: ").map(|(_, message)| message).or(announced);
-        let completed = || Some((place(line.trim().strip_prefix("at ")?)?, announced.take()?));
-        found.extend(whole.or_else(completed).map(|(place, message)| {
-            Diagnostic::new(place, Severity::Error, program.with_own_names(message.to_owned()), None)
-        }));
+        let from_deno = || Some((place(line.trim().strip_prefix("at ")?)?, deno_message.take()?));
+        if let Some((place, message)) = from_tsc.or_else(from_deno) {
+            let message = program.restore_file_names(message.to_owned());
+            found.push(Diagnostic::new(place, Severity::Error, message, None));
+        }
     }
     found
 }

@@ -1,4 +1,4 @@
-// The functions of `node:fs` that the embedded engine has. needs.rs lists them, and their options.
+// The functions of `node:fs` that the embedded engine has. runtime_choice.rs lists them and their options.
 
 import { content, native, unsupported } from "./native.js";
 
@@ -21,22 +21,23 @@ function optionsOf(given, ...known) {
 }
 
 /** @type {(encoding?: string | null) => "utf8" | "base64" | "hex"} */
-function coding(encoding) {
+function encodingName(encoding) {
   const name = (encoding ?? "utf8").toLowerCase().replace("-", "");
   if (name === "utf8" || name === "base64" || name === "hex") return name;
   throw unsupported(`the encoding ${encoding}`);
 }
 
-/** Stands in for a Buffer. */
+/** A minimal substitute for Node's Buffer. */
 class Bytes extends Uint8Array {
   /** @param {string} [encoding] */
   toString(encoding) {
-    const name = coding(encoding);
+    const name = encodingName(encoding);
     if (name === "utf8") return new TextDecoder("utf-8", { ignoreBOM: true }).decode(this);
     return name === "hex" ? this.toHex() : this.toBase64();
   }
   static {
-    // A Buffer's look for text too, where these would quietly find nothing.
+    // On a Buffer, these methods can search for a string. On a Uint8Array they would silently find nothing,
+    // so that use throws.
     for (const name of /** @type {const} */ (["includes", "indexOf", "lastIndexOf"])) {
       Object.defineProperty(this.prototype, name, {
         /** @param {unknown[]} args */
@@ -52,15 +53,17 @@ class Bytes extends Uint8Array {
 /** @type {(path: Path, options?: string | Options) => string | Bytes} */
 export function readFileSync(path, options) {
   const { encoding } = optionsOf(options, "encoding");
-  if (encoding && coding(encoding) === "utf8") return native("readText", pathOf(path));
+  if (encoding && encodingName(encoding) === "utf8") return native("readText", pathOf(path));
   const bytes = new Bytes(Uint8Array.fromBase64(native("readBytes", pathOf(path))));
   return encoding ? bytes.toString(encoding) : bytes;
 }
 
 /** @type {(append: boolean) => (path: Path, data: string | Uint8Array, options?: string | Options) => void} */
 const writer = (append) => (path, data, options) => {
-  const name = coding(optionsOf(options, "encoding").encoding);
-  const decoded = typeof data !== "string" || name === "utf8" ? data : Uint8Array[name === "hex" ? "fromHex" : "fromBase64"](data);
+  const name = encodingName(optionsOf(options, "encoding").encoding);
+  let decoded = data;
+  if (typeof data === "string" && name === "hex") decoded = Uint8Array.fromHex(data);
+  if (typeof data === "string" && name === "base64") decoded = Uint8Array.fromBase64(data);
   if (path === 1 || path === 2) native(path === 1 ? "stdout" : "stderr", content(decoded));
   else native("write", { path: pathOf(path), content: content(decoded), append });
 };
@@ -87,16 +90,16 @@ export const rmSync = (path, options) => void native("remove", { path: pathOf(pa
 export const unlinkSync = (path) => rmSync(path);
 
 /** @type {(work: (...args: any[]) => unknown) => (...args: unknown[]) => Promise<unknown>} */
-const promised = (work) => async (...args) => work(...args);
+const promisify = (work) => async (...args) => work(...args);
 
 export const promises = {
-  readFile: promised(readFileSync),
-  writeFile: promised(writeFileSync),
-  appendFile: promised(appendFileSync),
-  readdir: promised(readdirSync),
-  mkdir: promised(mkdirSync),
-  rm: promised(rmSync),
-  unlink: promised(unlinkSync),
+  readFile: promisify(readFileSync),
+  writeFile: promisify(writeFileSync),
+  appendFile: promisify(appendFileSync),
+  readdir: promisify(readdirSync),
+  mkdir: promisify(mkdirSync),
+  rm: promisify(rmSync),
+  unlink: promisify(unlinkSync),
 };
 
 export default { readFileSync, writeFileSync, appendFileSync, existsSync, readdirSync, mkdirSync, rmSync, unlinkSync, promises };

@@ -1,7 +1,7 @@
-//! Holds the engine to its memory limit.
+//! Enforces the engine's memory limit.
 //!
-//! QuickJS has a limit of its own, but past that it throws whatever it still can, even `null`, and a
-//! script can catch it. Here the script is ended instead, and gets a little more to unwind with.
+//! QuickJS has its own limit, but when that is reached it throws an arbitrary value, even `null`, which a
+//! script can catch. This allocator ends the script instead, and allows some extra memory for unwinding.
 
 use std::ptr::null_mut;
 use std::rc::Rc;
@@ -11,16 +11,22 @@ use rquickjs::allocator::{Allocator, RustAllocator};
 use crate::error::{Error, Kind};
 use crate::script::host::Host;
 
-const SLACK: usize = 16 << 20;
+const UNWIND_BYTES: usize = 16 << 20;
 
-pub struct Metered {
+pub struct LimitedAllocator {
     pub host: Rc<Host>,
     pub used: usize,
 }
 
-impl Metered {
-    /// Runs an allocation that gives up `freed` bytes for `size` new ones, if there is room.
-    fn grant(&mut self, freed: usize, size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+impl LimitedAllocator {
+    /// Calls `allocate`, which replaces `freed` bytes with `size` bytes, unless that would exceed the limit
+    /// by more than `UNWIND_BYTES`.
+    fn allocate_within_limit(
+        &mut self,
+        freed: usize,
+        size: usize,
+        allocate: impl FnOnce() -> *mut u8,
+    ) -> *mut u8 {
         let mib = self.host.globals.memory_limit;
         let wanted = (self.used - freed).saturating_add(size);
         let excess = wanted.saturating_sub(mib.saturating_mul(1 << 20));
@@ -28,7 +34,7 @@ impl Metered {
             let error = Error::new(Kind::Script, format!("the script needs more than {mib} MiB of memory"));
             self.host.end(Err(error.hint("raise script.memoryLimit, or use another --runtime")));
         }
-        let block = if excess > SLACK { null_mut() } else { allocate() };
+        let block = if excess > UNWIND_BYTES { null_mut() } else { allocate() };
         if !block.is_null() {
             // SAFETY: `RustAllocator` has just made the block.
             self.used = self.used - freed + unsafe { Self::usable_size(block) };
@@ -38,13 +44,13 @@ impl Metered {
 }
 
 // SAFETY: every block is made, measured and freed by `RustAllocator`, and a refusal is a null pointer.
-unsafe impl Allocator for Metered {
+unsafe impl Allocator for LimitedAllocator {
     fn alloc(&mut self, size: usize) -> *mut u8 {
-        self.grant(0, size, || RustAllocator.alloc(size))
+        self.allocate_within_limit(0, size, || RustAllocator.alloc(size))
     }
 
     fn calloc(&mut self, count: usize, size: usize) -> *mut u8 {
-        self.grant(0, count.saturating_mul(size), || RustAllocator.calloc(count, size))
+        self.allocate_within_limit(0, count.saturating_mul(size), || RustAllocator.calloc(count, size))
     }
 
     unsafe fn dealloc(&mut self, block: *mut u8) {
@@ -58,7 +64,9 @@ unsafe impl Allocator for Metered {
         if block.is_null() {
             return self.alloc(size);
         }
-        unsafe { self.grant(Self::usable_size(block), size, || RustAllocator.realloc(block, size)) }
+        unsafe {
+            self.allocate_within_limit(Self::usable_size(block), size, || RustAllocator.realloc(block, size))
+        }
     }
 
     unsafe fn usable_size(block: *mut u8) -> usize {

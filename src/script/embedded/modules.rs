@@ -11,7 +11,7 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("fs-promises.js", include_str!("fs-promises.js")),
 ];
 
-/// The default exports of start.js and prelude.js.
+/// Loads the default exports of start.js and prelude.js.
 pub fn precompiled<'js>(ctx: &Ctx<'js>) -> Result<(Function<'js>, Function<'js>)> {
     // SAFETY: build.rs wrote the bytecode, with this same version of the engine.
     let load =
@@ -20,9 +20,10 @@ pub fn precompiled<'js>(ctx: &Ctx<'js>) -> Result<(Function<'js>, Function<'js>)
     Ok((start, load(include_bytes!(concat!(env!("OUT_DIR"), "/prelude.bytecode")))?))
 }
 
-pub struct Names;
+/// Maps an import specifier to a module name.
+pub struct NameResolver;
 
-impl Resolver for Names {
+impl Resolver for NameResolver {
     fn resolve<'js>(
         &mut self,
         _: &Ctx<'js>,
@@ -40,10 +41,10 @@ impl Resolver for Names {
     }
 }
 
-/// The script's files, with their names.
-pub struct Files(pub Vec<(String, String)>);
+/// The name and the code of each of the script's files.
+pub struct FileLoader(pub Vec<(String, String)>);
 
-impl Loader for Files {
+impl Loader for FileLoader {
     fn load<'js>(
         &mut self,
         ctx: &Ctx<'js>,
@@ -52,6 +53,7 @@ impl Loader for Files {
     ) -> Result<Module<'js>> {
         let mut known = self.0.iter().map(|(name, code)| (name.as_str(), code.as_str())).chain(BUILT_IN);
         let missing = || Error::new_loading_message(name, "the embedded engine does not have it");
-        Module::declare(ctx.clone(), name, known.find(|(own, _)| *own == name).ok_or_else(missing)?.1)
+        let (_, code) = known.find(|(known_name, _)| *known_name == name).ok_or_else(missing)?;
+        Module::declare(ctx.clone(), name, code)
     }
 }

@@ -1,19 +1,22 @@
-// The way from the built-in modules to natives.rs.
+// Sends requests from the built-in modules to natives.rs.
 
 /** @type {(name: string, params?: unknown) => any} */
 export function native(name, params) {
   const wellFormed = (/** @type {string} */ _, /** @type {unknown} */ value) =>
     typeof value === "string" ? value.toWellFormed() : value;
-  const { Ok: value, Err: error } = JSON.parse(Reflect.get(globalThis, "__mcpxNative")(JSON.stringify({ [name]: params ?? null }, wellFormed)));
-  if (error) throw Object.assign(new (error.code === "ERR_INVALID_ARG" ? TypeError : Error)(error.message), { code: error.code });
-  return value;
+  const request = JSON.stringify({ [name]: params ?? null }, wellFormed);
+  const reply = Reflect.get(globalThis, "__mcpxNative")(request);
+  const { Ok: value, Err: error } = JSON.parse(reply);
+  if (!error) return value;
+  const ErrorClass = error.code === "ERR_INVALID_ARG" ? TypeError : Error;
+  throw Object.assign(new ErrorClass(error.message), { code: error.code });
 }
 
 /** @type {(data: ArrayBuffer | ArrayBufferView) => Uint8Array} */
 export const bytesOf = (data) =>
   ArrayBuffer.isView(data) ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : new Uint8Array(data);
 
-/** Text or bytes, as natives.rs takes them. @param {string | ArrayBufferView} data */
+/** Wraps text or bytes in the form that natives.rs expects. @param {string | ArrayBufferView} data */
 export function content(data) {
   if (typeof data === "string") return { text: data };
   if (ArrayBuffer.isView(data)) return { base64: bytesOf(data).toBase64() };

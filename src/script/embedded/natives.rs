@@ -1,6 +1,6 @@
-//! What the engine's built-in modules ask of Rust: files, the process, URLs and text coding.
+//! The Rust side of the engine's built-in modules: files, the process, URLs and text encodings.
 //!
-//! This is a script's only way to the system, so its permissions are enforced here.
+//! A script has no other access to the operating system, so its permissions are enforced here.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -14,13 +14,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded, quirks};
 
+use crate::api::script::{Output, Stream};
 use crate::config::choices::Permissions;
 use crate::script::host::Host;
-use crate::script::{Output, Stream};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Native {
+enum Request {
     Process,
     Stdout(Content),
     Stderr(Content),
@@ -48,19 +48,19 @@ enum Content {
     Base64(String),
 }
 
-/// An exception, with Node's code for it.
+/// An exception to throw in the script, with the error code that Node would give it.
 #[derive(Serialize)]
-struct Thrown {
+struct Exception {
     code: String,
     message: String,
 }
 
-fn invalid(message: impl ToString) -> Thrown {
-    Thrown { code: "ERR_INVALID_ARG".into(), message: message.to_string() }
+fn invalid(message: impl ToString) -> Exception {
+    Exception { code: "ERR_INVALID_ARG".into(), message: message.to_string() }
 }
 
 impl Content {
-    fn bytes(self) -> Result<Vec<u8>, Thrown> {
+    fn bytes(self) -> Result<Vec<u8>, Exception> {
         match self {
             Self::Text(text) => Ok(text.into_bytes()),
             Self::Base64(text) => BASE64.decode(text).map_err(invalid),
@@ -68,53 +68,53 @@ impl Content {
     }
 }
 
-/// Both are JSON.
+/// Handles one request from native.js. The request and the reply are JSON.
 pub fn answer(host: &Host, request: &str) -> String {
-    let outcome = serde_json::from_str(request).map_err(invalid).and_then(|native| run(host, native));
+    let outcome = serde_json::from_str(request).map_err(invalid).and_then(|request| run(host, request));
     serde_json::to_string(&outcome).expect("made of JSON")
 }
 
-fn run(host: &Host, native: Native) -> Result<Value, Thrown> {
+fn run(host: &Host, request: Request) -> Result<Value, Exception> {
     let permissions = host.globals.permissions;
     let reading = Access::Read(permissions);
     let writing = Access::Write(permissions);
     let print = |stream, content: Content| Ok(host.write(Output::Bytes(stream, content.bytes()?)).into());
     let read = |path: &Path| {
-        // The bytes are held here before the engine can count them.
+        // Apply the memory limit here, because the engine's allocator does not see this buffer.
         let limit = (host.globals.memory_limit as u64) << 20;
         let mut bytes = Vec::new();
-        // If it is a socket, it cannot be opened by name.
+        // If stdin is a socket, it cannot be opened by its path.
         let file: Box<dyn io::Read> =
             if path == "/dev/stdin" { Box::new(io::stdin()) } else { Box::new(fs::File::open(path)?) };
         io::copy(&mut io::Read::take(file, limit), &mut bytes).map(|_| bytes)
     };
-    match native {
-        Native::Process => {
+    match request {
+        Request::Process => {
             let argv =
                 ["mcpx", &host.setup.path].into_iter().chain(host.setup.args.iter().map(String::as_str));
             let env = host.setup.env.as_ref().unwrap_or(&host.env);
             Ok(json!({"argv": argv.collect::<Vec<_>>(), "env": env, "cwd": host.cwd}))
         }
-        Native::Stdout(content) => print(Stream::Stdout, content),
-        Native::Stderr(content) => print(Stream::Stderr, content),
-        Native::ExitCode(code) => Ok(host.exit_code.replace(code).into()),
-        Native::Exit => Ok(host.end(Ok(None)).into()),
-        Native::ReadText(path) => {
-            reading.to(&path, || Ok(String::from_utf8_lossy(&read(&path)?).into_owned()))
+        Request::Stdout(content) => print(Stream::Stdout, content),
+        Request::Stderr(content) => print(Stream::Stderr, content),
+        Request::ExitCode(code) => Ok(host.exit_code.replace(code).into()),
+        Request::Exit => Ok(host.end(Ok(None)).into()),
+        Request::ReadText(path) => {
+            reading.run(&path, || Ok(String::from_utf8_lossy(&read(&path)?).into_owned()))
         }
-        Native::ReadBytes(path) => reading.to(&path, || Ok(BASE64.encode(read(&path)?))),
-        Native::Exists(path) => reading.to(&path, || Ok(path.exists())),
-        Native::List(path) => reading.to(&path, || {
+        Request::ReadBytes(path) => reading.run(&path, || Ok(BASE64.encode(read(&path)?))),
+        Request::Exists(path) => reading.run(&path, || Ok(path.exists())),
+        Request::List(path) => reading.run(&path, || {
             let names =
                 fs::read_dir(&path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
             let mut names = names.collect::<io::Result<Vec<_>>>()?;
             names.sort();
             Ok(names)
         }),
-        Native::Write { path, content, append } => {
+        Request::Write { path, content, append } => {
             let bytes = content.bytes()?;
             let mut options = fs::File::options();
-            writing.to(&path, || {
+            writing.run(&path, || {
                 options
                     .create(true)
                     .write(true)
@@ -124,26 +124,27 @@ fn run(host: &Host, native: Native) -> Result<Value, Thrown> {
                     .write_all(&bytes)
             })
         }
-        Native::MakeDirectory { path, recursive } => {
-            writing.to(&path, || fs::DirBuilder::new().recursive(recursive == Some(true)).create(&path))
+        Request::MakeDirectory { path, recursive } => {
+            writing.run(&path, || fs::DirBuilder::new().recursive(recursive == Some(true)).create(&path))
         }
-        Native::Remove { path, recursive, force } => writing.to(&path, || {
-            let whole = recursive == Some(true) && path.is_dir();
-            match if whole { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
+        Request::Remove { path, recursive, force } => writing.run(&path, || {
+            let is_tree = recursive == Some(true) && path.is_dir();
+            let removed = if is_tree { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            match removed {
                 Err(cause) if cause.kind() == ErrorKind::NotFound && force == Some(true) => Ok(()),
                 outcome => outcome,
             }
         }),
-        Native::Url { url, base, change } => {
+        Request::Url { url, base, change } => {
             url_parts(&url, base, change).map_err(|_| invalid("Invalid URL"))
         }
-        Native::ParseQuery(query) => Ok(json!(form_urlencoded::parse(query.as_bytes()).collect::<Vec<_>>())),
-        Native::WriteQuery(pairs) => {
+        Request::ParseQuery(query) => Ok(json!(form_urlencoded::parse(query.as_bytes()).collect::<Vec<_>>())),
+        Request::WriteQuery(pairs) => {
             Ok(form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish().into())
         }
-        Native::Encode(text) => Ok(BASE64.encode(text).into()),
-        Native::EncodingName(label) => Ok(encoding(&label)?.name().to_lowercase().into()),
-        Native::Decode { base64, encoding: label, fatal, keeps_bom } => {
+        Request::Encode(text) => Ok(BASE64.encode(text).into()),
+        Request::EncodingName(label) => Ok(encoding(&label)?.name().to_lowercase().into()),
+        Request::Decode { base64, encoding: label, fatal, keeps_bom } => {
             let decode = if keeps_bom {
                 Encoding::decode_without_bom_handling
             } else {
@@ -164,7 +165,12 @@ enum Access {
 }
 
 impl Access {
-    fn to<T: Into<Value>>(self, path: &Path, work: impl FnOnce() -> io::Result<T>) -> Result<Value, Thrown> {
+    /// Runs `work` if the permissions allow this access to `path`.
+    fn run<T: Into<Value>>(
+        self,
+        path: &Path,
+        work: impl FnOnce() -> io::Result<T>,
+    ) -> Result<Value, Exception> {
         let (is_allowed, verb, permissions) = match self {
             Self::Read(permissions) => (permissions.allows_reading(), "read", permissions),
             Self::Write(permissions) => (permissions == Permissions::All, "write", permissions),
@@ -172,16 +178,16 @@ impl Access {
         if !is_allowed {
             let message =
                 format!("the permissions {permissions} do not let a script {verb} {}", path.display());
-            return Err(Thrown { code: "ERR_ACCESS_DENIED".into(), message });
+            return Err(Exception { code: "ERR_ACCESS_DENIED".into(), message });
         }
         work().map(Into::into).map_err(|cause| {
             let errno = cause.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw);
-            Thrown { code: format!("{errno:?}"), message: format!("{errno}: {}", path.display()) }
+            Exception { code: format!("{errno:?}"), message: format!("{errno}: {}", path.display()) }
         })
     }
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding, Thrown> {
+fn encoding(label: &str) -> Result<&'static Encoding, Exception> {
     Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or_else(|| invalid(format!("no encoding is named {label}")))
 }
@@ -193,7 +199,7 @@ fn url_parts(
 ) -> Result<Value, url::ParseError> {
     let base = base.as_deref().map(Url::parse).transpose()?;
     let url = &mut Url::options().base_url(base.as_ref()).parse(url)?;
-    // As on the web, a part that cannot take a value keeps its own.
+    // As in a browser, setting a part to an invalid value leaves it unchanged.
     match change.as_ref().map_or(("", ""), |(part, value)| (part.as_str(), value.as_str())) {
         ("href", value) => quirks::set_href(url, value)?,
         ("protocol", value) => _ = quirks::set_protocol(url, value),

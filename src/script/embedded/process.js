@@ -1,4 +1,4 @@
-// The members of Node's `process` that the embedded engine has. needs.rs lists them.
+// The members of Node's `process` that the embedded engine has. runtime_choice.rs lists them.
 
 import { content, native } from "./native.js";
 
@@ -27,7 +27,7 @@ const process = {
   exit(code) {
     process.exitCode = code ?? exitCode;
     native("exit");
-    // Until the engine next looks: its interruption is the one thing that a script cannot catch.
+    // Spin until the engine interrupts the script. A script could catch an exception, but not that interrupt.
     for (;;);
   },
 };

@@ -1,4 +1,5 @@
-// What the embedded engine adds to the language before the prelude runs. The rest is loaded on first use.
+// Sets up timers and globals on the embedded engine, and then runs the prelude.
+// `process` and the web APIs are loaded on first use, to keep the start fast.
 
 /**
  * @typedef {object} Engine
@@ -6,7 +7,7 @@
  * @property {import("../prelude.js").Host["start"]} start
  * @property {(timer: number, ms: number) => void} setTimer
  * @property {(timer: number) => void} clearTimer
- * @property {(timer: number, holds: boolean) => void} holdFor Whether the script runs on for this timer.
+ * @property {(timer: number, isReferenced: boolean) => void} setReferenced Sets whether this timer keeps the script running.
  * @property {(name: string) => any} load Evaluates a built-in module.
  */
 
@@ -21,7 +22,7 @@ export default function start(engine, setup, prelude) {
   let lastTimer = 0;
 
   /** @type {(repeats: boolean) => (callback: (...args: unknown[]) => void, ms?: number, ...args: unknown[]) => object} */
-  const setter = (repeats) => (callback, ms, ...args) => {
+  const timerFunction = (repeats) => (callback, ms, ...args) => {
     const timer = ++lastTimer;
     const arm = () => engine.setTimer(timer, Math.max(Number(ms) || 0, repeats ? 1 : 0));
     timers.set(timer, () => {
@@ -31,16 +32,26 @@ export default function start(engine, setup, prelude) {
     });
     arm();
     const handle = {
-      ref: () => (engine.holdFor(timer, true), handle),
-      unref: () => (engine.holdFor(timer, false), handle),
+      ref() {
+        engine.setReferenced(timer, true);
+        return handle;
+      },
+      unref() {
+        engine.setReferenced(timer, false);
+        return handle;
+      },
       [Symbol.toPrimitive]: () => timer,
     };
     return handle;
   };
-  const clear = (/** @type {unknown} */ timer) => void (timers.delete(Number(timer)) && engine.clearTimer(Number(timer)));
+  /** @param {unknown} handle */
+  const clear = (handle) => {
+    const timer = Number(handle);
+    if (timers.delete(timer)) engine.clearTimer(timer);
+  };
   Object.assign(globalThis, {
-    setTimeout: setter(false),
-    setInterval: setter(true),
+    setTimeout: timerFunction(false),
+    setInterval: timerFunction(true),
     clearTimeout: clear,
     clearInterval: clear,
     console: {},
@@ -49,17 +60,21 @@ export default function start(engine, setup, prelude) {
   for (const name of ["process", "URL", "URLSearchParams", "TextEncoder", "TextDecoder", "structuredClone"]) {
     /** @param {unknown} value */
     const set = (value) => Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
-    const get = () => Reflect.get(set(name === "process" ? engine.load("process.js").default : engine.load("web.js")[name]), name);
+    const get = () => {
+      const value = name === "process" ? engine.load("process.js").default : engine.load("web.js")[name];
+      set(value);
+      return value;
+    };
     Object.defineProperty(globalThis, name, { get, set, configurable: true });
   }
 
   const control = prelude({
     ask: engine.ask,
     start: engine.start,
-    // The engine sees for itself that the script is over.
+    // The event loop in mod.rs notices that the script has ended, so there is nothing to do here.
     exit() {},
     toBase64: (bytes) => bytes.toBase64(),
     fromBase64: (text) => Uint8Array.fromBase64(text),
   }, setup);
-  return { ...control, ring: (/** @type {number} */ timer) => timers.get(timer)?.() };
+  return { ...control, fireTimer: (/** @type {number} */ timer) => timers.get(timer)?.() };
 }

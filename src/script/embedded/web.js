@@ -1,11 +1,12 @@
-// The web's URLs, text coding and cloning. natives.rs does the parsing and the coding.
+// URL, URLSearchParams, TextEncoder, TextDecoder and structuredClone. natives.rs does the parsing and
+// encoding.
 
 import { bytesOf, native, unsupported } from "./native.js";
 
 /** @typedef {[string, string]} Pair */
 /** @typedef {{read(): Pair[], write(pairs: Pair[]): void}} Store */
 
-/** Where each set of parameters is kept: by itself, or in a URL. @type {WeakMap<object, Store>} */
+/** The storage of each URLSearchParams: its own list, or the query of a URL. @type {WeakMap<object, Store>} */
 const stores = new WeakMap();
 const storeOf = (/** @type {object} */ params) => /** @type {Store} */ (stores.get(params));
 
@@ -158,7 +159,7 @@ export function structuredClone(original) {
     if (isOpaque || typeof value === "symbol") throw new DOMException(`${String(value)} could not be cloned`, "DataCloneError");
     if (typeof value !== "object" || value === null) return value;
     if (copies.has(value)) return copies.get(value);
-    const clone = shellOf(value);
+    const clone = emptyCopy(value);
     copies.set(value, clone);
     if (value instanceof Map) value.forEach((member, key) => clone.set(copy(key), copy(member)));
     else if (value instanceof Set) value.forEach((member) => clone.add(copy(member)));
@@ -169,8 +170,8 @@ export function structuredClone(original) {
     }
     return clone;
   }
-  /** A copy without the members that may lead back to it. @type {(value: any) => any} */
-  function shellOf(value) {
+  /** Copies a value without its members, which may refer back to the value. @type {(value: any) => any} */
+  function emptyCopy(value) {
     if (Array.isArray(value)) return Object.assign([], { length: value.length });
     if (value instanceof ArrayBuffer) return value.slice();
     if (ArrayBuffer.isView(value)) {

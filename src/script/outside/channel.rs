@@ -1,8 +1,12 @@
-//! The private way between one run and mcpx: three named pipes in a directory that only the user can enter.
+//! The channel between a script's process and mcpx: three named pipes in a directory that only the user can
+//! open.
 //!
-//! The script writes `TICKET REQUEST` lines to `requests`. The reply to ticket 0 goes to `answers`,
-//! which it waits on, and the others to `replies` as they come. An empty request closes `replies`.
-//! Pipes are the one thing that deno, bun, node and Python can all use both blocking and not.
+//! The script writes lines of the form `ID REQUEST` to `requests`. The id 0 marks a synchronous request,
+//! whose reply goes to `answers`. All other replies go to `replies`, in the order in which they are ready. An
+//! empty request closes `replies`.
+//!
+//! Named pipes are the only transport that deno, bun, node and Python can all use both synchronously and
+//! asynchronously.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -15,7 +19,7 @@ use tokio::sync::mpsc;
 
 use crate::api::REQUEST_LIMIT;
 use crate::error::{Error, Result};
-use crate::script::host::{Reply, Ticket};
+use crate::script::requests::{Reply, RequestId};
 
 pub struct Channel {
     requests: mpsc::Receiver<String>,
@@ -24,60 +28,67 @@ pub struct Channel {
 }
 
 #[derive(Serialize)]
-struct Numbered {
-    ticket: Ticket,
+struct ReplyLine {
+    id: RequestId,
     #[serde(flatten)]
     reply: Reply,
 }
 
 impl Channel {
     pub fn open(dir: &Path) -> Result<Self> {
-        let pipe = |name: &str| {
+        let pipe = |name: &str| -> Result<PathBuf> {
             let path = dir.join(name);
             nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR)
-                .map_err(|cause| Error::file("create", &path, cause))
-                .map(|()| path)
+                .map_err(|cause| Error::file("create", &path, cause))?;
+            Ok(path)
         };
         let path = pipe("requests")?;
         let (sender, requests) = mpsc::channel(16);
-        // Opening a pipe waits for its other end, and macOS cannot poll one well. So each has a thread.
+        // Each pipe has a thread, because opening a pipe blocks until its other end is open, and because
+        // polling a named pipe is unreliable on macOS.
         std::thread::spawn(move || -> Option<()> {
             let mut file = BufReader::new(File::open(path).ok()?);
             loop {
                 let mut line = String::new();
-                (&mut file)
-                    .take(2 * REQUEST_LIMIT as u64)
-                    .read_line(&mut line)
-                    .ok()
-                    .filter(|length| *length > 0)?;
-                // The start of an overlong request is refused, as no JSON.
+                let length = (&mut file).take(2 * REQUEST_LIMIT as u64).read_line(&mut line).ok()?;
+                if length == 0 {
+                    return None;
+                }
+                // Skip the rest of a request that is too long. Its first part is then rejected as invalid
+                // JSON.
                 if !line.ends_with('\n') {
                     file.skip_until(b'\n').ok()?;
                 }
                 sender.blocking_send(line).ok()?;
             }
         });
-        Ok(Self { requests, answers: writer(pipe("answers")?), replies: Some(writer(pipe("replies")?)) })
+        Ok(Self {
+            requests,
+            answers: spawn_writer(pipe("answers")?),
+            replies: Some(spawn_writer(pipe("replies")?)),
+        })
     }
 
-    pub async fn next(&mut self) -> Option<(Ticket, String)> {
+    pub async fn next(&mut self) -> Option<(RequestId, String)> {
         loop {
             match self.requests.recv().await?.trim_end().split_once(' ') {
-                Some((ticket, request)) => return Some((ticket.parse().ok()?, request.to_owned())),
+                Some((id, request)) => return Some((id.parse().ok()?, request.to_owned())),
                 None => self.replies = None,
             }
         }
     }
 
-    pub fn reply(&self, ticket: Ticket, reply: Reply) {
-        let mut line = serde_json::to_vec(&Numbered { ticket, reply }).expect("only strings");
+    pub fn reply(&self, id: RequestId, reply: Reply) {
+        let mut line = serde_json::to_vec(&ReplyLine { id, reply }).expect("only strings");
         line.push(b'\n');
-        let _ =
-            if ticket == 0 { Some(&self.answers) } else { self.replies.as_ref() }.map(|pipe| pipe.send(line));
+        let pipe = if id == 0 { Some(&self.answers) } else { self.replies.as_ref() };
+        if let Some(pipe) = pipe {
+            let _ = pipe.send(line);
+        }
     }
 }
 
-fn writer(path: PathBuf) -> Sender<Vec<u8>> {
+fn spawn_writer(path: PathBuf) -> Sender<Vec<u8>> {
     let (sender, lines) = channel::<Vec<u8>>();
     std::thread::spawn(move || {
         let mut file = File::options().write(true).open(path)?;

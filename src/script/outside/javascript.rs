@@ -1,11 +1,11 @@
-//! The command that runs a compiled script on deno, bun or node.
+//! Builds the command that runs a compiled script on deno, bun or node.
 
 use std::path::Path;
 
 use serde_json::json;
 use tokio::process::Command;
 
-use super::{Launch, Stage};
+use super::{Launch, StagingDir};
 use crate::config::choices::{Permissions, Runtime};
 use crate::error::Result;
 use crate::script::built_in;
@@ -13,8 +13,8 @@ use crate::script::host::Host;
 use crate::script::program::{Program, file_name};
 
 pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -> Result<Launch> {
-    let stage = Stage::new()?;
-    let (dir, has_packages) = stage.beside_packages(&program.modules[0].source.dir)?;
+    let stage = StagingDir::new()?;
+    let (dir, has_packages) = stage.link_packages(&program.modules[0].source.dir)?;
     let channel = url::Url::from_directory_path(stage.path()).map(String::from).ok();
     let main = format!(
         "import run from \"./outside/runner.js\";\nawait run(new URL({}), {}, () => import(\"./{}\"));\n",
@@ -40,7 +40,8 @@ pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -
                 .args(deno_permissions(host.globals.permissions, stage.path()));
             command.env("DENO_NO_UPDATE_CHECK", "1")
         }
-        // By itself, bun would fetch packages, and read `.env` and `bunfig.toml` from wherever it is run.
+        // By default, bun would download packages, and read `.env` and `bunfig.toml` from the working
+        // directory.
         Runtime::Bun => command
             .args(["--no-install", "--no-env-file"])
             .arg(format!("--config={}", stage.write("bunfig.toml", "")?.display())),
@@ -50,10 +51,10 @@ pub fn launch(runtime: Runtime, binary: &Path, program: &Program, host: &Host) -
     Ok(Launch { command, stage })
 }
 
-/// Deno finds packages either in `node_modules`, or in its own cache by their `npm:` names.
+/// Tells deno where to find packages: in `node_modules`, or in its own cache by their `npm:` names.
 pub fn node_modules_flag(program: &Program, has_packages: bool) -> &'static str {
     let is_installed = |specifier: &str| !specifier.contains(':') && !built_in::is_node_module(specifier);
-    if has_packages && program.foreign_imports().any(is_installed) {
+    if has_packages && program.external_imports().any(is_installed) {
         "--node-modules-dir=manual"
     } else {
         "--node-modules-dir=none"
@@ -65,7 +66,7 @@ fn deno_permissions(permissions: Permissions, stage: &Path) -> Vec<String> {
         return vec!["--allow-all".into()];
     }
     let stage = stage.display().to_string().replace(',', ",,");
-    // runner.js gives up the right to write as soon as the channel is open.
+    // runner.js revokes the write permission as soon as the channel is open.
     let mut flags = vec![format!("--allow-write={stage}/requests"), "--allow-env=MCPX_SESSION".into()];
     if permissions.allows_reading() {
         flags.push("--allow-read".into())

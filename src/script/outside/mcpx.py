@@ -1,4 +1,4 @@
-"""A Python script's way to tools and to its output. channel.rs describes the pipes, and host.rs the requests."""
+"""The API of a Python script. channel.rs describes the pipes to mcpx, and requests.rs the requests."""
 
 from __future__ import annotations
 
@@ -29,71 +29,75 @@ __all__ = [
 ]
 
 LEVELS = ["debug", "info", "warn", "error"]
-STAGE = os.path.dirname(__file__)
-with open(os.path.join(STAGE, "setup.json"), encoding="utf-8") as file:
+STAGING_DIR = os.path.dirname(__file__)
+with open(os.path.join(STAGING_DIR, "setup.json"), encoding="utf-8") as file:
     SETUP: dict[str, Any] = json.load(file)
 
 
 class ToolError(Exception):
-    """What a failed call raises."""
+    """The exception that a failed call raises."""
 
     def __init__(self, error: dict[str, Any], tool: str | None = None, raw: object = None) -> None:
         super().__init__(error["message"])
-        self.message, self.kind, self.hint = error["message"], error["kind"], error["hint"]
-        self.tool, self.raw, self.data = tool, raw, error.get("data")
+        self.message = error["message"]
+        self.kind = error["kind"]
+        self.hint = error["hint"]
+        self.data = error.get("data")
+        self.tool = tool
+        self.raw = raw
 
 
 class Channel:
-    """Any thread may send. Of those that wait, one at a time reads for all."""
+    """The pipes to mcpx. Any thread may send. One waiting thread at a time reads replies for all threads."""
 
     def __init__(self) -> None:
-        self.requests = open(os.path.join(STAGE, "requests"), "wb")  # noqa: SIM115
-        self.replies = open(os.path.join(STAGE, "replies"), "rb")  # noqa: SIM115
-        self.tickets = itertools.count(1)
+        self.requests = open(os.path.join(STAGING_DIR, "requests"), "wb")  # noqa: SIM115
+        self.replies = open(os.path.join(STAGING_DIR, "replies"), "rb")  # noqa: SIM115
+        self.request_ids = itertools.count(1)
         self.arrived: dict[int, dict[str, Any]] = {}
-        self.sending = threading.Lock()
-        self.turn = threading.Condition()
+        self.send_lock = threading.Lock()
+        self.condition = threading.Condition()
         self.is_reading = False
 
     def send(self, name: str, params: object, default: Callable[[Any], object]) -> int:
         request = json.dumps(
             {name: params}, default=default, allow_nan=False, ensure_ascii=False, separators=(",", ":")
         )
-        # What the script has printed comes before what mcpx now prints for it.
+        # Flush, so that the script's own output appears before anything that mcpx prints for this request.
         sys.stdout.flush()
         sys.stderr.flush()
-        with self.sending:
-            ticket = next(self.tickets)
-            self.requests.write(f"{ticket} {request}\n".encode(errors="replace"))
+        with self.send_lock:
+            request_id = next(self.request_ids)
+            self.requests.write(f"{request_id} {request}\n".encode(errors="replace"))
             self.requests.flush()
-        return ticket
+        return request_id
 
-    def receive(self, ticket: int) -> dict[str, Any]:
-        with self.turn:
-            while ticket not in self.arrived:
+    def receive(self, request_id: int) -> dict[str, Any]:
+        with self.condition:
+            while request_id not in self.arrived:
                 if self.is_reading:
-                    self.turn.wait()
+                    self.condition.wait()
                     continue
                 self.is_reading = True
-                self.turn.release()
+                self.condition.release()
                 try:
                     line = self.replies.readline()
                 finally:
-                    self.turn.acquire()
+                    self.condition.acquire()
                     self.is_reading = False
-                    self.turn.notify_all()
+                    self.condition.notify_all()
                 if not line:
                     sys.exit("mcpx is gone")
                 reply = json.loads(line)
-                self.arrived[reply["ticket"]] = reply
-            return self.arrived.pop(ticket)
+                self.arrived[reply["id"]] = reply
+            return self.arrived.pop(request_id)
 
 
 CHANNEL = Channel()
 
 
-def sendable(value: object) -> object:
-    """An argument that is not JSON by itself."""
+def encode_argument(value: object) -> object:
+    """Converts an argument that `json` cannot serialize by itself."""
     if isinstance(value, (set, frozenset, range, Iterator)):
         return list(value)
     if isinstance(value, Mapping):
@@ -107,43 +111,45 @@ def sendable(value: object) -> object:
     raise TypeError(f"a value of type {type(value).__name__} cannot be sent as JSON")
 
 
-def visible(value: object) -> object:
-    """Output that is not JSON by itself."""
+def encode_output(value: object) -> object:
+    """Converts an output value that `json` cannot serialize by itself. This never fails."""
     if isinstance(value, (bytes, bytearray)):
         return {"type": "blob", "blob": base64.b64encode(value).decode()}
     try:
-        return sendable(value)
+        return encode_argument(value)
     except TypeError:
         return str(value)
 
 
 class Binary(dict[str, Any]):
-    """An image, audio or a binary resource. It prints with the path of its artifact for its base64."""
+    """An image, audio or a binary resource. Printing it shows the path of an artifact in place of the base64."""
 
     def __repr__(self) -> str:
-        # `ask` would mark a block again if it could not be saved.
-        reply = CHANNEL.receive(CHANNEL.send("shelve", self, visible))
+        # Do not use `ask` here. If saving fails, it would return another Binary, and this method would
+        # recurse.
+        reply = CHANNEL.receive(CHANNEL.send("storeBinaries", self, encode_output))
         return repr(json.loads(reply["value"]) if reply["value"] else dict(self))
 
 
-def marked(members: dict[str, Any]) -> dict[str, Any]:
+def mark_binary(members: dict[str, Any]) -> dict[str, Any]:
     is_media = members.get("type") in ("image", "audio") and isinstance(members.get("data"), str)
     is_blob = "uri" in members and isinstance(members.get("blob"), str)
     return Binary(members) if is_media or is_blob else members
 
 
-def parsed(text: str) -> Any:
-    return json.loads(text, strict=False, object_hook=marked if '"data"' in text or '"blob"' in text else None)
+def parse_json(text: str) -> Any:
+    may_have_binaries = '"data"' in text or '"blob"' in text
+    return json.loads(text, strict=False, object_hook=mark_binary if may_have_binaries else None)
 
 
-def outcome(reply: dict[str, Any], tool: str | None = None) -> Any:
+def value_or_raise(reply: dict[str, Any], tool: str | None = None) -> Any:
     if reply["error"]:
         raise ToolError(json.loads(reply["error"]), tool, json.loads(reply["envelope"] or "null"))
-    return parsed(reply["value"])
+    return parse_json(reply["value"])
 
 
 def ask(name: str, params: object) -> Any:
-    return outcome(CHANNEL.receive(CHANNEL.send(name, params, visible)))
+    return value_or_raise(CHANNEL.receive(CHANNEL.send(name, params, encode_output)))
 
 
 handler: Callable[[dict[str, Any]], object] | None = None
@@ -155,28 +161,32 @@ def on_elicit(given: Callable[[dict[str, Any]], object] | None) -> None:
     handler = given
 
 
-def answered(ticket: int, name: str = "answer") -> dict[str, Any]:
-    """A call's reply, once the handler has answered its questions."""
+def error_of(reply: dict[str, Any]) -> Any:
+    return json.loads(reply["error"] or "{}")
+
+
+def wait_for_reply(request_id: int, name: str = "answer") -> dict[str, Any]:
+    """Waits for the reply to a call, and passes any questions from the server to the handler."""
 
     def send(question: dict[str, Any], answer: object) -> dict[str, Any]:
-        return CHANNEL.receive(CHANNEL.send(name, {"id": question["id"], "answer": answer}, sendable))
+        return CHANNEL.receive(CHANNEL.send(name, {"id": question["id"], "answer": answer}, encode_argument))
 
-    reply = CHANNEL.receive(ticket)
-    while handler and (question := (json.loads(reply["error"] or "{}").get("data") or {}).get("awaiting")):
+    reply = CHANNEL.receive(request_id)
+    while handler and (question := (error_of(reply).get("data") or {}).get("awaiting")):
         is_waiting = True
         try:
             given = handler(question)
             reply = send(question, {"action": "decline", "content": None} if given is None else given)
-            is_waiting = json.loads(reply["error"] or "{}").get("kind") == "arguments"
+            is_waiting = error_of(reply).get("kind") == "arguments"
         finally:
-            # The handler failed, or its answer did not fit.
+            # If the handler raised, or its answer did not match the form, the call is still waiting.
             if is_waiting:
                 send(question, {"action": "cancel", "content": None})
     return reply
 
 
-def unreserved(name: str) -> str:
-    """`from_` stands for `from`."""
+def unescape_keyword(name: str) -> str:
+    """Removes the underscore that was added to a keyword: `from_` becomes `from`."""
     return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
 
 
@@ -185,25 +195,28 @@ class Tool:
         self.name = name
 
     def start(self, args: Mapping[str, object] | None, named: dict[str, object]) -> int:
-        merged = {**(args or {}), **{unreserved(key): value for key, value in named.items()}}
-        return CHANNEL.send("call", {"tool": self.name, "args": merged}, sendable)
+        merged = {**(args or {}), **{unescape_keyword(key): value for key, value in named.items()}}
+        return CHANNEL.send("call", {"tool": self.name, "args": merged}, encode_argument)
 
     def __call__(self, args: Mapping[str, object] | None = None, /, **named: object) -> Any:
-        return outcome(answered(self.start(args, named)), self.name)
+        return value_or_raise(wait_for_reply(self.start(args, named)), self.name)
 
     def raw(self, args: Mapping[str, object] | None = None, /, **named: object) -> Any:
-        reply = answered(self.start(args, named))
-        return parsed(reply["envelope"]) if reply["envelope"] else outcome(reply, self.name)
+        reply = wait_for_reply(self.start(args, named))
+        return parse_json(reply["envelope"]) if reply["envelope"] else value_or_raise(reply, self.name)
 
 
-def lazy(names: Callable[[], list[str]], member: Callable[[str], object]) -> Any:
-    """Names are looked up by the daemon when they are called, so a script starts no server it does not use."""
+def lazy_object(names: Callable[[], list[str]], member: Callable[[str], object]) -> Any:
+    """Makes an object that accepts any member name.
+
+    The daemon looks a name up only when it is called, so a script starts only the servers that it uses.
+    """
 
     class Names:
         def __getattr__(self, name: str) -> object:
             if name.startswith("__"):
                 raise AttributeError(name)
-            return member(unreserved(name))
+            return member(unescape_keyword(name))
 
         def __getitem__(self, name: str) -> object:
             return member(name)
@@ -218,10 +231,10 @@ def lazy(names: Callable[[], list[str]], member: Callable[[str], object]) -> Any
 
 
 def namespace(name: str) -> Any:
-    return lazy(lambda: ask("functions", name), lambda tool: Tool(f"{name}.{tool}"))
+    return lazy_object(lambda: ask("functions", name), lambda tool: Tool(f"{name}.{tool}"))
 
 
-tools = lazy(lambda: SETUP["namespaces"], namespace)
+tools = lazy_object(lambda: SETUP["namespaces"], namespace)
 
 
 def __getattr__(name: str) -> Any:
@@ -235,10 +248,12 @@ def call(tool: str, args: Mapping[str, object] | None = None, /, **named: object
 
 
 def batch(calls: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    tickets = [Tool(item["tool"]).start(item.get("args"), {}) for item in calls]
+    request_ids = [Tool(item["tool"]).start(item.get("args"), {}) for item in calls]
     return [
-        {"ok": False, "error": json.loads(reply["error"])} if reply["error"] else {"ok": True, "result": outcome(reply)}
-        for reply in map(answered, tickets)
+        {"ok": False, "error": json.loads(reply["error"])}
+        if reply["error"]
+        else {"ok": True, "result": value_or_raise(reply)}
+        for reply in map(wait_for_reply, request_ids)
     ]
 
 
@@ -251,8 +266,10 @@ def describe(name: str) -> Any:
 
 
 def read_resource(first: str, second: str | None = None) -> Any:
-    ticket = CHANNEL.send("readResource", {"namespace": first, "uri": second} if second else {"uri": first}, visible)
-    return outcome(answered(ticket, "answerForResource"))
+    request_id = CHANNEL.send(
+        "readResource", {"namespace": first, "uri": second} if second else {"uri": first}, encode_output
+    )
+    return value_or_raise(wait_for_reply(request_id, "answerForResource"))
 
 
 def emit(value: object) -> None:
@@ -331,4 +348,6 @@ def shown_name(path: str) -> str:
     return SETUP["name"] if path == SETUP["path"] else path
 
 
-artifact, session, log = Artifacts(), Session(), Log({})
+artifact = Artifacts()
+session = Session()
+log = Log({})

@@ -1,12 +1,12 @@
-//! Runs a script as a child process: on deno, bun or node, on Python, or as its `#!` line says.
+//! Runs a script as a child process: on deno, bun, node or Python, or with the interpreter in its `#!` line.
 //!
-//! The child stays in this process's group, so it has the terminal and whoever ends the group ends
-//! it too. All that it needs is in a temporary directory, and nothing is put beside the user's files.
+//! The child stays in this process group, so it can use the terminal, and a signal to the group reaches it.
+//! Its files are in a temporary directory; nothing is written beside the user's files.
 
 mod channel;
 pub mod javascript;
 pub mod python;
-mod stage;
+mod staging_dir;
 
 use std::fs::File;
 use std::io::Read;
@@ -22,37 +22,37 @@ use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::channel::Channel;
-pub use self::stage::Stage;
+pub use self::staging_dir::StagingDir;
 use super::host::Host;
 use super::source::Source;
-use super::{Output, Stream};
+use crate::api::script::{Output, Stream};
 use crate::error::{Error, Result};
 use crate::process::{DEFAULT_PATH, end_tree, find_runnable};
 
-/// How long a child that has said its last gets to exit by itself.
-const LINGER: Duration = Duration::from_secs(2);
+/// How long the child may take to exit after the script has ended.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Launch {
     pub command: Command,
-    pub stage: Stage,
+    pub stage: StagingDir,
 }
 
-/// A file with a `#!` line, or shell code.
+/// Prepares to run a file with a `#!` line, or shell code.
 pub fn program(source: &Source, host: &Host) -> Result<Launch> {
-    let stage = Stage::new()?;
+    let stage = StagingDir::new()?;
     let mut command = interpreter(source.interpreter().unwrap_or_else(|| vec!["/bin/sh".into()]), host)?;
-    // No shell reads a file with Windows line ends or a byte-order mark.
+    // Shells cannot read Windows line endings or a byte-order mark, so such a file is run from a clean copy.
     let is_crlf = source.text.split_inclusive('\n').next().is_some_and(|first| first.ends_with("\r\n"));
     let text = if is_crlf { source.text.replace("\r\n", "\n") } else { source.text.clone() };
-    let as_it_is =
+    let unchanged_file =
         source.path.clone().filter(|path| std::fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()));
-    let file = as_it_is.map_or_else(|| stage.write("script", &text), Ok)?;
+    let file = unchanged_file.map_or_else(|| stage.write("script", &text), Ok)?;
     let program = Path::new(command.as_std().get_program());
-    // A script that looks at `BASH_SOURCE` would take itself for a library.
+    // A script that checks `BASH_SOURCE` would assume that it is being used as a library.
     let can_source =
         ["sh", "bash", "dash"].iter().any(|shell| program.ends_with(shell)) && !text.contains("BASH_SOURCE");
     match (source.path.as_ref().filter(|path| can_source && **path != file), file.to_str()) {
-        // So its `$0` is its own file, and not the copy.
+        // Source the copy, so that `$0` is still the original file.
         (Some(path), Some(copy)) if let Ok(copy) = shlex::try_quote(copy) => {
             command.arg("-c").arg(format!(". {copy}")).arg(path)
         }
@@ -74,7 +74,8 @@ fn interpreter(words: Vec<String>, host: &Host) -> Result<Command> {
     Ok(command)
 }
 
-/// How it ended is left with the host. With `is_captured`, what it writes goes there too.
+/// Runs the child to its end, and stores the outcome in `host`. With `is_captured`, the child's stdout and
+/// stderr go to the host's sink.
 pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool) -> Result<()> {
     let name = command.as_std().get_program().display().to_string();
     let failed = |cause| Error::failed(format!("cannot run {name}: {cause}"));
@@ -96,35 +97,35 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
         let mut hang_up = listen(SignalKind::hangup())?;
         let mut child = command.spawn().map_err(failed)?;
         let mut pending = FuturesUnordered::new();
-        let mut look = tokio::time::interval(Duration::from_millis(100));
+        let mut output_poll = tokio::time::interval(Duration::from_millis(100));
         let signalled = loop {
             tokio::select! {
                 biased;
                 _ = interrupt.recv() => break Some(Signal::INT),
                 _ = terminate.recv() => break Some(Signal::TERM),
                 _ = hang_up.recv() => break Some(Signal::HUP),
-                () = host.time_is_up() => break None,
-                Some((ticket, reply)) = pending.next() => channel.reply(ticket, reply),
-                Some((ticket, request)) = channel.next() => {
-                    pass_on(&mut captures, host);
-                    pending.push(async move { (ticket, host.serve(&request).await) });
+                () = host.deadline_passed() => break None,
+                Some((id, reply)) = pending.next() => channel.reply(id, reply),
+                Some((id, request)) = channel.next() => {
+                    forward_output(&mut captures, host);
+                    pending.push(async move { (id, host.serve(&request).await) });
                 }
                 status = child.wait() => {
-                    pass_on(&mut captures, host);
+                    forward_output(&mut captures, host);
                     host.exit_code.set(exit_code(status.map_err(failed)?));
                     host.end(Ok(None));
                     return Ok(());
                 }
-                _ = look.tick(), if is_captured => pass_on(&mut captures, host),
+                _ = output_poll.tick(), if is_captured => forward_output(&mut captures, host),
             }
             if host.ending.get().is_some() {
-                let grace = if host.is_unheard.get() { Duration::ZERO } else { LINGER };
+                let grace = if host.is_sink_closed.get() { Duration::ZERO } else { EXIT_GRACE };
                 host.deadline.update(|deadline| deadline.min(Instant::now() + grace));
             }
         };
         drop(pending);
         end_tree(&mut child, signalled.unwrap_or(Signal::TERM)).await;
-        pass_on(&mut captures, host);
+        forward_output(&mut captures, host);
         if let Some(signal) = signalled {
             host.exit_code.set(128 + signal.as_raw() as u8);
             host.end(Ok(None));
@@ -135,28 +136,26 @@ pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool
 
 fn exit_code(status: ExitStatus) -> u8 {
     match status.signal() {
-        // A reader that has gone away is no failure.
+        // A closed pipe is not an error.
         Some(signal) if signal == Signal::PIPE.as_raw() => 0,
         Some(signal) => 128 + signal as u8,
         None => status.code().unwrap_or(1) as u8,
     }
 }
 
-/// Hands on what the child has written since the last look.
-fn pass_on(captures: &mut [(Stream, File)], host: &Host) {
+/// Sends the child's new output to the host.
+fn forward_output(captures: &mut [(Stream, File)], host: &Host) {
     for (stream, file) in captures {
         let mut bytes = Vec::new();
-        if file
-            .take(2 * crate::api::MESSAGE_LIMIT as u64)
-            .read_to_end(&mut bytes)
-            .is_ok_and(|length| length > 0)
-        {
+        let read = file.take(2 * crate::api::MESSAGE_LIMIT as u64).read_to_end(&mut bytes);
+        if read.is_ok_and(|length| length > 0) {
             host.write(Output::Bytes(*stream, bytes));
         }
     }
 }
 
-/// The PATH for a script that runs `mcpx`, where that was started by its own path.
+/// Returns the PATH with this program's directory added, so that a script can run `mcpx`. Returns `None` if
+/// `mcpx` is already on the PATH.
 fn path_with_mcpx(host: &Host) -> Option<String> {
     let path = host.env.get("PATH").unwrap_or(DEFAULT_PATH);
     let own =

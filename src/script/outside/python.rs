@@ -1,4 +1,4 @@
-//! The commands that run a Python script, and that read its calls.
+//! Builds the command that runs a Python script, and finds the script's tool calls.
 
 use std::process::Stdio;
 
@@ -6,39 +6,40 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::{Launch, Stage, interpreter};
+use super::{Launch, StagingDir, interpreter};
 use crate::error::{Error, Result};
 use crate::script::host::Host;
 use crate::script::source::{Place, Position, Source};
 use crate::script::syntax::Use;
 
-/// The Python of its `#!` line, else the one on the PATH.
+/// Uses the Python in the script's `#!` line, or else the one on the PATH.
 fn python(source: &Source, host: &Host) -> Result<Command> {
     let mut command = interpreter(
         source.interpreter().filter(|_| source.is_for_python()).unwrap_or_else(|| vec!["python3".into()]),
         host,
     )?;
-    // It would leave `__pycache__` beside what the script imports.
+    // Without `-B`, Python would leave `__pycache__` beside the files that the script imports.
     command.arg("-B");
     Ok(command)
 }
 
-/// Whether its `#!` line names a tool, such as uv, that picks the Python. The script then imports `mcpx` itself.
-pub fn is_started_by_a_tool(source: &Source) -> bool {
+/// Whether the `#!` line names a tool, such as uv, that chooses the Python. Such a script imports `mcpx`
+/// itself.
+pub fn is_started_by_tool(source: &Source) -> bool {
     source.interpreter().is_some() && !source.is_for_python()
 }
 
 pub fn launch(source: &Source, host: &Host) -> Result<Launch> {
-    let Launch { mut command, stage } = if is_started_by_a_tool(source) {
+    let Launch { mut command, stage } = if is_started_by_tool(source) {
         super::program(source, host)?
     } else {
-        Launch { command: python(source, host)?, stage: Stage::new()? }
+        Launch { command: python(source, host)?, stage: StagingDir::new()? }
     };
     stage.write("mcpx.py", include_str!("mcpx.py"))?;
     stage.write("setup.json", json!(host.setup).to_string())?;
     // Tools' results are UTF-8, whatever the locale.
     command.env("PYTHONIOENCODING", "utf-8");
-    if is_started_by_a_tool(source) {
+    if is_started_by_tool(source) {
         let further = host.env.non_empty("PYTHONPATH").map(|path| format!(":{path}")).unwrap_or_default();
         command.env("PYTHONPATH", format!("{}{further}", stage.path().display()));
     } else {
@@ -48,16 +49,17 @@ pub fn launch(source: &Source, host: &Host) -> Result<Launch> {
     Ok(Launch { command, stage })
 }
 
+/// The output of uses.py.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Reading {
+enum Analysis {
     Uses(Vec<Use>),
     SyntaxError(String, Position),
 }
 
-/// Python's own parser does the reading.
+/// Lists the script's uses of globals. It runs uses.py, so that Python's own parser reads the script.
 pub async fn uses(source: &Source, host: &Host) -> Result<Vec<Use>> {
-    let stage = Stage::new()?;
+    let stage = StagingDir::new()?;
     let mut command = python(source, host)?;
     command
         .args(["-I", "-S"])
@@ -67,15 +69,15 @@ pub async fn uses(source: &Source, host: &Host) -> Result<Vec<Use>> {
     let output =
         command.output().await.map_err(|cause| Error::failed(format!("cannot run Python: {cause}")))?;
     match serde_json::from_slice(&output.stdout) {
-        Ok(Reading::Uses(uses)) => Ok(uses),
-        Ok(Reading::SyntaxError(message, position)) => {
+        Ok(Analysis::Uses(uses)) => Ok(uses),
+        Ok(Analysis::SyntaxError(message, position)) => {
             Err(Place { source, position }.error(format!("SyntaxError: {message}")))
         }
         Err(_) => {
-            let said = String::from_utf8_lossy(&output.stderr);
+            let stderr = String::from_utf8_lossy(&output.stderr);
             Err(Error::failed(format!(
                 "Python cannot read the script: {}",
-                said.lines().last().unwrap_or_default()
+                stderr.lines().last().unwrap_or_default()
             )))
         }
     }

@@ -1,4 +1,4 @@
-"""Runs the script in the file that the first argument names, with mcpx's globals."""
+"""Runs a Python script with mcpx's globals. The first argument is the file that has the script's text."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SETUP = mcpx.SETUP
 
 
 def statements(node: ast.AST) -> Iterator[ast.AST]:
-    """Those of its own scope, at any depth."""
+    """Yields the statements in this scope, at any depth, but not those in nested functions or classes."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, (ast.expr, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             yield child
@@ -29,10 +29,10 @@ def compiled(tree: ast.Module) -> types.CodeType:
 
 
 def run_as_function(tree: ast.Module, scope: dict[str, Any]) -> object:
-    """So that the script can `return`. Its variables stay global."""
+    """Runs the script as the body of a function, so that it can use `return`. Its variables stay global."""
     for node in statements(tree):
         if isinstance(node, ast.AnnAssign):
-            # A function may not annotate a global, except as in `(name): int`.
+            # A function cannot annotate a global, except in the form `(name): int`.
             node.simple = 0
     wrapper = ast.parse("def __body(): pass")
     function = wrapper.body[0]
@@ -43,11 +43,12 @@ def run_as_function(tree: ast.Module, scope: dict[str, Any]) -> object:
     ]
     wrapper.body[:0] = [node for node, outer in zip(tree.body, is_outer) if outer]
     function.body = [node for node, outer in zip(tree.body, is_outer) if not outer]
-    draft = next(value for value in compiled(wrapper).co_consts if isinstance(value, types.CodeType))
-    names = sorted({*draft.co_varnames, *draft.co_cellvars})
-    function.body[:0] = [ast.Global(names)] if names else []
+    body_code = next(value for value in compiled(wrapper).co_consts if isinstance(value, types.CodeType))
+    names = sorted({*body_code.co_varnames, *body_code.co_cellvars})
+    if names:
+        function.body.insert(0, ast.Global(names))
     exec(compiled(wrapper), scope)
-    # Unlike a call, this leaves the variables in `locals()`.
+    # Unlike a call, `eval` keeps the script's variables visible in `locals()`.
     return eval(scope.pop("__body").__code__, scope)
 
 
@@ -68,14 +69,15 @@ def run(text: str) -> object:
 
 
 def fail(error: Exception) -> None:
-    frames, trace = [], error.__traceback__
+    frames = []
+    trace = error.__traceback__
     while trace:
         frames.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
         trace = trace.tb_next
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         frames.append((error.filename, error.lineno))
-    home = os.path.dirname(SETUP["path"])
-    own = [(path, line) for path, line in reversed(frames) if os.path.dirname(path) == home][:4]
+    script_dir = os.path.dirname(SETUP["path"])
+    own = [(path, line) for path, line in reversed(frames) if os.path.dirname(path) == script_dir][:4]
     lines = [
         f"\n  at {mcpx.shown_name(path)}:{line}: {linecache.getline(path, line).strip()[:120]}" for path, line in own
     ]
@@ -97,7 +99,7 @@ def main() -> None:
     try:
         result = run(text)
         if isinstance(result, types.CoroutineType):
-            # It is slow to import.
+            # asyncio is slow to import, so it is imported only when needed.
             import asyncio
 
             result = asyncio.run(result)
@@ -105,7 +107,7 @@ def main() -> None:
             mcpx.ask("finish", {"abandoned": 0, "result": result})
         sys.stdout.flush()
     except BrokenPipeError:
-        # A reader that has gone away is no failure.
+        # A closed pipe is not an error.
         os._exit(0)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -2,7 +2,7 @@
 
 use crate::script::source::{Language, Source};
 
-/// The lines without their marks, and each with its offset.
+/// Returns the byte offset and the text of each comment line, without its `//` or `#`.
 pub fn header(source: &Source) -> impl Iterator<Item = (usize, &str)> {
     let is_typescript = source.language == Language::TypeScript;
     let mark = if is_typescript { "//" } else { "#" };
@@ -29,7 +29,8 @@ pub fn header(source: &Source) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// An import ends on the line of its specifier, which is its first string.
+/// Returns the text after an import. An import ends on the line that has its specifier, which is its first
+/// string.
 fn after_import(text: &str) -> Option<&str> {
     let mut rest = text;
     loop {
@@ -41,7 +42,7 @@ fn after_import(text: &str) -> Option<&str> {
     }
 }
 
-/// What a script's header says that it is for.
+/// Returns the description in a script's header comments.
 pub fn description(source: &Source) -> String {
     let prose = header(source).map(|(_, line)| line.trim_start_matches("@description").trim());
     prose.filter(|line| !line.is_empty() && !line.starts_with('@')).collect::<Vec<_>>().join(" ")

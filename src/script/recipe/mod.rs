@@ -1,4 +1,6 @@
-//! Recipes: scripts with declared parameters, whose values are written into their code.
+//! Recipes: scripts that declare parameters, and use them as `@name` in their code.
+//!
+//! A value is always inserted as one JavaScript literal, so it cannot add code. Line numbers stay unchanged.
 
 mod header;
 mod parameter;
@@ -25,7 +27,7 @@ pub struct Recipe {
     pub path: Option<PathBuf>,
     pub description: String,
     pub params: Vec<Parameter>,
-    /// Each `NS.FN` that it calls.
+    /// The tools that the recipe calls, each as `NAMESPACE.FUNCTION`.
     pub tools: Vec<String>,
     #[serde(skip)]
     source: Source,
@@ -34,15 +36,18 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// `None` for a script with no `@param` line.
+    /// Returns `None` for a script that has no `@param` line.
     pub fn read(name: &str, source: &Source) -> Result<Option<Self>> {
+        if source.language != Language::TypeScript {
+            return Ok(None);
+        }
         let mut params: Vec<Parameter> = Vec::new();
-        for (offset, line) in header(source).filter(|_| source.language == Language::TypeScript) {
+        for (offset, line) in header(source) {
             let Some(parsed) = line.strip_prefix("@param").and_then(Parameter::parse) else { continue };
-            let bad = |cause| Error { kind: Kind::Usage, ..source.at(offset).error(cause) };
-            let parameter = parsed.map_err(bad)?;
+            let usage_error = |cause| Error { kind: Kind::Usage, ..source.at(offset).error(cause) };
+            let parameter = parsed.map_err(|invalid| usage_error(invalid.to_string()))?;
             if params.iter().any(|known| known.name == parameter.name) {
-                return Err(bad(format!("{} is declared twice", parameter.name)));
+                return Err(usage_error(format!("{} is declared twice", parameter.name)));
             }
             params.push(parameter);
         }
@@ -71,7 +76,8 @@ impl Recipe {
         }))
     }
 
-    /// Finds the tools that it calls. They are for listing and ranking, so one that does not compile has none.
+    /// Fills in `tools`. They are used only for listing and ranking, so a recipe that does not compile just
+    /// has none.
     pub fn with_tools(mut self, namespaces: &[String]) -> Self {
         if let Ok(program) = Program::load(&self.unfilled(), None, Permissions::All, false) {
             let tools: indexmap::IndexSet<_> = program.plan(namespaces).tools().map(str::to_owned).collect();
@@ -84,14 +90,14 @@ impl Recipe {
         !self.placeholders.is_empty()
     }
 
-    /// As in `name repo:string limit:number=10`.
+    /// For example, `name repo:string limit:number=10`.
     pub fn usage(&self) -> String {
-        self.params
-            .iter()
-            .fold(self.name.clone(), |usage, parameter| format!("{usage} {}", parameter.signature()))
+        let mut words = vec![self.name.clone()];
+        words.extend(self.params.iter().map(Parameter::signature));
+        words.join(" ")
     }
 
-    /// The values that these `key=value` pairs and the defaults give.
+    /// Parses `key=value` pairs into the parameters' values, and adds the defaults.
     pub fn values(&self, pairs: &[(String, String)]) -> Result<Map<String, Value>> {
         let defaults = self
             .params
@@ -111,71 +117,67 @@ impl Recipe {
         Ok(values)
     }
 
-    /// The script with these values in it, on the same lines. With `is_typed`, each has its parameter's type.
+    /// Replaces the placeholders with these values. With `is_typed`, each value is cast to its parameter's
+    /// type.
     pub fn filled(&self, values: &Map<String, Value>, is_typed: bool) -> Source {
-        self.replacing(|placeholder| {
+        self.replace_placeholders(|placeholder| {
             let value = values.get(&placeholder.name);
-            let code = value.map_or("undefined".into(), javascript);
-            let is_whole = value.is_none_or(|value| !value.is_number() && !value.is_object());
+            let code = value.map_or("undefined".into(), to_javascript);
+            let is_safe_operand = value.is_none_or(|value| !value.is_number() && !value.is_object());
             let code = match self.params.iter().find(|parameter| parameter.name == placeholder.name) {
                 Some(parameter) if is_typed => format!("({code} as any as {})", parameter.typescript()),
-                _ if placeholder.is_operand && !is_whole => format!("({code})"),
+                _ if placeholder.is_operand && !is_safe_operand => format!("({code})"),
                 _ => code,
             };
             match placeholder {
                 Placeholder { is_shorthand: true, name, .. } => format!("{name}: {code}"),
-                // After a line with no semicolon, a bracket would continue that line.
+                // If the previous line has no semicolon, an opening bracket would continue that line.
                 Placeholder { starts_a_statement: true, .. } => format!("void 0, {code}"),
                 _ => code,
             }
         })
     }
 
-    /// The script with variables of unknown value in it, for diagnosis.
+    /// Replaces the placeholders with undefined variables, so that the script can be checked without values.
     pub fn unfilled(&self) -> Source {
-        self.replacing(
+        self.replace_placeholders(
             |Placeholder { name, is_shorthand, .. }| {
                 if *is_shorthand { format!("{name}: ${name}") } else { format!("${name}") }
             },
         )
     }
 
-    fn replacing(&self, code: impl Fn(&Placeholder) -> String) -> Source {
-        let written = &self.source.text;
+    fn replace_placeholders(&self, code: impl Fn(&Placeholder) -> String) -> Source {
+        let original = &self.source.text;
         let mut text = String::new();
-        let mut done = 0;
+        let mut copied_up_to = 0;
         for placeholder in &self.placeholders {
-            text.extend([&written[done..placeholder.offset], &code(placeholder)]);
-            done = placeholder.end;
+            text.extend([&original[copied_up_to..placeholder.offset], &code(placeholder)]);
+            copied_up_to = placeholder.end;
         }
-        Source { text: text + &written[done..], ..self.source.clone() }
+        Source { text: text + &original[copied_up_to..], ..self.source.clone() }
     }
 }
 
-/// JSON, except where JavaScript would read that as something else.
-fn javascript(value: &Value) -> String {
+/// Writes a value as a JavaScript literal. This differs from JSON for large integers, `__proto__` and line
+/// separators.
+fn to_javascript(value: &Value) -> String {
     let joined = |parts: Vec<String>| parts.join(",");
     match value {
-        Value::Number(number) if fits_no_double(&number.to_string()) => format!("{number}n"),
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(javascript).collect())),
+        Value::Number(number) if needs_bigint(&number.to_string()) => format!("{number}n"),
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(to_javascript).collect())),
         Value::Object(members) => {
-            let key =
-                |key: &str| if key == "__proto__" { format!("[\"{key}\"]") } else { javascript(&key.into()) };
-            format!(
-                "{{{}}}",
-                joined(
-                    members
-                        .iter()
-                        .map(|(name, member)| format!("{}:{}", key(name), javascript(member)))
-                        .collect()
-                )
-            )
+            let key = |key: &str| {
+                if key == "__proto__" { format!("[\"{key}\"]") } else { to_javascript(&key.into()) }
+            };
+            let member = |(name, value): (&String, &Value)| format!("{}:{}", key(name), to_javascript(value));
+            format!("{{{}}}", joined(members.iter().map(member).collect()))
         }
         _ => value.to_string().replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029"),
     }
 }
 
-fn fits_no_double(number: &str) -> bool {
+fn needs_bigint(number: &str) -> bool {
     let digits = number.trim_start_matches('-');
     digits.bytes().all(|byte| byte.is_ascii_digit())
         && digits.parse::<u64>().ok().is_none_or(|whole| whole >= 1 << 53)

@@ -1,4 +1,6 @@
-//! One `// @param name:type[?] [= default]  description` line, and the values that it takes.
+//! Parses a `// @param name:type[?] [= default]  description` line, and the values for that parameter.
+
+use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -6,7 +8,46 @@ use serde_json::Value;
 const TYPES: &str =
     "string, number, integer, boolean, json, a list such as string[], or a choice such as open|closed";
 
+/// How deeply list types may nest.
 const MAX_LISTS: usize = 32;
+
+/// A `@param` line that is not valid.
+pub struct InvalidParameter {
+    name: String,
+    problem: Problem,
+}
+
+#[derive(Debug, PartialEq)]
+enum Problem {
+    TooManyLists,
+    UnknownType(String),
+    BadDefault(TypeMismatch),
+}
+
+/// A value that does not have the expected type. The value is left out, because it may be a secret.
+#[derive(Debug, PartialEq)]
+struct TypeMismatch {
+    expected: String,
+}
+
+impl fmt::Display for InvalidParameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.name)?;
+        match &self.problem {
+            Problem::TooManyLists => {
+                write!(f, "its type has more than the limit of {MAX_LISTS} lists; use json")
+            }
+            Problem::UnknownType(kind) => write!(f, "{kind:?} is no type; use {TYPES}"),
+            Problem::BadDefault(mismatch) => write!(f, "its default {mismatch}"),
+        }
+    }
+}
+
+impl fmt::Display for TypeMismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "must be of type {}", self.expected)
+    }
+}
 
 #[derive(Clone, Serialize)]
 pub struct Parameter {
@@ -19,34 +60,37 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// From what follows `@param`. `None` if that is no `name:type`, and so just a comment.
-    pub fn parse(text: &str) -> Option<Result<Self, String>> {
+    /// Parses the text after `@param`. Returns `None` if it has no `name:type`, and so is an ordinary
+    /// comment.
+    pub fn parse(text: &str) -> Option<Result<Self, InvalidParameter>> {
         let (name, rest) = text.split_once(':')?;
-        let (name, is_marked) =
+        let (name, has_question_mark) =
             name.trim().strip_suffix('?').map_or((name.trim(), false), |name| (name, true));
         let is_name = name.starts_with(|c: char| !c.is_numeric())
             && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        is_name.then(|| {
-            Self::new(name, is_marked, &rest.trim().replace(" | ", "|"))
-                .map_err(|cause| format!("{name}: {cause}"))
-        })
+        if !is_name {
+            return None;
+        }
+        let parameter = Self::new(name, has_question_mark, &rest.trim().replace(" | ", "|"));
+        Some(parameter.map_err(|problem| InvalidParameter { name: name.to_owned(), problem }))
     }
 
-    fn new(name: &str, is_marked: bool, text: &str) -> Result<Self, String> {
+    fn new(name: &str, has_question_mark: bool, text: &str) -> Result<Self, Problem> {
         let (kind, rest) =
             text.split_at(text.find(|c: char| c.is_whitespace() || c == '=').unwrap_or(text.len()));
-        let (kind, is_optional) = kind.strip_suffix('?').map_or((kind, is_marked), |kind| (kind, true));
+        let (kind, is_optional) =
+            kind.strip_suffix('?').map_or((kind, has_question_mark), |kind| (kind, true));
         if kind.matches("[]").count() > MAX_LISTS {
-            return Err(format!("its type has more than the limit of {MAX_LISTS} lists; use json"));
+            return Err(Problem::TooManyLists);
         }
         if !is_type(kind) {
-            return Err(format!("{kind:?} is no type; use {TYPES}"));
+            return Err(Problem::UnknownType(kind.to_owned()));
         }
         let (default, description) = match rest.trim_start().strip_prefix('=').map(str::trim_start) {
             None => (None, rest),
             Some(rest) => {
-                let (written, description) = split_default(rest);
-                (Some(typed(kind, &written).map_err(|cause| format!("its default {cause}"))?), description)
+                let (default_text, description) = split_default(rest);
+                (Some(parse_value(kind, &default_text).map_err(Problem::BadDefault)?), description)
             }
         };
         let required = !is_optional && default.is_none();
@@ -54,23 +98,24 @@ impl Parameter {
         Ok(Self { name: name.to_owned(), kind: kind.to_owned(), required, default, description })
     }
 
-    /// The value that a word means. The complaint does not quote it: it may be a secret.
+    /// Parses a value for this parameter. The error does not quote the value, because it may be a secret.
     pub fn read(&self, text: &str) -> Result<Value, String> {
-        typed(&self.kind, text).map_err(|cause| format!("{} {cause}", self.name))
+        parse_value(&self.kind, text).map_err(|cause| format!("{} {cause}", self.name))
     }
 
-    /// The TypeScript type of its values.
+    /// Returns the parameter's TypeScript type.
     pub fn typescript(&self) -> String {
         let is_optional = !self.required && self.default.is_none();
         typescript(&self.kind) + if is_optional { " | undefined" } else { "" }
     }
 
-    /// As in `limit:number=10`.
+    /// For example, `limit:number=10`.
     pub fn signature(&self) -> String {
-        let suffix = self
-            .default
-            .as_ref()
-            .map_or(if self.required { "" } else { "?" }.to_owned(), |value| format!("={value}"));
+        let suffix = match &self.default {
+            Some(value) => format!("={value}"),
+            None if self.required => String::new(),
+            None => "?".to_owned(),
+        };
         format!("{}:{}{suffix}", self.name, self.kind)
     }
 }
@@ -99,7 +144,7 @@ fn typescript(kind: &str) -> String {
     }
 }
 
-/// A default is quoted, or JSON, or one word. The description follows it.
+/// Splits text into the default value and the description. The default is a quoted string, JSON, or one word.
 fn split_default(text: &str) -> (String, &str) {
     if let Some((inner, rest)) = text.strip_prefix('\'').and_then(|rest| rest.split_once('\'')) {
         return (inner.to_owned(), rest);
@@ -114,32 +159,33 @@ fn split_default(text: &str) -> (String, &str) {
     }
 }
 
-fn typed(kind: &str, text: &str) -> Result<Value, String> {
+fn parse_value(kind: &str, text: &str) -> Result<Value, TypeMismatch> {
     let parsed = serde_json::from_str::<Value>(text).ok();
     let candidates = match kind.strip_suffix("[]") {
         Some(item) if !text.trim_start().starts_with('[') => {
             return text
                 .split(',')
                 .filter(|word| !word.is_empty())
-                .map(|word| typed(item, word.trim()))
+                .map(|word| parse_value(item, word.trim()))
                 .collect();
         }
         None if kind == "string" || kind == "any" && parsed.is_none() => vec![text.into()],
         _ if kind.contains('|') => parsed.into_iter().chain([text.into()]).collect(),
         _ => parsed.into_iter().collect::<Vec<Value>>(),
     };
-    candidates.into_iter().find(|value| fits(kind, value)).ok_or_else(|| format!("must be of type {kind}"))
+    let value = candidates.into_iter().find(|value| has_type(kind, value));
+    value.ok_or_else(|| TypeMismatch { expected: kind.to_owned() })
 }
 
-fn fits(kind: &str, value: &Value) -> bool {
+fn has_type(kind: &str, value: &Value) -> bool {
     if let Some(item) = kind.strip_suffix("[]") {
-        return value.as_array().is_some_and(|items| items.iter().all(|value| fits(item, value)));
+        return value.as_array().is_some_and(|items| items.iter().all(|value| has_type(item, value)));
     }
     match kind {
         _ if kind.contains('|') => {
             kind.split('|').any(|choice| match serde_json::from_str::<Value>(choice) {
                 Ok(literal) => literal == *value,
-                Err(_) if is_type(choice) => fits(choice, value),
+                Err(_) if is_type(choice) => has_type(choice, value),
                 Err(_) => value == choice.trim_matches('\''),
             })
         }
@@ -171,24 +217,28 @@ mod tests {
             (r#"tags:string[] = ["a", "b"] Tags"#, r#"tags:string[]=["a","b"]"#, "Tags"),
             (r#"state:"open" | "closed" = open"#, r#"state:"open"|"closed"="open""#, ""),
         ] {
-            let parameter = Parameter::parse(line).unwrap().unwrap();
+            let parameter = Parameter::parse(line).unwrap().ok().unwrap();
             assert_eq!(
                 (parameter.signature().as_str(), parameter.description.as_str()),
                 (signature, description)
             );
         }
         assert!(Parameter::parse("{string} name - as in JSDoc: a name").is_none());
-        assert!(Parameter::parse("n:nubmer").unwrap().is_err_and(|cause| cause.contains("no type")));
-        assert!(
-            Parameter::parse("n:number = ten")
-                .unwrap()
-                .is_err_and(|cause| cause.contains("its default must be"))
-        );
+    }
+
+    #[test]
+    fn an_invalid_line_names_its_problem() {
+        let invalid = |line| Parameter::parse(line).unwrap().err().unwrap();
+        assert_eq!(invalid("n:nubmer").problem, Problem::UnknownType("nubmer".into()));
+        assert!(invalid("n:nubmer").to_string().starts_with(r#"n: "nubmer" is no type; use "#));
+        let bad_default = invalid("n:number = ten");
+        assert_eq!(bad_default.problem, Problem::BadDefault(TypeMismatch { expected: "number".into() }));
+        assert_eq!(bad_default.to_string(), "n: its default must be of type number");
     }
 
     #[test]
     fn a_word_takes_its_parameter_s_type() {
-        let read = |kind, text| typed(kind, text).ok().map(|value| value.to_string());
+        let read = |kind, text| parse_value(kind, text).ok().map(|value| value.to_string());
         assert_eq!(read("string", "007").unwrap(), r#""007""#);
         assert_eq!(read("integer[]", "1, 2").unwrap(), "[1,2]");
         assert_eq!(read("1|2|all", "2").unwrap(), "2");

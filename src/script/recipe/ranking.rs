@@ -1,4 +1,4 @@
-//! Ranks recipes against words, as `search` ranks tools.
+//! Ranks recipes for a query, in the same way that `search` ranks tools.
 
 use std::collections::HashSet;
 
@@ -17,15 +17,15 @@ pub struct Match<'a> {
     pub score: f64,
 }
 
-struct Everything;
+struct AllTools;
 
-impl Filter for Everything {
+impl Filter for AllTools {
     fn offers(&self, _: &Tool) -> bool {
         true
     }
 }
 
-/// Those that match any word, best first; equals stay in the order given.
+/// Returns the recipes that match any word, best first. Recipes with equal scores keep their order.
 pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
     let as_tool = |recipe: &Recipe| {
         let params = recipe
@@ -46,7 +46,7 @@ pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
         prelude: "",
         topic: &topic,
         catalog: &catalog,
-        filter: &Everything,
+        filter: &AllTools,
     };
     let matched = |hit: search::Hit| {
         let recipe = recipes.iter().find(|recipe| recipe.name == hit.tool.name)?;
@@ -56,30 +56,33 @@ pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
 }
 
 impl Match<'_> {
-    /// Whether the recipe may be taken as what the words ask for, with no one to confirm it.
+    /// Whether the recipe matches the request closely enough to run without confirmation.
     ///
-    /// Sharing a subject is not enough: "delete stale branches" must not run `list-stale-branches`,
-    /// and "list stale branches except main" asks for more than it does. So the first word, which is
-    /// the verb, has to be in its name or description, and every other anywhere in it.
+    /// A shared subject is not enough. "delete stale branches" must not run `list-stale-branches`, and "list
+    /// stale branches except main" asks for more than that recipe does. So the first word, the verb, must be
+    /// in the recipe's name or description. Every other word must be there too, or in its parameters or
+    /// tools.
     pub fn answers(&self, words: &str) -> bool {
         let Recipe { name, description, params, tools, .. } = self.recipe;
-        let asked: Vec<_> = terms(&words.to_lowercase()).filter(|term| term != "pleas").collect();
-        let named: HashSet<_> = terms(name).collect();
-        let purpose = if asked.iter().all(|term| named.contains(term)) {
+        // "pleas" is the stem of "please".
+        let request_terms: Vec<_> = terms(&words.to_lowercase()).filter(|term| term != "pleas").collect();
+        let name_terms: HashSet<_> = terms(name).collect();
+        let purpose = if request_terms.iter().all(|term| name_terms.contains(term)) {
             name.clone()
         } else {
             format!("{name} {description}")
         };
-        let stated: HashSet<_> = terms(&purpose).collect();
+        let purpose_terms: HashSet<_> = terms(&purpose).collect();
         let details =
             params.iter().flat_map(|parameter| [&parameter.name, &parameter.description]).chain(tools);
         let details: HashSet<_> = details.flat_map(|text| terms(text)).collect();
-        // A number beside a parameter is a limit or an example, and the recipe would not use it.
+        // A number in a parameter's description is a limit or an example. The recipe would not use it as the
+        // value.
         let is_known = |term: &String| {
-            stated.contains(term) || (details.contains(term) && !term.starts_with(char::is_numeric))
+            purpose_terms.contains(term) || (details.contains(term) && !term.starts_with(char::is_numeric))
         };
-        asked.first().is_some_and(|verb| stated.contains(verb))
-            && asked.iter().all(is_known)
+        request_terms.first().is_some_and(|verb| purpose_terms.contains(verb))
+            && request_terms.iter().all(is_known)
             && is_negated(words) == is_negated(&purpose)
     }
 }

@@ -1,4 +1,4 @@
-//! Makes a plain JavaScript module of one file, and keeps the way back to its positions.
+//! Compiles one file to a JavaScript module, with a map from the generated positions to the original ones.
 
 use std::ops::Range;
 use std::path::Path;
@@ -14,25 +14,21 @@ use oxc::span::{GetSpan, SourceType};
 use oxc::transformer::{TransformOptions, Transformer};
 use serde_json::json;
 
-use super::{Use, check, parse, uses, with_room_for};
+use super::parser::{check_diagnostics, parse, with_enough_stack};
+use super::role::Role;
+use super::uses::{self, Use};
 use crate::error::{Error, Result};
 use crate::script::source::{Position, Source};
 
-/// Stands for `import.meta`, which has to tell of the user's file and not of the compiled one.
+/// The variable that replaces `import.meta`, which must describe the user's file and not the compiled one.
 const META: &str = "__mcpxMeta";
 
-#[derive(Clone, Copy)]
-pub enum Role<'a> {
-    /// The file that is run, with the export that is to be called.
-    Entry(Option<&'a str>),
-    Imported,
-}
-
-/// An import, and the file of the script's own that it leads to, if any.
+/// One import in a file.
 pub struct Link {
-    /// Empty if it is computed.
+    /// The specifier, or an empty string if it is computed at run time.
     pub specifier: String,
     pub span: Range<usize>,
+    /// The name of the compiled file that it imports, or `None` if the runtime resolves it.
     pub target: Option<String>,
 }
 
@@ -41,21 +37,22 @@ pub struct Compiled {
     pub code: String,
     pub links: Vec<Link>,
     pub uses: Vec<Use>,
-    /// If the file has no exports, its body is a function, and these statements stay outside that.
+    /// A script without exports is wrapped in a function. These are the byte ranges of the imports, which
+    /// stay outside that function. It is `None` if the file is not wrapped.
     pub hoisted: Option<Vec<Range<usize>>>,
-    /// Positions in `code` with their places in the source, in order.
+    /// Pairs of a position in `code` and the original position, sorted.
     origins: Vec<(Position, Position)>,
 }
 
 type Resolve<'a> = dyn FnMut(&str) -> Result<Option<String>> + Send + 'a;
 
-/// With `keeps_types`, the imports that bring only types are followed too.
+/// Compiles one file. With `keeps_types`, type-only imports are kept and resolved too.
 pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Resolve) -> Result<Compiled> {
-    with_room_for(source, || {
+    with_enough_stack(source, || {
         let allocator = Allocator::default();
         let mut program = parse(&allocator, source, &source.text, matches!(role, Role::Entry(_)))?;
-        let is_body = matches!(role, Role::Entry(_)) && !program.body.iter().any(exports_a_value);
-        if !is_body {
+        let is_wrapped = matches!(role, Role::Entry(_)) && !program.body.iter().any(exports_a_value);
+        if !is_wrapped {
             parse(&allocator, source, &source.text, false).map_err(|error| {
                 error.hint("in a file with exports, the default export returns the result")
             })?;
@@ -67,19 +64,19 @@ pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Res
             .iter()
             .filter(|statement| is_hoisted(statement))
             .map(|statement| range(statement.span()));
-        let hoisted = is_body.then(|| hoisted.collect());
+        let hoisted = is_wrapped.then(|| hoisted.collect());
         let analysed = SemanticBuilder::new_compiler()
             .with_build_nodes(true)
             .with_enum_eval(true)
             .with_check_syntax_error(true)
             .build(&program);
-        check(source, &analysed.diagnostics)?;
+        check_diagnostics(source, &analysed.diagnostics)?;
         let uses = uses::all(&analysed.semantic, role);
         let scoping = analysed.semantic.into_scoping();
         if !keeps_types {
             let transformer =
                 Transformer::new(&allocator, Path::new("script.ts"), &TransformOptions::default());
-            check(source, &transformer.build_with_scoping(scoping, &mut program).diagnostics)?;
+            check_diagnostics(source, &transformer.build_with_scoping(scoping, &mut program).diagnostics)?;
         }
         let mut linker = Linker {
             allocator: &allocator,
@@ -90,10 +87,12 @@ pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Res
             uses_meta: false,
         };
         linker.visit_program(&mut program);
-        linker.error.map_or(Ok(()), Err)?;
+        if let Some(error) = linker.error {
+            return Err(error);
+        }
 
         let mut head = if linker.uses_meta { meta(source, role) } else { String::new() };
-        if is_body {
+        if is_wrapped {
             let (imports, body): (Vec<_>, Vec<_>) = program.body.drain(..).partition(is_hoisted);
             program.body = ArenaVec::from_iter_in(imports, &&allocator);
             head += &Codegen::new().build(&program).code;
@@ -102,16 +101,18 @@ pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Res
         }
         let options = CodegenOptions { source_map_path: Some("script".into()), ..CodegenOptions::default() };
         let generated = Codegen::new().with_options(options).build(&program);
-        let shift = head.lines().count();
+        let head_lines = head.lines().count();
         let position = |line: u32, column: u32| (line as usize + 1, column as usize + 1);
-        let origins = (generated.map.iter().flat_map(|map| map.get_tokens())).map(|token| {
-            (
-                position(token.get_dst_line() + shift as u32, token.get_dst_col()),
-                position(token.get_src_line(), token.get_src_col()),
-            )
-        });
-        let code = format!("{head}{}{}", generated.code, if is_body { "}\n" } else { "" });
-        Ok(Compiled { code, links: linker.links, uses, hoisted, origins: origins.collect() })
+        let mut origins = Vec::new();
+        if let Some(map) = &generated.map {
+            for token in map.get_tokens() {
+                let in_output = position(token.get_dst_line() + head_lines as u32, token.get_dst_col());
+                let in_source = position(token.get_src_line(), token.get_src_col());
+                origins.push((in_output, in_source));
+            }
+        }
+        let code = format!("{head}{}{}", generated.code, if is_wrapped { "}\n" } else { "" });
+        Ok(Compiled { code, links: linker.links, uses, hoisted, origins })
     })
 }
 
@@ -127,6 +128,7 @@ fn exports_a_value(statement: &Statement) -> bool {
     }
 }
 
+/// Generates the statement that defines `META`.
 fn meta(source: &Source, role: Role) -> String {
     let file = source.path.clone().unwrap_or_else(|| source.dir.join(&source.name));
     let url = url::Url::from_file_path(&file).map(String::from).ok();
@@ -136,12 +138,12 @@ fn meta(source: &Source, role: Role) -> String {
 }
 
 impl Compiled {
-    /// A module that needs no compiling.
+    /// Wraps code that is already JavaScript.
     pub fn plain(code: String) -> Self {
         Self { code, ..Self::default() }
     }
 
-    /// Where a position in `code` came from.
+    /// Maps a position in `code` to the position in the original file.
     pub fn origin(&self, place: Position) -> Option<Position> {
         let after = self.origins.partition_point(|(generated, _)| *generated <= place);
         // A position in a line's indentation belongs to that line's first token.
@@ -161,7 +163,7 @@ struct Linker<'a, 'r, 'f> {
 }
 
 impl<'a> Linker<'a, '_, '_> {
-    /// Says whether the specifier leads to a file of the script's own.
+    /// Resolves and records an import. Returns whether it names one of the script's own files.
     fn link(&mut self, literal: &mut StringLiteral<'a>) -> bool {
         let specifier = literal.value.to_string();
         let span = range(literal.span);
@@ -171,14 +173,15 @@ impl<'a> Linker<'a, '_, '_> {
             None
         });
         if let Some(target) = &target {
-            (literal.value, literal.raw) = (self.allocator.alloc_str(&format!("./{target}")).into(), None);
+            literal.value = self.allocator.alloc_str(&format!("./{target}")).into();
+            literal.raw = None;
         }
         self.links.push_mut(Link { specifier, span, target }).target.is_some()
     }
 }
 
 impl<'a> VisitMut<'a> for Linker<'a, '_, '_> {
-    // A JSON file becomes a module like any other, so its `with { type: "json" }` goes.
+    // A JSON file is compiled to an ordinary module, so its `with { type: "json" }` is removed.
     fn visit_import_declaration(&mut self, import: &mut ImportDeclaration<'a>) {
         if self.link(&mut import.source) {
             import.with_clause = None;
@@ -210,13 +213,14 @@ impl<'a> VisitMut<'a> for Linker<'a, '_, '_> {
             SourceType::mjs(),
         );
         if let Ok(Expression::CallExpression(mut locate)) = template.parse_expression() {
-            Respan(import.source.span()).visit_call_expression(&mut locate);
+            SetSpan(import.source.span()).visit_call_expression(&mut locate);
             let computed = std::mem::replace(
                 &mut import.source,
                 Expression::new_null_literal(import.span, &AstBuilder::new(self.allocator)),
             );
             locate.arguments.push(computed.into());
-            (import.source, self.uses_meta) = (Expression::CallExpression(locate), true);
+            import.source = Expression::CallExpression(locate);
+            self.uses_meta = true;
         }
     }
 
@@ -231,21 +235,24 @@ impl<'a> VisitMut<'a> for Linker<'a, '_, '_> {
                 main.is_specific_member_access("require", "main") && own.is_specific_id("module")
             })
         {
-            // CommonJS's way to ask for `import.meta.main`.
+            // `require.main === module` is the CommonJS form of `import.meta.main`.
             let code = self.allocator.alloc_str(&format!("{META}.main {} true", test.operator.as_str()));
-            if let Ok(mut asking) = Parser::new(self.allocator, code, SourceType::mjs()).parse_expression() {
-                Respan(test.span).visit_expression(&mut asking);
-                (*expression, self.uses_meta) = (asking, true);
+            if let Ok(mut replacement) =
+                Parser::new(self.allocator, code, SourceType::mjs()).parse_expression()
+            {
+                SetSpan(test.span).visit_expression(&mut replacement);
+                *expression = replacement;
+                self.uses_meta = true;
             }
         }
         walk_mut::walk_expression(self, expression);
     }
 }
 
-/// Gives code from a template a place in the user's file.
-struct Respan(Span);
+/// Gives generated code a position in the user's file.
+struct SetSpan(Span);
 
-impl VisitMut<'_> for Respan {
+impl VisitMut<'_> for SetSpan {
     fn visit_span(&mut self, span: &mut Span) {
         *span = self.0;
     }

@@ -1,4 +1,6 @@
-//! Judges whether a script could be right although one of its calls fails. In doubt, it could.
+//! Decides whether a script could still be correct if one of its calls fails.
+//!
+//! When the analysis is unsure, it assumes that the script could be correct.
 
 use std::collections::HashMap;
 
@@ -7,42 +9,43 @@ use oxc::ast::ast::{BindingIdentifier, CallExpression};
 use oxc::semantic::{NodeId, Semantic, SymbolId};
 use oxc::span::GetSpan;
 
-use super::Role;
 use super::catching::{catches, could_catch, recovers};
-use super::guards::Guards;
+use super::early_exits::EarlyExits;
+use super::role::Role;
 use crate::api::operations::Doubt;
 
-pub struct Doubts<'s, 'a> {
+pub struct DoubtAnalysis<'s, 'a> {
     semantic: &'s Semantic<'a>,
     role: Role<'s>,
-    /// Whether anything in the file could take a failure. If not, each one ends the script.
+    /// Whether anything in the file could catch an error. If not, every error ends the script.
     can_catch: bool,
-    guards: Guards,
+    early_exits: EarlyExits,
     functions: HashMap<SymbolId, Doubt>,
 }
 
-impl<'s, 'a> Doubts<'s, 'a> {
+impl<'s, 'a> DoubtAnalysis<'s, 'a> {
     pub fn new(semantic: &'s Semantic<'a>, role: Role<'s>) -> Self {
         let nodes = semantic.nodes();
         let can_catch = nodes.iter().any(|node| could_catch(node.kind(), nodes.program()));
-        Self { semantic, role, can_catch, guards: Guards::new(semantic), functions: HashMap::new() }
+        Self { semantic, role, can_catch, early_exits: EarlyExits::new(semantic), functions: HashMap::new() }
     }
 
-    /// For the call that starts at this node.
+    /// Analyzes the call that starts at this node.
     pub fn of(&mut self, id: NodeId) -> Doubt {
         let Role::Entry(export) = self.role else { return Doubt::Harmless };
         let nodes = self.semantic.nodes();
         let mut doubt =
-            if self.guards.may_skip(self.semantic, id) { Doubt::Conditional } else { Doubt::None };
+            if self.early_exits.may_skip(self.semantic, id) { Doubt::Conditional } else { Doubt::None };
         let mut child = nodes.kind(id);
-        // Until it is awaited, the failure is in a promise or a function, which may be handed to anything.
+        // Until the call is awaited, its error is inside a promise or a function, which may be passed to any
+        // code.
         let mut is_thrown = false;
         for parent in nodes.ancestor_kinds(id) {
             let span = child.span();
-            let may_be_taken = self.can_catch && !is_thrown;
+            let may_be_caught = self.can_catch && !is_thrown;
             let is_function = matches!(child, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_));
             let here = match parent {
-                AstKind::TryStatement(attempt) if attempt.block.span == span && recovers(attempt) => {
+                AstKind::TryStatement(statement) if statement.block.span == span && recovers(statement) => {
                     Doubt::Harmless
                 }
                 AstKind::IfStatement(branch) if branch.test.span() != span => Doubt::Conditional,
@@ -77,16 +80,16 @@ impl<'s, 'a> Doubts<'s, 'a> {
                     Doubt::Harmless
                 }
                 AstKind::CallExpression(call)
-                    if may_be_taken
+                    if may_be_caught
                         && (catches(call, nodes.program())
-                            || (call.callee.span() != span && !passes_on(call))) =>
+                            || (call.callee.span() != span && !propagates_errors(call))) =>
                 {
                     Doubt::Harmless
                 }
                 AstKind::VariableDeclarator(_)
                 | AstKind::AssignmentExpression(_)
                 | AstKind::NewExpression(_)
-                    if may_be_taken =>
+                    if may_be_caught =>
                 {
                     Doubt::Harmless
                 }
@@ -97,12 +100,14 @@ impl<'s, 'a> Doubts<'s, 'a> {
                 AstKind::Function(_) | AstKind::ArrowFunctionExpression(_) => false,
                 _ => is_thrown,
             };
-            (doubt, child) = (doubt.max(here), parent);
+            doubt = doubt.max(here);
+            child = parent;
         }
         doubt
     }
 
-    /// For a failure that leaves this function: the least doubt among its uses.
+    /// Analyzes an error that propagates out of this function. The result is the lowest doubt among the
+    /// function's uses.
     fn of_function(&mut self, name: &BindingIdentifier) -> Doubt {
         let symbol = name.symbol_id();
         if matches!(self.role, Role::Entry(Some(export)) if name.name == export) {
@@ -111,7 +116,7 @@ impl<'s, 'a> Doubts<'s, 'a> {
         if let Some(known) = self.functions.get(&symbol) {
             return *known;
         }
-        // What a function's calls to itself come to.
+        // Store a value first, so that recursive calls find it and the analysis ends.
         self.functions.insert(symbol, Doubt::Harmless);
         let semantic = self.semantic;
         let uses = semantic.scoping().get_resolved_references(symbol).map(|reference| reference.node_id());
@@ -120,11 +125,12 @@ impl<'s, 'a> Doubts<'s, 'a> {
             _ => self.of(id),
         };
         let doubt = uses.map(of_use).min().unwrap_or(Doubt::Harmless);
-        *self.functions.entry(symbol).insert_entry(doubt).get()
+        self.functions.insert(symbol, doubt);
+        doubt
     }
 }
 
-/// Whether a failure among its arguments comes out of it again.
-fn passes_on(call: &CallExpression) -> bool {
+/// Whether the call propagates an error from one of its arguments.
+fn propagates_errors(call: &CallExpression) -> bool {
     matches!(call.callee_name(), Some("all" | "map" | "flatMap" | "forEach" | "then"))
 }

@@ -1,15 +1,17 @@
-//! Reads as much of an argument's value as is written out.
+//! Reads the parts of an argument's value that are written as literals.
 
-use oxc::ast::ast::{Expression, ObjectExpression, ObjectPropertyKind, PropertyKind, UnaryOperator};
+use oxc::ast::ast::{
+    ArrayExpressionElement, Expression, ObjectExpression, ObjectPropertyKind, PropertyKind, UnaryOperator,
+};
 use serde_json::{Map, Value};
 
 use crate::catalog::literal::Literal;
 
-/// What is deeper, or under longer keys, counts as unknown.
+/// A value counts as unknown if it is nested more deeply than this, or if its JSON pointer is longer.
 const MAX_DEPTH: usize = 32;
 const MAX_POINTER: usize = 1024;
 
-/// `None` stands for a spread.
+/// Reads one argument. `expression` is `None` for a spread argument.
 pub fn of(expression: Option<&Expression>) -> Literal {
     let mut literal = Literal::default();
     if !expression.is_some_and(|expression| is_undefined(expression) || expression.is_null()) {
@@ -29,24 +31,22 @@ fn read(expression: Option<&Expression>, pointer: &str, literal: &mut Literal) -
         .filter(|_| pointer.len() < MAX_POINTER && pointer.matches('/').count() < MAX_DEPTH);
     let known = expression.and_then(|expression| match expression {
         Expression::NullLiteral(_) => Some(Value::Null),
-        Expression::BooleanLiteral(truth) => Some(truth.value.into()),
+        Expression::BooleanLiteral(boolean) => Some(boolean.value.into()),
         Expression::StringLiteral(text) if !text.lone_surrogates => Some(text.value.as_str().into()),
         Expression::TemplateLiteral(template) => template.single_quasi().map(|text| text.as_str().into()),
-        Expression::NumericLiteral(written) => number(written.value.to_string()),
-        Expression::BigIntLiteral(written) => number(written.value.to_string()),
+        Expression::NumericLiteral(numeric) => number(numeric.value.to_string()),
+        Expression::BigIntLiteral(numeric) => number(numeric.value.to_string()),
         Expression::UnaryExpression(unary)
             if unary.operator == UnaryOperator::UnaryNegation
-                && let Expression::NumericLiteral(written) = &unary.argument =>
+                && let Expression::NumericLiteral(numeric) = &unary.argument =>
         {
-            number(format!("-{}", written.value))
+            number(format!("-{}", numeric.value))
         }
         Expression::ArrayExpression(array) if array.elements.iter().all(|item| item.is_expression()) => {
-            let items = array.elements.iter().enumerate();
-            Some(
-                items
-                    .map(|(at, item)| read(item.as_expression(), &format!("{pointer}/{at}"), literal))
-                    .collect(),
-            )
+            let read_item = |(index, item): (usize, &ArrayExpressionElement)| {
+                read(item.as_expression(), &format!("{pointer}/{index}"), literal)
+            };
+            Some(array.elements.iter().enumerate().map(read_item).collect())
         }
         Expression::ObjectExpression(object) => members(object, pointer, literal).map(Value::Object),
         _ => None,
@@ -58,9 +58,9 @@ fn read(expression: Option<&Expression>, pointer: &str, literal: &mut Literal) -
 }
 
 fn members(object: &ObjectExpression, pointer: &str, literal: &mut Literal) -> Option<Map<String, Value>> {
-    let inside = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+    let pointer_to = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
     let mut members = Map::new();
-    let mut sure = Vec::new();
+    let mut known_keys = Vec::new();
     for property in &object.properties {
         let named = match property {
             ObjectPropertyKind::ObjectProperty(property) => {
@@ -70,17 +70,22 @@ fn members(object: &ObjectExpression, pointer: &str, literal: &mut Literal) -> O
         };
         match named {
             Some((key, _)) if key == "toJSON" => return None,
-            Some((key, property)) if is_undefined(&property.value) => drop(members.shift_remove(&*key)),
+            Some((key, property)) if is_undefined(&property.value) => {
+                members.shift_remove(&*key);
+            }
             Some((key, property)) => {
                 let value = Some(&property.value).filter(|_| property.kind == PropertyKind::Init);
-                members.insert(key.to_string(), read(value, &inside(&key), literal));
-                sure.push(key);
+                members.insert(key.to_string(), read(value, &pointer_to(&key), literal));
+                known_keys.push(key);
             }
-            // It may add any key, and replace any before it.
+            // A spread or a computed key may add any key, and may replace any earlier one.
             None => {
                 literal.open.push(pointer.to_owned());
                 literal.unknown.extend(
-                    sure.drain(..).filter(|key| members.contains_key(&**key)).map(|key| inside(&key)),
+                    known_keys
+                        .drain(..)
+                        .filter(|key| members.contains_key(&**key))
+                        .map(|key| pointer_to(&key)),
                 );
             }
         }

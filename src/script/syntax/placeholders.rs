@@ -1,4 +1,4 @@
-//! Finds each `@name` in a recipe's code, and none in its strings, comments or regular expressions.
+//! Finds each `@name` in a recipe's code. Strings, comments and regular expressions are skipped.
 
 use std::collections::HashSet;
 
@@ -6,26 +6,27 @@ use oxc::allocator::Allocator;
 use oxc::ast::AstKind;
 use oxc::semantic::SemanticBuilder;
 
-use super::{parse, with_room_for};
+use super::parser::{parse, with_enough_stack};
 use crate::error::Result;
 use crate::script::source::Source;
 
 pub struct Placeholder {
     pub name: String,
-    /// Of its `@`.
+    /// The byte offset of the `@`.
     pub offset: usize,
-    /// An escape makes it longer than its name.
+    /// The byte offset of its end. With an escape sequence, the text is longer than the name.
     pub end: usize,
-    /// As in `{ @name }`.
+    /// Whether it is a shorthand property, as in `{ @name }`.
     pub is_shorthand: bool,
     pub starts_a_statement: bool,
-    /// Whether an operator binds to it, so that a sign or a brace would be misread.
+    /// Whether it may be the operand of an operator. A number or an object then needs parentheses.
     pub is_operand: bool,
 }
 
-/// In order. With `$` for `@`, the parser takes exactly those in code for variables.
+/// Lists the placeholders in order. Each `@` is replaced by `$`, so that the parser reads placeholders as
+/// variables.
 pub fn placeholders(source: &Source) -> Result<Vec<Placeholder>> {
-    with_room_for(source, || {
+    with_enough_stack(source, || {
         let allocator = Allocator::default();
         let text = source.text.replace('@', "$");
         let program = parse(&allocator, source, &text, true)?;

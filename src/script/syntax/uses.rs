@@ -1,4 +1,4 @@
-//! Finds what a script takes from outside itself: each use of a global or of an import.
+//! Finds each use of a global, or of an import from a built-in module or the client file.
 
 use oxc::ast::AstKind;
 use oxc::ast::ast::{Expression, UnaryOperator};
@@ -6,26 +6,27 @@ use oxc::semantic::{NodeId, Semantic};
 use oxc::span::GetSpan;
 use serde::Deserialize;
 
-use super::doubt::Doubts;
-use super::{Role, literal};
+use super::doubt::DoubtAnalysis;
+use super::literal;
+use super::role::Role;
 use crate::api::operations::Doubt;
 use crate::catalog::literal::Literal;
-use crate::script::program::is_client;
+use crate::script::built_in::is_client;
 
 /// A name with the members that are read from it, as in `tools.git.status`.
 #[derive(Deserialize)]
 pub struct Use {
-    /// A built-in module's starts with `node:NAME`.
+    /// The name and its members. For the `fs` module, the path starts with `node:fs`.
     pub path: Vec<String>,
-    /// Its arguments, if it is called.
+    /// The arguments, if this use is a call.
     pub args: Option<Vec<Literal>>,
     pub doubt: Doubt,
-    /// In bytes.
+    /// The byte offset in the source.
     pub offset: usize,
 }
 
 pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
-    let mut doubts = Doubts::new(semantic, role);
+    let mut doubts = DoubtAnalysis::new(semantic, role);
     let mut uses = Vec::new();
     for node in semantic.nodes().iter() {
         let id = node.id();
@@ -33,18 +34,20 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
         match node.kind() {
             AstKind::IdentifierReference(_) => {
                 let Some((root, is_declared)) = root(semantic, id) else { continue };
-                let mut found = follow(semantic, id, root, offset);
+                let mut found = follow_members(semantic, id, root, offset);
                 if found.args.is_some() {
                     found.doubt = found.doubt.max(doubts.of(id));
                 }
-                found.doubt = found.doubt.max(if is_declared { Doubt::Probed } else { Doubt::None });
+                if is_declared {
+                    found.doubt = found.doubt.max(Doubt::Probed);
+                }
                 uses.push(found);
             }
-            // These give another answer where there is no `Intl`.
+            // These methods give different results on an engine without `Intl`.
             AstKind::CallExpression(call) if let Some(name) = call.callee_name() => {
-                let is_local =
+                let uses_locale =
                     name.starts_with("toLocale") && (name.ends_with("String") || !call.arguments.is_empty());
-                if is_local || name == "localeCompare" {
+                if uses_locale || name == "localeCompare" {
                     uses.push(Use { path: vec!["Intl".into()], args: None, doubt: Doubt::Probed, offset });
                 }
             }
@@ -54,13 +57,16 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
     uses
 }
 
-/// The path that a name stands for, and whether the script only declares it. `None` for its own variables.
+/// Returns the path that an identifier refers to, and whether the script has a `declare` statement for it.
+/// Returns `None` for the script's own variables.
 fn root(semantic: &Semantic, id: NodeId) -> Option<(Vec<String>, bool)> {
     let nodes = semantic.nodes();
     let scoping = semantic.scoping();
     let AstKind::IdentifierReference(name) = nodes.kind(id) else { return None };
-    let reference =
-        Some(scoping.get_reference(name.reference_id())).filter(|reference| reference.is_value())?;
+    let reference = scoping.get_reference(name.reference_id());
+    if !reference.is_value() {
+        return None;
+    }
     let symbol = reference.symbol_id();
     let Some(symbol) = symbol.filter(|symbol| !scoping.symbol_flags(*symbol).is_ambient()) else {
         return Some((vec![name.name.to_string()], symbol.is_some()));
@@ -84,7 +90,8 @@ fn root(semantic: &Semantic, id: NodeId) -> Option<(Vec<String>, bool)> {
     Some((module.iter().map(|&word| word.to_owned()).chain(member).collect(), false))
 }
 
-fn follow(semantic: &Semantic, id: NodeId, path: Vec<String>, offset: usize) -> Use {
+/// Extends `path` with the members that are read from the identifier, up to the first call.
+fn follow_members(semantic: &Semantic, id: NodeId, path: Vec<String>, offset: usize) -> Use {
     let mut found = Use { path, args: None, doubt: Doubt::None, offset };
     let mut span = semantic.nodes().kind(id).span();
     for parent in semantic.nodes().ancestor_kinds(id) {
@@ -112,7 +119,9 @@ fn follow(semantic: &Semantic, id: NodeId, path: Vec<String>, offset: usize) -> 
             | AstKind::TSAsExpression(_) => false,
             _ => break,
         };
-        found.doubt = if is_optional { Doubt::Probed } else { found.doubt };
+        if is_optional {
+            found.doubt = Doubt::Probed;
+        }
         span = parent.span();
         if found.args.is_some() {
             break;

@@ -4,28 +4,29 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::arguments::Arguments;
 use super::documents::Node;
-use super::operation::Arguments;
-use super::schemas::{Direction, Fields, Schemas, described};
+use super::schemas::{Direction, Fields, Schemas, with_description};
 use super::style::Style;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 
-/// The first that an operation takes is used.
+/// The body formats, in order of preference for an operation that accepts several.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Format {
     Json,
     Form,
     Multipart,
-    /// Sent as it is given.
+    /// The argument is sent unchanged.
     Raw,
 }
 
 pub struct Body {
     pub format: Format,
     pub media_type: String,
-    /// The one argument that holds it. With none, its fields are the arguments that are no parameters.
+    /// The argument that holds the whole body. If this is `None`, every argument that is not a parameter is a
+    /// field of the body.
     pub argument: Option<String>,
     pub is_required: bool,
     pub encodings: HashMap<String, Encoding>,
@@ -40,21 +41,22 @@ pub struct Encoding {
 }
 
 pub fn is_json(media_type: &str) -> bool {
-    let essence = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
-    essence.ends_with("/json") || essence.ends_with("+json")
+    let base_type = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
+    base_type.ends_with("/json") || base_type.ends_with("+json")
 }
 
 pub fn is_file<'a>(schemas: &Schemas<'a>, schema: Node<'a>) -> bool {
-    alternatives(schemas, schema).any(|it| {
-        it.text("format") == "binary"
-            || it.text("type") == "file"
-            || it.has("contentMediaType")
-                && !it.has("contentEncoding")
-                && !is_json(it.text("contentMediaType"))
+    alternatives(schemas, schema).any(|node| {
+        node.text("format") == "binary"
+            || node.text("type") == "file"
+            || node.has("contentMediaType")
+                && !node.has("contentEncoding")
+                && !is_json(node.text("contentMediaType"))
     })
 }
 
-/// A schema and its branches, since one that is optional is often written as a choice with `null`.
+/// Lists a schema and its branches. An optional value is often written as a choice between its type and
+/// `null`.
 fn alternatives<'a>(schemas: &Schemas<'a>, schema: Node<'a>) -> impl Iterator<Item = Node<'a>> {
     let documents = schemas.documents;
     let resolved = move |node| documents.resolve(node).unwrap_or(node);
@@ -66,20 +68,24 @@ fn alternatives<'a>(schemas: &Schemas<'a>, schema: Node<'a>) -> impl Iterator<It
         .chain([schema])
 }
 
-/// `parameters` are the operation's, among which Swagger has the body.
+/// Reads the body of an operation. `parameters` is needed because Swagger declares the body as a parameter.
 pub fn read<'a>(
     operation: Node<'a>,
     parameters: &[Node<'a>],
     schemas: &mut Schemas<'a>,
     arguments: &mut Arguments,
 ) -> Result<Option<Body>, String> {
-    let placed = |place| parameters.iter().copied().filter(move |parameter| parameter.text("in") == place);
+    let parameters_in =
+        |location| parameters.iter().copied().filter(move |parameter| parameter.text("in") == location);
     let consumes = operation.get("consumes").or(schemas.documents.root().get("consumes"));
-    let declared = placed("body").next().unwrap_or(schemas.documents.resolve(operation.get("requestBody"))?);
+    let declared =
+        parameters_in("body").next().unwrap_or(schemas.documents.resolve(operation.get("requestBody"))?);
     let mut media: Vec<_> = declared.get("content").members().collect();
     if declared.has("schema") {
         media.extend(consumes.texts().map(|name| (name, declared)));
-        media.extend(media.is_empty().then_some(("application/json", declared)));
+        if media.is_empty() {
+            media.push(("application/json", declared));
+        }
     }
     let format = |name: &str, schema| match name.to_lowercase() {
         name if name.starts_with(FORM) => Format::Form,
@@ -91,22 +97,11 @@ pub fn read<'a>(
     let chosen = offers.min_by_key(|(format, name, _)| (*format, *name != "application/json"));
     let (format, name, media, fields) = match chosen {
         Some((format, name, media)) => (format, name, media, schemas.fields(media.get("schema"))),
-        None if placed("formData").next().is_none() => return Ok(None),
+        None if parameters_in("formData").next().is_none() => return Ok(None),
         None => {
-            let fields = Fields {
-                properties: placed("formData").map(|field| (field.text("name"), vec![field])).collect(),
-                required: placed("formData")
-                    .filter(|it| it.is_on("required"))
-                    .map(|it| it.text("name"))
-                    .collect(),
-                parts: Vec::new(),
-            };
-            let takes = |name| consumes.texts().any(|taken| taken.starts_with(name));
-            if placed("formData").any(|field| is_file(schemas, field)) || takes(MULTIPART) && !takes(FORM) {
-                (Format::Multipart, MULTIPART, declared, fields)
-            } else {
-                (Format::Form, FORM, declared, fields)
-            }
+            let form_data: Vec<_> = parameters_in("formData").collect();
+            let (format, name) = swagger_form_format(schemas, &form_data, consumes);
+            (format, name, declared, swagger_form_fields(&form_data))
         }
     };
     let media_type = match format {
@@ -114,7 +109,7 @@ pub fn read<'a>(
         _ if name.contains('*') => "application/octet-stream",
         _ => name,
     };
-    let is_required = declared.is_on("required") || chosen.is_none() && !fields.required.is_empty();
+    let is_required = declared.is_true("required") || chosen.is_none() && !fields.required.is_empty();
     let mut body = Body {
         format,
         media_type: media_type.into(),
@@ -122,18 +117,18 @@ pub fn read<'a>(
         is_required,
         encodings: HashMap::new(),
     };
-    let is_free = fields.properties.keys().all(|name| !arguments.properties.contains_key(*name))
+    let has_no_name_clash = fields.properties.keys().all(|name| !arguments.properties.contains_key(*name))
         && (!fields.properties.is_empty() || arguments.properties.is_empty());
     let schema = match format {
         Format::Raw if name.starts_with("text/") || name.contains("xml") => json!({"type": "string"}),
         Format::Raw => schemas.upload(),
-        _ if is_free && is_one_object(schemas, &fields) => {
-            body.spread(&fields, media, schemas, arguments, is_required);
+        _ if has_no_name_clash && is_one_object(schemas, &fields) => {
+            body.add_fields(&fields, media, schemas, arguments, is_required);
             return Ok(Some(body));
         }
         Format::Form | Format::Multipart if is_one_object(schemas, &fields) => {
             let mut own = Arguments::default();
-            body.spread(&fields, media, schemas, &mut own, true);
+            body.add_fields(&fields, media, schemas, &mut own, true);
             own.schema()
         }
         Format::Json => schemas.convert(media.get("schema"), Direction::Request),
@@ -145,22 +140,50 @@ pub fn read<'a>(
             let mut choices = Vec::new();
             for branch in branches.map(|branch| schemas.fields(branch)).collect::<Vec<_>>() {
                 let mut own = Arguments::default();
-                body.spread(&fields, media, schemas, &mut own, true);
-                body.spread(&branch, media, schemas, &mut own, true);
+                body.add_fields(&fields, media, schemas, &mut own, true);
+                body.add_fields(&branch, media, schemas, &mut own, true);
                 choices.push(own.schema());
             }
             if choices.is_empty() { json!({"type": "object"}) } else { json!({"anyOf": choices}) }
         }
     };
-    let about = match format {
+    let description = match format {
         Format::Raw => format!("{} Sent as {name}.", declared.text("description")),
         _ => declared.text("description").to_owned(),
     };
-    body.argument = Some(arguments.add("body", "content", described(schema, about.trim()), is_required));
+    body.argument =
+        Some(arguments.add("body", "content", with_description(schema, description.trim()), is_required));
     Ok(Some(body))
 }
 
-/// Whether its fields say all that a caller needs to know. A choice that only narrows them is left to the service.
+/// Chooses the format and the media type for Swagger's `formData` parameters.
+fn swagger_form_format<'a>(
+    schemas: &Schemas<'a>,
+    form_data: &[Node<'a>],
+    consumes: Node,
+) -> (Format, &'static str) {
+    let accepts = |name| consumes.texts().any(|accepted| accepted.starts_with(name));
+    let has_file = form_data.iter().any(|field| is_file(schemas, *field));
+    if has_file || (accepts(MULTIPART) && !accepts(FORM)) {
+        (Format::Multipart, MULTIPART)
+    } else {
+        (Format::Form, FORM)
+    }
+}
+
+fn swagger_form_fields<'a>(form_data: &[Node<'a>]) -> Fields<'a> {
+    let mut fields = Fields::default();
+    for &field in form_data {
+        fields.properties.insert(field.text("name"), vec![field]);
+        if field.is_true("required") {
+            fields.required.insert(field.text("name"));
+        }
+    }
+    fields
+}
+
+/// Whether the fields fully describe the body. A `oneOf` or `anyOf` that adds no fields is left for the
+/// service to check.
 fn is_one_object<'a>(schemas: &Schemas<'a>, fields: &Fields<'a>) -> bool {
     let mut branches =
         fields.parts.iter().flat_map(|part| part.get("oneOf").items().chain(part.get("anyOf").items()));
@@ -175,8 +198,8 @@ fn is_one_object<'a>(schemas: &Schemas<'a>, fields: &Fields<'a>) -> bool {
 }
 
 impl Body {
-    /// Makes each field an argument, and notes how it is sent.
-    fn spread<'a>(
+    /// Adds each field as an argument, and records how it is encoded.
+    fn add_fields<'a>(
         &mut self,
         fields: &Fields<'a>,
         media: Node<'a>,
@@ -186,24 +209,26 @@ impl Body {
     ) {
         for (&name, declarations) in &fields.properties {
             if arguments.properties.contains_key(name)
-                || declarations.iter().any(|it| schemas.hides(*it, Direction::Request))
+                || declarations.iter().any(|node| schemas.omits(*node, Direction::Request))
             {
                 continue;
             }
             let field = declarations[0];
             let is_multipart = self.format == Format::Multipart;
-            let is_one = is_multipart && is_file(schemas, field);
-            let are_many =
-                is_multipart && alternatives(schemas, field).any(|it| is_file(schemas, it.get("items")));
+            let is_one_file = is_multipart && is_file(schemas, field);
+            let is_file_list =
+                is_multipart && alternatives(schemas, field).any(|node| is_file(schemas, node.get("items")));
             let schema = match declarations[..] {
-                _ if are_many => json!({"type": "array", "items": schemas.upload()}),
-                _ if is_one => schemas.upload(),
+                _ if is_file_list => json!({"type": "array", "items": schemas.upload()}),
+                _ if is_one_file => schemas.upload(),
                 [_] => schemas.convert(field, Direction::Request),
                 _ => {
-                    json!({"allOf": declarations.iter().map(|it| schemas.convert(*it, Direction::Request)).collect::<Value>()})
+                    let parts: Value =
+                        declarations.iter().map(|node| schemas.convert(*node, Direction::Request)).collect();
+                    json!({"allOf": parts})
                 }
             };
-            let schema = described(schema, field.text("description"));
+            let schema = with_description(schema, field.text("description"));
             arguments.add(name, "body", schema, is_required && fields.required.contains(name));
             let encoding =
                 if field.text("in") == "formData" { field } else { media.get("encoding").get(name) };
@@ -212,21 +237,26 @@ impl Body {
                 .text("contentType")
                 .split(',')
                 .next()
-                .filter(|it| !it.is_empty() && !it.contains('*'));
+                .filter(|node| !node.is_empty() && !node.contains('*'));
             let style = has_style.then(|| Style::read(encoding, "form"));
             let media_type = media_type.map(str::to_owned);
             if self.format != Format::Json {
-                self.encodings
-                    .insert(name.to_owned(), Encoding { style, media_type, is_file: is_one || are_many });
+                self.encodings.insert(
+                    name.to_owned(),
+                    Encoding { style, media_type, is_file: is_one_file || is_file_list },
+                );
             }
         }
-        let further =
-            fields.parts.iter().map(|part| part.get("additionalProperties")).find(|it| !it.value.is_null());
+        let additional = fields
+            .parts
+            .iter()
+            .map(|part| part.get("additionalProperties"))
+            .find(|node| !node.value.is_null());
         let is_open =
             fields.parts.iter().any(|part| part.has("patternProperties") || !part.has("properties"));
-        arguments.further = match further {
+        arguments.additional = match additional {
             Some(_) if fields.parts.iter().any(|part| part.has("patternProperties")) => Some(json!({})),
-            Some(further) => Some(schemas.convert(further, Direction::Request)),
+            Some(additional) => Some(schemas.convert(additional, Direction::Request)),
             None => (is_open && fields.properties.is_empty()).then(|| json!({})),
         };
     }

@@ -1,4 +1,4 @@
-//! A spec and the files that it refers to, each read when it is first needed.
+//! A spec and the files that it refers to. Each file is read when it is first needed.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
@@ -15,17 +15,18 @@ use crate::display::clip;
 use crate::resolve::Service;
 
 const MAX_CHAIN: usize = 32;
-/// Of the place of an `$id` or an `$anchor`.
+/// The longest JSON pointer at which an `$id` or an `$anchor` is found.
 const MAX_POINTER: usize = 1024;
 
 pub struct Documents<'a> {
     fetcher: &'a Fetcher<'a>,
     root: Value,
-    /// A place for each further file, so that one can be added while others are borrowed.
-    shelf: Vec<OnceCell<(Url, Value)>>,
-    places: RefCell<HashMap<Url, Result<usize, String>>>,
+    /// A fixed number of slots for the other files, so that a file can be added while others are borrowed.
+    slots: Vec<OnceCell<(Url, Value)>>,
+    /// For each file, the index of its slot, or the reason why it could not be read.
+    slot_by_url: RefCell<HashMap<Url, Result<usize, String>>>,
     size: Cell<usize>,
-    /// What the aliases of the further files have added.
+    /// The memory that YAML aliases have added in the other files.
     copied: Cell<usize>,
     /// For each file that has been searched, the pointer to each `$id` and `$anchor`.
     names: RefCell<HashMap<Url, Names>>,
@@ -33,7 +34,7 @@ pub struct Documents<'a> {
 
 type Names = HashMap<(&'static str, String), String>;
 
-/// A value, with the file that its references are relative to.
+/// A value in a spec, with the URL of its file. References in the value are relative to that URL.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
     pub value: &'a Value,
@@ -44,9 +45,10 @@ pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
     match text.trim_start() {
         start if start.starts_with('<') => Err("it is HTML or XML".into()),
         start if start.starts_with(['{', '/']) => serde_json::from_str(text).or_else(|cause| {
-            let loosely =
-                Document::parse(Path::new(""), text).ok().and_then(|it| Some(it.root().ok()?.json()));
-            loosely.ok_or_else(|| format!("it is not valid JSON: {cause}"))
+            let lenient = Document::parse(Path::new(""), text)
+                .ok()
+                .and_then(|document| Some(document.root().ok()?.json()));
+            lenient.ok_or_else(|| format!("it is not valid JSON: {cause}"))
         }),
         _ => yaml::parse(text, copied).map_err(|cause| format!("it is not valid YAML: {cause}")),
     }
@@ -54,9 +56,16 @@ pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
 
 impl<'a> Documents<'a> {
     pub fn new(fetcher: &'a Fetcher, root: Value) -> Self {
-        let shelf = (1..Service::MAX_FILES).map(|_| OnceCell::new()).collect();
-        let (places, size, copied, names) = Default::default();
-        Self { fetcher, root, shelf, places, size, copied, names }
+        let slots = (1..Service::MAX_FILES).map(|_| OnceCell::new()).collect();
+        Self {
+            fetcher,
+            root,
+            slots,
+            slot_by_url: RefCell::default(),
+            size: Cell::new(0),
+            copied: Cell::new(0),
+            names: RefCell::default(),
+        }
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -64,10 +73,10 @@ impl<'a> Documents<'a> {
     }
 
     pub fn is_one_file(&self) -> bool {
-        self.places.borrow().is_empty()
+        self.slot_by_url.borrow().is_empty()
     }
 
-    /// What a Reference Object stands for. Anything else is itself.
+    /// Follows `$ref`s until it reaches a value that is not a reference.
     pub fn resolve<'s>(&'s self, mut node: Node<'s>) -> Result<Node<'s>, String> {
         for _ in 0..MAX_CHAIN {
             match node.reference() {
@@ -84,21 +93,23 @@ impl<'a> Documents<'a> {
             let own = self.file(from.file)?;
             let file = match name {
                 "" => own,
-                _ => (self.file(&from.file.join(name).map_err(|cause| cause.to_string())?)).or_else(
-                    |cause| self.named(own, "$id", name).map(|value| Node { value, ..own }).ok_or(cause),
-                )?,
+                _ => {
+                    let url = from.file.join(name).map_err(|cause| cause.to_string())?;
+                    let by_id = || self.find_by_name(own, "$id", name).map(|value| Node { value, ..own });
+                    self.file(&url).or_else(|cause| by_id().ok_or(cause))?
+                }
             };
             let value = match percent_decode_str(fragment).decode_utf8_lossy() {
                 pointer if pointer.is_empty() || pointer.starts_with('/') => file.value.pointer(&pointer),
-                anchor => self.named(file, "$anchor", &anchor),
+                anchor => self.find_by_name(file, "$anchor", &anchor),
             };
             value.map(|value| Node { value, ..file }).ok_or_else(|| "there is nothing there".to_owned())
         };
         found().map_err(|cause| format!("cannot follow $ref {}: {cause}", clip(reference, 200)))
     }
 
-    /// The schema that calls itself so, by `$id` or `$anchor`.
-    fn named<'s>(&self, file: Node<'s>, keyword: &'static str, name: &str) -> Option<&'s Value> {
+    /// Finds the schema that has this `$id` or `$anchor`.
+    fn find_by_name<'s>(&self, file: Node<'s>, keyword: &'static str, name: &str) -> Option<&'s Value> {
         let mut all = self.names.borrow_mut();
         let names = all.entry(file.file.clone()).or_insert_with(|| {
             let mut names = Names::new();
@@ -112,21 +123,24 @@ impl<'a> Documents<'a> {
         if *url == self.fetcher.spec {
             return Ok(self.root());
         }
-        let mut places = self.places.borrow_mut();
-        let free = places.len();
+        let mut slot_by_url = self.slot_by_url.borrow_mut();
+        let free_slot = slot_by_url.len();
         let read = || {
             let too_much = || format!("a spec may have {} files, of 64 MiB together", Service::MAX_FILES);
-            let place =
-                self.shelf.get(free).filter(|_| self.size.get() <= Service::MAX_FILE).ok_or_else(too_much)?;
+            let slot = self
+                .slots
+                .get(free_slot)
+                .filter(|_| self.size.get() <= Service::MAX_FILE)
+                .ok_or_else(too_much)?;
             let fetched = self.fetcher.fetch(url, None).map_err(|error| error.message)?;
             let text = fetched.map(|fetched| fetched.text).unwrap_or_default();
             self.size.update(|size| size + text.len());
             let value = parse(&text, &self.copied)?;
-            place.get_or_init(|| (url.clone(), value));
-            Ok(free)
+            slot.get_or_init(|| (url.clone(), value));
+            Ok(free_slot)
         };
-        let at = places.entry(url.clone()).or_insert_with(read).clone()?;
-        let (file, value) = self.shelf[at].get().expect("filled when its place was given");
+        let index = slot_by_url.entry(url.clone()).or_insert_with(read).clone()?;
+        let (file, value) = self.slots[index].get().expect("filled when its place was given");
         Ok(Node { value, file })
     }
 }
@@ -136,19 +150,28 @@ fn gather_names(value: &Value, pointer: &str, names: &mut Names) {
     {
         names.entry((keyword, name.to_owned())).or_insert_with(|| pointer.to_owned());
     }
-    let members = value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
-    let items = value.as_array().into_iter().flatten().enumerate().map(|(at, it)| (at.to_string(), it));
-    for (step, inner) in members.chain(items).filter(|(step, _)| pointer.len() + step.len() < MAX_POINTER) {
-        gather_names(inner, &format!("{pointer}/{step}"), names);
+    let mut visit = |step: String, inner: &Value| {
+        if pointer.len() + step.len() < MAX_POINTER {
+            gather_names(inner, &format!("{pointer}/{step}"), names);
+        }
+    };
+    match value {
+        Value::Object(members) => {
+            for (key, member) in members {
+                visit(key.replace('~', "~0").replace('/', "~1"), member);
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                visit(index.to_string(), item);
+            }
+        }
+        _ => {}
     }
 }
 
 impl<'a> Node<'a> {
-    /// `Null` where there is no such member.
+    /// Returns a member, or `Null` if there is none.
     pub fn get(self, key: &str) -> Self {
         Self { value: &self.value[key], ..self }
     }
@@ -161,8 +184,8 @@ impl<'a> Node<'a> {
         self.value[key].as_str().unwrap_or_default()
     }
 
-    /// YAML 1.1 and careless generators have more ways than one to say so.
-    pub fn is_on(self, key: &str) -> bool {
+    /// Whether a member is true. YAML 1.1 and some generators write that as `yes`, `on` or a string.
+    pub fn is_true(self, key: &str) -> bool {
         self.value[key] == true || ["true", "yes", "on"].contains(&&*self.text(key).to_lowercase())
     }
 
@@ -183,13 +206,13 @@ impl<'a> Node<'a> {
         self.items().filter_map(|item| item.value.as_str())
     }
 
-    /// This, unless it is absent.
+    /// Returns `self`, or `other` if `self` is absent.
     pub fn or(self, other: Self) -> Self {
         if self.value.is_null() { other } else { self }
     }
 }
 
-/// A string as it is, and anything else as JSON.
-pub fn plain(value: &Value) -> String {
+/// Returns a string without quotes, and any other value as JSON.
+pub fn to_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -1,4 +1,6 @@
-//! Gets the text of a spec and of its other files. One from a URL stays on its origin, and a local one in its directory.
+//! Fetches the text of a spec and of the files that it refers to.
+//!
+//! A spec from a URL may refer only to the same origin, and a local spec only to files in its directory.
 
 use std::fs::File;
 
@@ -13,7 +15,7 @@ use crate::resolve::Service;
 use crate::source::Context;
 use crate::web;
 
-/// For a thread that may block.
+/// Its methods block, so it must not be used on an async thread.
 pub struct Fetcher<'a> {
     service: &'a Service,
     context: &'a Context,
@@ -36,7 +38,7 @@ impl<'a> Fetcher<'a> {
         Ok(Self { service, context, spec, client })
     }
 
-    /// `None` if it still has this entity tag.
+    /// Returns `None` if the server says that the file still has this entity tag.
     pub fn fetch(&self, url: &Url, etag: Option<&str>) -> Result<Option<Fetched>> {
         let Some(client) = &self.client else {
             let file = File::open(self.service.neighbour(url).map_err(Error::config)?);
@@ -51,15 +53,15 @@ impl<'a> Fetcher<'a> {
         }
         let mut request = client.get(url.clone());
         let base = self.service.api.base_url.as_ref().and_then(|base| Url::parse(base).ok());
-        // A spec is often kept with someone else than the service that it describes.
+        // Send the configured headers only to the service itself. A spec is often hosted by someone else.
         if base.is_some_and(|base| base.origin() == url.origin()) {
             request = request.headers(request::configured_headers(&self.service.api)?);
         }
         if let Some(etag) = etag {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
-        let getting = self.context.bound(response::receive(request, Service::MAX_FILE));
-        let reply = tokio::runtime::Handle::current().block_on(getting)??;
+        let receiving = self.context.bound(response::receive(request, Service::MAX_FILE));
+        let reply = tokio::runtime::Handle::current().block_on(receiving)??;
         match (reply.status, reply.header(header::LOCATION)) {
             (StatusCode::NOT_MODIFIED, _) if etag.is_some() => Ok(None),
             (status, _) if status.is_success() => Ok(Some(Fetched {

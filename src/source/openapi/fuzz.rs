@@ -1,4 +1,5 @@
-//! A spec is refused, or gives tools whose requests stay under their server. Nothing is sent.
+//! Fuzz targets: a spec is either refused, or gives tools whose requests stay under their server's URL.
+//! Nothing is sent.
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;

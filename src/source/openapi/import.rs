@@ -1,4 +1,4 @@
-//! Reads a whole spec: picks the operations that are wanted, names them, and lists them.
+//! Turns a whole spec into tools: selects the configured operations, names them, and lists them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde_json::value::to_raw_value;
 use url::Url;
 
-use super::documents::{self, Documents, plain};
+use super::documents::{self, Documents, to_text};
 use super::fetch::Fetcher;
-use super::operation::{Operation, Site};
+use super::operation::{Operation, OperationSpec};
 use super::schemas::Schemas;
 use super::security::Security;
 use super::servers::Servers;
@@ -26,14 +26,15 @@ use crate::source::Context;
 pub struct Import {
     pub listing: Listing,
     pub(super) operations: HashMap<String, Operation>,
-    /// Where requests go, but for the operations that have a server of their own.
+    /// The URL for requests, except for operations that have their own server.
     pub server: Result<Url>,
-    /// Whether the config says so, and not the spec alone.
+    /// Whether the config confirms the origin of `server`, so that the spec alone cannot change it.
     pub is_pinned: bool,
     pub report: Report,
-    /// Those given, with the forms in which the credentials are sent.
+    /// The configured secrets, plus the encoded forms in which credentials are sent.
     pub(super) secrets: Secrets,
-    /// Only if it stands for the whole spec.
+    /// The spec's entity tag. It is `None` if the spec has several files, because one tag would not cover
+    /// them.
     pub(super) etag: Option<String>,
 }
 
@@ -41,9 +42,9 @@ pub struct Import {
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub offered: usize,
-    /// How many have each method that is not allowed.
+    /// For each HTTP method that is not allowed, the number of operations that use it.
     pub other_methods: BTreeMap<&'static str, usize>,
-    /// How many `include` and `exclude` leave out.
+    /// The number of operations that `include` and `exclude` leave out.
     pub excluded: usize,
     /// Each operation that cannot be used, with the cause.
     pub skipped: Vec<String>,
@@ -51,7 +52,8 @@ pub struct Report {
 }
 
 impl Import {
-    /// On a thread of its own, since a large spec takes long. `None` if it still has this entity tag.
+    /// Loads a spec on a blocking thread, because a large spec takes a long time. Returns `None` if the spec
+    /// still has this entity tag.
     pub async fn load(
         service: &Service,
         env: &Env,
@@ -65,7 +67,7 @@ impl Import {
         let own = context.clone();
         let load = move || {
             let fetcher = Fetcher::new(&service, &env, &own)?;
-            let name = shown(&fetcher.spec);
+            let name = display_name(&fetcher.spec);
             let fetched = fetcher.fetch(&fetcher.spec, etag.as_deref());
             let Some(fetched) = fetched.map_err(|error| error.about(format!("cannot read {name}")))? else {
                 return Ok(None);
@@ -89,48 +91,52 @@ impl Import {
     fn read<'a>(api: &'a Api, documents: &'a Documents<'a>, mut secrets: Secrets) -> Result<Self> {
         let root = documents.root();
         let mut report = Report::default();
-        let sites = sites(documents, &mut report.skipped);
-        if sites.is_empty() {
+        let specs = specs(documents, &mut report.skipped);
+        if specs.is_empty() {
             let cause = match report.skipped.first() {
                 Some(cause) => cause,
                 None if root.has("webhooks") => "only webhooks, which no one calls",
                 None => "nothing is under paths",
             };
-            return Err(Error::config(format!("{} has no operations: {cause}", shown(root.file))));
+            return Err(Error::config(format!("{} has no operations: {cause}", display_name(root.file))));
         }
         let servers = Servers::new(api, root)?;
-        servers.check_variables(sites.iter().flat_map(|site| [site.item, site.node]))?;
-        let security = Security::new(api, documents, sites.iter().any(|site| site.node.has("security")))?;
-        let sent = security.credentials.values().flat_map(|it| [it.value.clone(), encode(&it.value)]);
+        servers.check_variables(specs.iter().flat_map(|spec| [spec.item, spec.node]))?;
+        let security = Security::new(api, documents, specs.iter().any(|spec| spec.node.has("security")))?;
+        let sent = security
+            .credentials
+            .values()
+            .flat_map(|credential| [credential.value.clone(), encode(&credential.value)]);
         let passwords = api.auth.iter().filter_map(|(_, secret)| Some(secret.split_once(':')?.1.to_owned()));
-        sent.chain(passwords).for_each(|form| secrets.add_variable("secret", &form));
+        for form in sent.chain(passwords) {
+            secrets.add_variable("secret", &form);
+        }
 
-        let mut schemas = Schemas::new(
-            documents,
-            !root.has("swagger") && !plain(&root.value["openapi"]).starts_with("3.0"),
-        );
+        let is_3_1_or_later = !root.has("swagger") && !to_text(&root.value["openapi"]).starts_with("3.0");
+        let mut schemas = Schemas::new(documents, is_3_1_or_later);
         let patterns = |written: &[String]| Patterns::new(written.to_vec()).map_err(Error::config);
         let include = patterns(&api.include)?;
         let exclude = patterns(&api.exclude)?;
         let mut operations = HashMap::new();
         let mut tools = Vec::new();
         let mut size = 0;
-        for (site, name) in sites.iter().zip(names(&sites)) {
-            let route = format!("{} {}", site.method, site.path);
+        for (spec, name) in specs.iter().zip(names(&specs)) {
+            let route = format!("{} {}", spec.method, spec.path);
             let function = identifier(&name);
-            let handles =
-                || [&name, &function, site.path, &route].into_iter().chain(site.node.get("tags").texts());
-            let is_among = |patterns: &Patterns| handles().any(|handle| patterns.matches(handle));
-            if !(api.include.is_empty() || is_among(&include)) || is_among(&exclude) {
+            let filter_names =
+                || [&name, &function, spec.path, &route].into_iter().chain(spec.node.get("tags").texts());
+            let matches_any = |patterns: &Patterns| filter_names().any(|name| patterns.matches(name));
+            if !(api.include.is_empty() || matches_any(&include)) || matches_any(&exclude) {
                 report.excluded += 1;
-            } else if !api.allows(site.method) {
-                *report.other_methods.entry(site.method).or_default() += 1;
+            } else if !api.allows(spec.method) {
+                *report.other_methods.entry(spec.method).or_default() += 1;
             } else {
-                let holder = if site.node.get("servers").items().count() > 0 { site.node } else { site.item };
-                match site.read(&name, servers.of(holder.get("servers")), &mut schemas, &security) {
+                let holder = if spec.node.get("servers").items().count() > 0 { spec.node } else { spec.item };
+                match spec.read(&name, servers.of(holder.get("servers")), &mut schemas, &security) {
                     Ok((operation, tool)) => {
                         let tool = to_raw_value(&tool).expect("made of JSON");
-                        // Any number of operations may refer to one large part.
+                        // Limit the total size, because many operations can each include the same large part
+                        // of the spec.
                         size += tool.get().len();
                         if size > MESSAGE_LIMIT {
                             return Err(too_large("its list of tools").hint("choose fewer with include"));
@@ -144,14 +150,15 @@ impl Import {
         }
         let title = Some(root.get("info").text("title").trim().to_owned()).filter(|title| !title.is_empty());
         let listing = Listing { title, tools, shared: schemas.finish(), ..Listing::default() };
-        (report.offered, report.warnings) = (operations.len(), schemas.warnings.into_iter().collect());
+        report.offered = operations.len();
+        report.warnings = schemas.warnings.into_iter().collect();
         let is_pinned = servers.is_pinned();
-        Ok(Self { listing, operations, server: servers.usual, is_pinned, report, secrets, etag: None })
+        Ok(Self { listing, operations, server: servers.default_url, is_pinned, report, secrets, etag: None })
     }
 }
 
-/// A file's path, or a URL without the parts that may be secret.
-fn shown(url: &Url) -> String {
+/// Returns a file's path, or a URL without the parts that may be secret.
+fn display_name(url: &Url) -> String {
     match url.to_file_path() {
         Ok(path) if url.scheme() == "file" => path.display().to_string(),
         _ => url.origin().ascii_serialization() + url.path(),
@@ -159,7 +166,7 @@ fn shown(url: &Url) -> String {
 }
 
 fn check_version(root: &serde_json::Value) -> Result<(), String> {
-    let version = |key| root.get(key).map(plain);
+    let version = |key| root.get(key).map(to_text);
     match (version("openapi"), version("swagger").or(version("swaggerVersion"))) {
         (Some(version), _) if version == "3" || version.starts_with("3.") => Ok(()),
         (None, Some(version)) if version == "2" || version.starts_with("2.") => Ok(()),
@@ -172,51 +179,50 @@ fn check_version(root: &serde_json::Value) -> Result<(), String> {
     }
 }
 
-fn sites<'a>(documents: &'a Documents, skipped: &mut Vec<String>) -> Vec<Site<'a>> {
+/// Finds every operation in the spec. One that cannot be resolved is added to `skipped`.
+fn specs<'a>(documents: &'a Documents, skipped: &mut Vec<String>) -> Vec<OperationSpec<'a>> {
     let mut resolve = |subject: &str, node| {
         documents.resolve(node).map_err(|cause| skipped.push(format!("{subject}: {cause}"))).ok()
     };
-    let mut sites = Vec::new();
-    let paths = resolve("paths", documents.root().get("paths"));
-    for (path, written) in
-        paths.into_iter().flat_map(|paths| paths.members()).filter(|(path, _)| !path.starts_with("x-"))
-    {
+    let mut specs = Vec::new();
+    let Some(paths) = resolve("paths", documents.root().get("paths")) else { return specs };
+    for (path, written) in paths.members().filter(|(path, _)| !path.starts_with("x-")) {
         let Some(item) = resolve(path, written) else { continue };
-        let beside = written.members().filter(|(key, _)| !item.has(key));
-        for (key, node) in item.members().chain(beside) {
+        let siblings = written.members().filter(|(key, _)| !item.has(key));
+        for (key, node) in item.members().chain(siblings) {
             let Some(method) = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(key)) else {
                 continue;
             };
-            sites.extend(resolve(&format!("{method} {path}"), node).map(|node| Site {
-                method,
-                path,
-                item,
-                node,
-            }));
+            if let Some(node) = resolve(&format!("{method} {path}"), node) {
+                specs.push(OperationSpec { method, path, item, node });
+            }
         }
     }
-    sites
+    specs
 }
 
-/// Each one's id, or else its method and path. What is left out has a name too, so that none changes with the filters.
-fn names(sites: &[Site]) -> Vec<String> {
-    let id = |site: &Site| {
-        Some(site.node.get("operationId").value)
-            .filter(|id| !id.is_null())
-            .map(|id| plain(id).trim().to_owned())
-            .filter(|id| !id.is_empty())
+/// Names each operation after its `operationId`, or else its method and path. Excluded operations get names
+/// too, so that changing the filters renames no tool.
+fn names(specs: &[OperationSpec]) -> Vec<String> {
+    let id = |spec: &OperationSpec| {
+        let id = spec.node.get("operationId").value;
+        if id.is_null() {
+            return None;
+        }
+        let id = to_text(id).trim().to_owned();
+        (!id.is_empty()).then_some(id)
     };
-    let ids: HashSet<_> = sites.iter().filter_map(id).collect();
+    let ids: HashSet<_> = specs.iter().filter_map(id).collect();
     let mut taken = HashSet::new();
     let mut numbering = Numbering::default();
-    let name = |site: &Site| {
-        let words = site.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let made = || words.fold(site.method.to_lowercase(), |name, word| format!("{name}_{word}"));
-        let own = id(site);
-        let base = id(site).unwrap_or_else(made);
+    let name = |spec: &OperationSpec| {
+        let words = spec.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let from_path = || words.fold(spec.method.to_lowercase(), |name, word| format!("{name}_{word}"));
+        let own = id(spec);
+        let base = id(spec).unwrap_or_else(from_path);
         numbering.name(&base, "_", |name| {
             (own.as_deref() == Some(name) || !ids.contains(name)) && taken.insert(name.to_owned())
         })
     };
-    sites.iter().map(name).collect()
+    specs.iter().map(name).collect()
 }

@@ -1,14 +1,17 @@
 //! An HTTP service as a source: each operation of its OpenAPI description is a tool.
 //!
-//! The spec is read when the source starts, and never for a call. It is not trusted: credentials go only
-//! to an origin that the config names. An argument changes neither that origin nor the path above it.
+//! The spec is read when the source starts, never during a call. The spec is not trusted, so credentials go
+//! only to an origin that the config names. No argument can change that origin, or move the request out of
+//! its base path.
 
+mod arguments;
 mod body;
 mod documents;
 mod fetch;
 #[cfg(test)]
 mod fuzz;
 mod import;
+mod location;
 mod operation;
 mod payload;
 mod request;
@@ -58,23 +61,24 @@ impl OpenApi {
         Self { definition, service: service.clone(), env, import, clients, stopped }
     }
 
-    fn known(&self) -> Option<Arc<Import>> {
+    fn loaded(&self) -> Option<Arc<Import>> {
         lock(&self.import).clone()
     }
 
     async fn listing(&self, context: &Context) -> Result<Listing> {
-        let known = self.known();
+        let loaded = self.loaded();
         let api = &self.service.api;
-        // An edit of a file makes another definition, so only a URL has anything new to say.
-        let fresh = match &known {
+        // Only a URL needs fetching again. Editing a local file changes the definition, which starts a new
+        // instance.
+        let fresh = match &loaded {
             Some(_) if !is_url(&api.spec) => None,
             _ => {
-                let etag = known.as_ref().and_then(|known| known.etag.clone());
+                let etag = loaded.as_ref().and_then(|loaded| loaded.etag.clone());
                 Import::load(&self.service, &self.env, &self.definition.secrets, etag, context).await?
             }
         };
         let Some(import) = fresh else {
-            return Ok(known.map(|known| known.listing.clone()).unwrap_or_default());
+            return Ok(loaded.map(|loaded| loaded.listing.clone()).unwrap_or_default());
         };
         if api.has_credentials() && !import.is_pinned {
             return Err(Error::config(
@@ -86,8 +90,8 @@ impl OpenApi {
             )));
         }
         let skipped = import.report.skipped.iter().map(|cause| format!("skipped {cause}"));
-        for words in skipped.chain(import.report.warnings.iter().cloned()) {
-            self.definition.log(LogLevel::Warning, "spec", &words);
+        for warning in skipped.chain(import.report.warnings.iter().cloned()) {
+            self.definition.log(LogLevel::Warning, "spec", &warning);
         }
         let listing = import.listing.clone();
         *lock(&self.import) = Some(import.into());
@@ -96,28 +100,30 @@ impl OpenApi {
 
     fn client(&self, server: &Url) -> Result<reqwest::Client> {
         let mut clients = lock(&self.clients);
-        let client = clients
-            .get(&server.origin())
-            .cloned()
-            .map_or_else(|| web::client(server.as_str(), &self.env), Ok)?;
-        Ok(clients.entry(server.origin()).or_insert(client).clone())
+        if let Some(client) = clients.get(&server.origin()) {
+            return Ok(client.clone());
+        }
+        let client = web::client(server.as_str(), &self.env)?;
+        clients.insert(server.origin(), client.clone());
+        Ok(client)
     }
 
     async fn send(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
-        let (Request::Tool { name, args, .. }, Some(import)) = (request, self.known()) else {
+        let (Request::Tool { name, args, .. }, Some(import)) = (request, self.loaded()) else {
             return Err(Error::new(Kind::NotFound, "an API has only tools"));
         };
         let gone = || Error::new(Kind::NotFound, format!("its spec no longer has {name}"));
         let operation = import.operations.get(&name).ok_or_else(gone)?;
         let api = &self.service.api;
         let server = operation.server.as_ref().map_err(Error::clone)?;
-        let is_home = import.server.as_ref().is_ok_and(|usual| usual.origin() == server.origin());
-        let request = request::build(&self.client(server)?, operation, server, is_home.then_some(api), args)?;
+        let is_default_origin = import.server.as_ref().is_ok_and(|usual| usual.origin() == server.origin());
+        let request =
+            request::build(&self.client(server)?, operation, server, is_default_origin.then_some(api), args)?;
         let outcome =
             context.bound(self.stopped.run_until_cancelled(response::receive(request, MAX_REPLY))).await?;
         let response =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))??;
-        let if_refused = match (api.has_credentials(), is_home) {
+        let auth_hint = match (api.has_credentials(), is_default_origin) {
             (false, _) => "no credentials were sent; give its entry auth or headers",
             (true, false) => {
                 "this operation has a server of its own, and credentials go only to baseUrl's origin"
@@ -125,7 +131,7 @@ impl OpenApi {
             (true, true) => "",
         };
         let result =
-            tokio::task::spawn_blocking(move || response.into_result(&name, if_refused, &import.secrets));
+            tokio::task::spawn_blocking(move || response.into_result(&name, auth_hint, &import.secrets));
         result.await.map_err(|cause| Error::failed(cause.to_string()))
     }
 }

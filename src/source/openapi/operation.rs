@@ -1,51 +1,25 @@
-//! Reads one operation: the tool that it is listed as, and what it takes to send it.
+//! Reads one operation of a spec, and produces its tool and the data needed to build its requests.
 
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use url::Url;
 
+use super::arguments::Arguments;
 use super::body::{self, Body, is_json};
 use super::documents::Node;
-use super::schemas::{Direction, Schemas, described};
+use super::location::{Location, is_reserved_header};
+use super::schemas::{Direction, Schemas, with_description};
 use super::security::{Credential, Security};
 use super::style::Style;
 use crate::error::Result;
 
-/// OpenAPI says to ignore the first three as parameters. The others say where a request goes, and where it ends.
-const RESERVED_HEADERS: &str = "accept content-type authorization \
-    host content-length transfer-encoding connection upgrade te trailer expect proxy-authorization";
-
-pub fn is_reserved_header(name: &str) -> bool {
-    RESERVED_HEADERS.split(' ').any(|reserved| reserved.eq_ignore_ascii_case(name))
-}
-
-#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-pub enum Place {
-    Path,
-    Query,
-    Header,
-    Cookie,
-}
-
-impl Place {
-    pub fn read(word: &str) -> Option<Self> {
-        let places = [
-            ("path", Self::Path),
-            ("query", Self::Query),
-            ("header", Self::Header),
-            ("cookie", Self::Cookie),
-        ];
-        places.into_iter().find(|(name, _)| *name == word).map(|(_, place)| place)
-    }
-}
-
 pub struct Parameter {
-    /// Its name among the tool's arguments.
+    /// The name of the tool's argument for this parameter.
     pub argument: String,
     pub name: String,
-    pub place: Place,
+    pub location: Location,
     pub style: Style,
 }
 
@@ -59,53 +33,24 @@ pub struct Operation {
     pub credentials: Vec<Credential>,
 }
 
-/// Where an operation is written.
+/// One operation as the spec declares it: its path item, and its own node.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct OperationSpec<'a> {
     pub method: &'static str,
     pub path: &'a str,
     pub item: Node<'a>,
     pub node: Node<'a>,
 }
 
-/// A tool's input schema, while it is put together.
-#[derive(Default)]
-pub struct Arguments {
-    pub properties: Map<String, Value>,
-    required: Vec<String>,
-    /// The schema of further arguments, if it is said.
-    pub further: Option<Value>,
-}
+/// Each parameter's node and description, keyed by its location and its name.
+type DeclaredParameters<'a> = IndexMap<(&'a str, String), (Node<'a>, &'a str)>;
 
-impl Arguments {
-    /// Gives the name that it gets, which has `place` in it if `name` is taken.
-    pub fn add(&mut self, name: &str, place: &str, schema: Value, is_required: bool) -> String {
-        let mut name = name.to_owned();
-        while self.properties.contains_key(&name) {
-            name = format!("{name}_{place}");
-        }
-        self.properties.insert(name.clone(), schema);
-        self.required.extend(is_required.then(|| name.clone()));
-        name
-    }
-
-    pub fn schema(self) -> Value {
-        let required = (!self.required.is_empty()).then(|| ("required", self.required.into()));
-        let members = [("type", "object".into()), ("properties", Value::from(self.properties))];
-        members
-            .into_iter()
-            .chain(required)
-            .chain(self.further.map(|it| ("additionalProperties", it)))
-            .collect()
-    }
-}
-
-/// The names in a path's templates.
-pub fn templates(path: &str) -> impl Iterator<Item = &str> {
+/// Lists the names in braces in a path.
+pub fn path_variables(path: &str) -> impl Iterator<Item = &str> {
     path.split(['{', '}']).skip(1).step_by(2)
 }
 
-impl<'a> Site<'a> {
+impl<'a> OperationSpec<'a> {
     pub fn read(
         self,
         name: &str,
@@ -113,42 +58,28 @@ impl<'a> Site<'a> {
         schemas: &mut Schemas<'a>,
         security: &Security,
     ) -> Result<(Operation, Value), String> {
-        let Self { method, item, node, .. } = self;
-        // Some specs tell two operations on one path apart by a fragment.
+        let Self { method, node, .. } = self;
+        // Some specs add a fragment to distinguish two operations on the same path.
         let path = self.path.split('#').next().unwrap_or_default();
         if !node.value.is_object() {
             return Err("it is not an object".into());
         }
-        let mut declared = IndexMap::new();
-        for written in [item, node].into_iter().flat_map(|holder| holder.get("parameters").items()) {
-            let parameter = schemas.documents.resolve(written)?;
-            let about = written.get("description").or(parameter.get("description")).value.as_str();
-            let name = Some(parameter.get("name").value)
-                .filter(|name| !name.is_null())
-                .ok_or("a parameter has no name")?;
-            let key = (parameter.text("in"), super::documents::plain(name));
-            declared.insert(key, (parameter, about.unwrap_or_default()));
-        }
-        // A template that is not declared is still needed.
-        for name in templates(path) {
-            declared.entry(("path", name.to_owned())).or_insert((Node { value: &Value::Null, ..node }, ""));
-        }
-        declared.sort_by_cached_key(|(place, _), _| Place::read(place));
-        let mut arguments = Arguments { further: Some(false.into()), ..Arguments::default() };
+        let declared = self.declared_parameters(path, schemas)?;
+        let mut arguments = Arguments { additional: Some(false.into()), ..Arguments::default() };
         let mut parameters = Vec::new();
-        for ((word, name), &(parameter, about)) in &declared {
-            let place = match Place::read(word) {
-                Some(Place::Path) if !templates(path).any(|template| template == name) => continue,
-                Some(Place::Header) if is_reserved_header(name) => continue,
-                Some(Place::Header) if http::HeaderName::try_from(name).is_err() => {
+        for ((location_name, name), &(parameter, description)) in &declared {
+            let location = match Location::read(location_name) {
+                Some(Location::Path) if !path_variables(path).any(|variable| variable == name) => continue,
+                Some(Location::Header) if is_reserved_header(name) => continue,
+                Some(Location::Header) if http::HeaderName::try_from(name).is_err() => {
                     return Err(format!("{name:?} is no name for a header"));
                 }
-                Some(place) if security.supplies(place, name) => continue,
-                Some(place) => place,
-                None if ["body", "formData"].contains(word) => continue,
+                Some(location) if security.supplies(location, name) => continue,
+                Some(location) => location,
+                None if ["body", "formData"].contains(location_name) => continue,
                 None => {
                     return Err(format!(
-                        "the parameter {name} is in {word:?}, which is no place that mcpx knows"
+                        "the parameter {name} is in {location_name:?}, which is no place that mcpx knows"
                     ));
                 }
             };
@@ -157,19 +88,21 @@ impl<'a> Site<'a> {
                 schema if schema.value.is_null() => json!({"type": "string"}),
                 schema => schemas.convert(schema, Direction::Request),
             };
-            let is_required = place == Place::Path || parameter.is_on("required");
-            let argument = arguments.add(name, word, described(schema, about), is_required);
-            let usual = if matches!(place, Place::Query | Place::Cookie) { "form" } else { "simple" };
+            let is_required = location == Location::Path || parameter.is_true("required");
+            let argument =
+                arguments.add(name, location_name, with_description(schema, description), is_required);
+            let default_style =
+                if matches!(location, Location::Query | Location::Cookie) { "form" } else { "simple" };
             parameters.push(Parameter {
                 argument,
                 name: name.clone(),
-                place,
-                style: Style::read(parameter, usual),
+                location,
+                style: Style::read(parameter, default_style),
             });
         }
         let declared: Vec<_> = declared.into_values().map(|(parameter, _)| parameter).collect();
         let body = body::read(node, &declared, schemas, &mut arguments)?;
-        let (accept, output) = self.result(schemas);
+        let (accept, output) = self.accept_and_output(schemas);
         let mut tool =
             json!({"name": name, "description": self.description(), "inputSchema": arguments.schema()});
         if !node.text("summary").trim().is_empty() {
@@ -185,25 +118,56 @@ impl<'a> Site<'a> {
         Ok((Operation { method, server, path: path.to_owned(), parameters, body, accept, credentials }, tool))
     }
 
-    fn description(self) -> String {
-        let said = |key| self.node.get(key).or(self.item.get(key)).value.as_str().unwrap_or_default().trim();
-        let summary = said("summary").trim_end_matches('.');
-        let parts = [
-            self.node.is_on("deprecated").then(|| "Deprecated.".to_owned()),
-            (!said("description").starts_with(summary)).then(|| format!("{summary}.")),
-            Some(said("description").to_owned()),
-            Some(format!("\n\n{} {}", self.method, self.path)),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" ").replace(" \n", "\n").trim().to_owned()
+    /// Merges the parameters of the path item and of the operation, and sorts them by location.
+    fn declared_parameters(
+        self,
+        path: &str,
+        schemas: &Schemas<'a>,
+    ) -> Result<DeclaredParameters<'a>, String> {
+        let Self { item, node, .. } = self;
+        let mut declared = IndexMap::new();
+        for written in [item, node].into_iter().flat_map(|holder| holder.get("parameters").items()) {
+            let parameter = schemas.documents.resolve(written)?;
+            let description = written.get("description").or(parameter.get("description")).value.as_str();
+            let name = parameter.get("name").value;
+            if name.is_null() {
+                return Err("a parameter has no name".into());
+            }
+            let key = (parameter.text("in"), super::documents::to_text(name));
+            declared.insert(key, (parameter, description.unwrap_or_default()));
+        }
+        // A name in the path needs an argument even if the spec does not declare it.
+        for name in path_variables(path) {
+            declared.entry(("path", name.to_owned())).or_insert((Node { value: &Value::Null, ..node }, ""));
+        }
+        declared.sort_by_cached_key(|(location, _), _| Location::read(location));
+        Ok(declared)
     }
 
-    /// The `Accept` header, and the schema of a successful result if every one has a known type.
-    fn result(self, schemas: &mut Schemas<'a>) -> (String, Option<Value>) {
+    fn description(self) -> String {
+        let text = |key| self.node.get(key).or(self.item.get(key)).value.as_str().unwrap_or_default().trim();
+        let summary = text("summary").trim_end_matches('.');
+        let mut parts = Vec::new();
+        if self.node.is_true("deprecated") {
+            parts.push("Deprecated.".to_owned());
+        }
+        if !text("description").starts_with(summary) {
+            parts.push(format!("{summary}."));
+        }
+        parts.push(text("description").to_owned());
+        parts.push(format!("\n\n{} {}", self.method, self.path));
+        parts.join(" ").replace(" \n", "\n").trim().to_owned()
+    }
+
+    /// Returns the `Accept` header, and the output schema if every successful response has a known type.
+    fn accept_and_output(self, schemas: &mut Schemas<'a>) -> (String, Option<Value>) {
         let documents = schemas.documents;
         let all = self.node.get("responses");
         let mut responses: Vec<_> = all.members().filter(|(status, _)| status.starts_with('2')).collect();
-        // Beside a success, `default` is the failures.
-        responses.extend(all.members().find(|(status, _)| responses.is_empty() && *status == "default"));
+        // If a success is declared, `default` describes the failures.
+        if responses.is_empty() {
+            responses.extend(all.members().find(|(status, _)| *status == "default"));
+        }
         let produces = self.node.get("produces").or(documents.root().get("produces"));
         let mut accepted = indexmap::IndexSet::new();
         let mut kinds = Vec::new();
@@ -211,10 +175,12 @@ impl<'a> Site<'a> {
         for (status, response) in responses {
             let response = documents.resolve(response).unwrap_or(response);
             let mut media: Vec<_> =
-                response.get("content").members().map(|(name, it)| (name, it.get("schema"))).collect();
+                response.get("content").members().map(|(name, media)| (name, media.get("schema"))).collect();
             if response.has("schema") {
                 media.extend(produces.texts().map(|name| (name, response.get("schema"))));
-                media.extend(media.is_empty().then(|| ("*/*", response.get("schema"))));
+                if media.is_empty() {
+                    media.push(("*/*", response.get("schema")));
+                }
             }
             let json = media.iter().filter(|(name, _)| is_json(name) || *name == "*/*");
             let json = json.min_by_key(|(name, _)| *name != "application/json");
@@ -229,17 +195,19 @@ impl<'a> Site<'a> {
                 }
                 _ => json!({}),
             };
-            kinds.extend(seen.insert(kind.to_string()).then_some(kind));
+            if seen.insert(kind.to_string()) {
+                kinds.push(kind);
+            }
         }
-        let accept = accepted.into_iter().map(|name| if name == "*/*" { USUAL_ACCEPT } else { name });
+        let accept = accepted.into_iter().map(|name| if name == "*/*" { DEFAULT_ACCEPT } else { name });
         let accept = Some(accept.collect::<Vec<_>>().join(", ")).filter(|accept| !accept.is_empty());
         let output = match kinds.len() {
             _ if seen.contains("{}") => None,
             0 | 1 => kinds.pop(),
             _ => Some(json!({"anyOf": kinds})),
         };
-        (accept.unwrap_or_else(|| USUAL_ACCEPT.into()), output)
+        (accept.unwrap_or_else(|| DEFAULT_ACCEPT.into()), output)
     }
 }
 
-const USUAL_ACCEPT: &str = "application/json, */*;q=0.8";
+const DEFAULT_ACCEPT: &str = "application/json, */*;q=0.8";

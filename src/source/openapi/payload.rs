@@ -1,10 +1,11 @@
-//! Writes a request's body. A file is its content: nothing here reads the disk.
+//! Encodes a request's body. An argument supplies a file's content, never its path, so nothing here reads the
+//! disk.
 
 use base64::Engine;
 use serde_json::Value;
 
 use super::body::{Body, Encoding, Format, is_json};
-use super::documents::plain;
+use super::documents::to_text;
 use super::style::encode;
 use crate::digest::random_id;
 
@@ -14,13 +15,13 @@ struct Part {
     media_type: Option<String>,
 }
 
-/// Its content type, and its bytes.
+/// Returns the content type and the bytes of the body.
 pub fn write(body: &Body, value: &Value) -> Result<(String, Vec<u8>), String> {
-    let usual = Encoding::default();
+    let default_encoding = Encoding::default();
     let fields = || -> Result<_, String> {
         let members = value.as_object().ok_or("the body must be an object")?.iter();
         let given = members.filter(|(_, value)| !value.is_null());
-        Ok(given.map(|(name, value)| (name, value, body.encodings.get(name).unwrap_or(&usual))))
+        Ok(given.map(|(name, value)| (name, value, body.encodings.get(name).unwrap_or(&default_encoding))))
     };
     match body.format {
         Format::Json => Ok((body.media_type.clone(), value.to_string().into())),
@@ -32,9 +33,10 @@ pub fn write(body: &Body, value: &Value) -> Result<(String, Vec<u8>), String> {
         Format::Form => {
             let pairs = fields()?.flat_map(|(name, value, encoding)| match encoding.style {
                 Some(style) => style.encoded_pairs(name, value),
-                None => {
-                    each(value, encoding).iter().map(|item| (encode(name), encode(&plain(item)))).collect()
-                }
+                None => field_values(value, encoding)
+                    .iter()
+                    .map(|item| (encode(name), encode(&to_text(item))))
+                    .collect(),
             });
             let pairs: Vec<_> = pairs.map(|(name, value)| format!("{name}={value}")).collect();
             Ok((body.media_type.clone(), pairs.join("&").into()))
@@ -49,14 +51,14 @@ pub fn write(body: &Body, value: &Value) -> Result<(String, Vec<u8>), String> {
                 }
             }
             bytes.extend(format!("--{boundary}--\r\n").bytes());
-            let essence = body.media_type.split(';').next().unwrap_or_default();
-            Ok((format!("{essence}; boundary={boundary}"), bytes))
+            let base_type = body.media_type.split(';').next().unwrap_or_default();
+            Ok((format!("{base_type}; boundary={boundary}"), bytes))
         }
     }
 }
 
-/// A list is a field for each item, unless the whole is to be JSON.
-fn each<'a>(value: &'a Value, encoding: &Encoding) -> &'a [Value] {
+/// Splits a list into one field for each item, unless the whole list is sent as JSON.
+fn field_values<'a>(value: &'a Value, encoding: &Encoding) -> &'a [Value] {
     match value {
         Value::Array(items) if encoding.is_file || !encoding.media_type.as_deref().is_some_and(is_json) => {
             items
@@ -75,7 +77,7 @@ fn parts(name: &str, value: &Value, encoding: &Encoding) -> Result<Vec<(String, 
         let declared = encoding.media_type.clone();
         if !encoding.is_file {
             let is_structured = item.is_object() || item.is_array();
-            return Ok(text(plain(item), declared.or(is_structured.then(|| "application/json".into()))));
+            return Ok(text(to_text(item), declared.or(is_structured.then(|| "application/json".into()))));
         }
         let file = upload(item).map_err(|cause| format!("{name} {cause}"))?;
         let filename = file.filename.unwrap_or_else(|| name.to_owned());
@@ -83,7 +85,7 @@ fn parts(name: &str, value: &Value, encoding: &Encoding) -> Result<Vec<(String, 
         let media_type = Some(file.media_type.or(declared).unwrap_or_else(guess));
         Ok(Part { bytes: file.bytes, filename: Some(filename), media_type })
     };
-    each(value, encoding).iter().map(|item| part(item).map(|part| (name.to_owned(), part))).collect()
+    field_values(value, encoding).iter().map(|item| part(item).map(|part| (name.to_owned(), part))).collect()
 }
 
 fn upload(value: &Value) -> Result<Part, String> {
@@ -102,13 +104,13 @@ impl Part {
     fn head(&self, name: &str) -> String {
         let safe = |text: &str| text.replace('\r', "%0D").replace('\n', "%0A");
         let quoted = |text: &str| format!("\"{}\"", safe(text).replace('"', "%22").replace('\\', "%5C"));
-        let filename = self.filename.iter().map(|filename| format!("; filename={}", quoted(filename)));
-        let media_type =
-            self.media_type.iter().map(|media_type| format!("\r\nContent-Type: {}", safe(media_type)));
-        format!(
-            "Content-Disposition: form-data; name={}{}\r\n",
-            quoted(name),
-            filename.chain(media_type).collect::<String>()
-        )
+        let mut head = format!("Content-Disposition: form-data; name={}", quoted(name));
+        if let Some(filename) = &self.filename {
+            head += &format!("; filename={}", quoted(filename));
+        }
+        if let Some(media_type) = &self.media_type {
+            head += &format!("\r\nContent-Type: {}", safe(media_type));
+        }
+        head + "\r\n"
     }
 }

@@ -1,5 +1,5 @@
-//! Turns the schemas of every OpenAPI version into JSON Schema 2020-12, without examples and extensions.
-//! What a `$ref` names is converted once, and shared.
+//! Converts the schemas of every OpenAPI version to JSON Schema 2020-12, and drops examples and extensions.
+//! The target of a `$ref` is converted once, and shared by all tools.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,17 +7,17 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
-use super::documents::{Documents, Node, plain};
+use super::documents::{Documents, Node, to_text};
 use crate::catalog::keywords::{Holds, holds, subschemas};
 use crate::catalog::names::Numbering;
 use crate::catalog::shared::{PREFIX, Shared};
 
 const MAX_DEPTH: usize = 100;
-const KEPT: &[&str] = &[
+const COPIED_KEYWORDS: &[&str] = &[
     "type", "description", "enum", "const", "default", "format", "pattern", "uniqueItems",
     "dependentRequired", "deprecated", "contentEncoding",
 ];
-const NUMBERS: &[&str] = &[
+const NUMERIC_KEYWORDS: &[&str] = &[
     "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
     "minItems", "maxItems", "minProperties", "maxProperties",
 ];
@@ -30,10 +30,12 @@ pub enum Direction {
 
 pub struct Schemas<'a> {
     pub documents: &'a Documents<'a>,
-    /// Before 3.1, what stands beside a `$ref` does not count.
-    heeds_siblings: bool,
+    /// Whether the keywords beside a `$ref` apply. Before OpenAPI 3.1 they are ignored.
+    uses_ref_siblings: bool,
+    /// The shared name of each converted schema, keyed by the schema's address.
     names: HashMap<(*const Value, Direction), String>,
-    one_way: HashMap<*const Value, bool>,
+    /// Caches the results of `differs_by_direction`.
+    direction_cache: HashMap<*const Value, bool>,
     waiting: Vec<(String, Node<'a>, Direction)>,
     shared: BTreeMap<String, Value>,
     numbering: Numbering,
@@ -50,9 +52,18 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Schemas<'a> {
-    pub fn new(documents: &'a Documents<'a>, heeds_siblings: bool) -> Self {
-        let (names, one_way, waiting, shared, numbering, warnings) = Default::default();
-        Self { documents, heeds_siblings, names, one_way, waiting, shared, numbering, upload: None, warnings }
+    pub fn new(documents: &'a Documents<'a>, uses_ref_siblings: bool) -> Self {
+        Self {
+            documents,
+            uses_ref_siblings,
+            names: HashMap::new(),
+            direction_cache: HashMap::new(),
+            waiting: Vec::new(),
+            shared: BTreeMap::new(),
+            numbering: Numbering::default(),
+            upload: None,
+            warnings: IndexSet::new(),
+        }
     }
 
     pub fn convert(&mut self, node: Node<'a>, direction: Direction) -> Value {
@@ -64,14 +75,14 @@ impl<'a> Schemas<'a> {
             return if node.value == false { false.into() } else { json!({}) };
         }
         let mut out = Map::new();
-        let counts =
-            |key| self.heeds_siblings || !node.has("$ref") || ["description", "default"].contains(&key);
-        for (key, member) in node.members().filter(|(key, _)| counts(key)).collect::<Vec<_>>() {
+        let applies =
+            |key| self.uses_ref_siblings || !node.has("$ref") || ["description", "default"].contains(&key);
+        for (key, member) in node.members().filter(|(key, _)| applies(key)).collect::<Vec<_>>() {
             let is_shown =
-                |(_, property): &(&str, Node<'a>)| key != "properties" || !self.hides(*property, direction);
+                |(_, property): &(&str, Node<'a>)| key != "properties" || !self.omits(*property, direction);
             let held = holds(key, member.value);
             let value = match member.value {
-                // It may list names as well as schemas, and is of no version of OpenAPI.
+                // No version of OpenAPI has this keyword, and it may hold lists of names in place of schemas.
                 _ if key == "dependencies" => continue,
                 _ if held == Some(Holds::List) => {
                     member.items().map(|item| self.convert_at(item, direction, depth + 1)).collect()
@@ -84,21 +95,24 @@ impl<'a> Schemas<'a> {
                 _ if held == Some(Holds::One) => self.convert_at(member, direction, depth + 1),
                 Value::Array(_) if key == "required" => {
                     let properties = node.get("properties");
-                    member.texts().filter(|name| !self.hides(properties.get(name), direction)).collect()
+                    member.texts().filter(|name| !self.omits(properties.get(name), direction)).collect()
                 }
-                // One that is in quotes would keep the whole schema from checking anything.
+                // Unquote the number. A quoted one would make the whole schema fail to compile.
                 value
-                    if NUMBERS.contains(&key)
-                        && let Ok(number) = plain(value).parse() =>
+                    if NUMERIC_KEYWORDS.contains(&key)
+                        && let Ok(number) = to_text(value).parse() =>
                 {
                     Value::Number(number)
                 }
-                value if KEPT.contains(&key) && (key == "const" || !value.is_null()) => value.clone(),
+                value if COPIED_KEYWORDS.contains(&key) && (key == "const" || !value.is_null()) => {
+                    value.clone()
+                }
                 _ => continue,
             };
             let key = match key {
                 "items" if value.is_array() => "prefixItems",
-                // A discriminator tells apart branches that overlap, and a validator would refuse what fits two.
+                // With a discriminator, branches may overlap, and `oneOf` would reject a value that matches
+                // two.
                 "oneOf" if !node.has("anyOf") => "anyOf",
                 key => key,
             };
@@ -107,21 +121,23 @@ impl<'a> Schemas<'a> {
         if let Some(name) = node.reference().and_then(|reference| self.share(node, reference, direction)) {
             out.insert("$ref".into(), format!("{PREFIX}{name}").into());
         }
-        modernise(node, out)
+        upgrade_keywords(node, out)
     }
 
-    /// Whether this property is never sent this way.
-    pub fn hides(&self, property: Node<'a>, direction: Direction) -> bool {
+    /// Whether the property is omitted in this direction: `readOnly` in a request, or `writeOnly` in a
+    /// response.
+    pub fn omits(&self, property: Node<'a>, direction: Direction) -> bool {
         let keyword = if direction == Direction::Request { "readOnly" } else { "writeOnly" };
-        property.is_on(keyword) || self.documents.resolve(property).is_ok_and(|target| target.is_on(keyword))
+        property.is_true(keyword)
+            || self.documents.resolve(property).is_ok_and(|target| target.is_true(keyword))
     }
 
-    /// The name under which the target of a reference is shared.
+    /// Schedules the target of a reference for conversion, and returns its shared name.
     fn share(&mut self, from: Node<'a>, reference: &str, direction: Direction) -> Option<String> {
         let found = self.documents.follow(from, reference);
         let mut target =
             found.map_err(|cause| self.warnings.insert(format!("{cause}; its type is unknown"))).ok()?;
-        // A component that only points to a file is that file's schema.
+        // If a component only refers to another file, use that file's schema.
         if target.members().count() == 1 && target.reference().is_some_and(|next| !next.starts_with('#')) {
             target = self.documents.resolve(target).unwrap_or(target);
         }
@@ -154,12 +170,12 @@ impl<'a> Schemas<'a> {
         let mut seen = HashSet::new();
         let mut waiting = vec![schema];
         while let Some(node) = waiting.pop() {
-            let known = self.one_way.get(&std::ptr::from_ref(node.value));
+            let known = self.direction_cache.get(&std::ptr::from_ref(node.value));
             let is_one_way = |(_, property): (_, Node<'a>)| {
-                self.hides(property, Direction::Request) || self.hides(property, Direction::Response)
+                self.omits(property, Direction::Request) || self.omits(property, Direction::Response)
             };
             if known == Some(&true) || node.get("properties").members().any(is_one_way) {
-                self.one_way.insert(schema.value, true);
+                self.direction_cache.insert(schema.value, true);
                 return true;
             }
             if known.is_some() || !seen.insert(std::ptr::from_ref(node.value)) {
@@ -169,7 +185,7 @@ impl<'a> Schemas<'a> {
                 .extend(node.reference().and_then(|reference| self.documents.follow(node, reference).ok()));
             waiting.extend(subschemas(node.value).map(|(.., value)| Node { value, ..node }));
         }
-        self.one_way.extend(seen.into_iter().map(|schema| (schema, false)));
+        self.direction_cache.extend(seen.into_iter().map(|schema| (schema, false)));
         false
     }
 
@@ -181,7 +197,7 @@ impl<'a> Schemas<'a> {
             if !seen.insert(std::ptr::from_ref(part.value)) {
                 continue;
             }
-            if self.heeds_siblings || !part.has("$ref") {
+            if self.uses_ref_siblings || !part.has("$ref") {
                 for (name, property) in part.get("properties").members() {
                     fields.properties.entry(name).or_default().push(property);
                 }
@@ -195,7 +211,7 @@ impl<'a> Schemas<'a> {
         fields
     }
 
-    /// The schema of a file's content.
+    /// Returns the schema of an argument that holds a file's content.
     pub fn upload(&mut self) -> Value {
         let name = self.upload.take().unwrap_or_else(|| self.reserve("Upload"));
         let members: Value = ["text", "base64", "filename", "contentType"]
@@ -203,8 +219,9 @@ impl<'a> Schemas<'a> {
             .into_iter()
             .collect();
         let whole = json!({"type": "object", "properties": members, "additionalProperties": false});
-        let about = "A file's content, as text or in base64. It is never a path.";
-        self.shared.insert(name.clone(), json!({"description": about, "anyOf": [{"type": "string"}, whole]}));
+        let description = "A file's content, as text or in base64. It is never a path.";
+        self.shared
+            .insert(name.clone(), json!({"description": description, "anyOf": [{"type": "string"}, whole]}));
         json!({"$ref": format!("{PREFIX}{}", self.upload.insert(name))})
     }
 
@@ -218,10 +235,10 @@ impl<'a> Schemas<'a> {
     }
 }
 
-/// Says in JSON Schema's way what OpenAPI 3.0 and Swagger say in their own.
-fn modernise(node: Node, mut out: Map<String, Value>) -> Value {
+/// Rewrites the keywords that are specific to OpenAPI 3.0 and Swagger as JSON Schema.
+fn upgrade_keywords(node: Node, mut out: Map<String, Value>) -> Value {
     for (bound, exclusive) in [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")] {
-        if node.is_on(exclusive)
+        if node.is_true(exclusive)
             && let Some(limit) = out.shift_remove(bound)
         {
             out.insert(exclusive.into(), limit);
@@ -233,13 +250,13 @@ fn modernise(node: Node, mut out: Map<String, Value>) -> Value {
     for (key, value) in &mut out {
         match (key.as_str(), value) {
             ("enum", Value::Array(choices)) => {
-                choices.iter_mut().for_each(|choice| retype(choice, node.text("type")))
+                choices.iter_mut().for_each(|choice| coerce_to_type(choice, node.text("type")))
             }
-            ("default", value) => retype(value, node.text("type")),
+            ("default", value) => coerce_to_type(value, node.text("type")),
             _ => {}
         }
     }
-    if !node.is_on("nullable") && !node.is_on("x-nullable") {
+    if !node.is_true("nullable") && !node.is_true("x-nullable") {
         return out.into();
     }
     if ["$ref", "allOf", "anyOf", "const"].iter().any(|key| out.contains_key(*key)) {
@@ -257,19 +274,22 @@ fn modernise(node: Node, mut out: Map<String, Value>) -> Value {
     out.into()
 }
 
-/// The quotes around `2` or `true` are easily left out, or put in. No argument could then be of the type and a choice too.
-fn retype(value: &mut Value, kind: &str) {
+/// Converts an `enum` or `default` value to the declared type. Specs often quote `2` or `true` wrongly, and
+/// then no argument could match both the type and the `enum`.
+fn coerce_to_type(value: &mut Value, kind: &str) {
     match (kind, value.as_str().and_then(|text| text.parse().ok())) {
-        ("string", _) if !value.is_null() => *value = plain(value).into(),
-        ("integer" | "number", Some(meant @ Value::Number(_)))
-        | ("boolean", Some(meant @ Value::Bool(_))) => *value = meant,
+        ("string", _) if !value.is_null() => *value = to_text(value).into(),
+        ("integer" | "number", Some(parsed @ Value::Number(_)))
+        | ("boolean", Some(parsed @ Value::Bool(_))) => *value = parsed,
         _ => {}
     }
 }
 
-/// The schema with this description in place of its own, if there is one.
-pub fn described(mut schema: Value, description: &str) -> Value {
-    if let (Value::Object(keywords), false) = (&mut schema, description.is_empty()) {
+/// Replaces the schema's description, unless the new one is empty.
+pub fn with_description(mut schema: Value, description: &str) -> Value {
+    if !description.is_empty()
+        && let Value::Object(keywords) = &mut schema
+    {
         keywords.insert("description".into(), description.into());
     }
     schema

@@ -5,29 +5,30 @@ use base64::engine::general_purpose::STANDARD;
 use indexmap::IndexMap;
 
 use super::documents::{Documents, Node};
-use super::operation::{Place, is_reserved_header};
+use super::location::{Location, is_reserved_header};
 use crate::config::api::{ANY, Api};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub struct Credential {
-    pub place: Place,
+    pub location: Location,
     pub name: String,
     pub value: String,
 }
 
 impl Credential {
-    pub fn is_at(&self, place: Place, name: &str) -> bool {
-        self.place == place && self.name.eq_ignore_ascii_case(name)
+    pub fn is_at(&self, location: Location, name: &str) -> bool {
+        self.location == location && self.name.eq_ignore_ascii_case(name)
     }
 }
 
 pub struct Security<'a> {
     api: &'a Api,
-    /// By scheme.
+    /// The credentials, keyed by the name of their security scheme.
     pub credentials: IndexMap<&'a str, Credential>,
-    usual: Node<'a>,
-    /// Whether the spec asks for credentials anywhere. If it does not, it is silent, not open.
+    default_requirements: Node<'a>,
+    /// Whether the spec has any security requirement. If it has none, the service may still need credentials,
+    /// so they are sent with every request.
     is_declared: bool,
 }
 
@@ -49,10 +50,17 @@ impl<'a> Security<'a> {
         let mut credentials = IndexMap::new();
         for (name, scheme) in schemes.members() {
             let Some(secret) = given(name).or(given(ANY)) else { continue };
-            credentials
-                .extend(documents.resolve(scheme).ok().and_then(|it| Some((name, credential(it, secret)?))));
+            if let Ok(scheme) = documents.resolve(scheme)
+                && let Some(credential) = credential(scheme, secret)
+            {
+                credentials.insert(name, credential);
+            }
         }
-        credentials.extend(given(ANY).filter(|_| names.is_empty()).map(|token| (ANY, bearer(token))));
+        if names.is_empty()
+            && let Some(token) = given(ANY)
+        {
+            credentials.insert(ANY, bearer(token));
+        }
         let is_unused =
             |name: &str| if name == ANY { credentials.is_empty() } else { !credentials.contains_key(name) };
         if api.auth.iter().any(|(name, _)| is_unused(name)) {
@@ -64,40 +72,47 @@ impl<'a> Security<'a> {
         Ok(Self {
             api,
             credentials,
-            usual: root.get("security"),
+            default_requirements: root.get("security"),
             is_declared: is_declared || root.has("security"),
         })
     }
 
-    /// Those of the first requirement that can be met; else of the first that can be in part.
+    /// Returns the credentials for the operation's first requirement that can be met in full, or else for the
+    /// first that can be met in part.
     pub fn of(&self, operation: Node) -> Vec<Credential> {
         if !self.is_declared || self.credentials.contains_key(ANY) {
             return self.credentials.values().take(self.api.auth.len()).cloned().collect();
         }
         let is_named = |scheme: &str| self.api.auth.iter().any(|(name, _)| name == scheme);
-        let met = |requirement: Node| {
+        let credentials_for = |requirement: Node| {
             let wanted = requirement.members().count();
-            let mut is_spare = true;
-            // One credential for any scheme stands for one scheme at a time.
-            let held = requirement.members().filter(|(scheme, _)| self.credentials.contains_key(*scheme));
-            let held = held.filter(|(scheme, _)| is_named(scheme) || std::mem::take(&mut is_spare));
-            let held: Vec<_> = held.map(|(scheme, _)| self.credentials[scheme].clone()).collect();
-            (!held.is_empty()).then_some((held.len() < wanted, held))
+            let mut is_unnamed_unused = true;
+            // A credential that names no scheme is used for at most one scheme of a requirement.
+            let available =
+                requirement.members().filter(|(scheme, _)| self.credentials.contains_key(*scheme));
+            let available =
+                available.filter(|(scheme, _)| is_named(scheme) || std::mem::take(&mut is_unnamed_unused));
+            let available: Vec<_> = available.map(|(scheme, _)| self.credentials[scheme].clone()).collect();
+            (!available.is_empty()).then_some((available.len() < wanted, available))
         };
-        let requirements = operation.get("security").or(self.usual).items();
-        requirements.filter_map(met).min_by_key(|(is_partial, _)| *is_partial).unwrap_or_default().1
+        let requirements = operation.get("security").or(self.default_requirements).items();
+        requirements
+            .filter_map(credentials_for)
+            .min_by_key(|(is_partial, _)| *is_partial)
+            .unwrap_or_default()
+            .1
     }
 
-    /// Whether the config gives this, so that it is no argument.
-    pub fn supplies(&self, place: Place, name: &str) -> bool {
-        self.credentials.values().any(|credential| credential.is_at(place, name))
-            || place == Place::Header
+    /// Whether the config supplies this parameter, which then needs no argument.
+    pub fn supplies(&self, location: Location, name: &str) -> bool {
+        self.credentials.values().any(|credential| credential.is_at(location, name))
+            || location == Location::Header
                 && self.api.headers.iter().any(|(header, _)| header.eq_ignore_ascii_case(name))
     }
 }
 
 fn authorization(value: String) -> Credential {
-    Credential { place: Place::Header, name: "authorization".into(), value }
+    Credential { location: Location::Header, name: "authorization".into(), value }
 }
 
 fn bearer(token: &str) -> Credential {
@@ -112,13 +127,13 @@ fn credential(scheme: Node, secret: &str) -> Option<Credential> {
             Some(authorization(format!("Basic {}", STANDARD.encode(format!("{secret}{colon}")))))
         }
         ("apiKey", _) => {
-            let place = Place::read(scheme.text("in"))?;
+            let location = Location::read(scheme.text("in"))?;
             let name = scheme.text("name");
-            let is_barred = place == Place::Path
-                || place == Place::Header
+            let is_forbidden = location == Location::Path
+                || location == Location::Header
                     && is_reserved_header(name)
                     && !name.eq_ignore_ascii_case("authorization");
-            (!is_barred).then(|| Credential { place, name: name.to_owned(), value: secret.to_owned() })
+            (!is_forbidden).then(|| Credential { location, name: name.to_owned(), value: secret.to_owned() })
         }
         _ => None,
     }

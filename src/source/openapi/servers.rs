@@ -1,8 +1,8 @@
-//! Where a spec's operations are sent, and which of those places may have the credentials.
+//! Decides the URL to which each operation is sent, and whether that URL may receive the credentials.
 
 use url::Url;
 
-use super::documents::{Node, plain};
+use super::documents::{Node, to_text};
 use crate::config::api::Api;
 use crate::error::{Error, Result, nearest};
 
@@ -11,72 +11,81 @@ const MAX_URL: usize = 8 << 10;
 pub struct Servers<'a> {
     api: &'a Api,
     root: Node<'a>,
-    /// That of the operations with none of their own.
-    pub usual: Result<Url>,
+    /// The URL for operations that have no server of their own.
+    pub default_url: Result<Url>,
 }
 
 impl<'a> Servers<'a> {
     pub fn new(api: &'a Api, root: Node<'a>) -> Result<Self> {
-        let usual = match &api.base_url {
+        let default_url = match &api.base_url {
             Some(url) => absolute(root.file, url),
             None if root.has("swagger") => absolute(root.file, &swagger_url(root)),
             None => {
-                let urls = root.get("servers").items().map(|server| filled(api, server));
+                let urls = root.get("servers").items().map(|server| expand_url(api, server));
                 let urls = urls.collect::<Result<Vec<_>>>()?;
                 let mut usable = urls.iter().flat_map(|url| absolute(root.file, url));
                 usable.next().map_or_else(|| absolute(root.file, urls.first().map_or("/", |url| url)), Ok)
             }
         };
-        Ok(Self { api, root, usual })
+        Ok(Self { api, root, default_url })
     }
 
-    /// Fails on a variable that none of these servers, nor the spec's own, has.
+    /// Fails if the config sets a variable that no server uses. `others` are the paths and operations, which
+    /// may have servers of their own.
     pub fn check_variables(&self, others: impl Iterator<Item = Node<'a>>) -> Result<()> {
         let servers = others.chain([self.root]).flat_map(|holder| holder.get("servers").items());
         let templates = servers.flat_map(|server| server.text("url").split(['{', '}']).skip(1).step_by(2));
         let known: Vec<_> = templates.collect();
-        self.api.variables.iter().find(|(name, _)| !known.contains(&&**name)).map_or(Ok(()), |(name, _)| {
-            Err(Error::config(format!("no server of its spec has a variable {name}"))
-                .suggest(&nearest(name, known), "remove it from variables"))
-        })
+        for (name, _) in &self.api.variables {
+            if !known.contains(&name.as_str()) {
+                let error = Error::config(format!("no server of its spec has a variable {name}"));
+                return Err(error.suggest(&nearest(name, known), "remove it from variables"));
+            }
+        }
+        Ok(())
     }
 
-    /// For an operation, or a path, with these `servers`.
+    /// Returns the URL for an operation or a path that has these `servers`.
     pub fn of(&self, servers: Node) -> Result<Url> {
-        let is_usual =
+        let is_default =
             |own: Node| self.root.get("servers").items().any(|server| server.text("url") == own.text("url"));
-        match servers.items().next().filter(|_| !servers.items().any(is_usual)) {
+        match servers.items().next().filter(|_| !servers.items().any(is_default)) {
             Some(server) => {
-                let base = self.usual.as_ref().ok().filter(|_| self.api.base_url.is_some());
-                absolute(base.unwrap_or(self.root.file), &filled(self.api, server)?)
+                let base = self.default_url.as_ref().ok().filter(|_| self.api.base_url.is_some());
+                absolute(base.unwrap_or(self.root.file), &expand_url(self.api, server)?)
             }
-            None => self.usual.clone(),
+            None => self.default_url.clone(),
         }
     }
 
-    /// Whether the config itself names the origin of the usual server. Trust does not cover the spec.
+    /// Whether the config itself names the origin of the default server. This matters because `mcpx trust`
+    /// covers the config, but not the spec.
     pub fn is_pinned(&self) -> bool {
         self.api.base_url.is_some()
-            || self.usual.as_ref().is_ok_and(|url| url.origin() == self.root.file.origin())
+            || self.default_url.as_ref().is_ok_and(|url| url.origin() == self.root.file.origin())
     }
 }
 
 fn swagger_url(root: Node) -> String {
     let path = root.text("basePath").trim_start_matches('/');
     let schemes: Vec<_> = root.get("schemes").texts().collect();
-    let is_plain =
-        if schemes.is_empty() { root.file.scheme() == "http" } else { !schemes.contains(&"https") };
+    let is_http = if schemes.is_empty() { root.file.scheme() == "http" } else { !schemes.contains(&"https") };
     match root.text("host") {
         "" => format!("/{path}"),
-        host => format!("{}://{host}/{path}", if is_plain { "http" } else { "https" }),
+        host => format!("{}://{host}/{path}", if is_http { "http" } else { "https" }),
     }
 }
 
-/// A server's URL, with its variables filled in. A value that was put in is not scanned again.
-fn filled(api: &Api, server: Node) -> Result<String> {
+/// Returns a server's URL with its variables replaced. Inserted values are not scanned again.
+fn expand_url(api: &Api, server: Node) -> Result<String> {
     for (name, value) in &api.variables {
-        let choices: Vec<_> =
-            server.get("variables").get(name).get("enum").items().map(|it| plain(it.value)).collect();
+        let choices: Vec<_> = server
+            .get("variables")
+            .get(name)
+            .get("enum")
+            .items()
+            .map(|choice| to_text(choice.value))
+            .collect();
         if !choices.is_empty() && !choices.contains(value) {
             return Err(Error::config(format!("the variable {name} must be one of {}", choices.join(", "))));
         }
@@ -84,7 +93,7 @@ fn filled(api: &Api, server: Node) -> Result<String> {
     let value = |name: &str| {
         let given = api.variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
         let default = server.get("variables").get(name).get("default").value;
-        given.or_else(|| (!default.is_null()).then(|| plain(default)))
+        given.or_else(|| (!default.is_null()).then(|| to_text(default)))
     };
     let mut url = String::new();
     for piece in server.text("url").split_inclusive('}') {

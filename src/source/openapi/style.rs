@@ -1,12 +1,13 @@
-//! Writes a parameter's value as its `style` and `explode` say.
+//! Serializes a parameter's value according to its `style` and `explode`.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::documents::{Node, plain};
+use super::documents::{Node, to_text};
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-/// Under `allowReserved`. What would end the value, such as `&` and `#`, is encoded even so.
+/// The characters that `allowReserved` leaves unencoded. Those that would end the value, such as `&` and `#`,
+/// are still encoded.
 const KEPT_IF_RESERVED: &str = ":/?@!$'()*,;=";
 
 pub fn encode(text: &str) -> String {
@@ -14,11 +15,11 @@ pub fn encode(text: &str) -> String {
 }
 
 fn encode_reserved(text: &str) -> String {
-    let is_escape = |at: usize| {
-        text.as_bytes().get(at + 1..at + 3).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+    let is_escape = |index: usize| {
+        text.as_bytes().get(index + 1..index + 3).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
     };
-    let piece = |(at, c): (usize, char)| {
-        if KEPT_IF_RESERVED.contains(c) || c == '%' && is_escape(at) {
+    let piece = |(index, c): (usize, char)| {
+        if KEPT_IF_RESERVED.contains(c) || c == '%' && is_escape(index) {
             c.to_string()
         } else {
             encode(&c.to_string())
@@ -29,7 +30,7 @@ fn encode_reserved(text: &str) -> String {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    /// `simple` and `form`, and those that differ from them in the delimiter alone.
+    /// `simple`, `form`, and the styles that differ from them only in the delimiter.
     Delimited(&'static str),
     Label,
     Matrix,
@@ -46,9 +47,9 @@ pub struct Style {
 }
 
 impl Style {
-    /// Of a parameter or an Encoding Object. `usual` is the style of its location.
-    pub fn read(node: Node, usual: &str) -> Self {
-        let style = Some(node.text("style")).filter(|style| !style.is_empty()).unwrap_or(usual);
+    /// Reads the style of a parameter or an Encoding Object. `default_style` is the default for its location.
+    pub fn read(node: Node, default_style: &str) -> Self {
+        let style = Some(node.text("style")).filter(|style| !style.is_empty()).unwrap_or(default_style);
         // Swagger has a type where OpenAPI has a schema.
         let is_swagger = node.has("type") && !node.has("schema");
         let form = match if is_swagger { node.text("collectionFormat") } else { style } {
@@ -61,21 +62,23 @@ impl Style {
             "tsv" => Form::Delimited("\t"),
             _ => Form::Delimited(","),
         };
-        let explodes = match node.has("explode") {
-            true => node.is_on("explode"),
-            false if is_swagger => node.text("collectionFormat") == "multi",
-            false => style == "form" || style == "cookie",
+        let explodes = if node.has("explode") {
+            node.is_true("explode")
+        } else if is_swagger {
+            node.text("collectionFormat") == "multi"
+        } else {
+            style == "form" || style == "cookie"
         };
-        Self { form, explodes, allows_reserved: node.is_on("allowReserved") }
+        Self { form, explodes, allows_reserved: node.is_true("allowReserved") }
     }
 
-    /// For a query, a cookie or a form, percent-encoded.
+    /// Returns percent-encoded pairs for a query, a cookie or a form.
     pub fn encoded_pairs(self, name: &str, value: &Value) -> Vec<(String, String)> {
         let pairs = self.pairs(name, value, if self.allows_reserved { encode_reserved } else { encode });
         pairs.into_iter().map(|(name, value)| (encode(&name), value)).collect()
     }
 
-    /// Only the values go through `escape`.
+    /// Returns pairs of a name and a value. Only the values are passed through `escape`.
     pub fn pairs(self, name: &str, value: &Value, escape: fn(&str) -> String) -> Vec<(String, String)> {
         let inner = |name: &str, value| match self.form {
             Form::Deep => self.pairs(name, value, escape),
@@ -90,10 +93,10 @@ impl Style {
             (Form::Deep, Value::Array(items)) => items
                 .iter()
                 .enumerate()
-                .flat_map(|(at, item)| inner(&format!("{name}[{at}]"), item))
+                .flat_map(|(index, item)| inner(&format!("{name}[{index}]"), item))
                 .collect(),
             (_, Value::Array(items)) if self.explodes || items.is_empty() => {
-                items.iter().map(|item| (name.to_owned(), escape(&plain(item)))).collect()
+                items.iter().map(|item| (name.to_owned(), escape(&to_text(item)))).collect()
             }
             (_, Value::Object(members)) if self.explodes => {
                 members.iter().flat_map(|(key, value)| self.pairs(key, value, escape)).collect()
@@ -102,7 +105,7 @@ impl Style {
         }
     }
 
-    /// For a path or a header.
+    /// Returns the text for a path or a header.
     pub fn text(self, name: &str, value: &Value, escape: fn(&str) -> String) -> String {
         let pair = |(name, value): (String, String)| format!("{}={value}", escape(&name));
         let pairs = || self.pairs(name, value, escape).into_iter();
@@ -119,11 +122,11 @@ impl Style {
 
     fn joined(self, value: &Value, escape: fn(&str) -> String) -> String {
         let words = match value {
-            Value::Array(items) => items.iter().map(plain).collect(),
+            Value::Array(items) => items.iter().map(to_text).collect(),
             Value::Object(members) => {
-                members.iter().flat_map(|(key, value)| [key.clone(), plain(value)]).collect()
+                members.iter().flat_map(|(key, value)| [key.clone(), to_text(value)]).collect()
             }
-            _ => vec![plain(value)],
+            _ => vec![to_text(value)],
         };
         let delimiter = match self.form {
             Form::Delimited(delimiter) if delimiter != "," => escape(delimiter),
@@ -139,17 +142,21 @@ mod tests {
 
     use super::*;
 
-    fn written(parameter: &Value, usual: &str, value: &Value) -> String {
-        let style = Style::read(Node { value: parameter, file: &"file:///".parse().unwrap() }, usual);
+    fn written(parameter: &Value, default_style: &str, value: &Value) -> String {
+        let style = Style::read(Node { value: parameter, file: &"file:///".parse().unwrap() }, default_style);
         let pairs =
             style.encoded_pairs("c", value).into_iter().map(|(name, value)| format!("{name}={value}"));
-        if usual == "form" { pairs.collect::<Vec<_>>().join("&") } else { style.text("c", value, encode) }
+        if default_style == "form" {
+            pairs.collect::<Vec<_>>().join("&")
+        } else {
+            style.text("c", value, encode)
+        }
     }
 
     #[test]
     fn each_style_writes_a_string_a_list_and_an_object() {
         let values = [json!("a b"), json!(["x", "y,z"]), json!({"R": 1, "G": 2})];
-        for (usual, style, explode, meant) in [
+        for (default_style, style, explode, expected) in [
             ("simple", "simple", false, "a%20b x,y%2Cz R,1,G,2"),
             ("simple", "simple", true, "a%20b x,y%2Cz R=1,G=2"),
             ("simple", "label", false, ".a%20b .x,y%2Cz .R,1,G,2"),
@@ -163,20 +170,23 @@ mod tests {
             ("form", "deepObject", true, "c=a%20b c%5B0%5D=x&c%5B1%5D=y%2Cz c%5BR%5D=1&c%5BG%5D=2"),
         ] {
             let parameter = json!({"style": style, "explode": explode});
-            assert_eq!(values.each_ref().map(|value| written(&parameter, usual, value)).join(" "), meant);
+            assert_eq!(
+                values.each_ref().map(|value| written(&parameter, default_style, value)).join(" "),
+                expected
+            );
         }
     }
 
     #[test]
     fn swagger_content_and_reserved_characters_have_their_own_forms() {
-        for (parameter, value, meant) in [
+        for (parameter, value, expected) in [
             (json!({"type": "array"}), json!([1, 2]), "c=1,2"),
             (json!({"type": "array", "collectionFormat": "multi"}), json!([1, 2]), "c=1&c=2"),
             (json!({"type": "array", "collectionFormat": "tsv"}), json!([1, 2]), "c=1%092"),
             (json!({"content": {"application/json": {}}}), json!({"a": 1}), "c=%7B%22a%22%3A1%7D"),
             (json!({"allowReserved": true}), json!("/a?b&k=1#%2F%"), "c=/a?b%26k=1%23%2F%25"),
         ] {
-            assert_eq!(written(&parameter, "form", &value), meant);
+            assert_eq!(written(&parameter, "form", &value), expected);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads YAML as JSON. Keys are strings, and numbers keep every digit.
+//! Parses YAML into JSON values. Keys become strings, and numbers keep every digit.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -9,8 +9,9 @@ use serde_json::{Map, Value};
 use crate::display::clip;
 
 const MAX_DEPTH: usize = 128;
-/// The most memory that anchors and aliases may add, and about what one value takes of it.
+/// The most memory that anchors and aliases may add.
 const MAX_COPIED: usize = 128 << 20;
+/// The approximate memory of one value, without its text.
 const VALUE_SIZE: usize = 96;
 
 #[derive(Clone)]
@@ -27,7 +28,7 @@ struct Reader<'a> {
     copied: &'a Cell<usize>,
 }
 
-/// `copied` counts what aliases add, over all the files that share it.
+/// `copied` counts the memory that aliases add. Several files can share one counter, and so one limit.
 pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
     let mut reader = Reader { parser: Parser::new_from_str(text), line: 1, anchors: HashMap::new(), copied };
     reader.document().map_err(|cause| format!("line {}: {cause}", reader.line))
@@ -55,15 +56,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `None` at the end of a list or a map.
+    /// Reads the next value. Returns `None` at the end of a list or a map.
     fn tree(&mut self, depth: usize) -> Result<Option<Tree>, String> {
         let too_deep = || Err(format!("it is nested deeper than the limit of {MAX_DEPTH} levels"));
         let mut size = VALUE_SIZE;
         let mut height = 0;
         let mut child = |reader: &mut Self| -> Result<_, String> {
-            let tree = reader.tree(depth + 1)?;
-            tree.iter().for_each(|tree| (size, height) = (size + tree.size, height.max(tree.height + 1)));
-            Ok(tree.map(|tree| tree.value))
+            let Some(tree) = reader.tree(depth + 1)? else { return Ok(None) };
+            size += tree.size;
+            height = height.max(tree.height + 1);
+            Ok(Some(tree.value))
         };
         let (value, anchor) = match self.next()? {
             _ if depth > MAX_DEPTH => return too_deep(),
@@ -84,9 +86,14 @@ impl<'a> Reader<'a> {
                 while let Some(key) = child(self)? {
                     match (key, child(self)?.unwrap_or_default()) {
                         (key, merged) if key == "<<" => merge(&mut members, merged),
-                        (Value::String(key), value) => drop(members.insert(key, value)),
-                        // In a key that is a map, each level would double the escapes of the next.
-                        (key, value) => drop(members.insert(clip(&key.to_string(), 200), value)),
+                        (Value::String(key), value) => {
+                            members.insert(key, value);
+                        }
+                        // Clip the key. If maps are nested as keys, each level doubles the escapes of the
+                        // next.
+                        (key, value) => {
+                            members.insert(clip(&key.to_string(), 200), value);
+                        }
                     }
                 }
                 (members.into(), anchor)
@@ -111,12 +118,14 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// What a map has of its own wins, and then the earlier of those merged.
+/// Applies a `<<` merge key. The map's own keys win, and then those of the earlier merged maps.
 fn merge(members: &mut Map<String, Value>, merged: Value) {
     match merged {
         Value::Array(maps) => maps.into_iter().for_each(|map| merge(members, map)),
         Value::Object(map) => {
-            map.into_iter().for_each(|(key, value)| _ = members.entry(key).or_insert(value))
+            for (key, value) in map {
+                members.entry(key).or_insert(value);
+            }
         }
         _ => {}
     }

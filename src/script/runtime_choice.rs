@@ -1,4 +1,4 @@
-//! Sees what a script needs beyond the embedded engine, and picks its runtime.
+//! Finds the features that a script needs and the embedded engine lacks, and chooses a runtime that has them.
 
 use std::path::PathBuf;
 
@@ -10,8 +10,8 @@ use crate::api::operations::{Doubt, Globals};
 use crate::config::choices::{Permissions, Runtime};
 use crate::error::{Error, Kind, Result};
 
-/// The objects that the embedded engine has only part of, and that part.
-const PARTIAL: [(&str, &str); 4] = [
+/// The objects that the embedded engine implements only in part, each with the members that it has.
+const PARTIAL_OBJECTS: [(&str, &str); 4] = [
     ("process", "argv env cwd exit exitCode stdout.write stderr.write"),
     ("console", "log info debug dir table warn error trace"),
     ("performance", "now timeOrigin"),
@@ -23,12 +23,13 @@ const PARTIAL: [(&str, &str); 4] = [
 ];
 const EMBEDDED_MODULES: &[&str] = &["fs", "fs/promises", "process"];
 
+/// A feature that the script uses and the embedded engine lacks.
 struct Need<'a> {
-    what: String,
+    feature: String,
     place: Place<'a>,
-    /// The one runtime that has it.
-    only: Option<Runtime>,
-    /// Whether the script may well run without it.
+    /// The runtime that has the feature, if only one does.
+    only_on: Option<Runtime>,
+    /// Whether the script might work without the feature.
     is_optional: bool,
 }
 
@@ -36,81 +37,84 @@ fn needs<'a>(program: &'a Program, namespaces: &[String]) -> Vec<Need<'a>> {
     let mut needs = Vec::new();
     for module in &program.modules {
         for link in module.compiled.links.iter().filter(|link| link.target.is_none()) {
-            let only = match link.specifier.split(':').next() {
+            let only_on = match link.specifier.split(':').next() {
                 Some("npm" | "jsr" | "http" | "https") if link.specifier.contains(':') => Some(Runtime::Deno),
                 Some("bun") => Some(Runtime::Bun),
                 _ => None,
             };
-            let what =
+            let feature =
                 if link.specifier.is_empty() { "a computed import".into() } else { link.specifier.clone() };
-            // What is done with a module that comes by `import()` cannot be seen.
+            // mcpx cannot see which members of a module a script uses after a dynamic `import()`.
             let is_dynamic = module.source.text[..link.span.start].trim_end().ends_with('(');
             let is_optional = EMBEDDED_MODULES.contains(&link.specifier.trim_start_matches("node:"));
             if !is_optional || is_dynamic {
-                needs.push(Need { what, place: module.source.at(link.span.start), only, is_optional });
+                needs.push(Need { feature, place: module.source.at(link.span.start), only_on, is_optional });
             }
         }
         let uses = &module.compiled.uses;
         let mut seen = std::collections::HashSet::new();
         for used in uses {
-            let Some((what, is_certain)) =
-                lacking(used, namespaces).filter(|found| seen.insert(found.clone()))
-            else {
+            let Some((feature, is_certain)) = missing_feature(used, namespaces) else { continue };
+            if !seen.insert((feature.clone(), is_certain)) {
                 continue;
-            };
+            }
             let is_probed =
-                uses.iter().any(|other| other.doubt == Doubt::Probed && other.path.join(".") == what);
-            let only =
-                [("Deno", Runtime::Deno), ("Bun", Runtime::Bun)].into_iter().find(|(name, _)| *name == what);
+                uses.iter().any(|other| other.doubt == Doubt::Probed && other.path.join(".") == feature);
+            let only_on = match feature.as_str() {
+                "Deno" => Some(Runtime::Deno),
+                "Bun" => Some(Runtime::Bun),
+                _ => None,
+            };
             let place = module.source.at(used.offset);
-            let only = only.map(|(_, runtime)| runtime);
-            needs.push(Need { what, place, only, is_optional: is_probed || !is_certain });
+            needs.push(Need { feature, place, only_on, is_optional: is_probed || !is_certain });
         }
     }
     needs
 }
 
-/// What this use needs that the embedded engine lacks, and whether that is certain.
-fn lacking(used: &Use, namespaces: &[String]) -> Option<(String, bool)> {
+/// Names the feature that `used` needs and the embedded engine lacks, and says whether the need is certain.
+fn missing_feature(used: &Use, namespaces: &[String]) -> Option<(String, bool)> {
     let (root, members) = used.path.split_first()?;
     if is_outside_global(root) {
         let is_a_tool = can_be_global(root) && namespaces.contains(root) && !members.is_empty();
         return (!is_a_tool).then(|| (root.clone(), true));
     }
-    let (_, present) = PARTIAL.iter().find(|(name, _)| name == root)?;
+    let (_, present) = PARTIAL_OBJECTS.iter().find(|(name, _)| name == root)?;
     let dotted = members.join(".") + ".";
-    let whole = used.path.join(".");
+    let full_name = used.path.join(".");
     let present = || present.split_whitespace().map(|member| format!("{member}."));
     if !present().any(|member| dotted.starts_with(&member)) {
-        // An object that is passed around may be used for anything.
-        return Some((whole, !members.is_empty() && !present().any(|member| member.starts_with(&dotted))));
+        // If the script passes the whole object around, it may or may not use a missing member.
+        let is_whole_object = members.is_empty() || present().any(|member| member.starts_with(&dotted));
+        return Some((full_name, !is_whole_object));
     }
     let known: &[&str] = match members.last()?.trim_end_matches("Sync") {
         "mkdir" | "rm" => &["recursive", "force"],
         _ => &["encoding"],
     };
-    let options = used.args.iter().flatten().skip(1).filter(|_| root == "node:fs");
-    let option = options
-        .filter_map(|options| options.value.as_object())
-        .flatten()
-        .find(|(key, _)| !known.contains(&key.as_str()));
-    if let Some((option, _)) = option {
-        return Some((format!("the option {option} of {whole}"), true));
+    let args = used.args.as_deref().unwrap_or_default();
+    if root == "node:fs" {
+        let mut options = args.iter().skip(1).filter_map(|argument| argument.value.as_object()).flatten();
+        if let Some((option, _)) = options.find(|(key, _)| !known.contains(&key.as_str())) {
+            return Some((format!("the option {option} of {full_name}"), true));
+        }
     }
-    let options = used.args.iter().flatten().nth(1).map(|options| &options.value);
+    let options = args.get(1).map(|options| &options.value);
     let encoding = options.and_then(|options| options.as_str().or(options["encoding"].as_str()));
     let is_text = encoding
         .is_some_and(|name| ["utf8", "utf-8", "base64", "hex"].contains(&name.to_lowercase().as_str()));
-    // The engine's stand-in for a Buffer will do for some scripts.
-    (members.last()?.starts_with("readFile") && !is_text).then(|| (format!("a Buffer from {whole}"), false))
+    // The engine has a simple substitute for `Buffer`, which is enough for some scripts.
+    (members.last()?.starts_with("readFile") && !is_text)
+        .then(|| (format!("a Buffer from {full_name}"), false))
 }
 
-/// Whether a runtime can hold a script to these permissions.
+/// Whether a runtime can enforce these permissions.
 fn can_enforce(runtime: Runtime, permissions: Permissions) -> bool {
     permissions == Permissions::All || matches!(runtime, Runtime::Embedded | Runtime::Deno)
 }
 
-/// The outside runtime for the script, with its program; or `None` for the embedded engine.
+/// Chooses an external runtime, and returns it with the path of its program. Returns `None` for the embedded
+/// engine.
 pub fn choose(
     program: &Program,
     globals: &Globals,
@@ -135,28 +139,27 @@ pub fn choose(
         Ok(runtime @ (Runtime::Deno | Runtime::Bun | Runtime::Node)) => Ok(runtime),
         _ => Err(Error::config(format!("script.runtimeOrder: {name} is not deno, bun or node"))),
     });
-    let mut able = order.collect::<Result<Vec<_>>>()?;
-    let firm: Vec<_> = needs.iter().filter(|need| !need.is_optional).collect();
-    able.retain(|runtime| {
+    let mut suitable = order.collect::<Result<Vec<_>>>()?;
+    let required: Vec<_> = needs.iter().filter(|need| !need.is_optional).collect();
+    suitable.retain(|runtime| {
         can_enforce(*runtime, permissions)
-            && firm.iter().all(|need| need.only.is_none_or(|only| only == *runtime))
+            && required.iter().all(|need| need.only_on.is_none_or(|only_on| only_on == *runtime))
     });
-    let found = able.iter().find_map(|runtime| installed(*runtime).ok());
-    let Some(need) = firm.iter().max_by_key(|need| need.only.is_some()).filter(|_| found.is_none()) else {
-        return Ok(found);
+    if let Some(found) = suitable.iter().find_map(|runtime| installed(*runtime).ok()) {
+        return Ok(Some(found));
+    }
+    // No suitable runtime is installed. If every need is optional, the embedded engine can still try.
+    let Some(need) = required.iter().max_by_key(|need| need.only_on.is_some()) else { return Ok(None) };
+    let names = suitable.iter().map(Runtime::to_string).collect::<Vec<_>>().join(" or ");
+    let hint = if suitable.is_empty() {
+        format!("no runtime in script.runtimeOrder has it and can enforce the permissions {permissions}")
+    } else if permissions == Permissions::All {
+        format!("install {names}")
+    } else {
+        format!("install {names}; the script will still have only the permissions {permissions}")
     };
-    let names: Vec<_> = able.iter().map(Runtime::to_string).collect();
-    let hint = match names.is_empty() {
-        true => {
-            format!("no runtime in script.runtimeOrder has it and can enforce the permissions {permissions}")
-        }
-        false if permissions == Permissions::All => format!("install {}", names.join(" or ")),
-        false => format!(
-            "install {}; the script will still have only the permissions {permissions}",
-            names.join(" or ")
-        ),
-    };
-    let error =
-        need.place.error(format!("the script needs {}, which the embedded engine does not have", need.what));
+    let error = need
+        .place
+        .error(format!("the script needs {}, which the embedded engine does not have", need.feature));
     Err(Error { kind: Kind::MissingProgram, ..error.hint(hint) })
 }

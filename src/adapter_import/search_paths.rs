@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Kind;
+use super::kind::Kind;
 use crate::config::{Inputs, files, paths};
 
-const SYSTEM: [&str; 7] = [
+const SYSTEM_DIRS: [&str; 7] = [
     "/opt/homebrew/share",
     "/home/linuxbrew/.linuxbrew/share",
     "/nix/var/nix/profiles/default/share",
@@ -18,8 +18,9 @@ const SYSTEM: [&str; 7] = [
 pub struct Shelves<'a> {
     inputs: &'a Inputs<'a>,
     shares: Vec<PathBuf>,
-    /// The user's own completions, and the directories of `MANPATH`.
+    /// The user's own fish completions.
     fish: Vec<PathBuf>,
+    /// The directories in `MANPATH`.
     manuals: Vec<PathBuf>,
 }
 
@@ -28,27 +29,30 @@ impl<'a> Shelves<'a> {
         Self { inputs, shares, fish: Vec::new(), manuals: Vec::new() }
     }
 
-    /// What was installed with the program comes first, since it is of the same version.
+    /// Uses the standard directories. Those next to the program come first, because their files match its
+    /// version.
     pub fn usual(inputs: &'a Inputs, program: Option<&Path>) -> Self {
         let listed =
             |name| std::env::split_paths(inputs.var(name).unwrap_or("")).filter(|path| path.is_absolute());
         let home = paths::home(inputs);
         let real = program.and_then(|path| path.canonicalize().ok());
-        let beside = real
-            .as_deref()
-            .into_iter()
-            .chain(program)
-            .filter_map(|path| path.parent().filter(|dir| dir.ends_with("bin") || dir.ends_with("sbin")));
-        let mut shares: Vec<_> = beside.map(|bin| bin.with_file_name("share")).collect();
+        let mut shares = Vec::new();
+        for path in [real.as_deref(), program].into_iter().flatten() {
+            if let Some(dir) = path.parent()
+                && (dir.ends_with("bin") || dir.ends_with("sbin"))
+            {
+                shares.push(dir.with_file_name("share"));
+            }
+        }
         shares.push(listed("XDG_DATA_HOME").next().unwrap_or(home.join(".local/share")));
         shares.extend(
             listed("XDG_DATA_DIRS").chain(listed("HOMEBREW_PREFIX").map(|prefix| prefix.join("share"))),
         );
         shares.extend([".nix-profile/share", ".local/state/nix/profile/share"].map(|dir| home.join(dir)));
-        shares.extend(
-            inputs.non_empty("USER").map(|user| format!("/etc/profiles/per-user/{user}/share").into()),
-        );
-        shares.extend(SYSTEM.map(PathBuf::from));
+        if let Some(user) = inputs.non_empty("USER") {
+            shares.push(format!("/etc/profiles/per-user/{user}/share").into());
+        }
+        shares.extend(SYSTEM_DIRS.map(PathBuf::from));
         Self {
             inputs,
             shares,
@@ -78,7 +82,7 @@ impl<'a> Shelves<'a> {
                 _ => dirs.extend(within(["bash-completion/completions", "../etc/bash_completion.d"])),
             }
         }
-        first(&dirs, &names)
+        first_existing(&dirs, &names)
     }
 
     pub fn page(&self, name: &str) -> Option<PathBuf> {
@@ -86,19 +90,18 @@ impl<'a> Shelves<'a> {
         roots
             .flat_map(|root| ["1", "8", "6"].map(|section| (root.join(format!("man{section}")), section)))
             .find_map(|(dir, section)| {
-                first(
-                    &[dir],
-                    &["", ".gz", ".bz2", ".xz", ".zst"].map(|packing| format!("{name}.{section}{packing}")),
-                )
+                let names =
+                    ["", ".gz", ".bz2", ".xz", ".zst"].map(|suffix| format!("{name}.{section}{suffix}"));
+                first_existing(&[dir], &names)
             })
     }
 
-    /// A file of fish's own, which a completion file refers to.
+    /// Reads one of fish's own files, to which a completion file refers.
     pub fn fish_library(&self, name: &str) -> Option<String> {
-        files::read_config(&first(&self.shares, &[format!("fish/{name}")])?).ok()?
+        files::read_config(&first_existing(&self.shares, &[format!("fish/{name}")])?).ok()?
     }
 }
 
-fn first(dirs: &[PathBuf], names: &[String]) -> Option<PathBuf> {
+fn first_existing(dirs: &[PathBuf], names: &[String]) -> Option<PathBuf> {
     dirs.iter().flat_map(|dir| names.iter().map(|name| dir.join(name))).find(|path| path.is_file())
 }

@@ -1,25 +1,27 @@
-//! Reads the line that heads an option's entry in a manual, such as `-o, --output=FILE  Write to FILE`.
+//! Parses the first line of an option's entry in a manual, such as `-o, --output=FILE  Write to FILE`.
 
 use super::model::{Flag, Value, is_flag};
 
 const INTEGERS: [&str; 6] = ["n", "num", "number", "count", "int", "uint"];
 
-/// The options that it names, and the description that starts on it. `has_body` tells that one
-/// follows below, so that a plain word after an option is its value.
+/// Returns the options on the line, and the start of their description.
+///
+/// `has_body` means that the description is on the lines below. A plain word after an option is then its
+/// value.
 pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
     let is_gap = |at: &usize| {
         let before = line[..*at].trim_end();
         let after = line[*at..].trim_start();
         !(after.starts_with('-') && (before.ends_with(',') || before.len() == 2))
     };
-    let (tag, mut description) =
+    let (options_text, mut description) =
         line.split_at(line.match_indices("  ").map(|(at, _)| at).find(is_gap).unwrap_or(line.len()));
-    let words = words(tag.trim_end_matches(':'));
+    let words = words(options_text.trim_end_matches(':'));
     let mut flags: Vec<(Flag, &str)> = Vec::new();
     for (at, &(offset, word)) in words.iter().enumerate() {
         let is_next_a_flag = words.get(at + 1).is_some_and(|(_, next)| next.starts_with('-'));
         if word.starts_with('-') {
-            flags.extend(named(word));
+            flags.extend(parse_option(word));
             continue;
         }
         let plain = words[at..].iter().take_while(|(_, word)| !word.starts_with('-')).count();
@@ -27,7 +29,7 @@ pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
             || (word.len() > 1 || plain < 3) && !word.contains(char::is_lowercase) && !word.starts_with('(');
         let may_be_plain = (has_body || !description.is_empty())
             && plain <= 2
-            // A sentence starts with a capital, and so does `JSON-text`.
+            // A capital usually starts a sentence, unless another follows, as in `JSON-text`.
             && (!word.starts_with(char::is_uppercase) || word.chars().nth(1).is_some_and(char::is_uppercase))
             && !word.starts_with('(');
         match flags.last_mut() {
@@ -40,13 +42,14 @@ pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
             }
             Some((flag, placeholder)) if (is_marked || may_be_plain) && flag.value.count < 4 => {
                 *placeholder = word;
-                take(flag, word);
+                add_value(flag, word);
             }
             last => {
-                // Prose that starts with an option says nothing of its value.
-                last.into_iter().for_each(|(flag, _)| {
-                    flag.value.is_sure &= flag.value.count > 0 || word.starts_with(char::is_uppercase)
-                });
+                // If this is prose that starts with an option, it does not show whether the option takes a
+                // value.
+                if let Some((flag, _)) = last {
+                    flag.value.is_sure &= flag.value.count > 0 || word.starts_with(char::is_uppercase);
+                }
                 description = &line[offset..];
                 break;
             }
@@ -55,24 +58,27 @@ pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
     // `-Ldirectory` beside `-L directory` is the same option.
     let valued = flags.iter().filter(|(_, placeholder)| !placeholder.is_empty());
     let joined: Vec<_> = valued.map(|(flag, placeholder)| format!("{}{placeholder}", flag.name())).collect();
-    let flags = grouped(
+    let flags = join_short_and_long(
         flags.into_iter().map(|(flag, _)| flag).filter(|flag| !joined.contains(&flag.names[0])).collect(),
     );
     (!flags.is_empty()).then(|| (flags, description.trim().trim_start_matches(['-', ':']).trim_start()))
 }
 
-/// Split at spaces, and at the `,`, `/` and `|` between options, outside any brackets.
-fn words(tag: &str) -> Vec<(usize, &str)> {
+/// Splits at spaces, and at a `,`, `/` or `|` between options, but not inside brackets. Each word comes with
+/// its offset.
+fn words(options_text: &str) -> Vec<(usize, &str)> {
     let mut words = Vec::new();
     let mut start = 0;
     let mut depth = 0usize;
-    for (at, c) in tag.char_indices().chain([(tag.len(), '\n')]) {
-        let parts = ",/|".contains(c) && tag[at + 1..].trim_start().starts_with('-');
+    for (at, c) in options_text.char_indices().chain([(options_text.len(), '\n')]) {
+        let is_separator = ",/|".contains(c) && options_text[at + 1..].trim_start().starts_with('-');
         match c {
             '<' | '[' | '{' | '(' => depth += 1,
             '>' | ']' | '}' | ')' => depth = depth.saturating_sub(1),
-            _ if c == '\n' || (depth == 0 && (c == ' ' || parts)) => {
-                words.extend((at > start && words.len() < 64).then(|| (start, &tag[start..at])));
+            _ if c == '\n' || (depth == 0 && (c == ' ' || is_separator)) => {
+                if at > start && words.len() < 64 {
+                    words.push((start, &options_text[start..at]));
+                }
                 start = at + 1;
             }
             _ => {}
@@ -81,8 +87,8 @@ fn words(tag: &str) -> Vec<(usize, &str)> {
     words
 }
 
-/// `--color[=WHEN]`, `-n<count>`, or `--[no-]tags`, which is two.
-fn named(word: &str) -> Vec<(Flag, &str)> {
+/// Parses a word such as `--color[=WHEN]` or `-n<count>`. `--[no-]tags` gives two flags.
+fn parse_option(word: &str) -> Vec<(Flag, &str)> {
     let (starts, rest) =
         word.strip_prefix("--[no-]").map_or((&[""][..], word), |rest| (&["--", "--no-"], rest));
     let (name, value) = rest.split_at(rest.find(['=', '[', '<', '{']).unwrap_or(rest.len()));
@@ -91,9 +97,9 @@ fn named(word: &str) -> Vec<(Flag, &str)> {
             format!("{start}{}", if name.len() > 2 { name.trim_end_matches(['.', ',']) } else { name });
         let mut flag =
             Flag { names: vec![name], value: Value { is_sure: true, ..Value::default() }, ..Flag::default() };
-        // Go's flags show their default, and a switch's is false.
+        // Go programs show each flag's default, which is `false` for a flag that takes no value.
         if !matches!(value, "" | "=false" | "{false}") && *start != "--no-" {
-            take(&mut flag, value);
+            add_value(&mut flag, value);
         }
         // `-NUM` and `-500` stand for a number.
         let name = flag.name();
@@ -103,7 +109,8 @@ fn named(word: &str) -> Vec<(Flag, &str)> {
     starts.iter().filter_map(flag).collect()
 }
 
-fn take(flag: &mut Flag, placeholder: &str) {
+/// Records that the flag takes a value, and what the value's placeholder says about it.
+fn add_value(flag: &mut Flag, placeholder: &str) {
     let value = &mut flag.value;
     let inner = placeholder.trim_start_matches("[=").trim_start_matches('=');
     if value.count > 0 && (placeholder.starts_with('[') || value.is_joined) {
@@ -122,12 +129,13 @@ fn take(flag: &mut Flag, placeholder: &str) {
     if list.contains([',', '|'])
         && list.chars().all(|c| c.is_lowercase() || c.is_numeric() || ",|-_".contains(c))
     {
-        (value.choices, value.is_closed) = (list.split([',', '|']).map(str::to_owned).collect(), true);
+        value.choices = list.split([',', '|']).map(str::to_owned).collect();
+        value.is_exhaustive = true;
     }
 }
 
-/// A letter belongs to the long option beside it, and the two share what is said of their value.
-fn grouped(flags: Vec<Flag>) -> Vec<Flag> {
+/// Joins each short option to the long option beside it. The two then share the description of their value.
+fn join_short_and_long(flags: Vec<Flag>) -> Vec<Flag> {
     let (mut long, short): (Vec<_>, Vec<_>) = flags.into_iter().partition(|flag| flag.name().len() > 2);
     if long.is_empty() {
         let last = short.last().map(|flag| flag.value.clone()).unwrap_or_default();
@@ -136,10 +144,10 @@ fn grouped(flags: Vec<Flag>) -> Vec<Flag> {
             .map(|flag| if flag.value.count == 0 { Flag { value: last.clone(), ..flag } } else { flag })
             .collect();
     }
-    let most = long.len() - 1;
+    let last_index = long.len() - 1;
     for (at, letter) in short.into_iter().enumerate() {
-        let flag = &mut long[at.min(most)];
-        if flag.value.count == 0 && most == 0 {
+        let flag = &mut long[at.min(last_index)];
+        if flag.value.count == 0 && last_index == 0 {
             flag.value = letter.value;
         }
         flag.repeats |= letter.repeats;

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
-pub struct Stage {
-    /// With symlinks resolved, as runtimes report it.
+pub struct StagingDir {
+    /// The path with symlinks resolved, which is how runtimes report it.
     path: PathBuf,
     _dir: tempfile::TempDir,
 }
 
-impl Stage {
+impl StagingDir {
     pub fn new() -> Result<Self> {
         let failed = |cause| {
             Error::file("write in", &std::env::temp_dir(), cause)
@@ -29,20 +29,25 @@ impl Stage {
 
     pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.path.join(name);
-        let written =
-            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, content));
-        written.map_err(|cause| Error::file("write", &path, cause)).map(|()| path)
+        let failed = |cause| Error::file("write", &path, cause);
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent).map_err(failed)?;
+        }
+        fs::write(&path, content).map_err(failed)?;
+        Ok(path)
     }
 
-    /// A file's writing end and its reading end. Unlike a pipe's, they never wait for each other.
+    /// Creates a file, and returns a handle to write it and a handle to read it. Unlike a pipe, it never
+    /// blocks either side.
     pub fn capture(&self, name: &str) -> Result<(File, File)> {
         let path = self.write(name, "")?;
         let ends = || Ok((File::options().append(true).open(&path)?, File::open(&path)?));
         ends().map_err(|cause: std::io::Error| Error::file("open", &path, cause))
     }
 
-    /// A directory from which packages are found as they would be from `dir`, and whether there are any.
-    pub fn beside_packages(&self, dir: &Path) -> Result<(PathBuf, bool)> {
+    /// Creates a directory from which imports find the same packages as from `dir`. Returns its path, and
+    /// whether any `node_modules` exists.
+    pub fn link_packages(&self, dir: &Path) -> Result<(PathBuf, bool)> {
         let installed: Vec<_> =
             dir.ancestors().map(|dir| dir.join("node_modules")).filter(|path| path.is_dir()).collect();
         let mut inner = self.path.clone();

@@ -1,0 +1,126 @@
+//! One tool of a catalog.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
+
+use super::arguments::Checker;
+use super::shared::{Shared, parse_schema};
+
+/// The schemas that were inferred from tools' results, keyed by tool name.
+pub type Observed = HashMap<String, Value>;
+
+pub struct Tool {
+    /// The name that the server uses.
+    pub name: String,
+    /// The name as an identifier, unique within the catalog.
+    pub function: String,
+    pub title: String,
+    pub description: String,
+    pub(super) input: Option<Box<RawValue>>,
+    pub(super) output: Option<Box<RawValue>>,
+    /// The remaining members, such as `annotations`, as one object.
+    others: Option<Box<RawValue>>,
+    shared: Arc<Shared>,
+    /// The parameter list of the signature, once it has been computed.
+    pub(super) parameters: OnceLock<String>,
+    checker: OnceLock<Checker>,
+}
+
+impl Tool {
+    /// Returns `None` unless `raw` is an object with a name. The catalog fills in `function` later.
+    pub(super) fn parse(raw: &RawValue, shared: &Arc<Shared>) -> Option<Self> {
+        let mut members: IndexMap<String, Box<RawValue>> = serde_json::from_str(raw.get()).ok()?;
+        let string = |raw: &RawValue| serde_json::from_str::<String>(raw.get()).ok();
+        let title = members.get("title").and_then(|raw| string(raw)).unwrap_or_default().trim().to_owned();
+        let mut take = |key: &str| members.shift_remove(key).filter(|raw| raw.get() != "null");
+        let name = string(&take("name")?)?;
+        let description = take("description").and_then(|raw| string(&raw)).unwrap_or_default();
+        let input = take("inputSchema");
+        let output = take("outputSchema");
+        let others = if members.is_empty() { None } else { to_raw_value(&members).ok() };
+        Some(Self {
+            name,
+            function: String::new(),
+            title,
+            description: description.trim().to_owned(),
+            input,
+            output,
+            others,
+            shared: shared.clone(),
+            parameters: OnceLock::new(),
+            checker: OnceLock::new(),
+        })
+    }
+
+    pub fn checker(&self) -> &Checker {
+        self.checker.get_or_init(|| Checker::new(self.input_schema()))
+    }
+
+    /// Returns the tool as the server listed it. Each schema includes the shared definitions that it refers
+    /// to.
+    pub fn as_listed(&self) -> Map<String, Value> {
+        let mut listed = Map::new();
+        listed.insert("name".into(), self.name.as_str().into());
+        if !self.description.is_empty() {
+            listed.insert("description".into(), self.description.as_str().into());
+        }
+        listed.insert("inputSchema".into(), self.input_schema());
+        if let Some(output) = &self.output {
+            listed.insert("outputSchema".into(), self.shared.complete(Some(output)));
+        }
+        if let Value::Object(others) = parse_schema(self.others.as_deref()) {
+            listed.extend(others);
+        }
+        listed
+    }
+
+    /// Whether the tool can only be called as a task.
+    pub fn needs_a_task(&self) -> bool {
+        // Searching the text first saves parsing it on most calls.
+        let others = self.others.as_deref().filter(|others| others.get().contains("\"required\""));
+        parse_schema(others)["execution"]["taskSupport"] == "required"
+    }
+
+    pub fn may_be_a_task(&self) -> bool {
+        let support = &parse_schema(self.others.as_deref())["execution"]["taskSupport"];
+        support == "optional" || support == "required"
+    }
+
+    /// Parses the schema on each use, because the parsed form is many times larger than the text. Returns
+    /// `Null` if the schema is missing or does not parse.
+    pub(super) fn input_schema(&self) -> Value {
+        self.shared.complete(self.input.as_deref())
+    }
+
+    /// Returns the input and output schemas, without the shared definitions that they refer to.
+    pub(super) fn schemas(&self, observed: &Observed) -> (Value, Value) {
+        let result = if self.is_observed(observed) {
+            observed[&self.name].clone()
+        } else {
+            parse_schema(self.output.as_deref())
+        };
+        (parse_schema(self.input.as_deref()), result)
+    }
+
+    pub(super) fn is_observed(&self, observed: &Observed) -> bool {
+        !self.has_output_schema() && observed.contains_key(&self.name)
+    }
+
+    /// The input schema as the server wrote it.
+    pub fn input_text(&self) -> &str {
+        self.input.as_deref().map_or("null", RawValue::get)
+    }
+
+    pub fn has_output_schema(&self) -> bool {
+        self.output.is_some()
+    }
+
+    /// The description, or the title if there is no description.
+    pub fn about(&self) -> &str {
+        if self.description.is_empty() { &self.title } else { &self.description }
+    }
+}
