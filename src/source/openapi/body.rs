@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::arguments::Arguments;
 use super::documents::Node;
+use super::headers::is_json;
 use super::schemas::{Direction, Fields, Schemas, with_description};
 use super::style::Style;
 
@@ -38,11 +39,6 @@ pub struct Encoding {
     pub style: Option<Style>,
     pub media_type: Option<String>,
     pub is_file: bool,
-}
-
-pub fn is_json(media_type: &str) -> bool {
-    let base_type = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
-    base_type.ends_with("/json") || base_type.ends_with("+json")
 }
 
 pub fn is_file<'a>(schemas: &Schemas<'a>, schema: Node<'a>) -> bool {

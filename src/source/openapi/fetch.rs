@@ -7,7 +7,7 @@ use std::fs::File;
 use http::{StatusCode, header};
 use url::Url;
 
-use super::{request, response};
+use super::{headers, response};
 use crate::config::Env;
 use crate::config::files::read_text;
 use crate::error::{Error, Result};
@@ -55,7 +55,7 @@ impl<'a> Fetcher<'a> {
         let base = self.service.api.base_url.as_ref().and_then(|base| Url::parse(base).ok());
         // Send the configured headers only to the service itself. A spec is often hosted by someone else.
         if base.is_some_and(|base| base.origin() == url.origin()) {
-            request = request.headers(request::configured_headers(&self.service.api)?);
+            request = request.headers(headers::configured_headers(&self.service.api)?);
         }
         if let Some(etag) = etag {
             request = request.header(header::IF_NONE_MATCH, etag);

@@ -10,6 +10,7 @@ mod documents;
 mod fetch;
 #[cfg(test)]
 mod fuzz;
+mod headers;
 mod import;
 mod location;
 mod operation;

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::arguments::Arguments;
-use super::body::{self, Body, is_json};
+use super::body::{self, Body};
 use super::documents::Node;
+use super::headers::is_json;
 use super::location::{Location, is_reserved_header};
 use super::schemas::{Direction, Schemas, with_description};
 use super::security::{Credential, Security};

@@ -4,8 +4,9 @@
 use base64::Engine;
 use serde_json::Value;
 
-use super::body::{Body, Encoding, Format, is_json};
+use super::body::{Body, Encoding, Format};
 use super::documents::to_text;
+use super::headers::is_json;
 use super::style::encode;
 use crate::digest::random_id;
 

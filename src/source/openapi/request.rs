@@ -1,12 +1,13 @@
 //! Builds the HTTP request for a call. The checks here do not assume that the arguments were validated.
 
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, header};
 use percent_encoding::percent_decode_str;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Map, Value};
 use url::Url;
 
 use super::documents::to_text;
+use super::headers::{configured_headers, set_header};
 use super::location::Location;
 use super::operation::Operation;
 use super::payload;
@@ -16,22 +17,6 @@ use crate::error::{Error, Kind, Result};
 
 fn bad_arguments(cause: String) -> Error {
     Error::new(Kind::Arguments, format!("bad arguments: {cause}"))
-}
-
-fn set_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), String> {
-    let invalid = || format!("the header {name} cannot hold a line break or a control character");
-    let value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| invalid())?;
-    let name = HeaderName::try_from(name).map_err(|_| invalid())?;
-    headers.insert(name, value);
-    Ok(())
-}
-
-pub fn configured_headers(api: &Api) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    for (name, value) in api.headers.iter().filter(|(_, value)| !value.is_empty()) {
-        set_header(&mut headers, name, value).map_err(Error::config)?;
-    }
-    Ok(headers)
 }
 
 /// `api` is `Some` only if its headers and credentials may be sent to this server.

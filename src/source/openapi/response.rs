@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, StatusCode, header};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::body::is_json;
+use super::headers::is_json;
 use crate::catalog::names::identifier;
 use crate::config::secret::Secrets;
 use crate::display::clip;
