@@ -9,7 +9,7 @@ use crate::config::entry::{Entry, Launch};
 use crate::config::{Config, File, Level};
 use crate::display::quoted;
 use crate::error::Result;
-use crate::resolve::{Endpoint, Resolver, Servers};
+use crate::resolve::{Resolver, Servers};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,7 +45,7 @@ pub fn runnable(servers: &Servers, caller: &Caller, name: &str) -> Option<Result
         Ok(definition) => definition,
         Err(error) => return Some(Err(error.clone())),
     };
-    let Endpoint::Stdio { env, .. } = &definition.endpoint else { return None };
+    let env = &definition.endpoint.command_line()?.env;
     let program = definition.program(&caller.env)?.map_err(|error| definition.redact_error(error));
     Some(program.map(|program| Probe::new(program, &caller.env, env)))
 }

@@ -5,8 +5,6 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::process::Command;
-
 use super::model::Usage;
 use crate::config::Env;
 use crate::process::{self, Captured};
@@ -45,9 +43,8 @@ impl Probe {
 
     async fn run(&self, args: &[impl AsRef<OsStr>]) -> Option<Captured> {
         let dir = tempfile::tempdir().ok()?;
-        let mut command = Command::new(&self.program);
-        command.args(args).env_clear().envs(self.env.iter()).current_dir(&dir);
-        let done = tokio::time::timeout(TIMEOUT, process::capture(&mut command, b"", MAX_OUTPUT)).await;
+        let spec = process::ProcessSpec::new(&self.program, &self.env).args(args).dir(dir.path());
+        let done = tokio::time::timeout(TIMEOUT, process::capture(&spec, b"", MAX_OUTPUT)).await;
         done.ok()?.ok().filter(|done| !done.is_cut)
     }
 

@@ -1,4 +1,5 @@
-//! `dev.mcpx.Daemon1` on the session bus, for status bars and `busctl`. No bus is no error.
+//! Serves `dev.mcpx.Daemon1` on the session bus, for status bars and `busctl`. The daemon also works without
+//! a bus.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,7 +19,8 @@ const PATH: &str = "/dev/mcpx/Daemon1";
 struct Daemon1(Arc<Core>);
 
 impl Daemon1 {
-    /// The bus has no project, so a namespace means its instances in all of them. Empty means all.
+    /// The instances of a namespace in all projects, since a D-Bus call has no project. An empty namespace
+    /// means all.
     fn running(&self, namespace: &str) -> Vec<Arc<Instance>> {
         self.0.pool.instances(|instance| {
             namespace.is_empty()
@@ -39,7 +41,7 @@ impl Daemon1 {
         env!("CARGO_PKG_VERSION")
     }
 
-    /// Seconds. It is signalled along with the others, and not each second.
+    /// In seconds. A change is signalled along with the other properties, and not every second.
     #[zbus(property)]
     fn uptime(&self) -> u64 {
         self.0.started.elapsed().as_secs()
@@ -69,7 +71,7 @@ impl Daemon1 {
             .collect()
     }
 
-    /// Lists the running instances again; with none, starts and lists the user's own servers.
+    /// Lists the running instances again. If there are none, it starts and lists the user's own servers.
     async fn refresh(&self, namespace: String) -> fdo::Result<()> {
         let running = self.running(&namespace);
         if running.is_empty() {
@@ -107,7 +109,7 @@ impl Daemon1 {
 pub async fn serve(core: Arc<Core>) -> zbus::Result<()> {
     let mut changes = core.pool.changes();
     let bus = zbus::connection::Builder::session()?.serve_at(PATH, Daemon1(core.clone()))?.build().await?;
-    // The manager's daemon takes the name from any other, and the others queue for it.
+    // A daemon that the service manager runs takes the name from any other. Other daemons queue for it.
     let flags =
         if core.activated { RequestNameFlags::ReplaceExisting } else { RequestNameFlags::AllowReplacement };
     bus.request_name_with_flags(NAME, flags.into()).await?;

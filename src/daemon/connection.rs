@@ -14,25 +14,26 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use super::line::Line;
+use super::peer::Peer;
 use super::{Daemon, reply, routes};
 use crate::api::Connection;
 use crate::gateway::http::listener::{self, Guard};
 
-/// When the daemon stops, someone who has just connected gets this long to ask, and be sent on.
-const FIRST_REQUEST: Duration = Duration::from_millis(500);
+/// When the daemon stops, a client that has just connected gets this long to send its request and be told to
+/// retry.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Option<Arc<Guard>>) {
     let has_asked = CancellationToken::new();
     let is_tcp = guard.is_some();
-    let line = Line::new(guard);
+    let peer = Peer::new(guard);
     let has_other_client = AtomicBool::new(false);
     let service = service_fn(|request| {
         has_other_client.store(routes::client_version(request.headers()).is_none(), Ordering::Relaxed);
-        // A script keeps its connection between calls, and its servers' state matters to it.
-        let is_alone = !has_asked.is_cancelled() && daemon.connections.len() == 1;
+        // Another open connection may be a script between two calls, which depends on its servers' state.
+        let is_only_client = !has_asked.is_cancelled() && daemon.connections.len() == 1;
         has_asked.cancel();
-        routes::answer(daemon.clone(), request, is_alone, line.clone()).map(Ok::<_, Infallible>).boxed()
+        routes::answer(daemon.clone(), request, is_only_client, peer.clone()).map(Ok::<_, Infallible>).boxed()
     });
     let mut connection =
         http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service);
@@ -42,12 +43,12 @@ pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Opt
         if is_tcp { connection.poll_unpin(context) } else { connection.poll_without_shutdown(context) }
     };
     let time_to_close = async {
-        // A stranger that connects and says nothing must not hold a descriptor for ever.
+        // A TCP client that connects and sends nothing must not hold a descriptor for ever.
         if is_tcp && tokio::time::timeout(listener::TIMEOUT, has_asked.cancelled()).await.is_err() {
             return false;
         }
         daemon.core.stopping.cancelled().await;
-        let _ = tokio::time::timeout(FIRST_REQUEST, has_asked.cancelled()).await;
+        let _ = tokio::time::timeout(FIRST_REQUEST_TIMEOUT, has_asked.cancelled()).await;
         true
     };
     let may_have_a_request = tokio::select! {
@@ -60,7 +61,7 @@ pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, guard: Opt
     }
     std::pin::Pin::new(&mut connection).graceful_shutdown();
     let has_answered_all = poll_fn(|context| drive(&mut connection, context)).await.is_ok();
-    // macOS gives no reset. So answer in advance the request that may be on its way, and will not be read.
+    // macOS gives no reset. A request may be on its way that will never be read, so answer it in advance.
     if has_answered_all && !is_tcp && !has_other_client.load(Ordering::Relaxed) {
         let mut stream = connection.into_parts().io.into_inner();
         let _ = stream.write_all(&reply::unread_request()).await;

@@ -1,4 +1,4 @@
-//! The socket that the daemon listens on, whoever bound it.
+//! The unix socket that the daemon listens on.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -16,18 +16,20 @@ use crate::config::paths::Places;
 use crate::error::{Error, Result};
 use crate::service::{self, Manager, activation};
 
-/// The wait after a failure to accept, such as for want of descriptors.
+/// The wait after a failure to accept, as when the process has run out of descriptors.
 const BACK_OFF: Duration = Duration::from_millis(100);
 
 pub struct Listener {
     socket: UnixListener,
-    /// The inode of the socket's file, where that file is ours to remove.
+    /// The inode of the socket's file. `None` if a service manager owns that file.
     own_file: Option<u64>,
     is_homebrew_service: bool,
 }
 
 impl Listener {
-    /// From the first command if `detached`; else from a service manager; else bound here, if need be to `replace` another.
+    /// Gets the socket. With `detached`, the command that started the daemon passed it. Otherwise a service
+    /// manager may have passed it. Failing both, it is bound here, and with `replace` even if another daemon
+    /// has it.
     pub fn take(places: &Places, manager: &dyn Manager, detached: bool, replace: bool) -> Result<Self> {
         let failed = |cause| Error::failed(format!("cannot take over the socket: {cause}"));
         let by_force = || replace && !service::owns_socket(manager, places);
@@ -84,8 +86,8 @@ impl Listener {
         }
     }
 
-    /// A service manager keeps whoever is waiting for the next daemon. Without one they are
-    /// answered here, once no more can come.
+    /// Stops listening. A service manager keeps the waiting connections for the next daemon. Without one,
+    /// they are handed to `serve`, after the socket's file has been removed so that no more can come.
     pub(super) fn close(self, serve: impl Fn(UnixStream)) {
         if let (Some(inode), Some(path)) = (self.own_file, self.path()) {
             if fs::metadata(&path).is_ok_and(|file| file.ino() == inode) {

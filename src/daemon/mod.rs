@@ -1,16 +1,16 @@
-//! The daemon: takes its socket, serves `ops` on it, and stops in good order.
+//! The daemon: it takes its socket, serves the operations of `ops/` on it, and shuts down cleanly.
 //!
-//! A request is either run to its answer, or turned away unstarted so that the client may send it
-//! to the next daemon. Everything runs on one thread: the work is waiting on pipes.
+//! A request is either run to its end, or refused before it starts, so that the client can safely send it to
+//! the next daemon. Everything runs on one thread, since the work is mostly waiting on pipes.
 
+mod auto_exit;
 mod bus;
 mod connection;
-mod line;
 mod listener;
+mod peer;
 mod reply;
-mod retirement;
 mod routes;
-mod tools;
+mod tool_routes;
 mod webhook;
 
 use std::convert::Infallible;
@@ -22,8 +22,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
+use self::auto_exit::Successor;
 pub use self::listener::Listener;
-use self::retirement::Successor;
 use crate::api::{Caller, Connection, Transport, presence};
 use crate::config::paths::Places;
 use crate::config::settings;
@@ -34,14 +34,15 @@ use crate::gateway::http::Endpoint;
 use crate::gateway::http::listener::HttpListener;
 use crate::ops::Core;
 use crate::service::activation;
+use crate::source::RealSources;
 
 /// How long calls in flight get to finish when the daemon stops.
-const DRAIN: Duration = Duration::from_secs(10);
-/// How long their answers then get to be read.
-const FLUSH: Duration = Duration::from_secs(30);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long clients then get to read their answers.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long the webhook then gets to take the last events.
-const LAST_EVENTS: Duration = Duration::from_secs(1);
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Daemon {
@@ -49,16 +50,22 @@ pub struct Daemon {
     connections: TaskTracker,
     requests: TaskTracker,
     last_request: Arc<Mutex<Instant>>,
-    /// `None` inside a command's own process, where nothing succeeds it.
+    /// `None` when the daemon's code runs inside a command's own process.
     successor: Option<Arc<Successor>>,
     mcp: Arc<Endpoint>,
 }
 
 impl Daemon {
-    /// `itself` is this process, as a caller.
+    /// `itself` holds this process's directory and variables.
     pub fn new(itself: Caller, state: &Path, listener: Option<&Listener>) -> Self {
         let socket = listener.map(|listener| listener.path().unwrap_or_default());
-        let core = Core::new(itself, state, listener.is_some_and(Listener::is_managed), socket);
+        let core = Core::new(
+            itself,
+            state,
+            Box::new(RealSources),
+            listener.is_some_and(Listener::is_managed),
+            socket,
+        );
         Self {
             mcp: Endpoint::new(core.stopping.clone()),
             core,
@@ -83,19 +90,19 @@ impl Daemon {
 
     /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
     fn gateway(&self, query: &str) -> Arc<Gateway> {
-        let asked = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
-        let namespaces = asked
+        let received_at = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
+        let namespaces = received_at
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
-        Gateway::new(namespaces, self.core.resolver.stranger(), self.transport())
+        Gateway::new(namespaces, self.core.resolver.default_caller(), self.transport())
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.
     async fn listen_on_tcp(&self, places: &Places) -> Option<HttpListener> {
-        let set = &self.core.resolver.own().settings;
+        let set = &self.core.resolver.daemon_settings().settings;
         let http_listener = HttpListener::open(
             &set.get(&settings::LISTEN)?,
             set,
-            &self.core.resolver.stranger().cwd,
+            &self.core.resolver.default_caller().cwd,
             Some(&places.state),
         )
         .await;
@@ -125,13 +132,13 @@ impl Daemon {
             .await
     }
 
-    /// Ends the servers, and saves what is unsaved.
+    /// Ends the servers, and saves the call counts.
     pub async fn wind_up(&self) {
         self.core.pool.close().await;
         self.core.stats().save();
     }
 
-    /// Keeps the service manager's status line current, for ever.
+    /// Keeps the status line of `systemctl status` current. It never returns.
     async fn report_status(&self) -> Infallible {
         let mut changes = self.core.pool.changes();
         loop {
@@ -146,8 +153,8 @@ impl Daemon {
 
 pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<()> {
     let failed = |cause| Error::file("serve", &places.socket, cause);
-    crate::process::make_room_for_children();
-    crate::process::give_large_blocks_back();
+    crate::process::raise_open_file_limit();
+    crate::process::release_large_blocks();
     let daemon = Daemon::new(itself, &places.state, Some(&listener));
     let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
@@ -167,7 +174,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         Err(cause) = listener.accept_each(serve) => return Err(failed(cause)),
         never = daemon.serve_tcp(http_listener) => match never {},
         never = daemon.report_status() => match never {},
-        () = retirement::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
+        () = auto_exit::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
         Ok(()) = announcement.erased() => "its files were removed",
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",
@@ -177,13 +184,13 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     daemon.core.stopping.cancel();
     listener.close(serve);
     daemon.requests.close();
-    let _ = timeout(DRAIN, daemon.requests.wait()).await;
+    let _ = timeout(DRAIN_TIMEOUT, daemon.requests.wait()).await;
     daemon.wind_up().await;
     drop(announcement);
     tracing::info!("mcpx stopped");
     daemon.core.stopped.cancel();
     daemon.connections.close();
-    let _ = timeout(FLUSH, daemon.connections.wait()).await;
-    let _ = timeout(LAST_EVENTS, webhook).await;
+    let _ = timeout(FLUSH_TIMEOUT, daemon.connections.wait()).await;
+    let _ = timeout(WEBHOOK_TIMEOUT, webhook).await;
     Ok(())
 }

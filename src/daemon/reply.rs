@@ -14,14 +14,14 @@ use crate::error::{Error, Kind, Result};
 
 pub struct Running {
     pub notices: mpsc::Receiver<Notice>,
-    pub outcome: oneshot::Receiver<Last>,
+    pub outcome: oneshot::Receiver<LastLine>,
     pub _cancel_on_drop: DropGuard,
 }
 
-/// A reply's last line, and the status to go with it if it is also the first.
-pub struct Last(StatusCode, Bytes);
+/// A reply's last line, and the HTTP status to use if it is the only line.
+pub struct LastLine(StatusCode, Bytes);
 
-impl Last {
+impl LastLine {
     pub fn new<R: Serialize>(outcome: Result<R>) -> Self {
         match outcome {
             Ok(reply) => Self(StatusCode::OK, encode(&Line::Result(reply))),
@@ -44,7 +44,7 @@ impl Running {
             let mut running = running?;
             Some(match running.next().await {
                 Ok(notice) => (notice, Some(running)),
-                Err(Last(_, line)) => (line, None),
+                Err(LastLine(_, line)) => (line, None),
             })
         });
         respond(
@@ -55,8 +55,8 @@ impl Running {
     }
 
     /// The next notice, or else the last line.
-    async fn next(&mut self) -> Result<Bytes, Last> {
-        let panicked = |_| Last::new::<()>(Err(Error::failed("the daemon hit a bug; see its log")));
+    async fn next(&mut self) -> Result<Bytes, LastLine> {
+        let panicked = |_| LastLine::new::<()>(Err(Error::failed("the daemon hit a bug; see its log")));
         tokio::select! {
             biased;
             Some(notice) = self.notices.recv() => Ok(encode(&Line::<()>::Notice(notice))),
@@ -66,7 +66,7 @@ impl Running {
 }
 
 pub fn refusal(error: Error) -> Response<Body> {
-    Last::new::<()>(Err(error)).respond()
+    LastLine::new::<()>(Err(error)).respond()
 }
 
 pub fn stopping() -> Error {
@@ -75,7 +75,7 @@ pub fn stopping() -> Error {
 
 /// A whole HTTP response, for a request that a stopping daemon will not read.
 pub fn unread_request() -> Vec<u8> {
-    let Last(status, body) = Last::new::<()>(Err(stopping()));
+    let LastLine(status, body) = LastLine::new::<()>(Err(stopping()));
     let head = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
     [head.as_bytes(), &body].concat()
 }

@@ -1,4 +1,4 @@
-//! Maps a request to its operation.
+//! Maps an HTTP request to its operation.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::line::Line;
-use super::{Daemon, reply, retirement, tools};
+use super::peer::Peer;
+use super::{Daemon, auto_exit, reply, tool_routes};
 use crate::api::operations::*;
 use crate::api::tool_routes::Form;
 use crate::api::{self, AGENT, Body, Operation, PREFIX};
@@ -21,17 +21,17 @@ use crate::gateway::http::is_its_path;
 use crate::lock::lock;
 use crate::ops::{RequestContext, Run};
 
-/// Notices that may wait for a caller to read them.
+/// How many notices can be queued for a caller that reads slowly.
 const NOTICE_BACKLOG: usize = 32;
 
-/// `is_alone` says that this is the first request of the only command connected.
+/// `is_only_client` says that this is the connection's first request, and that no other connection is open.
 pub async fn answer(
     daemon: Daemon,
     request: Request<Incoming>,
-    is_alone: bool,
-    line: Arc<Line>,
+    is_only_client: bool,
+    peer: Arc<Peer>,
 ) -> Response<Body> {
-    if let Some(objection) = line.guard.as_ref().and_then(|guard| guard.objection(request.headers())) {
+    if let Some(objection) = peer.guard.as_ref().and_then(|guard| guard.objection(request.headers())) {
         return objection;
     }
     match request.uri().path() {
@@ -40,12 +40,12 @@ pub async fn answer(
             daemon.mcp.answer(request, &gateway).await
         }
         path if let Some((form, segments)) = Form::of(path) => {
-            Box::pin(tools::answer(&daemon, request, form, &segments, line.guard.is_none())).await
+            Box::pin(tool_routes::answer(&daemon, request, form, &segments, peer.guard.is_none())).await
         }
         "/v1/openapi.json" | "/openapi.json" => {
             crate::gateway::http::json(StatusCode::OK, &api::openapi::document())
         }
-        _ => match route(&daemon, request, is_alone && line.guard.is_none(), &line).await {
+        _ => match route(&daemon, request, is_only_client && peer.guard.is_none(), &peer).await {
             Ok(running) => running.respond().await,
             Err(error) => reply::refusal(error),
         },
@@ -60,15 +60,16 @@ pub fn client_version(headers: &HeaderMap) -> Option<&str> {
 async fn route(
     daemon: &Daemon,
     request: Request<Incoming>,
-    is_alone: bool,
-    line: &Line,
+    is_only_client: bool,
+    peer: &Peer,
 ) -> Result<reply::Running> {
     let (head, body) = request.into_parts();
     let body = api::read_body(body).await?;
     let name = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
-    // Only our own client is sure to send its request again, and for these it would start no successor.
+    // Stop for an upgrade only if the client will start the next daemon and send its request again. Only
+    // mcpx's own client does that, and not for these operations.
     let version = client_version(&head.headers);
-    let only_looks = [
+    let is_read_only = [
         Status::NAME,
         Stats::NAME,
         Explain::NAME,
@@ -79,28 +80,23 @@ async fn route(
         Stop::NAME,
     ]
     .contains(&name);
-    if let Some(version) = version.filter(|_| is_alone && !only_looks) {
-        retirement::give_way_if_upgraded(daemon, version).await;
+    if let Some(version) = version.filter(|_| is_only_client && !is_read_only) {
+        auto_exit::stop_if_upgraded(daemon, version).await;
     }
     if daemon.core.stopping.is_cancelled() && name != Stop::NAME {
         return Err(reply::stopping());
     }
-    macro_rules! first_of {
-        ($($operation:ty),*) => {$(
-            if name == <$operation>::NAME && (head.method == Method::POST || name == Status::NAME) {
-                return start::<$operation>(daemon, body, line);
+    macro_rules! start_named_operation {
+        ($($name:literal: $params:ty => $reply:ty,)*) => {
+            match name {
+                $($name => return start::<$params>(daemon, body, peer),)*
+                _ => {}
             }
-        )*};
+        };
     }
-    first_of!(Call, Ls, Search, Types, Overview, ScriptGlobals, Functions, Diagnose);
-    first_of!(ListResources, ReadResource, ListPrompts, GetPrompt, Status, Stats, Refresh, Restart, Stop);
-    first_of!(Explain, Events, ListSessions, NameSession, KeepAlive, StopSession);
-    first_of!(HoldSession, HarnessSettings, RecordTool, ReadLog, ResultLimit);
-    first_of!(
-        Complete, WatchResource, Offers, Changes, ListQuestions, Answer, Resume, Exec, SaveArtifact,
-        ReadArtifact
-    );
-    first_of!(ListTasks, GetTask, TaskResult, CancelTask, Logins, BeginLogin, FinishLogin, Logout);
+    if head.method == Method::POST || name == Status::NAME {
+        with_all_operations!(start_named_operation);
+    }
     let version = env!("CARGO_PKG_VERSION");
     Err(Error::new(
         Kind::NotFound,
@@ -109,25 +105,27 @@ async fn route(
     .hint("if mcpx was upgraded, run `mcpx stop`"))
 }
 
-/// Runs the operation as a task, so that it can tell its server when the caller goes away.
-fn start<O: Run>(daemon: &Daemon, body: Bytes, line: &Line) -> Result<reply::Running> {
+/// Runs the operation as a task of its own. If the caller goes away, the task lives on and can cancel the
+/// request at the server.
+fn start<O: Run>(daemon: &Daemon, body: Bytes, peer: &Peer) -> Result<reply::Running> {
     let malformed = |cause| Error::usage(format!("malformed request: {cause}"));
     let request: api::Request<&RawValue, O> =
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
     let params = request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(malformed)?;
-    let (caller, invocation) = line.identify(&daemon.core, request.caller).map_err(malformed)?;
+    let (caller, invocation) = peer.identify(&daemon.core, request.caller).map_err(malformed)?;
     let cancel = CancellationToken::new();
     let (notify, notices) = mpsc::channel(NOTICE_BACKLOG);
     let (finish, outcome) = oneshot::channel();
     let running = reply::Running { notices, outcome, _cancel_on_drop: cancel.clone().drop_guard() };
-    // Stopping waits for the requests in flight, and these two wait for it.
+    // A stopping daemon waits for the requests in flight. These two wait for the daemon to stop, so they do
+    // not count.
     let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
     let core = daemon.core.clone();
     let last_request = daemon.last_request.clone();
-    let asked = Instant::now();
+    let received_at = Instant::now();
     tokio::spawn(async move {
-        let ctx = RequestContext::new(&core, caller, asked, invocation, cancel, notify);
-        let _ = finish.send(reply::Last::new(O::run(params, &ctx).await));
+        let ctx = RequestContext::new(&core, caller, received_at, invocation, cancel, notify);
+        let _ = finish.send(reply::LastLine::new(O::run(params, &ctx).await));
         *lock(&last_request) = tokio::time::Instant::now();
         drop(in_flight);
     });

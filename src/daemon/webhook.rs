@@ -1,4 +1,4 @@
-//! Posts the pool's events to `events.webhook`, one at a time and apart from any call.
+//! Posts the pool's events to `events.webhook`, one at a time. It never delays a call.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub async fn forward(core: Arc<Core>, mut events: Receiver<Event>) {
             event = events.recv() => event,
             () = core.stopped.cancelled() => return,
         };
-        let Some(url) = core.resolver.own().webhook.clone() else { continue };
+        let Some(url) = core.resolver.daemon_settings().webhook.clone() else { continue };
         let outcome = match event {
             Ok(event) => async { post(&mut client, &url?, &core.resolver.daemon.env, &event).await }.await,
             Err(RecvError::Lagged(missed)) => {

@@ -8,12 +8,12 @@ use crate::display::count;
 use crate::display::quoted;
 use crate::error::{Kind, Result};
 use crate::launcher::MANIFEST;
-use crate::resolve::{Endpoint, Resolver, Server};
+use crate::resolve::{Resolver, Server};
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
     let resolver = Resolver::new(installation.caller.clone());
     let mut caller = installation.caller.clone();
-    let own = resolver.own();
+    let own = resolver.daemon_settings();
     own.complete(&mut caller.env);
     let mut findings = Vec::new();
     if let Err(error) = &own.variables {
@@ -69,12 +69,6 @@ fn examine(installation: &Installation, server: &Server, env: &Env) -> Finding {
 
 fn readiness(server: &Server, caller: &Env) -> Result<String> {
     let definition = server.definition.clone()?;
-    if let Endpoint::Api(service) = &definition.endpoint {
-        let spec = service.api.spec.split('?').next().unwrap_or_default().trim_start_matches("file://");
-        return Ok(definition.secrets.redact(&format!("the API of {spec}")));
-    }
-    let program = definition.program(caller).transpose().map_err(|error| definition.redact_error(error))?;
-    Ok(program.map_or("reached over HTTP".into(), |program| {
-        definition.secrets.redact(&format!("runs {}", program.display()))
-    }))
+    let description = definition.endpoint.describe(caller).map_err(|error| definition.redact_error(error))?;
+    Ok(definition.secrets.redact(&description))
 }

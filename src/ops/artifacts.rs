@@ -1,4 +1,4 @@
-//! The daemon's artifacts, for a caller that may be on another machine.
+//! Saves and reads artifacts on the daemon's side, for a caller that may be on another machine.
 
 use base64::Engine;
 

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::lookup::Listed;
+use super::catalogs::Listed;
 use super::{Core, RequestContext, Run};
 use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Status, Stop};
 use crate::error::{Error, Result};
@@ -44,7 +44,7 @@ impl Run for Restart {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
         let servers = ctx.servers().await?;
         let mut chosen = servers.choose(self.namespace.as_deref())?;
-        // Only the caller's own instance, and the spares: never another session's.
+        // Restart only the caller's own instance and the spares. Another session's instance is left alone.
         let pool = &ctx.core.pool;
         let own = |request: &LeaseRequest| {
             let mut instances = pool.instances_of(&request.definition);
@@ -55,22 +55,28 @@ impl Run for Restart {
             self.namespace.is_some()
                 || ctx.lease_request(server).is_ok_and(|request| !own(&request).is_empty())
         });
-        let wants: Vec<_> = chosen.iter().flat_map(|server| ctx.lease_request(server)).collect();
-        let is_asker = |dependant: &str| {
-            wants.iter().any(|request| request.is(dependant) || request.session == dependant)
+        let requests: Vec<_> = chosen.iter().flat_map(|server| ctx.lease_request(server)).collect();
+        let is_requester = |dependant: &str| {
+            requests.iter().any(|request| request.is_from(dependant) || request.session == dependant)
         };
-        pool.end_for(&wants.iter().flat_map(own).collect::<Vec<_>>(), is_asker).await;
+        pool.end_for(&requests.iter().flat_map(own).collect::<Vec<_>>(), is_requester).await;
         ctx.relist(chosen, self.namespace.is_some()).await
     }
 }
 
 impl RequestContext {
-    /// Asks each server for its catalog. The failure of one that was `named` is the operation's.
+    /// Lets the server be started at once, even if it has failed recently.
+    pub(super) fn forget_failures(&self, server: &Server) {
+        if let Ok(definition) = &server.definition {
+            self.core.pool.forget_failures(definition);
+        }
+    }
+
+    /// Lists each server again. If the caller `named` the server, its failure fails the whole operation.
     async fn relist(&self, servers: Vec<&Server>, named: bool) -> Result<Vec<Namespace>> {
-        servers
-            .iter()
-            .flat_map(|server| &server.definition)
-            .for_each(|definition| self.core.pool.forgive(definition));
+        for server in &servers {
+            self.forget_failures(server);
+        }
         let asking: Vec<_> = servers.iter().map(|server| self.fresh_catalog(server)).collect();
         let catalogs = join_all(asking).await;
         if named {

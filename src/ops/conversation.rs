@@ -201,7 +201,7 @@ impl RequestContext {
 
     /// Whether this caller may list a question and answer it by id.
     fn may_answer(&self, parked: &ParkedCall) -> bool {
-        !parked.asking.is_confirmation && self.is_same_party(&parked.call.ctx)
+        !parked.asking.is_confirmation && self.is_same_session(&parked.call.ctx)
     }
 }
 
@@ -215,7 +215,7 @@ impl RunningCall {
         let connections = invocation.connections.clone();
         let release = async move {
             connections.closed().await;
-            pool.give_up_turns(&id);
+            pool.release_exclusive(&id);
         };
         let work = tokio::spawn(self.work.inspect(|_| drop(tokio::spawn(release))));
         let work = work.map(|outcome| outcome.unwrap_or_else(|_| Err(Error::failed("the call broke off"))));

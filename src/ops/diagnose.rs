@@ -1,6 +1,6 @@
-//! Checks a script's calls against the catalogs, and calls nothing.
+//! Checks a script's calls against the catalogs, without making them.
 //!
-//! A finding is an error only if the call is bound to fail and the script is not ready for that.
+//! A finding is an error only if the call is sure to fail and the script does not handle the failure.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::{RequestContext, Run, lookup};
+use super::{RequestContext, Run, catalogs, tool_names};
 use crate::api::operations::{Diagnose, Doubt, Finding, Planned};
 use crate::catalog::arguments::{Checker, Fault, FaultKind};
 use crate::catalog::{Catalog, Tool, names};
@@ -18,8 +18,8 @@ use crate::error::{Error, Kind, Result, fold};
 use crate::resolve::{Server, Servers};
 use crate::store::Version;
 
-/// Something that is amiss with a call, and whether that is sure to be the script's fault.
-type Complaint = (Error, bool);
+/// A problem with a call, and whether it is certainly a mistake in the script.
+type Problem = (Error, bool);
 
 impl Run for Diagnose {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Finding>> {
@@ -27,15 +27,15 @@ impl Run for Diagnose {
         let mut located = Vec::new();
         let mut has_relisted = false;
         for call in &self.calls {
-            let mut found = ctx.locate(&servers, &call.tool).await;
-            // A name with no namespace may be that of a tool that any server has gained.
+            let mut found = ctx.locate_tool(&servers, &call.tool).await;
+            // Any server may have gained a tool of this name, so all of them are listed again.
             let is_decisive = call.spelling.is_none() && call.doubt < Doubt::Probed;
             let is_unknown = found.as_ref().is_err_and(|error| error.kind == Kind::NotFound);
             if is_unknown && is_decisive && !call.tool.contains('.') && !has_relisted {
                 let relisting: Vec<_> =
                     servers.enabled().map(|server| ctx.relisted(&servers, server)).collect();
                 join_all(relisting).await;
-                (found, has_relisted) = (ctx.locate(&servers, &call.tool).await, true);
+                (found, has_relisted) = (ctx.locate_tool(&servers, &call.tool).await, true);
             }
             located.push(found);
         }
@@ -45,30 +45,32 @@ impl Run for Diagnose {
                 by_server.entry(server.name.as_str()).or_insert((*server, Vec::new())).1.push((*name, call));
             }
         }
-        let asking: Vec<_> =
-            by_server.values().map(|(server, calls)| ctx.to_judge_by(&servers, server, calls)).collect();
+        let asking: Vec<_> = by_server
+            .values()
+            .map(|(server, calls)| ctx.catalog_to_check_against(&servers, server, calls))
+            .collect();
         let catalogs: HashMap<_, _> = by_server.keys().copied().zip(join_all(asking).await).collect();
         let mut findings = Vec::new();
         let mut called = HashSet::new();
         for (at, (call, found)) in self.calls.iter().zip(&located).enumerate() {
-            let complaints = match found {
+            let problems = match found {
                 _ if let Some(spelling) = &call.spelling => misspelt(spelling, found)
                     .map(|error| (error, is_misnamed(call.doubt, true)))
                     .into_iter()
                     .collect(),
                 Err(error) => {
                     let namespace = call.tool.split('.').next().unwrap_or_default();
-                    let is_slip =
-                        is_slip(namespace, servers.enabled().map(|server| server.namespace.as_str()));
-                    vec![(error.clone(), is_misnamed(call.doubt, is_slip))]
+                    let is_typo =
+                        is_typo(namespace, servers.enabled().map(|server| server.namespace.as_str()));
+                    vec![(error.clone(), is_misnamed(call.doubt, is_typo))]
                 }
                 Ok((server, name)) => match &catalogs[server.name.as_str()] {
-                    Ok(catalog) => ctx.complaints(server, catalog, name, call, !called.insert(&server.name)),
-                    // It may yet start, and if not, the call has its own way to say so.
+                    Ok(catalog) => ctx.problems(server, catalog, name, call, !called.insert(&server.name)),
+                    // The server may still start. If it does not, the call itself will report that.
                     Err(error) => vec![(error.clone().about("not checked"), false)],
                 },
             };
-            findings.extend(complaints.into_iter().map(|(Error { message, hint, .. }, is_error)| Finding {
+            findings.extend(problems.into_iter().map(|(Error { message, hint, .. }, is_error)| Finding {
                 call: at,
                 severity: if is_error { Severity::Error } else { Severity::Warn },
                 message,
@@ -80,8 +82,9 @@ impl Run for Diagnose {
 }
 
 impl RequestContext {
-    /// The cached catalog if the calls fit it. Only a fresh one may refuse them.
-    async fn to_judge_by(
+    /// The cached catalog, if the calls match it. Otherwise the server is listed again, since the cache may
+    /// be stale.
+    async fn catalog_to_check_against(
         &self,
         servers: &Servers,
         server: &Server,
@@ -90,7 +93,8 @@ impl RequestContext {
         let listed = self.listed(servers, server).await;
         let catalog = listed.catalog?;
         let fits = |(name, call): &(&str, &Planned)| {
-            lookup::tool(server, &catalog, name).is_ok_and(|tool| call.args.faults(tool.checker()).is_empty())
+            tool_names::find_tool(server, &catalog, name)
+                .is_ok_and(|tool| call.args.faults(tool.checker()).is_empty())
         };
         if !listed.cached || calls.iter().all(fits) {
             return Ok(catalog);
@@ -99,48 +103,48 @@ impl RequestContext {
     }
 
     async fn relisted(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
-        let patience = servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
-        let late = |_| lookup::still_starting(server);
-        timeout(patience, Box::pin(self.fresh_catalog(server))).await.map_err(late)?
+        let max_wait = servers.settings.effective(&settings::DISCOVERY_WAIT).limit();
+        let late = |_| catalogs::still_starting(server);
+        timeout(max_wait, self.fresh_catalog(server)).await.map_err(late)?
     }
 
-    fn complaints(
+    fn problems(
         &self,
         server: &Server,
         catalog: &Catalog,
         name: &str,
         call: &Planned,
         follows_a_call: bool,
-    ) -> Vec<Complaint> {
+    ) -> Vec<Problem> {
         let dotted = format!("{}.{name}", server.namespace);
-        let tool = match lookup::tool(server, catalog, name) {
+        let tool = match tool_names::find_tool(server, catalog, name) {
             Ok(tool) => tool,
             Err(mut error) => {
                 let versions = self.versions(server, |tool| tool == name || names::identifier(tool) == name);
                 if let Some(Version { since, input: None }) = versions.first() {
                     error.message = format!("{dotted} was removed on {since}; this script calls it");
                 }
-                // An earlier call may be the one that makes the server offer it.
+                // An earlier call in the script may make the server add this tool.
                 let may_appear = catalog.is_changeable && follows_a_call && catalog.find(name).is_none();
                 let doubt = if may_appear { call.doubt.max(Doubt::Conditional) } else { call.doubt };
-                let is_slip = is_slip(name, catalog.tools.iter().map(|tool| tool.function.as_str()));
-                return vec![(error, is_misnamed(doubt, is_slip))];
+                let is_typo = is_typo(name, catalog.tools.iter().map(|tool| tool.function.as_str()));
+                return vec![(error, is_misnamed(doubt, is_typo))];
             }
         };
-        let complaint = |text: String, is_error| {
+        let problem = |text: String, is_error| {
             let error = Error::new(Kind::Arguments, text).about(&dotted);
             (error.hint(format!("{}.{}", server.namespace, tool.signature())), is_error)
         };
         let faults = call.args.faults(tool.checker());
         if faults.is_empty() {
-            let ignored = |key| complaint(format!("{key:?} is no parameter, and may be ignored"), false);
+            let ignored = |key| problem(format!("{key:?} is no parameter, and may be ignored"), false);
             return tool.checker().undeclared(&call.args.value).map(ignored).collect();
         }
         let texts: Vec<_> = faults.iter().map(|fault| self.with_history(server, tool, call, fault)).collect();
-        vec![complaint(texts.join("; "), call.doubt < Doubt::Harmless)]
+        vec![problem(texts.join("; "), call.doubt < Doubt::Harmless)]
     }
 
-    /// The fault, as what changed and when, if the call was once right in this respect.
+    /// Describes the fault. If an older schema accepted this part of the call, it says what changed and when.
     fn with_history(&self, server: &Server, tool: &Tool, call: &Planned, fault: &Fault) -> String {
         let versions = self.versions(server, |name| name == tool.name);
         let accepts = |input: &String| {
@@ -160,14 +164,15 @@ impl RequestContext {
     }
 
     fn versions(&self, server: &Server, picked: impl Fn(&str) -> bool) -> Vec<Version> {
-        let of = |definition: &Arc<crate::resolve::Definition>| {
-            self.core.pool.history().versions(&definition.lineage(), picked)
+        let of = |definition: &Arc<crate::source::Definition>| {
+            self.core.pool.history().versions(&definition.history_key(), picked)
         };
         server.definition.as_ref().map(of).unwrap_or_default()
     }
 }
 
-/// For a call that reaches no tool. If it names none either, it may be of a global that only some runtime has.
+/// The error for a call whose spelling reaches no tool. If no tool has a like name, there is no error: the
+/// function may be a global of some runtime.
 fn misspelt(spelling: &str, meant: &Result<(&Server, &str)>) -> Option<Error> {
     let error = Error::new(Kind::NotFound, format!("{spelling} is not a function"));
     match meant {
@@ -177,11 +182,11 @@ fn misspelt(spelling: &str, meant: &Result<(&Server, &str)>) -> Option<Error> {
     }
 }
 
-/// Whether a name that does not exist is a mistake. Under a condition it may be meant for another setup.
-fn is_misnamed(doubt: Doubt, is_slip: bool) -> bool {
-    doubt == Doubt::None || (doubt == Doubt::Conditional && is_slip)
+/// Whether an unknown name is a mistake. Inside a condition, it may be meant for another configuration.
+fn is_misnamed(doubt: Doubt, is_typo: bool) -> bool {
+    doubt == Doubt::None || (doubt == Doubt::Conditional && is_typo)
 }
 
-fn is_slip<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> bool {
+fn is_typo<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> bool {
     known.any(|known| strsim::osa_distance(&fold(name), &fold(known)) <= 1)
 }

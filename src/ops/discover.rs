@@ -1,28 +1,30 @@
-//! The operations that say what there is: `ls`, `search`, `types`, `catalog`, and a script's names.
+//! The operations that find tools: `ls`, `search`, `types`, `catalog`, and the names that a script sees.
 
 use indexmap::IndexMap;
 
-use super::lookup::{self, Listed, views};
-use super::{RequestContext, Run};
+use super::catalogs::{Listed, views};
+use super::{RequestContext, Run, tool_names};
 use crate::api::operations::{
     Declarations, Found, Functions, Globals, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
 };
+use crate::catalog::declarations::Observed;
+use crate::catalog::shape::Shape;
 use crate::catalog::{Tool, View, budget, declarations, search};
 use crate::config::settings;
 use crate::error::Result;
-use crate::resolve::Server;
+use crate::resolve::{Server, Servers};
 
-/// Some descriptions are manuals. `types` has them whole.
-const DESCRIPTION_ROOM: usize = 200;
+/// Some descriptions are pages long. `types` shows them in full.
+const MAX_DESCRIPTION_LENGTH: usize = 200;
 
 impl Run for Ls {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
         let servers = ctx.servers().await?;
-        let kept_warm = servers.enabled().filter(|server| server.policy.min > 0 && !ctx.core.is_stand_in);
+        let kept_warm = servers.enabled().filter(|server| server.policy.min > 0 && !ctx.core.is_in_process);
         kept_warm
             .flat_map(|server| ctx.lease_request(server))
             .for_each(|request| ctx.core.pool.warm(&request));
-        Ok(ctx.survey(&servers).await.iter().map(|listed| ctx.describe(listed)).collect())
+        Ok(ctx.list_all(&servers).await.iter().map(|listed| ctx.describe(listed)).collect())
     }
 }
 
@@ -57,14 +59,14 @@ impl RequestContext {
 impl Run for Search {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Found>> {
         let servers = ctx.servers().await?;
-        let listed = ctx.survey_and_warn(&servers).await;
+        let listed = ctx.list_all_and_warn(&servers).await;
         let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
         let found = |hit @ search::Hit { view, tool, .. }| Found {
             namespace: view.namespace.to_owned(),
             server: view.server.to_owned(),
             tool: tool.name.clone(),
             function: format!("{}.{}", view.namespace, tool.function),
-            description: crate::display::clip(tool.about(), DESCRIPTION_ROOM),
+            description: crate::display::clip(tool.about(), MAX_DESCRIPTION_LENGTH),
             score: hit.rounded_score(),
             signature: format!("{}.{}", view.namespace, tool.signature()),
         };
@@ -77,16 +79,16 @@ impl Run for Types {
         let servers = ctx.servers().await?;
         let declared = |server: &Server, view: View, tools: Vec<&Tool>| Declarations {
             namespace: server.namespace.clone(),
-            types: declarations::write(self.form, view, &tools, &ctx.observed(&servers, server)),
+            types: declarations::write(self.form, view, &tools, &observed_shapes(ctx, &servers, server)),
         };
         if self.names.is_empty() {
-            let listed = ctx.survey_and_warn(&servers).await;
+            let listed = ctx.list_all_and_warn(&servers).await;
             let whole = |listed: &Listed| {
                 listed.view().map(|view| declared(listed.server, view, view.tools().collect()))
             };
             return Ok(listed.iter().filter_map(whole).collect());
         }
-        // One block for each namespace: a second would declare its types again.
+        // Make one block for each namespace. A second block would declare its types again.
         let mut wanted: IndexMap<&str, (&Server, Vec<Option<&str>>)> = IndexMap::new();
         for name in &self.names {
             let (server, tool) = match servers.get(name) {
@@ -107,7 +109,7 @@ impl Run for Types {
             let named = names
                 .iter()
                 .flatten()
-                .map(|name| lookup::tool(server, &catalog, name))
+                .map(|name| tool_names::find_tool(server, &catalog, name))
                 .collect::<Result<Vec<_>>>()?;
             let view = server.view(&catalog);
             let tools = view
@@ -119,10 +121,22 @@ impl Run for Types {
     }
 }
 
+/// The schemas of the results that the server's tools have been seen to return.
+fn observed_shapes(ctx: &RequestContext, servers: &Servers, server: &Server) -> Observed {
+    let Ok(definition) = &server.definition else { return Observed::default() };
+    if !servers.settings.effective(&settings::LEARN_SHAPES) {
+        return Observed::default();
+    }
+    let rows = ctx.core.shapes().of(&definition.history_key());
+    rows.into_iter()
+        .filter_map(|(tool, shape)| Some((tool, serde_json::from_str::<Shape>(&shape).ok()?.schema())))
+        .collect()
+}
+
 impl Run for Overview {
     async fn run(self, ctx: &RequestContext) -> Result<budget::Overview> {
         let servers = ctx.servers().await?;
-        let mut listed = if self.namespaces.is_empty() { ctx.survey(&servers).await } else { Vec::new() };
+        let mut listed = if self.namespaces.is_empty() { ctx.list_all(&servers).await } else { Vec::new() };
         for name in &self.namespaces {
             let server = servers.find(name)?;
             if listed.iter().all(|listed| listed.server.name != server.name) {

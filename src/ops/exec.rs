@@ -4,14 +4,14 @@
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStdin, Command};
+use tokio::process::ChildStdin;
 
 use super::{RequestContext, Run};
 use crate::api::script::{Assignment, Exec, Report};
 use crate::api::{Caller, Notice};
 use crate::config::{Inputs, settings};
 use crate::error::{Error, Result};
-use crate::process::Group;
+use crate::process::{Group, ProcessSpec};
 use crate::service::program;
 
 impl Run for Exec {
@@ -31,18 +31,16 @@ impl Run for Exec {
 
 impl RequestContext {
     async fn run_script_in_child(&self, exec: Exec) -> Result<Box<RawValue>> {
-        let mut command = Command::new(program::stable_path(&Inputs::new(&self.core.resolver.daemon.env))?);
-        command
+        let mcpx = program::stable_path(&Inputs::new(&self.core.resolver.daemon.env))?;
+        let relay = ProcessSpec::new(mcpx, &self.caller.env)
             .arg("relay")
-            .current_dir(&self.caller.cwd)
-            .env_clear()
-            .envs(self.caller.env.iter())
+            .dir(&self.caller.cwd)
             .env("MCPX_STATE_DIR", &self.core.state);
-        match &self.core.socket {
-            Some(socket) => command.env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", socket.display())),
-            None => command.env_remove("MCPX_DAEMON_ENDPOINT").arg("--no-daemon"),
+        let relay = match &self.core.socket {
+            Some(socket) => relay.env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", socket.display())),
+            None => relay.env_remove("MCPX_DAEMON_ENDPOINT").arg("--no-daemon"),
         };
-        let (_group, mut pipes) = Group::spawn(&mut command)
+        let (_group, mut pipes) = Group::spawn(&relay)
             .map_err(|cause| Error::failed(format!("cannot start the script: {cause}")))?;
         let caller = Caller { invocation: Some(self.invocation.id.clone()), ..Caller::clone(&self.caller) };
         send_line(&mut pipes.stdin, &Assignment { caller, exec }).await;

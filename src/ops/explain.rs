@@ -1,9 +1,8 @@
-//! `status NS`: where a server comes from, and what its instances are. It starts nothing.
+//! `status NS`: shows where a server is defined, and its instances. It starts nothing.
 
 use super::{RequestContext, Run};
 use crate::api::operations::{Explain, Explanation, Variant};
 use crate::error::Result;
-use crate::resolve::Endpoint;
 
 impl Run for Explain {
     async fn run(self, ctx: &RequestContext) -> Result<Explanation> {
@@ -13,7 +12,7 @@ impl Run for Explain {
         let key = ctx.lease_request(server).ok().map(|request| request.key);
         let name = definition.map_or(&server.name, |definition| &definition.name);
         let mut instances = ctx.core.pool.instances(|instance| instance.definition.name == *name);
-        instances.sort_by_key(|instance| instance.born);
+        instances.sort_by_key(|instance| instance.started_at);
         let variants = instances.iter().map(|instance| {
             let differs_in =
                 definition.map(|ours| ours.differences(&instance.definition)).unwrap_or_default();
@@ -24,10 +23,8 @@ impl Run for Explain {
             namespace: server.namespace.clone(),
             server: server.name.clone(),
             file: server.file.clone(),
-            directory: definition.and_then(|definition| match &definition.endpoint {
-                Endpoint::Stdio { dir, .. } => Some(dir.clone()),
-                Endpoint::Http(_) | Endpoint::Api(_) => None,
-            }),
+            directory: definition
+                .and_then(|definition| Some(definition.endpoint.command_line()?.dir.clone())),
             scope: server.policy.scope,
             sharing: server.policy.sharing,
             min: server.policy.min,

@@ -1,4 +1,4 @@
-//! What a harness's plugin needs and has no command to run for: its settings, and a way to log its own tools' calls.
+//! Operations for a harness's plugin: reading its settings, and logging calls of the harness's own tools.
 
 use serde_json::json;
 

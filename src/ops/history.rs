@@ -1,4 +1,4 @@
-//! What has happened: events as they come, the log, and the counts of calls.
+//! The operations that show what has happened: `events`, `log` and `stats`.
 
 use serde_json::{Map, Value, json};
 
@@ -10,7 +10,7 @@ use crate::config::paths::Places;
 use crate::error::{Error, Result};
 use crate::service::logs::Logs;
 
-const USUAL_LINES: usize = 50;
+const DEFAULT_LINES: usize = 50;
 
 impl Run for Events {
     async fn run(self, ctx: &RequestContext) -> Result<()> {
@@ -38,11 +38,12 @@ impl Run for ReadLog {
             ..Places::locate(&Inputs::new(&daemon.env), &daemon.cwd)?
         };
         let servers = ctx.core.resolver.servers(&ctx.caller).ok();
-        // The log outlives the config, so any name is allowed.
+        // The log may name servers that are no longer in the config, so any name is allowed.
         let server = self.server.map(|name| {
             servers.as_ref().and_then(|servers| servers.get(&name)).map_or(name, |server| server.name.clone())
         });
-        let read = move || Logs { places: &places, journal, server }.last(self.lines.unwrap_or(USUAL_LINES));
+        let read =
+            move || Logs { places: &places, journal, server }.last(self.lines.unwrap_or(DEFAULT_LINES));
         let entries =
             tokio::task::spawn_blocking(read).await.map_err(|_| Error::failed("cannot read the log"))?;
         Ok(serde_json::from_value(json!(entries)).expect("an entry is an object"))

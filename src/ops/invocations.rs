@@ -1,4 +1,4 @@
-//! Tells when a command or script is over: when the last of its connections has closed.
+//! Notices when a command or script has finished, which is when its last connection closes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -12,7 +12,7 @@ use crate::lock::lock;
 pub struct Invocation {
     pub id: String,
     core: Arc<Core>,
-    /// Each of its connections holds a receiver. A parked call outlasts them all.
+    /// Each of its connections holds a receiver. A call that waits for an answer can outlive them all.
     pub connections: watch::Sender<()>,
 }
 
@@ -22,7 +22,8 @@ pub struct Invocations(Mutex<HashMap<String, Weak<Invocation>>>);
 impl Core {
     /// The invocation with this id, or a new one for a caller that gives none.
     pub fn invocation(self: &Arc<Self>, id: Option<&str>) -> Arc<Invocation> {
-        let id = id.map_or_else(|| format!("{}.{}", std::process::id(), self.pool.number()), str::to_owned);
+        let id =
+            id.map_or_else(|| format!("{}.{}", std::process::id(), self.pool.next_number()), str::to_owned);
         let mut known = lock(&self.invocations.0);
         known.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let invocation = Arc::new(Invocation {
@@ -39,10 +40,11 @@ impl Core {
 impl Drop for Invocation {
     fn drop(&mut self) {
         lock(&self.core.invocations.0).remove(&self.id);
-        self.core.pool.give_up_turns(&self.id);
-        // A stopping daemon closes connections itself. The script goes on, and has yet to hear of its loss.
+        self.core.pool.release_exclusive(&self.id);
+        // A stopping daemon closes the connections itself. The script is still running then, and the next
+        // daemon must tell it that its state was lost.
         if !self.core.stopping.is_cancelled() {
-            self.core.pool.leave(&self.id);
+            self.core.pool.end_invocation(&self.id);
         }
     }
 }

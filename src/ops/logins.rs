@@ -1,46 +1,36 @@
-//! Logs in to servers and out of them. The browser's part is the command line's.
+//! Logs in to servers and out of them. The command line opens the browser, and receives the redirect.
 
 use super::{RequestContext, Run};
 use crate::api::operations::{BeginLogin, FinishLogin, LoginStatus, Logins, Logout};
 use crate::auth::Bearer;
+use crate::config::oauth::OAuth;
 use crate::config::settings;
 use crate::error::{Error, Kind, Result};
 use crate::pool::Ending;
-use crate::resolve::{Endpoint, Server, Web, base_environment};
+use crate::resolve::Server;
+use crate::source::base_environment;
 
-fn web(server: &Server) -> Result<&Web> {
-    match &server.definition.as_ref().map_err(Error::clone)?.endpoint {
-        Endpoint::Http(web)
-            if web.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) =>
-        {
-            Err(Error::usage(format!("{} has an Authorization header of its own", server.name))
-                .hint("remove that to log in"))
-        }
-        Endpoint::Http(web) => Ok(web),
-        Endpoint::Api(_) => {
-            Err(Error::usage(format!("{} is an API, and takes its credentials from its auth", server.name)))
-        }
-        Endpoint::Stdio { .. } => {
-            Err(Error::usage(format!("{} is a program, and takes its credentials from its env", server.name)))
-        }
-    }
+/// The URL that the server's login is for, and its OAuth options.
+fn login_of(server: &Server) -> Result<(&str, &OAuth)> {
+    server.definition.as_ref().map_err(Error::clone)?.endpoint.login(&server.name)
 }
 
 impl RequestContext {
     fn bearer(&self, server: &Server) -> Result<Bearer> {
-        web(server)
-            .map(|web| self.core.pool.vault.bearer(&web.url, &web.oauth, &base_environment(&self.caller.env)))
+        let (url, oauth) = login_of(server)?;
+        Ok(self.core.pool.vault.bearer(url, oauth, &base_environment(&self.caller.env)))
     }
 
-    /// Ends each session at the server's URL, whatever its name here, since it was another user's.
-    async fn start_afresh(&self, server: &Server) -> Result<()> {
-        let url = &web(server)?.url;
+    /// Ends every instance that uses the server's login, whatever its name.
+    async fn end_logged_in_instances(&self, server: &Server) -> Result<()> {
+        let (url, _) = login_of(server)?;
         let pool = &self.core.pool;
-        let sessions = pool.instances(
-            |instance| matches!(&instance.definition.endpoint, Endpoint::Http(web) if web.url == *url),
-        );
-        pool.end(&sessions, Ending::Asked).await;
-        server.definition.iter().for_each(|definition| pool.forgive(definition));
+        let instances = pool.instances(|instance| {
+            let definition = &instance.definition;
+            definition.endpoint.login(&definition.name).is_ok_and(|(other, _)| other == url)
+        });
+        pool.end(&instances, Ending::Asked).await;
+        self.forget_failures(server);
         Ok(())
     }
 }
@@ -54,11 +44,12 @@ impl Run for BeginLogin {
         let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
         let bearer = ctx.bearer(server)?;
-        server.definition.iter().for_each(|definition| ctx.core.pool.forgive(definition));
-        if web(server)?.oauth.is_for_itself {
+        ctx.forget_failures(server);
+        if login_of(server)?.1.is_for_itself {
             return ctx.fresh_catalog(server).await.map(|_| None);
         }
-        // A refusal says where to log in, and for what. A fault of the old login must not prevent a new one.
+        // Connect first, since the server's 401 says where to log in and which scopes to ask for. An error
+        // that comes from the old login must not prevent a new one.
         if !bearer.has_been_challenged()
             && let Err(error) = ctx.fresh_catalog(server).await
             && error.kind != Kind::LoginNeeded
@@ -78,10 +69,13 @@ impl Run for FinishLogin {
         let bearer = ctx.bearer(server)?;
         let wants_keyring = servers.settings.effective(&settings::KEYRING);
         bearer.finish(&self.redirect, wants_keyring).await.map_err(|error| redact_error(server, error))?;
-        let url = &web(server)?.url;
-        let alike = servers.enabled().filter(|other| web(other).is_ok_and(|web| web.url == *url));
-        alike.flat_map(|other| &other.definition).for_each(|definition| ctx.core.pool.forgive(definition));
-        // What it offers may depend on who asks. If it still refuses, the next call says why.
+        let (url, _) = login_of(server)?;
+        for other in servers.enabled() {
+            if login_of(other).is_ok_and(|(other_url, _)| other_url == url) {
+                ctx.forget_failures(other);
+            }
+        }
+        // The server's tools may depend on who is logged in. If it still refuses, the next call reports why.
         let _ = ctx.fresh_catalog(server).await;
         Ok(bearer.status(&server.namespace).await)
     }
@@ -92,7 +86,7 @@ impl Run for Logout {
         let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
         let bearer = ctx.bearer(server)?;
-        ctx.start_afresh(server).await?;
+        ctx.end_logged_in_instances(server).await?;
         bearer.log_out().await?;
         Ok(bearer.status(&server.namespace).await)
     }
@@ -103,7 +97,7 @@ impl Run for Logins {
         let servers = ctx.servers().await?;
         let mut all = Vec::new();
         for server in servers.choose(self.namespace.as_deref())? {
-            if self.namespace.is_some() || web(server).is_ok() {
+            if self.namespace.is_some() || login_of(server).is_ok() {
                 all.push(ctx.bearer(server)?.status(&server.namespace).await);
             }
         }

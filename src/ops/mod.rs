@@ -1,10 +1,11 @@
-//! Every operation, written once and with no transport in it.
+//! The daemon's operations. Each is written once, and knows nothing of the transport that it came by.
 //!
-//! An operation reaches a tool only through the caller's view of it, so an excluded tool cannot be
-//! called by any route. A server that is broken or slow never hides the others.
+//! Every request to a server goes through `pipeline/`, so an excluded tool cannot be called by any route. A
+//! server that is broken or slow never hides the others.
 
 mod artifacts;
 mod call;
+mod catalogs;
 mod control;
 mod conversation;
 mod diagnose;
@@ -16,13 +17,13 @@ mod history;
 mod invocations;
 mod leasing;
 mod logins;
-mod lookup;
 mod offers;
+mod pipeline;
 mod questions;
 mod resources;
 mod sessions;
-mod shapes;
 mod tasks;
+mod tool_names;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -34,27 +35,28 @@ use tokio_util::sync::CancellationToken;
 pub use self::invocations::Invocation;
 use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lock::lock;
 use crate::pool::{Pool, anonymous_session};
-use crate::resolve::{Own, Resolver, Servers};
+use crate::resolve::{DaemonSettings, Resolver, Servers};
+use crate::source::SourceFactory;
 use crate::store::{Shapes, Stats};
 
 /// What a daemon keeps between requests.
 pub struct Core {
     pub pool: Arc<Pool>,
-    /// Cancelled when the daemon should stop, and when its servers have ended.
+    /// `stopping` is cancelled when the daemon should stop, and `stopped` once its servers have ended.
     pub stopping: CancellationToken,
     pub stopped: CancellationToken,
     pub resolver: Resolver,
     pub started: Instant,
     /// Whether a service manager handed over the socket.
     pub activated: bool,
-    /// Whether this runs inside a command's own process, and so ends with it.
-    is_stand_in: bool,
+    /// Whether this runs inside a command's own process, as with `--no-daemon`, and ends with that command.
+    is_in_process: bool,
     state: PathBuf,
     socket: Option<PathBuf>,
-    /// Where it serves TCP, or why it cannot, if it was told to.
+    /// The URL at which it serves TCP, or why it cannot. Unset without `daemon.listen`.
     pub url: OnceLock<Result<String>>,
     waiting: conversation::Waiting,
     tasks: tasks::Tasks,
@@ -64,15 +66,21 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new(daemon: Caller, state: &Path, activated: bool, socket: Option<PathBuf>) -> Arc<Self> {
+    pub fn new(
+        daemon: Caller,
+        state: &Path,
+        sources: Box<dyn SourceFactory>,
+        activated: bool,
+        socket: Option<PathBuf>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            pool: Pool::new(state),
+            pool: Pool::new(state, sources),
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
             resolver: Resolver::new(daemon),
             started: Instant::now(),
             activated,
-            is_stand_in: socket.is_none(),
+            is_in_process: socket.is_none(),
             state: state.to_owned(),
             socket,
             url: OnceLock::new(),
@@ -84,31 +92,35 @@ impl Core {
         })
     }
 
-    /// Whether a question or a task waits for someone to come back.
-    pub fn is_expecting(&self) -> bool {
+    /// Whether a question is waiting for its answer, or a task to be collected.
+    pub fn has_waiting_work(&self) -> bool {
         !self.waiting.is_empty() || !self.tasks.is_empty()
     }
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
         lock(&self.stats)
     }
+
+    fn shapes(&self) -> MutexGuard<'_, Shapes> {
+        lock(&self.shapes)
+    }
 }
 
-/// One request: who made it, and the ways to and from them while it runs.
+/// One request to the daemon: who made it, and the channels to that caller while it runs.
 #[derive(Clone)]
 pub struct RequestContext {
     core: Arc<Core>,
     caller: Arc<Caller>,
     invocation: Arc<Invocation>,
-    /// The id that the caller gave. With none, an invocation is a session of its own.
+    /// The session id that the caller gave. Without one, each invocation is a session of its own.
     session_id: String,
-    own: Arc<Own>,
-    /// When the request had been read. Its config is no older.
-    asked: Instant,
+    daemon_settings: Arc<DaemonSettings>,
+    /// When the request arrived. It sees every edit of the config that was made before then.
+    received_at: Instant,
     /// Cancelled when the caller goes away.
     cancel: CancellationToken,
     notices: mpsc::Sender<Notice>,
-    /// Only the visit of a conversation can ask.
+    /// Carries a server's questions to the caller. Only `run_with_questions` sets it.
     askings: Option<mpsc::UnboundedSender<conversation::Asking>>,
 }
 
@@ -120,14 +132,14 @@ impl RequestContext {
     pub fn new(
         core: &Arc<Core>,
         mut caller: Arc<Caller>,
-        asked: Instant,
+        received_at: Instant,
         invocation: Arc<Invocation>,
         cancel: CancellationToken,
         notices: mpsc::Sender<Notice>,
     ) -> Self {
-        let own = core.resolver.own_since(asked);
-        if own.has_variables() {
-            own.complete(&mut Arc::make_mut(&mut caller).env);
+        let daemon_settings = core.resolver.daemon_settings_since(received_at);
+        if daemon_settings.has_variables() {
+            daemon_settings.complete(&mut Arc::make_mut(&mut caller).env);
         }
         let session_id = caller.session().unwrap_or_else(|| anonymous_session(&invocation.id));
         Self {
@@ -135,35 +147,50 @@ impl RequestContext {
             caller,
             invocation,
             session_id,
-            own,
-            asked,
+            daemon_settings,
+            received_at,
             cancel,
             notices,
             askings: None,
         }
     }
 
-    /// For the daemon's own purposes, with no one to tell and no one to cancel.
+    /// A context for the daemon's own work. Its notices go nowhere, and nothing cancels it.
     pub fn unattended(core: &Arc<Core>) -> Self {
-        let caller = core.resolver.stranger().into();
+        let caller = core.resolver.default_caller().into();
         let notices = mpsc::channel(1).0;
         Self::new(core, caller, Instant::now(), core.invocation(None), CancellationToken::new(), notices)
     }
 
-    /// The caller's servers. Also tells the caller what is amiss in their config.
+    /// The caller's servers. This also sends the caller any warnings about its config.
     async fn servers(&self) -> Result<Arc<Servers>> {
-        let servers = self.core.resolver.servers_since(self.asked, &self.caller)?;
+        let servers = self.servers_without_warnings()?;
         self.core.pool.retire_outdated(&servers).await;
-        for warning in
-            servers.warnings.iter().chain(self.own.variables.as_ref().err().map(|error| &error.message))
+        for warning in servers
+            .warnings
+            .iter()
+            .chain(self.daemon_settings.variables.as_ref().err().map(|error| &error.message))
         {
             self.warn(warning.clone()).await;
         }
         Ok(servers)
     }
 
-    /// Whether two visits are of one session. Callers in no session count as one.
-    fn is_same_party(&self, other: &Self) -> bool {
+    fn servers_without_warnings(&self) -> Result<Arc<Servers>> {
+        self.core.resolver.servers_since(self.received_at, &self.caller)
+    }
+
+    /// The caller's session, by its current name.
+    fn session(&self) -> String {
+        self.core.pool.session_name(&self.session_id)
+    }
+
+    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
+    }
+
+    /// Whether two requests come from the same session. All callers without a session count as the same one.
+    fn is_same_session(&self, other: &Self) -> bool {
         let named = |ctx: &Self| Some(ctx.session()).filter(|id| !id.starts_with(crate::api::ANONYMOUS));
         named(self) == named(other)
     }

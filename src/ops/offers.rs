@@ -1,6 +1,7 @@
-//! What servers offer, as they listed it, and word of when that changes. The gateway passes both on.
+//! Gives the gateway the servers' tools, resources and prompts as they were listed, and reports changes to
+//! them.
 
-use super::lookup::Listed;
+use super::catalogs::Listed;
 use super::{RequestContext, Run};
 use crate::api::Notice;
 use crate::api::operations::{Changes, Items, List, Offer, Offers};
@@ -11,7 +12,7 @@ impl Run for Offers {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Offer>> {
         let servers = ctx.servers().await?;
         let mut listed =
-            if self.namespaces.is_empty() { ctx.survey_and_warn(&servers).await } else { Vec::new() };
+            if self.namespaces.is_empty() { ctx.list_all_and_warn(&servers).await } else { Vec::new() };
         for name in &self.namespaces {
             let server = servers.find(name)?;
             match ctx.catalog(server).await {
@@ -43,7 +44,7 @@ impl Run for Changes {
                 () = ctx.core.stopping.cancelled() => return Ok(()),
                 () = ctx.cancel.cancelled() => return Ok(()),
             };
-            // Some were missed, and they could have been of any list.
+            // Some changes were missed, so any list may have changed.
             let Ok(change) = change else {
                 for list in ["tools", "prompts", "resources"] {
                     let _ = ctx.notices.send(Notice::Changed { list: list.into() }).await;

@@ -14,10 +14,11 @@ impl RequestContext {
         keys.filter(ScopeKey::is_owned).map(|key| (key.owner(), key)).collect()
     }
 
-    /// The owner with this label, or else the caller's own session. It need not have an instance.
+    /// The key of the session or process with this id or, without an id, of the caller's own session. It need
+    /// not have an instance.
     fn owner(&self, named: Option<&str>) -> ScopeKey {
-        let id = named.map_or_else(|| self.session(), |id| self.core.pool.session(id));
-        // `status` and errors write it as `session:ID`.
+        let id = named.map_or_else(|| self.session(), |id| self.core.pool.session_name(id));
+        // Also accept `session:ID`, which is how `status` and errors write it.
         let mut owners = self.owners();
         owners
             .remove(&id)
@@ -25,7 +26,7 @@ impl RequestContext {
             .unwrap_or(ScopeKey::Session(id))
     }
 
-    /// The same, where a session that is someone else's has to be running.
+    /// Like `owner`, but another caller's session must have a running instance.
     fn running_owner(&self, named: Option<&str>) -> Result<ScopeKey> {
         let key = self.owner(named);
         let owners = self.owners();
@@ -46,7 +47,7 @@ impl RequestContext {
             .min_by_key(|span| span.limit());
         let mut instances: Vec<_> = instances.iter().map(|instance| instance.report()).collect();
         instances.sort_by(|a, b| a.namespace.cmp(&b.namespace));
-        Session { id: key.owner(), anonymous: key.is_fleeting(), idle_timeout, instances }
+        Session { id: key.owner(), anonymous: key.is_short_lived(), idle_timeout, instances }
     }
 }
 
@@ -99,11 +100,12 @@ impl Run for HoldSession {
 }
 
 impl Run for StopSession {
-    /// Stopping one that is not running is no error: a harness does it for every session that ends.
+    /// Stopping a session that is not running succeeds, since a harness does this for every session that
+    /// ends.
     async fn run(self, ctx: &RequestContext) -> Result<Session> {
         let key = ctx.owner(self.session.as_deref());
         let session = ctx.describe_session(&key);
-        // With no id of its own, the caller is a person or a harness, and speaks for the session.
+        // A caller without a session is a person or a harness, and acts on behalf of the session.
         let is_by_another = ctx.caller.session().is_some() && ctx.session() != key.owner();
         let mut keys = if self.subagents { ctx.core.pool.subagents_of(&key) } else { Vec::new() };
         keys.push(key);

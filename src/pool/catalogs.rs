@@ -1,4 +1,4 @@
-//! What is known about each definition, whether or not it is running.
+//! The cached catalog and the last failure of each definition, whether or not it is running.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -14,21 +14,22 @@ use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::store::{Cache, Row};
 
-/// For this long, listings report a server's failure to start and do not try again.
+/// For this long after a server failed to start, listings report that failure and do not try again.
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(300);
-/// Past this many, memory is emptied and refilled from disk.
+/// With more catalogs than this, the memory cache is cleared. It refills from disk.
 const MAX_IN_MEMORY: usize = 2000;
 
 pub struct Catalogs(Mutex<State>);
 
 struct State {
     disk: Cache,
-    /// Keys are hashes already, and a search looks up every one.
-    known: FxHashMap<String, Known>,
+    /// By fingerprint. A fast hash is used, since the keys are hashes already and a search looks up every
+    /// one.
+    known: FxHashMap<String, CachedCatalog>,
     failures: HashMap<String, (Instant, Error)>,
 }
 
-struct Known {
+struct CachedCatalog {
     catalog: Arc<Catalog>,
     digest: String,
     memo: Option<String>,
@@ -68,7 +69,7 @@ impl Catalogs {
         self.state().load(&definition.fingerprint)?.memo.clone()
     }
 
-    /// An unchanged listing keeps its catalog, and so its search index and validators.
+    /// Stores a listing. If it is unchanged, the old catalog is kept, with its search index and validators.
     pub fn put(&self, definition: &Definition, listing: Listing, memo: Option<String>) -> Arc<Catalog> {
         let row =
             Row { listing: serde_json::to_string(&listing).expect("made of JSON"), memo, listed_at: now() };
@@ -96,11 +97,11 @@ impl Catalogs {
         failures.insert(definition.fingerprint.clone(), (Instant::now(), error.clone()));
     }
 
-    pub fn forgive(&self, definition: &Definition) {
+    pub fn forget_failures(&self, definition: &Definition) {
         self.state().failures.remove(&definition.fingerprint);
     }
 
-    /// Why it would not start, if it was tried a short while ago.
+    /// The error of its last start, if that failed recently.
     pub fn recent_failure(&self, definition: &Definition) -> Option<Error> {
         let state = self.state();
         let (when, error) = state.failures.get(&definition.fingerprint)?;
@@ -109,7 +110,7 @@ impl Catalogs {
 }
 
 impl State {
-    fn load(&mut self, key: &str) -> Option<&mut Known> {
+    fn load(&mut self, key: &str) -> Option<&mut CachedCatalog> {
         if self.known.contains_key(key) {
             return self.known.get_mut(key);
         }
@@ -117,11 +118,11 @@ impl State {
         Some(self.remember(key, serde_json::from_str(&row.listing).ok()?, row))
     }
 
-    fn remember(&mut self, key: &str, listing: Listing, row: Row) -> &mut Known {
+    fn remember(&mut self, key: &str, listing: Listing, row: Row) -> &mut CachedCatalog {
         if self.known.len() >= MAX_IN_MEMORY {
             self.known.clear();
         }
-        let known = Known {
+        let known = CachedCatalog {
             catalog: Arc::new(Catalog::new(listing)),
             digest: sha256(row.listing.as_bytes()),
             memo: row.memo,

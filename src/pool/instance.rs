@@ -1,4 +1,4 @@
-//! What is known about one running server. `life` takes it from its start to its end.
+//! The state of one running copy of a server. `lifecycle.rs` starts and ends it.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -22,11 +22,11 @@ use crate::source::{Facts, Source};
 
 pub struct Instance {
     pub definition: Arc<Definition>,
-    pub born: Instant,
+    pub started_at: Instant,
     pub(super) index: Index,
     pub(super) state: watch::Sender<State>,
     pub(super) usage: Mutex<Usage>,
-    /// Wakes it to look at its idle time again.
+    /// Wakes the instance's task, so that it works out its idle deadline again.
     pub(super) usage_changed: Notify,
     pub(super) calls: TaskTracker,
     /// The values of `{{port}}` and `{{index}}`, which no other instance may have.
@@ -41,7 +41,7 @@ pub(super) enum State {
     Starting,
     Ready(Arc<dyn Source>, Arc<Catalog>),
     Ending,
-    /// With the cause, if it never became ready.
+    /// It has ended. If it failed to start, this holds the error.
     Gone(Option<Error>),
 }
 
@@ -49,11 +49,11 @@ pub(super) struct Usage {
     pub key: Option<ScopeKey>,
     /// The session that last used it.
     pub owner: Option<String>,
-    /// The session that its own is a subagent of.
+    /// If its session is a subagent, the parent's session.
     pub parent: Option<String>,
-    /// The name that it was last used under.
+    /// The namespace under which it was last used.
     pub namespace: String,
-    /// Those who are to be told if its state is lost.
+    /// The sessions and processes that must get a `state-lost` error if it ends.
     pub dependants: HashSet<String>,
     pub calls: u64,
     pub last_used: Instant,
@@ -63,7 +63,7 @@ pub(super) struct Usage {
 /// Why an instance ends.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ending {
-    /// Its call, command or process is over, or its room is wanted.
+    /// Its call, command or process has finished, or another instance needs its slot.
     Unneeded,
     Asked,
     Idle,
@@ -97,7 +97,7 @@ impl Instance {
         let idle_timeout = request.definition.policy.idle_timeout;
         let instance = Arc::new(Self {
             definition: request.definition.clone(),
-            born: Instant::now(),
+            started_at: Instant::now(),
             index,
             state: watch::Sender::new(State::Starting),
             usage: Mutex::new(Usage {
@@ -117,11 +117,11 @@ impl Instance {
             stopping: pool.closed.child_token(),
             ending: OnceLock::new(),
         });
-        tokio::spawn(instance.clone().live(pool.clone(), request.clone()));
+        tokio::spawn(instance.clone().run(pool.clone(), request.clone()));
         instance
     }
 
-    /// `key` is whose it is now, which for a spare has just changed.
+    /// Notes that a lease on it was granted. `key` is the slot's key, which a spare has only just been given.
     pub(super) fn granted(&self, pool: &Pool, key: Option<&ScopeKey>, request: &LeaseRequest) {
         let mut usage = lock(&self.usage);
         let key = key.cloned();
@@ -151,13 +151,13 @@ impl Instance {
         if self.calls.is_empty() { lock(&self.usage).last_used.elapsed() } else { Duration::ZERO }
     }
 
-    /// Notes why it is going to end, unless that is known already.
-    pub(super) fn expect(&self, why: Ending) -> &Ending {
+    /// Notes why it is going to end, and returns the reason. The first reason is kept.
+    pub(super) fn note_reason(&self, why: Ending) -> &Ending {
         self.ending.get_or_init(|| why)
     }
 
     pub(super) fn stop(&self, why: Ending) {
-        self.expect(why);
+        self.note_reason(why);
         self.stopping.cancel();
     }
 
@@ -165,7 +165,7 @@ impl Instance {
         self.stopping.is_cancelled()
     }
 
-    /// What it offers, with its own resources, if it is ready.
+    /// Its catalog, with its own resources. `None` unless it is ready.
     pub fn catalog(&self) -> Option<Arc<Catalog>> {
         if let State::Ready(_, catalog) = &*self.state.borrow() { Some(catalog.clone()) } else { None }
     }
@@ -174,12 +174,12 @@ impl Instance {
         matches!(*self.state.borrow(), State::Ready(..))
     }
 
-    pub(super) async fn reach(&self, wanted: impl Fn(&State) -> bool) -> State {
+    pub(super) async fn wait_for_state(&self, wanted: impl Fn(&State) -> bool) -> State {
         self.state.subscribe().wait_for(wanted).await.expect("the sender is ours").clone()
     }
 
     pub(super) async fn gone(&self) {
-        self.reach(|state| matches!(state, State::Gone(_))).await;
+        self.wait_for_state(|state| matches!(state, State::Gone(_))).await;
     }
 
     pub fn report(&self) -> operations::Instance {
@@ -200,7 +200,7 @@ impl Instance {
             state: state.into(),
             pid: facts.pid,
             protocol: facts.protocol,
-            age_ms: self.born.elapsed().as_millis() as u64,
+            age_ms: self.started_at.elapsed().as_millis() as u64,
             idle_ms,
             calls: usage.calls,
             memory_bytes: None,

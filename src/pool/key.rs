@@ -1,4 +1,4 @@
-//! What an instance is for.
+//! The key that says which callers share an instance.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ pub enum ScopeKey {
     Global,
     Directory(PathBuf),
     Session(String),
-    /// The number tells it from other processes that have had the same pid.
+    /// `number` tells this process from others that have had the same pid.
     Process {
         pid: u32,
         number: u64,
@@ -18,29 +18,29 @@ pub enum ScopeKey {
     Call(u64),
 }
 
-/// The id of the session that a command or script is in when it gives none.
+/// The session id of a command or script that gave none.
 pub fn anonymous_session(invocation: &str) -> String {
     format!("{ANONYMOUS}{invocation}")
 }
 
 impl ScopeKey {
-    /// Whether someone counts on the instance's state, and is to be told if it is lost.
+    /// Whether the instance belongs to one session or process, which must be told if its state is lost.
     pub fn is_owned(&self) -> bool {
         matches!(self, Self::Session(_) | Self::Process { .. })
     }
 
-    /// Whether its instance is there for whoever comes, and so counts towards `min`.
-    pub fn is_anyones(&self) -> bool {
+    /// Whether any caller may use the instance. Only such instances count toward `min`.
+    pub fn is_shared(&self) -> bool {
         matches!(self, Self::Global | Self::Directory(_))
     }
 
-    /// A session by its id, and a process as `pid:N`.
+    /// The owner's name: a session's id, or `pid:N` for a process.
     pub fn owner(&self) -> String {
         if let Self::Session(id) = self { id.clone() } else { self.to_string() }
     }
 
-    /// Whether it will be gone when the command that it was made for is.
-    pub fn is_fleeting(&self) -> bool {
+    /// Whether the instance ends with the command that started it.
+    pub fn is_short_lived(&self) -> bool {
         matches!(self, Self::Call(_)) || matches!(self, Self::Session(id) if id.starts_with(ANONYMOUS))
     }
 }

@@ -1,6 +1,7 @@
-//! Gets an instance for a caller: waits its turn, and says why if that takes too long.
+//! Gets a lease on an instance for a caller. If the wait is too long, the error says who holds the instance.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
@@ -18,47 +19,49 @@ use crate::lock::lock;
 use crate::resolve::Definition;
 use crate::source::{Context, Request, Source};
 
-/// The right to use an instance, which keeps it from being idle.
+/// The right to use an instance. An instance is not idle while it has a lease.
 pub struct Lease {
     instance: Arc<Instance>,
     source: Arc<dyn Source>,
-    pub catalog: Arc<Catalog>,
-    /// Whether the instance started, and so was listed, while this lease was awaited.
+    catalog: Mutex<Arc<Catalog>>,
+    /// Whether the instance started while this lease was awaited. Its catalog is then up to date.
     is_fresh: bool,
-    claim: Pending,
+    /// How long the caller waited for its turn at an exclusive instance.
+    pub waited_for_turn: Duration,
+    claim: ClaimGuard,
 }
 
-/// A claim in the ledger, whether or not it has been granted. It is finished when this is dropped.
-struct Pending {
+/// A claim in the ledger, granted or still waiting. Dropping this finishes the claim.
+struct ClaimGuard {
     pool: Arc<Pool>,
     definition: Arc<Definition>,
     ticket: Ticket,
 }
 
-impl Drop for Pending {
+impl Drop for ClaimGuard {
     fn drop(&mut self) {
-        self.pool.update(&self.definition.fingerprint, |family| {
-            family.waiters.remove(&self.ticket);
-            family.ledger.finish(self.ticket);
+        self.pool.update(&self.definition.fingerprint, |group| {
+            group.waiters.remove(&self.ticket);
+            group.ledger.finish(self.ticket);
         });
     }
 }
 
 impl Pool {
-    /// A lease for using the caller's own instance. One that this starts goes on starting even if
-    /// the future is dropped. `patience` bounds the wait for an exclusive instance's turn.
-    pub async fn lease(self: &Arc<Self>, request: &LeaseRequest, patience: Span) -> Result<Lease> {
+    /// A lease on the caller's own instance, which is started if need be. A start goes on even if this future
+    /// is dropped. `max_wait` limits the wait for a turn at an exclusive instance.
+    pub async fn lease(self: &Arc<Self>, request: &LeaseRequest, max_wait: Span) -> Result<Lease> {
         let policy = &request.definition.policy;
-        let purpose = if policy.sharing == Sharing::Exclusive { Purpose::Monopolise } else { Purpose::Share };
+        let purpose = if policy.sharing == Sharing::Exclusive { Purpose::Exclusive } else { Purpose::Share };
         loop {
-            lock(&self.losses).report_lost_state(request)?;
-            let lease = self.obtain(request, purpose, patience).await?;
-            lock(&self.losses).report_lost_state(request)?;
+            lock(&self.lost_states).report_lost_state(request)?;
+            let lease = self.obtain(request, purpose, max_wait).await?;
+            lock(&self.lost_states).report_lost_state(request)?;
             if lease.instance.idle_for() < policy.ping_after.limit() || lease.source.is_responsive().await {
                 request
                     .dependants()
                     .iter()
-                    .for_each(|dependant| lock(&self.losses).depend(dependant, &lease.instance));
+                    .for_each(|dependant| lock(&self.lost_states).add_dependant(dependant, &lease.instance));
                 self.warm(request);
                 return Ok(lease);
             }
@@ -66,37 +69,37 @@ impl Pool {
         }
     }
 
-    /// A lease that is only for the catalog. It may be on anyone's instance, and waits for no turn.
-    pub async fn look(self: &Arc<Self>, request: &LeaseRequest) -> Result<Lease> {
+    /// A lease for reading the catalog. It may be on any caller's instance, and does not wait for a turn.
+    pub async fn lease_any(self: &Arc<Self>, request: &LeaseRequest) -> Result<Lease> {
         let policy = &request.definition.policy;
-        // A listing must not leave a session with an instance that it never asked for.
+        // A listing must not leave the session with an instance that it never used.
         let key = if policy.scope.is_owned() && !request.takes_spare() {
-            ScopeKey::Call(self.number())
+            ScopeKey::Call(self.next_number())
         } else {
             request.key.clone()
         };
         self.obtain(&LeaseRequest { key, ..request.clone() }, Purpose::List, policy.start_timeout).await
     }
 
-    /// Starts instances ahead of need, until `min` of them are no one's own.
+    /// Starts instances in advance, until there are `min` that belong to no session.
     pub fn warm(self: &Arc<Self>, request: &LeaseRequest) {
         let definition = &request.definition;
         let policy = &request.definition.policy;
         let key = (!request.takes_spare()).then(|| request.key.clone());
-        let is_anyones = key.as_ref().is_none_or(ScopeKey::is_anyones);
+        let is_shared = key.as_ref().is_none_or(ScopeKey::is_shared);
         if policy.min == 0
-            || !is_anyones
+            || !is_shared
             || self.closed.is_cancelled()
             || self.catalogs.recent_failure(definition).is_some()
         {
             return;
         }
         if lock(&self.backoff).delay(definition, key.as_ref()).is_ok() {
-            self.update(&definition.fingerprint, |family| {
-                while family.ledger.unowned() < policy.min
-                    && let Some(index) = family.ledger.add_ahead(key.clone(), policy.max)
+            self.update(&definition.fingerprint, |group| {
+                while group.ledger.shared_count() < policy.min
+                    && let Some(index) = group.ledger.add_warm_slot(key.clone(), policy.max)
                 {
-                    family.instances.insert(index, Instance::start(self, index, key.clone(), request));
+                    group.instances.insert(index, Instance::start(self, index, key.clone(), request));
                 }
             });
         }
@@ -106,7 +109,7 @@ impl Pool {
         self: &Arc<Self>,
         request: &LeaseRequest,
         purpose: Purpose,
-        patience: Span,
+        max_wait: Span,
     ) -> Result<Lease> {
         let definition = &request.definition;
         loop {
@@ -117,14 +120,21 @@ impl Pool {
             if !matches!(delay, Ok(None)) && !self.has_own(request) {
                 sleep(delay.map_err(|error| definition.redact_error(error))?.unwrap_or_default()).await;
             }
-            let (claim, instance) = self.wait_for_turn(request, purpose, patience).await?;
+            let (claim, instance, waited_for_turn) = self.wait_for_slot(request, purpose, max_wait).await?;
             let is_fresh = matches!(*instance.state.borrow(), State::Starting);
-            match instance.reach(|state| !matches!(state, State::Starting)).await {
+            match instance.wait_for_state(|state| !matches!(state, State::Starting)).await {
                 State::Ready(source, catalog) if !instance.is_stopping() => {
-                    return Ok(Lease { instance, source, catalog, is_fresh, claim });
+                    return Ok(Lease {
+                        instance,
+                        source,
+                        catalog: catalog.into(),
+                        is_fresh,
+                        waited_for_turn,
+                        claim,
+                    });
                 }
                 State::Gone(Some(error)) => return Err(error),
-                // One that dies as soon as it is ready must not be started over and over.
+                // A server that exits as soon as it is ready must not be restarted in a loop.
                 _ if is_fresh && !instance.is_stopping() => {
                     return Err(definition.redact_error(Error::failed("it exited as soon as it had started")));
                 }
@@ -139,27 +149,27 @@ impl Pool {
             .any(|instance| instance.is_ready() && instance.belongs_to(&request.key))
     }
 
-    async fn wait_for_turn(
+    async fn wait_for_slot(
         self: &Arc<Self>,
         request: &LeaseRequest,
         purpose: Purpose,
-        patience: Span,
-    ) -> Result<(Pending, Arc<Instance>)> {
+        max_wait: Span,
+    ) -> Result<(ClaimGuard, Arc<Instance>, Duration)> {
         let definition = &request.definition;
-        let ticket = self.number();
+        let ticket = self.next_number();
         let (grant, mut granted) = oneshot::channel();
         let key = request.key.clone();
         let invocation = request.invocation.clone();
         let policy = &definition.policy;
         let claim =
             Claim { ticket, key, invocation, purpose, max: policy.max, takes_spare: request.takes_spare() };
-        let pending = Pending { pool: self.clone(), definition: definition.clone(), ticket };
-        self.update(&definition.fingerprint, |family| {
-            family.waiters.insert(ticket, (request.clone(), grant));
-            family.ledger.claim(claim);
+        let pending = ClaimGuard { pool: self.clone(), definition: definition.clone(), ticket };
+        self.update(&definition.fingerprint, |group| {
+            group.waiters.insert(ticket, (request.clone(), grant));
+            group.ledger.claim(claim);
         });
         if let Ok(instance) = granted.try_recv() {
-            return Ok((pending, instance));
+            return Ok((pending, instance, Duration::ZERO));
         }
         if let Some(holder) = self.deadlock(&request.invocation, definition) {
             let cause =
@@ -171,36 +181,37 @@ impl Pool {
         }
         let has_instance =
             self.instances_of(definition).iter().any(|instance| instance.belongs_to(&request.key));
-        let limit = if has_instance && policy.sharing == Sharing::Exclusive {
-            patience
-        } else {
-            policy.start_timeout
-        };
+        // A wait for a free slot counts as a part of the start, and has the start's time limit.
+        let waits_for_turn = has_instance && policy.sharing == Sharing::Exclusive;
+        let limit = if waits_for_turn { max_wait } else { policy.start_timeout };
+        let began = Instant::now();
         match timeout(limit.limit(), granted).await {
-            Ok(Ok(instance)) => Ok((pending, instance)),
-            _ => Err(definition.redact_error(self.in_the_way(request, limit))),
+            Ok(Ok(instance)) if waits_for_turn => Ok((pending, instance, began.elapsed())),
+            Ok(Ok(instance)) => Ok((pending, instance, Duration::ZERO)),
+            _ => Err(definition.redact_error(self.busy_error(request, limit))),
         }
     }
 
-    /// The session that this invocation waits for, if that one is in turn waiting for it.
+    /// Detects a deadlock. It returns the session that holds the instance, if that session is itself waiting,
+    /// directly or not, for this invocation.
     fn deadlock(&self, invocation: &str, definition: &Definition) -> Option<String> {
-        let families = lock(&self.families);
-        let waits: Vec<_> = families.values().flat_map(|family| family.ledger.waits()).collect();
-        let family = families.get(&definition.fingerprint)?;
-        let (_, holder, index) = family.ledger.waits().find(|(waiter, ..)| *waiter == invocation)?;
+        let groups = lock(&self.groups);
+        let waits: Vec<_> = groups.values().flat_map(|group| group.ledger.waits()).collect();
+        let group = groups.get(&definition.fingerprint)?;
+        let (_, holder, index) = group.ledger.waits().find(|(waiter, ..)| *waiter == invocation)?;
         let mut reached = vec![holder];
         while let Some((_, next, _)) =
             waits.iter().find(|(waiter, next, _)| reached.contains(waiter) && !reached.contains(next))
         {
             reached.push(next);
         }
-        reached.contains(&invocation).then(|| family.instances[&index].report().owner).flatten()
+        reached.contains(&invocation).then(|| group.instances[&index].report().owner).flatten()
     }
 
-    /// Who has what the caller has waited for.
-    fn in_the_way(&self, request: &LeaseRequest, waited: Span) -> Error {
+    /// The error for a wait that timed out. It names who holds the instances.
+    fn busy_error(&self, request: &LeaseRequest, waited: Span) -> Error {
         let mut instances = self.instances_of(&request.definition);
-        instances.sort_by_key(|instance| instance.born);
+        instances.sort_by_key(|instance| instance.started_at);
         let file = request.definition.file.display();
         if let Some(own) = instances.iter().find(|instance| instance.belongs_to(&request.key)) {
             if request.definition.policy.sharing == Sharing::Shared {
@@ -259,18 +270,22 @@ impl Lease {
             .map_err(|error| self.definition().redact_error(error))
     }
 
-    /// Lists the server again, unless it has only just been.
-    pub async fn freshen(&mut self) -> Result<()> {
-        if !std::mem::replace(&mut self.is_fresh, true)
+    pub fn catalog(&self) -> Arc<Catalog> {
+        lock(&self.catalog).clone()
+    }
+
+    /// Lists the server again, unless it has only just started.
+    pub async fn refresh_catalog(&self) -> Result<()> {
+        if !self.is_fresh
             && let Some(catalog) = self.instance.refresh(&self.claim.pool).await?
         {
-            self.catalog = catalog;
+            *lock(&self.catalog) = catalog;
         }
         Ok(())
     }
 
-    /// Gives the lease back, and waits for its instance, which is ending, to go.
-    pub async fn outlive(self) {
+    /// Gives the lease back, and waits until its instance has ended. Use it only if the instance is ending.
+    pub async fn wait_for_end(self: Arc<Self>) {
         let instance = self.instance.clone();
         drop(self);
         instance.gone().await;

@@ -1,4 +1,4 @@
-//! Which instance a caller is after, and who that caller is.
+//! A request for a lease: which instance is wanted, and by whom.
 
 use std::sync::Arc;
 
@@ -12,26 +12,26 @@ pub struct LeaseRequest {
     pub definition: Arc<Definition>,
     pub namespace: String,
     pub key: ScopeKey,
-    /// The caller's session, by its present name.
+    /// The caller's session, by its current name.
     pub session: String,
     pub invocation: String,
-    /// Gives a new instance its base environment.
+    /// A new instance gets its base variables from this caller.
     pub caller: Arc<Caller>,
 }
 
 impl LeaseRequest {
-    /// Whether an instance can be started before it is known whose it will be.
+    /// Whether a spare will do. A spare is an instance that was started before its owner was known.
     pub(super) fn takes_spare(&self) -> bool {
         let scope = self.definition.policy.scope;
-        (scope.is_owned() || scope == Scope::Call) && !self.definition.endpoint.uses("session")
+        (scope.is_owned() || scope == Scope::Call) && !self.definition.endpoint.uses_template("session")
     }
 
-    /// Who comes to count on the instance's state through this call: its owner, a subagent that
-    /// shares it, and the script that has it to itself.
+    /// The ids of those who depend on the instance's state after this call: its owner, a subagent that shares
+    /// it, and a script that holds it exclusively.
     pub(super) fn dependants(&self) -> Vec<String> {
         let mut dependants = Vec::new();
         if self.key.is_owned() {
-            dependants.extend([self.key.owner(), self.asker()]);
+            dependants.extend([self.key.owner(), self.requester_id()]);
         }
         if self.definition.policy.sharing == Sharing::Exclusive {
             dependants.push(anonymous_session(&self.invocation));
@@ -39,17 +39,18 @@ impl LeaseRequest {
         dependants
     }
 
-    /// Whether a dependant is this very caller.
-    pub fn is(&self, dependant: &str) -> bool {
-        dependant.strip_prefix(ANONYMOUS) == Some(&self.invocation) || dependant == self.asker()
+    /// Whether `dependant` is the id of this request's caller.
+    pub fn is_from(&self, dependant: &str) -> bool {
+        dependant.strip_prefix(ANONYMOUS) == Some(&self.invocation) || dependant == self.requester_id()
     }
 
-    /// What this caller will be called again: the id that it gave, even if its session has been named since.
-    fn asker(&self) -> String {
+    /// The id that this caller will send with its next request, even if its session has been given a name
+    /// since.
+    fn requester_id(&self) -> String {
         match (&self.key, self.caller.session()) {
             (ScopeKey::Process { .. }, _) => self.key.owner(),
             (_, Some(id)) => id,
-            // A subagent with no id of its own stands for its parent.
+            // A subagent without an id of its own uses its parent's.
             (ScopeKey::Session(parent), None) if *parent != self.session => parent.clone(),
             (_, None) => anonymous_session(&self.invocation),
         }

@@ -1,9 +1,10 @@
-//! The running instances, and leases on them.
+//! The running instances of servers, and the leases on them.
 //!
-//! A definition has at most `max` instances, and one for each scope key: a successor starts only
-//! once the last has wholly ended. An instance is never shared across keys, never ended under a
-//! call unless that is asked for, and never taken from a session. `ledger` decides, and the rest
-//! carries its decisions out.
+//! A definition has at most `max` instances, and at most one for each scope key. A replacement starts only
+//! after the old instance has ended. An instance is never shared across keys, and never taken from a session.
+//! It is never ended during a call, unless someone asks for that.
+//!
+//! `ledger/` makes the decisions, and the other files carry them out.
 
 mod backoff;
 mod catalogs;
@@ -12,10 +13,10 @@ mod key;
 mod lease;
 mod lease_request;
 mod ledger;
-mod life;
-mod losses;
-mod scratch;
+mod lifecycle;
+mod lost_states;
 mod sessions;
+mod templates;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -34,30 +35,32 @@ pub use self::key::{ScopeKey, anonymous_session};
 pub use self::lease::Lease;
 pub use self::lease_request::LeaseRequest;
 use self::ledger::{Effect, Index, Ledger, Ticket};
-use self::losses::Losses;
+use self::lost_states::LostStates;
 use self::sessions::Sessions;
 use crate::api::operations::Event;
 use crate::auth::Vault;
 use crate::lock::lock;
-use crate::resolve::{Definition, Servers};
+use crate::resolve::Servers;
+use crate::source::{Definition, SourceFactory};
 use crate::store::History;
 
-/// Events that a slow listener may fall behind by, before it misses some.
+/// A slow listener misses events once it is this many behind.
 const EVENT_BACKLOG: usize = 256;
 
 pub struct Pool {
+    sources: Box<dyn SourceFactory>,
     pub catalogs: Catalogs,
     pub vault: Vault,
     history: Mutex<History>,
     state: PathBuf,
     /// By the fingerprint of their definition.
-    families: Mutex<HashMap<String, Family>>,
+    groups: Mutex<HashMap<String, InstanceGroup>>,
     sessions: Mutex<Sessions>,
-    losses: Mutex<Losses>,
+    lost_states: Mutex<LostStates>,
     backoff: Mutex<Backoff>,
     numbers: AtomicU64,
     closed: CancellationToken,
-    /// When an instance last began, became ready or went.
+    /// When an instance last started, became ready or ended.
     changed: watch::Sender<Instant>,
     events: broadcast::Sender<Event>,
     list_changes: broadcast::Sender<ListChange>,
@@ -66,29 +69,30 @@ pub struct Pool {
 #[derive(Clone)]
 pub struct ListChange {
     pub fingerprint: String,
-    /// The one instance that it concerns, if not all of the definition's.
+    /// The key of the instance whose list changed. `None` if the change applies to all of them.
     pub key: Option<ScopeKey>,
     pub list: &'static str,
 }
 
-/// The instances of one definition, and those who wait for one.
+/// The instances of one definition, and the requests that wait for one.
 #[derive(Default)]
-struct Family {
+struct InstanceGroup {
     ledger: Ledger,
     instances: HashMap<Index, Arc<Instance>>,
     waiters: HashMap<Ticket, (LeaseRequest, oneshot::Sender<Arc<Instance>>)>,
 }
 
 impl Pool {
-    pub fn new(state: &Path) -> Arc<Self> {
+    pub fn new(state: &Path, sources: Box<dyn SourceFactory>) -> Arc<Self> {
         Arc::new(Self {
+            sources,
             catalogs: Catalogs::new(state),
             vault: Vault::new(state),
             history: Mutex::new(History::new(state)),
             state: state.to_owned(),
-            families: Mutex::default(),
+            groups: Mutex::default(),
             sessions: Mutex::default(),
-            losses: Mutex::new(Losses::new(state)),
+            lost_states: Mutex::new(LostStates::new(state)),
             backoff: Mutex::default(),
             numbers: AtomicU64::new(1),
             closed: CancellationToken::new(),
@@ -103,57 +107,57 @@ impl Pool {
     }
 
     /// A number that this pool has not given before.
-    pub fn number(&self) -> u64 {
+    pub fn next_number(&self) -> u64 {
         self.numbers.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Changes one family, and then does whatever its ledger calls for.
-    fn update<T>(self: &Arc<Self>, fingerprint: &str, change: impl FnOnce(&mut Family) -> T) -> T {
-        let mut families = lock(&self.families);
-        let family = families.entry(fingerprint.to_owned()).or_default();
-        let outcome = change(family);
-        for effect in family.ledger.settle() {
+    /// Changes one definition's group, and then carries out the effects that its ledger returns.
+    fn update<T>(self: &Arc<Self>, fingerprint: &str, change: impl FnOnce(&mut InstanceGroup) -> T) -> T {
+        let mut groups = lock(&self.groups);
+        let group = groups.entry(fingerprint.to_owned()).or_default();
+        let outcome = change(group);
+        for effect in group.ledger.settle() {
             match effect {
                 Effect::Start(index, ticket) => {
-                    let key = family.ledger.slot(index).and_then(|slot| slot.key.clone());
-                    family
+                    let key = group.ledger.slot(index).and_then(|slot| slot.key.clone());
+                    group
                         .instances
-                        .insert(index, Instance::start(self, index, key, &family.waiters[&ticket].0));
+                        .insert(index, Instance::start(self, index, key, &group.waiters[&ticket].0));
                 }
                 Effect::Grant(index, ticket) => {
-                    let (request, waiter) = family.waiters.remove(&ticket).expect("each claim has a waiter");
-                    let instance = &family.instances[&index];
-                    let key = family.ledger.slot(index).and_then(|slot| slot.key.as_ref());
+                    let (request, waiter) = group.waiters.remove(&ticket).expect("each claim has a waiter");
+                    let instance = &group.instances[&index];
+                    let key = group.ledger.slot(index).and_then(|slot| slot.key.as_ref());
                     instance.granted(self, key, &request);
                     let _ = waiter.send(instance.clone());
                 }
-                Effect::End(index) => family.instances[&index].stop(Ending::Unneeded),
+                Effect::End(index) => group.instances[&index].stop(Ending::Unneeded),
             }
         }
-        if family.ledger.is_empty() {
-            families.remove(fingerprint);
+        if group.ledger.is_empty() {
+            groups.remove(fingerprint);
         }
         outcome
     }
 
-    fn update_all(self: &Arc<Self>, change: impl Fn(&mut Family)) {
-        let fingerprints: Vec<_> = lock(&self.families).keys().cloned().collect();
+    fn update_all(self: &Arc<Self>, change: impl Fn(&mut InstanceGroup)) {
+        let fingerprints: Vec<_> = lock(&self.groups).keys().cloned().collect();
         fingerprints.iter().for_each(|fingerprint| self.update(fingerprint, &change));
     }
 
     pub fn instances(&self, picked: impl Fn(&Instance) -> bool) -> Vec<Arc<Instance>> {
-        lock(&self.families)
+        lock(&self.groups)
             .values()
-            .flat_map(|family| family.instances.values())
+            .flat_map(|group| group.instances.values())
             .filter(|instance| picked(instance))
             .cloned()
             .collect()
     }
 
     pub fn instances_of(&self, definition: &Definition) -> Vec<Arc<Instance>> {
-        lock(&self.families)
+        lock(&self.groups)
             .get(&definition.fingerprint)
-            .map(|family| family.instances.values().cloned().collect())
+            .map(|group| group.instances.values().cloned().collect())
             .unwrap_or_default()
     }
 
@@ -170,53 +174,57 @@ impl Pool {
     }
 
     pub fn empty_since(&self) -> Option<Instant> {
-        lock(&self.families).is_empty().then(|| *self.changed.borrow())
+        lock(&self.groups).is_empty().then(|| *self.changed.borrow())
     }
 
-    /// Has the instance end once its calls have.
+    /// Makes the instance end when its current calls have finished.
     fn retire(self: &Arc<Self>, instance: &Instance, why: Ending) {
-        instance.expect(why);
+        instance.note_reason(why);
         self.update_slot(instance, Ledger::retire);
     }
 
-    /// Changes the instance's seat, unless it has gone and another has that index.
+    /// Changes the instance's slot in the ledger. It does nothing if the instance has ended and its index was
+    /// reused.
     fn update_slot(self: &Arc<Self>, instance: &Instance, change: impl FnOnce(&mut Ledger, Index)) {
-        self.update(&instance.definition.fingerprint, |family| {
-            if family.instances.get(&instance.index).is_some_and(|current| std::ptr::eq(&**current, instance))
+        self.update(&instance.definition.fingerprint, |group| {
+            if group.instances.get(&instance.index).is_some_and(|current| std::ptr::eq(&**current, instance))
             {
-                change(&mut family.ledger, instance.index);
+                change(&mut group.ledger, instance.index);
             }
         });
     }
 
-    /// Retires the instances of entries that were edited or removed. One with no call in flight
-    /// is gone on return, so that its successor finds its port or its lock free.
+    /// Retires the instances of entries that were edited or removed. It waits for the idle ones to end, so
+    /// that their replacements find their ports and lock files free.
     pub async fn retire_outdated(self: &Arc<Self>, servers: &Servers) {
-        let outdated = self.instances(|instance| servers.has_dropped(&instance.definition));
+        let outdated = self.instances(|instance| servers.is_outdated(&instance.definition));
         outdated.iter().for_each(|instance| self.retire(instance, Ending::Edited));
         join_all(outdated.iter().filter(|instance| instance.is_stopping()).map(|instance| instance.gone()))
             .await;
     }
 
     /// Ends these instances now, and waits until they are gone.
-    pub async fn end(self: &Arc<Self>, doomed: &[Arc<Instance>], why: Ending) {
-        for instance in doomed {
+    pub async fn end(self: &Arc<Self>, instances: &[Arc<Instance>], why: Ending) {
+        for instance in instances {
             instance.stop(why.clone());
             self.update_slot(instance, Ledger::ending);
         }
-        join_all(doomed.iter().map(|instance| instance.gone())).await;
+        join_all(instances.iter().map(|instance| instance.gone())).await;
     }
 
-    /// Ends these instances for a caller, to whom that is then no loss. To anyone else it is.
-    pub async fn end_for(self: &Arc<Self>, doomed: &[Arc<Instance>], is_asker: impl Fn(&str) -> bool) {
-        doomed.iter().for_each(|instance| lock(&self.losses).waive(instance, &is_asker));
-        self.end(doomed, Ending::Asked).await;
+    /// Ends these instances at a caller's request. That caller gets no `state-lost` error, but other
+    /// dependants do.
+    pub async fn end_for(self: &Arc<Self>, instances: &[Arc<Instance>], is_requester: impl Fn(&str) -> bool) {
+        instances
+            .iter()
+            .for_each(|instance| lock(&self.lost_states).remove_dependants(instance, &is_requester));
+        self.end(instances, Ending::Asked).await;
     }
 
-    /// Lets the definition be started at once, however it has fared.
-    pub fn forgive(&self, definition: &Definition) {
-        lock(&self.backoff).forgive(definition);
-        self.catalogs.forgive(definition);
+    /// Lets the definition be started at once, even if it has failed recently.
+    pub fn forget_failures(&self, definition: &Definition) {
+        lock(&self.backoff).forget_failures(definition);
+        self.catalogs.forget_failures(definition);
     }
 
     /// Ends every instance, and starts no more.
@@ -224,6 +232,6 @@ impl Pool {
         self.closed.cancel();
         self.end(&self.instances(|_| true), Ending::DaemonStopped).await;
         self.vault.close().await;
-        scratch::sweep(&self.state);
+        templates::sweep(&self.state);
     }
 }

@@ -1,4 +1,4 @@
-//! The owners of instances: sessions and processes, from their first call until they are over.
+//! Tracks the sessions and processes that own instances, from their first call until they end.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use crate::lock::lock;
 
 #[derive(Default)]
 pub struct Sessions {
-    /// A session that was given a name still answers to its old id.
+    /// Maps the old id of each session that was given a name to that name. Both still work.
     names: HashMap<String, String>,
     idle_timeouts: HashMap<ScopeKey, Span>,
-    /// A handle is tied to a process and not to its pid, so a reused pid cannot fool it.
+    /// By pid. A handle refers to the process itself, so it is not confused when a pid is reused.
     processes: HashMap<u32, (u64, WaitHandle)>,
 }
 
 impl Pool {
-    /// What the session with this id is now called.
-    pub fn session(&self, id: &str) -> String {
+    /// The current name of the session with this id.
+    pub fn session_name(&self, id: &str) -> String {
         lock(&self.sessions).names.get(id).cloned().unwrap_or_else(|| id.to_owned())
     }
 
@@ -37,17 +37,17 @@ impl Pool {
         self.instances(|instance| instance.belongs_to(key))
     }
 
-    /// The sessions with an instance that have this one as their parent.
+    /// The sessions that have an instance, and whose parent is this session.
     pub fn subagents_of(&self, key: &ScopeKey) -> Vec<ScopeKey> {
         let child = |instance: Arc<Instance>| {
             let parent = lock(&instance.usage).parent.clone()?;
-            instance.key().filter(|own| own != key && self.session(&parent) == key.owner())
+            instance.key().filter(|own| own != key && self.session_name(&parent) == key.owner())
         };
         Vec::from_iter(self.instances(|_| true).into_iter().filter_map(child).collect::<HashSet<_>>())
     }
 
     /// The key of the process that has this pid now. Its instances end when it does.
-    pub fn process(self: &Arc<Self>, pid: u32) -> Result<ScopeKey> {
+    pub fn process_key(self: &Arc<Self>, pid: u32) -> Result<ScopeKey> {
         let processes = &mut lock(&self.sessions).processes;
         if let Some((number, handle)) = processes.get_mut(&pid)
             && matches!(handle.wait_timeout(Duration::ZERO), Ok(None))
@@ -56,7 +56,7 @@ impl Pool {
         }
         let unseen = |cause| Error::failed(format!("cannot watch process {pid}, which ran mcpx: {cause}"));
         let open = || WaitHandle::open(pid as i32).map_err(unseen);
-        let number = self.number();
+        let number = self.next_number();
         let mut watched = open()?;
         let (exited, exit) = oneshot::channel();
         let pool = self.clone();
@@ -74,13 +74,13 @@ impl Pool {
         Ok(key)
     }
 
-    /// The instances that an invocation had to itself are free for the next.
-    pub fn give_up_turns(self: &Arc<Self>, invocation: &str) {
-        self.update_all(|family| family.ledger.leave(invocation));
+    /// Frees the exclusive instances that the invocation held.
+    pub fn release_exclusive(self: &Arc<Self>, invocation: &str) {
+        self.update_all(|group| group.ledger.leave(invocation));
     }
 
-    /// A command or script is over, and with it its anonymous session.
-    pub fn leave(self: &Arc<Self>, invocation: &str) {
+    /// Notes that a command or script has finished, which ends its anonymous session.
+    pub fn end_invocation(self: &Arc<Self>, invocation: &str) {
         let id = anonymous_session(invocation);
         lock(&self.sessions).names.remove(&id);
         self.release(&ScopeKey::Session(id));
@@ -89,21 +89,21 @@ impl Pool {
     fn release(self: &Arc<Self>, key: &ScopeKey) {
         let owner = key.owner();
         lock(&self.sessions).idle_timeouts.remove(key);
-        lock(&self.losses).forget(|dependant| dependant == owner);
+        lock(&self.lost_states).forget(|dependant| dependant == owner);
         for instance in self.instances(|_| true) {
-            lock(&self.losses).waive(&instance, |dependant| dependant == owner);
+            lock(&self.lost_states).remove_dependants(&instance, |dependant| dependant == owner);
             if instance.belongs_to(key) {
                 self.retire(&instance, Ending::Unneeded);
             }
         }
     }
 
-    /// Ends the owner's instances now. Stopped by another session, the owner hears of it as a loss.
+    /// Ends the owner's instances now. If another session does this, the owner gets a `state-lost` error.
     pub async fn stop_session(self: &Arc<Self>, key: &ScopeKey, is_by_another: bool) {
         let owner = key.owner();
         self.end_for(&self.owned_by(key), |_| !is_by_another).await;
         if !is_by_another {
-            lock(&self.losses).forget(|dependant| self.session(dependant) == owner);
+            lock(&self.lost_states).forget(|dependant| self.session_name(dependant) == owner);
         }
         let sessions = &mut *lock(&self.sessions);
         sessions.idle_timeouts.remove(key);
@@ -115,7 +115,7 @@ impl Pool {
         self.owned_by(key).iter().for_each(|instance| instance.usage_changed.notify_one());
     }
 
-    /// Moves a session's instances under a name. An anonymous one then outlives its caller.
+    /// Gives a session a name. An anonymous session then outlives its command.
     pub fn name_session(self: &Arc<Self>, id: &str, name: &str) -> Result<()> {
         let from = ScopeKey::Session(id.to_owned());
         let to = ScopeKey::Session(name.to_owned());
@@ -123,19 +123,20 @@ impl Pool {
             return Ok(());
         }
         let instances = self.owned_by(&from);
-        // A session whose instances have ended still has its name, or its next call would join this one.
+        // A name stays taken after its session's instances have ended. Otherwise that session's next call
+        // would join this one.
         let is_taken = lock(&self.sessions).names.values().any(|taken| taken == name);
         if is_taken || !self.owned_by(&to).is_empty() {
             return Err(Error::usage(format!("there is already a session named {name}"))
                 .hint(format!("join it with --session {name}, or end it with `mcpx session stop {name}`")));
         }
-        self.update_all(|family| family.ledger.rekey(&from, &to));
-        lock(&self.losses).forget(|dependant| dependant == name);
+        self.update_all(|group| group.ledger.rekey(&from, &to));
+        lock(&self.lost_states).forget(|dependant| dependant == name);
         for instance in &instances {
             let mut usage = lock(&instance.usage);
             (usage.key, usage.owner) = (Some(to.clone()), Some(name.to_owned()));
             drop(usage);
-            lock(&self.losses).depend(name, instance);
+            lock(&self.lost_states).add_dependant(name, instance);
         }
         self.changed.send_replace(tokio::time::Instant::now());
         let sessions = &mut *lock(&self.sessions);

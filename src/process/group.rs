@@ -1,4 +1,4 @@
-//! A child and its process group, ended as one.
+//! A child and its process group, which are ended together.
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
@@ -10,9 +10,10 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::ProcessSpec;
 use super::reaper::Reaper;
 
-/// How long a child whose stdin has closed gets to leave by itself.
+/// How long a child gets to exit by itself after its stdin has closed.
 const EOF_GRACE: Duration = Duration::from_millis(300);
 /// How long a group gets between SIGTERM and SIGKILL.
 const TERM_GRACE: Duration = Duration::from_millis(1500);
@@ -38,15 +39,16 @@ struct Phase {
 }
 
 impl Group {
-    pub fn spawn(command: &mut Command) -> io::Result<(Self, Pipes)> {
-        let (group, stdin, stdout, stderr) = Self::spawn_with(command, Stdio::piped())?;
+    pub fn spawn(spec: &ProcessSpec) -> io::Result<(Self, Pipes)> {
+        let (group, stdin, stdout, stderr) = Self::spawn_with(spec, Stdio::piped())?;
         Ok((group, Pipes { stdin: stdin.expect("piped above"), stdout, stderr }))
     }
 
     pub(super) fn spawn_with(
-        command: &mut Command,
+        spec: &ProcessSpec,
         stdin: Stdio,
     ) -> io::Result<(Self, Option<ChildStdin>, ChildStdout, ChildStderr)> {
+        let mut command = Command::from(spec.to_command());
         let mut child = Reaper::spawn(command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let pid = child.id().expect("a child that was not awaited has a pid");
         let stdin = child.stdin.take();
@@ -67,7 +69,7 @@ impl Group {
         self.phase.clone().wait_for(|phase| phase.exit.is_some()).await.ok()?.exit
     }
 
-    /// Ends the whole group, politely at first. Close the child's stdin before this.
+    /// Ends the whole group: with SIGTERM, and then SIGKILL. Close the child's stdin first.
     pub async fn end(&self) {
         self.stop.cancel();
         let _ = self.phase.clone().wait_for(|phase| phase.gone).await;
@@ -87,7 +89,7 @@ async fn supervise(mut child: Child, pid: u32, stop: CancellationToken, report: 
     let _ = kill_process_group(group, Signal::TERM);
     let emptied = async {
         let _ = child.wait().await;
-        // Grandchildren are not ours to wait for, so the only way to see them go is to look.
+        // A process cannot wait for its grandchildren, so poll until they have gone.
         while test_kill_process_group(group).is_ok() {
             sleep(Duration::from_millis(20)).await;
         }

@@ -1,26 +1,30 @@
-//! Child processes: finding, running, weighing and ending them.
+//! Child processes: describing, finding, running, measuring and ending them.
 //!
-//! No process group outlives its leader, its `Group`, or this process.
+//! Every child is started from a `ProcessSpec`. No process group outlives its leader, its `Group`,
+//! or this process.
 
 mod capture;
+mod find;
 mod group;
-mod lookup;
 mod prompt_command;
 mod reaper;
+mod secret_lookup;
+mod spec;
 mod table;
 mod tree;
-mod values;
 
 pub use capture::{Captured, capture};
+pub use find::{DEFAULT_PATH, find_runnable};
 pub use group::Group;
-pub use lookup::{DEFAULT_PATH, find_runnable};
 pub use prompt_command::PromptCommand;
 pub use reaper::dismiss_reaper;
+pub use spec::ProcessSpec;
 pub use table::Table;
 pub use tree::end_tree;
 
-/// Once glibc has freed a large block, it takes later ones from its heap, where they may stay for good.
-pub fn give_large_blocks_back() {
+/// Makes glibc return large blocks to the system. By default, once it has freed one, it takes later ones from
+/// its heap, and may never release them.
+pub fn release_large_blocks() {
     // SAFETY: this only sets a number in the allocator.
     #[cfg(target_env = "gnu")]
     unsafe {
@@ -29,8 +33,8 @@ pub fn give_large_blocks_back() {
     }
 }
 
-/// Each instance takes several descriptors, and macOS starts a process with room for 256.
-pub fn make_room_for_children() {
+/// Raises the limit of open files. Each instance needs several, and macOS allows only 256 by default.
+pub fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     const WANTED: u64 = 10_240;
     let limit = getrlimit(Resource::Nofile);

@@ -1,10 +1,8 @@
-//! A model, as any program that reads a prompt on stdin and prints an answer.
+//! Runs the setting `prompt.command`: a program that reads a prompt on stdin, and prints a model's answer.
 
 use std::path::Path;
 
-use tokio::process::Command;
-
-use super::{capture, find_runnable};
+use super::{ProcessSpec, capture, find_runnable};
 use crate::config::settings::{self, Layer};
 use crate::config::{Env, Span};
 use crate::display::{clip, one_line};
@@ -18,7 +16,7 @@ pub struct PromptCommand {
 }
 
 impl PromptCommand {
-    /// The one that `prompt.command` names.
+    /// `None` if `prompt.command` is not set.
     pub fn of(set: &Layer) -> Option<Self> {
         let command = set.get(&settings::PROMPT_COMMAND).filter(|command| !command.is_empty())?;
         Some(Self { command, timeout: set.effective(&settings::PROMPT_TIMEOUT) })
@@ -32,10 +30,8 @@ impl PromptCommand {
         let failed = |cause: String| Error::failed(format!("prompt.command: {} {cause}", self.name()));
         let program = find_runnable(self.name(), env.get("PATH"), dir)
             .map_err(|error| error.about("prompt.command"))?;
-        let mut command = Command::new(program);
-        command.args(&self.command[1..]).env_clear().envs(env.iter()).current_dir(dir);
-        match tokio::time::timeout(self.timeout.limit(), capture(&mut command, prompt.as_bytes(), MAX_ANSWER))
-            .await
+        let spec = ProcessSpec::new(program, env).args(&self.command[1..]).dir(dir);
+        match tokio::time::timeout(self.timeout.limit(), capture(&spec, prompt.as_bytes(), MAX_ANSWER)).await
         {
             Ok(Err(cause)) => Err(failed(format!("cannot be run: {cause}"))),
             Ok(Ok(done)) => {

@@ -1,7 +1,7 @@
-//! A shell that ends the groups which this process leaves behind when it is killed.
+//! A small shell that ends this process's child groups if this process is killed.
 //!
-//! It acts the moment its pipe closes, on Linux and macOS alike. A list on disk for the next
-//! daemon would leave servers running until then, and name pids that may have been reused.
+//! The shell acts as soon as its pipe closes, on both Linux and macOS. The alternative, a list on disk for
+//! the next daemon, would leave servers running until then, and could name pids that have been reused.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -12,6 +12,7 @@ use std::sync::Mutex;
 
 use tokio::process::{Child, Command};
 
+use super::ProcessSpec;
 use crate::lock::lock;
 
 pub struct Reaper {
@@ -21,22 +22,24 @@ pub struct Reaper {
 
 static REAPER: Mutex<Reaper> = Mutex::new(Reaper { groups: BTreeSet::new(), shell: None });
 
-/// To be called before an exec, so that the new program has no child that it does not know of.
+/// Call this before an exec, so that the new program does not inherit the shell as a child.
 pub fn dismiss_reaper() {
     let shell = lock(&REAPER).shell.take();
-    shell.into_iter().for_each(|mut shell| _ = shell.wait());
+    if let Some(mut shell) = shell {
+        let _ = shell.wait();
+    }
 }
 
 impl Reaper {
-    /// Runs the command, which is not to be run again, as the leader of a group.
+    /// Starts the command as the leader of a new process group. Do not use the command again afterwards.
     ///
-    /// The child signs itself in before its program starts. Were this process to do that afterwards, it could be
-    /// killed in between.
+    /// The child registers itself with the shell before its program starts. If this process registered it
+    /// afterwards, this process could be killed in between.
     pub fn spawn(command: &mut Command) -> io::Result<Child> {
         let mut reaper = lock(&REAPER);
         match reaper.pipe().map(AsRawFd::as_raw_fd) {
             Ok(pipe) => {
-                let sign_in = move || {
+                let register = move || {
                     let mut line = [b' '; 16];
                     write!(&mut line[..], "+{}", std::process::id())?;
                     line[15] = b'\n';
@@ -45,7 +48,7 @@ impl Reaper {
                     Ok(())
                 };
                 // SAFETY: it makes two system calls, and neither allocates nor locks.
-                unsafe { command.pre_exec(sign_in) };
+                unsafe { command.pre_exec(register) };
             }
             Err(cause) => tracing::warn!("servers may outlive a killed daemon: /bin/sh: {cause}"),
         }
@@ -71,9 +74,10 @@ impl Reaper {
         let shell = match &mut self.shell {
             Some(shell) => shell,
             vacant => vacant.insert(
-                std::process::Command::new("/bin/sh")
+                ProcessSpec::inheriting_env("/bin/sh")
                     .args(["-c", include_str!("reaper.sh")])
-                    .current_dir("/")
+                    .dir("/")
+                    .to_command()
                     .process_group(0)
                     .stdin(Stdio::piped())
                     .stdout(Stdio::null())

@@ -1,14 +1,17 @@
-//! The processes that are running: their descendants and their memory.
+//! A snapshot of the running processes, for finding descendants and adding up their memory.
 
 use indexmap::IndexSet;
 
-/// Each process's parent and resident bytes, as `ps` reports them on Linux and macOS alike.
+use super::ProcessSpec;
+
+/// Each process's pid, its parent's pid and its resident KiB. They come from `ps`, which works on both Linux
+/// and macOS.
 pub struct Table(Vec<[u64; 3]>);
 
 impl Table {
     pub fn read() -> Self {
-        let listing =
-            std::process::Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss="]).output();
+        let ps = ProcessSpec::inheriting_env("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss="]);
+        let listing = ps.to_command().output();
         let listing = listing.map(|output| output.stdout).unwrap_or_default();
         let row =
             |line: &str| line.split_whitespace().flat_map(str::parse).collect::<Vec<u64>>().try_into().ok();
@@ -20,11 +23,11 @@ impl Table {
     }
 
     /// These processes, and then all their descendants.
-    pub fn family(&self, roots: &[u32]) -> Vec<u32> {
-        let mut family = roots.iter().copied().collect::<IndexSet<_>>();
+    pub fn with_descendants(&self, roots: &[u32]) -> Vec<u32> {
+        let mut with_descendants = roots.iter().copied().collect::<IndexSet<_>>();
         let mut done = 0;
-        while let Some(&pid) = family.get_index(done) {
-            family.extend(
+        while let Some(&pid) = with_descendants.get_index(done) {
+            with_descendants.extend(
                 self.0
                     .iter()
                     .filter(|[_, parent, _]| *parent == u64::from(pid))
@@ -32,13 +35,13 @@ impl Table {
             );
             done += 1;
         }
-        family.into_iter().collect()
+        with_descendants.into_iter().collect()
     }
 
-    /// The memory of the process and all its descendants. Pages that they share count for each.
+    /// The resident bytes of the process and all its descendants. Shared pages are counted for each process.
     pub fn memory_under(&self, pid: u32) -> Option<u64> {
-        let family = self.family(&[pid]);
-        let rows = self.0.iter().filter(|[own, ..]| family.contains(&(*own as u32)));
+        let with_descendants = self.with_descendants(&[pid]);
+        let rows = self.0.iter().filter(|[own, ..]| with_descendants.contains(&(*own as u32)));
         self.has(pid).then(|| rows.map(|[_, _, kib]| kib * 1024).sum())
     }
 }

@@ -1,4 +1,4 @@
-//! Ends a child that shares this process's group, with all that it has started.
+//! Ends a child and all its descendants, when the child has no process group of its own.
 
 use std::time::Duration;
 
@@ -17,11 +17,12 @@ pub async fn end_tree(child: &mut Child, signal: Signal) {
             .filter_map(|pid| Pid::from_raw(*pid as i32))
             .for_each(|pid| _ = kill_process(pid, signal));
     };
-    let family = Table::read().family(&[root]);
-    send(&family, signal);
+    let with_descendants = Table::read().with_descendants(&[root]);
+    send(&with_descendants, signal);
     let _ = tokio::time::timeout(GRACE, child.wait()).await;
     let table = Table::read();
-    let left: Vec<_> = family.into_iter().filter(|pid| table.has(*pid) || child.id() == Some(*pid)).collect();
-    send(&table.family(&left), Signal::KILL);
+    let left: Vec<_> =
+        with_descendants.into_iter().filter(|pid| table.has(*pid) || child.id() == Some(*pid)).collect();
+    send(&table.with_descendants(&left), Signal::KILL);
     let _ = child.wait().await;
 }

@@ -7,7 +7,8 @@ use crate::error::{Error, Result, nearest};
 
 const MAX_CHAIN: usize = 8;
 
-/// The entry that `entry` comes down to, with the options in force under this name.
+/// Follows the chain of aliases to its end. It returns that entry and its file, with the options that apply
+/// to the alias.
 pub fn follow<'a>(
     config: &'a Config,
     file: &'a File,
@@ -22,7 +23,9 @@ fn follow_from<'a>(
     entry: &'a Entry,
     depth: usize,
 ) -> Result<(&'a File, &'a Entry, Layer)> {
-    file.distrust().map_or(Ok(()), Err)?;
+    if let Some(error) = file.distrust() {
+        return Err(error);
+    }
     let Some(name) = &entry.alias_of else { return Ok((file, entry, config.options(file, entry))) };
     if depth == MAX_CHAIN {
         return Err(Error::config(format!(
@@ -37,7 +40,7 @@ fn follow_from<'a>(
         )
     })?;
     let (origin_file, origin, inherited) = follow_from(config, next_file, next, depth + 1)?;
-    // A project may not use an alias to widen what one of the user's servers gets or offers.
+    // A project's alias may not give one of the user's servers more variables, or expose more of its tools.
     let guarded = [
         settings::INHERIT_ENV.0,
         settings::ENV_FILE.0,
@@ -51,10 +54,9 @@ fn follow_from<'a>(
     options
         .fill(&entry.options, |key| !is_confined || guarded[..2].iter().all(|declared| declared.key != key));
     for setting in &settings::RESTRICTIONS {
-        inherited
-            .get(setting)
-            .into_iter()
-            .for_each(|patterns| options.set(&setting.0, Value::Patterns(patterns)));
+        if let Some(patterns) = inherited.get(setting) {
+            options.set(&setting.0, Value::Patterns(patterns));
+        }
     }
     options.fill(&inherited, |_| true);
     Ok((origin_file, origin, options))

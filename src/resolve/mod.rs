@@ -1,35 +1,23 @@
 //! Turns a caller's config into that caller's servers.
 //!
-//! The answer is kept until a file or variable that it was read from differs, so an edit takes
-//! effect on the next command. A fault in one server's definition is that server's alone.
+//! The result is cached until a file or variable that it was read from changes, so an edit takes effect on
+//! the next command. An error in one server's definition does not affect the others.
 
 mod alias;
-mod deferred;
+mod daemon_settings;
 mod definition;
-mod endpoint;
-mod logging;
 mod modules;
-mod own;
-mod policy;
 mod servers;
-mod service;
-mod template;
-mod variables;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-pub use deferred::Deferred;
-pub use definition::Definition;
-pub use endpoint::{Endpoint, Web};
+pub use crate::source::openapi::Service; // TEMPORARY
+pub use crate::source::{Definition, base_environment};
+pub use daemon_settings::DaemonSettings;
 pub use modules::add_modules;
-pub use own::Own;
-pub use policy::Policy;
-pub use servers::{Server, Servers};
-pub use service::Service;
-pub use template::session_word;
-pub use variables::base_environment;
+pub use servers::{Server, Servers}; // TEMPORARY
 
 use crate::api::Caller;
 use crate::config::choices::Scope;
@@ -37,31 +25,41 @@ use crate::config::{Config, Inputs, Snapshot};
 use crate::error::{Error, Result};
 use crate::lock::lock;
 
-const ANSWERS_KEPT: usize = 32;
+const MAX_CACHED: usize = 32;
 
 pub struct Resolver {
-    /// The daemon itself, which is also the caller of a request that names none.
+    /// The daemon's own directory and variables.
     pub daemon: Caller,
-    own: Mutex<Option<Arc<Own>>>,
+    settings: Mutex<Option<Arc<DaemonSettings>>>,
     /// Most recently used first.
-    answers: Mutex<Vec<Answer>>,
+    cache: Mutex<Vec<CacheEntry>>,
 }
 
-struct Answer {
-    /// The directory, config file, scope and profiles that it is for.
-    place: (PathBuf, Option<PathBuf>, Option<Scope>, Vec<String>),
+/// The parts of a caller that its servers depend on, apart from its variables.
+#[derive(PartialEq)]
+struct CacheKey {
+    cwd: PathBuf,
+    config: Option<PathBuf>,
+    scope: Option<Scope>,
+    profiles: Vec<String>,
     one_off: Option<serde_json::Value>,
+}
+
+struct CacheEntry {
+    key: CacheKey,
+    /// The files and variables that `servers` was read from.
     inputs: Snapshot,
     servers: Arc<Servers>,
 }
 
 impl Resolver {
     pub fn new(daemon: Caller) -> Self {
-        Self { daemon, own: Mutex::default(), answers: Mutex::default() }
+        Self { daemon, settings: Mutex::default(), cache: Mutex::default() }
     }
 
-    /// A caller who brings no directory or variables gets the daemon's, in its home and outside any session.
-    pub fn stranger(&self) -> Caller {
+    /// The caller for a request that names none. It has the daemon's variables, the home directory, and no
+    /// session.
+    pub fn default_caller(&self) -> Caller {
         let env = self.daemon.env.select(|name| !crate::api::is_session_variable(name));
         let cwd = crate::config::paths::home(&Inputs::new(&env));
         let cwd = Some(cwd).filter(|home| home.is_dir()).unwrap_or_else(|| "/".into());
@@ -76,54 +74,54 @@ impl Resolver {
         }
     }
 
-    pub fn own(&self) -> Arc<Own> {
-        self.own_since(Instant::now())
+    pub fn daemon_settings(&self) -> Arc<DaemonSettings> {
+        self.daemon_settings_since(Instant::now())
     }
 
     pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
         self.servers_since(Instant::now(), caller)
     }
 
-    /// As the files were at some time since `asked`.
-    pub fn own_since(&self, asked: Instant) -> Arc<Own> {
-        let mut own = lock(&self.own);
-        own.take_if(|own| !own.inputs.held_since(asked, &self.daemon.env));
-        own.get_or_insert_with(|| Arc::new(Own::load(&self.daemon))).clone()
+    /// The result reflects every edit that was made before `received_at`.
+    pub fn daemon_settings_since(&self, received_at: Instant) -> Arc<DaemonSettings> {
+        let mut settings = lock(&self.settings);
+        settings.take_if(|settings| !settings.inputs.held_since(received_at, &self.daemon.env));
+        settings.get_or_insert_with(|| Arc::new(DaemonSettings::load(&self.daemon))).clone()
     }
 
-    pub fn servers_since(&self, asked: Instant, caller: &Caller) -> Result<Arc<Servers>> {
-        let place = (caller.cwd.clone(), caller.explicit_config(), caller.scope, caller.chosen_profiles());
-        let mut answers = lock(&self.answers);
-        if let Some(at) = answers.iter().position(|answer| {
-            answer.place == place
-                && answer.one_off == caller.server
-                && answer.inputs.held_since(asked, &caller.env)
-        }) {
-            answers[..=at].rotate_right(1);
-            return Ok(answers[0].servers.clone());
+    /// The result reflects every edit that was made before `received_at`.
+    pub fn servers_since(&self, received_at: Instant, caller: &Caller) -> Result<Arc<Servers>> {
+        let key = CacheKey {
+            cwd: caller.cwd.clone(),
+            config: caller.explicit_config(),
+            scope: caller.scope,
+            profiles: caller.chosen_profiles(),
+            one_off: caller.server.clone(),
+        };
+        let mut cache = lock(&self.cache);
+        let is_current =
+            |entry: &CacheEntry| entry.key == key && entry.inputs.held_since(received_at, &caller.env);
+        if let Some(position) = cache.iter().position(is_current) {
+            cache[..=position].rotate_right(1);
+            return Ok(cache[0].servers.clone());
         }
         let inputs = Inputs::new(&caller.env);
-        let cwd = Some(&caller.cwd).filter(|cwd| cwd.is_absolute()).and_then(|cwd| inputs.real_dir(cwd));
-        let cwd = cwd.ok_or_else(|| {
-            Error::usage(format!("the daemon cannot see the directory {}", caller.cwd.display()))
-        })?;
-        let config = match &caller.server {
-            Some(entry) => Config::one_off(&inputs, &cwd, place.1.as_deref(), entry),
-            None => Config::load(&inputs, &cwd, place.1.as_deref()),
-        };
-        let mut config = Config { profiles: place.3.clone(), ..config? };
-        let modules = add_modules(&mut config, &inputs, &cwd);
-        let servers = Arc::new(Servers::new(&inputs, &cwd, &config, &modules, caller.scope));
-        answers.truncate(ANSWERS_KEPT - 1);
-        answers.insert(
-            0,
-            Answer {
-                place,
-                one_off: caller.server.clone(),
-                inputs: inputs.finish(),
-                servers: servers.clone(),
-            },
-        );
+        let servers = Arc::new(load_servers(&inputs, &key)?);
+        cache.truncate(MAX_CACHED - 1);
+        cache.insert(0, CacheEntry { key, inputs: inputs.finish(), servers: servers.clone() });
         Ok(servers)
     }
+}
+
+fn load_servers(inputs: &Inputs, key: &CacheKey) -> Result<Servers> {
+    let cwd = if key.cwd.is_absolute() { inputs.real_dir(&key.cwd) } else { None };
+    let cwd = cwd
+        .ok_or_else(|| Error::usage(format!("the daemon cannot see the directory {}", key.cwd.display())))?;
+    let config = match &key.one_off {
+        Some(entry) => Config::one_off(inputs, &cwd, key.config.as_deref(), entry)?,
+        None => Config::load(inputs, &cwd, key.config.as_deref())?,
+    };
+    let mut config = Config { profiles: key.profiles.clone(), ..config };
+    let modules = add_modules(&mut config, inputs, &cwd);
+    Ok(Servers::new(inputs, &cwd, &config, &modules, key.scope))
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::{Definition, Policy, alias};
+use super::{alias, definition};
 use crate::catalog::search::Topic;
 use crate::catalog::{Catalog, Filter, Tool, View, names};
 use crate::config::choices::Scope;
@@ -14,15 +14,16 @@ use crate::config::settings::{self, Layer};
 use crate::config::{Config, File, Inputs, Patterns};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher::{MANIFEST, Module};
+use crate::source::{Definition, Policy};
 
 pub struct Servers {
-    /// By namespace; the disabled ones last.
+    /// Sorted by namespace, with the disabled ones last.
     all: Vec<Server>,
     pub settings: Layer,
     pub warnings: Vec<String>,
-    /// The digest of every entry in each file that counts, hidden entries too.
-    editions: HashMap<PathBuf, HashSet<String>>,
-    /// For each entry that has profiles, one of them.
+    /// For each trusted file, the digests of its entries, including those that a nearer file overrides.
+    entry_digests: HashMap<PathBuf, HashSet<String>>,
+    /// For each entry that has profiles, the first one. An error can then suggest it.
     profiles: HashMap<String, String>,
 }
 
@@ -30,7 +31,7 @@ pub struct Server {
     pub name: String,
     pub namespace: String,
     pub file: PathBuf,
-    /// How to start it, or why that cannot be done.
+    /// How to start it, or the reason why it cannot be started.
     pub definition: Result<Arc<Definition>>,
     pub policy: Policy,
     description: String,
@@ -55,12 +56,12 @@ impl Servers {
         let bare_allowed = LazyCell::new(|| config.allow_bare_adapters(inputs));
         let define = |file: &File, entry: &Entry, options: &Layer, policy| {
             entry.is_bare().then(|| bare_allowed.clone()).transpose()?;
-            Definition::new(inputs, cwd, modules, file, entry, options, policy)
+            definition::define(inputs, cwd, modules, file, entry, options, policy)
         };
         let mut all: Vec<Server> =
             config.servers().map(|(file, entry)| Server::new(config, file, entry, scope, define)).collect();
         let mut warnings = config.notices();
-        // A server that is switched off or untrusted may not take a namespace from one that works.
+        // A disabled or untrusted server must not take a namespace from a server that works.
         let (mut on, off): (Vec<_>, Vec<_>) =
             all.iter_mut().partition(|server| !server.disabled && !server.is_untrusted());
         let mut taken = assign_namespaces(&mut on, &mut warnings);
@@ -71,7 +72,7 @@ impl Servers {
             }
         }
         all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
-        let editions = config
+        let entry_digests = config
             .trusted_files()
             .filter(|_| !config.is_one_off())
             .map(|file| (file.path.clone(), file.entries.iter().map(Entry::digest).collect()))
@@ -82,13 +83,13 @@ impl Servers {
                 Some((names::identifier(entry.wanted_namespace()), entry.profiles.first()?.clone()))
             })
             .collect();
-        Self { all, settings: config.settings(), warnings, editions, profiles }
+        Self { all, settings: config.settings(), warnings, entry_digests, profiles }
     }
 
-    /// Whether the entry that this was made from has since been edited or removed.
-    pub fn has_dropped(&self, definition: &Definition) -> bool {
-        match self.editions.get(&definition.file) {
-            Some(editions) => !editions.contains(&definition.edition),
+    /// Whether the definition's entry has been edited or removed since the definition was made.
+    pub fn is_outdated(&self, definition: &Definition) -> bool {
+        match self.entry_digests.get(&definition.file) {
+            Some(entry_digests) => !entry_digests.contains(&definition.entry_digest),
             None => definition.file.ends_with(MANIFEST) && !definition.file.exists(),
         }
     }
@@ -107,7 +108,7 @@ impl Servers {
         self.get(name).ok_or_else(|| self.unknown(name))
     }
 
-    /// The one named, or else all that are enabled.
+    /// The server with this name or, without a name, all enabled servers.
     pub fn choose(&self, name: Option<&str>) -> Result<Vec<&Server>> {
         name.map_or_else(|| Ok(self.enabled().collect()), |name| Ok(vec![self.find(name)?]))
     }
@@ -135,7 +136,8 @@ impl Servers {
     }
 }
 
-/// Gives each server a distinct identifier. Of two that ask for the same, the nearer gets it.
+/// Gives each server a distinct namespace that is a valid identifier. If two want the same one, the server
+/// from the nearer config file gets it.
 fn assign_namespaces(servers: &mut [&mut Server], warnings: &mut Vec<String>) -> HashSet<String> {
     let mut wanted = indexmap::IndexSet::new();
     for server in servers.iter() {
@@ -163,8 +165,8 @@ impl Server {
             origin.as_ref().map_or_else(|_| config.options(file, entry), |(.., options)| options.clone());
         let disabled = options.effective(&settings::DISABLED);
         let policy = Policy::new(&options, scope);
-        // Words from an untrusted file are kept from the agent that reads the listing.
-        let said = |pick: fn(&Entry) -> Option<String>| {
+        // Text from an untrusted file must not reach the agent that reads the listing.
+        let configured_text = |pick: fn(&Entry) -> Option<String>| {
             origin
                 .as_ref()
                 .ok()
@@ -186,9 +188,9 @@ impl Server {
             definition: definition.map_err(|error| error.about(&entry.name)),
             policy,
             description: if is_bare { "[bare] " } else { "" }.to_owned()
-                + &said(|entry| entry.description.clone()),
-            prelude: said(|entry| entry.prelude.clone()),
-            tags: said(|entry| Some(entry.tags.join(" ")).filter(|tags| !tags.is_empty())),
+                + &configured_text(|entry| entry.description.clone()),
+            prelude: configured_text(|entry| entry.prelude.clone()),
+            tags: configured_text(|entry| Some(entry.tags.join(" ")).filter(|tags| !tags.is_empty())),
             disabled,
             tools: options.get(&settings::TOOLS),
             excluded: options.get(&settings::EXCLUDE_TOOLS),
@@ -198,14 +200,14 @@ impl Server {
     }
 
     pub fn needs_confirming(&self, tool: &Tool) -> bool {
-        self.confirmed.as_ref().is_some_and(|patterns| picks(patterns, tool))
+        self.confirmed.as_ref().is_some_and(|patterns| matches_tool(patterns, tool))
     }
 
     pub fn is_untrusted(&self) -> bool {
         self.definition.as_ref().is_err_and(|error| error.kind == Kind::Untrusted)
     }
 
-    /// The configured description, else what the server calls itself.
+    /// The configured description or, without one, the server's own title.
     pub fn description<'a>(&'a self, catalog: Option<&'a Catalog>) -> &'a str {
         let own = catalog.and_then(|catalog| catalog.title.as_deref());
         own.filter(|_| self.description.is_empty()).unwrap_or(&self.description)
@@ -231,13 +233,13 @@ impl Server {
     }
 }
 
-fn picks(patterns: &Patterns, tool: &Tool) -> bool {
+fn matches_tool(patterns: &Patterns, tool: &Tool) -> bool {
     patterns.matches(&tool.name) || patterns.matches(&tool.function)
 }
 
 impl Filter for Server {
     fn offers(&self, tool: &Tool) -> bool {
-        let matches = |patterns| picks(patterns, tool);
+        let matches = |patterns| matches_tool(patterns, tool);
         self.tools.as_ref().is_none_or(matches) && !self.excluded.as_ref().is_some_and(matches)
     }
 }

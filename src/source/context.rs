@@ -111,6 +111,17 @@ impl Context {
         answers.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
+    /// Runs `work`, whose time does not count toward the deadline.
+    pub async fn with_clock_stopped<T>(&self, work: impl Future<Output = T>) -> T {
+        let _pause = Pause { deadline: self.deadline.lock().await, began: Instant::now() };
+        work.await
+    }
+
+    /// Counts time toward the deadline that passed while the clock was stopped.
+    pub async fn count_time(&self, time: std::time::Duration) {
+        *self.deadline.lock().await -= time;
+    }
+
     /// Sends the caller a notice. If the caller's queue is full, the notice is dropped, so that a slow
     /// caller cannot block the server's other callers.
     pub fn tell(&self, notice: Notice) {

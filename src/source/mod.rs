@@ -1,58 +1,74 @@
-//! The ways that a server's tools are reached, behind one trait.
+//! The ways that a server's tools are reached: MCP, OpenAPI and command-line programs.
 //!
-//! A source never sends a request twice if it may have been acted on, and returns results as the
-//! raw JSON of an MCP result. A new kind is a folder here and an arm in `start`.
+//! Each kind of source is a folder with two types. Its `Endpoint` is made from a config entry, and
+//! starts instances. Its `Source` is one running instance. `kinds.rs` is the only place that lists the kinds.
+//!
+//! A source never sends a request twice if the server may have acted on it. It returns each result
+//! as the raw JSON of an MCP result.
 
+mod command_line;
 mod context;
+mod definition;
+mod endpoint;
+mod kinds;
 mod mcp;
 pub mod openapi;
 mod program;
 mod reply;
 
 use std::future::{pending, ready};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+pub use self::command_line::CommandLine;
 pub use self::context::{Audience, Context};
-use crate::auth::Vault;
+pub use self::definition::{
+    Definition, Expansion, Policy, TemplateValues, base_environment, is_inheritable, redact, session_word,
+};
+pub use self::endpoint::{Endpoint, RealSources, SourceFactory, StartFuture, StartOptions};
+pub use self::kinds::endpoint_for;
 use crate::catalog::Listing;
-use crate::config::Env;
 use crate::error::Result;
-use crate::resolve::{Definition, Endpoint};
 
 /// How long a task is kept if its server gives no shorter time.
-pub const MAX_TASK: Duration = Duration::from_secs(4 * 60 * 60);
+pub const MAX_TASK_LIFE: Duration = Duration::from_secs(4 * 60 * 60);
 
+/// One running instance of a server.
 pub trait Source: Send + Sync {
+    /// Lists the server's tools, resources and prompts.
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Listing>>;
 
+    /// Sends one request. `reply.rs` builds results for a source that does not speak MCP.
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>>;
 
-    /// Checks, after a time of disuse, that it would still take a call.
+    /// Checks that the server still answers. The pool asks this of an instance that has been idle for a while.
     fn is_responsive(&self) -> BoxFuture<'_, bool> {
         Box::pin(ready(true))
     }
 
-    /// Waits until what it offers may be different.
+    /// Returns when the server's tools, resources or prompts may have changed.
     fn catalog_changed(&self) -> BoxFuture<'_, ()> {
         Box::pin(pending())
     }
 
-    /// Does its upkeep, until it can take no more calls.
+    /// Returns when the source can take no more calls. The pool awaits this for the instance's whole
+    /// life, so background work can run in it.
     fn ended(&self) -> BoxFuture<'_, ()> {
         Box::pin(pending())
     }
 
-    /// Returns once nothing of it is left. Calls in flight fail.
+    /// Stops the source, and returns when its processes and connections are gone. Calls in flight fail.
     fn stop(&self) -> BoxFuture<'_, ()>;
 
-    fn facts(&self) -> Facts;
+    fn facts(&self) -> Facts {
+        Facts::default()
+    }
 }
 
+/// What a caller can ask of a source.
 #[derive(Clone)]
 pub enum Request {
     Tool {
@@ -79,13 +95,15 @@ pub enum Request {
     },
 }
 
+/// Whether a tool call runs as one of MCP's tasks, which can outlast their request.
 #[derive(Clone, Copy, PartialEq)]
 pub enum CallMode {
-    /// A task is waited for, if the server makes one.
+    /// An ordinary call. If the server turns it into a task, wait for the task's result.
     Plain,
-    /// A task is asked for, and waited for.
+    /// Ask the server for a task, and wait for its result.
     AsTask,
-    /// A task is asked for, and given as `{task}`. In 2025-11-25 the tool has to have declared that it can be one.
+    /// Ask the server for a task, and return `{task}` at once. In revision 2025-11-25, that needs a
+    /// tool which declares support for tasks.
     Detached { is_declared: bool },
 }
 
@@ -96,43 +114,11 @@ pub enum TaskVerb {
     Cancel,
 }
 
+/// What `mcpx status` shows of a source.
 #[derive(Default)]
 pub struct Facts {
     pub pid: Option<u32>,
     pub protocol: Option<String>,
-    /// Handed back when the same definition next starts.
+    /// A note for the next instance of this definition, such as which handshake worked.
     pub memo: Option<String>,
-}
-
-/// All that it takes to start one instance.
-pub struct Launch<'a> {
-    pub definition: &'a Arc<Definition>,
-    /// The definition's, with its templates filled in.
-    pub endpoint: &'a Endpoint,
-    /// The starting caller's base environment.
-    pub base: &'a Env,
-    pub memo: Option<&'a str>,
-    pub vault: &'a Vault,
-}
-
-pub async fn start(launch: &Launch<'_>, context: &Context) -> Result<Arc<dyn Source>> {
-    Ok(match launch.endpoint {
-        Endpoint::Stdio { command, args, env, dir, adapter: Some(adapter) } => Arc::new(program::Program {
-            definition: launch.definition.clone(),
-            adapter: adapter.clone(),
-            command: command.clone(),
-            args: args.clone(),
-            env: env.clone(),
-            dir: dir.clone(),
-            stopped: Default::default(),
-        }),
-        Endpoint::Stdio { command, args, env, dir, adapter: None } => {
-            let mut variables = launch.base.clone();
-            variables.extend(env.iter());
-            let program = mcp::Program { definition: launch.definition, command, args, env: variables, dir };
-            Arc::new(mcp::Mcp::over_stdio(&program, launch.memo, context).await?)
-        }
-        Endpoint::Api(service) => Arc::new(openapi::OpenApi::new(service, launch)),
-        Endpoint::Http(web) => Arc::new(context.bound(mcp::Mcp::over_http(web, launch)).await??),
-    })
 }

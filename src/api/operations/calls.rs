@@ -14,16 +14,17 @@ pub struct Call {
     /// `NS.TOOL`, or a tool that only one server has.
     pub tool: String,
     pub args: Option<Box<RawValue>>,
-    /// `key=value` words, to be typed by the schema and laid over `args`.
+    /// `key=value` arguments. Each gets the type that the schema gives it, and overrides that key of `args`.
     #[serde(default)]
     pub pairs: Vec<(String, String)>,
     pub timeout: Option<Span>,
     #[serde(default)]
     pub no_validate: bool,
-    /// Says that the command makes no other call, and so is to be warned of state that will not be kept.
+    /// Whether this is the command's only call. If so, the caller is warned when a server's state will not be
+    /// kept.
     #[serde(default)]
     pub alone: bool,
-    /// Asks for `{task}` at once, if the server makes one of the call.
+    /// Asks the server to run the call as a task, and returns `{task}` at once.
     #[serde(default)]
     pub task: bool,
     /// For the request's `_meta`.
@@ -43,12 +44,14 @@ pub struct ReadResource {
     pub uri: String,
 }
 
-/// Sends a notice once it listens and at each change, until its connection closes or its server ends.
+/// Watches a resource until the connection closes or the server ends. It sends one notice when the watch
+/// begins, and one for each change.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WatchResource {
     pub namespace: String,
     pub uri: String,
-    /// Says that no one is waiting for the reply. It then starts no instance that a session owns, and waits for one.
+    /// Whether this renews an earlier watch in the background. If so, it waits for the session's instance
+    /// instead of starting one.
     #[serde(default)]
     pub renewal: bool,
 }

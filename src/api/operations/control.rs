@@ -1,4 +1,4 @@
-//! The daemon and its instances: looking at them, and stopping them.
+//! Inspecting and stopping the daemon and its instances.
 
 use std::path::PathBuf;
 
@@ -17,9 +17,9 @@ pub struct Daemon {
     pub pid: u32,
     pub version: String,
     pub uptime_ms: u64,
-    /// Whether a service manager handed it its socket.
+    /// Whether a service manager passed the daemon its socket.
     pub activated: bool,
-    /// Where it serves TCP, or why it cannot.
+    /// The URL at which it serves TCP. `listenError` says why it cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,7 +35,7 @@ pub struct Instance {
     /// The config file that defines it.
     pub file: PathBuf,
     pub scope: Scope,
-    /// What it is for: `global`, `dir:PATH`, `session:ID`, `pid:N`, `call:N`, or `spare`.
+    /// Its scope key: `global`, `dir:PATH`, `session:ID`, `pid:N`, `call:N`, or `spare`.
     pub key: String,
     /// The session that last used it.
     pub owner: Option<String>,
@@ -46,7 +46,7 @@ pub struct Instance {
     pub age_ms: u64,
     pub idle_ms: u64,
     pub calls: u64,
-    /// With its descendants. The command line fills this in.
+    /// The memory of its process and that process's descendants. The command line fills this in.
     pub memory_bytes: Option<u64>,
 }
 
@@ -80,7 +80,7 @@ pub struct Variant {
     #[serde(flatten)]
     pub instance: Instance,
     pub yours: bool,
-    /// The parts of its definition that are not the caller's, by name.
+    /// The names of the parts in which its definition differs from the caller's.
     pub differs_in: Vec<String>,
 }
 

@@ -26,7 +26,7 @@ pub struct Namespace {
     pub error: Option<String>,
     /// Whether the error is only that the server has not finished starting.
     pub starting: bool,
-    /// Whether the counts came from the cache, with no server asked.
+    /// Whether the counts came from the cache, without asking the server.
     pub cached: bool,
 }
 
@@ -40,7 +40,7 @@ pub struct Search {
 pub struct Found {
     pub namespace: String,
     pub server: String,
-    /// The server's own name for it.
+    /// The server's own name for the tool.
     pub tool: String,
     /// `NS.FN`.
     pub function: String,
@@ -51,7 +51,7 @@ pub struct Found {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Types {
-    /// Each `NS` or `NS.TOOL`; none means every namespace.
+    /// Each name is `NS` or `NS.TOOL`. An empty list means every namespace.
     #[serde(default)]
     pub names: Vec<String>,
     #[serde(default)]
@@ -74,12 +74,12 @@ pub struct Overview {
     pub namespaces: Vec<String>,
 }
 
-/// No namespace means all.
+/// Gets tools, resources and prompts as the servers listed them. With no namespaces, it covers all servers.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Offers {
     #[serde(default)]
     pub namespaces: Vec<String>,
-    /// Those to fill in; by default all.
+    /// The lists to include. By default, all are included.
     pub lists: Option<Vec<List>>,
 }
 
@@ -88,7 +88,7 @@ pub struct Offers {
 pub enum List {
     Tools,
     Prompts,
-    /// With the templates.
+    /// Resources and resource templates.
     Resources,
 }
 
@@ -98,7 +98,7 @@ impl Offers {
     }
 }
 
-/// What a server offers this caller, as it listed it.
+/// One server's tools, resources and prompts that this caller may use, as the server listed them.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Offer {
     pub namespace: String,
@@ -109,7 +109,7 @@ pub struct Offer {
     pub prompts: Items,
 }
 
-/// JSON objects, kept as text, since their trees are many times the size.
+/// A list of JSON objects. They are kept as text, since parsed they would take many times the memory.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Items(#[schemars(with = "Vec<Map<String, Value>>")] Vec<Box<RawValue>>);
 
@@ -125,7 +125,7 @@ impl FromIterator<Map<String, Value>> for Items {
     }
 }
 
-/// Sends a notice once it listens, and whenever one of those lists changes.
+/// Sends one notice when it starts listening, and one whenever a server's list changes.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     #[serde(default)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Those of a plugin's settings that the caller has set, as `mcpx settings` shows them.
+/// Gets the plugin's settings that the caller has set, as `mcpx settings` shows them.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HarnessSettings {}
 

@@ -23,7 +23,7 @@ pub struct Event {
 pub enum EventKind {
     Start,
     Stop,
-    /// Also a start that failed.
+    /// An instance crashed, or failed to start.
     Crash,
     Schema,
     /// A kind that only a newer daemon knows.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// No namespace means each that can be logged in to.
+/// Gets the state of a server's login. Without a namespace, it covers every server that can have one.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Logins {
     pub namespace: Option<String>,
@@ -26,7 +26,7 @@ pub struct LoginStatus {
     pub error: Option<String>,
 }
 
-/// Gives the address to visit, or nothing for a client that needs no user.
+/// Starts a login. It returns the address to open in a browser, or null if the grant needs no user.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BeginLogin {

@@ -1,4 +1,5 @@
-//! Each operation's parameters and reply, a file to a subject. The replies are also what `--json` prints.
+//! Each operation's parameters and reply, with one file for each subject. The replies are also what `--json`
+//! prints.
 
 mod calls;
 mod control;
@@ -28,7 +29,7 @@ pub use super::questions::{Answer, Awaiting, ListQuestions, Resume};
 pub use super::script::{Artifact, Exec, ReadArtifact, ResultLimit, SaveArtifact};
 use crate::catalog::budget;
 
-macro_rules! operations {
+macro_rules! implement_operations {
     ($($name:literal: $params:ty => $reply:ty,)*) => {
         $(impl Operation for $params {
             const NAME: &'static str = $name;
@@ -42,51 +43,60 @@ macro_rules! operations {
     };
 }
 
-operations! {
-    "ls": Ls => Vec<Namespace>,
-    "search": Search => Vec<Found>,
-    "types": Types => Vec<Declarations>,
-    "catalog": Overview => budget::Overview,
-    "call": Call => Box<RawValue>,
-    "resources/list": ListResources => Vec<Map<String, Value>>,
-    "resources/read": ReadResource => Box<RawValue>,
-    "prompts/list": ListPrompts => Vec<Map<String, Value>>,
-    "prompts/get": GetPrompt => Box<RawValue>,
-    "resources/watch": WatchResource => (),
-    "complete": Complete => Box<RawValue>,
-    "offers": Offers => Vec<Offer>,
-    "changes": Changes => (),
-    "question/list": ListQuestions => Vec<Awaiting>,
-    "question/answer": Answer => Box<RawValue>,
-    "question/resume": Resume => Box<RawValue>,
-    "task/list": ListTasks => Vec<Task>,
-    "task/get": GetTask => Task,
-    "task/result": TaskResult => Box<RawValue>,
-    "task/cancel": CancelTask => (),
-    "auth/status": Logins => Vec<LoginStatus>,
-    "auth/begin": BeginLogin => Option<String>,
-    "auth/finish": FinishLogin => LoginStatus,
-    "auth/logout": Logout => LoginStatus,
-    "exec": Exec => Box<RawValue>,
-    "artifact/limit": ResultLimit => usize,
-    "artifact/save": SaveArtifact => Artifact,
-    "artifact/read": ReadArtifact => String,
-    "script/globals": ScriptGlobals => Globals,
-    "script/functions": Functions => Vec<String>,
-    "script/diagnose": Diagnose => Vec<Finding>,
-    "status": Status => Daemon,
-    "explain": Explain => Explanation,
-    "events": Events => (),
-    "session/list": ListSessions => Vec<Session>,
-    "session/name": NameSession => Session,
-    "session/keepalive": KeepAlive => Session,
-    "session/stop": StopSession => Session,
-    "session/hold": HoldSession => (),
-    "harness/settings": HarnessSettings => Vec<Setting>,
-    "harness/record": RecordTool => (),
-    "log": ReadLog => Vec<Map<String, Value>>,
-    "stats": Stats => Vec<ToolStats>,
-    "refresh": Refresh => Vec<Namespace>,
-    "restart": Restart => Vec<Namespace>,
-    "stop": Stop => (),
+/// The one list of operations: name, parameters and reply. It passes them all to the macro `$callback`.
+/// The daemon's routes and the OpenAPI document are both made from it.
+macro_rules! with_all_operations {
+    ($callback:ident) => {
+        $callback! {
+            "ls": Ls => Vec<Namespace>,
+            "search": Search => Vec<Found>,
+            "types": Types => Vec<Declarations>,
+            "catalog": Overview => budget::Overview,
+            "call": Call => Box<RawValue>,
+            "resources/list": ListResources => Vec<Map<String, Value>>,
+            "resources/read": ReadResource => Box<RawValue>,
+            "prompts/list": ListPrompts => Vec<Map<String, Value>>,
+            "prompts/get": GetPrompt => Box<RawValue>,
+            "resources/watch": WatchResource => (),
+            "complete": Complete => Box<RawValue>,
+            "offers": Offers => Vec<Offer>,
+            "changes": Changes => (),
+            "question/list": ListQuestions => Vec<Awaiting>,
+            "question/answer": Answer => Box<RawValue>,
+            "question/resume": Resume => Box<RawValue>,
+            "task/list": ListTasks => Vec<Task>,
+            "task/get": GetTask => Task,
+            "task/result": TaskResult => Box<RawValue>,
+            "task/cancel": CancelTask => (),
+            "auth/status": Logins => Vec<LoginStatus>,
+            "auth/begin": BeginLogin => Option<String>,
+            "auth/finish": FinishLogin => LoginStatus,
+            "auth/logout": Logout => LoginStatus,
+            "exec": Exec => Box<RawValue>,
+            "artifact/limit": ResultLimit => usize,
+            "artifact/save": SaveArtifact => Artifact,
+            "artifact/read": ReadArtifact => String,
+            "script/globals": ScriptGlobals => Globals,
+            "script/functions": Functions => Vec<String>,
+            "script/diagnose": Diagnose => Vec<Finding>,
+            "status": Status => Daemon,
+            "explain": Explain => Explanation,
+            "events": Events => (),
+            "session/list": ListSessions => Vec<Session>,
+            "session/name": NameSession => Session,
+            "session/keepalive": KeepAlive => Session,
+            "session/stop": StopSession => Session,
+            "session/hold": HoldSession => (),
+            "harness/settings": HarnessSettings => Vec<Setting>,
+            "harness/record": RecordTool => (),
+            "log": ReadLog => Vec<Map<String, Value>>,
+            "stats": Stats => Vec<ToolStats>,
+            "refresh": Refresh => Vec<Namespace>,
+            "restart": Restart => Vec<Namespace>,
+            "stop": Stop => (),
+        }
+    };
 }
+pub(crate) use with_all_operations;
+
+with_all_operations!(implement_operations);

@@ -11,7 +11,7 @@ use crate::config::choices::{LogFormat, Permissions, Runtime, Severity, Side};
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ScriptGlobals {}
 
-/// The caller's names, and the settings that bear on a script.
+/// The caller's namespaces, and the settings that affect a script.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Globals {
@@ -49,12 +49,12 @@ pub struct Planned {
     pub args: Literal,
     #[serde(default)]
     pub doubt: Doubt,
-    /// What the script calls, if that is no way to reach a tool.
+    /// How the script spells the call, if that spelling cannot reach a tool.
     #[serde(default)]
     pub spelling: Option<String>,
 }
 
-/// Why a script might be right even though this call would fail.
+/// A reason why a script might be correct even though this call would fail.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Doubt {
@@ -62,7 +62,7 @@ pub enum Doubt {
     None,
     /// It is made only under some condition.
     Conditional,
-    /// The script looks whether the tool is there.
+    /// The script checks whether the tool exists.
     Probed,
     /// Its failure is caught, or it may never be reached.
     Harmless,

@@ -18,7 +18,8 @@ pub struct Session {
     pub instances: Vec<Instance>,
 }
 
-/// In these three, no `session` means the caller's own.
+/// Gives a session a name. Here, and in `session/keepalive` and `session/stop`, no `session` means the
+/// caller's own.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct NameSession {
     pub name: String,
@@ -40,7 +41,7 @@ pub struct StopSession {
     pub subagents: bool,
 }
 
-/// Stops the caller's session when the connection closes, of which a notice says that it will.
-/// It is answered, and stops nothing, as soon as the session has no instance.
+/// Ties the caller's session to this connection: when the connection closes, the session is stopped. A notice
+/// confirms this. The request returns, without stopping anything, once the session has no instance.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HoldSession {}

@@ -1,4 +1,4 @@
-//! Calls that a server goes on with after it has replied.
+//! Tasks: calls that a server keeps working on after it has replied.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ pub struct ListTasks {}
 pub struct Task {
     pub id: String,
     pub call: String,
-    /// The server's word for it, or `unknown`.
+    /// The status that the server reports, or `unknown`.
     pub status: String,
     pub message: Option<String>,
 }

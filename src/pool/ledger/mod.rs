@@ -1,14 +1,15 @@
-//! Who gets which instance of one definition, and when. Pure: it knows no process and no clock.
+//! Decides which caller gets which instance of one definition, and when. It is pure: it uses no process and
+//! no clock.
 //!
-//! Each change is followed by `settle`, which says what has to happen in the world.
+//! After each change, call `settle`. It returns the effects that the pool must carry out.
 
 use std::collections::HashSet;
 
 use super::ScopeKey;
 
-/// Names a claim, from when it is made until it is finished.
+/// Identifies a claim, from when it is made until it is finished.
 pub type Ticket = u64;
-/// Names an instance among those of its definition: the lowest number that was free.
+/// Identifies an instance among those of its definition. A new instance gets the lowest free number.
 pub type Index = usize;
 
 #[derive(Debug, Clone)]
@@ -19,22 +20,22 @@ pub struct Claim {
     pub invocation: String,
     pub purpose: Purpose,
     pub max: usize,
-    /// Whether an instance that was started for no one in particular will do.
+    /// Whether a spare will do. A spare is an instance that has no key yet.
     pub takes_spare: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Share,
-    /// Keeps other invocations out until this one leaves.
-    Monopolise,
-    /// Only to list what it offers, which any instance can tell.
+    /// Keeps other invocations out until this one has finished.
+    Exclusive,
+    /// Only reads the catalog, so any instance will do.
     List,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Effect {
-    /// Start an instance, as this claim's caller would have it.
+    /// Start an instance, with the environment of this claim's caller.
     Start(Index, Ticket),
     Grant(Index, Ticket),
     End(Index),
@@ -48,14 +49,14 @@ pub struct Slot {
     pub holder: Option<String>,
     leases: HashSet<Ticket>,
     phase: Phase,
-    /// The last ticket granted, which orders seats by use.
+    /// The last ticket that was granted. It shows which slot was used least recently.
     last_ticket: Ticket,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Open,
-    /// It takes no more claims, and ends with its last lease.
+    /// It accepts no more claims, and ends when its last lease is given back.
     Retired,
     Ending,
 }
@@ -86,7 +87,8 @@ impl Ledger {
         self.slots.is_empty() && self.waiting.is_empty()
     }
 
-    /// Each invocation that waits for its turn, with the one that holds the instance, and which that is.
+    /// For each claim that waits for its turn: its invocation, the invocation that holds the instance, and
+    /// the instance.
     pub fn waits(&self) -> impl Iterator<Item = (&str, &str, Index)> {
         self.waiting.iter().filter_map(|claim| {
             let slot =
@@ -125,7 +127,7 @@ impl Ledger {
             .for_each(|slot| slot.phase = Phase::Retired);
     }
 
-    /// Notes that the instance is on its way out, whatever its leases.
+    /// Notes that the instance is ending, even if it still has leases.
     pub fn ending(&mut self, index: Index) {
         self.slots.iter_mut().filter(|slot| slot.index == index).for_each(|slot| slot.phase = Phase::Ending);
     }
@@ -134,16 +136,16 @@ impl Ledger {
         self.slots.retain(|slot| slot.index != index);
     }
 
-    /// The open instances that are no one's own: those that `min` counts.
-    pub fn unowned(&self) -> usize {
+    /// The number of open instances that belong to no session. These count toward `min`.
+    pub fn shared_count(&self) -> usize {
         self.slots
             .iter()
-            .filter(|slot| slot.is_open() && slot.key.as_ref().is_none_or(ScopeKey::is_anyones))
+            .filter(|slot| slot.is_open() && slot.key.as_ref().is_none_or(ScopeKey::is_shared))
             .count()
     }
 
-    /// A seat for an instance that no one has asked for yet, if there is room and no one waits.
-    pub fn add_ahead(&mut self, key: Option<ScopeKey>, max: usize) -> Option<Index> {
+    /// Adds a slot for an instance that is started in advance, if there is room and no claim is waiting.
+    pub fn add_warm_slot(&mut self, key: Option<ScopeKey>, max: usize) -> Option<Index> {
         let is_taken = key.is_some() && self.slots.iter().any(|slot| slot.key == key);
         (self.waiting.is_empty() && self.slots.len() < max && !is_taken).then(|| self.add(key).index)
     }
@@ -168,7 +170,8 @@ impl Ledger {
             slot.phase = Phase::Ending;
             effects.push(Effect::End(slot.index));
         }
-        // Keys that an earlier claim waits for, and how many of those wait for room.
+        // `queued` has the keys that earlier claims wait for. `wanting_room` counts those that need a free
+        // slot.
         let mut queued = HashSet::new();
         let mut wanting_room = 0;
         for claim in std::mem::take(&mut self.waiting) {
@@ -192,14 +195,15 @@ impl Ledger {
         effects
     }
 
-    /// The position of the seat that the claim can have now.
+    /// The position of the slot that the claim can have now. `is_behind` says that an earlier claim waits for
+    /// the same key.
     fn choose(&self, claim: &Claim, is_behind: bool) -> Option<usize> {
         let open = |wanted: &dyn Fn(&Slot) -> bool| {
             self.slots.iter().position(|slot| slot.is_open() && wanted(slot))
         };
         let is_own = |slot: &Slot| slot.key.as_ref() == Some(&claim.key);
         let is_free = |slot: &Slot| match &slot.holder {
-            // The holder passes the queue, which is waiting for it.
+            // The holder goes ahead of the queue, since the queue is waiting for it to finish.
             Some(holder) => *holder == claim.invocation,
             None => !is_behind && (claim.purpose == Purpose::Share || slot.leases.is_empty()),
         };
@@ -212,7 +216,8 @@ impl Ledger {
         }
     }
 
-    /// Ends the least recently used instance that may give way, unless enough are ending already.
+    /// Frees a slot by ending the least recently used idle instance that belongs to no session. It does
+    /// nothing if enough instances are already ending.
     fn make_room(&mut self, max: usize, wanted: usize) -> Option<Effect> {
         if self.slots.iter().filter(|slot| slot.phase != Phase::Ending).count() + wanted <= max {
             return None;
@@ -233,7 +238,7 @@ impl Slot {
         if claim.purpose != Purpose::List {
             self.key = Some(claim.key);
         }
-        if claim.purpose == Purpose::Monopolise {
+        if claim.purpose == Purpose::Exclusive {
             self.holder = Some(claim.invocation);
         }
         if matches!(self.key, Some(ScopeKey::Call(_))) {

@@ -21,7 +21,7 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let purpose =
-        prop::sample::select(&[Purpose::Share, Purpose::Share, Purpose::Monopolise, Purpose::List][..]);
+        prop::sample::select(&[Purpose::Share, Purpose::Share, Purpose::Exclusive, Purpose::List][..]);
     prop_oneof![
         6 => (0..8_usize, 0..4_usize, purpose, any::<bool>())
             .prop_map(|(key, invocation, purpose, takes_spare)| Step::Claim { key, invocation, purpose, takes_spare }),
@@ -99,7 +99,7 @@ impl World {
                 }
             }
             Step::Spare => {
-                self.ledger.add_ahead(None, self.max).into_iter().for_each(|index| self.start(index))
+                self.ledger.add_warm_slot(None, self.max).into_iter().for_each(|index| self.start(index))
             }
         }
         self.settle();
@@ -171,7 +171,7 @@ impl World {
                 self.waiting.range(..ticket).filter_map(uses).any(|earlier| earlier.key == claim.key);
             assert!(!has_jumped || running.monopolist.is_some(), "served out of order");
         }
-        if claim.purpose == Purpose::Monopolise {
+        if claim.purpose == Purpose::Exclusive {
             assert!(
                 running.leases.iter().filter_map(uses).all(|other| other.invocation == claim.invocation),
                 "not alone"

@@ -2,24 +2,22 @@
 
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStderr, Command};
+use tokio::process::ChildStderr;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::decoder::Decoder;
 use super::stdio::StdioTransport;
-use crate::config::Env;
 use crate::config::choices::LogLevel;
 use crate::display::ending;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::process::{self, Group};
+use crate::process::{Group, ProcessSpec};
 use crate::resolve::Definition;
 
 /// More of stderr is kept than is shown. A secret that was cut in half could not be found and redacted.
@@ -33,10 +31,9 @@ const COMMAND_NOT_FOUND: i32 = 127;
 
 pub struct Program<'a> {
     pub definition: &'a Arc<Definition>,
-    pub command: &'a str,
-    pub args: &'a [String],
-    pub env: Env,
-    pub dir: &'a Path,
+    pub process: ProcessSpec,
+    /// The `PATH` that the program gets, for error messages.
+    pub search_path: &'a str,
 }
 
 pub struct Child {
@@ -54,12 +51,10 @@ struct Stderr {
 
 impl Child {
     pub fn spawn(program: &Program, decoder: &Arc<Decoder>) -> Result<(Self, StdioTransport)> {
-        let Program { definition, command, args, env, dir } = program;
-        let search_path = env.get("PATH").unwrap_or(process::DEFAULT_PATH).to_owned();
-        let found = process::find_runnable(command, Some(&search_path), dir)?;
-        let spawned =
-            Group::spawn(Command::new(&found).args(*args).env_clear().envs(env.iter()).current_dir(dir));
-        let (group, pipes) = spawned.map_err(|cause| Error::file("run", &found, cause))?;
+        let Program { definition, process, search_path } = program;
+        let search_path = search_path.to_string();
+        let (group, pipes) =
+            Group::spawn(process).map_err(|cause| Error::file("run", &process.program, cause))?;
         let stderr = Arc::new(Stderr {
             definition: Arc::clone(definition),
             tail: Mutex::default(),

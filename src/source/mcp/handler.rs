@@ -20,7 +20,7 @@ use crate::config::choices::LogLevel;
 use crate::error::Result;
 use crate::lock::lock;
 use crate::resolve::Definition;
-use crate::source::{Context, MAX_TASK};
+use crate::source::{Context, MAX_TASK_LIFE};
 
 /// The method of a request whose params are a `WrappedRequest`.
 pub const WRAPPED_REQUEST: &str = "dev.mcpx/question";
@@ -266,7 +266,7 @@ impl ClientHandler for Handler {
                 return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "Method not found", None));
             }
             Method::Elicitation | Method::Sampling if related_task(&params).is_some() => {
-                let waiting = tokio::time::timeout(MAX_TASK, self.context_for_task_question(&params));
+                let waiting = tokio::time::timeout(MAX_TASK_LIFE, self.context_for_task_question(&params));
                 withdrawn.run_until_cancelled(waiting).await.and_then(Result::ok)
             }
             Method::Elicitation | Method::Sampling => self.context_for_question(origin, &params),

@@ -15,8 +15,7 @@ use super::handshake::{Handshake, HandshakeError, Strategy};
 use super::http_client::{Headers, HttpClient};
 use super::sse::SseTransport;
 use crate::error::{Error, Kind, Result};
-use crate::resolve::Web;
-use crate::source::Launch;
+use crate::source::StartOptions;
 use crate::web;
 
 /// How long to wait for the request that tells a server that its session has ended.
@@ -24,7 +23,7 @@ pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CONCURRENT_REQUESTS: usize = 256;
 
 impl Mcp {
-    pub async fn over_http(server: &Web, launch: &Launch<'_>) -> Result<Self> {
+    pub async fn over_http(server: &super::HttpEndpoint, launch: &StartOptions<'_>) -> Result<Self> {
         let handler = Handler::new(launch.definition);
         let decoder = Arc::new(Decoder::new(&handler));
         let headers = server

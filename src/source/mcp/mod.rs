@@ -13,6 +13,7 @@
 
 mod child;
 mod decoder;
+mod endpoint;
 mod errors;
 mod framing;
 #[cfg(test)]
@@ -44,7 +45,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::child::Child;
-pub use self::child::Program;
+use self::child::Program;
+pub use self::endpoint::{HttpEndpoint, StdioEndpoint};
 use self::decoder::Decoder;
 use self::handler::Handler;
 use self::handshake::{Handshake, HandshakeError, Strategy};

@@ -7,6 +7,7 @@
 mod arguments;
 mod body;
 mod documents;
+mod endpoint;
 mod fetch;
 #[cfg(test)]
 mod fuzz;
@@ -32,15 +33,16 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 use url::{Origin, Url};
 
+pub use self::endpoint::Service;
 pub use self::import::{Import, Report};
-use super::{Context, Facts, Launch, Request, Source};
+use super::{Context, Facts, Request, Source, StartOptions};
 use crate::catalog::Listing;
 use crate::config::Env;
 use crate::config::api::is_url;
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::resolve::{Definition, Service};
+use crate::resolve::Definition;
 use crate::web;
 
 const MAX_REPLY: usize = 16 << 20;
@@ -55,7 +57,7 @@ pub struct OpenApi {
 }
 
 impl OpenApi {
-    pub fn new(service: &Service, launch: &Launch) -> Self {
+    pub fn new(service: &Service, launch: &StartOptions) -> Self {
         let (import, clients, stopped) = Default::default();
         let definition = launch.definition.clone();
         let env = launch.base.clone();

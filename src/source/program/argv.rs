@@ -1,5 +1,5 @@
-//! Turns a tool's arguments into a command line. Whether or not they were checked before, no value
-//! becomes an option, and nothing that the adapter does not declare gets through.
+//! Turns a tool's arguments into a command line. Even with `--no-validate`, no value can become an option,
+//! and no undeclared argument gets through.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use super::listing::tools;
 use crate::config::adapter::{Adapter, Param, SEPARATOR, Type};
 use crate::error::{Error, Kind, Result};
 
-/// Linux takes no longer argument.
+/// Linux does not accept a longer argument.
 const MAX_WORD: usize = (128 << 10) - 1;
 
 pub struct Run {
@@ -55,9 +55,9 @@ impl Run {
                 match param.flag.as_deref() {
                     Some(SEPARATOR) => last.extend(values),
                     None if adapter.bare || is_past_options => words.extend(values),
-                    _ => words.extend(spelled(param, &values).ok_or_else(|| {
+                    _ => words.extend(to_words(param, &values).ok_or_else(|| {
                         refuse(&param.name, "starts with -, so the program would take it for an option")
-                            .hint(advice(&params, param, &values))
+                            .hint(dash_hint(&params, param, &values))
                     })?),
                 }
             }
@@ -68,8 +68,8 @@ impl Run {
     }
 }
 
-/// One use of a parameter, unless a value of it could be read as an option.
-fn spelled(param: &Param, values: &[String]) -> Option<Vec<String>> {
+/// The words for one use of a parameter. `None` if a value could be mistaken for an option.
+fn to_words(param: &Param, values: &[String]) -> Option<Vec<String>> {
     // A lone dash stands for stdin or stdout.
     let is_dashed = |value: &String| value.starts_with('-') && value != "-";
     let is_negative =
@@ -94,10 +94,9 @@ fn spelled(param: &Param, values: &[String]) -> Option<Vec<String>> {
     }
 }
 
-fn advice(params: &[Param], refused: &Param, values: &[String]) -> String {
-    let is_spelled =
-        |flag: &str| values.iter().any(|value| value.split('=').next() == flag.split('=').next());
-    match params.iter().find(|param| param.flag.as_deref().is_some_and(is_spelled)) {
+fn dash_hint(params: &[Param], refused: &Param, values: &[String]) -> String {
+    let is_given = |flag: &str| values.iter().any(|value| value.split('=').next() == flag.split('=').next());
+    match params.iter().find(|param| param.flag.as_deref().is_some_and(is_given)) {
         _ if refused.flag.is_some() => {
             "if the program takes FLAG=VALUE, end this parameter's flag with = in the adapter".into()
         }

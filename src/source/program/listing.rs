@@ -18,7 +18,7 @@ pub fn tools(adapter: &Adapter) -> Cow<'_, [Tool]> {
     if adapter.bare { vec![bare()].into() } else { adapter.tools.as_slice().into() }
 }
 
-/// With the one for stdin, if that is not declared.
+/// The tool's parameters, plus one for stdin if the adapter does not declare it.
 pub fn params(tool: &Tool) -> Cow<'_, [Param]> {
     let mut params = Cow::from(&tool.params);
     if let Some(name) =

@@ -1,42 +1,36 @@
 //! A command-line program as a source: each call runs it once, in the caller's directory, with no shell.
 
 mod argv;
+mod endpoint;
 #[cfg(test)]
 mod fuzz;
 mod listing;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, ready};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Facts, Request, Source, reply};
+pub use self::endpoint::ProgramEndpoint;
+use super::{CommandLine, Context, Definition, Request, Source, base_environment, reply};
 use crate::catalog::Listing;
-use crate::config::Env;
 use crate::config::adapter::Adapter;
 use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::{self, Captured};
-use crate::resolve::{Definition, base_environment};
 
 const MAX_OUTPUT: usize = 16 << 20;
-/// Of each stream, in a failure.
+/// How much of stdout and of stderr a failure shows.
 const MAX_SHOWN: usize = 4000;
 
-pub struct Program {
-    pub definition: Arc<Definition>,
-    pub adapter: Arc<Adapter>,
-    pub command: String,
-    pub args: Vec<String>,
-    pub env: Env,
-    /// What a relative `command` is relative to.
-    pub dir: PathBuf,
-    pub stopped: CancellationToken,
+struct Program {
+    definition: Arc<Definition>,
+    adapter: Arc<Adapter>,
+    command_line: CommandLine,
+    stopped: CancellationToken,
 }
 
 impl Program {
@@ -45,26 +39,19 @@ impl Program {
             return Err(Error::new(Kind::NotFound, "an adapter has only tools"));
         };
         let run = argv::Run::new(&self.adapter, &name, &args)?;
-        let mut env = base_environment(&audience.caller.env);
-        env.extend(self.env.iter());
-        let program = process::find_runnable(&self.command, env.get("PATH"), &self.dir)?;
-        let mut command = Command::new(&program);
-        command
-            .args(&self.args)
-            .args(&run.words)
-            .env_clear()
-            .envs(env.iter())
-            .current_dir(&audience.caller.cwd);
-        let running = process::capture(&mut command, run.input.as_bytes(), MAX_OUTPUT);
+        let caller = &audience.caller;
+        let spec =
+            self.command_line.to_process(&base_environment(&caller.env))?.args(&run.words).dir(&caller.cwd);
+        let running = process::capture(&spec, run.input.as_bytes(), MAX_OUTPUT);
         let outcome = context.bound(self.stopped.run_until_cancelled(running)).await?;
         let done =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))?;
-        Ok(self.result(done.map_err(|cause| Error::file("run", &program, cause))?, run.is_json))
+        Ok(self.result(done.map_err(|cause| Error::file("run", &spec.program, cause))?, run.is_json))
     }
 
     fn result(&self, done: Captured, is_json: bool) -> Box<RawValue> {
-        let name = self.command.rsplit('/').next().unwrap_or_default();
-        // A secret has to be whole when it is looked for, so it is struck out before anything is cut.
+        let name = self.command_line.command.rsplit('/').next().unwrap_or_default();
+        // Redact before clipping, since a secret that was cut in two would not be found.
         let shown = |bytes: &[u8]| {
             clip(self.definition.secrets.redact(&String::from_utf8_lossy(bytes)).trim(), MAX_SHOWN)
         };
@@ -97,7 +84,7 @@ impl Program {
         match &*String::from_utf8_lossy(&done.stdout) {
             // Many programs report what they did on stderr alone.
             "" => reply::text(&shown(&done.stderr)),
-            // One match in a Latin-1 file must not hide all the others.
+            // A few invalid bytes, as from a Latin-1 file, do not make the whole output binary.
             text if !text.contains('\0') && text.matches('\u{fffd}').count() * 10 <= text.len() => {
                 reply::text(text)
             }
@@ -118,9 +105,5 @@ impl Source for Program {
     fn stop(&self) -> BoxFuture<'_, ()> {
         self.stopped.cancel();
         ready(()).boxed()
-    }
-
-    fn facts(&self) -> Facts {
-        Facts::default()
     }
 }

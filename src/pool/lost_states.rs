@@ -1,7 +1,7 @@
-//! Tells whoever counted on an instance's state that it has been lost, once each.
+//! Gives one `state-lost` error to each session or process that depended on an instance which has ended.
 //!
-//! Who counts on what is also noted on disk. Whatever is still there when a daemon starts went
-//! down with the last one.
+//! The dependencies are also kept on disk. Those that a new daemon finds there were lost with the previous
+//! daemon.
 
 use std::path::Path;
 
@@ -12,10 +12,10 @@ use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::store::{Holding, Holdings};
 
-pub struct Losses {
+pub struct LostStates {
     disk: Holdings,
-    /// Read from disk when first needed.
-    untold: Option<Vec<(Holding, Ending)>>,
+    /// The losses that their dependants have not been told of. They are read from disk when first needed.
+    unreported: Option<Vec<(Holding, Ending)>>,
 }
 
 fn holding(dependant: &str, instance: &Instance) -> Holding {
@@ -27,13 +27,13 @@ fn holding(dependant: &str, instance: &Instance) -> Holding {
     }
 }
 
-impl Losses {
+impl LostStates {
     pub fn new(state: &Path) -> Self {
-        Self { disk: Holdings::new(state), untold: None }
+        Self { disk: Holdings::new(state), unreported: None }
     }
 
-    fn untold(&mut self) -> &mut Vec<(Holding, Ending)> {
-        self.untold.get_or_insert_with(|| {
+    fn unreported(&mut self) -> &mut Vec<(Holding, Ending)> {
+        self.unreported.get_or_insert_with(|| {
             let pid =
                 |holding: &Holding| Pid::from_raw(holding.dependant.strip_prefix("pid:")?.parse().ok()?);
             let (gone, here): (Vec<_>, _) = self
@@ -46,16 +46,16 @@ impl Losses {
         })
     }
 
-    /// Notes that `dependant` now counts on the instance.
-    pub fn depend(&mut self, dependant: &str, instance: &Instance) {
+    /// Notes that `dependant` now depends on the instance's state.
+    pub fn add_dependant(&mut self, dependant: &str, instance: &Instance) {
         if lock(&instance.usage).dependants.insert(dependant.to_owned()) {
-            self.untold();
+            self.unreported();
             self.disk.add(&holding(dependant, instance));
         }
     }
 
-    /// Those of its dependants that `picked` accepts no longer count on the instance.
-    pub fn waive(&mut self, instance: &Instance, picked: impl Fn(&str) -> bool) {
+    /// Notes that the dependants which `picked` accepts no longer depend on the instance.
+    pub fn remove_dependants(&mut self, instance: &Instance, picked: impl Fn(&str) -> bool) {
         for dependant in lock(&instance.usage).dependants.extract_if(|dependant| picked(dependant)) {
             self.disk.remove(&holding(&dependant, instance));
         }
@@ -63,22 +63,23 @@ impl Losses {
 
     pub fn ended(&mut self, instance: &Instance, why: &Ending) {
         if *why == Ending::Unneeded {
-            self.waive(instance, |_| true);
+            self.remove_dependants(instance, |_| true);
         }
         let dependants = std::mem::take(&mut lock(&instance.usage).dependants);
         for dependant in dependants {
-            self.untold().push((holding(&dependant, instance), why.clone()));
+            self.unreported().push((holding(&dependant, instance), why.clone()));
         }
     }
 
-    /// Fails if there is a loss that this caller has not been told of.
+    /// Fails with `state-lost` if this caller has lost an instance of this server, and has not been told yet.
     pub fn report_lost_state(&mut self, request: &LeaseRequest) -> Result<()> {
         let definition = &request.definition;
         let is_theirs = |(lost, why): &(Holding, Ending)| {
-            // An edit changes the fingerprint, and one may have been made while no daemon ran.
+            // An edit changes the fingerprint, and the entry may have been edited while no daemon was
+            // running.
             let is_successor =
                 lost.server == definition.name && matches!(why, Ending::Edited | Ending::DaemonStopped);
-            request.is(&lost.dependant) && (lost.fingerprint == definition.fingerprint || is_successor)
+            request.is_from(&lost.dependant) && (lost.fingerprint == definition.fingerprint || is_successor)
         };
         let Some((_, why)) = self.take(is_theirs).pop() else { return Ok(()) };
         Err(Error::new(
@@ -88,13 +89,13 @@ impl Losses {
         .hint("this call was not sent; the next one starts afresh"))
     }
 
-    /// Those that `picked` accepts are gone, or want a clean slate.
+    /// Drops the unreported losses of the dependants that `picked` accepts.
     pub fn forget(&mut self, picked: impl Fn(&str) -> bool) {
         self.take(|(lost, _)| picked(&lost.dependant));
     }
 
     fn take(&mut self, picked: impl Fn(&(Holding, Ending)) -> bool) -> Vec<(Holding, Ending)> {
-        let taken: Vec<_> = self.untold().extract_if(.., |loss| picked(loss)).collect();
+        let taken: Vec<_> = self.unreported().extract_if(.., |loss| picked(loss)).collect();
         taken.iter().for_each(|(holding, _)| self.disk.remove(holding));
         taken
     }

@@ -1,4 +1,4 @@
-//! Finds the values for one instance's templates, and owns those that must be given back.
+//! Chooses the values of one instance's templates, and owns its temporary directory.
 
 use std::fs;
 use std::net::TcpListener;
@@ -10,17 +10,22 @@ use tempfile::TempDir;
 use super::{Instance, LeaseRequest, Pool, ScopeKey};
 use crate::config::files;
 use crate::error::{Error, Result};
-use crate::resolve::{Endpoint, session_word};
+use crate::source::{TemplateValues, session_word};
 
 const TMP: &str = "tmp";
 
 #[derive(Default)]
-pub struct Scratch {
+pub struct TemplateResources {
     tmpdir: Option<TempDir>,
 }
 
-impl Scratch {
-    pub fn endpoint(&mut self, pool: &Pool, instance: &Instance, request: &LeaseRequest) -> Result<Endpoint> {
+impl TemplateResources {
+    pub fn template_values(
+        &mut self,
+        pool: &Pool,
+        instance: &Instance,
+        request: &LeaseRequest,
+    ) -> Result<TemplateValues> {
         let definition = &instance.definition;
         let session = if let ScopeKey::Session(id) = &request.key { id } else { &request.session };
         let worktree = definition.worktree.as_deref().unwrap_or(Path::new("")).display().to_string();
@@ -38,19 +43,19 @@ impl Scratch {
             ("session", session_word(session)),
             ("worktree", worktree),
         ];
-        if definition.endpoint.uses("port") {
+        if definition.endpoint.uses_template("port") {
             let port = free_port(pool)?;
             values.push(("port", instance.port.get_or_init(|| port).to_string()));
         }
-        if definition.endpoint.uses("tmpdir") {
+        if definition.endpoint.uses_template("tmpdir") {
             values
                 .push(("tmpdir", self.tmpdir.insert(private_dir(&pool.state)?).path().display().to_string()));
         }
-        Ok(definition.endpoint.filled(&values))
+        Ok(TemplateValues(values))
     }
 }
 
-/// A port that is free, and that was not promised to an instance which has yet to bind it.
+/// A free port. It skips ports that were given to instances which have not bound them yet.
 fn free_port(pool: &Pool) -> Result<u16> {
     let mut promised = Vec::new();
     loop {
@@ -65,7 +70,7 @@ fn free_port(pool: &Pool) -> Result<u16> {
     }
 }
 
-/// Clears away the directories of daemons that were killed, which are named by their pid.
+/// Removes the temporary directories of daemons that were killed. Each name starts with its daemon's pid.
 pub fn sweep(state: &Path) {
     for entry in fs::read_dir(state.join(TMP)).into_iter().flatten().flatten() {
         let maker = entry

@@ -1,4 +1,4 @@
-//! Finds the file that a command means.
+//! Finds the executable file for a command.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,8 @@ use crate::error::{Error, Kind, Result};
 /// Searched when a caller has no PATH.
 pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
-/// The file that `command` means to a child with this PATH and directory, if its interpreter is there too.
+/// The file that `command` runs for a child with this PATH and directory. It also fails if a script's
+/// interpreter is missing.
 pub fn find_runnable(command: &str, path: Option<&str>, dir: &Path) -> Result<PathBuf> {
     let program = find_program(command, path, dir)?;
     check_interpreter(&program, path, dir).map(|()| program)

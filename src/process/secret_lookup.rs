@@ -3,19 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::process::Command;
-
-use super::capture;
+use super::{ProcessSpec, capture};
 use crate::config::reference::Lookup;
 use crate::config::{Env, Inputs, files, paths};
 use crate::error::{Error, Kind, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Linux passes no longer variable to a program.
+/// Linux does not pass a longer variable to a program.
 const MAX_LENGTH: usize = 128 << 10;
 
 impl Lookup {
-    /// The value for `name`, without the white space around it. A command runs in `dir`, with `env` alone.
+    /// The value for `name`, trimmed. A command runs in `dir`, and gets only the variables of `env`.
     pub async fn value(&self, name: &str, env: &Env, dir: &Path) -> Result<String> {
         let text = match self {
             Self::File(path) => read(&locate(path, env, dir)),
@@ -32,7 +30,7 @@ impl Lookup {
         checked.map_err(|error| error.about(name).or_hint(format!("correct the {} of {name}", self.kind())))
     }
 
-    /// What can be known to be wrong with it without running anything.
+    /// An error that can be found without running anything, such as a missing file.
     pub fn fault(&self, name: &str, env: &Env, dir: &Path) -> Option<Error> {
         let Self::File(path) = self else { return None };
         read(&locate(path, env, dir)).err().map(|error| error.about(name))
@@ -62,12 +60,11 @@ fn read(path: &Path) -> Result<String> {
 }
 
 async fn run(command: &str, env: &Env, dir: &Path) -> Result<String> {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", command]).env_clear().envs(env.iter()).current_dir(dir);
+    let shell = ProcessSpec::new("/bin/sh", env).args(["-c", command]).dir(dir);
     let failed = |cause: String| {
         missing(format!("its $cmd {cause}")).hint(format!("run that command in {} to see why", dir.display()))
     };
-    match tokio::time::timeout(TIMEOUT, capture(&mut shell, &[], MAX_LENGTH)).await {
+    match tokio::time::timeout(TIMEOUT, capture(&shell, &[], MAX_LENGTH)).await {
         Err(_) => Err(failed(format!("did not finish within {} s", TIMEOUT.as_secs()))
             .hint("it cannot ask on a terminal, so unlock what it reads beforehand")),
         Ok(Err(cause)) => Err(failed(format!("cannot be run: {cause}"))),

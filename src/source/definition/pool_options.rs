@@ -1,4 +1,4 @@
-//! How a server's instances are shared out, and how long they live.
+//! A server's pool options: who shares its instances, and how long they live.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use crate::config::settings::{self, Layer};
 use crate::config::{Inputs, Repository, Span, main_checkout};
 use crate::error::{Error, Result};
 
-/// The default for instances that an agent counts on: a logged-in browser has to outlast a long build.
+/// The default idle timeout of a session's instance. A logged-in browser has to outlast a long build.
 const OWNED_IDLE_TIMEOUT: &str = "4h";
 
 #[derive(Debug, Clone, Copy)]
@@ -20,14 +20,14 @@ pub struct Policy {
     pub call_timeout: Span,
     pub start_timeout: Span,
     pub ping_after: Span,
-    /// Only if one was chosen, in which case the server is told.
+    /// `None` unless the config sets it. If it does, the level is also sent to the server.
     pub log_level: Option<LogLevel>,
     pub protocol: Option<Revision>,
 }
 
 impl Policy {
     /// `wanted` is the caller's `--scope`.
-    pub(super) fn new(options: &Layer, wanted: Option<Scope>) -> Self {
+    pub fn new(options: &Layer, wanted: Option<Scope>) -> Self {
         let scope = wanted.unwrap_or_else(|| options.effective(&settings::SCOPE));
         let owned_idle_timeout = || OWNED_IDLE_TIMEOUT.parse().ok().filter(|_| scope.is_owned());
         let max = options.get(&settings::MAX).unwrap_or(if scope.is_owned() { 16 } else { 4 });
@@ -46,7 +46,7 @@ impl Policy {
         }
     }
 
-    pub(super) fn check(&self, options: &Layer) -> Result<()> {
+    pub fn check(&self, options: &Layer) -> Result<()> {
         let own = options.effective(&settings::SCOPE);
         let allowed = options.effective(&settings::ALLOW_SCOPES);
         if self.scope != own && !allowed.matches(&self.scope.to_string()) {
@@ -63,8 +63,8 @@ impl Policy {
         }
     }
 
-    /// The directory that an instance is for, if its scope is one.
-    pub(super) fn directory(&self, inputs: &Inputs, cwd: &Path) -> Option<PathBuf> {
+    /// If the scope is a directory, the directory that applies to a caller in `cwd`.
+    pub fn directory(&self, inputs: &Inputs, cwd: &Path) -> Option<PathBuf> {
         let within = |pick: fn(Repository) -> PathBuf| {
             Repository::around(inputs, cwd).map_or_else(|| cwd.to_owned(), pick)
         };

@@ -1,11 +1,11 @@
-//! The values of a definition that are looked up each time that it starts.
+//! The `$cmd:` and `$file:` values of a definition. They are looked up each time that an instance starts.
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::template;
 use super::variables::{is_base, is_inheritable};
-use super::{Endpoint, template};
 use crate::config::expand::{Expander, is_variable_name};
 use crate::config::reference::{Lookup, Written, split_scheme};
 use crate::config::{Env, Inputs, secret};
@@ -13,16 +13,16 @@ use crate::error::Result;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Deferred {
-    /// By the name of a variable or header. Each value goes after what the endpoint has under that name.
+    /// Each lookup, with the name of the variable or header that gets its value.
     lookups: Vec<(String, Lookup)>,
-    /// The caller's variables that the commands get. They tell instances apart, as the values would.
+    /// The caller's variables that the commands get. They are part of the fingerprint, since they may change the values.
     env: Env,
-    /// Where a server that is no program has them looked up.
+    /// The directory in which the lookups of headers run.
     dir: Option<PathBuf>,
 }
 
 impl Deferred {
-    /// Expands the values of `env`, and puts their lookups aside.
+    /// Expands the values of `env`, and keeps their lookups for later.
     pub(super) fn variables(&mut self, expander: &mut Expander, pairs: &[(String, String)]) -> Result<Env> {
         let value = |(name, written): &(String, String)| {
             Ok((name.clone(), self.value(expander, name, written, template::mark)?))
@@ -71,7 +71,7 @@ impl Deferred {
         Ok(String::new())
     }
 
-    pub(super) fn add(&mut self, inputs: &Inputs, name: &str, lookup: Lookup) {
+    pub fn add(&mut self, inputs: &Inputs, name: &str, lookup: Lookup) {
         if let Lookup::Command(command) = &lookup {
             let mentioned = command.split('$').skip(1).filter_map(|rest| {
                 rest.trim_start_matches('{').split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()
@@ -83,28 +83,32 @@ impl Deferred {
         self.lookups.push((name.to_owned(), lookup));
     }
 
-    /// The endpoint with the values in it. From then on they are struck out of errors and logs.
-    pub async fn fill(&self, mut endpoint: Endpoint, base: &Env) -> Result<Endpoint> {
-        let mut given = base.clone();
-        given.extend(self.env.iter());
-        let mut dir = self.dir.clone().unwrap_or_default();
-        if let Endpoint::Stdio { env, dir: own, .. } = &endpoint {
-            given.extend(env.iter().filter(|(name, _)| self.lookups.iter().all(|(late, _)| late != name)));
-            dir.clone_from(own);
-        }
+    /// Looks up the variables of a program. The commands run in its directory, with its other variables.
+    pub async fn look_up_for_program(
+        &self,
+        base: &Env,
+        declared: &Env,
+        dir: &Path,
+    ) -> Result<Vec<(String, String)>> {
+        let known = declared.select(|name| self.lookups.iter().all(|(deferred, _)| deferred != name));
+        self.look_up(base, &known, dir).await
+    }
+
+    pub async fn look_up_for_headers(&self, base: &Env) -> Result<Vec<(String, String)>> {
+        self.look_up(base, &Env::default(), self.dir.as_deref().unwrap_or(Path::new(""))).await
+    }
+
+    /// From now on, the values are redacted from errors and logs.
+    async fn look_up(&self, base: &Env, declared: &Env, dir: &Path) -> Result<Vec<(String, String)>> {
+        let mut env = base.clone();
+        env.extend(self.env.iter());
+        env.extend(declared.iter());
+        let mut values = Vec::new();
         for (name, lookup) in &self.lookups {
-            let value = lookup.value(name, &given, &dir).await?;
+            let value = lookup.value(name, &env, dir).await?;
             secret::conceal_variable(name, &value);
-            match &mut endpoint {
-                Endpoint::Stdio { env, .. } => env.extend([(name, value)]),
-                Endpoint::Api(service) => service.complete(name, &value),
-                Endpoint::Http(web) => web
-                    .headers
-                    .iter_mut()
-                    .filter(|(header, _)| header == name)
-                    .for_each(|(_, text)| *text += &value),
-            }
+            values.push((name.clone(), value));
         }
-        Ok(endpoint)
+        Ok(values)
     }
 }

@@ -1,4 +1,4 @@
-//! When the daemon leaves by itself: once it is idle, or once it has been upgraded.
+//! Makes the daemon exit by itself: when it is idle, or when mcpx has been upgraded.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -14,24 +14,24 @@ use crate::pool::Instance;
 use crate::service::manager;
 use crate::service::program::{self, Identity};
 
-/// The least time between two looks at a busy daemon.
-const PAUSE: Duration = Duration::from_millis(200);
+/// The shortest time between two checks of a busy daemon.
+const MIN_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Time enough for a new daemon to see the connection that it was started for.
-const LEAST_IDLE: Duration = Duration::from_millis(20);
+/// A new daemon needs this long to accept the connection that it was started for.
+const MIN_IDLE_TIMEOUT: Duration = Duration::from_millis(20);
 
-/// Returns once there has been no client and no instance for `daemon.idleTimeout`. It sleeps
-/// until the earliest time that this could be so, and looks again.
+/// Returns once there has been no client and no instance for `daemon.idleTimeout`. It sleeps until the
+/// earliest possible deadline, and then checks again.
 pub async fn idle(daemon: &Daemon) {
     loop {
         let limit = daemon
             .core
             .resolver
-            .own()
+            .daemon_settings()
             .settings
             .effective(&settings::DAEMON_IDLE_TIMEOUT)
             .limit()
-            .max(LEAST_IDLE);
+            .max(MIN_IDLE_TIMEOUT);
         let since = daemon
             .core
             .pool
@@ -39,7 +39,7 @@ pub async fn idle(daemon: &Daemon) {
             .filter(|_| daemon.requests.is_empty() && daemon.connections.is_empty());
         let deadline = match since {
             Some(since) => since.max(*lock(&daemon.last_request)) + limit,
-            None => Instant::now() + limit.max(PAUSE),
+            None => Instant::now() + limit.max(MIN_INTERVAL),
         };
         if deadline <= Instant::now() {
             return;
@@ -49,12 +49,12 @@ pub async fn idle(daemon: &Daemon) {
 }
 
 /// Stops the daemon if a newer one would take its place, and no session would lose anything.
-pub async fn give_way_if_upgraded(daemon: &Daemon, client_version: &str) {
+pub async fn stop_if_upgraded(daemon: &Daemon, client_version: &str) {
     let core = &daemon.core;
     let is_owned = |instance: &Instance| instance.key().is_some_and(|key| key.is_owned());
     let is_upgraded = daemon.successor.as_ref().is_some_and(|next| next.is_newer(client_version));
     if is_upgraded
-        && !core.is_expecting()
+        && !core.has_waiting_work()
         && daemon.requests.is_empty()
         && core.pool.instances(is_owned).is_empty()
     {
@@ -64,10 +64,10 @@ pub async fn give_way_if_upgraded(daemon: &Daemon, client_version: &str) {
     }
 }
 
-/// Watches which binary would be started in this daemon's place.
+/// Watches the binary that the next daemon would be started from.
 ///
-/// It is compared with what it was at the start, not with the running one. So a unit that names
-/// some other binary cannot make each new daemon retire at once.
+/// That binary is compared with what it was when this daemon started, and not with the running one. Otherwise
+/// a unit that names another binary would make each new daemon exit at once.
 pub struct Successor {
     env: Env,
     /// Whether a service manager, and not the client, would start the next daemon.
@@ -88,7 +88,7 @@ impl Successor {
         }
     }
 
-    /// Whether the next daemon would be a newer one. With no manager, the client would start itself.
+    /// Whether the next daemon would be newer. Without a service manager, the client starts its own version.
     fn is_newer(&self, client_version: &str) -> bool {
         let mut found = lock(&self.found);
         if self.is_supervised && !found.1.holds_for(&self.env) {

@@ -1,4 +1,4 @@
-//! An instance's own task: it starts the source, keeps its catalog current, and ends it.
+//! The task that runs for each instance: it starts the source, keeps its catalog current, and ends it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,52 +8,53 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::instance::State;
 use super::ledger::Ledger;
-use super::scratch::Scratch;
+use super::templates::TemplateResources;
 use super::{Ending, Instance, LeaseRequest, ListChange, Pool, ScopeKey};
 use crate::api::operations::{Event, EventKind};
 use crate::catalog::{Catalog, Listing};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::resolve::base_environment;
-use crate::source::{self, Context, Launch, Source};
+use crate::source::{Context, Source, StartOptions, base_environment};
 
-/// The least time between two listings that a server asks for, and between two looks at a busy one.
-const PAUSE: Duration = Duration::from_millis(200);
-/// How long the calls on a source that has ended get to learn why.
-const LAST_CALLS: Duration = Duration::from_secs(2);
-/// Even an instance that `min` keeps warm goes in the end, or every old token would keep one.
+/// The shortest time between two listings that a server asks for, and between two checks for idleness.
+const MIN_INTERVAL: Duration = Duration::from_millis(200);
+/// When a source has ended by itself, how long its calls get to fail with the real cause before it is
+/// stopped.
+const CALL_FAILURE_WAIT: Duration = Duration::from_secs(2);
+/// Even an instance that `min` keeps warm ends after this long. Otherwise each old token would keep one
+/// running.
 const KEPT_WARM_FOR: Duration = Duration::from_secs(4 * 60 * 60);
 
 impl Instance {
-    pub(super) async fn live(self: Arc<Self>, pool: Arc<Pool>, request: LeaseRequest) {
-        self.enter(&pool, State::Starting);
-        let mut scratch = Scratch::default();
-        let failure = match self.open(&pool, &request, &mut scratch).await {
+    pub(super) async fn run(self: Arc<Self>, pool: Arc<Pool>, request: LeaseRequest) {
+        self.set_state(&pool, State::Starting);
+        let mut templates = TemplateResources::default();
+        let failure = match self.open(&pool, &request, &mut templates).await {
             Ok((source, catalog)) => {
                 self.serve(&pool, source, catalog).await;
                 None
             }
-            // Whoever waits for it goes on to its successor.
+            // It was stopped while it started. Callers that wait for it get the next instance.
             Err(_) if self.is_stopping() => None,
             Err(error) => {
                 tracing::warn!(server = self.definition.name, "{}", error.message);
                 pool.catalogs.failed(&self.definition, &error);
-                // A missing program costs nothing to look for again, and a missing login or value is no crash.
+                // These are not crashes, and trying again costs nothing, so they cause no delay.
                 if !matches!(error.kind, Kind::MissingProgram | Kind::LoginNeeded | Kind::MissingVariable) {
                     lock(&pool.backoff).failed(&self, &error.message);
                 }
-                self.announce(&pool, EventKind::Crash, None, Some(error.message.clone()));
+                self.emit_event(&pool, EventKind::Crash, None, Some(error.message.clone()));
                 Some(error)
             }
         };
-        drop(scratch);
-        let has_made_room =
-            failure.is_none() && matches!(self.expect(Ending::Unneeded), Ending::Unneeded | Ending::Asked);
-        pool.update(&self.definition.fingerprint, |family| {
-            family.instances.remove(&self.index);
-            family.ledger.gone(self.index);
+        drop(templates);
+        let has_made_room = failure.is_none()
+            && matches!(self.note_reason(Ending::Unneeded), Ending::Unneeded | Ending::Asked);
+        pool.update(&self.definition.fingerprint, |group| {
+            group.instances.remove(&self.index);
+            group.ledger.gone(self.index);
         });
-        self.enter(&pool, State::Gone(failure));
+        self.set_state(&pool, State::Gone(failure));
         if has_made_room && request.takes_spare() {
             pool.warm(&request);
         }
@@ -63,7 +64,7 @@ impl Instance {
         &self,
         pool: &Pool,
         request: &LeaseRequest,
-        scratch: &mut Scratch,
+        templates: &mut TemplateResources,
     ) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
         let definition = &self.definition;
         let context = Context::new(definition.policy.start_timeout, self.stopping.clone(), None);
@@ -77,19 +78,15 @@ impl Instance {
                 .or_hint(format!("{hint} {}", definition.file.display()))
         };
         context.bound(std::future::ready(())).await?;
-        let endpoint = scratch.endpoint(pool, self, request).map_err(explain)?;
-        let base = base_environment(&request.caller.env);
         let memo = pool.catalogs.memo(definition);
-        let filled = context.bound(definition.deferred.fill(endpoint, &base)).await;
-        let endpoint = filled.flatten().map_err(explain)?;
-        let launch = Launch {
+        let options = StartOptions {
             definition,
-            endpoint: &endpoint,
-            base: &base,
+            templates: &templates.template_values(pool, self, request).map_err(explain)?,
+            base: &base_environment(&request.caller.env),
             memo: memo.as_deref(),
             vault: &pool.vault,
         };
-        let source = source::start(&launch, &context).await.map_err(explain)?;
+        let source = pool.sources.start(&options, &context).await.map_err(explain)?;
         match source.list(&context).await {
             Ok(listing) => Ok((source.clone(), self.publish(pool, listing, &*source))),
             Err(error) => {
@@ -102,7 +99,7 @@ impl Instance {
     async fn serve(&self, pool: &Arc<Pool>, source: Arc<dyn Source>, catalog: Arc<Catalog>) {
         let server = &self.definition.name;
         let facts = source.facts();
-        let duration_ms = self.born.elapsed().as_millis() as u64;
+        let duration_ms = self.started_at.elapsed().as_millis() as u64;
         tracing::info!(
             server,
             pid = facts.pid,
@@ -111,17 +108,17 @@ impl Instance {
             "{server} started in {duration_ms} ms"
         );
         lock(&self.usage).last_used = Instant::now();
-        self.enter(pool, State::Ready(source.clone(), catalog));
-        self.announce(pool, EventKind::Start, facts.pid, None);
-        let why = self.expect(tokio::select! {
+        self.set_state(pool, State::Ready(source.clone(), catalog));
+        self.emit_event(pool, EventKind::Start, facts.pid, None);
+        let why = self.note_reason(tokio::select! {
             biased;
             () = self.stopping.cancelled() => Ending::DaemonStopped,
             () = source.ended() => Ending::Crashed,
             () = self.idle(pool) => Ending::Idle,
-            never = self.follow(pool, &*source) => match never {},
+            never = self.follow_catalog_changes(pool, &*source) => match never {},
         });
-        self.enter(pool, State::Ending);
-        lock(&pool.losses).ended(self, why);
+        self.set_state(pool, State::Ending);
+        lock(&pool.lost_states).ended(self, why);
         let is_crash = matches!(why, Ending::Crashed | Ending::Unresponsive);
         if is_crash {
             lock(&pool.backoff).failed(self, &why.to_string());
@@ -129,12 +126,12 @@ impl Instance {
         pool.update_slot(self, Ledger::ending);
         self.calls.close();
         if !self.is_stopping() {
-            let _ = timeout(LAST_CALLS, self.calls.wait()).await;
+            let _ = timeout(CALL_FAILURE_WAIT, self.calls.wait()).await;
         }
         source.stop().await;
         let reason = why.to_string();
         tracing::info!(server, reason, "{server} ended: {reason}");
-        self.announce(
+        self.emit_event(
             pool,
             if is_crash { EventKind::Crash } else { EventKind::Stop },
             facts.pid,
@@ -142,12 +139,12 @@ impl Instance {
         );
     }
 
-    fn enter(&self, pool: &Pool, state: State) {
+    fn set_state(&self, pool: &Pool, state: State) {
         self.state.send_replace(state);
         pool.changed.send_replace(Instant::now());
     }
 
-    fn announce(&self, pool: &Pool, event: EventKind, pid: Option<u32>, reason: Option<String>) {
+    fn emit_event(&self, pool: &Pool, event: EventKind, pid: Option<u32>, reason: Option<String>) {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let report = self.report();
         let _ = pool.events.send(Event {
@@ -161,10 +158,10 @@ impl Instance {
         });
     }
 
-    /// Shares the listing with the definition's other callers, and gives this instance's own catalog.
+    /// Stores the listing for all of the definition's callers, and returns this instance's own catalog.
     fn publish(&self, pool: &Pool, listing: Listing, source: &dyn Source) -> Arc<Catalog> {
         let before = pool.catalogs.get(&self.definition);
-        // A session's or a directory's resources are what its own callers made, and no one else's business.
+        // The resources of a session's or a directory's instance are private, so they are not shared.
         let own = self.key().filter(|key| *key != ScopeKey::Global).map(|_| Catalog::new(listing.clone()));
         let listing = match own {
             Some(_) => Listing {
@@ -176,9 +173,9 @@ impl Instance {
         let catalog = pool.catalogs.put(&self.definition, listing, source.facts().memo);
         let schemas: Vec<_> =
             catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
-        pool.history().record(&self.definition.lineage(), &schemas);
+        pool.history().record(&self.definition.history_key(), &schemas);
         if let Some(change) = before.as_ref().and_then(|before| catalog.changes_since(before)) {
-            self.announce(pool, EventKind::Schema, source.facts().pid, Some(change));
+            self.emit_event(pool, EventKind::Schema, source.facts().pid, Some(change));
         }
         let key = self.key().filter(|_| own.is_some());
         let catalog = own.map_or(catalog, Arc::new);
@@ -192,10 +189,10 @@ impl Instance {
         catalog
     }
 
-    /// Keeps the catalog current, for ever.
-    async fn follow(&self, pool: &Pool, source: &dyn Source) -> Infallible {
+    /// Lists the server again whenever it reports a change. It never returns.
+    async fn follow_catalog_changes(&self, pool: &Pool, source: &dyn Source) -> Infallible {
         loop {
-            sleep(PAUSE).await;
+            sleep(MIN_INTERVAL).await;
             source.catalog_changed().await;
             if let Err(error) = self.refresh(pool).await {
                 tracing::warn!(server = self.definition.name, "{}", error.message);
@@ -203,7 +200,7 @@ impl Instance {
         }
     }
 
-    /// Lists it again. `None` if it is not ready.
+    /// Lists the server again. `None` if the instance is not ready.
     pub async fn refresh(&self, pool: &Pool) -> Result<Option<Arc<Catalog>>> {
         let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(None) };
         let context = Context::new(self.definition.policy.start_timeout, self.stopping.clone(), None);
@@ -217,27 +214,27 @@ impl Instance {
         Ok(Some(fresh))
     }
 
-    /// Returns once it has been idle for its time. Calls do not wake it: it sleeps until the
-    /// earliest time that this could be so, and looks again.
+    /// Returns once the instance has been idle for its timeout. Calls do not wake this task. It sleeps until
+    /// the earliest possible deadline, and then checks again.
     async fn idle(&self, pool: &Pool) {
         loop {
             let key = self.key();
             let limit = pool.idle_timeout(self).limit();
             let last_used = lock(&self.usage).last_used;
-            let (is_idle, unowned) =
-                lock(&pool.families).get(&self.definition.fingerprint).map_or((true, 0), |family| {
+            let (is_idle, shared_count) =
+                lock(&pool.groups).get(&self.definition.fingerprint).map_or((true, 0), |group| {
                     (
-                        family.ledger.slot(self.index).is_none_or(|slot| slot.is_idle()),
-                        family.ledger.unowned(),
+                        group.ledger.slot(self.index).is_none_or(|slot| slot.is_idle()),
+                        group.ledger.shared_count(),
                     )
                 });
             let is_kept_warm =
-                unowned <= self.definition.policy.min && !key.is_some_and(|key| key.is_owned());
+                shared_count <= self.definition.policy.min && !key.is_some_and(|key| key.is_owned());
             let deadline = match last_used + limit {
-                _ if !is_idle => Instant::now() + limit.max(PAUSE),
+                _ if !is_idle => Instant::now() + limit.max(MIN_INTERVAL),
                 due if due > Instant::now() || !is_kept_warm => due,
-                // Another may take its place among those that are kept, so it keeps looking.
-                _ => (last_used + KEPT_WARM_FOR).min(Instant::now() + limit.max(PAUSE * 300)),
+                // It is kept warm for now. Check again later, since another instance may take over that role.
+                _ => (last_used + KEPT_WARM_FOR).min(Instant::now() + limit.max(MIN_INTERVAL * 300)),
             };
             if deadline <= Instant::now() {
                 return;

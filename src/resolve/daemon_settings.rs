@@ -8,7 +8,7 @@ use crate::config::settings::{self, Layer};
 use crate::config::{Config, Env, Inputs, Snapshot, env_file, paths};
 use crate::error::Result;
 
-pub struct Own {
+pub struct DaemonSettings {
     pub settings: Layer,
     /// From `daemon.environmentFile`.
     pub variables: Result<Env>,
@@ -17,10 +17,10 @@ pub struct Own {
     pub(super) inputs: Snapshot,
 }
 
-impl Own {
+impl DaemonSettings {
     pub(super) fn load(daemon: &Caller) -> Self {
         let inputs = Inputs::new(&daemon.env);
-        // A broken file is reported to the callers that use it. The daemon has to run regardless.
+        // The daemon must run even if the config is broken. The callers that use that config get the error.
         let config = Config::outside_any_project(&inputs, daemon.explicit_config().as_deref());
         let settings =
             config.map(|config| config.settings()).or_else(|_| Layer::from_env(&inputs)).unwrap_or_default();
@@ -37,7 +37,7 @@ impl Own {
         self.extra_path.is_some() || self.variables.iter().flat_map(Env::iter).next().is_some()
     }
 
-    /// Fills in the variables that the caller lacks, and adds to the end of its PATH.
+    /// Adds the variables that the caller does not have, and appends `daemon.extraPath` to its PATH.
     pub fn complete(&self, env: &mut Env) {
         let lacking: Vec<_> =
             self.variables.iter().flat_map(Env::iter).filter(|(name, _)| env.get(name).is_none()).collect();

@@ -1,4 +1,4 @@
-//! Serves each tool's own route, as a client of the daemon's operations.
+//! Serves `/v1/tools/NS/TOOL` and the like. Each request becomes an ordinary `call` operation.
 
 use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
@@ -67,10 +67,10 @@ async fn run(
 
 fn caller(daemon: &Daemon, headers: &HeaderMap, is_local: bool) -> Result<Caller> {
     let header = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    let stranger = Caller { session: header(SESSION_HEADER), ..daemon.core.resolver.stranger() };
+    let default_caller = Caller { session: header(SESSION_HEADER), ..daemon.core.resolver.default_caller() };
     match header(DIRECTORY_HEADER) {
-        None => Ok(stranger),
-        Some(dir) if is_local => Ok(Caller { cwd: dir.into(), ..stranger }),
+        None => Ok(default_caller),
+        Some(dir) if is_local => Ok(Caller { cwd: dir.into(), ..default_caller }),
         Some(_) => Err(Error::usage(format!("{DIRECTORY_HEADER} works only on the daemon's socket"))
             .hint("leave it out")),
     }

@@ -2,8 +2,8 @@
 
 use crate::config::Env;
 
-/// What every server gets from the caller that starts it. None of it is part of a definition, so
-/// two terminals share a server.
+/// The variables that every server gets from the caller that starts it. They are not part of the fingerprint,
+/// so two terminals share a server.
 const BASE_VARIABLES: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE", "SSH_AUTH_SOCK",
     "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "LOCALE_ARCHIVE", "HTTP_PROXY",
@@ -13,12 +13,14 @@ const BASE_VARIABLES: &[&str] = &[
 ];
 const BASE_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
 
-/// Meant for whichever process a service manager started, and never inherited, even by `*`.
+/// A service manager sets these for the process that it starts. They are never inherited, even with
+/// `inheritEnv: *`.
 const MANAGER_VARIABLES: &[&str] = &[
     "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES", "WATCHDOG_PID", "WATCHDOG_USEC",
     "JOURNAL_STREAM", "INVOCATION_ID",
 ];
-/// A shell or its harness changes these from one command to the next, which would make each a new instance.
+/// A shell or a harness changes these for each command. If they were inherited, each command would get a new
+/// instance.
 const SHELL_VARIABLES: &[&str] = &[
     "_", "PWD", "OLDPWD", "SHLVL", "MCPX_CALL_ID", "MCPX_TRACE_IDS", "MCPX_SESSION_TITLE",
     "MCPX_SESSION_DIRECTORY", "MCPX_SESSION_VERSION", "MCPX_SESSION_DEPTH", "MCPX_SESSION_CREATED",
@@ -33,6 +35,6 @@ pub(super) fn is_base(name: &str) -> bool {
 }
 
 /// Whether a variable may be passed on as a part of a definition.
-pub(super) fn is_inheritable(name: &str) -> bool {
+pub fn is_inheritable(name: &str) -> bool {
     !MANAGER_VARIABLES.contains(&name) && !SHELL_VARIABLES.contains(&name)
 }

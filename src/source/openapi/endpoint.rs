@@ -4,28 +4,33 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::{Value, json, to_value};
 use url::Url;
 
-use super::Deferred;
+use super::OpenApi;
 use crate::config::api::{ANY, Api, is_url};
 use crate::config::expand::Expander;
+use crate::config::oauth::OAuth;
 use crate::config::secret::Secrets;
 use crate::config::{Env, Inputs, Repository, paths};
 use crate::error::{Error, Result};
+use crate::source::definition::Deferred;
+use crate::source::{Context, Endpoint, Expansion, StartFuture, StartOptions, base_environment};
 
 #[derive(Clone, Serialize)]
 pub struct Service {
-    /// Its `spec` is a URL, also for a file.
+    /// Its `spec` is always a URL. A local spec has a `file:` URL.
     pub api: Api,
     /// The directory that a local spec's other files must be in.
     root: PathBuf,
-    /// The size and time of each local file, so that an edit makes another definition.
+    /// The size and change time of each local file, so that an edit changes the fingerprint.
     stamps: BTreeMap<PathBuf, (u64, i64, i64)>,
 }
 
-/// What a credential is called among the lookups, and in errors.
+/// The name of a credential in errors and in the list of deferred values.
 fn label(scheme: &str) -> String {
     if scheme == ANY { "auth".into() } else { format!("auth.{scheme}") }
 }
@@ -34,13 +39,8 @@ impl Service {
     pub const MAX_FILE: usize = 64 << 20;
     pub const MAX_FILES: usize = 4000;
 
-    pub(super) fn new(
-        written: &Api,
-        dir: &Path,
-        expander: &mut Expander,
-        deferred: &mut Deferred,
-        inherited: &Env,
-    ) -> Result<Self> {
+    pub fn new(written: &Api, expansion: &mut Expansion) -> Result<Self> {
+        let expander = &mut expansion.expander;
         let mut api = written.clone();
         let variables = api.variables.iter_mut().map(|(_, value)| value);
         for text in variables.chain([&mut api.spec]).chain(&mut api.base_url) {
@@ -49,22 +49,22 @@ impl Service {
                 expander.secrets.add_args(std::slice::from_ref(text));
             }
         }
-        api.headers = deferred.headers(expander, &written.headers, dir, inherited)?;
+        api.headers = expansion.headers(&written.headers)?;
         for (scheme, credential) in &mut api.auth {
             let labelled = [(label(scheme), credential.clone())];
-            *credential = deferred.headers(expander, &labelled, dir, inherited)?.remove(0).1;
+            *credential = expansion.headers(&labelled)?.remove(0).1;
         }
         if api.base_url.as_ref().is_some_and(|url| !is_url(url) || Url::parse(url).is_err()) {
             return Err(Error::config("its baseUrl is not valid").hint("write it as https://HOST/PATH"));
         }
         let mut service = Self { api, root: PathBuf::new(), stamps: BTreeMap::new() };
         if !is_url(&service.api.spec) {
-            service.locate(expander.inputs, dir)?;
+            service.locate(expansion.expander.inputs, expansion.file_dir)?;
         }
         Ok(service)
     }
 
-    /// For reading the spec of an entry that is not written yet, whose credentials may not be at hand.
+    /// For reading the spec of an entry that `api add` has not written yet. Its credentials may be unavailable.
     pub async fn preview(written: &Api, dir: &Path, caller: &Env) -> Result<(Self, Secrets)> {
         let blank = |pairs: &[(String, String)]| {
             pairs.iter().map(|(name, _)| (name.clone(), String::new())).collect()
@@ -72,16 +72,13 @@ impl Service {
         let inputs = Inputs::new(caller);
         let resolve = async |headers| {
             let api = Api { headers, auth: blank(&written.auth), ..written.clone() };
-            let mut expander = Expander::new(&inputs, dir);
-            let mut deferred = Deferred::default();
-            let service = Self::new(&api, dir, &mut expander, &mut deferred, &Env::default())?;
-            let endpoint = super::Endpoint::Api(service.into());
-            match deferred.fill(endpoint, &super::base_environment(caller)).await? {
-                super::Endpoint::Api(service) => Ok::<_, Error>((*service, expander.secrets)),
-                _ => unreachable!("filling keeps the kind"),
-            }
+            let mut expansion = Expansion::without_file(Expander::new(&inputs, dir), dir);
+            let service = Self::new(&api, &mut expansion)?;
+            let service =
+                service.with_deferred_values(&expansion.deferred, &base_environment(caller)).await?;
+            Ok::<_, Error>((service, expansion.expander.secrets))
         };
-        // Only a request for the spec has a use for them.
+        // The headers are needed only if the spec has to be fetched.
         if is_url(&Expander::new(&inputs, dir).expand(&written.spec)?)
             && let Ok(resolved) = resolve(written.headers.clone()).await
         {
@@ -91,11 +88,16 @@ impl Service {
         }
     }
 
-    /// Adds what was looked up for a header or a credential.
-    pub(super) fn complete(&mut self, name: &str, value: &str) {
-        let headers = self.api.headers.iter_mut().filter(|(header, _)| header == name);
-        let credentials = self.api.auth.iter_mut().filter(|(scheme, _)| label(scheme) == name);
-        headers.chain(credentials).for_each(|(_, text)| *text += value);
+    /// Looks up the `$cmd:` and `$file:` values of its headers and credentials, and fills them in.
+    async fn with_deferred_values(mut self, deferred: &Deferred, base: &Env) -> Result<Self> {
+        for (name, value) in deferred.look_up_for_headers(base).await? {
+            let headers = self.api.headers.iter_mut().filter(|(header, _)| *header == name);
+            let credentials = self.api.auth.iter_mut().filter(|(scheme, _)| label(scheme) == name);
+            for (_, text) in headers.chain(credentials) {
+                *text += &value;
+            }
+        }
+        Ok(self)
     }
 
     fn locate(&mut self, inputs: &Inputs, dir: &Path) -> Result<()> {
@@ -129,7 +131,7 @@ impl Service {
         Ok(())
     }
 
-    /// The file that a local spec means by this URL, if it may read it.
+    /// The file that a local spec refers to by this URL. It fails if the spec may not read that file.
     pub fn neighbour(&self, url: &Url) -> Result<PathBuf, String> {
         let path = url.to_file_path().ok().filter(|_| url.scheme() == "file");
         let path = path.ok_or("a local spec may refer only to files")?;
@@ -138,6 +140,38 @@ impl Service {
             path if !path.is_file() => Err("it is not a regular file".into()),
             path => Ok(path),
         }
+    }
+}
+
+impl Endpoint for Service {
+    fn identity(&self, _: Option<&Path>) -> serde_json::Result<Value> {
+        Ok(json!({"Api": to_value(self)?}))
+    }
+
+    fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
+        Box::pin(async move {
+            let filling = self.clone().with_deferred_values(&options.definition.deferred, options.base);
+            let service = context.bound(filling).await??;
+            Ok(Arc::new(OpenApi::new(&service, options)) as _)
+        })
+    }
+
+    fn describe(&self, _: &Env) -> Result<String> {
+        let without_query = self.api.spec.split('?').next().unwrap_or_default();
+        Ok(format!("the API of {}", without_query.trim_start_matches("file://")))
+    }
+
+    fn parts(&self) -> Vec<(String, String)> {
+        let Value::Object(written) = self.api.written() else { return Vec::new() };
+        written.into_iter().map(|(key, value)| (key, value.to_string())).collect()
+    }
+
+    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+        Err(Error::usage(format!("{server} is an API, and takes its credentials from its auth")))
+    }
+
+    fn missing_tool_note(&self) -> &'static str {
+        ", among the operations that its methods, include and exclude allow"
     }
 }
 

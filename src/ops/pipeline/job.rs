@@ -1,0 +1,59 @@
+//! What every stage knows about a request, once its server has been found.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Map;
+
+use super::request::ServerRequest;
+use crate::config::Span;
+use crate::ops::RequestContext;
+use crate::resolve::{Server, Servers};
+use crate::source::{Context, TaskVerb};
+
+pub struct Job<'a> {
+    /// Who made the request.
+    pub ctx: &'a RequestContext,
+    pub request: &'a ServerRequest,
+    /// All of the caller's servers, and the caller's settings.
+    pub servers: &'a Arc<Servers>,
+    pub server: &'a Server,
+    /// The tool or prompt as the caller named it, without its namespace. Empty for other requests.
+    pub name: &'a str,
+    pub timeout: Span,
+    /// The request's deadline and its cancellation. Run anything slow through `context.bound`.
+    pub context: Context,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        ctx: &'a RequestContext,
+        request: &'a ServerRequest,
+        servers: &'a Arc<Servers>,
+        server: &'a Server,
+        name: &'a str,
+    ) -> Self {
+        let timeout = match request {
+            ServerRequest::Tool(call) => call.timeout,
+            ServerRequest::Task { task, timeout, .. } => timeout.or(Some(task.timeout)),
+            ServerRequest::List { needs_own_instance: false, .. } => Some(server.policy.start_timeout),
+            _ => None,
+        };
+        let timeout = timeout.unwrap_or(server.policy.call_timeout);
+        // A watch lasts until it is cancelled, and zero means no limit.
+        let limit = if let ServerRequest::Watch(_) = request { Duration::ZERO.into() } else { timeout };
+        let audience = match request {
+            ServerRequest::List { .. }
+            | ServerRequest::Task { verb: TaskVerb::Get | TaskVerb::Cancel, .. } => None,
+            ServerRequest::Tool(call) => Some(ctx.audience(servers, call.meta.clone())),
+            _ => Some(ctx.audience(servers, Map::new())),
+        };
+        let context = Context::new(limit, ctx.cancel.clone(), audience);
+        Self { ctx, request, servers, server, name, timeout, context }
+    }
+
+    /// `NS.NAME`, for messages.
+    pub fn dotted(&self, name: &str) -> String {
+        format!("{}.{name}", self.server.namespace)
+    }
+}

@@ -1,0 +1,77 @@
+//! The stage that learns the shape of a tool's results, for tools that declare no output schema.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::job::Job;
+use super::request::{Outgoing, ServerRequest};
+use crate::api::ToolResult;
+use crate::catalog::Catalog;
+use crate::catalog::shape::{Judge, Shape};
+use crate::config::settings;
+use crate::ops::Core;
+use crate::pool::Lease;
+
+/// A larger result is skipped, since every caller waits while the daemon parses it.
+const MAX_RESULT_SIZE: usize = 1 << 20;
+/// A longer argument is unlikely to come back as a key of the result.
+const MAX_KEY_LENGTH: usize = 64;
+
+/// What has to be kept of a call in order to learn from its result.
+pub struct Sample {
+    history_key: String,
+    tool: String,
+    catalog: Arc<Catalog>,
+    /// The strings in the arguments. A key of the result that equals one of them is data, and not a field.
+    argument_strings: HashSet<String>,
+}
+
+/// `None` if this call is not one to learn from.
+pub fn sample(job: &Job, lease: &Lease, outgoing: &Outgoing) -> Option<Sample> {
+    let (tool, args) = outgoing.tool_call()?;
+    let catalog = lease.catalog();
+    if !job.servers.settings.effective(&settings::LEARN_SHAPES) || catalog.find(tool)?.has_output_schema() {
+        return None;
+    }
+    let history_key = job.server.definition.as_ref().ok()?.history_key();
+    let returns_a_task = matches!(job.request, ServerRequest::Tool(call) if call.task);
+    if returns_a_task || !job.ctx.core.shapes().is_due(&history_key, tool) {
+        return None;
+    }
+    Some(Sample { history_key, tool: tool.to_owned(), catalog, argument_strings: short_strings(args) })
+}
+
+/// The work is done after the reply has gone out, and before the next request runs.
+pub fn learn(job: &Job, sample: Option<Sample>, result: &RawValue) {
+    let Some(sample) = sample else { return };
+    if result.get().len() > MAX_RESULT_SIZE || ToolResult::is_failure(result) {
+        return;
+    }
+    let core = job.ctx.core.clone();
+    let result = result.to_owned();
+    tokio::spawn(async move {
+        tokio::task::yield_now().await;
+        store_shape(&core, &sample, &result);
+    });
+}
+
+fn store_shape(core: &Core, sample: &Sample, result: &RawValue) {
+    let Ok(value) = serde_json::from_str(&ToolResult::new(result).unwrapped().json()) else { return };
+    let seen = Shape::of(&value, &Judge::new(&sample.catalog, &sample.argument_strings));
+    core.shapes().update(&sample.history_key, &sample.tool, |known| {
+        let known: Shape = known.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        serde_json::to_string(&known.merge(seen.clone()).bounded()).expect("only strings and lists")
+    });
+}
+
+fn short_strings(value: &Value) -> HashSet<String> {
+    match value {
+        Value::String(text) if text.len() <= MAX_KEY_LENGTH => [text.clone()].into(),
+        Value::Array(items) => items.iter().flat_map(short_strings).collect(),
+        Value::Object(members) => members.values().flat_map(short_strings).collect(),
+        _ => HashSet::new(),
+    }
+}

@@ -1,0 +1,62 @@
+//! The stage that gets an instance of the server from the pool.
+
+use std::sync::Arc;
+
+use super::job::Job;
+use super::request::ServerRequest;
+use crate::config::choices::Sharing;
+use crate::error::{Error, Result};
+use crate::pool::{Lease, LeaseRequest};
+
+pub async fn acquire(job: &Job<'_>) -> Result<Arc<Lease>> {
+    let options = &job.server.policy;
+    let takes_turns = options.sharing == Sharing::Exclusive && !options.scope.is_owned();
+    let needs_own_instance = match job.request {
+        ServerRequest::Task { task, .. } => return Ok(task.lease.clone()),
+        ServerRequest::List { needs_own_instance, .. } => *needs_own_instance,
+        // A watch never ends by itself. If it took a turn, no one else would get one.
+        ServerRequest::Watch(_) => !takes_turns,
+        _ => true,
+    };
+    // Starting a server has its own time limit, so only the wait for a turn counts toward the deadline.
+    let lease = if needs_own_instance {
+        job.context.with_clock_stopped(own_instance(job)).await?
+    } else {
+        job.context.with_clock_stopped(job.ctx.lease_any_instance(job.server)).await?
+    };
+    job.context.count_time(lease.waited_for_turn).await;
+    Ok(Arc::new(lease))
+}
+
+async fn own_instance(job: &Job<'_>) -> Result<Lease> {
+    let Job { ctx, server, .. } = job;
+    let request = ctx.lease_request(server)?;
+    let needs_the_daemon = server.policy.scope.is_owned() || server.policy.sharing == Sharing::Exclusive;
+    if ctx.core.is_in_process && needs_the_daemon {
+        let message =
+            format!("{}: only the daemon can keep its state for you, or keep others out", server.name);
+        return Err(
+            Error::failed(message).hint(format!("leave out --no-daemon, and {}", ctx.caller.sandbox_fix()))
+        );
+    }
+    let lease = ctx.unless_cancelled(ctx.core.pool.lease(&request, job.timeout)).await?;
+    if request.key.is_owned() && lease.is_unused() {
+        warn_of_other_instances(job, &request).await;
+    }
+    Ok(lease)
+}
+
+/// A session that changes a token or a worktree gets a second instance, and may not expect that.
+async fn warn_of_other_instances(job: &Job<'_>, request: &LeaseRequest) {
+    let ours = &request.definition;
+    let namespace = &request.namespace;
+    for other in job.ctx.core.pool.owned_by(&request.key) {
+        if other.definition.name == ours.name && other.definition.fingerprint != ours.fingerprint {
+            let parts = ours.differences(&other.definition).join(", ");
+            let warning = format!(
+                "this is a new instance of {namespace}, with none of the state of your other one, which differs in {parts}"
+            );
+            job.ctx.warn(warning).await;
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The stages that every request to a server passes through, whichever route it came by.
+//!
+//! `run_stages` is the ordered list, and each stage is one file here. A stage refuses a request by
+//! returning an error, and the later stages then do not run.
+//!
+//! A request has one deadline. It covers the wait for a turn, listing the server again, and the
+//! server's answer. It does not cover starting the server, or waiting for a person.
+//!
+//! A request leaves exactly one record, whatever its outcome.
+
+mod check;
+mod confirm;
+mod job;
+mod keep_task;
+mod learn;
+mod lease;
+mod record;
+mod redact;
+mod request;
+mod resolve;
+mod send;
+#[cfg(test)]
+mod tests;
+mod warn;
+
+use self::job::Job;
+use self::record::Record;
+pub use self::request::{Reply, ServerRequest};
+use super::RequestContext;
+use crate::error::Result;
+
+pub async fn run(ctx: &RequestContext, request: ServerRequest) -> Result<Reply> {
+    let mut record = Record::new(ctx, &request);
+    let outcome = run_stages(ctx, &request, &mut record).await;
+    record.finish(&outcome);
+    outcome
+}
+
+async fn run_stages(ctx: &RequestContext, request: &ServerRequest, record: &mut Record<'_>) -> Result<Reply> {
+    // Find the server in the caller's config.
+    let servers = resolve::servers(ctx, request).await?;
+    let (server, name) = resolve::server(ctx, &servers, request).await?;
+    record.resolved(server, name);
+    let job = Job::new(ctx, request, &servers, server, name);
+
+    // Get the caller's instance of it, which is started if need be.
+    let lease = lease::acquire(&job).await?;
+
+    // Check the name and the arguments against the instance's catalog.
+    let outgoing = check::check(&job, &lease).await?;
+    record.checked(&outgoing);
+    warn::warn(&job, &lease, &outgoing).await;
+    confirm::confirm(&job, &lease, &outgoing).await?;
+
+    // Send it, and wait for the answer.
+    let sample = learn::sample(&job, &lease, &outgoing);
+    record.sending();
+    let reply = send::send(&job, lease, outgoing).await?;
+
+    // Work on the answer.
+    learn::learn(&job, sample, &reply.result);
+    let reply = keep_task::keep_task(&job, reply);
+    Ok(redact::redact(reply))
+}

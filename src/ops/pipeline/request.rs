@@ -1,0 +1,70 @@
+//! A request on its way through the pipeline: as it was made, as it is sent, and its reply.
+
+use std::sync::Arc;
+
+use crate::pool::Lease;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::api::operations::{Call, Complete, GetPrompt, ReadResource, WatchResource};
+use crate::config::Span;
+use crate::ops::tasks::KeptTask;
+use crate::source::{Request, TaskVerb};
+
+/// A request as the caller made it. Its names are not resolved yet, and its arguments are not checked.
+pub enum ServerRequest {
+    Tool(Call),
+    Resource(ReadResource),
+    Prompt(GetPrompt),
+    Completion(Complete),
+    Watch(WatchResource),
+    /// Gets the status or the result of a task, or cancels it.
+    Task {
+        task: Arc<KeptTask>,
+        verb: TaskVerb,
+        timeout: Option<Span>,
+    },
+    /// Lists the server again. Any of its instances will do, unless `needs_own_instance` is set.
+    List {
+        namespace: String,
+        needs_own_instance: bool,
+    },
+}
+
+impl ServerRequest {
+    /// Its kind, as the log names it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Tool(_) => "tool",
+            Self::Resource(_) => "resource",
+            Self::Prompt(_) => "prompt",
+            Self::Completion(_) => "completion",
+            Self::Watch(_) => "watch",
+            Self::Task { .. } => "task",
+            Self::List { .. } => "list",
+        }
+    }
+}
+
+/// A request that has passed the `check` stage. This is what will really be sent.
+pub enum Outgoing {
+    Request(Request),
+    List,
+}
+
+impl Outgoing {
+    /// For a tool call, the server's own name for the tool, and the arguments.
+    pub fn tool_call(&self) -> Option<(&str, &Value)> {
+        match self {
+            Self::Request(Request::Tool { name, args, .. }) => Some((name, args)),
+            _ => None,
+        }
+    }
+}
+
+pub struct Reply {
+    /// The server's result, as raw JSON. For a listing it is null, and the lease has the new catalog.
+    pub result: Box<RawValue>,
+    /// The lease on the instance that answered.
+    pub lease: Arc<Lease>,
+}

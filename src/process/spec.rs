@@ -1,0 +1,84 @@
+//! The description of a child process. Every program that mcpx runs is started from one.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::config::Env;
+
+#[derive(Debug, Clone)]
+pub struct ProcessSpec {
+    pub program: PathBuf,
+    args: Vec<OsString>,
+    /// Whether the child starts with this process's variables, before `env` is applied.
+    inherits_env: bool,
+    /// A value of `None` removes the variable.
+    env: Vec<(OsString, Option<OsString>)>,
+    /// `None` keeps this process's directory.
+    dir: Option<PathBuf>,
+}
+
+impl ProcessSpec {
+    /// A child that gets exactly these variables. Use this for a caller's programs, since the
+    /// daemon's own variables must not reach them.
+    pub fn new(program: impl Into<PathBuf>, env: &Env) -> Self {
+        Self { inherits_env: false, ..Self::inheriting_env(program).envs(env.iter()) }
+    }
+
+    /// A child that gets this process's variables.
+    pub fn inheriting_env(program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), args: Vec::new(), inherits_env: true, env: Vec::new(), dir: None }
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    pub fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        for (name, value) in variables {
+            self.env.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
+        }
+        self
+    }
+
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().to_owned(), None));
+        self
+    }
+
+    pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.dir = Some(dir.into());
+        self
+    }
+
+    /// The command that starts the child. The caller only chooses its streams, and runs it.
+    pub fn to_command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.args);
+        if !self.inherits_env {
+            command.env_clear();
+        }
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(dir) = &self.dir {
+            command.current_dir(dir);
+        }
+        command
+    }
+}

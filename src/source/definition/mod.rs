@@ -1,0 +1,105 @@
+//! A server's definition: its config entry with every reference expanded, and ready to be started.
+
+mod deferred;
+mod expansion;
+mod logging;
+mod pool_options;
+pub mod template;
+mod variables;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+pub use self::deferred::Deferred;
+pub use self::expansion::Expansion;
+use self::logging::LineCounter;
+pub use self::pool_options::Policy;
+pub use self::template::{TemplateValues, session_word};
+pub use self::variables::{base_environment, is_inheritable};
+use super::Endpoint;
+use crate::config::Env;
+use crate::config::secret::Secrets;
+use crate::display::quoted;
+use crate::error::{Error, Kind, Result};
+
+pub struct Definition {
+    pub name: String,
+    pub endpoint: Box<dyn Endpoint>,
+    pub deferred: Deferred,
+    /// Two definitions may share an instance and a catalog exactly when their fingerprints are equal.
+    pub fingerprint: String,
+    pub secrets: Secrets,
+    pub policy: Policy,
+    /// If its scope is a directory, that directory. The server runs there, and gets it as its MCP root.
+    pub root: Option<PathBuf>,
+    /// The value of `{{worktree}}`, if that is used.
+    pub worktree: Option<PathBuf>,
+    /// The config file that has its entry.
+    pub file: PathBuf,
+    /// A hash of the entry as it was written, which shows whether it has been edited since.
+    pub entry_digest: String,
+    /// Whether it was given on the command line, with `--url` or `--stdio`.
+    pub is_one_off: bool,
+    pub logged_lines: LineCounter,
+}
+
+impl Definition {
+    /// A key that stays the same when the entry is edited. A new version in its arguments makes a
+    /// new definition, and the history of its schemas has to continue across that.
+    pub fn history_key(&self) -> String {
+        format!("{}\n{}", self.file.display(), self.name)
+    }
+
+    /// The file that would be run for this caller, if the server is a program.
+    pub fn program(&self, caller_env: &Env) -> Option<Result<PathBuf>> {
+        Some(self.endpoint.command_line()?.find_program(caller_env))
+    }
+
+    /// The names of the parts in which another definition differs. Their values may be secrets.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let ours = self.parts();
+        let theirs = other.parts();
+        let differing = ours.symmetric_difference(&theirs).map(|(name, _)| name.clone());
+        differing.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn parts(&self) -> BTreeSet<(String, String)> {
+        let mut parts = BTreeSet::from_iter(self.endpoint.parts());
+        parts.insert(("file".into(), self.file.to_string_lossy().into()));
+        if let Some(worktree) = &self.worktree {
+            parts.insert(("worktree".into(), worktree.to_string_lossy().into()));
+        }
+        parts
+    }
+
+    fn login_command(&self) -> String {
+        match self.endpoint.login(&self.name) {
+            Ok((url, _)) if self.is_one_off => {
+                let may_hold_a_secret = url.contains(['?', '@']) || self.secrets.redact(url) != url;
+                format!(
+                    "mcpx auth login --url {}",
+                    if may_hold_a_secret { "URL".into() } else { quoted(url) }
+                )
+            }
+            _ => format!("mcpx auth login {}", quoted(&self.name)),
+        }
+    }
+
+    /// Removes this server's secrets from the error, and puts the server's name in front of it.
+    pub fn redact_error(&self, error: Error) -> Error {
+        let error = redact(error, &self.secrets).about(&self.name);
+        if error.kind == Kind::LoginNeeded {
+            return error.or_hint(format!("run `{}`", self.login_command()));
+        }
+        error
+    }
+}
+
+pub fn redact(mut error: Error, secrets: &Secrets) -> Error {
+    error.message = secrets.redact(&error.message);
+    error.hint = error.hint.map(|hint| secrets.redact(&hint));
+    if let Some(data) = &mut error.data {
+        secrets.redact_json(data);
+    }
+    error
+}

@@ -1,0 +1,95 @@
+//! What the rest of mcpx knows about a kind of source, and how the pool starts one.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::{CommandLine, Context, Definition, Source, TemplateValues};
+use crate::auth::Vault;
+use crate::config::Env;
+use crate::config::oauth::OAuth;
+use crate::error::{Error, Result};
+
+/// How to reach one server, with every `${…}` reference expanded. Each kind of source has one such type.
+///
+/// Only the first three methods are required.
+pub trait Endpoint: Send + Sync {
+    /// Everything that makes this server differ from another. Callers whose endpoints have the same
+    /// identity share instances and a cached catalog. It is stored as a hash, so its form must not change.
+    ///
+    /// `scope_dir` is the directory of a server that has an instance for each directory. The pool tells
+    /// those instances apart by itself, so paths must be made relative to it.
+    fn identity(&self, scope_dir: Option<&Path>) -> serde_json::Result<Value>;
+
+    /// Starts one instance. Run slow work through `context`, which has the start's time limit.
+    fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a>;
+
+    /// A few words for `mcpx doctor`, such as "reached over HTTP". It fails if a start is sure to fail.
+    fn describe(&self, caller_env: &Env) -> Result<String>;
+
+    /// Its settings as names and values. `mcpx status NS` names those in which two instances differ.
+    fn parts(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// Whether it uses the template `{{name}}`.
+    fn uses_template(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// The program that it runs, if any.
+    fn command_line(&self) -> Option<&CommandLine> {
+        None
+    }
+
+    /// The URL that `mcpx auth login` logs in to, with the options for that. `server` is for error messages.
+    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+        Err(Error::usage(format!("{server} takes no login")))
+    }
+
+    /// Whether its server may refuse a request, without running it, because the session has expired.
+    /// The source then fails with `Kind::Stopping`, and the request is sent again in a new session.
+    fn has_expiring_sessions(&self) -> bool {
+        false
+    }
+
+    /// Whether `mcpx restart` can help after a call has timed out.
+    fn may_get_stuck(&self) -> bool {
+        false
+    }
+
+    /// Words to add to the error "NS has no tool named NAME".
+    fn missing_tool_note(&self) -> &'static str {
+        ""
+    }
+}
+
+pub type StartFuture<'a> = BoxFuture<'a, Result<Arc<dyn Source>>>;
+
+/// Everything that it takes to start one instance.
+pub struct StartOptions<'a> {
+    pub definition: &'a Arc<Definition>,
+    /// This instance's values for `{{port}}` and the other templates.
+    pub templates: &'a TemplateValues,
+    /// `PATH`, `HOME` and the other base variables of the caller that starts the instance.
+    pub base: &'a Env,
+    /// What the last instance of this definition reported as `SourceInfo::memo`.
+    pub memo: Option<&'a str>,
+    pub vault: &'a Vault,
+}
+
+/// Where the pool gets its sources. Tests give it one that makes fake sources.
+pub trait SourceFactory: Send + Sync {
+    fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a>;
+}
+
+/// The daemon's factory, which starts what the definition's endpoint describes.
+pub struct RealSources;
+
+impl SourceFactory for RealSources {
+    fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
+        options.definition.endpoint.start(options, context)
+    }
+}

@@ -1,0 +1,166 @@
+//! The two ways to reach an MCP server: as a child process, and at a URL.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Value, json, to_value};
+
+use super::Mcp;
+use super::child::Program;
+use crate::config::Env;
+use crate::config::oauth::OAuth;
+use crate::error::{Error, Result};
+use crate::process::DEFAULT_PATH;
+use crate::source::definition::template;
+use crate::source::{CommandLine, Context, Endpoint, Expansion, StartFuture, StartOptions};
+
+/// A program that speaks MCP on its stdin and stdout.
+pub struct StdioEndpoint {
+    command_line: CommandLine,
+}
+
+impl StdioEndpoint {
+    pub fn new(
+        command: &str,
+        args: &[String],
+        env: &[(String, String)],
+        cwd: Option<&str>,
+        expansion: &mut Expansion,
+    ) -> Result<Self> {
+        let base = expansion.scope_dir.unwrap_or(expansion.file_dir);
+        let dir = base.join(expansion.expander.expand(cwd.unwrap_or_default())?);
+        let dir = expansion.expander.inputs.real_dir(&dir).ok_or_else(|| {
+            Error::config(format!("its directory {} does not exist", dir.display()))
+                .hint(format!("create it, or correct cwd in {}", expansion.file.display()))
+        })?;
+        Ok(Self { command_line: CommandLine::new(command, args, env, dir, expansion)? })
+    }
+
+    pub fn for_module(expansion: &mut Expansion) -> Result<Self> {
+        let module = expansion.module.expect("the entry was made from a module");
+        Ok(Self { command_line: CommandLine::for_module(module, expansion)? })
+    }
+}
+
+impl Endpoint for StdioEndpoint {
+    fn identity(&self, scope_dir: Option<&Path>) -> serde_json::Result<Value> {
+        self.command_line.identity(None, scope_dir)
+    }
+
+    fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
+        Box::pin(async move {
+            let command_line = self.command_line.for_instance(options, context).await?;
+            let program = Program {
+                definition: options.definition,
+                process: command_line.to_process(options.base)?,
+                search_path: command_line.search_path(options.base).unwrap_or(DEFAULT_PATH),
+            };
+            Ok(Arc::new(Mcp::over_stdio(&program, options.memo, context).await?) as _)
+        })
+    }
+
+    fn describe(&self, caller_env: &Env) -> Result<String> {
+        self.command_line.describe(caller_env)
+    }
+
+    fn parts(&self) -> Vec<(String, String)> {
+        self.command_line.parts()
+    }
+
+    fn uses_template(&self, name: &str) -> bool {
+        self.command_line.uses_template(name)
+    }
+
+    fn command_line(&self) -> Option<&CommandLine> {
+        Some(&self.command_line)
+    }
+
+    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+        Err(CommandLine::login_error(server))
+    }
+
+    fn may_get_stuck(&self) -> bool {
+        true
+    }
+}
+
+/// A server that speaks MCP over HTTP.
+#[derive(Clone, Serialize)]
+pub struct HttpEndpoint {
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    /// Whether the entry says that the server speaks the older HTTP+SSE transport.
+    pub is_sse: bool,
+    pub oauth: OAuth,
+}
+
+impl HttpEndpoint {
+    pub fn new(
+        url: &str,
+        headers: &[(String, String)],
+        is_sse: bool,
+        oauth: &OAuth,
+        expansion: &mut Expansion,
+    ) -> Result<Self> {
+        let url = expansion.expander.expand(&template::mark(url))?;
+        let headers = expansion.headers(headers)?;
+        let expander = &mut expansion.expander;
+        expander.secrets.add_args(std::slice::from_ref(&url));
+        let oauth = oauth.expanded(|text| expander.expand(text))?;
+        if let Some(secret) = &oauth.client_secret {
+            expander.secrets.add_variable("secret", secret);
+        }
+        Ok(Self { url, headers, is_sse, oauth })
+    }
+
+    /// This endpoint for one instance, with its templates and its deferred values filled in.
+    async fn for_instance(&self, options: &StartOptions<'_>) -> Result<Self> {
+        let mut filled = Self { url: options.templates.fill_url(&self.url), ..self.clone() };
+        for (name, value) in options.definition.deferred.look_up_for_headers(options.base).await? {
+            for (_, text) in filled.headers.iter_mut().filter(|(header, _)| *header == name) {
+                *text += &value;
+            }
+        }
+        Ok(filled)
+    }
+}
+
+impl Endpoint for HttpEndpoint {
+    fn identity(&self, _: Option<&Path>) -> serde_json::Result<Value> {
+        Ok(json!({"Http": to_value(self)?}))
+    }
+
+    fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
+        Box::pin(async move {
+            let endpoint = context.bound(self.for_instance(options)).await??;
+            Ok(Arc::new(context.bound(Mcp::over_http(&endpoint, options)).await??) as _)
+        })
+    }
+
+    fn describe(&self, _: &Env) -> Result<String> {
+        Ok("reached over HTTP".into())
+    }
+
+    fn parts(&self) -> Vec<(String, String)> {
+        let mut parts = vec![("url".into(), self.url.clone())];
+        parts.extend(self.headers.iter().map(|(name, value)| (format!("header {name}"), value.clone())));
+        parts
+    }
+
+    fn uses_template(&self, name: &str) -> bool {
+        template::is_used(&self.url, name)
+    }
+
+    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+        if self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {
+            return Err(Error::usage(format!("{server} has an Authorization header of its own"))
+                .hint("remove that to log in"));
+        }
+        Ok((&self.url, &self.oauth))
+    }
+
+    fn has_expiring_sessions(&self) -> bool {
+        true
+    }
+}
