@@ -73,9 +73,12 @@ pub struct Error {
     pub hint: Option<String>,
     /// Details: `{awaiting}` for a question that needs an answer, or `{rpc}` for a server's JSON-RPC error.
     // This stays JSON because a script may throw any data, and a newer daemon may add members. Read it
-    // through `Error::rpc`, `Error::is_cancelled` and `Awaiting::of`.
-    #[serde(default, skip_serializing_if = "is_absent_or_null")]
+    // through `Error::rpc` and `Awaiting::of`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data: Option<Box<Value>>,
+    /// Whether the request was cancelled. It is not sent to clients, which see an ordinary `failed` error.
+    #[serde(skip)]
+    pub is_cancelled: bool,
 }
 
 /// The `error` member of a JSON-RPC response.
@@ -90,28 +93,17 @@ pub struct RpcError {
 /// Separates the message from the hint when an error is written as text.
 const HINT_SEPARATOR: &str = "\nhint: ";
 
-fn is_absent_or_null(data: &Option<Box<Value>>) -> bool {
-    data.as_deref().is_none_or(Value::is_null)
-}
-
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, data: None }
+        Self { kind, message: message.into(), hint: None, data: None, is_cancelled: false }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(Kind::Failed, message)
     }
 
-    /// The caller cancelled the request. Clients see an ordinary `failed` error.
     pub fn cancelled() -> Self {
-        // A null `data` marks it. Serde reads `null` as `None`, so no other error can have this mark.
-        Self { data: Some(Box::new(Value::Null)), ..Self::failed("cancelled") }
-    }
-
-    /// Whether this error came from `Error::cancelled`, even if its message has changed since.
-    pub fn is_cancelled(&self) -> bool {
-        self.data.as_deref().is_some_and(Value::is_null)
+        Self { is_cancelled: true, ..Self::failed("cancelled") }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -240,8 +232,8 @@ mod tests {
 
     #[test]
     fn cancellation_is_recognised_by_its_type_and_not_its_message() {
-        assert!(Error::cancelled().about("server").is_cancelled());
-        assert!(!Error::failed("cancelled").is_cancelled());
+        assert!(Error::cancelled().about("server").is_cancelled);
+        assert!(!Error::failed("cancelled").is_cancelled);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rustix::io::Errno;
 use rustix::process::geteuid;
@@ -16,6 +16,7 @@ use super::Connection;
 use super::client::refused_error;
 use crate::config::paths::Places;
 use crate::error::{Error, Kind};
+use crate::process::ProcessSpec;
 
 /// Why the daemon cannot be reached.
 pub enum Unreachable {
@@ -82,7 +83,7 @@ fn queue_full_error(socket: &Path) -> Unreachable {
 ///
 /// The socket is bound here and handed to the daemon, as a service manager would. So there is
 /// nothing to wait for: this request and everyone else's queue until the daemon accepts them.
-pub fn start(places: &Places, daemon: Command) -> Result<UnixStream, Unreachable> {
+pub fn start(places: &Places, daemon: ProcessSpec) -> Result<UnixStream, Unreachable> {
     match claim(places, false)? {
         Claim::Taken(stream) => Ok(stream),
         Claim::Won(listener) => {
@@ -127,7 +128,7 @@ pub fn claim(places: &Places, force: bool) -> Result<Claim, Unreachable> {
     bind().map_err(|cause| classify_error("listen on", socket, cause))
 }
 
-fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) -> Result<(), Unreachable> {
+fn spawn_daemon(places: &Places, daemon: ProcessSpec, listener: UnixListener) -> Result<(), Unreachable> {
     let log = places.log();
     let log = create_private_dir(&places.state, false)
         .and_then(|()| open_private(&log))
@@ -137,7 +138,8 @@ fn spawn_daemon(places: &Places, mut daemon: Command, listener: UnixListener) ->
         .env("MCPX_STATE_DIR", &places.state)
         .env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", places.socket.display()))
         .env_remove("NOTIFY_SOCKET")
-        .current_dir("/")
+        .dir("/")
+        .to_command()
         .stdin(OwnedFd::from(listener))
         .stdout(Stdio::null())
         .stderr(log)

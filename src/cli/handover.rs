@@ -3,9 +3,9 @@
 use std::env;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use crate::error::{Error, Kind, Result};
+use crate::process::ProcessSpec;
 use crate::service::program::{self, FULL_PROGRAM};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -22,11 +22,13 @@ pub fn hand_over() -> Error {
         Err(error) => return error,
     };
     let mut words = env::args_os();
-    let mut command = Command::new(&path);
-    if let Some(name) = words.next() {
+    let own_name = words.next();
+    let mut command =
+        ProcessSpec::inheriting_env(&path).args(words).env(VERSION_VARIABLE, VERSION).to_command();
+    if let Some(name) = own_name {
         command.arg0(name);
     }
-    let cause = command.args(words).env(VERSION_VARIABLE, VERSION).exec();
+    let cause = command.exec();
     let message = match cause.kind() {
         ErrorKind::NotFound => format!("this command needs {}, which is missing", path.display()),
         _ => format!("cannot run {}: {cause}", path.display()),

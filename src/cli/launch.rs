@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 use super::{Invocation, output};
 use crate::config::Env;
@@ -72,9 +71,9 @@ pub fn launch(invocation: &Invocation, module: &Module, args: &[String]) -> Resu
         )
     });
     process::dismiss_reaper();
-    let mut server = Command::new(&program);
-    server.args(&command.words[1..]).args(extra_args).args(args).envs(env.iter());
-    let cause = server.env("PWD", &module.dir).current_dir(&module.dir).exec();
+    let server =
+        process::ProcessSpec::inheriting_env(&program).args(&command.words[1..]).args(extra_args).args(args);
+    let cause = server.envs(env.iter()).env("PWD", &module.dir).dir(&module.dir).to_command().exec();
     Err(Error::new(Kind::MissingProgram, format!("cannot run {}: {cause}", program.display()))
         .hint(format!("`MCPX_DEBUG=1 mcpx run {}` shows each step", module.id)))
 }

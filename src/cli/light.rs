@@ -2,7 +2,8 @@
 //!
 //! The loader must adjust every pointer in a program's constant data at each start, even for code that
 //! never runs. The linker keeps only the code that `main` can reach. So nothing that this file calls may
-//! use TLS, SQLite, D-Bus, rmcp or the JSON Schema validator. `tests/e2e/programs.rs` checks that.
+//! use TLS, SQLite, D-Bus, rmcp, the JSON Schema validator or a regex.
+//! `tests/e2e/programs.rs` checks that.
 
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;

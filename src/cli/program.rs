@@ -2,7 +2,6 @@
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::Command;
 
 use tokio::runtime::Runtime;
 
@@ -13,6 +12,7 @@ use crate::api::socket::{self, Unreachable};
 use crate::config::paths::Places;
 use crate::config::{Env, Inputs};
 use crate::error::{Error, Kind};
+use crate::process::ProcessSpec;
 use crate::service;
 use crate::service::program::stable_path;
 
@@ -54,9 +54,9 @@ pub fn connect_or_start(places: &Places, config: Option<&Path>) -> Result<UnixSt
         // The client retries after a `Busy` error.
         return Err(Unreachable::Failed(Error::new(Kind::Busy, "`brew services` is starting the daemon")));
     }
-    let mut daemon = Command::new(stable_path(&inputs).map_err(Unreachable::Failed)?);
+    let mut daemon = ProcessSpec::inheriting_env(stable_path(&inputs).map_err(Unreachable::Failed)?);
     if let Some(path) = config {
-        daemon.env("MCPX_CONFIG", path);
+        daemon = daemon.env("MCPX_CONFIG", path);
     }
     socket::start(places, daemon)
 }

@@ -1,28 +1,61 @@
 //! A list of names or globs.
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobSet};
+
+/// Globs within these two limits always compile. The regex engine's own limits are several times higher.
+const MAX_GLOB_BYTES: usize = 16 << 10;
+const MAX_BRACES: usize = 32;
 
 #[derive(Debug, Clone, Default)]
 pub struct Patterns {
     written: Vec<String>,
-    globs: GlobSet,
+    globs: Vec<Glob>,
+    /// Compiled on first use. `mcpx` reads the config but never matches, so it links no regex engine.
+    compiled: OnceLock<GlobSet>,
 }
 
 impl Patterns {
     pub fn new(written: Vec<String>) -> Result<Self, String> {
-        let mut globs = GlobSetBuilder::new();
-        for pattern in &written {
-            globs.add(Glob::new(pattern).map_err(|error| error.to_string())?);
+        let mut globs = Vec::new();
+        let mut glob_bytes = 0;
+        for pattern in written.iter().filter(|pattern| pattern.contains(['*', '?', '[', '{', '}', '\\'])) {
+            glob_bytes += pattern.len();
+            if glob_bytes > MAX_GLOB_BYTES || pattern.matches('{').count() > MAX_BRACES {
+                return Err("the globs are too large to compile".into());
+            }
+            globs.push(Glob::new(pattern).map_err(|error| error.to_string())?);
         }
-        Ok(Self { globs: globs.build().map_err(|error| error.to_string())?, written })
+        Ok(Self { written, globs, compiled: OnceLock::new() })
     }
 
     /// A name that holds glob characters also matches itself.
     pub fn matches(&self, name: &str) -> bool {
-        self.written.iter().any(|written| written == name) || self.globs.is_match(name)
+        let compile = || GlobSet::new(&self.globs).expect("`new` has limited their size");
+        self.written.iter().any(|written| written == name)
+            || self.compiled.get_or_init(compile).is_match(name)
     }
 
     pub fn written(&self) -> &[String] {
         &self.written
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_accepted_globs_compile() {
+        let nested = format!("{}a{}", "{b,c".repeat(MAX_BRACES), "}".repeat(MAX_BRACES));
+        let mut lists = vec![vec![nested], vec!["?".to_owned(); MAX_GLOB_BYTES]];
+        for piece in ["?", "*a", "[!a-z]", "/**/a", "é?"] {
+            lists.push(vec![piece.repeat(MAX_GLOB_BYTES / piece.len())]);
+        }
+        for list in lists {
+            assert!(!Patterns::new(list).unwrap().matches("no"));
+        }
+        assert!(Patterns::new(vec!["?".repeat(MAX_GLOB_BYTES + 1)]).is_err());
     }
 }

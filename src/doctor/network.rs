@@ -5,6 +5,7 @@ use std::net::ToSocketAddrs;
 use super::{Finding, Installation, Severity};
 use crate::config::endpoint::with_port;
 use crate::config::{Config, settings};
+use crate::error::Error;
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
     if let Some(url) = &installation.places.remote {
@@ -15,7 +16,8 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     let user_settings = config.map(|config| config.settings()).unwrap_or_default();
     let daemon = installation.daemon.as_ref().ok().and_then(Option::as_ref);
     if let Some(cause) = daemon.and_then(|daemon| daemon.listen_error.as_ref()) {
-        let (cause, hint) = cause.split_once("\nhint: ").unwrap_or((cause, "correct daemon.listen"));
+        let Error { message: cause, hint, .. } = Error::from_text(cause);
+        let hint = hint.unwrap_or_else(|| "correct daemon.listen".into());
         return vec![Finding::new(Severity::Error, "listen", cause, format!("{hint}; then `mcpx stop`"))];
     }
     // The URL of a running daemon wins, because the daemon keeps the settings that it started with.

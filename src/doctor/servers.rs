@@ -6,7 +6,7 @@ use super::{Finding, Installation, Severity};
 use crate::config::Env;
 use crate::display::count;
 use crate::display::quoted;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::launcher::MANIFEST;
 use crate::resolve::{Resolver, Server};
 
@@ -59,8 +59,8 @@ fn examine(installation: &Installation, server: &Server, env: &Env) -> Finding {
                 format!("{}: answers, with {}", server.name, count(probed.tools, "tool")),
             ),
             Some(error) => {
-                let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, ""));
-                let verb = if hint.contains("mcpx auth login") { "auth login" } else { "log" };
+                let cause = Error::from_text(error).message;
+                let verb = if probed.needs_login { "auth login" } else { "log" };
                 Finding::new(Severity::Error, "probe", cause, format!("mcpx {verb} {}", server.namespace))
             }
         },

@@ -3,14 +3,14 @@
 use std::fs;
 use std::io::IsTerminal;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use super::words::is_word;
 use crate::config::Env;
 use crate::config::secret::MASK;
 use crate::display::{clip, one_line};
 use crate::error::{Error, Result};
-use crate::process::find_runnable;
+use crate::process::{ProcessSpec, find_runnable};
 
 const PROTOCOLS: &str = "https:http:ssh:git:file";
 const SETTINGS: &str = "core.hooksPath=/dev/null core.fsmonitor=false gc.auto=0 maintenance.auto=false \
@@ -83,16 +83,20 @@ pub fn check_out(env: &Env, url: &str, reference: Option<&str>, dir: &Path) -> R
 /// Runs git in `dir`, and returns its trimmed stdout.
 pub fn run(env: &Env, dir: &Path, args: &[&str]) -> Result<String> {
     // git is looked up from `/`. From `dir`, a relative entry in PATH could find a program in the repository.
-    let mut git = Command::new(find_runnable("git", env.get("PATH"), Path::new("/"))?);
-    git.args(SETTINGS.split_whitespace().flat_map(|setting| ["-c", setting])).args(args).current_dir(dir);
+    let program = find_runnable("git", env.get("PATH"), Path::new("/"))?;
+    let settings = SETTINGS.split_whitespace().flat_map(|setting| ["-c", setting]);
+    let mut git = ProcessSpec::inheriting_env(program)
+        .args(settings)
+        .args(args)
+        .dir(dir)
+        .env("GIT_ALLOW_PROTOCOL", PROTOCOLS);
     for name in REPOSITORY_VARIABLES.split(' ') {
-        git.env_remove(name);
+        git = git.env_remove(name);
     }
-    git.env("GIT_ALLOW_PROTOCOL", PROTOCOLS);
     if !std::io::stdin().is_terminal() {
-        git.env("GIT_TERMINAL_PROMPT", "0");
+        git = git.env("GIT_TERMINAL_PROMPT", "0");
     }
-    let output = git.stdin(Stdio::null()).output();
+    let output = git.to_command().stdin(Stdio::null()).output();
     let output = output.map_err(|cause| Error::failed(format!("cannot run git: {cause}")))?;
     if output.status.success() {
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())

@@ -11,7 +11,7 @@ use crate::catalog::declarations::Observed;
 use crate::catalog::shape::Shape;
 use crate::catalog::{Tool, View, budget, declarations, search};
 use crate::config::settings;
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::resolve::{Server, Servers};
 
 /// Some descriptions are pages long. `types` shows them in full.
@@ -34,6 +34,7 @@ impl RequestContext {
         let catalog = listed.catalog.as_deref().ok();
         let instances =
             server.definition.iter().flat_map(|definition| self.core.pool.instances_of(definition));
+        let error = listed.catalog.as_ref().err().cloned().or_else(|| self.recent_failure(server));
         Namespace {
             namespace: server.namespace.clone(),
             server: server.name.clone(),
@@ -43,13 +44,8 @@ impl RequestContext {
             live: instances.filter(|instance| instance.is_ready()).count(),
             sharing: server.policy.sharing,
             scope: server.policy.scope,
-            error: listed
-                .catalog
-                .as_ref()
-                .err()
-                .cloned()
-                .or_else(|| self.recent_failure(server))
-                .map(|error| error.to_string()),
+            needs_login: error.as_ref().is_some_and(|error| error.kind == Kind::LoginNeeded),
+            error: error.map(|error| error.to_string()),
             starting: self.is_starting(listed),
             cached: listed.cached,
         }

@@ -1,7 +1,6 @@
 //! The launchd agent `dev.mcpx.daemon`.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use launchd::{ProcessType, Socket, SocketOptions, Sockets};
@@ -10,6 +9,7 @@ use super::homebrew::HomebrewState;
 use super::{Action, Activity, Installed, Manager, Plan, State, run_command};
 use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
+use crate::process::ProcessSpec;
 
 const LABEL: &str = "dev.mcpx.daemon";
 const HOMEBREW_LABEL: &str = "homebrew.mxcl.mcpx";
@@ -82,7 +82,7 @@ impl Launchd<'_> {
 }
 
 fn launchctl(args: &[&str]) -> Result<String> {
-    run_command(Command::new("launchctl").args(args))
+    run_command(&ProcessSpec::inheriting_env("launchctl").args(args))
 }
 
 fn domain() -> String {

@@ -12,13 +12,14 @@ use serde_json::Value;
 
 use super::entry::Entry;
 use crate::config::paths::Places;
+use crate::process::ProcessSpec;
 
 /// How often `follow` checks the file for new lines.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The fields that the daemon logs, in the order that they are shown.
-const FIELDS: [&str; 12] = [
-    "server", "harness", "tool", "session", "call_id", "outcome", "duration_ms", "stream", "reason", "pid",
-    "protocol", "version",
+const FIELDS: [&str; 13] = [
+    "server", "harness", "request", "tool", "session", "call_id", "outcome", "duration_ms", "stream",
+    "reason", "pid", "protocol", "version",
 ];
 
 pub struct Logs<'a> {
@@ -90,21 +91,19 @@ impl Logs<'_> {
         if !self.journal {
             return None;
         }
-        let mut command = Command::new("journalctl");
         // Filter by uid, because `--user` finds nothing on systems that keep the journal in memory.
-        command
+        let user = format!("_UID={}", rustix::process::getuid().as_raw());
+        let journalctl = ProcessSpec::inheriting_env("journalctl")
             .args(["--quiet", "--all", "--output=json"])
             .args(args)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let user = format!("_UID={}", rustix::process::getuid().as_raw());
-        command.args(["SYSLOG_IDENTIFIER=mcpx", &user]);
-        match &self.server {
-            Some(server) => command.arg(format!("SERVER={server}")),
+            .args(["SYSLOG_IDENTIFIER=mcpx", &user]);
+        let journalctl = match &self.server {
+            Some(server) => journalctl.arg(format!("SERVER={server}")),
             // Also include systemd's own messages about the units.
-            None => command.args(["+", "USER_UNIT=mcpx.service", "USER_UNIT=mcpx.socket", &user]),
+            None => journalctl.args(["+", "USER_UNIT=mcpx.service", "USER_UNIT=mcpx.socket", &user]),
         };
+        let mut command = journalctl.to_command();
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         Some(command)
     }
 }

@@ -16,7 +16,7 @@ mod systemd_state;
 pub mod unit_file;
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde::Serialize;
 
@@ -25,6 +25,7 @@ use crate::config::Inputs;
 use crate::config::paths::Places;
 use crate::display::one_line;
 use crate::error::{Error, Kind, Result};
+use crate::process::ProcessSpec;
 
 pub trait Manager {
     fn name(&self) -> &'static str;
@@ -158,7 +159,8 @@ pub fn owns_socket(manager: &dyn Manager, places: &Places) -> bool {
 }
 
 /// Runs `systemctl` or `launchctl`, and returns its stdout.
-fn run_command(command: &mut Command) -> Result<String> {
+fn run_command(spec: &ProcessSpec) -> Result<String> {
+    let mut command = spec.to_command();
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let shown = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     let output = command

@@ -1,12 +1,12 @@
 //! The user units `mcpx.socket` and `mcpx.service`.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Once;
 
 use super::{Action, Installed, Manager, Plan, run_command};
 use crate::config::{Inputs, paths};
 use crate::error::{Error, Result};
+use crate::process::ProcessSpec;
 
 pub const SOCKET: &str = "mcpx.socket";
 pub const SERVICE: &str = "mcpx.service";
@@ -45,7 +45,7 @@ impl Systemd<'_> {
 
     fn systemctl(&self, args: &[&str]) -> Result<String> {
         let runtime_dir = paths::runtime_dir().map(|dir| ("XDG_RUNTIME_DIR", dir));
-        run_command(Command::new("systemctl").arg("--user").args(args).envs(runtime_dir))
+        run_command(&ProcessSpec::inheriting_env("systemctl").arg("--user").args(args).envs(runtime_dir))
     }
 }
 

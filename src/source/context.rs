@@ -22,7 +22,7 @@ pub struct Context {
     pub audience: Option<Arc<Audience>>,
     /// The time limit, for the message of a timeout error.
     limit: Span,
-    /// Locked while a question waits for its answer. The request cannot time out while this is locked.
+    /// Locked while the clock is stopped. The request cannot time out while this is locked.
     deadline: Arc<Mutex<Instant>>,
 }
 
@@ -61,8 +61,8 @@ impl Audience {
     }
 }
 
-/// When dropped, moves the deadline later by the time that a question took. This also works if the
-/// server withdraws the question.
+/// When dropped, moves the deadline later by the time for which the clock was stopped. This also works if
+/// the work is abandoned, as when a server withdraws its question.
 struct DeadlinePause<'a> {
     deadline: MutexGuard<'a, Instant>,
     started: Instant,
@@ -106,14 +106,14 @@ impl Context {
             .audience
             .as_ref()
             .ok_or_else(|| Error::failed("it asks a question, and no one is there to answer"))?;
-        let _pause = DeadlinePause { deadline: self.deadline.lock().await, started: Instant::now() };
-        let answers = self.cancel.run_until_cancelled((audience.ask)(questions)).await;
+        let answers =
+            self.with_clock_stopped(self.cancel.run_until_cancelled((audience.ask)(questions))).await;
         answers.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
     /// Runs `work`, whose time does not count toward the deadline.
     pub async fn with_clock_stopped<T>(&self, work: impl Future<Output = T>) -> T {
-        let _pause = Pause { deadline: self.deadline.lock().await, began: Instant::now() };
+        let _pause = DeadlinePause { deadline: self.deadline.lock().await, started: Instant::now() };
         work.await
     }
 

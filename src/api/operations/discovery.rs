@@ -26,6 +26,9 @@ pub struct Namespace {
     pub error: Option<String>,
     /// Whether the error is only that the server has not finished starting.
     pub starting: bool,
+    /// Whether the error is that the server needs a login. It is left out if false.
+    #[serde(default, rename = "needsLogin", skip_serializing_if = "std::ops::Not::not")]
+    pub needs_login: bool,
     /// Whether the counts came from the cache, without asking the server.
     pub cached: bool,
 }

@@ -5,6 +5,7 @@ use crate::cli::execution::Flags;
 use crate::cli::{Exit, Invocation, launch};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher;
+use crate::process::ProcessSpec;
 use crate::script::recipe::Recipe;
 use crate::script::{Job, Source};
 
@@ -122,7 +123,7 @@ fn restart_with_flags_first(trailing_words: usize, value_count: usize) -> Error 
     let start = words.len() - trailing_words;
     words[start..].rotate_left(value_count);
     let cause = match std::env::current_exe() {
-        Ok(program) => std::process::Command::new(program).args(words).exec(),
+        Ok(program) => ProcessSpec::inheriting_env(program).args(words).to_command().exec(),
         Err(cause) => cause,
     };
     Error::failed(format!("cannot start mcpx again: {cause}")).hint("put the flags before the values")

@@ -102,7 +102,7 @@ impl<'a> Record<'a> {
         self.outcome = match outcome {
             Ok(reply) if ToolResult::is_failure(&reply.result) => Outcome::ToolError,
             Ok(_) => Outcome::Ok,
-            Err(_) if self.ctx.cancel.is_cancelled() => Outcome::Cancelled,
+            Err(error) if error.is_cancelled || self.ctx.cancel.is_cancelled() => Outcome::Cancelled,
             Err(error) if error.kind == Kind::Timeout => Outcome::Timeout,
             Err(error) if self.was_sent || is_failure_to_start(error.kind) => Outcome::Failed,
             Err(_) => Outcome::Refused,

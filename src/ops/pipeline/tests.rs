@@ -191,7 +191,7 @@ async fn a_cancelled_call_is_recorded() {
         cancel.cancel();
     };
     let (outcome, ()) = tokio::join!(setup.run(call, cancel.clone()), cancel_soon);
-    assert!(outcome.unwrap_err().is_cancelled());
+    assert!(outcome.unwrap_err().is_cancelled);
     assert_eq!(setup.records(), ["tool cancelled"]);
 }
 

@@ -46,8 +46,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::child::Child;
 use self::child::Program;
-pub use self::endpoint::{HttpEndpoint, StdioEndpoint};
 use self::decoder::Decoder;
+pub use self::endpoint::{HttpEndpoint, StdioEndpoint};
 use self::handler::Handler;
 use self::handshake::{Handshake, HandshakeError, Strategy};
 use self::request::{RequestError, is_abandoned, to_raw};
