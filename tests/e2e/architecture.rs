@@ -1,5 +1,6 @@
 //! The source's imports, held to the table in docs/architecture.md.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -81,4 +82,75 @@ fn each_module_has_a_row_and_imports_only_from_those_below_it() {
     }
     faults.extend(unseen.iter().map(|name| format!("{name} has a row, and no source")));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// The names that follow `prefix` in the file's `use` statements, such as `a` and `B` in `super::{a::C, B}`.
+fn names_after<'a>(text: &'a str, prefix: &str) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    // Tests are indented, so their imports do not start a line.
+    for statement in text.split("\nuse ").skip(1).filter_map(|rest| rest.split(';').next()) {
+        let Some(path) = statement.strip_prefix(prefix) else { continue };
+        let mut depth = 0;
+        let is_separator = |c| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            c == ',' && depth <= 1
+        };
+        let items = path.split(is_separator).map(|item| item.trim_start_matches(['{', ' ', '\n']));
+        names.extend(items.filter_map(|item| item.split(|c: char| !c.is_alphanumeric() && c != '_').next()));
+    }
+    names.retain(|name| !name.is_empty() && *name != "super");
+    names
+}
+
+/// For each file or subfolder of the folder, the others that it imports. `mod.rs` is called `mod`.
+fn imports_within(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let dir = in_repository("src").join(folder);
+    let root = fs::read_to_string(dir.join("mod.rs")).unwrap();
+    let re_exports: Vec<_> = root.split("\npub use self::").skip(1).filter_map(|rest| rest.split(';').next()).collect();
+    let owner_of = |name: &str| {
+        if dir.join(name).is_dir() || dir.join(name).with_extension("rs").exists() {
+            return name.to_owned();
+        }
+        let has_name = |path: &&&str| path.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+        re_exports.iter().find(has_name).and_then(|path| path.split("::").next()).unwrap_or("mod").to_owned()
+    };
+    let mut graph = BTreeMap::<_, BTreeSet<_>>::new();
+    for file in sources(&dir).into_iter().filter(|file| !file.ends_with("fuzz.rs") && !file.ends_with("tests.rs")) {
+        let path = file.strip_prefix(&dir).unwrap().with_extension("");
+        let parts: Vec<_> = path.iter().map(|part| part.to_str().unwrap()).collect();
+        let depth = parts.iter().filter(|part| **part != "mod").count();
+        let relative = if depth == 0 { "self::".to_owned() } else { "super::".repeat(depth) };
+        let text = fs::read_to_string(&file).unwrap();
+        let names = [relative, format!("crate::{}::", folder.replace('/', "::"))].map(|prefix| names_after(&text, &prefix));
+        let imported = names.concat().into_iter().map(owner_of).filter(|owner| owner != parts[0]);
+        graph.entry(parts[0].to_owned()).or_default().extend(imported);
+    }
+    graph
+}
+
+#[test]
+fn grouped_imports_are_seen() {
+    let text = "\nuse super::{a::{X, Y}, B};\nuse super::c::D;\nuse super::super::e;\n    use super::f;";
+    assert_eq!(names_after(text, "super::"), ["a", "B", "c"]);
+}
+
+#[test]
+fn these_folders_have_no_import_circles() {
+    for folder in ["config", "config/clients", "doctor", "harness", "launcher", "script", "store"] {
+        let mut graph = imports_within(folder);
+        // Remove the entries that import nothing which is left. Only a circle stops this early.
+        while let Some(leaf) = graph.keys().find(|name| !graph[*name].iter().any(|other| graph.contains_key(other))).cloned() {
+            graph.remove(&leaf);
+        }
+        assert!(graph.is_empty(), "a circle in src/{folder}: {graph:#?}");
+    }
+}
+
+#[test]
+fn every_child_is_started_from_a_process_spec() {
+    let makes_a_command = |file: &PathBuf| {
+        fs::read_to_string(file).unwrap().replace("clap::Command::new", "").contains("Command::new(")
+    };
+    let files: Vec<_> = sources(&in_repository("src")).into_iter().filter(makes_a_command).collect();
+    assert_eq!(files, [in_repository("src/process/spec.rs")]);
 }
