@@ -79,6 +79,9 @@ pub struct Error {
     /// Whether the request was cancelled. It is not sent to clients, which see an ordinary `failed` error.
     #[serde(skip)]
     pub is_cancelled: bool,
+    /// Whether it suggests a name that the user may have meant. It is not sent to clients.
+    #[serde(skip)]
+    pub has_suggestion: bool,
 }
 
 /// The `error` member of a JSON-RPC response.
@@ -95,7 +98,14 @@ const HINT_SEPARATOR: &str = "\nhint: ";
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, data: None, is_cancelled: false }
+        Self {
+            kind,
+            message: message.into(),
+            hint: None,
+            data: None,
+            is_cancelled: false,
+            has_suggestion: false,
+        }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -171,7 +181,9 @@ impl Error {
         let names: Vec<&str> = nearest.iter().map(AsRef::as_ref).collect();
         match names.as_slice() {
             [] => self.hint(otherwise),
-            names => self.hint(format!("did you mean {}?", names.join(" or "))),
+            names => {
+                Self { has_suggestion: true, ..self.hint(format!("did you mean {}?", names.join(" or "))) }
+            }
         }
     }
 }

@@ -35,7 +35,7 @@ pub struct Check {
 }
 
 pub fn is_adapter(file: &File, entry: &Entry) -> bool {
-    file.is_an_adapter || matches!(entry.launch, Launch::Program(_))
+    file.is_adapter || matches!(entry.launch, Launch::Program(_))
 }
 
 /// Returns a probe for the adapter's program, or the reason why the program cannot run. Returns `None` if the
@@ -72,7 +72,7 @@ async fn compare(file: &File, entry: &Entry, probe: Option<Result<Probe>>) -> Ch
         message,
         fix,
     };
-    if let Some(error) = file.distrust() {
+    if let Some(error) = file.trust_error() {
         return report(State::Skipped, None, error.message, error.hint);
     }
     let (probe, adapter, version) = match (probe, adapter, &recorded) {
@@ -98,8 +98,7 @@ async fn compare(file: &File, entry: &Entry, probe: Option<Result<Probe>>) -> Ch
     // none.
     let manual_fix = format!("correct \"version\" in {}", file.path.display());
     let mut message = format!("it was written for {} {version}, which {now}", adapter.command);
-    let is_importable =
-        file.is_an_adapter && !adapter.bare && adapter.args.is_empty() && adapter.env.is_empty();
+    let is_importable = file.is_adapter && !adapter.bare && adapter.args.is_empty() && adapter.env.is_empty();
     let fix = match level_flag.filter(|_| is_importable) {
         Some(level_flag) => {
             let command = if adapter.command.contains('/') {

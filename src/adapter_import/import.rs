@@ -7,9 +7,9 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 
 use super::kind::Kind;
-use super::model::{CommandPath, Unread, Usage};
+use super::model::{CommandPath, UnparsedLine, Usage};
 use super::probe::{Probe, generator};
-use super::search_paths::Shelves;
+use super::search_paths::SearchPaths;
 use super::{bash, fish, manual, zsh};
 use crate::config::files;
 use crate::error::{Error, Kind as ErrorKind, Result};
@@ -23,7 +23,7 @@ const MAX_CONCURRENT: usize = 4;
 pub struct Import<'a> {
     /// The program's name, without a directory.
     pub name: &'a str,
-    pub shelves: Shelves<'a>,
+    pub search_paths: SearchPaths<'a>,
     /// The program and `man`, if they are installed.
     pub program: Option<Probe>,
     pub man: Option<Probe>,
@@ -87,11 +87,11 @@ impl Import<'_> {
         Err(self.no_source_error(&passed_over, unread))
     }
 
-    fn no_source_error(&self, tried: &[Origin], unread: Option<Unread>) -> Error {
+    fn no_source_error(&self, tried: &[Origin], unread: Option<UnparsedLine>) -> Error {
         let name = self.name;
         let tried = tried.iter().map(|origin| origin.from.as_str()).collect::<Vec<_>>();
         let line = unread
-            .map(|Unread { line, text }| format!("; line {line} is not understood: {text}"))
+            .map(|UnparsedLine { line, text }| format!("; line {line} is not understood: {text}"))
             .unwrap_or_default();
         let manual_fix = format!(
             "or declare its tools yourself, or run `mcpx adapter add {name} --bare --description TEXT`"
@@ -122,7 +122,7 @@ impl Import<'_> {
     fn parse(&self, kind: Kind, text: &str) -> Usage {
         match kind {
             Kind::Fish | Kind::Generator => {
-                fish::read(text, self.name, &|name| self.shelves.fish_library(name))
+                fish::read(text, self.name, &|name| self.search_paths.fish_library(name))
             }
             Kind::Zsh => zsh::read(text, self.name),
             Kind::Bash => bash::read(text, self.name),
@@ -138,7 +138,7 @@ impl Import<'_> {
     async fn find(&self, kind: Kind) -> Option<Reading> {
         match kind {
             Kind::Fish | Kind::Zsh | Kind::Bash => {
-                let path = self.shelves.completion(kind, self.name)?;
+                let path = self.search_paths.completion(kind, self.name)?;
                 let unreadable = |_| Reading::new(Usage::default(), kind, path.display());
                 Some(self.file(kind, &path).unwrap_or_else(unreadable))
             }
@@ -186,7 +186,7 @@ impl Import<'_> {
     async fn page(&self, command_path: &[String]) -> Option<(PathBuf, Usage)> {
         let man = self.man.as_ref()?;
         let command_words = self.command_words(command_path);
-        let path = self.shelves.page(&command_words.join("-"))?;
+        let path = self.search_paths.page(&command_words.join("-"))?;
         let usage = manual::read(&man.output(&[&path]).await?, &command_words);
         Some((path, usage))
     }

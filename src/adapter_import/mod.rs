@@ -27,6 +27,6 @@ mod zsh;
 
 pub use import::{Import, Origin, Reading};
 pub use kind::Kind;
-pub use model::Unread;
+pub use model::UnparsedLine;
 pub use probe::Probe;
-pub use search_paths::Shelves;
+pub use search_paths::SearchPaths;

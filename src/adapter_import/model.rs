@@ -18,7 +18,7 @@ pub type CommandPath = Vec<String>;
 #[derive(Default)]
 pub struct Usage {
     pub commands: IndexMap<CommandPath, Command>,
-    pub unread: Vec<Unread>,
+    pub unread: Vec<UnparsedLine>,
     flag_bytes: usize,
 }
 
@@ -50,7 +50,7 @@ pub struct Value {
     pub is_joined: bool,
     pub is_integer: bool,
     /// Whether `count` comes from a source that is reliable about it.
-    pub is_sure: bool,
+    pub is_reliable: bool,
     pub choices: Vec<String>,
     /// Whether `choices` lists every allowed value.
     pub is_exhaustive: bool,
@@ -58,7 +58,7 @@ pub struct Value {
 
 /// A line that was not understood.
 #[derive(Serialize)]
-pub struct Unread {
+pub struct UnparsedLine {
     pub line: usize,
     pub text: String,
 }
@@ -88,7 +88,7 @@ impl Usage {
     /// Records a line that was not understood.
     pub fn skip(&mut self, line: usize, text: &str) {
         if self.unread.last().is_none_or(|last| last.line != line) {
-            self.unread.push(Unread { line, text: clip(&one_line(text), 120) });
+            self.unread.push(UnparsedLine { line, text: clip(&one_line(text), 120) });
         }
     }
 
@@ -165,7 +165,7 @@ impl Command {
     pub fn merge_manual(&mut self, other: &Self) {
         for mut flag in std::mem::take(&mut self.flags) {
             // If the manual also has the flag, trust the manual about whether it takes a value.
-            flag.value.is_sure &=
+            flag.value.is_reliable &=
                 flag.value.count > 0 || other.flags.iter().all(|theirs| !theirs.is_same_flag(&flag));
             if let Some(theirs) =
                 other.flags.iter().find(|theirs| flag.name().len() == 2 && theirs.is_same_flag(&flag))
@@ -202,7 +202,7 @@ impl Flag {
         let ours = &self.value;
         let theirs = &other.value;
         let valued = if ours.count == 1 { ours } else { theirs };
-        if ours.count + theirs.count == 1 && ours.is_sure && theirs.is_sure && valued.is_joined {
+        if ours.count + theirs.count == 1 && ours.is_reliable && theirs.is_reliable && valued.is_joined {
             self.value = Value { is_optional: true, ..valued.clone() };
         }
         self.fill_in(other);
@@ -211,7 +211,7 @@ impl Flag {
     fn fill_in(&mut self, other: &Self) {
         let ours = &mut self.value;
         let theirs = &other.value;
-        if !ours.is_sure && (theirs.is_sure || ours.count == 0) {
+        if !ours.is_reliable && (theirs.is_reliable || ours.count == 0) {
             let choices = if theirs.choices.is_empty() { &ours.choices } else { &theirs.choices };
             *ours = Value { choices: choices.clone(), ..theirs.clone() };
         }

@@ -48,7 +48,7 @@ pub fn read(line: &str, has_body: bool) -> Option<(Vec<Flag>, &str)> {
                 // If this is prose that starts with an option, it does not show whether the option takes a
                 // value.
                 if let Some((flag, _)) = last {
-                    flag.value.is_sure &= flag.value.count > 0 || word.starts_with(char::is_uppercase);
+                    flag.value.is_reliable &= flag.value.count > 0 || word.starts_with(char::is_uppercase);
                 }
                 description = &line[offset..];
                 break;
@@ -95,8 +95,11 @@ fn parse_option(word: &str) -> Vec<(Flag, &str)> {
     let flag = |start: &&str| {
         let name =
             format!("{start}{}", if name.len() > 2 { name.trim_end_matches(['.', ',']) } else { name });
-        let mut flag =
-            Flag { names: vec![name], value: Value { is_sure: true, ..Value::default() }, ..Flag::default() };
+        let mut flag = Flag {
+            names: vec![name],
+            value: Value { is_reliable: true, ..Value::default() },
+            ..Flag::default()
+        };
         // Go programs show each flag's default, which is `false` for a flag that takes no value.
         if !matches!(value, "" | "=false" | "{false}") && *start != "--no-" {
             add_value(&mut flag, value);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::model::Usage;
 use crate::config::Env;
 use crate::process::{self, Captured};
-use crate::resolve::base_environment;
+use crate::source::base_environment;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT: usize = 4 << 20;

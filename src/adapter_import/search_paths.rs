@@ -15,7 +15,7 @@ const SYSTEM_DIRS: [&str; 7] = [
     "/usr/share",
 ];
 
-pub struct Shelves<'a> {
+pub struct SearchPaths<'a> {
     inputs: &'a Inputs<'a>,
     shares: Vec<PathBuf>,
     /// The user's own fish completions.
@@ -24,7 +24,7 @@ pub struct Shelves<'a> {
     manuals: Vec<PathBuf>,
 }
 
-impl<'a> Shelves<'a> {
+impl<'a> SearchPaths<'a> {
     pub fn only(inputs: &'a Inputs, shares: Vec<PathBuf>) -> Self {
         Self { inputs, shares, fish: Vec::new(), manuals: Vec::new() }
     }

@@ -134,7 +134,7 @@ fn flag(spec: &str, may_be_bare: bool) -> Option<Flag> {
     Some(Flag {
         names: vec![name.into()],
         description: description.replace('\u{2}', ":").replace('\u{3}', "]").replace(['\\', UNKNOWN], ""),
-        value: Value { count, is_optional, is_joined, is_sure: true, choices, ..Value::default() },
+        value: Value { count, is_optional, is_joined, is_reliable: true, choices, ..Value::default() },
         repeats,
     })
 }

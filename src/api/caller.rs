@@ -97,7 +97,8 @@ impl Caller {
         if let Some(chosen) = flag.or(variable("MCPX_SESSION")).or(variable("MCPX_SESSION_ID")) {
             return Some(chosen.to_owned());
         }
-        self.joined([CLAUDE_SESSION, CODEX_THREAD]).or_else(|| variable(OPENCODE_SESSION).map(str::to_owned))
+        self.joined_ids([CLAUDE_SESSION, CODEX_THREAD])
+            .or_else(|| variable(OPENCODE_SESSION).map(str::to_owned))
     }
 
     /// Returns the parent session, if the caller is a subagent.
@@ -107,19 +108,19 @@ impl Caller {
         }
         // A session that the user has chosen is not a Codex thread, so it has no parent in Codex.
         let is_codex_thread = self.env.non_empty(CODEX_ROOT).is_some()
-            && self.session() == self.joined([CLAUDE_SESSION, CODEX_THREAD]);
-        if is_codex_thread { self.joined([CLAUDE_SESSION, CODEX_ROOT]) } else { None }
+            && self.session() == self.joined_ids([CLAUDE_SESSION, CODEX_THREAD]);
+        if is_codex_thread { self.joined_ids([CLAUDE_SESSION, CODEX_ROOT]) } else { None }
     }
 
     /// Joins the ids in these variables with `+`. When one harness runs inside another, only the
     /// combination of both ids is unique.
-    pub fn joined(&self, variables: [&str; 2]) -> Option<String> {
+    pub fn joined_ids(&self, variables: [&str; 2]) -> Option<String> {
         let ids: Vec<_> = variables.into_iter().filter_map(|name| self.env.non_empty(name)).collect();
         (!ids.is_empty()).then(|| ids.join("+"))
     }
 
     /// Returns advice for a caller whose sandbox forbids the socket.
-    pub fn sandbox_fix(&self) -> String {
+    pub fn sandbox_advice(&self) -> String {
         let harnesses = [(CODEX_THREAD, "codex"), (CLAUDE_SESSION, "claude")];
         match harnesses.into_iter().find(|(variable, _)| self.env.non_empty(variable).is_some()) {
             Some((_, name)) => format!(

@@ -65,11 +65,11 @@ impl Client {
     }
 
     /// Sets the time in which requests should end, so that a stuck daemon is noticed soon after it.
-    pub fn expecting(self, timeout: Option<Span>) -> Self {
+    pub fn with_timeout(self, timeout: Option<Span>) -> Self {
         Self { watchdog: Watchdog::new(timeout).into(), ..self }
     }
 
-    pub fn hearing(self, on_notice: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+    pub fn with_notice_handler(self, on_notice: impl Fn(Notice) + Send + Sync + 'static) -> Self {
         Self { on_notice: Arc::new(on_notice), ..self }
     }
 
@@ -78,7 +78,7 @@ impl Client {
     /// Dropping the future closes its connection, which cancels the operation.
     pub async fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
         // A stream of events may stay silent for hours. Checking on it would keep waking an idle daemon.
-        let expects_answer = AtomicBool::new(!matches!(self.transport, Transport::Inner(_)));
+        let expects_answer = AtomicBool::new(!matches!(self.transport, Transport::InProcess(_)));
         let on_notice = |notice| {
             if notice == Notice::Listening {
                 expects_answer.store(false, Ordering::Relaxed);
@@ -116,7 +116,7 @@ impl Client {
 
     async fn send_once<O: Operation>(&self, body: Bytes, on_notice: &OnNotice<'_>) -> Result<O::Reply> {
         let connect = match &self.transport {
-            Transport::Inner(connect) | Transport::Socket { connect_or_start: connect, .. } => connect,
+            Transport::InProcess(connect) | Transport::Socket { connect_or_start: connect, .. } => connect,
             Transport::Remote(remote) => {
                 return Self::read_reply::<O>(remote.post(O::NAME, body).await?, on_notice).await?;
             }

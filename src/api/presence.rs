@@ -45,7 +45,7 @@ pub fn announce(socket: &Path) -> io::Result<Announcement> {
 
 impl Announcement {
     /// Waits until the locked file has been removed.
-    pub async fn erased(&mut self) -> notify::Result<()> {
+    pub async fn removed(&mut self) -> notify::Result<()> {
         let (sender, mut changes) = watch::channel(());
         let watcher = self.watcher.insert(notify::recommended_watcher(move |_| sender.send_replace(()))?);
         let file_exists = || self.file.metadata().map(|stat| stat.nlink() > 0);

@@ -132,7 +132,7 @@ pub struct ReadArtifact {
 
 /// The first line that the daemon writes to `mcpx relay`. Each later line answers one question.
 #[derive(Serialize, Deserialize)]
-pub struct Assignment {
+pub struct RelayRequest {
     pub caller: Caller,
     pub exec: Exec,
 }

@@ -14,7 +14,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::Connection;
 use super::client::refused_error;
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::error::{Error, Kind};
 use crate::process::ProcessSpec;
 
@@ -83,7 +83,7 @@ fn queue_full_error(socket: &Path) -> Unreachable {
 ///
 /// The socket is bound here and handed to the daemon, as a service manager would. So there is
 /// nothing to wait for: this request and everyone else's queue until the daemon accepts them.
-pub fn start(places: &Places, daemon: ProcessSpec) -> Result<UnixStream, Unreachable> {
+pub fn start(places: &DaemonPaths, daemon: ProcessSpec) -> Result<UnixStream, Unreachable> {
     match claim(places, false)? {
         Claim::Taken(stream) => Ok(stream),
         Claim::Won(listener) => {
@@ -103,7 +103,7 @@ pub enum Claim {
 }
 
 /// Binds the socket if it is free, or always with `force`. A file lock ensures that only one process wins.
-pub fn claim(places: &Places, force: bool) -> Result<Claim, Unreachable> {
+pub fn claim(places: &DaemonPaths, force: bool) -> Result<Claim, Unreachable> {
     let socket = &places.socket;
     let dir = socket.parent().unwrap_or(Path::new("/"));
     create_private_dir(dir, places.owns_socket_dir).map_err(|cause| classify_error("prepare", dir, cause))?;
@@ -128,7 +128,11 @@ pub fn claim(places: &Places, force: bool) -> Result<Claim, Unreachable> {
     bind().map_err(|cause| classify_error("listen on", socket, cause))
 }
 
-fn spawn_daemon(places: &Places, daemon: ProcessSpec, listener: UnixListener) -> Result<(), Unreachable> {
+fn spawn_daemon(
+    places: &DaemonPaths,
+    daemon: ProcessSpec,
+    listener: UnixListener,
+) -> Result<(), Unreachable> {
     let log = places.log();
     let log = create_private_dir(&places.state, false)
         .and_then(|()| open_private(&log))

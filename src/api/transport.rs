@@ -27,7 +27,7 @@ pub trait RemoteDaemon: Send + Sync {
 #[derive(Clone)]
 pub enum Transport {
     /// Reaches a daemon in this process.
-    Inner(Connect),
+    InProcess(Connect),
     /// Reaches a daemon on a unix socket.
     Socket {
         path: Arc<Path>,

@@ -56,7 +56,7 @@ impl Watchdog {
         {
             return error.clone();
         }
-        let client = client.clone().hearing(drop);
+        let client = client.clone().with_notice_handler(drop);
         let error = match client.ask_if_running(&Status {}, self.timeout).await {
             Ok(None) => self.check_listener(&client).await,
             outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
@@ -113,7 +113,7 @@ fn stuck_error(transport: &Transport) -> Error {
         }
         Transport::Socket { path, .. } if !presence::is_alive(path) => return not_served_error(path),
         Transport::Socket { path, .. } => presence::pid(path),
-        Transport::Inner(_) => None,
+        Transport::InProcess(_) => None,
     };
     let mut hint = pid.map_or_else(|| "mcpx service restart".into(), |pid| format!("kill -KILL {pid}"));
     if cfg!(target_os = "macos") {

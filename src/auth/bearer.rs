@@ -87,7 +87,7 @@ impl Bearer {
         {
             return Ok(Some(token));
         }
-        if self.oauth.is_for_itself {
+        if self.oauth.uses_client_credentials {
             // The client secret can get a new token at any time, so this login is not saved.
             let login = self.login_with_client_secret().await?;
             let token = login.access_token();

@@ -59,11 +59,11 @@ impl Login {
     fn register_secrets(self) -> Self {
         for name in ["access_token", "refresh_token"] {
             if let Some(token) = self.token_member(name).as_str() {
-                secret::conceal(token);
+                secret::register_secret(token);
             }
         }
         if let Some(client_secret) = &self.client_secret {
-            secret::conceal(client_secret);
+            secret::register_secret(client_secret);
         }
         self
     }
@@ -130,7 +130,7 @@ impl Vault {
     pub fn bearer(&self, url: &str, oauth: &OAuth, env: &Env) -> Bearer {
         let mut resources = lock(&self.resources);
         let url = url::Url::parse(url).map_or_else(|_| url.to_owned(), String::from);
-        let key = (url, oauth.is_for_itself.then(|| oauth.clone()));
+        let key = (url, oauth.uses_client_credentials.then(|| oauth.clone()));
         let resource = resources.entry(key).or_insert_with_key(|(url, _)| {
             Arc::new(Resource {
                 url: url.clone(),
@@ -148,13 +148,13 @@ impl Vault {
 /// The value of `Resource::login` before any login. A client credentials login is never saved, so for
 /// that grant the store must not be read.
 fn empty_login_cache(oauth: &OAuth) -> Option<Option<Login>> {
-    if oauth.is_for_itself { Some(None) } else { None }
+    if oauth.uses_client_credentials { Some(None) } else { None }
 }
 
 impl Bearer {
     pub async fn status(&self, namespace: &str) -> LoginStatus {
         let Resource { url, store, login, .. } = &*self.resource;
-        let (loaded, location) = if self.oauth.is_for_itself {
+        let (loaded, location) = if self.oauth.uses_client_credentials {
             (Ok(login.lock().await.clone().flatten()), "memory")
         } else {
             let loaded = store.load(url).await;
@@ -179,7 +179,7 @@ impl Bearer {
     pub async fn log_out(&self) -> Result<()> {
         let mut cached = self.resource.login.lock().await;
         *cached = empty_login_cache(&self.oauth);
-        if self.oauth.is_for_itself {
+        if self.oauth.uses_client_credentials {
             return Ok(());
         }
         self.resource.store.remove(&self.resource.url).await

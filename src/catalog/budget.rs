@@ -30,7 +30,7 @@ impl Overview {
     /// Fills a budget of tokens, starting with the tools that match the words in `bias`.
     ///
     /// Every namespace is listed, even if the names alone exceed the budget.
-    pub fn deal(views: &[View], unlisted: &[&str], budget: usize, bias: &str) -> Self {
+    pub fn within_budget(views: &[View], unlisted: &[&str], budget: usize, bias: &str) -> Self {
         let section = |namespace: &str, tools, description| Section {
             namespace: namespace.into(),
             tools,
@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn each_namespace_gets_its_cheapest_before_any_gets_a_second() {
         let samples = samples();
-        let overview = Overview::deal(&samples.each_ref().map(Sample::view), &[], 23, "");
+        let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], 23, "");
         assert_eq!(
             overview.text(),
             "big (5)\n  a()\n  bb()\nsmall (1)\n  only_one_here()\n3 tools left out; see `mcpx search WORDS`\n"
@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn bias_puts_a_costly_match_first() {
         let samples = samples();
-        let overview = Overview::deal(&samples.each_ref().map(Sample::view), &[], 28, "weather");
+        let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], 28, "weather");
         assert!(overview.namespaces[0].signatures[0].starts_with("weather"), "{overview:?}");
     }
 
@@ -174,7 +174,7 @@ mod tests {
     fn every_budget_that_holds_the_names_is_kept_and_every_tool_accounted_for() {
         let samples = samples();
         for budget in 15..40 {
-            let overview = Overview::deal(&samples.each_ref().map(Sample::view), &[], budget, "");
+            let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], budget, "");
             let shown: usize = overview.namespaces.iter().map(|section| section.signatures.len()).sum();
             assert!(overview.tokens() <= budget, "{budget}: {overview:?}");
             assert_eq!(shown + overview.omitted, 6);

@@ -12,7 +12,7 @@ use super::components::Components;
 use super::declarations::{self, Form, Observed};
 use super::literal::Literal;
 use super::sample::Sample;
-use super::shape::{Judge, Shape};
+use super::shape::{KeyClassifier, Shape};
 use super::{form, search};
 use crate::fuzz::run;
 
@@ -30,7 +30,8 @@ fn declarations() {
         let (sample, listed) = sample(text)?;
         let view = sample.view();
         let tool = &sample.catalog.tools[0];
-        let shape = Shape::of(&listed["example"], &Judge::new(&sample.catalog, &HashSet::new())).bounded();
+        let shape =
+            Shape::of(&listed["example"], &KeyClassifier::new(&sample.catalog, &HashSet::new())).bounded();
         let observed = Observed::from([(tool.name.clone(), shape.schema())]);
         let declared = declarations::write(Form::TypeScript, view, &[tool], &observed);
         let allocator = Allocator::default();
@@ -40,7 +41,7 @@ fn declarations() {
         assert!(!stub.contains(|c: char| c < ' ' && c != '\n'), "{stub}");
         assert_eq!(stub.lines().filter(|line| line.starts_with("    def ")).count(), 1, "{stub}");
         assert!(!tool.signature().contains(['\n', '\r']));
-        assert!(Overview::deal(&[view], &[], 40, &tool.name).tokens() <= 40);
+        assert!(Overview::within_budget(&[view], &[], 40, &tool.name).tokens() <= 40);
         assert!(search::rank(&[view], text, 5).len() <= 1);
         Some(())
     });

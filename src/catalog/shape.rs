@@ -46,13 +46,13 @@ static COMMON_FIELD_WORDS: LazyLock<HashSet<String>> =
     LazyLock::new(|| include_str!("field_words.txt").split_whitespace().map(stem).collect());
 
 /// Decides which keys of an object are field names, and which are data.
-pub struct Judge<'a> {
+pub struct KeyClassifier<'a> {
     catalog: &'a Catalog,
     /// The strings in the call's arguments. A server may use them as keys, and such keys are data.
     argument_strings: &'a HashSet<String>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> KeyClassifier<'a> {
     pub fn new(catalog: &'a Catalog, argument_strings: &'a HashSet<String>) -> Self {
         Self { catalog, argument_strings }
     }
@@ -91,11 +91,11 @@ impl<'a> Judge<'a> {
 }
 
 impl Shape {
-    pub fn of(value: &Value, classifier: &Judge) -> Self {
+    pub fn of(value: &Value, classifier: &KeyClassifier) -> Self {
         Self::at_depth(value, classifier, 0)
     }
 
-    fn at_depth(value: &Value, classifier: &Judge, depth: usize) -> Self {
+    fn at_depth(value: &Value, classifier: &KeyClassifier, depth: usize) -> Self {
         let scalar = |word: &str| Self { scalars: vec![word.to_owned()], ..Self::default() };
         let inner = |value: &Value| {
             if depth < MAX_DEPTH { Self::at_depth(value, classifier, depth + 1) } else { Self::default() }
@@ -231,7 +231,7 @@ mod tests {
     fn learned(results: Value) -> String {
         let sample = Sample::new("ns", json!([{"name": "t", "description": "Gives a zodiac sign"}]));
         let argument_strings = HashSet::from(["my_list".to_owned()]);
-        let classifier = Judge::new(&sample.catalog, &argument_strings);
+        let classifier = KeyClassifier::new(&sample.catalog, &argument_strings);
         let shapes = results.as_array().unwrap().iter().map(|result| Shape::of(result, &classifier));
         let observed = [("t".to_owned(), shapes.reduce(Shape::merge).unwrap().bounded().schema())].into();
         let text =

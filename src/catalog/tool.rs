@@ -79,13 +79,13 @@ impl Tool {
     }
 
     /// Whether the tool can only be called as a task.
-    pub fn needs_a_task(&self) -> bool {
+    pub fn requires_task(&self) -> bool {
         // Searching the text first saves parsing it on most calls.
         let others = self.others.as_deref().filter(|others| others.get().contains("\"required\""));
         parse_schema(others)["execution"]["taskSupport"] == "required"
     }
 
-    pub fn may_be_a_task(&self) -> bool {
+    pub fn supports_tasks(&self) -> bool {
         let support = &parse_schema(self.others.as_deref())["execution"]["taskSupport"];
         support == "optional" || support == "required"
     }

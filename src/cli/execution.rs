@@ -97,7 +97,7 @@ impl Flags {
         if invocation.is_remote() && choices.permissions.is_none() {
             choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
         }
-        let client = invocation.client()?.expecting(choices.timeout);
+        let client = invocation.client()?.with_timeout(choices.timeout);
         let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
         Ok(Context::new(
             runtime,

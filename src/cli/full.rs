@@ -72,7 +72,7 @@ impl Program for FullProgram {
                     Ok(stream) => return socket::connection(stream, &places.socket),
                     Err(Unreachable::Failed(error)) => return Err(error),
                     Err(Unreachable::Forbidden(error)) => {
-                        format!("{}; {}", error.message, Caller::this_process()?.sandbox_fix())
+                        format!("{}; {}", error.message, Caller::this_process()?.sandbox_advice())
                     }
                 }
             };
@@ -104,7 +104,7 @@ impl Program for FullProgram {
 
     fn shut_down(&self, runtime: &Runtime) {
         if let Some(daemon) = self.in_process.get() {
-            runtime.block_on(daemon.wind_up());
+            runtime.block_on(daemon.shut_down());
         }
     }
 }

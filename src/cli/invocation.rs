@@ -19,7 +19,7 @@ use crate::api::{Caller, Client, Operation, Transport};
 use crate::catalog::names;
 use crate::config::choices::LogFormat;
 use crate::config::extra_paths::{FALLBACK, OVERRIDE};
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::config::{Config, Inputs, Span, settings};
 use crate::daemon::Daemon;
 use crate::error::{Error, Kind, Result};
@@ -34,7 +34,7 @@ pub struct Invocation {
     pub log_format: Option<LogFormat>,
     pub no_daemon: bool,
     pub caller: Caller,
-    pub places: Places,
+    pub places: DaemonPaths,
     /// The config entry of a server that is given with `--url` or `--stdio`.
     pub one_off: OnceCell<serde_json::Value>,
     runtime: OnceCell<Arc<Runtime>>,
@@ -69,7 +69,7 @@ impl Invocation {
                 caller.env.extend([(variable, paths.join(":"))]);
             }
         }
-        let places = Places::locate(&Inputs::new(&caller.env), &caller.cwd)?;
+        let places = DaemonPaths::locate(&Inputs::new(&caller.env), &caller.cwd)?;
         Ok(Self {
             json,
             log_format,
@@ -169,7 +169,7 @@ impl Invocation {
     }
 
     fn client_with(&self, transport: Transport) -> Result<Client> {
-        Ok(Client::new(&self.caller_for_daemon()?, transport)?.hearing(output::notice))
+        Ok(Client::new(&self.caller_for_daemon()?, transport)?.with_notice_handler(output::notice))
     }
 
     /// Sends a request during which a server may ask questions. They go to the terminal, if there is one.
@@ -186,7 +186,7 @@ impl Invocation {
         params: &impl Operation<Reply = Box<RawValue>>,
         timeout: Option<Span>,
     ) -> Result<Box<RawValue>> {
-        let client = self.client()?.expecting(timeout);
+        let client = self.client()?.with_timeout(timeout);
         let ask_user = self.question_handler();
         let request =
             async { client.follow(client.ask(params).await, async |awaiting| ask_user(awaiting)).await };

@@ -9,7 +9,7 @@ use super::Invocation;
 use crate::api::Transport;
 use crate::api::questions::{Awaiting, Questions};
 use crate::api::socket::{self, Unreachable};
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::config::{Env, Inputs};
 use crate::error::{Error, Kind};
 use crate::process::ProcessSpec;
@@ -37,7 +37,7 @@ pub trait Program {
 }
 
 /// Connects to the local socket. If nothing listens and no service manager owns it, starts a daemon.
-pub fn connect_or_start(places: &Places, config: Option<&Path>) -> Result<UnixStream, Unreachable> {
+pub fn connect_or_start(places: &DaemonPaths, config: Option<&Path>) -> Result<UnixStream, Unreachable> {
     if let Some(stream) = socket::connect(&places.socket)? {
         return Ok(stream);
     }

@@ -29,10 +29,13 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
         choices,
     };
     let (sender, mut outputs) = mpsc::unbounded_channel();
-    let client = invocation.client()?.expecting(exec.choices.timeout).hearing(move |notice| match notice {
-        Notice::Script { output } => drop(sender.send(output)),
-        other => output::notice(other),
-    });
+    let client =
+        invocation.client()?.with_timeout(exec.choices.timeout).with_notice_handler(
+            move |notice| match notice {
+                Notice::Script { output } => drop(sender.send(output)),
+                other => output::notice(other),
+            },
+        );
     // Each artifact's path on the daemon's machine, and the path of its local copy.
     let copied_paths = RefCell::new(Vec::<(String, String)>::new());
     let with_local_paths = |text: String| {

@@ -55,7 +55,7 @@ impl Remove {
             let message = format!("{name} is defined in {}", nearest_file.path.display());
             return Err(Error::new(Kind::NotFound, message).hint(how_to_remove_from(nearest_file)));
         };
-        if file.is_an_adapter {
+        if file.is_adapter {
             std::fs::remove_file(&file.path).map_err(|cause| Error::file("remove", &file.path, cause))?
         } else {
             Target::of(file).remove_server(&invocation.inputs(), &invocation.places.state, name)?
@@ -70,7 +70,7 @@ impl Remove {
         }
         match file.level {
             Level::Explicit => {
-                file.is_an_adapter || Some(&file.path) == invocation.caller.explicit_config().as_ref()
+                file.is_adapter || Some(&file.path) == invocation.caller.explicit_config().as_ref()
             }
             level if self.target_flags.project => level == Level::Project,
             level => level == Level::User,

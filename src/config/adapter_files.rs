@@ -39,7 +39,7 @@ pub(super) fn load_beside(inputs: &Inputs, config: &Path, level: Level, dir: &Pa
             launch: Launch::Unsupported(error.in_one_line()),
             ..Entry::named(name)
         });
-        Some((File { entries: vec![entry], is_an_adapter: true, ..File::empty(&path, level, dir) }, text))
+        Some((File { entries: vec![entry], is_adapter: true, ..File::empty(&path, level, dir) }, text))
     };
     inputs.list(&folder).into_iter().filter(is_json).filter_map(file).collect()
 }

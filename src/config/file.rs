@@ -8,7 +8,7 @@ use super::client::Client;
 use super::document::Document;
 use super::entry::Entry;
 use super::settings::{self, Layer};
-use super::trust::{Approval, Standing, TrustChecker};
+use super::trust::{Approval, TrustChecker, TrustStatus};
 use super::{api, mcp_json};
 use crate::error::{Error, Kind, Result};
 
@@ -40,7 +40,7 @@ pub struct File {
     pub level: Level,
     /// The directory in which the file's servers run.
     pub dir: PathBuf,
-    pub standing: Standing,
+    pub trust_status: TrustStatus,
     /// What `mcpx trust` records for the file. Only a project's file has an approval.
     pub approval: Option<Approval>,
     pub entries: Vec<Entry>,
@@ -50,7 +50,7 @@ pub struct File {
     /// The other client that owns this file, if it was loaded through `imports`. mcpx never edits such a file.
     pub client: Option<Client>,
     /// Whether this is an adapter's own file instead of a config file.
-    pub is_an_adapter: bool,
+    pub is_adapter: bool,
     /// Whether this holds a server from the command line, and is not a file on disk.
     pub is_one_off: bool,
     /// The error and the text of an untrusted file that could not be read.
@@ -119,13 +119,13 @@ impl File {
             path: path.to_owned(),
             level,
             dir: dir.to_owned(),
-            standing: Standing::Trusted,
+            trust_status: TrustStatus::Trusted,
             approval: None,
             entries: Vec::new(),
             settings: Layer::default(),
             imports: Vec::new(),
             client: None,
-            is_an_adapter: false,
+            is_adapter: false,
             is_one_off: false,
             broken: None,
         }
@@ -134,13 +134,13 @@ impl File {
     /// Sets the standing and the approval of a file of `project` that was parsed from `text`.
     pub(super) fn with_trust(self, checker: &TrustChecker, project: &Path, text: &str) -> Result<Self> {
         let approval = Approval::of(checker.inputs, project, &self.path, text);
-        Ok(Self { standing: checker.standing(&approval)?, approval: Some(approval), ..self })
+        Ok(Self { trust_status: checker.trust_status(&approval)?, approval: Some(approval), ..self })
     }
 
     /// Whether this is an untrusted `.mcp.json` with nothing in it for mcpx. The user is not asked to trust it.
     pub(super) fn is_only_for_other_clients(&self) -> bool {
         mcp_json::is_at(&self.path)
-            && self.standing != Standing::Trusted
+            && self.trust_status != TrustStatus::Trusted
             && self.broken.is_none()
             && self.entries.is_empty()
             && self.imports.is_empty()
@@ -148,14 +148,14 @@ impl File {
     }
 
     /// Returns the error that explains why this file may not be used, or `None` if it is trusted.
-    pub fn distrust(&self) -> Option<Error> {
+    pub fn trust_error(&self) -> Option<Error> {
         if let Some((error, _)) = &self.broken {
             return Some(Error { kind: Kind::Untrusted, ..error.clone() });
         }
-        let state = match self.standing {
-            Standing::Trusted => return None,
-            Standing::Changed => "has changed since it was trusted",
-            Standing::Untrusted => "is not trusted",
+        let state = match self.trust_status {
+            TrustStatus::Trusted => return None,
+            TrustStatus::Changed => "has changed since it was trusted",
+            TrustStatus::Untrusted => "is not trusted",
         };
         Some(
             Error::new(Kind::Untrusted, format!("{} {state}", self.path.display()))

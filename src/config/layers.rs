@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::choices::Permissions;
 use super::entry::Entry;
 use super::settings::{self, Layer, Setting, Value};
-use super::trust::Standing;
+use super::trust::TrustStatus;
 use super::{File, Level};
 use crate::error::{Error, Result};
 
@@ -40,7 +40,7 @@ impl Config {
     /// Reduces the script permissions in a project's file to what the files further out allow.
     fn limit_project_permissions(&mut self, setting: &Setting<Permissions>) {
         let mut allowed = Layer::default().effective(setting);
-        for file in self.files.iter_mut().rev().filter(|file| file.standing == Standing::Trusted) {
+        for file in self.files.iter_mut().rev().filter(|file| file.trust_status == TrustStatus::Trusted) {
             let Some(requested) = file.settings.get(setting) else { continue };
             allowed = if file.level == Level::Project { requested.within(allowed) } else { requested };
             if allowed != requested {
@@ -101,7 +101,7 @@ impl Config {
 
     /// The lines that every command prints on stderr: the warnings, and one for each untrusted file.
     pub fn notices(&self) -> Vec<String> {
-        let untrusted = self.files.iter().filter_map(File::distrust);
+        let untrusted = self.files.iter().filter_map(File::trust_error);
         let untrusted = untrusted.map(|error| {
             format!("{}, so its servers are off; read it, then run `mcpx trust`", error.message)
         });
@@ -109,7 +109,7 @@ impl Config {
     }
 
     pub fn trusted_files(&self) -> impl Iterator<Item = &File> {
-        self.files.iter().filter(|file| file.standing == Standing::Trusted)
+        self.files.iter().filter(|file| file.trust_status == TrustStatus::Trusted)
     }
 
     pub fn settings(&self) -> Layer {

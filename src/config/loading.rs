@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::files::NIX_STORE;
 use super::paths::PROJECT_FILES;
 use super::settings::Layer;
-use super::trust::{Standing, TrustChecker};
+use super::trust::{TrustChecker, TrustStatus};
 use super::{Config, File, Inputs, Level, Repository, adapter_files, clients, extra_paths, mcp_json, paths};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
@@ -178,7 +178,7 @@ impl<'a> Loader<'a> {
         match file.with_trust(&self.trust, project, &text)? {
             // Only a trusted broken file is an error. Any repository can contain an untrusted one, and that
             // must not stop the user's own servers.
-            File { broken: Some((error, _)), standing: Standing::Trusted, .. } => return Err(error),
+            File { broken: Some((error, _)), trust_status: TrustStatus::Trusted, .. } => return Err(error),
             file if file.is_only_for_other_clients() => {}
             file => self.config.files.push(file),
         }

@@ -17,7 +17,9 @@ pub struct OAuth {
     pub issuer: Option<String>,
     pub scopes: Vec<String>,
     /// Whether the client uses the `client_credentials` grant: it gets tokens with its secret, without a user.
-    pub is_for_itself: bool,
+    // The old name is part of stored fingerprints.
+    #[serde(rename = "is_for_itself")]
+    pub uses_client_credentials: bool,
     pub callback_port: Option<u16>,
 }
 
@@ -36,7 +38,7 @@ impl OAuth {
                     oauth.scopes = member.text()?.split_whitespace().map(str::to_owned).collect()
                 }
                 "grant" => {
-                    oauth.is_for_itself = match member.text()?.as_str() {
+                    oauth.uses_client_credentials = match member.text()?.as_str() {
                         "client_credentials" => true,
                         "authorization_code" => false,
                         _ => return Err(member.error("expected authorization_code or client_credentials")),
@@ -49,7 +51,7 @@ impl OAuth {
                 _ => warnings.extend(member.typo_warning(&KEYS)),
             }
         }
-        if oauth.is_for_itself && (oauth.client_id.is_none() || oauth.client_secret.is_none()) {
+        if oauth.uses_client_credentials && (oauth.client_id.is_none() || oauth.client_secret.is_none()) {
             Err(block.error("client_credentials needs a clientId and a clientSecret"))
         } else {
             Ok(oauth)

@@ -53,7 +53,7 @@ pub fn state_dir(inputs: &Inputs, cwd: &Path) -> PathBuf {
 
 /// This process's own state directory and socket.
 #[derive(Debug, Clone)]
-pub struct Places {
+pub struct DaemonPaths {
     pub state: PathBuf,
     pub socket: PathBuf,
     /// Whether the socket's directory is mcpx's own, rather than one that the user pointed at.
@@ -64,7 +64,7 @@ pub struct Places {
     pub remote: Option<url::Url>,
 }
 
-impl Places {
+impl DaemonPaths {
     pub fn locate(inputs: &Inputs, cwd: &Path) -> Result<Self> {
         let state = state_dir(inputs, cwd);
         let invalid = |cause| Error::usage(format!("MCPX_DAEMON_ENDPOINT: {cause}"));
@@ -112,7 +112,7 @@ mod tests {
         let locate = |endpoint: String| {
             let mut env = Env::default();
             env.extend([("HOME", "/home/me".to_owned()), ("MCPX_DAEMON_ENDPOINT", endpoint)]);
-            Places::locate(&Inputs::new(&env), Path::new("/")).unwrap()
+            DaemonPaths::locate(&Inputs::new(&env), Path::new("/")).unwrap()
         };
         let usual = locate(format!("unix:{}", locate(String::new()).socket.display()));
         let other = locate("unix:/other.sock".into());

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::paths::{self, PROJECT_FILES};
-use super::trust::{Approval, Standing, TrustChecker};
+use super::trust::{Approval, TrustChecker, TrustStatus};
 use super::{Config, Inputs, Level, extra_paths};
 use crate::error::{Error, Kind, Result};
 
@@ -60,7 +60,7 @@ pub fn places(inputs: &Inputs, cwd: &Path, config: &Config) -> Result<Vec<Place>
             let is_trusted = config
                 .trusted_files()
                 .any(|file| file.level == Level::Project && is_project_config(&file.path))
-                || checker.standing(&approval)? == Standing::Trusted;
+                || checker.trust_status(&approval)? == TrustStatus::Trusted;
             places.push(Place { path, level: Level::Project, approval: Some(approval), is_trusted });
         }
     }

@@ -29,14 +29,14 @@ fn runtime_secrets() -> MutexGuard<'static, Vec<String>> {
 }
 
 /// Redacts `token` from now on, in addition to each server's own secrets.
-pub fn conceal(token: &str) {
+pub fn register_secret(token: &str) {
     if token.len() >= 8 {
         add_runtime_secret(token);
     }
 }
 
-/// Like `conceal`, for the parts of a variable's value that count as secret.
-pub fn conceal_variable(name: &str, value: &str) {
+/// Like `register_secret`, for the parts of a variable's value that count as secret.
+pub fn register_secret_variable(name: &str, value: &str) {
     let mut secrets = Secrets::default();
     secrets.add_variable(name, value);
     for (_, secret) in &secrets.0 {

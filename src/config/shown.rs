@@ -11,7 +11,7 @@ use super::api::Api;
 use super::entry::{Entry, Launch};
 use super::secret::{MASK, mask_args, mask_value, mask_word};
 use super::settings::{self, Declaration, Layer, Value};
-use super::trust::Standing;
+use super::trust::TrustStatus;
 
 #[derive(Default, Serialize)]
 pub struct Shown {
@@ -51,7 +51,7 @@ impl Shown {
 
     /// Like `new`, with nothing masked. This is for a user who is asked to approve the entry, because a mask
     /// could hide what the entry does.
-    pub fn in_full(file: &File, entry: &Entry, options: &Layer) -> Self {
+    pub fn unmasked(file: &File, entry: &Entry, options: &Layer) -> Self {
         Self::with_masks(<[String]>::to_vec, |_, value| value.to_owned(), file, entry, options)
     }
 
@@ -124,7 +124,7 @@ impl Shown {
             .filter_map(|declared| Some((declared.name(), options.value(declared)?.clone())));
         Self {
             file: file.path.clone(),
-            trusted: file.standing == Standing::Trusted,
+            trusted: file.trust_status == TrustStatus::Trusted,
             mcpx: own.chain(pool_options).collect(),
             ..launch
         }

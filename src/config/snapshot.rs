@@ -117,13 +117,13 @@ impl Paths {
 
 impl Snapshot {
     /// Whether a caller with these variables would read the same things now.
-    pub fn holds_for(&self, env: &Env) -> bool {
-        self.held_since(Instant::now(), env)
+    pub fn is_current(&self, env: &Env) -> bool {
+        self.was_current_since(Instant::now(), env)
     }
 
-    /// Like `holds_for`, but accepts any check of the files that started after `requested_at`. Requests that
+    /// Like `is_current`, but accepts any check of the files that started after `requested_at`. Requests that
     /// arrive together can then share one check.
-    pub fn held_since(&self, requested_at: Instant, env: &Env) -> bool {
+    pub fn was_current_since(&self, requested_at: Instant, env: &Env) -> bool {
         !self.unsettled && self.variables_match(env) && self.paths_unchanged_since(requested_at)
     }
 
@@ -205,9 +205,9 @@ mod tests {
         let file = dir.path().join("file");
         let earlier = Instant::now() - SUMMARY_LIFETIME;
         snapshot.paths.record(&file, None);
-        assert!(snapshot.holds_for(&env) && snapshot.holds_for(&env));
+        assert!(snapshot.is_current(&env) && snapshot.is_current(&env));
         fs::write(&file, "").unwrap();
-        assert!(snapshot.held_since(earlier, &env));
-        assert!(!snapshot.holds_for(&env));
+        assert!(snapshot.was_current_since(earlier, &env));
+        assert!(!snapshot.is_current(&env));
     }
 }

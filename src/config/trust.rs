@@ -52,7 +52,7 @@ impl Approval {
 /// Whether a file is trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum TrustStatus {
     Trusted,
     /// The file was approved before, with different content.
     Changed,
@@ -71,9 +71,9 @@ impl<'a> TrustChecker<'a> {
         Self { inputs, cwd, trust: OnceCell::new() }
     }
 
-    pub fn standing(&self, needed: &Approval) -> Result<Standing> {
+    pub fn trust_status(&self, needed: &Approval) -> Result<TrustStatus> {
         let load = || Trust::load(self.inputs, &paths::state_dir(self.inputs, self.cwd));
-        Ok(self.trust.get_or_init(load).as_ref().map_err(Error::clone)?.standing(needed))
+        Ok(self.trust.get_or_init(load).as_ref().map_err(Error::clone)?.trust_status(needed))
     }
 }
 
@@ -101,7 +101,7 @@ impl Trust {
     /// the write, so that a failure cannot leave the file untrusted. The caller must hold the lock on `state`.
     pub fn carry_over(state: &Path, before: Option<Approval>, after: Approval) -> Result<()> {
         Self::change(state, |trust| {
-            if before.as_ref().is_none_or(|before| trust.standing(before) == Standing::Trusted) {
+            if before.as_ref().is_none_or(|before| trust.trust_status(before) == TrustStatus::Trusted) {
                 // Approve the old content again, so that many failed writes cannot push it out of the list.
                 if let Some(before) = before {
                     trust.approve(before);
@@ -138,13 +138,13 @@ impl Trust {
         &self.approvals
     }
 
-    pub fn standing(&self, needed: &Approval) -> Standing {
+    pub fn trust_status(&self, needed: &Approval) -> TrustStatus {
         if self.approvals.contains(needed) {
-            Standing::Trusted
+            TrustStatus::Trusted
         } else if self.approvals.iter().any(|stored| stored.same_file(needed)) {
-            Standing::Changed
+            TrustStatus::Changed
         } else {
-            Standing::Untrusted
+            TrustStatus::Untrusted
         }
     }
 

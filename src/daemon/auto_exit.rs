@@ -91,7 +91,7 @@ impl Successor {
     /// Whether the next daemon would be newer. Without a service manager, the client starts its own version.
     fn is_newer(&self, client_version: &str) -> bool {
         let mut found = lock(&self.found);
-        if self.is_supervised && !found.1.holds_for(&self.env) {
+        if self.is_supervised && !found.1.is_current(&self.env) {
             *found = find(&self.env, true);
         }
         let was_replaced =

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::net::UnixStream;
 
 use crate::api::socket::{self, Claim};
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::error::{Error, Result};
 use crate::service::{self, Manager, activation};
 
@@ -30,7 +30,7 @@ impl Listener {
     /// Gets the socket. With `detached`, the command that started the daemon passed it. Otherwise a service
     /// manager may have passed it. Failing both, it is bound here, and with `replace` even if another daemon
     /// has it.
-    pub fn take(places: &Places, manager: &dyn Manager, detached: bool, replace: bool) -> Result<Self> {
+    pub fn take(places: &DaemonPaths, manager: &dyn Manager, detached: bool, replace: bool) -> Result<Self> {
         let failed = |cause| Error::failed(format!("cannot take over the socket: {cause}"));
         let by_force = || replace && !service::owns_socket(manager, places);
         let socket = if detached {

@@ -25,7 +25,7 @@ use tokio_util::task::TaskTracker;
 use self::auto_exit::Successor;
 pub use self::listener::Listener;
 use crate::api::{Caller, Connection, Transport, presence};
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::config::settings;
 use crate::display::{clip, count};
 use crate::error::{Error, Result};
@@ -85,7 +85,7 @@ impl Daemon {
 
     pub fn transport(&self) -> Transport {
         let daemon = self.clone();
-        Transport::Inner(Arc::new(move || Ok(daemon.connect_in_process())))
+        Transport::InProcess(Arc::new(move || Ok(daemon.connect_in_process())))
     }
 
     /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
@@ -97,7 +97,7 @@ impl Daemon {
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.
-    async fn listen_on_tcp(&self, places: &Places) -> Option<HttpListener> {
+    async fn listen_on_tcp(&self, places: &DaemonPaths) -> Option<HttpListener> {
         let set = &self.core.resolver.daemon_settings().settings;
         let http_listener = HttpListener::open(
             &set.get(&settings::LISTEN)?,
@@ -133,7 +133,7 @@ impl Daemon {
     }
 
     /// Ends the servers, and saves the call counts.
-    pub async fn wind_up(&self) {
+    pub async fn shut_down(&self) {
         self.core.pool.close().await;
         self.core.stats().save();
     }
@@ -151,7 +151,7 @@ impl Daemon {
     }
 }
 
-pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<()> {
+pub async fn run(listener: Listener, itself: Caller, places: &DaemonPaths) -> Result<()> {
     let failed = |cause| Error::file("serve", &places.socket, cause);
     crate::process::raise_open_file_limit();
     crate::process::release_large_blocks();
@@ -175,7 +175,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
         never = daemon.serve_tcp(http_listener) => match never {},
         never = daemon.report_status() => match never {},
         () = auto_exit::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
-        Ok(()) = announcement.erased() => "its files were removed",
+        Ok(()) = announcement.removed() => "its files were removed",
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",
     };
@@ -185,7 +185,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &Places) -> Result<
     listener.close(serve);
     daemon.requests.close();
     let _ = timeout(DRAIN_TIMEOUT, daemon.requests.wait()).await;
-    daemon.wind_up().await;
+    daemon.shut_down().await;
     drop(announcement);
     tracing::info!("mcpx stopped");
     daemon.core.stopped.cancel();

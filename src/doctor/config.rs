@@ -28,7 +28,7 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
         Finding::new(Severity::Warning, "config", warning, "correct that, then run `mcpx config`")
     });
     let untrusted = config.files.iter().filter_map(|file| {
-        Some(Finding::new(Severity::Warning, "trust", file.distrust()?.message, "mcpx trust"))
+        Some(Finding::new(Severity::Warning, "trust", file.trust_error()?.message, "mcpx trust"))
     });
     findings.extend(warnings.chain(untrusted));
     findings

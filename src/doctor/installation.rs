@@ -2,7 +2,7 @@
 
 use crate::api::Caller;
 use crate::api::operations::{Daemon, Namespace};
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::config::{Config, Inputs};
 use crate::error::Result;
 use crate::service::{Manager, State};
@@ -10,7 +10,7 @@ use crate::service::{Manager, State};
 pub struct Installation<'a> {
     pub caller: &'a Caller,
     pub inputs: &'a Inputs<'a>,
-    pub places: &'a Places,
+    pub places: &'a DaemonPaths,
     pub config: Result<Config>,
     pub manager: &'a dyn Manager,
     pub runtime: &'a tokio::runtime::Runtime,

@@ -67,7 +67,7 @@ impl HostRequest {
             revision,
         };
         let client = Client::new(&caller, host.gateway.transport.clone())?;
-        let client = client.hearing(move |notice| notices.handle(notice));
+        let client = client.with_notice_handler(move |notice| notices.handle(notice));
 
         let mut request =
             Self { host: host.clone(), id, params, negotiated, outbox, caller, client, collected };

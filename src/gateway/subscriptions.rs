@@ -51,14 +51,15 @@ impl Topic {
         let (listening_sender, mut listening) = mpsc::channel(1);
         let topic = self.clone();
         let notify = notify.clone();
-        let client = Client::new(caller, transport.clone())?.hearing(move |notice| match notice {
-            Notice::Listening => drop(listening_sender.try_send(())),
-            notice => {
-                if let Some(notification) = topic.notification(notice) {
-                    notify(notification);
+        let client =
+            Client::new(caller, transport.clone())?.with_notice_handler(move |notice| match notice {
+                Notice::Listening => drop(listening_sender.try_send(())),
+                notice => {
+                    if let Some(notification) = topic.notification(notice) {
+                        notify(notification);
+                    }
                 }
-            }
-        });
+            });
         let mut subscription = match self.clone() {
             Self::Lists { namespaces, .. } => {
                 async move { client.ask(&Changes { namespaces }).await }.boxed()

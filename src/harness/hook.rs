@@ -45,6 +45,6 @@ pub fn ended(harness: &str, event: impl Read, caller: &Caller) -> Result<BTreeSe
     }
     let mut inside = caller.clone();
     inside.env.extend(variables.iter().map(|name| (*name, &session_id)));
-    let joined = [CODEX_THREAD, CODEX_ROOT].map(|codex| inside.joined([CLAUDE_SESSION, codex]));
+    let joined = [CODEX_THREAD, CODEX_ROOT].map(|codex| inside.joined_ids([CLAUDE_SESSION, codex]));
     Ok(joined.into_iter().flatten().chain([session_id]).collect())
 }

@@ -45,8 +45,11 @@ impl RequestContext {
     pub(super) fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
         let definition = server.definition.as_ref().ok()?;
         let pool = &self.core.pool;
-        let instances =
-            if server.policy.scope == Scope::Global { Vec::new() } else { pool.instances_of(definition) };
+        let instances = if server.pool_options.scope == Scope::Global {
+            Vec::new()
+        } else {
+            pool.instances_of(definition)
+        };
         let key = instances.first().and_then(|_| self.lease_request(server).ok()).map(|request| request.key);
         let own = instances.iter().find(|instance| key.is_some() && instance.key() == key);
         own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))

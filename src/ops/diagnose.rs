@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::{RequestContext, Run, catalogs, tool_names};
-use crate::api::operations::{Diagnose, Doubt, Finding, Planned};
+use crate::api::operations::{Diagnose, Finding, PlannedCall, Tolerance};
 use crate::catalog::arguments::{Checker, Fault, FaultKind};
 use crate::catalog::{Catalog, Tool, names};
 use crate::config::choices::Severity;
@@ -29,7 +29,7 @@ impl Run for Diagnose {
         for call in &self.calls {
             let mut found = ctx.locate_tool(&servers, &call.tool).await;
             // Any server may have gained a tool of this name, so all of them are listed again.
-            let is_decisive = call.spelling.is_none() && call.doubt < Doubt::Probed;
+            let is_decisive = call.spelling.is_none() && call.doubt < Tolerance::Probed;
             let is_unknown = found.as_ref().is_err_and(|error| error.kind == Kind::NotFound);
             if is_unknown && is_decisive && !call.tool.contains('.') && !has_relisted {
                 let relisting: Vec<_> =
@@ -70,12 +70,15 @@ impl Run for Diagnose {
                     Err(error) => vec![(error.clone().about("not checked"), false)],
                 },
             };
-            findings.extend(problems.into_iter().map(|(Error { message, hint, .. }, is_error)| Finding {
-                call: at,
-                severity: if is_error { Severity::Error } else { Severity::Warn },
-                message,
-                hint,
-            }));
+            findings.extend(problems.into_iter().map(
+                |(Error { message, hint, has_suggestion, .. }, is_error)| Finding {
+                    call: at,
+                    severity: if is_error { Severity::Error } else { Severity::Warn },
+                    message,
+                    hint,
+                    has_suggestion,
+                },
+            ));
         }
         Ok(findings)
     }
@@ -88,11 +91,11 @@ impl RequestContext {
         &self,
         servers: &Servers,
         server: &Server,
-        calls: &[(&str, &Planned)],
+        calls: &[(&str, &PlannedCall)],
     ) -> Result<Arc<Catalog>> {
         let listed = self.listed(servers, server).await;
         let catalog = listed.catalog?;
-        let fits = |(name, call): &(&str, &Planned)| {
+        let fits = |(name, call): &(&str, &PlannedCall)| {
             tool_names::find_tool(server, &catalog, name)
                 .is_ok_and(|tool| call.args.faults(tool.checker()).is_empty())
         };
@@ -113,7 +116,7 @@ impl RequestContext {
         server: &Server,
         catalog: &Catalog,
         name: &str,
-        call: &Planned,
+        call: &PlannedCall,
         follows_a_call: bool,
     ) -> Vec<Problem> {
         let dotted = format!("{}.{name}", server.namespace);
@@ -126,7 +129,7 @@ impl RequestContext {
                 }
                 // An earlier call in the script may make the server add this tool.
                 let may_appear = catalog.is_changeable && follows_a_call && catalog.find(name).is_none();
-                let doubt = if may_appear { call.doubt.max(Doubt::Conditional) } else { call.doubt };
+                let doubt = if may_appear { call.doubt.max(Tolerance::Conditional) } else { call.doubt };
                 let is_typo = is_typo(name, catalog.tools.iter().map(|tool| tool.function.as_str()));
                 return vec![(error, is_misnamed(doubt, is_typo))];
             }
@@ -141,11 +144,13 @@ impl RequestContext {
             return tool.checker().undeclared(&call.args.value).map(ignored).collect();
         }
         let texts: Vec<_> = faults.iter().map(|fault| self.with_history(server, tool, call, fault)).collect();
-        vec![problem(texts.join("; "), call.doubt < Doubt::Harmless)]
+        let (error, is_error) = problem(texts.join("; "), call.doubt < Tolerance::Harmless);
+        let has_suggestion = faults.iter().any(|fault| fault.is_misspelling);
+        vec![(Error { has_suggestion, ..error }, is_error)]
     }
 
     /// Describes the fault. If an older schema accepted this part of the call, it says what changed and when.
-    fn with_history(&self, server: &Server, tool: &Tool, call: &Planned, fault: &Fault) -> String {
+    fn with_history(&self, server: &Server, tool: &Tool, call: &PlannedCall, fault: &Fault) -> String {
         let versions = self.versions(server, |name| name == tool.name);
         let accepts = |input: &String| {
             let faults = call.args.faults(&Checker::new(serde_json::from_str(input).unwrap_or_default()));
@@ -176,15 +181,15 @@ impl RequestContext {
 fn misspelt(spelling: &str, meant: &Result<(&Server, &str)>) -> Option<Error> {
     let error = Error::new(Kind::NotFound, format!("{spelling} is not a function"));
     match meant {
-        Ok((server, name)) => Some(error.hint(format!("did you mean {}.{name}?", server.namespace))),
+        Ok((server, name)) => Some(error.suggest(&[format!("{}.{name}", server.namespace)], "")),
         Err(cause) if cause.kind == Kind::Usage => Some(error.hint(&cause.message)),
         Err(cause) => spelling.starts_with("tools.").then(|| cause.clone()),
     }
 }
 
 /// Whether an unknown name is a mistake. Inside a condition, it may be meant for another configuration.
-fn is_misnamed(doubt: Doubt, is_typo: bool) -> bool {
-    doubt == Doubt::None || (doubt == Doubt::Conditional && is_typo)
+fn is_misnamed(doubt: Tolerance, is_typo: bool) -> bool {
+    doubt == Tolerance::None || (doubt == Tolerance::Conditional && is_typo)
 }
 
 fn is_typo<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> bool {

@@ -20,7 +20,8 @@ const MAX_DESCRIPTION_LENGTH: usize = 200;
 impl Run for Ls {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
         let servers = ctx.servers().await?;
-        let kept_warm = servers.enabled().filter(|server| server.policy.min > 0 && !ctx.core.is_in_process);
+        let kept_warm =
+            servers.enabled().filter(|server| server.pool_options.min > 0 && !ctx.core.is_in_process);
         kept_warm
             .flat_map(|server| ctx.lease_request(server))
             .for_each(|request| ctx.core.pool.warm(&request));
@@ -42,8 +43,8 @@ impl RequestContext {
             resources: catalog.map_or(0, |catalog| catalog.resources.len()),
             description: server.description(catalog).to_owned(),
             live: instances.filter(|instance| instance.is_ready()).count(),
-            sharing: server.policy.sharing,
-            scope: server.policy.scope,
+            sharing: server.pool_options.sharing,
+            scope: server.pool_options.scope,
             needs_login: error.as_ref().is_some_and(|error| error.kind == Kind::LoginNeeded),
             error: error.map(|error| error.to_string()),
             starting: self.is_starting(listed),
@@ -145,7 +146,7 @@ impl Run for Overview {
             .map(|listed| listed.server.namespace.as_str())
             .collect();
         let tokens = self.budget.unwrap_or_else(|| servers.settings.effective(&settings::CATALOG_BUDGET));
-        let overview = budget::Overview::deal(&views(&listed), &unlisted, tokens, &self.bias);
+        let overview = budget::Overview::within_budget(&views(&listed), &unlisted, tokens, &self.bias);
         if overview.tokens() > tokens {
             ctx.warn(format!(
                 "the namespaces alone take {} tokens; raise --budget, or pick some with --ns",

@@ -7,7 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::ChildStdin;
 
 use super::{RequestContext, Run};
-use crate::api::script::{Assignment, Exec, Report};
+use crate::api::script::{Exec, RelayRequest, Report};
 use crate::api::{Caller, Notice};
 use crate::config::{Inputs, settings};
 use crate::error::{Error, Result};
@@ -43,7 +43,7 @@ impl RequestContext {
         let (_group, mut pipes) = Group::spawn(&relay)
             .map_err(|cause| Error::failed(format!("cannot start the script: {cause}")))?;
         let caller = Caller { invocation: Some(self.invocation.id.clone()), ..Caller::clone(&self.caller) };
-        send_line(&mut pipes.stdin, &Assignment { caller, exec }).await;
+        send_line(&mut pipes.stdin, &RelayRequest { caller, exec }).await;
         tokio::spawn(async move { tokio::io::copy(&mut pipes.stderr, &mut tokio::io::sink()).await });
         let mut reports = BufReader::new(pipes.stdout).lines();
         while let Some(Ok(Some(line))) = self.cancel.run_until_cancelled(reports.next_line()).await {

@@ -25,11 +25,11 @@ impl Run for Explain {
             file: server.file.clone(),
             directory: definition
                 .and_then(|definition| Some(definition.endpoint.command_line()?.dir.clone())),
-            scope: server.policy.scope,
-            sharing: server.policy.sharing,
-            min: server.policy.min,
-            max: server.policy.max,
-            idle_timeout: server.policy.idle_timeout,
+            scope: server.pool_options.scope,
+            sharing: server.pool_options.sharing,
+            min: server.pool_options.min,
+            max: server.pool_options.max,
+            idle_timeout: server.pool_options.idle_timeout,
             catalog_age_ms: definition
                 .and_then(|definition| ctx.core.pool.catalogs.age(definition))
                 .map(|age| age.as_millis() as u64),

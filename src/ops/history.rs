@@ -6,7 +6,7 @@ use super::{RequestContext, Run};
 use crate::api::Notice;
 use crate::api::operations::{Events, ReadLog, Stats, ToolStats};
 use crate::config::Inputs;
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::error::{Error, Result};
 use crate::service::logs::Logs;
 
@@ -33,9 +33,9 @@ impl Run for ReadLog {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Map<String, Value>>> {
         let daemon = &ctx.core.resolver.daemon;
         let journal = ctx.core.activated;
-        let places = Places {
+        let places = DaemonPaths {
             state: ctx.core.state.clone(),
-            ..Places::locate(&Inputs::new(&daemon.env), &daemon.cwd)?
+            ..DaemonPaths::locate(&Inputs::new(&daemon.env), &daemon.cwd)?
         };
         let servers = ctx.core.resolver.servers(&ctx.caller).ok();
         // The log may name servers that are no longer in the config, so any name is allowed.
@@ -53,13 +53,13 @@ impl Run for ReadLog {
 impl Run for Stats {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<ToolStats>> {
         let unreadable = || Error::failed("cannot use the file of counts").hint("`mcpx log` says why");
-        let mut tallies = ctx.core.stats().tallies().ok_or_else(unreadable)?;
+        let mut by_tool = ctx.core.stats().by_tool().ok_or_else(unreadable)?;
         if self.reset {
             ctx.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
         }
-        tallies.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
-        tallies.sort_by_key(|tally| -tally.calls());
-        let rows = tallies.into_iter().map(|tally| ToolStats {
+        by_tool.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
+        by_tool.sort_by_key(|tally| -tally.calls());
+        let rows = by_tool.into_iter().map(|tally| ToolStats {
             calls: tally.calls(),
             errors: tally.errors(),
             mean_ms: tally.mean_ms(),

@@ -11,7 +11,7 @@ impl RequestContext {
         let definition = server.definition.clone()?;
         let pool = &self.core.pool;
         let session = self.session();
-        let key = match (definition.policy.scope, &definition.root) {
+        let key = match (definition.pool_options.scope, &definition.root) {
             (_, Some(dir)) => ScopeKey::Directory(dir.clone()),
             (Scope::Session, _) => ScopeKey::Session(session.clone()),
             (Scope::ParentSession, _) => match self.caller.parent_session() {

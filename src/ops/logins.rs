@@ -45,7 +45,7 @@ impl Run for BeginLogin {
         let server = servers.find(&self.namespace)?;
         let bearer = ctx.bearer(server)?;
         ctx.forget_failures(server);
-        if login_of(server)?.1.is_for_itself {
+        if login_of(server)?.1.uses_client_credentials {
             return ctx.fresh_catalog(server).await.map(|_| None);
         }
         // Connect first, since the server's 401 says where to log in and which scopes to ask for. An error

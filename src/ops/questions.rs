@@ -12,13 +12,17 @@ use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::PromptCommand;
 use crate::resolve::Servers;
-use crate::source::Audience;
+use crate::source::CallerLink;
 
 impl RequestContext {
     /// Describes this request's caller to a source, which sends its notices and questions there.
-    pub(super) fn audience(&self, servers: &Servers, meta: serde_json::Map<String, Value>) -> Arc<Audience> {
+    pub(super) fn caller_link(
+        &self,
+        servers: &Servers,
+        meta: serde_json::Map<String, Value>,
+    ) -> Arc<CallerLink> {
         let ctx = self.clone();
-        Arc::new(Audience {
+        Arc::new(CallerLink {
             caller: self.caller.clone(),
             session: self.session(),
             invocation: self.invocation.id.clone(),

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Instance, ScopeKey};
 use crate::error::{Error, Result};
-use crate::resolve::Definition;
+use crate::source::Definition;
 
 /// This many crashes in a row cause no delay.
 const FREE_RESTARTS: u32 = 2;

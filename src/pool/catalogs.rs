@@ -11,7 +11,7 @@ use crate::catalog::{Catalog, Listing};
 use crate::digest::sha256;
 use crate::error::Error;
 use crate::lock::lock;
-use crate::resolve::Definition;
+use crate::source::Definition;
 use crate::store::{Cache, Row};
 
 /// For this long after a server failed to start, listings report that failure and do not try again.

@@ -17,8 +17,8 @@ use crate::catalog::Catalog;
 use crate::config::Span;
 use crate::error::Error;
 use crate::lock::lock;
-use crate::resolve::Definition;
-use crate::source::{Facts, Source};
+use crate::source::Definition;
+use crate::source::{Source, SourceInfo};
 
 pub struct Instance {
     pub definition: Arc<Definition>,
@@ -94,7 +94,7 @@ impl Instance {
         key: Option<ScopeKey>,
         request: &LeaseRequest,
     ) -> Arc<Self> {
-        let idle_timeout = request.definition.policy.idle_timeout;
+        let idle_timeout = request.definition.pool_options.idle_timeout;
         let instance = Arc::new(Self {
             definition: request.definition.clone(),
             started_at: Instant::now(),
@@ -125,7 +125,7 @@ impl Instance {
     pub(super) fn granted(&self, pool: &Pool, key: Option<&ScopeKey>, request: &LeaseRequest) {
         let mut usage = lock(&self.usage);
         let key = key.cloned();
-        let idle_timeout = request.definition.policy.idle_timeout;
+        let idle_timeout = request.definition.pool_options.idle_timeout;
         if key.as_ref() == Some(&request.key) {
             if (&usage.key, usage.idle_timeout) != (&key, idle_timeout) {
                 self.usage_changed.notify_one();
@@ -183,10 +183,10 @@ impl Instance {
     }
 
     pub fn report(&self) -> operations::Instance {
-        let (state, facts) = match &*self.state.borrow() {
-            State::Starting => ("starting", Facts::default()),
-            State::Ready(source, _) => ("ready", source.facts()),
-            State::Ending | State::Gone(_) => ("ending", Facts::default()),
+        let (state, info) = match &*self.state.borrow() {
+            State::Starting => ("starting", SourceInfo::default()),
+            State::Ready(source, _) => ("ready", source.info()),
+            State::Ending | State::Gone(_) => ("ending", SourceInfo::default()),
         };
         let idle_ms = self.idle_for().as_millis() as u64;
         let usage = lock(&self.usage);
@@ -194,12 +194,12 @@ impl Instance {
             namespace: usage.namespace.clone(),
             server: self.definition.name.clone(),
             file: self.definition.file.clone(),
-            scope: self.definition.policy.scope,
+            scope: self.definition.pool_options.scope,
             key: usage.key.as_ref().map_or_else(|| "spare".into(), ScopeKey::to_string),
             owner: usage.owner.clone(),
             state: state.into(),
-            pid: facts.pid,
-            protocol: facts.protocol,
+            pid: info.pid,
+            protocol: info.protocol,
             age_ms: self.started_at.elapsed().as_millis() as u64,
             idle_ms,
             calls: usage.calls,

@@ -16,7 +16,7 @@ use crate::config::choices::Sharing;
 use crate::display::count;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::resolve::Definition;
+use crate::source::Definition;
 use crate::source::{Context, Request, Source};
 
 /// The right to use an instance. An instance is not idle while it has a lease.
@@ -51,13 +51,16 @@ impl Pool {
     /// A lease on the caller's own instance, which is started if need be. A start goes on even if this future
     /// is dropped. `max_wait` limits the wait for a turn at an exclusive instance.
     pub async fn lease(self: &Arc<Self>, request: &LeaseRequest, max_wait: Span) -> Result<Lease> {
-        let policy = &request.definition.policy;
-        let purpose = if policy.sharing == Sharing::Exclusive { Purpose::Exclusive } else { Purpose::Share };
+        let pool_options = &request.definition.pool_options;
+        let purpose =
+            if pool_options.sharing == Sharing::Exclusive { Purpose::Exclusive } else { Purpose::Share };
         loop {
             lock(&self.lost_states).report_lost_state(request)?;
             let lease = self.obtain(request, purpose, max_wait).await?;
             lock(&self.lost_states).report_lost_state(request)?;
-            if lease.instance.idle_for() < policy.ping_after.limit() || lease.source.is_responsive().await {
+            if lease.instance.idle_for() < pool_options.ping_after.limit()
+                || lease.source.is_responsive().await
+            {
                 request
                     .dependants()
                     .iter()
@@ -71,23 +74,23 @@ impl Pool {
 
     /// A lease for reading the catalog. It may be on any caller's instance, and does not wait for a turn.
     pub async fn lease_any(self: &Arc<Self>, request: &LeaseRequest) -> Result<Lease> {
-        let policy = &request.definition.policy;
+        let pool_options = &request.definition.pool_options;
         // A listing must not leave the session with an instance that it never used.
-        let key = if policy.scope.is_owned() && !request.takes_spare() {
+        let key = if pool_options.scope.is_owned() && !request.takes_spare() {
             ScopeKey::Call(self.next_number())
         } else {
             request.key.clone()
         };
-        self.obtain(&LeaseRequest { key, ..request.clone() }, Purpose::List, policy.start_timeout).await
+        self.obtain(&LeaseRequest { key, ..request.clone() }, Purpose::List, pool_options.start_timeout).await
     }
 
     /// Starts instances in advance, until there are `min` that belong to no session.
     pub fn warm(self: &Arc<Self>, request: &LeaseRequest) {
         let definition = &request.definition;
-        let policy = &request.definition.policy;
+        let pool_options = &request.definition.pool_options;
         let key = (!request.takes_spare()).then(|| request.key.clone());
         let is_shared = key.as_ref().is_none_or(ScopeKey::is_shared);
-        if policy.min == 0
+        if pool_options.min == 0
             || !is_shared
             || self.closed.is_cancelled()
             || self.catalogs.recent_failure(definition).is_some()
@@ -96,8 +99,8 @@ impl Pool {
         }
         if lock(&self.backoff).delay(definition, key.as_ref()).is_ok() {
             self.update(&definition.fingerprint, |group| {
-                while group.ledger.shared_count() < policy.min
-                    && let Some(index) = group.ledger.add_warm_slot(key.clone(), policy.max)
+                while group.ledger.shared_count() < pool_options.min
+                    && let Some(index) = group.ledger.add_warm_slot(key.clone(), pool_options.max)
                 {
                     group.instances.insert(index, Instance::start(self, index, key.clone(), request));
                 }
@@ -160,9 +163,15 @@ impl Pool {
         let (grant, mut granted) = oneshot::channel();
         let key = request.key.clone();
         let invocation = request.invocation.clone();
-        let policy = &definition.policy;
-        let claim =
-            Claim { ticket, key, invocation, purpose, max: policy.max, takes_spare: request.takes_spare() };
+        let pool_options = &definition.pool_options;
+        let claim = Claim {
+            ticket,
+            key,
+            invocation,
+            purpose,
+            max: pool_options.max,
+            takes_spare: request.takes_spare(),
+        };
         let pending = ClaimGuard { pool: self.clone(), definition: definition.clone(), ticket };
         self.update(&definition.fingerprint, |group| {
             group.waiters.insert(ticket, (request.clone(), grant));
@@ -182,8 +191,8 @@ impl Pool {
         let has_instance =
             self.instances_of(definition).iter().any(|instance| instance.belongs_to(&request.key));
         // A wait for a free slot counts as a part of the start, and has the start's time limit.
-        let waits_for_turn = has_instance && policy.sharing == Sharing::Exclusive;
-        let limit = if waits_for_turn { max_wait } else { policy.start_timeout };
+        let waits_for_turn = has_instance && pool_options.sharing == Sharing::Exclusive;
+        let limit = if waits_for_turn { max_wait } else { pool_options.start_timeout };
         let began = Instant::now();
         match timeout(limit.limit(), granted).await {
             Ok(Ok(instance)) if waits_for_turn => Ok((pending, instance, began.elapsed())),
@@ -214,7 +223,7 @@ impl Pool {
         instances.sort_by_key(|instance| instance.started_at);
         let file = request.definition.file.display();
         if let Some(own) = instances.iter().find(|instance| instance.belongs_to(&request.key)) {
-            if request.definition.policy.sharing == Sharing::Shared {
+            if request.definition.pool_options.sharing == Sharing::Shared {
                 return Error::new(
                     Kind::Timeout,
                     format!("its last instance is still finishing its calls after {waited}"),
@@ -231,7 +240,7 @@ impl Pool {
             ));
         }
         let holders: Vec<_> = instances.iter().map(|instance| instance.report().key).collect();
-        let all = count(request.definition.policy.max, "instance");
+        let all = count(request.definition.pool_options.max, "instance");
         Error::new(
             Kind::Busy,
             format!("it may have {all}, and none came free within {waited}; held by {}", holders.join(", ")),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{ScopeKey, anonymous_session};
 use crate::api::{ANONYMOUS, Caller};
 use crate::config::choices::{Scope, Sharing};
-use crate::resolve::Definition;
+use crate::source::Definition;
 
 #[derive(Clone)]
 pub struct LeaseRequest {
@@ -22,7 +22,7 @@ pub struct LeaseRequest {
 impl LeaseRequest {
     /// Whether a spare will do. A spare is an instance that was started before its owner was known.
     pub(super) fn takes_spare(&self) -> bool {
-        let scope = self.definition.policy.scope;
+        let scope = self.definition.pool_options.scope;
         (scope.is_owned() || scope == Scope::Call) && !self.definition.endpoint.uses_template("session")
     }
 
@@ -33,7 +33,7 @@ impl LeaseRequest {
         if self.key.is_owned() {
             dependants.extend([self.key.owner(), self.requester_id()]);
         }
-        if self.definition.policy.sharing == Sharing::Exclusive {
+        if self.definition.pool_options.sharing == Sharing::Exclusive {
             dependants.push(anonymous_session(&self.invocation));
         }
         dependants

@@ -67,7 +67,7 @@ impl Instance {
         templates: &mut TemplateResources,
     ) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
         let definition = &self.definition;
-        let context = Context::new(definition.policy.start_timeout, self.stopping.clone(), None);
+        let context = Context::new(definition.pool_options.start_timeout, self.stopping.clone(), None);
         let explain = |error: Error| {
             let hint = match error.kind {
                 Kind::Timeout => "if it needs longer, raise mcpx.startTimeout for it in",
@@ -77,7 +77,7 @@ impl Instance {
                 .redact_error(error.about("cannot start"))
                 .or_hint(format!("{hint} {}", definition.file.display()))
         };
-        context.bound(std::future::ready(())).await?;
+        context.with_deadline(std::future::ready(())).await?;
         let memo = pool.catalogs.memo(definition);
         let options = StartOptions {
             definition,
@@ -98,18 +98,18 @@ impl Instance {
 
     async fn serve(&self, pool: &Arc<Pool>, source: Arc<dyn Source>, catalog: Arc<Catalog>) {
         let server = &self.definition.name;
-        let facts = source.facts();
+        let info = source.info();
         let duration_ms = self.started_at.elapsed().as_millis() as u64;
         tracing::info!(
             server,
-            pid = facts.pid,
-            protocol = facts.protocol,
+            pid = info.pid,
+            protocol = info.protocol,
             duration_ms,
             "{server} started in {duration_ms} ms"
         );
         lock(&self.usage).last_used = Instant::now();
         self.set_state(pool, State::Ready(source.clone(), catalog));
-        self.emit_event(pool, EventKind::Start, facts.pid, None);
+        self.emit_event(pool, EventKind::Start, info.pid, None);
         let why = self.note_reason(tokio::select! {
             biased;
             () = self.stopping.cancelled() => Ending::DaemonStopped,
@@ -134,7 +134,7 @@ impl Instance {
         self.emit_event(
             pool,
             if is_crash { EventKind::Crash } else { EventKind::Stop },
-            facts.pid,
+            info.pid,
             Some(reason),
         );
     }
@@ -170,12 +170,12 @@ impl Instance {
             },
             None => listing,
         };
-        let catalog = pool.catalogs.put(&self.definition, listing, source.facts().memo);
+        let catalog = pool.catalogs.put(&self.definition, listing, source.info().memo);
         let schemas: Vec<_> =
             catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
         pool.history().record(&self.definition.history_key(), &schemas);
         if let Some(change) = before.as_ref().and_then(|before| catalog.changes_since(before)) {
-            self.emit_event(pool, EventKind::Schema, source.facts().pid, Some(change));
+            self.emit_event(pool, EventKind::Schema, source.info().pid, Some(change));
         }
         let key = self.key().filter(|_| own.is_some());
         let catalog = own.map_or(catalog, Arc::new);
@@ -203,7 +203,7 @@ impl Instance {
     /// Lists the server again. `None` if the instance is not ready.
     pub async fn refresh(&self, pool: &Pool) -> Result<Option<Arc<Catalog>>> {
         let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(None) };
-        let context = Context::new(self.definition.policy.start_timeout, self.stopping.clone(), None);
+        let context = Context::new(self.definition.pool_options.start_timeout, self.stopping.clone(), None);
         let listing = source.list(&context).await.map_err(|error| self.definition.redact_error(error))?;
         let fresh = self.publish(pool, listing, &*source);
         self.state.send_modify(|state| {
@@ -229,7 +229,7 @@ impl Instance {
                     )
                 });
             let is_kept_warm =
-                shared_count <= self.definition.policy.min && !key.is_some_and(|key| key.is_owned());
+                shared_count <= self.definition.pool_options.min && !key.is_some_and(|key| key.is_owned());
             let deadline = match last_used + limit {
                 _ if !is_idle => Instant::now() + limit.max(MIN_INTERVAL),
                 due if due > Instant::now() || !is_kept_warm => due,

@@ -10,17 +10,17 @@ use rustix::process::{Pid, test_kill_process};
 use super::{Ending, Instance, LeaseRequest};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::store::{Holding, Holdings};
+use crate::store::{SessionRecord, SessionRecords};
 
 pub struct LostStates {
-    disk: Holdings,
+    disk: SessionRecords,
     /// The losses that their dependants have not been told of. They are read from disk when first needed.
-    unreported: Option<Vec<(Holding, Ending)>>,
+    unreported: Option<Vec<(SessionRecord, Ending)>>,
 }
 
-fn holding(dependant: &str, instance: &Instance) -> Holding {
+fn record(dependant: &str, instance: &Instance) -> SessionRecord {
     let definition = &instance.definition;
-    Holding {
+    SessionRecord {
         dependant: dependant.into(),
         server: definition.name.clone(),
         fingerprint: definition.fingerprint.clone(),
@@ -29,20 +29,20 @@ fn holding(dependant: &str, instance: &Instance) -> Holding {
 
 impl LostStates {
     pub fn new(state: &Path) -> Self {
-        Self { disk: Holdings::new(state), unreported: None }
+        Self { disk: SessionRecords::new(state), unreported: None }
     }
 
-    fn unreported(&mut self) -> &mut Vec<(Holding, Ending)> {
+    fn unreported(&mut self) -> &mut Vec<(SessionRecord, Ending)> {
         self.unreported.get_or_insert_with(|| {
             let pid =
-                |holding: &Holding| Pid::from_raw(holding.dependant.strip_prefix("pid:")?.parse().ok()?);
+                |record: &SessionRecord| Pid::from_raw(record.dependant.strip_prefix("pid:")?.parse().ok()?);
             let (gone, here): (Vec<_>, _) = self
                 .disk
                 .all()
                 .into_iter()
-                .partition(|holding| pid(holding).is_some_and(|pid| test_kill_process(pid).is_err()));
-            gone.iter().for_each(|holding| self.disk.remove(holding));
-            here.into_iter().map(|holding| (holding, Ending::DaemonStopped)).collect()
+                .partition(|record| pid(record).is_some_and(|pid| test_kill_process(pid).is_err()));
+            gone.iter().for_each(|record| self.disk.remove(record));
+            here.into_iter().map(|record| (record, Ending::DaemonStopped)).collect()
         })
     }
 
@@ -50,14 +50,14 @@ impl LostStates {
     pub fn add_dependant(&mut self, dependant: &str, instance: &Instance) {
         if lock(&instance.usage).dependants.insert(dependant.to_owned()) {
             self.unreported();
-            self.disk.add(&holding(dependant, instance));
+            self.disk.add(&record(dependant, instance));
         }
     }
 
     /// Notes that the dependants which `picked` accepts no longer depend on the instance.
     pub fn remove_dependants(&mut self, instance: &Instance, picked: impl Fn(&str) -> bool) {
         for dependant in lock(&instance.usage).dependants.extract_if(|dependant| picked(dependant)) {
-            self.disk.remove(&holding(&dependant, instance));
+            self.disk.remove(&record(&dependant, instance));
         }
     }
 
@@ -67,14 +67,14 @@ impl LostStates {
         }
         let dependants = std::mem::take(&mut lock(&instance.usage).dependants);
         for dependant in dependants {
-            self.unreported().push((holding(&dependant, instance), why.clone()));
+            self.unreported().push((record(&dependant, instance), why.clone()));
         }
     }
 
     /// Fails with `state-lost` if this caller has lost an instance of this server, and has not been told yet.
     pub fn report_lost_state(&mut self, request: &LeaseRequest) -> Result<()> {
         let definition = &request.definition;
-        let is_theirs = |(lost, why): &(Holding, Ending)| {
+        let is_theirs = |(lost, why): &(SessionRecord, Ending)| {
             // An edit changes the fingerprint, and the entry may have been edited while no daemon was
             // running.
             let is_successor =
@@ -94,9 +94,9 @@ impl LostStates {
         self.take(|(lost, _)| picked(&lost.dependant));
     }
 
-    fn take(&mut self, picked: impl Fn(&(Holding, Ending)) -> bool) -> Vec<(Holding, Ending)> {
+    fn take(&mut self, picked: impl Fn(&(SessionRecord, Ending)) -> bool) -> Vec<(SessionRecord, Ending)> {
         let taken: Vec<_> = self.unreported().extract_if(.., |loss| picked(loss)).collect();
-        taken.iter().for_each(|(holding, _)| self.disk.remove(holding));
+        taken.iter().for_each(|(record, _)| self.disk.remove(record));
         taken
     }
 }

@@ -53,6 +53,12 @@ impl ProcessSpec {
         self
     }
 
+    /// Like `envs`, but a variable that is already set keeps its value.
+    pub fn default_envs(mut self, variables: &Env) -> Self {
+        self.env.splice(..0, variables.iter().map(|(name, value)| (name.into(), Some(value.into()))));
+        self
+    }
+
     pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
         self.env.push((name.as_ref().to_owned(), None));
         self

@@ -23,7 +23,7 @@ fn follow_from<'a>(
     entry: &'a Entry,
     depth: usize,
 ) -> Result<(&'a File, &'a Entry, Layer)> {
-    if let Some(error) = file.distrust() {
+    if let Some(error) = file.trust_error() {
         return Err(error);
     }
     let Some(name) = &entry.alias_of else { return Ok((file, entry, config.options(file, entry))) };

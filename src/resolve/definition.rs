@@ -10,7 +10,7 @@ use crate::config::{File, Inputs, Level, Repository};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
 use crate::launcher::Module;
-use crate::source::{self, Definition, Expansion, Policy};
+use crate::source::{self, Definition, Expansion, PoolOptions};
 
 /// `cwd` is the caller's directory, and `options` are the settings that apply to the entry.
 pub fn define(
@@ -20,10 +20,10 @@ pub fn define(
     file: &File,
     entry: &Entry,
     options: &Layer,
-    policy: Policy,
+    pool_options: PoolOptions,
 ) -> Result<Definition> {
-    policy.check(options)?;
-    let scope_dir = policy.directory(inputs, cwd);
+    pool_options.check(options)?;
+    let scope_dir = pool_options.directory(inputs, cwd);
     let here = scope_dir.as_deref().unwrap_or(cwd);
     let workspace = if matches!(file.level, Level::Project | Level::Explicit) { &file.dir } else { here };
     let mut expansion = Expansion {
@@ -39,11 +39,12 @@ pub fn define(
     let Expansion { deferred, expander: Expander { secrets, .. }, .. } = expansion;
     let endpoint = endpoint.map_err(|error| source::redact(error, &secrets))?;
 
-    let is_for_one_session = matches!(policy.scope, Scope::Session | Scope::ParentSession | Scope::Call);
+    let is_for_one_session =
+        matches!(pool_options.scope, Scope::Session | Scope::ParentSession | Scope::Call);
     if endpoint.uses_template("session") && !is_for_one_session {
         return Err(Error::config(format!(
             "it uses {{{{session}}}}, and its scope, {}, lets sessions share it",
-            policy.scope
+            pool_options.scope
         ))
         .hint(format!("set mcpx.scope to \"session\" in {}", file.path.display())));
     }
@@ -62,7 +63,7 @@ pub fn define(
     let identity = endpoint.identity(scope_dir.as_deref()).and_then(|endpoint| {
         let has_scope_dir = scope_dir.is_some();
         serde_json::to_vec(&(
-            &entry.name, endpoint, &deferred, module_digest, has_scope_dir, project, policy.protocol,
+            &entry.name, endpoint, &deferred, module_digest, has_scope_dir, project, pool_options.protocol,
         ))
     });
     Ok(Definition {
@@ -71,7 +72,7 @@ pub fn define(
         deferred,
         fingerprint: sha256(&identity.map_err(|cause| Error::config(cause.to_string()))?),
         secrets,
-        policy,
+        pool_options,
         root: scope_dir,
         worktree,
         file: file.path.clone(),

@@ -13,11 +13,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-pub use crate::source::openapi::Service; // TEMPORARY
-pub use crate::source::{Definition, base_environment};
 pub use daemon_settings::DaemonSettings;
 pub use modules::add_modules;
-pub use servers::{Server, Servers}; // TEMPORARY
+pub use servers::{Server, Servers};
 
 use crate::api::Caller;
 use crate::config::choices::Scope;
@@ -85,7 +83,7 @@ impl Resolver {
     /// The result reflects every edit that was made before `received_at`.
     pub fn daemon_settings_since(&self, received_at: Instant) -> Arc<DaemonSettings> {
         let mut settings = lock(&self.settings);
-        settings.take_if(|settings| !settings.inputs.held_since(received_at, &self.daemon.env));
+        settings.take_if(|settings| !settings.inputs.was_current_since(received_at, &self.daemon.env));
         settings.get_or_insert_with(|| Arc::new(DaemonSettings::load(&self.daemon))).clone()
     }
 
@@ -100,7 +98,7 @@ impl Resolver {
         };
         let mut cache = lock(&self.cache);
         let is_current =
-            |entry: &CacheEntry| entry.key == key && entry.inputs.held_since(received_at, &caller.env);
+            |entry: &CacheEntry| entry.key == key && entry.inputs.was_current_since(received_at, &caller.env);
         if let Some(position) = cache.iter().position(is_current) {
             cache[..=position].rotate_right(1);
             return Ok(cache[0].servers.clone());

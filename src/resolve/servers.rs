@@ -14,7 +14,7 @@ use crate::config::settings::{self, Layer};
 use crate::config::{Config, File, Inputs, Patterns};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher::{MANIFEST, Module};
-use crate::source::{Definition, Policy};
+use crate::source::{Definition, PoolOptions};
 
 pub struct Servers {
     /// Sorted by namespace, with the disabled ones last.
@@ -33,7 +33,7 @@ pub struct Server {
     pub file: PathBuf,
     /// How to start it, or the reason why it cannot be started.
     pub definition: Result<Arc<Definition>>,
-    pub policy: Policy,
+    pub pool_options: PoolOptions,
     description: String,
     prelude: String,
     tags: String,
@@ -54,9 +54,9 @@ impl Servers {
         scope: Option<Scope>,
     ) -> Self {
         let bare_allowed = LazyCell::new(|| config.allow_bare_adapters(inputs));
-        let define = |file: &File, entry: &Entry, options: &Layer, policy| {
+        let define = |file: &File, entry: &Entry, options: &Layer, pool_options| {
             entry.is_bare().then(|| bare_allowed.clone()).transpose()?;
-            definition::define(inputs, cwd, modules, file, entry, options, policy)
+            definition::define(inputs, cwd, modules, file, entry, options, pool_options)
         };
         let mut all: Vec<Server> =
             config.servers().map(|(file, entry)| Server::new(config, file, entry, scope, define)).collect();
@@ -158,13 +158,13 @@ impl Server {
         file: &File,
         entry: &Entry,
         scope: Option<Scope>,
-        define: impl Fn(&File, &Entry, &Layer, Policy) -> Result<Definition>,
+        define: impl Fn(&File, &Entry, &Layer, PoolOptions) -> Result<Definition>,
     ) -> Self {
         let origin = alias::follow(config, file, entry);
         let options =
             origin.as_ref().map_or_else(|_| config.options(file, entry), |(.., options)| options.clone());
         let disabled = options.effective(&settings::DISABLED);
-        let policy = Policy::new(&options, scope);
+        let pool_options = PoolOptions::new(&options, scope);
         // Text from an untrusted file must not reach the agent that reads the listing.
         let configured_text = |pick: fn(&Entry) -> Option<String>| {
             origin
@@ -177,7 +177,7 @@ impl Server {
             if disabled {
                 Err(Error::config("it is disabled").hint(format!("switch it on in {}", file.path.display())))
             } else {
-                define(origin_file, origin, &options, policy).map(Arc::new)
+                define(origin_file, origin, &options, pool_options).map(Arc::new)
             }
         });
         let is_bare = origin.as_ref().is_ok_and(|(_, origin, _)| origin.is_bare());
@@ -186,7 +186,7 @@ impl Server {
             namespace: entry.wanted_namespace().to_owned(),
             file: file.path.clone(),
             definition: definition.map_err(|error| error.about(&entry.name)),
-            policy,
+            pool_options,
             description: if is_bare { "[bare] " } else { "" }.to_owned()
                 + &configured_text(|entry| entry.description.clone()),
             prelude: configured_text(|entry| entry.prelude.clone()),

@@ -8,7 +8,7 @@ use super::built_in;
 use super::source::{Language, Place, Source};
 use super::syntax::Use;
 use crate::api::Client;
-use crate::api::operations::{Diagnose, Doubt, Planned};
+use crate::api::operations::{Diagnose, PlannedCall, Tolerance};
 use crate::catalog::literal::Literal;
 use crate::config::choices::Severity;
 use crate::error::{Error, Kind, Result};
@@ -33,7 +33,7 @@ pub struct Diagnostic {
 
 /// The calls that the daemon will check.
 pub struct Plan<'a> {
-    calls: Vec<Planned>,
+    calls: Vec<PlannedCall>,
     /// The file and the byte offset of each call.
     places: Vec<(&'a Source, usize)>,
 }
@@ -80,10 +80,8 @@ impl<'a> Plan<'a> {
         let findings = client.ask(&Diagnose { calls: self.calls }).await?;
         let diagnostics = findings.into_iter().filter_map(|finding| {
             let place = self.places.get(finding.call).map(|(source, offset)| source.at(*offset))?;
-            let suggests =
-                finding.hint.iter().chain([&finding.message]).any(|text| text.contains("did you mean"));
             Some(Diagnostic {
-                is_near_miss: suggests && doubts[finding.call] != Doubt::Probed,
+                is_near_miss: finding.has_suggestion && doubts[finding.call] != Tolerance::Probed,
                 ..Diagnostic::new(place, finding.severity, finding.message, finding.hint)
             })
         });
@@ -102,18 +100,18 @@ struct CallFinder<'a> {
 }
 
 impl CallFinder<'_> {
-    fn calls(&self, source: &Source, used: &Use) -> Vec<Planned> {
+    fn calls(&self, source: &Source, used: &Use) -> Vec<PlannedCall> {
         let Some(args) = &used.args else { return Vec::new() };
         let path = path_below_tools(source, used, self.namespaces);
         let spelling = used.path.join(".");
         if let Some(path) = path
             && let Some(tool) = intended_tool(used, path, self.namespaces)
         {
-            let is_probed = used.doubt == Doubt::Probed || self.probed.contains(&path[..1]);
+            let is_probed = used.doubt == Tolerance::Probed || self.probed.contains(&path[..1]);
             if is_probed || self.has_unknown_globals {
                 return Vec::new();
             }
-            return vec![Planned {
+            return vec![PlannedCall {
                 tool,
                 args: Literal::default(),
                 doubt: used.doubt,
@@ -123,13 +121,13 @@ impl CallFinder<'_> {
 
         let argument = |index: usize| args.get(index).cloned().unwrap_or_default();
         let mut calls = Vec::new();
-        let mut add = |tool, args, doubt: Doubt| {
-            calls.push(Planned { tool, args, doubt: doubt.max(used.doubt), spelling: None });
+        let mut add = |tool, args, doubt: Tolerance| {
+            calls.push(PlannedCall { tool, args, doubt: doubt.max(used.doubt), spelling: None });
         };
         match (spelling.as_str(), path) {
             ("call", _) => {
                 if let Some(tool) = known_string(&argument(0)) {
-                    add(tool, argument(1), Doubt::None);
+                    add(tool, argument(1), Tolerance::None);
                 }
             }
             ("batch", _) => {
@@ -137,7 +135,7 @@ impl CallFinder<'_> {
                 for index in 0..list.value.as_array().map_or(0, Vec::len) {
                     let item = list.part(&index.to_string());
                     if let Some(tool) = known_string(&item.part("tool")) {
-                        add(tool, item.part("args"), Doubt::Harmless);
+                        add(tool, item.part("args"), Tolerance::Harmless);
                     }
                 }
             }
@@ -150,17 +148,17 @@ impl CallFinder<'_> {
     }
 
     /// How likely the script is to be correct if `path`, a namespace and a function, does not exist.
-    fn doubt_about_name(&self, used: &Use, path: &[String]) -> Doubt {
+    fn doubt_about_name(&self, used: &Use, path: &[String]) -> Tolerance {
         let namespace = &path[0];
         let is_probed = (0..=2).any(|length| self.probed.contains(&path[..length]));
         let is_unknown_global = used.path[0] != "tools" && !self.namespaces.contains(namespace);
         if is_probed || (is_unknown_global && self.has_unknown_globals) {
-            Doubt::Probed
+            Tolerance::Probed
         } else if is_unknown_global && namespace.starts_with(char::is_uppercase) {
             // The name may be a class that only some runtimes have.
-            Doubt::Conditional
+            Tolerance::Conditional
         } else {
-            Doubt::None
+            Tolerance::None
         }
     }
 }

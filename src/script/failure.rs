@@ -30,21 +30,17 @@ impl Thrown {
             message = program.restore_file_names(message);
         }
         let Some(name) = name else {
-            return Error { kind: kind.unwrap_or(Kind::Script), message, hint, data };
+            return Error { hint, data, ..Error::new(kind.unwrap_or(Kind::Script), message) };
         };
         if kind == Some(Kind::InputNeeded) {
-            return Error { kind: Kind::InputNeeded, message: message + &trace, hint, data };
+            return Error { hint, data, ..Error::new(Kind::InputNeeded, message + &trace) };
         }
         let tool = match tool {
             Some(tool) if kind == Some(Kind::Tool) => format!("{tool}: "),
             _ => String::new(),
         };
-        let error = Error {
-            kind: Kind::Script,
-            message: format!("{name}: {tool}{message}{trace}"),
-            hint,
-            data: None,
-        };
+        let error =
+            Error { hint, data: None, ..Error::new(Kind::Script, format!("{name}: {tool}{message}{trace}")) };
         let namespaces = &host.setup.namespaces;
         let permissions = host.globals.permissions;
         // Engines give these errors no code, so the hint has to be chosen from the engine's message.

@@ -6,7 +6,7 @@ use super::built_in::{can_be_global, is_outside_global};
 use super::program::Program;
 use super::source::Place;
 use super::syntax::Use;
-use crate::api::operations::{Doubt, Globals};
+use crate::api::operations::{Globals, Tolerance};
 use crate::config::choices::{Permissions, Runtime};
 use crate::error::{Error, Kind, Result};
 
@@ -59,7 +59,7 @@ fn needs<'a>(program: &'a Program, namespaces: &[String]) -> Vec<Need<'a>> {
                 continue;
             }
             let is_probed =
-                uses.iter().any(|other| other.doubt == Doubt::Probed && other.path.join(".") == feature);
+                uses.iter().any(|other| other.doubt == Tolerance::Probed && other.path.join(".") == feature);
             let only_on = match feature.as_str() {
                 "Deno" => Some(Runtime::Deno),
                 "Bun" => Some(Runtime::Bun),

@@ -48,14 +48,14 @@ impl Host {
         }
         let Ok(mut value) = serde_json::from_str::<Value>(json.get()) else { return unchanged() };
         for block in binary_blocks(&mut value) {
-            if let Some(saved) = self.artifacts.shelve(block)? {
+            if let Some(saved) = self.artifacts.save_block(block)? {
                 self.write(Output::Artifact(saved));
             }
         }
         Ok(Json(value.to_string()))
     }
 
-    fn joined(&self, parts: &[Box<RawValue>]) -> Result<String> {
+    fn joined_ids(&self, parts: &[Box<RawValue>]) -> Result<String> {
         Ok(parts
             .iter()
             .map(|part| Ok(self.store_binaries(part)?.text()))
@@ -64,7 +64,7 @@ impl Host {
     }
 
     pub(super) fn print(&self, stream: Stream, parts: &[Box<RawValue>]) -> Result<bool> {
-        Ok(self.write(Output::Bytes(stream, (self.joined(parts)? + "\n").into_bytes())))
+        Ok(self.write(Output::Bytes(stream, (self.joined_ids(parts)? + "\n").into_bytes())))
     }
 
     pub(super) fn save(&self, name: &str, mime_type: Option<String>, content: Content) -> Result<Artifact> {
@@ -96,10 +96,10 @@ impl Host {
         let attrs: Map<String, Value> =
             serde_json::from_str(&self.store_binaries(&attrs)?.0).unwrap_or_default();
         let (first, further) = parts.split_at(parts.len().min(1));
-        let template = self.joined(first)?;
+        let template = self.joined_ids(first)?;
         let mut message = fill_template(&template, &attrs);
         if !further.is_empty() {
-            message = format!("{message} {}", self.joined(further)?);
+            message = format!("{message} {}", self.joined_ids(further)?);
         }
         let source = source.or_else(|| Some(self.program.as_ref()?.frames(&stack?).first()?.file_and_line()));
         let mut fields = IndexMap::from([("template", template.into()), ("attrs", attrs.into())]);

@@ -3,7 +3,7 @@
 //! The checker reads a copy of each file, next to a generated client file. A copy keeps the original's line
 //! breaks.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::config::Env;
 use crate::config::choices::Severity;
 use crate::config::scripts::CLIENT;
 use crate::error::{Error, Kind, Result};
-use crate::process::find_runnable;
+use crate::process::{ProcessSpec, find_runnable};
 
 /// Declarations for tsc to use when `@types/node` is not installed.
 const FALLBACK_NODE_TYPES: &str = "declare module \"node:*\";\ndeclare module \"fs\";\ndeclare module \"fs/promises\";\n\
@@ -23,12 +23,12 @@ const FALLBACK_NODE_TYPES: &str = "declare module \"node:*\";\ndeclare module \"
     interface ImportMeta { dirname: string; filename: string; main: boolean }\n";
 
 pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
-    let stage = StagingDir::new()?;
+    let staging_dir = StagingDir::new()?;
     let home = &program.modules[0].source.dir;
-    let (dir, has_packages) = stage.link_packages(home)?;
-    let mut files = vec![stage.write(dir.join(format!("{CLIENT}.ts")), client)?];
+    let (dir, has_packages) = staging_dir.link_packages(home)?;
+    let mut files = vec![staging_dir.write(dir.join(format!("{CLIENT}.ts")), client)?];
     for (at, module) in program.modules.iter().enumerate() {
-        files.push(stage.write(dir.join(format!("mcpx-{at}.ts")), copy(module))?);
+        files.push(staging_dir.write(dir.join(format!("mcpx-{at}.ts")), copy(module))?);
     }
     // Be lenient about missing types: scripts are short, and tools' results often have no type.
     let mut options = json!({"strict": true, "noImplicitAny": false, "useUnknownInCatchVariables": false});
@@ -36,19 +36,17 @@ pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
         home.ancestors().map(|dir| dir.join("node_modules").join(path)).find(|path| path.exists())
     };
     let find = |name| find_runnable(name, env.get("PATH"), home).ok();
-    let mut command = if let Some(deno) = find("deno") {
-        let config = stage
+    let checker = if let Some(deno) = find("deno") {
+        let config = staging_dir
             .write(dir.join("deno.json"), json!({"compilerOptions": options, "lock": false}).to_string())?;
-        let mut command = Command::new(deno);
-        command
+        ProcessSpec::inheriting_env(deno)
             .args(["check", "--quiet", javascript::node_modules_flag(program, has_packages), "--config"])
             .arg(config)
-            .args(&files);
-        command
+            .args(&files)
     } else if let Some(tsc) = installed(".bin/tsc").or_else(|| find("tsc")) {
         let types = if installed("@types/node").is_some() { vec!["node"] } else { Vec::new() };
         if types.is_empty() {
-            files.push(stage.write(dir.join("node.d.ts"), FALLBACK_NODE_TYPES)?);
+            files.push(staging_dir.write(dir.join("node.d.ts"), FALLBACK_NODE_TYPES)?);
         }
         let more = json!({
             "noEmit": true, "target": "esnext", "module": "preserve", "moduleDetection": "force",
@@ -57,13 +55,11 @@ pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
         if let (Value::Object(options), Value::Object(more)) = (&mut options, more) {
             options.extend(more);
         }
-        let config = stage.write(
+        let config = staging_dir.write(
             dir.join("tsconfig.json"),
             json!({"compilerOptions": options, "files": files}).to_string(),
         )?;
-        let mut command = Command::new(tsc);
-        command.args(["--pretty", "false", "--project"]).arg(config);
-        command
+        ProcessSpec::inheriting_env(tsc).args(["--pretty", "false", "--project"]).arg(config)
     } else {
         return Err(Error::new(
             Kind::MissingProgram,
@@ -71,10 +67,11 @@ pub fn check(program: &Program, client: &str, env: &Env) -> Result<()> {
         )
         .hint("install deno, or `npm install --global typescript`"));
     };
-    let output = command
-        .current_dir(&dir)
+    let output = checker
+        .dir(&dir)
         .env("NO_COLOR", "1")
         .env("DENO_NO_UPDATE_CHECK", "1")
+        .to_command()
         .stdin(Stdio::null())
         .output();
     let output = output.map_err(|cause| Error::failed(format!("cannot run the type checker: {cause}")))?;

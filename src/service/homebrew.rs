@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Activity, Manager};
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 
 /// The state of Homebrew's service, as the service manager reports it.
 #[derive(Debug, Serialize)]
@@ -22,7 +22,7 @@ pub struct HomebrewState {
 
 /// Whether the service is installed and would listen on this socket. Its program must exist too,
 /// because `brew uninstall` leaves the service's file behind.
-pub fn serves(manager: &dyn Manager, places: &Places) -> bool {
+pub fn serves(manager: &dyn Manager, places: &DaemonPaths) -> bool {
     manager.homebrew_service().is_some_and(|service| {
         service.socket.as_ref() == Some(&places.socket)
             && service.program.is_some_and(|program| program.exists())

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::unit_file::{self, Origin};
 use super::{Action, Manager, Plan, State};
 use crate::api::presence;
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::config::{Inputs, files};
 use crate::error::{Error, Result};
 
@@ -34,7 +34,7 @@ pub struct InstalledFile {
 pub struct Installer<'a> {
     pub manager: &'a dyn Manager,
     pub inputs: &'a Inputs<'a>,
-    pub places: &'a Places,
+    pub places: &'a DaemonPaths,
     pub warn: fn(&str),
 }
 

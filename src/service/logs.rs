@@ -11,7 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::Value;
 
 use super::entry::Entry;
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::process::ProcessSpec;
 
 /// How often `follow` checks the file for new lines.
@@ -23,7 +23,7 @@ const FIELDS: [&str; 13] = [
 ];
 
 pub struct Logs<'a> {
-    pub places: &'a Places,
+    pub places: &'a DaemonPaths,
     /// Whether this daemon's entries may be in the journal.
     pub journal: bool,
     pub server: Option<String>,

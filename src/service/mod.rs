@@ -22,7 +22,7 @@ use serde::Serialize;
 
 use self::homebrew::HomebrewState;
 use crate::config::Inputs;
-use crate::config::paths::Places;
+use crate::config::paths::DaemonPaths;
 use crate::display::one_line;
 use crate::error::{Error, Kind, Result};
 use crate::process::ProcessSpec;
@@ -67,13 +67,13 @@ pub enum Action {
 /// The values that go into the unit files.
 pub struct Plan<'a> {
     pub program: PathBuf,
-    pub places: &'a Places,
+    pub places: &'a DaemonPaths,
     /// The user's variables that change where mcpx keeps its files. A manager does not have them.
     pub environment: Vec<(&'static str, String)>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(inputs: &Inputs, places: &'a Places) -> Result<Self> {
+    pub fn new(inputs: &Inputs, places: &'a DaemonPaths) -> Result<Self> {
         let mut environment = Vec::new();
         if inputs.non_empty("MCPX_STATE_DIR").is_some() {
             environment.push(("MCPX_STATE_DIR", places.state.display().to_string()));
@@ -153,7 +153,7 @@ pub async fn query_state(inputs: &Inputs<'_>) -> Result<State> {
 }
 
 /// Whether the manager is set up to listen on this socket. If so, no other process may bind it.
-pub fn owns_socket(manager: &dyn Manager, places: &Places) -> bool {
+pub fn owns_socket(manager: &dyn Manager, places: &DaemonPaths) -> bool {
     manager.installed().is_some_and(|installed| installed.socket.as_ref() == Some(&places.socket))
         && manager.is_running()
 }

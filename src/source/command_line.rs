@@ -74,7 +74,7 @@ impl CommandLine {
         let args = self.args.iter().map(|arg| fill(arg)).collect();
         let mut env: Env = self.env.iter().map(|(name, value)| (name, fill(value))).collect();
         let lookup = options.definition.deferred.look_up_for_program(options.base, &env, &self.dir);
-        let values = context.bound(lookup).await??;
+        let values = context.with_deadline(lookup).await??;
         env.extend(values);
         Ok(Self { command: self.command.clone(), args, env, dir: self.dir.clone() })
     }

@@ -1,7 +1,7 @@
 //! The list of the kinds of source. A new kind adds one arm here.
 
 use super::mcp::{HttpEndpoint, StdioEndpoint};
-use super::openapi::Service;
+use super::openapi::ApiEndpoint;
 use super::program::ProgramEndpoint;
 use super::{Endpoint, Expansion};
 use crate::config::entry::Launch;
@@ -17,7 +17,7 @@ pub fn endpoint_for(launch: &Launch, expansion: &mut Expansion) -> Result<Box<dy
         Launch::Http { url, headers, is_sse, oauth } => {
             Box::new(HttpEndpoint::new(url, headers, *is_sse, oauth, expansion)?)
         }
-        Launch::Api(api) => Box::new(Service::new(api, expansion)?),
+        Launch::Api(api) => Box::new(ApiEndpoint::new(api, expansion)?),
         Launch::Program(adapter) => Box::new(ProgramEndpoint::new(adapter, expansion)?),
         Launch::Unsupported(reason) => return Err(Error::config(reason)),
     })

@@ -24,9 +24,10 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use self::command_line::CommandLine;
-pub use self::context::{Audience, Context};
+pub use self::context::{CallerLink, Context};
 pub use self::definition::{
-    Definition, Expansion, Policy, TemplateValues, base_environment, is_inheritable, redact, session_word,
+    Definition, Expansion, PoolOptions, TemplateValues, base_environment, is_inheritable, redact,
+    session_word,
 };
 pub use self::endpoint::{Endpoint, RealSources, SourceFactory, StartFuture, StartOptions};
 pub use self::kinds::endpoint_for;
@@ -63,8 +64,8 @@ pub trait Source: Send + Sync {
     /// Stops the source, and returns when its processes and connections are gone. Calls in flight fail.
     fn stop(&self) -> BoxFuture<'_, ()>;
 
-    fn facts(&self) -> Facts {
-        Facts::default()
+    fn info(&self) -> SourceInfo {
+        SourceInfo::default()
     }
 }
 
@@ -116,7 +117,7 @@ pub enum TaskVerb {
 
 /// What `mcpx status` shows of a source.
 #[derive(Default)]
-pub struct Facts {
+pub struct SourceInfo {
     pub pid: Option<u32>,
     pub protocol: Option<String>,
     /// A note for the next instance of this definition, such as which handshake worked.

@@ -80,9 +80,9 @@ impl Artifacts {
     }
 
     /// Replaces a content block's base64, if it has any, with the `path` of a file that holds the bytes.
-    pub fn shelve(&self, block: &mut Map<String, Value>) -> Result<Option<Artifact>> {
+    pub fn save_block(&self, block: &mut Map<String, Value>) -> Result<Option<Artifact>> {
         if let Some(Value::Object(resource)) = block.get_mut("resource") {
-            return self.shelve(resource);
+            return self.save_block(resource);
         }
         let is_media = block.get("type").is_some_and(|kind| kind == "image" || kind == "audio");
         let key = if is_media { "data" } else { "blob" };

@@ -11,23 +11,23 @@ const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS holdings \
     (dependant TEXT, server TEXT, fingerprint TEXT, since INTEGER, PRIMARY KEY (dependant, fingerprint)); \
     DELETE FROM holdings WHERE since < unixepoch('now', '-7 days')";
 
-pub struct Holding {
+pub struct SessionRecord {
     /// A session's id, or `pid:N`.
     pub dependant: String,
     pub server: String,
     pub fingerprint: String,
 }
 
-pub struct Holdings(Database);
+pub struct SessionRecords(Database);
 
-impl Holdings {
+impl SessionRecords {
     pub fn new(state: &Path) -> Self {
         Self(Database::new(state, FILE, SCHEMA))
     }
 
-    pub fn all(&mut self) -> Vec<Holding> {
+    pub fn all(&mut self) -> Vec<SessionRecord> {
         let holding = |row: &rusqlite::Row| {
-            Ok(Holding { dependant: row.get(0)?, server: row.get(1)?, fingerprint: row.get(2)? })
+            Ok(SessionRecord { dependant: row.get(0)?, server: row.get(1)?, fingerprint: row.get(2)? })
         };
         let read = |database: &rusqlite::Connection| {
             database
@@ -41,7 +41,7 @@ impl Holdings {
         self.0.with(read).unwrap_or_default()
     }
 
-    pub fn add(&mut self, Holding { dependant, server, fingerprint }: &Holding) {
+    pub fn add(&mut self, SessionRecord { dependant, server, fingerprint }: &SessionRecord) {
         self.0.with(|database| {
             database.execute(
                 "REPLACE INTO holdings VALUES (?, ?, ?, unixepoch())",
@@ -50,7 +50,7 @@ impl Holdings {
         });
     }
 
-    pub fn remove(&mut self, Holding { dependant, fingerprint, .. }: &Holding) {
+    pub fn remove(&mut self, SessionRecord { dependant, fingerprint, .. }: &SessionRecord) {
         self.0.with(|database| {
             database.execute(
                 "DELETE FROM holdings WHERE dependant = ? AND fingerprint = ?",

@@ -13,6 +13,6 @@ mod stats;
 
 pub use cache::{Cache, Row};
 pub use history::{History, Version};
-pub use holdings::{Holding, Holdings};
+pub use holdings::{SessionRecord, SessionRecords};
 pub use shapes::Shapes;
 pub use stats::Stats;

@@ -25,7 +25,7 @@ impl Shapes {
     }
 
     /// Counts a call, and returns whether to learn from its result.
-    pub fn is_due(&mut self, server: &str, tool: &str) -> bool {
+    pub fn should_sample(&mut self, server: &str, tool: &str) -> bool {
         let calls = self.calls.entry((server.to_owned(), tool.to_owned())).or_default();
         *calls += 1;
         *calls <= ALWAYS_SAMPLED || calls.is_multiple_of(SAMPLE_INTERVAL)

@@ -73,23 +73,23 @@ impl Stats {
         }
     }
 
-    pub fn tallies(&mut self) -> Option<Vec<ToolStats>> {
+    pub fn by_tool(&mut self) -> Option<Vec<ToolStats>> {
         self.save();
         self.database.with(|database| {
             let mut query = database.prepare(
                 "SELECT server, tool, calls, errors, micros FROM calls ORDER BY server, tool, bucket",
             )?;
             let mut rows = query.query([])?;
-            let mut tallies = Vec::<ToolStats>::new();
+            let mut by_tool = Vec::<ToolStats>::new();
             while let Some(row) = rows.next()? {
                 let (server, tool, calls, errors, micros) = row.try_into()?;
-                let tally = match tallies.last_mut() {
+                let tally = match by_tool.last_mut() {
                     Some(last) if (&last.server, &last.tool) == (&server, &tool) => last,
-                    _ => tallies.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
+                    _ => by_tool.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
                 };
                 tally.buckets.push(Count { calls, errors, micros });
             }
-            Ok(tallies)
+            Ok(by_tool)
         })
     }
 
@@ -137,7 +137,7 @@ mod tests {
             half.for_each(|ms| stats.record("s", "t", Duration::from_millis(ms), ms % 10 == 0));
             stats.save();
         }
-        let [tally] = &Stats::new(state.path()).tallies().unwrap()[..] else { panic!("one tool was called") };
+        let [tally] = &Stats::new(state.path()).by_tool().unwrap()[..] else { panic!("one tool was called") };
         assert_eq!((tally.calls(), tally.errors(), tally.mean_ms()), (100, 10, 50.5));
         for (share, exact) in [(0.5, 50.0), (0.95, 95.0)] {
             assert!((tally.percentile_ms(share) / exact - 1.0).abs() < 0.09);

@@ -106,22 +106,27 @@ fn names_after<'a>(text: &'a str, prefix: &str) -> Vec<&'a str> {
 fn imports_within(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
     let dir = in_repository("src").join(folder);
     let root = fs::read_to_string(dir.join("mod.rs")).unwrap();
-    let re_exports: Vec<_> = root.split("\npub use self::").skip(1).filter_map(|rest| rest.split(';').next()).collect();
+    let re_exports: Vec<_> =
+        root.split("\npub use self::").skip(1).filter_map(|rest| rest.split(';').next()).collect();
     let owner_of = |name: &str| {
         if dir.join(name).is_dir() || dir.join(name).with_extension("rs").exists() {
             return name.to_owned();
         }
-        let has_name = |path: &&&str| path.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+        let has_name =
+            |path: &&&str| path.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
         re_exports.iter().find(has_name).and_then(|path| path.split("::").next()).unwrap_or("mod").to_owned()
     };
     let mut graph = BTreeMap::<_, BTreeSet<_>>::new();
-    for file in sources(&dir).into_iter().filter(|file| !file.ends_with("fuzz.rs") && !file.ends_with("tests.rs")) {
+    for file in
+        sources(&dir).into_iter().filter(|file| !file.ends_with("fuzz.rs") && !file.ends_with("tests.rs"))
+    {
         let path = file.strip_prefix(&dir).unwrap().with_extension("");
         let parts: Vec<_> = path.iter().map(|part| part.to_str().unwrap()).collect();
         let depth = parts.iter().filter(|part| **part != "mod").count();
         let relative = if depth == 0 { "self::".to_owned() } else { "super::".repeat(depth) };
         let text = fs::read_to_string(&file).unwrap();
-        let names = [relative, format!("crate::{}::", folder.replace('/', "::"))].map(|prefix| names_after(&text, &prefix));
+        let names = [relative, format!("crate::{}::", folder.replace('/', "::"))]
+            .map(|prefix| names_after(&text, &prefix));
         let imported = names.concat().into_iter().map(owner_of).filter(|owner| owner != parts[0]);
         graph.entry(parts[0].to_owned()).or_default().extend(imported);
     }
@@ -139,7 +144,9 @@ fn these_folders_have_no_import_circles() {
     for folder in ["config", "config/clients", "doctor", "harness", "launcher", "script", "store"] {
         let mut graph = imports_within(folder);
         // Remove the entries that import nothing which is left. Only a circle stops this early.
-        while let Some(leaf) = graph.keys().find(|name| !graph[*name].iter().any(|other| graph.contains_key(other))).cloned() {
+        while let Some(leaf) =
+            graph.keys().find(|name| !graph[*name].iter().any(|other| graph.contains_key(other))).cloned()
+        {
             graph.remove(&leaf);
         }
         assert!(graph.is_empty(), "a circle in src/{folder}: {graph:#?}");

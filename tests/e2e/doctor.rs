@@ -52,7 +52,7 @@ fn config_and_trust_are_checked() {
 #[test]
 fn a_full_state_directory_is_an_error() {
     let s = Sandbox::new();
-    let run = s.run_cramped(1, &["doctor"]);
+    let run = s.run_with_full_disk(1, &["doctor"]);
     assert_has(&run.stdout, "error    cannot write in $ROOT/state");
     run.fails(1);
 }

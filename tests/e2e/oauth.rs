@@ -225,7 +225,7 @@ fn a_refresh_token_is_not_spent_while_its_successor_cannot_be_saved() {
     let _server = Protected::logged_in(&s);
     s.run(&["call", "web.expire"]).ok();
     s.run(&["stop"]).ok();
-    assert_has(&s.run_cramped(0, &["call", "web.grants"]).fails(1), "cannot save a new token");
+    assert_has(&s.run_with_full_disk(0, &["call", "web.grants"]).fails(1), "cannot save a new token");
     s.run(&["stop"]).ok();
     assert_eq!(grants(&s)["refresh_token"], 1);
     assert_eq!(fs::read_dir(s.path("state/logins")).unwrap().count(), 1);

@@ -263,19 +263,19 @@ fn options_for_the_runner_need_agreement_once() {
 fn of_several_ways_one_that_can_run_is_taken_and_kept() {
     let s = Sandbox::new();
     let registry = Registry::start(&s);
-    let ways = |version: &str| {
+    let install_methods = |version: &str| {
         let kinds = ["nuget", "npm", "pypi"]
             .map(|kind| package(version, json!({"registryType": kind, "identifier": "x"})));
         json!({"packages": kinds, "remotes": [{"type": "sse", "url": registry.url}]})
     };
-    registry.hold_as("deprecated", "com.acme/mcp", "1.0.0", ways("1.0.0"));
+    registry.hold_as("deprecated", "com.acme/mcp", "1.0.0", install_methods("1.0.0"));
     s.write_program("only/uvx", "");
     let shown = s.run_with(&["install", "com.acme/mcp"], |command| command.env("PATH", s.path("only"))).ok();
     assert_has(
         &shown,
         "runs: uvx x@1.0.0\nnote: com.acme/mcp is deprecated\nnote: it can also be installed with --via npm or remote",
     );
-    registry.hold_as("active", "com.acme/mcp", "2.0.0", ways("2.0.0"));
+    registry.hold_as("active", "com.acme/mcp", "2.0.0", install_methods("2.0.0"));
     assert_has(&with_runners(&s, &["upgrade", "acme-mcp"]).ok(), "runs: uvx x@2.0.0");
     assert_has(
         &s.run(&["install", "com.acme/mcp", "--via", "oci"]).fails(1),

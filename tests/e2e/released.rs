@@ -64,7 +64,7 @@ fn probe(name: &str) -> String {
 }
 
 /// The facts about a JSON document, one on each line.
-fn facts(s: &Sandbox, json: &str, flags: &[&str]) -> String {
+fn info(s: &Sandbox, json: &str, flags: &[&str]) -> String {
     let input = fs::File::open(s.write("document.json", json)).unwrap();
     let mut python = s.program(tool("python"));
     python.arg(probe("members.py")).args(flags).stdin(input);
@@ -259,7 +259,7 @@ mod interface {
     #[test]
     fn every_route_has_its_parameters_and_reply() {
         let s = with_daemon();
-        let today = facts(&s, &request(&s, "/v1/openapi.json", &[]), &["--openapi"]);
+        let today = info(&s, &request(&s, "/v1/openapi.json", &[]), &["--openapi"]);
         for release in releases() {
             let released = release.read("routes.txt");
             // A parameter may become optional.
@@ -286,7 +286,7 @@ mod interface {
                 let run = user.run(&command);
                 let what = format!("{command}\n{run:?}\n");
                 assert!(serde_json::from_str::<Value>(&run.stdout).is_ok(), "no JSON from {what}");
-                let today = format!("exit {}\n{}", run.code.unwrap(), facts(&user.s, &run.stdout, &[]));
+                let today = format!("exit {}\n{}", run.code.unwrap(), info(&user.s, &run.stdout, &[]));
                 assert_kept(&what, released.iter().map(String::as_str), &today);
             }
         }

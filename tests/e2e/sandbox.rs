@@ -115,7 +115,7 @@ impl Sandbox {
     }
 
     /// Runs a command, and any daemon that it starts, as if the disk were full once a file has so many `blocks` of 512 bytes.
-    pub fn run_cramped(&self, blocks: u32, args: &[&str]) -> Run {
+    pub fn run_with_full_disk(&self, blocks: u32, args: &[&str]) -> Run {
         let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\"");
         self.finish(self.program("/bin/sh").args(["-c", &script, "sh", MCPX]).args(args).spawn().unwrap())
     }

@@ -155,9 +155,9 @@ fn an_edit_whose_approval_cannot_be_saved_is_not_made() {
     s.write("state/trust.json", trust.to_string());
     let before = s.read("project/.mcpx.json");
     assert_has(
-        &s.run_cramped(2, &["servers", "add", "second", "--project", "--", "true"]).fails(1),
+        &s.run_with_full_disk(2, &["servers", "add", "second", "--project", "--", "true"]).fails(1),
         "trust.json",
     );
     assert_eq!(s.read("project/.mcpx.json"), before);
-    s.run_cramped(2, &["servers", "add", "own", "--", "true"]).ok();
+    s.run_with_full_disk(2, &["servers", "add", "own", "--", "true"]).ok();
 }

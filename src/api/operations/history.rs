@@ -20,6 +20,7 @@ pub struct Event {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "Happening")]
 pub enum EventKind {
     Start,
     Stop,

@@ -38,17 +38,18 @@ pub struct Functions {
 /// Checks the calls that are written in a script, in their order there. It makes none of them.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Diagnose {
-    pub calls: Vec<Planned>,
+    pub calls: Vec<PlannedCall>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Planned {
+#[schemars(rename = "Planned")]
+pub struct PlannedCall {
     /// As for `call`.
     pub tool: String,
     #[serde(default)]
     pub args: Literal,
     #[serde(default)]
-    pub doubt: Doubt,
+    pub doubt: Tolerance,
     /// How the script spells the call, if that spelling cannot reach a tool.
     #[serde(default)]
     pub spelling: Option<String>,
@@ -57,7 +58,8 @@ pub struct Planned {
 /// A reason why a script might be correct even though this call would fail.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Doubt {
+#[schemars(rename = "Doubt")]
+pub enum Tolerance {
     #[default]
     None,
     /// It is made only under some condition.
@@ -76,4 +78,7 @@ pub struct Finding {
     pub severity: Severity,
     pub message: String,
     pub hint: Option<String>,
+    /// Whether it suggests a name that the script may have meant.
+    #[serde(default, rename = "hasSuggestion")]
+    pub has_suggestion: bool,
 }

@@ -47,7 +47,7 @@ impl Args {
             return Err(Error::usage(format!("the list has more than the limit of {MAX_CALLS} calls"))
                 .hint("split it, or loop in a script"));
         }
-        let client = invocation.client()?.expecting(self.timeout);
+        let client = invocation.client()?.with_timeout(self.timeout);
         let ask_user = invocation.question_handler();
         let call = async |Item { tool, args }| {
             let outcome = client

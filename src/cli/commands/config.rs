@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::cli::{Exit, Invocation, output};
 use crate::config::shown::Shown;
-use crate::config::trust::Standing;
+use crate::config::trust::TrustStatus;
 use crate::config::{Level, schema};
 use crate::display::printable;
 use crate::error::Result;
@@ -30,7 +30,8 @@ struct EffectiveConfig<'a> {
 struct ConfigFile<'a> {
     path: &'a Path,
     level: Level,
-    standing: Standing,
+    #[serde(rename = "standing")]
+    trust_status: TrustStatus,
 }
 
 impl Args {
@@ -47,7 +48,11 @@ impl Args {
             files: config
                 .files
                 .iter()
-                .map(|file| ConfigFile { path: &file.path, level: file.level, standing: file.standing })
+                .map(|file| ConfigFile {
+                    path: &file.path,
+                    level: file.level,
+                    trust_status: file.trust_status,
+                })
                 .collect(),
             mcp_servers: config
                 .servers()
@@ -58,7 +63,7 @@ impl Args {
         };
         invocation.show(&effective, |effective| {
             let section = |source: &ConfigFile| {
-                let trust = if source.standing == Standing::Trusted { "" } else { " (not trusted)" };
+                let trust = if source.trust_status == TrustStatus::Trusted { "" } else { " (not trusted)" };
                 let servers = effective.mcp_servers.iter().filter(|(_, shown)| shown.file == source.path);
                 file_text(&format!("{}{trust}", source.path.display()), servers)
             };

@@ -11,7 +11,7 @@ pub struct Args {}
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let as_json = invocation.json;
-        let client = invocation.client()?.hearing(move |notice| print(notice, as_json));
+        let client = invocation.client()?.with_notice_handler(move |notice| print(notice, as_json));
         invocation.runtime()?.block_on(client.ask(&Events {}))?;
         Ok(0)
     }

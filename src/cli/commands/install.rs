@@ -5,7 +5,7 @@ use crate::config::settings;
 use crate::display::printable;
 use crate::error::{Error, Result};
 use crate::launcher;
-use crate::launcher::install::{Change, Choices, Installer, Origin, Report, Variable, WAYS};
+use crate::launcher::install::{Change, Choices, INSTALL_METHODS, Installer, Origin, Report, Variable};
 
 /// Install a server from the registry, a git repository or a folder; nothing is run
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long)]
     id: Option<String>,
     /// For a registry entry with several ways to run, the one to take
-    #[arg(long, value_parser = WAYS)]
+    #[arg(long, value_parser = INSTALL_METHODS)]
     via: Option<String>,
     #[command(flatten)]
     flags: Flags,

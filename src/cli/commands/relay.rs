@@ -1,6 +1,6 @@
 //! `mcpx relay`: the child process in which the daemon runs a script (see `ops/exec.rs`).
 //!
-//! The daemon writes an `Assignment` to stdin, and then the answers to each question. This process
+//! The daemon writes an `RelayRequest` to stdin, and then the answers to each question. This process
 //! writes `Report`s to stdout. Each message is one line of JSON.
 
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use crate::api::operations::ScriptGlobals;
-use crate::api::script::{Assignment, Exec, Report};
+use crate::api::script::{Exec, RelayRequest, Report};
 use crate::api::{Client, Notice};
 use crate::cli::{Exit, Invocation, output};
 use crate::config::choices::Language;
@@ -28,10 +28,10 @@ impl Args {
             take_stdin().map_err(|cause| Error::failed(format!("cannot take over stdin: {cause}")))?;
         let lines = RefCell::new(BufReader::new(from_daemon).lines());
         let next_line = move || lines.borrow_mut().next().and_then(Result::ok).unwrap_or_default();
-        let Assignment { caller, exec } = serde_json::from_str(&next_line())
+        let RelayRequest { caller, exec } = serde_json::from_str(&next_line())
             .map_err(|cause| Error::usage(format!("this command is for the daemon: {cause}")))?;
         let Exec { code, name, language, args, export, choices } = exec;
-        let client = Client::new(&caller, invocation.transport())?.hearing(|notice| {
+        let client = Client::new(&caller, invocation.transport())?.with_notice_handler(|notice| {
             if let Notice::Warning { message } = notice {
                 let _ = output::json(&Report::Warning(message));
             }

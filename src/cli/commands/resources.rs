@@ -69,7 +69,7 @@ pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
 
 fn watch(invocation: &Invocation, resource: WatchResource) -> Result<Exit> {
     let as_json = invocation.json;
-    let client = invocation.client()?.hearing(move |notice| match notice {
+    let client = invocation.client()?.with_notice_handler(move |notice| match notice {
         Notice::Listening => output::stderr("Watching until the server or the daemon stops."),
         Notice::Updated { uri } => {
             let shown =

@@ -60,7 +60,7 @@ fn listing_json(listing: &Listing) -> Value {
     let server = &listing.server;
     json!({
         "name": server.name, "version": server.version, "description": server.description,
-        "status": listing.status(), "via": server.ways(),
+        "status": listing.status(), "via": server.install_methods(),
     })
 }
 
@@ -68,6 +68,6 @@ fn listing_row(listing: &Listing) -> [String; 4] {
     let server = &listing.server;
     let prefix = if listing.status() == Status::Deprecated { "(deprecated) " } else { "" };
     let description = format!("{prefix}{}", server.description);
-    [&server.name, &server.version, &server.ways().join(","), &description]
+    [&server.name, &server.version, &server.install_methods().join(","), &description]
         .map(|cell| clip(&one_line(cell), 200))
 }

@@ -10,7 +10,7 @@ use crate::config::entry::Entry;
 use crate::config::scripts::{self, Place};
 use crate::config::settings::Layer;
 use crate::config::shown::Shown;
-use crate::config::trust::{Approval, Standing, Trust};
+use crate::config::trust::{Approval, Trust, TrustStatus};
 use crate::config::{Config, File};
 use crate::error::{Error, Result};
 
@@ -75,9 +75,9 @@ impl Args {
 
     fn approve(&self, invocation: &Invocation, config: &Config) -> Result<Exit> {
         let files: Vec<&File> =
-            config.files.iter().filter(|file| file.standing != Standing::Trusted).collect();
+            config.files.iter().filter(|file| file.trust_status != TrustStatus::Trusted).collect();
         let is_interactive = !self.yes && invocation.can_ask();
-        let show = if is_interactive { Shown::in_full } else { Shown::new };
+        let show = if is_interactive { Shown::unmasked } else { Shown::new };
         let mut dirs = script_places(invocation, config)?;
         dirs.retain(|place| !place.is_trusted);
         let directory_candidates = dirs.iter().map(|place| {

@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexSet;
 
 use super::locations::Owner;
-use super::survey::{Refusal, Source, Survey};
+use super::survey::{ClientServers, Refusal, Source};
 use crate::config::entry::{Entry, Launch};
 use crate::config::trust::TrustChecker;
 use crate::config::{Config, File, Inputs, Level, mcp_json, paths};
@@ -22,7 +22,8 @@ pub(in crate::config) fn follow(
     if clients.is_empty() {
         return Ok(());
     }
-    let Survey { sources, problems } = Survey::of(inputs, cwd, config, &Vec::from_iter(clients));
+    let ClientServers { sources, problems } =
+        ClientServers::of(inputs, cwd, config, &Vec::from_iter(clients));
     config.warnings.extend(problems.iter().map(|error| format!("{}; its servers are off", error.message)));
     let home = paths::real_home(inputs);
     for source in sources {

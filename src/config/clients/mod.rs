@@ -21,5 +21,5 @@ mod survey;
 mod translate;
 
 pub(super) use self::follow::follow;
-pub use self::survey::Survey;
+pub use self::survey::ClientServers;
 pub use super::client::Client;

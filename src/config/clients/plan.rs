@@ -15,7 +15,7 @@ use super::survey::{Refusal, Source};
 use crate::config::client::Client;
 use crate::config::entry::{Entry, Launch};
 use crate::config::shown::Shown;
-use crate::config::trust::Standing;
+use crate::config::trust::TrustStatus;
 use crate::config::{File, Inputs, Level, Repository, paths, settings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -48,7 +48,7 @@ pub struct Step {
 /// The servers to add to one config file.
 pub struct Addition {
     pub path: PathBuf,
-    pub is_of_a_project: bool,
+    pub is_project: bool,
     pub servers: Map<String, Value>,
     pub has_secrets: bool,
 }
@@ -62,7 +62,7 @@ pub struct Plan {
 struct KnownServer {
     entry: Entry,
     file: PathBuf,
-    is_of_a_project: bool,
+    is_project: bool,
     /// For a server that this import adds, the index of its step and its draft.
     new: Option<(usize, Draft)>,
 }
@@ -82,11 +82,11 @@ impl Plan {
         user: Result<&Path, &str>,
     ) -> Self {
         let of_file = |file: &'a File| {
-            let is_of_a_project = file.level == Level::Project;
+            let is_project = file.level == Level::Project;
             let known = move |entry: &Entry| KnownServer {
                 entry: entry.clone(),
                 file: file.path.clone(),
-                is_of_a_project,
+                is_project,
                 new: None,
             };
             file.entries.iter().map(known)
@@ -166,15 +166,14 @@ impl Planner<'_> {
             draft.mcpx.insert("within".into(), json!(dir));
         }
         let mut entry = draft.to_entry(name)?;
-        let is_of_a_project = matches!(place.owner, Owner::Project(_));
+        let is_project = matches!(place.owner, Owner::Project(_));
         if matches!(entry.launch, Launch::Unsupported(_)) {
             return Err("it has neither a command nor a url".into());
         }
         let scope = draft.mcpx.get("scope").and_then(Value::as_str).unwrap_or_default();
         // mcpx already loads `.mcp.json`. A server from there is copied only if the copy needs an option.
         let is_already_loaded = self.known.iter().any(|known| known.file == place.path);
-        let shares_names =
-            |known: &KnownServer| known.is_of_a_project == is_of_a_project && known.file != place.path;
+        let shares_names = |known: &KnownServer| known.is_project == is_project && known.file != place.path;
         let is_free =
             |wanted: &str| !self.known.iter().any(|known| shares_names(known) && known.entry.name == wanted);
         if is_already_loaded
@@ -185,10 +184,7 @@ impl Planner<'_> {
         // A project's server never replaces the import of a user's server, because its file may be untrusted.
         let may_be_reused = |known: &KnownServer| {
             shares_names(known)
-                || (!known.is_of_a_project
-                    && !is_already_loaded
-                    && scope != "worktree"
-                    && draft.cwd.is_none())
+                || (!known.is_project && !is_already_loaded && scope != "worktree" && draft.cwd.is_none())
         };
         let wanted = identity(&entry);
         let duplicates = self.known.iter().enumerate().filter(|(_, known)| {
@@ -213,16 +209,14 @@ impl Planner<'_> {
             );
             outcome = Outcome::Conflict;
         }
-        if is_of_a_project
-            && self.known.iter().any(|known| !known.is_of_a_project && known.entry.name == entry.name)
-        {
+        if is_project && self.known.iter().any(|known| !known.is_project && known.entry.name == entry.name) {
             notes.push("in this project it hides your own server of that name".into());
         }
         let server = entry.name.clone();
         self.known.push(KnownServer {
             entry,
             file: target.to_owned(),
-            is_of_a_project,
+            is_project,
             new: Some((self.steps.len(), draft)),
         });
         Ok((outcome, server, notes))
@@ -230,17 +224,17 @@ impl Planner<'_> {
 
     fn finish(mut self) -> Plan {
         let mut additions = indexmap::IndexMap::new();
-        for KnownServer { entry, file, is_of_a_project, new } in self.known {
+        for KnownServer { entry, file, is_project, new } in self.known {
             let Some((step, draft)) = new else { continue };
             let entry = draft.to_entry(&entry.name).unwrap_or(entry);
             let mut config_file = File::empty(&file, Level::User, &file);
-            if is_of_a_project {
-                config_file.standing = Standing::Untrusted;
+            if is_project {
+                config_file.trust_status = TrustStatus::Untrusted;
             }
             let shown = Shown::new(&config_file, &entry, &entry.options);
-            let full = Shown::in_full(&config_file, &entry, &entry.options);
+            let full = Shown::unmasked(&config_file, &entry, &entry.options);
             let empty =
-                || Addition { path: file.clone(), is_of_a_project, servers: Map::new(), has_secrets: false };
+                || Addition { path: file.clone(), is_project, servers: Map::new(), has_secrets: false };
             let addition = additions.entry(file.clone()).or_insert_with(empty);
             addition.has_secrets |= shown.lines() != full.lines();
             addition.servers.insert(entry.name, json!(draft));

@@ -13,7 +13,7 @@ use crate::config::{Config, Inputs, settings};
 use crate::error::Error;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct ClientServers {
     /// The files that have servers. The files of one client are ordered nearest first.
     pub sources: Vec<Source>,
     /// The error of each file that could not be read.
@@ -35,7 +35,7 @@ pub(super) enum Refusal {
     Invalid(String),
 }
 
-impl Survey {
+impl ClientServers {
     pub fn of(inputs: &Inputs, cwd: &Path, config: &Config, clients: &[Client]) -> Self {
         let mut survey = Self::default();
         let listen = config.settings().get(&settings::LISTEN);

@@ -71,9 +71,11 @@ impl Installer<'_> {
                     draft.notes.push(format!("{name} is deprecated"));
                 }
                 let others: Vec<_> = server
-                    .ways()
+                    .install_methods()
                     .into_iter()
-                    .filter(|method| WAYS.contains(method) && Some(*method) != draft.via.as_deref())
+                    .filter(|method| {
+                        INSTALL_METHODS.contains(method) && Some(*method) != draft.via.as_deref()
+                    })
                     .collect();
                 if via.is_none() && !others.is_empty() {
                     draft.notes.push(format!("it can also be installed with --via {}", others.join(" or ")));
@@ -208,8 +210,8 @@ impl Installer<'_> {
             errors.push(format!("it has no {} to install by", via.unwrap_or("package or remote")));
         }
         let hint = match &server.repository {
-            _ if via.is_some() && !server.ways().is_empty() => {
-                format!("its ways are: {}", server.ways().join(", "))
+            _ if via.is_some() && !server.install_methods().is_empty() => {
+                format!("its ways are: {}", server.install_methods().join(", "))
             }
             Some(repository) => {
                 format!("see {0}; if that holds a module, `mcpx install {0}`", repository.url)
@@ -221,7 +223,7 @@ impl Installer<'_> {
 }
 
 /// The values of `--via`.
-pub const WAYS: [&str; 4] = ["npm", "pypi", "oci", "remote"];
+pub const INSTALL_METHODS: [&str; 4] = ["npm", "pypi", "oci", "remote"];
 
 impl Draft {
     fn new(id: &str, body: Body, hashes: Hashes) -> Self {

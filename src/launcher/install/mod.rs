@@ -25,7 +25,7 @@ mod stage;
 mod tree;
 mod variables;
 
-pub use self::draft::WAYS;
+pub use self::draft::INSTALL_METHODS;
 pub use self::installer::{Change, Choices, Installer, Report};
 pub use self::origin::Origin;
 pub use self::variables::Variable;

@@ -119,10 +119,11 @@ pub struct Input {
 
 impl Server {
     /// Lists the values that `--via` can have for this server: its package types, then `remote`.
-    pub fn ways(&self) -> Vec<&str> {
+    pub fn install_methods(&self) -> Vec<&str> {
         let packages = self.packages.iter().map(|package| package.registry_type.as_str());
-        let ways: indexmap::IndexSet<_> = packages.chain(self.remotes.first().map(|_| "remote")).collect();
-        ways.into_iter().collect()
+        let install_methods: indexmap::IndexSet<_> =
+            packages.chain(self.remotes.first().map(|_| "remote")).collect();
+        install_methods.into_iter().collect()
     }
 }
 

@@ -46,7 +46,7 @@ async fn with_current_catalog<T>(
         Err(refusal) => refusal,
     };
     // The future is large, and rarely needed.
-    match job.context.bound(Box::pin(lease.refresh_catalog())).await {
+    match job.context.with_deadline(Box::pin(lease.refresh_catalog())).await {
         Ok(Ok(())) => check(&lease.catalog()),
         Err(error) if error.kind == Kind::Timeout => Err(refusal),
         Ok(Err(error)) | Err(error) => Err(error),
@@ -98,14 +98,14 @@ fn parse_arguments(call: &Call, tool: &Tool) -> Result<Value, String> {
 
 fn call_mode(job: &Job, call: &Call, tool: Option<&Tool>) -> Result<CallMode> {
     if !call.task {
-        return Ok(if tool.is_some_and(Tool::needs_a_task) { CallMode::AsTask } else { CallMode::Plain });
+        return Ok(if tool.is_some_and(Tool::requires_task) { CallMode::AsTask } else { CallMode::Plain });
     }
     if job.ctx.core.is_in_process {
         return Err(
             Error::usage("without the daemon, a task would end with this command").hint("leave out --task")
         );
     }
-    Ok(CallMode::Detached { is_declared: tool.is_some_and(Tool::may_be_a_task) })
+    Ok(CallMode::Detached { is_declared: tool.is_some_and(Tool::supports_tasks) })
 }
 
 fn check_prompt(job: &Job, get: &GetPrompt, catalog: &Catalog) -> Result<Request> {

@@ -21,7 +21,7 @@ pub struct Job<'a> {
     /// The tool or prompt as the caller named it, without its namespace. Empty for other requests.
     pub name: &'a str,
     pub timeout: Span,
-    /// The request's deadline and its cancellation. Run anything slow through `context.bound`.
+    /// The request's deadline and its cancellation. Run anything slow through `context.with_deadline`.
     pub context: Context,
 }
 
@@ -36,19 +36,19 @@ impl<'a> Job<'a> {
         let timeout = match request {
             ServerRequest::Tool(call) => call.timeout,
             ServerRequest::Task { task, timeout, .. } => timeout.or(Some(task.timeout)),
-            ServerRequest::List { needs_own_instance: false, .. } => Some(server.policy.start_timeout),
+            ServerRequest::List { needs_own_instance: false, .. } => Some(server.pool_options.start_timeout),
             _ => None,
         };
-        let timeout = timeout.unwrap_or(server.policy.call_timeout);
+        let timeout = timeout.unwrap_or(server.pool_options.call_timeout);
         // A watch lasts until it is cancelled, and zero means no limit.
         let limit = if let ServerRequest::Watch(_) = request { Duration::ZERO.into() } else { timeout };
-        let audience = match request {
+        let caller_link = match request {
             ServerRequest::List { .. }
             | ServerRequest::Task { verb: TaskVerb::Get | TaskVerb::Cancel, .. } => None,
-            ServerRequest::Tool(call) => Some(ctx.audience(servers, call.meta.clone())),
-            _ => Some(ctx.audience(servers, Map::new())),
+            ServerRequest::Tool(call) => Some(ctx.caller_link(servers, call.meta.clone())),
+            _ => Some(ctx.caller_link(servers, Map::new())),
         };
-        let context = Context::new(limit, ctx.cancel.clone(), audience);
+        let context = Context::new(limit, ctx.cancel.clone(), caller_link);
         Self { ctx, request, servers, server, name, timeout, context }
     }
 

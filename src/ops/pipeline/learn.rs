@@ -10,7 +10,7 @@ use super::job::Job;
 use super::request::{Outgoing, ServerRequest};
 use crate::api::ToolResult;
 use crate::catalog::Catalog;
-use crate::catalog::shape::{Judge, Shape};
+use crate::catalog::shape::{KeyClassifier, Shape};
 use crate::config::settings;
 use crate::ops::Core;
 use crate::pool::Lease;
@@ -38,7 +38,7 @@ pub fn sample(job: &Job, lease: &Lease, outgoing: &Outgoing) -> Option<Sample> {
     }
     let history_key = job.server.definition.as_ref().ok()?.history_key();
     let returns_a_task = matches!(job.request, ServerRequest::Tool(call) if call.task);
-    if returns_a_task || !job.ctx.core.shapes().is_due(&history_key, tool) {
+    if returns_a_task || !job.ctx.core.shapes().should_sample(&history_key, tool) {
         return None;
     }
     Some(Sample { history_key, tool: tool.to_owned(), catalog, argument_strings: short_strings(args) })
@@ -60,7 +60,7 @@ pub fn learn(job: &Job, sample: Option<Sample>, result: &RawValue) {
 
 fn store_shape(core: &Core, sample: &Sample, result: &RawValue) {
     let Ok(value) = serde_json::from_str(&ToolResult::new(result).unwrapped().json()) else { return };
-    let seen = Shape::of(&value, &Judge::new(&sample.catalog, &sample.argument_strings));
+    let seen = Shape::of(&value, &KeyClassifier::new(&sample.catalog, &sample.argument_strings));
     core.shapes().update(&sample.history_key, &sample.tool, |known| {
         let known: Shape = known.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         serde_json::to_string(&known.merge(seen.clone()).bounded()).expect("only strings and lists")

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::pool::{Lease, LeaseRequest};
 
 pub async fn acquire(job: &Job<'_>) -> Result<Arc<Lease>> {
-    let options = &job.server.policy;
+    let options = &job.server.pool_options;
     let takes_turns = options.sharing == Sharing::Exclusive && !options.scope.is_owned();
     let needs_own_instance = match job.request {
         ServerRequest::Task { task, .. } => return Ok(task.lease.clone()),
@@ -31,13 +31,13 @@ pub async fn acquire(job: &Job<'_>) -> Result<Arc<Lease>> {
 async fn own_instance(job: &Job<'_>) -> Result<Lease> {
     let Job { ctx, server, .. } = job;
     let request = ctx.lease_request(server)?;
-    let needs_the_daemon = server.policy.scope.is_owned() || server.policy.sharing == Sharing::Exclusive;
+    let needs_the_daemon =
+        server.pool_options.scope.is_owned() || server.pool_options.sharing == Sharing::Exclusive;
     if ctx.core.is_in_process && needs_the_daemon {
         let message =
             format!("{}: only the daemon can keep its state for you, or keep others out", server.name);
-        return Err(
-            Error::failed(message).hint(format!("leave out --no-daemon, and {}", ctx.caller.sandbox_fix()))
-        );
+        return Err(Error::failed(message)
+            .hint(format!("leave out --no-daemon, and {}", ctx.caller.sandbox_advice())));
     }
     let lease = ctx.unless_cancelled(ctx.core.pool.lease(&request, job.timeout)).await?;
     if request.key.is_owned() && lease.is_unused() {

@@ -15,7 +15,7 @@ pub async fn send(job: &Job<'_>, lease: Arc<Lease>, outgoing: Outgoing) -> Resul
     let tool = outgoing.tool_call().map(|(name, _)| name.to_owned());
     let Outgoing::Request(request) = outgoing else {
         job.context
-            .bound(Box::pin(lease.refresh_catalog()))
+            .with_deadline(Box::pin(lease.refresh_catalog()))
             .await
             .map_err(|error| lease.definition().redact_error(error))??;
         return Ok(Reply { result: RawValue::NULL.to_owned(), lease });

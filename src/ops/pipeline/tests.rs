@@ -62,7 +62,7 @@ impl Source for Fake {
         Box::pin(async move {
             *lock(&self.calls) += 1;
             let Request::Tool { args, .. } = request else { return Ok(raw(json!({}))) };
-            context.bound(sleep(Duration::from_secs(args["seconds"].as_u64().unwrap_or(0)))).await?;
+            context.with_deadline(sleep(Duration::from_secs(args["seconds"].as_u64().unwrap_or(0)))).await?;
             match args["fail"].as_str() {
                 Some("tool") => Ok(raw(
                     json!({"isError": true, "content": [{"type": "text", "text": "bad key hunter2hunter2"}]}),
@@ -168,7 +168,7 @@ async fn a_call_leaves_one_record_whatever_its_outcome() {
         let _ = setup.call(tool, args, "5s").await;
         assert_eq!(setup.records(), [format!("tool {outcome}")]);
         assert_eq!(*lock(&fake.calls), sent);
-        assert_eq!(setup.core.stats().tallies().unwrap().len(), sent);
+        assert_eq!(setup.core.stats().by_tool().unwrap().len(), sent);
     }
 }
 

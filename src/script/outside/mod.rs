@@ -11,7 +11,6 @@ mod staging_dir;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -27,69 +26,66 @@ use super::host::Host;
 use super::source::Source;
 use crate::api::script::{Output, Stream};
 use crate::error::{Error, Result};
-use crate::process::{DEFAULT_PATH, end_tree, find_runnable};
+use crate::process::{DEFAULT_PATH, ProcessSpec, end_tree, find_runnable};
 
 /// How long the child may take to exit after the script has ended.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Launch {
-    pub command: Command,
-    pub stage: StagingDir,
+    pub command: ProcessSpec,
+    pub staging_dir: StagingDir,
 }
 
 /// Prepares to run a file with a `#!` line, or shell code.
 pub fn program(source: &Source, host: &Host) -> Result<Launch> {
-    let stage = StagingDir::new()?;
-    let mut command = interpreter(source.interpreter().unwrap_or_else(|| vec!["/bin/sh".into()]), host)?;
+    let staging_dir = StagingDir::new()?;
+    let command = interpreter(source.interpreter().unwrap_or_else(|| vec!["/bin/sh".into()]), host)?;
     // Shells cannot read Windows line endings or a byte-order mark, so such a file is run from a clean copy.
     let is_crlf = source.text.split_inclusive('\n').next().is_some_and(|first| first.ends_with("\r\n"));
     let text = if is_crlf { source.text.replace("\r\n", "\n") } else { source.text.clone() };
     let unchanged_file =
         source.path.clone().filter(|path| std::fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()));
-    let file = unchanged_file.map_or_else(|| stage.write("script", &text), Ok)?;
-    let program = Path::new(command.as_std().get_program());
+    let file = unchanged_file.map_or_else(|| staging_dir.write("script", &text), Ok)?;
+    let program = &command.program;
     // A script that checks `BASH_SOURCE` would assume that it is being used as a library.
     let can_source =
         ["sh", "bash", "dash"].iter().any(|shell| program.ends_with(shell)) && !text.contains("BASH_SOURCE");
-    match (source.path.as_ref().filter(|path| can_source && **path != file), file.to_str()) {
+    let command = match (source.path.as_ref().filter(|path| can_source && **path != file), file.to_str()) {
         // Source the copy, so that `$0` is still the original file.
         (Some(path), Some(copy)) if let Ok(copy) = shlex::try_quote(copy) => {
             command.arg("-c").arg(format!(". {copy}")).arg(path)
         }
         _ => command.arg(file),
     };
-    command.args(&host.setup.args);
-    Ok(Launch { command, stage })
+    Ok(Launch { command: command.args(&host.setup.args), staging_dir })
 }
 
-fn interpreter(words: Vec<String>, host: &Host) -> Result<Command> {
+fn interpreter(words: Vec<String>, host: &Host) -> Result<ProcessSpec> {
     let is_env = |word: &String| word.ends_with("/env") || word == "-S";
     let plain = words
         .iter()
         .position(|word| !is_env(word))
         .filter(|at| !words[*at].starts_with('-') && !words[*at].contains('='));
     let words = &words[plain.unwrap_or(0)..];
-    let mut command = Command::new(find_runnable(&words[0], host.env.get("PATH"), &host.cwd)?);
-    command.args(&words[1..]);
-    Ok(command)
+    let program = find_runnable(&words[0], host.env.get("PATH"), &host.cwd)?;
+    Ok(ProcessSpec::inheriting_env(program).args(&words[1..]))
 }
 
 /// Runs the child to its end, and stores the outcome in `host`. With `is_captured`, the child's stdout and
 /// stderr go to the host's sink.
-pub fn run(Launch { mut command, stage }: Launch, host: &Host, is_captured: bool) -> Result<()> {
-    let name = command.as_std().get_program().display().to_string();
+pub fn run(Launch { command, staging_dir }: Launch, host: &Host, is_captured: bool) -> Result<()> {
+    let name = command.program.display().to_string();
+    let spec = command.default_envs(&host.env).envs(path_with_mcpx(host).map(|path| ("PATH", path)));
+    let mut command = Command::from(spec.to_command());
     let failed = |cause| Error::failed(format!("cannot run {name}: {cause}"));
-    let mut channel = Channel::open(stage.path())?;
+    let mut channel = Channel::open(staging_dir.path())?;
     let mut captures = Vec::new();
     if is_captured {
-        let stdout = stage.capture("stdout")?;
-        let stderr = stage.capture("stderr")?;
+        let stdout = staging_dir.capture("stdout")?;
+        let stderr = staging_dir.capture("stderr")?;
         command.stdout(stdout.0).stderr(stderr.0);
         captures = vec![(Stream::Stdout, stdout.1), (Stream::Stderr, stderr.1)];
     }
-    let own: Vec<_> = command.as_std().get_envs().map(|(name, _)| name.to_owned()).collect();
-    command.envs(host.env.iter().filter(|(name, _)| own.iter().all(|own| own != name)));
-    command.envs(path_with_mcpx(host).map(|path| ("PATH", path)));
     host.runtime.block_on(async {
         let listen = |kind| signal(kind).map_err(failed);
         let mut interrupt = listen(SignalKind::interrupt())?;

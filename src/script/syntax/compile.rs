@@ -132,9 +132,9 @@ fn exports_a_value(statement: &Statement) -> bool {
 fn meta(source: &Source, role: Role) -> String {
     let file = source.path.clone().unwrap_or_else(|| source.dir.join(&source.name));
     let url = url::Url::from_file_path(&file).map(String::from).ok();
-    let facts = json!({"url": url, "filename": file.to_str(), "dirname": source.dir.to_str(), "main": matches!(role, Role::Entry(_))});
+    let info = json!({"url": url, "filename": file.to_str(), "dirname": source.dir.to_str(), "main": matches!(role, Role::Entry(_))});
     let locate = "locate: (name) => /^\\.{0,2}\\//.test(name) ? new URL(name, facts.url).href : name";
-    format!("const {META} = ((facts) => ({{ ...import.meta, ...facts, {locate} }}))({facts});\n")
+    format!("const {META} = ((facts) => ({{ ...import.meta, ...facts, {locate} }}))({info});\n")
 }
 
 impl Compiled {

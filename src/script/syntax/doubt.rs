@@ -12,7 +12,7 @@ use oxc::span::GetSpan;
 use super::catching::{catches, could_catch, recovers};
 use super::early_exits::EarlyExits;
 use super::role::Role;
-use crate::api::operations::Doubt;
+use crate::api::operations::Tolerance;
 
 pub struct DoubtAnalysis<'s, 'a> {
     semantic: &'s Semantic<'a>,
@@ -20,7 +20,7 @@ pub struct DoubtAnalysis<'s, 'a> {
     /// Whether anything in the file could catch an error. If not, every error ends the script.
     can_catch: bool,
     early_exits: EarlyExits,
-    functions: HashMap<SymbolId, Doubt>,
+    functions: HashMap<SymbolId, Tolerance>,
 }
 
 impl<'s, 'a> DoubtAnalysis<'s, 'a> {
@@ -31,11 +31,14 @@ impl<'s, 'a> DoubtAnalysis<'s, 'a> {
     }
 
     /// Analyzes the call that starts at this node.
-    pub fn of(&mut self, id: NodeId) -> Doubt {
-        let Role::Entry(export) = self.role else { return Doubt::Harmless };
+    pub fn of(&mut self, id: NodeId) -> Tolerance {
+        let Role::Entry(export) = self.role else { return Tolerance::Harmless };
         let nodes = self.semantic.nodes();
-        let mut doubt =
-            if self.early_exits.may_skip(self.semantic, id) { Doubt::Conditional } else { Doubt::None };
+        let mut doubt = if self.early_exits.may_skip(self.semantic, id) {
+            Tolerance::Conditional
+        } else {
+            Tolerance::None
+        };
         let mut child = nodes.kind(id);
         // Until the call is awaited, its error is inside a promise or a function, which may be passed to any
         // code.
@@ -46,16 +49,18 @@ impl<'s, 'a> DoubtAnalysis<'s, 'a> {
             let is_function = matches!(child, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_));
             let here = match parent {
                 AstKind::TryStatement(statement) if statement.block.span == span && recovers(statement) => {
-                    Doubt::Harmless
+                    Tolerance::Harmless
                 }
-                AstKind::IfStatement(branch) if branch.test.span() != span => Doubt::Conditional,
-                AstKind::ConditionalExpression(branch) if branch.test.span() != span => Doubt::Conditional,
-                AstKind::LogicalExpression(either) if either.left.span() != span => Doubt::Conditional,
-                AstKind::SwitchCase(_) | AstKind::CatchClause(_) => Doubt::Conditional,
+                AstKind::IfStatement(branch) if branch.test.span() != span => Tolerance::Conditional,
+                AstKind::ConditionalExpression(branch) if branch.test.span() != span => {
+                    Tolerance::Conditional
+                }
+                AstKind::LogicalExpression(either) if either.left.span() != span => Tolerance::Conditional,
+                AstKind::SwitchCase(_) | AstKind::CatchClause(_) => Tolerance::Conditional,
                 AstKind::ExportDefaultDeclaration(_)
                     if is_function && export.is_some_and(|name| name != "default") =>
                 {
-                    Doubt::Harmless
+                    Tolerance::Harmless
                 }
                 AstKind::Function(function)
                     if function.is_declaration()
@@ -77,23 +82,23 @@ impl<'s, 'a> DoubtAnalysis<'s, 'a> {
                 | AstKind::ObjectProperty(_)
                     if is_function =>
                 {
-                    Doubt::Harmless
+                    Tolerance::Harmless
                 }
                 AstKind::CallExpression(call)
                     if may_be_caught
                         && (catches(call, nodes.program())
                             || (call.callee.span() != span && !propagates_errors(call))) =>
                 {
-                    Doubt::Harmless
+                    Tolerance::Harmless
                 }
                 AstKind::VariableDeclarator(_)
                 | AstKind::AssignmentExpression(_)
                 | AstKind::NewExpression(_)
                     if may_be_caught =>
                 {
-                    Doubt::Harmless
+                    Tolerance::Harmless
                 }
-                _ => Doubt::None,
+                _ => Tolerance::None,
             };
             is_thrown = match parent {
                 AstKind::AwaitExpression(_) => true,
@@ -108,23 +113,23 @@ impl<'s, 'a> DoubtAnalysis<'s, 'a> {
 
     /// Analyzes an error that propagates out of this function. The result is the lowest doubt among the
     /// function's uses.
-    fn of_function(&mut self, name: &BindingIdentifier) -> Doubt {
+    fn of_function(&mut self, name: &BindingIdentifier) -> Tolerance {
         let symbol = name.symbol_id();
         if matches!(self.role, Role::Entry(Some(export)) if name.name == export) {
-            return Doubt::None;
+            return Tolerance::None;
         }
         if let Some(known) = self.functions.get(&symbol) {
             return *known;
         }
         // Store a value first, so that recursive calls find it and the analysis ends.
-        self.functions.insert(symbol, Doubt::Harmless);
+        self.functions.insert(symbol, Tolerance::Harmless);
         let semantic = self.semantic;
         let uses = semantic.scoping().get_resolved_references(symbol).map(|reference| reference.node_id());
         let of_use = |id| match semantic.nodes().parent_kind(id) {
-            AstKind::ExportSpecifier(_) => Doubt::Harmless,
+            AstKind::ExportSpecifier(_) => Tolerance::Harmless,
             _ => self.of(id),
         };
-        let doubt = uses.map(of_use).min().unwrap_or(Doubt::Harmless);
+        let doubt = uses.map(of_use).min().unwrap_or(Tolerance::Harmless);
         self.functions.insert(symbol, doubt);
         doubt
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::doubt::DoubtAnalysis;
 use super::literal;
 use super::role::Role;
-use crate::api::operations::Doubt;
+use crate::api::operations::Tolerance;
 use crate::catalog::literal::Literal;
 use crate::script::built_in::is_client;
 
@@ -20,7 +20,7 @@ pub struct Use {
     pub path: Vec<String>,
     /// The arguments, if this use is a call.
     pub args: Option<Vec<Literal>>,
-    pub doubt: Doubt,
+    pub doubt: Tolerance,
     /// The byte offset in the source.
     pub offset: usize,
 }
@@ -39,7 +39,7 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
                     found.doubt = found.doubt.max(doubts.of(id));
                 }
                 if is_declared {
-                    found.doubt = found.doubt.max(Doubt::Probed);
+                    found.doubt = found.doubt.max(Tolerance::Probed);
                 }
                 uses.push(found);
             }
@@ -48,7 +48,12 @@ pub fn all(semantic: &Semantic, role: Role) -> Vec<Use> {
                 let uses_locale =
                     name.starts_with("toLocale") && (name.ends_with("String") || !call.arguments.is_empty());
                 if uses_locale || name == "localeCompare" {
-                    uses.push(Use { path: vec!["Intl".into()], args: None, doubt: Doubt::Probed, offset });
+                    uses.push(Use {
+                        path: vec!["Intl".into()],
+                        args: None,
+                        doubt: Tolerance::Probed,
+                        offset,
+                    });
                 }
             }
             _ => {}
@@ -92,7 +97,7 @@ fn root(semantic: &Semantic, id: NodeId) -> Option<(Vec<String>, bool)> {
 
 /// Extends `path` with the members that are read from the identifier, up to the first call.
 fn follow_members(semantic: &Semantic, id: NodeId, path: Vec<String>, offset: usize) -> Use {
-    let mut found = Use { path, args: None, doubt: Doubt::None, offset };
+    let mut found = Use { path, args: None, doubt: Tolerance::None, offset };
     let mut span = semantic.nodes().kind(id).span();
     for parent in semantic.nodes().ancestor_kinds(id) {
         let is_optional = match parent {
@@ -120,7 +125,7 @@ fn follow_members(semantic: &Semantic, id: NodeId, path: Vec<String>, offset: us
             _ => break,
         };
         if is_optional {
-            found.doubt = Doubt::Probed;
+            found.doubt = Tolerance::Probed;
         }
         span = parent.span();
         if found.args.is_some() {

@@ -106,7 +106,7 @@ impl Deferred {
         let mut values = Vec::new();
         for (name, lookup) in &self.lookups {
             let value = lookup.value(name, &env, dir).await?;
-            secret::conceal_variable(name, &value);
+            secret::register_secret_variable(name, &value);
             values.push((name.clone(), value));
         }
         Ok(values)

@@ -29,7 +29,7 @@ impl LineCounter {
 impl Definition {
     /// Logs text from the server, without its secrets, if the level is high enough.
     pub fn log(&self, level: LogLevel, stream: &str, text: &str) {
-        if level < self.policy.log_level.unwrap_or(LogLevel::Info) || text.trim().is_empty() {
+        if level < self.pool_options.log_level.unwrap_or(LogLevel::Info) || text.trim().is_empty() {
             return;
         }
         let lines = self.logged_lines.count();

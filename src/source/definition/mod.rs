@@ -13,7 +13,7 @@ use std::path::PathBuf;
 pub use self::deferred::Deferred;
 pub use self::expansion::Expansion;
 use self::logging::LineCounter;
-pub use self::pool_options::Policy;
+pub use self::pool_options::PoolOptions;
 pub use self::template::{TemplateValues, session_word};
 pub use self::variables::{base_environment, is_inheritable};
 use super::Endpoint;
@@ -29,7 +29,7 @@ pub struct Definition {
     /// Two definitions may share an instance and a catalog exactly when their fingerprints are equal.
     pub fingerprint: String,
     pub secrets: Secrets,
-    pub policy: Policy,
+    pub pool_options: PoolOptions,
     /// If its scope is a directory, that directory. The server runs there, and gets it as its MCP root.
     pub root: Option<PathBuf>,
     /// The value of `{{worktree}}`, if that is used.

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 const OWNED_IDLE_TIMEOUT: &str = "4h";
 
 #[derive(Debug, Clone, Copy)]
-pub struct Policy {
+pub struct PoolOptions {
     pub scope: Scope,
     pub sharing: Sharing,
     pub max: usize,
@@ -25,7 +25,7 @@ pub struct Policy {
     pub protocol: Option<Revision>,
 }
 
-impl Policy {
+impl PoolOptions {
     /// `wanted` is the caller's `--scope`.
     pub fn new(options: &Layer, wanted: Option<Scope>) -> Self {
         let scope = wanted.unwrap_or_else(|| options.effective(&settings::SCOPE));

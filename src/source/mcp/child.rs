@@ -18,7 +18,7 @@ use crate::display::ending;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::process::{Group, ProcessSpec};
-use crate::resolve::Definition;
+use crate::source::Definition;
 
 /// More of stderr is kept than is shown. A secret that was cut in half could not be found and redacted.
 const STDERR_BYTES_KEPT: usize = 16 << 10;

@@ -133,8 +133,8 @@ impl Endpoint for HttpEndpoint {
 
     fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
         Box::pin(async move {
-            let endpoint = context.bound(self.for_instance(options)).await??;
-            Ok(Arc::new(context.bound(Mcp::over_http(&endpoint, options)).await??) as _)
+            let endpoint = context.with_deadline(self.for_instance(options)).await??;
+            Ok(Arc::new(context.with_deadline(Mcp::over_http(&endpoint, options)).await??) as _)
         })
     }
 

@@ -19,7 +19,7 @@ use crate::api::questions::{Action, Answers, Method, Question, Questions};
 use crate::config::choices::LogLevel;
 use crate::error::Result;
 use crate::lock::lock;
-use crate::resolve::Definition;
+use crate::source::Definition;
 use crate::source::{Context, MAX_TASK_LIFE};
 
 /// The method of a request whose params are a `WrappedRequest`.
@@ -118,8 +118,10 @@ impl Handler {
     /// Gets the answers to a stateless server's questions. The caller answers them, except that mcpx
     /// answers `roots/list` if the instance has a root directory or the caller has no roots.
     pub async fn answer_questions(&self, questions: Questions, context: &Context) -> Result<Answers> {
-        let caller_has_roots =
-            context.audience.as_ref().is_some_and(|audience| !audience.capabilities()["roots"].is_null());
+        let caller_has_roots = context
+            .caller_link
+            .as_ref()
+            .is_some_and(|caller_link| !caller_link.capabilities()["roots"].is_null());
         let uses_own_roots = self.definition.root.is_some() || !caller_has_roots;
         let mut answers = Answers::new();
         let mut for_caller = Questions::new();
@@ -169,7 +171,7 @@ impl Handler {
                 None => uri.is_some_and(|uri| watcher.covers(uri)),
             };
             if is_recipient {
-                watcher.context.tell(notice.clone());
+                watcher.context.notify(notice.clone());
             }
         }
     }
@@ -182,7 +184,7 @@ impl Handler {
         if let Some(request) =
             in_flight.iter().find(|request| request.progress_token == params["progressToken"])
         {
-            request.context.tell(Notice::Progress { progress, total, message });
+            request.context.notify(Notice::Progress { progress, total, message });
         }
     }
 
@@ -194,11 +196,11 @@ impl Handler {
 
         let mut in_flight = self.in_flight();
         let Some(request) = in_flight.find_owner(origin, params) else { return };
-        let min_level = request.context.audience.as_ref().and_then(|audience| audience.log_level);
+        let min_level = request.context.caller_link.as_ref().and_then(|caller_link| caller_link.log_level);
         if min_level.is_some_and(|min_level| level >= min_level) {
             let mut params = params.clone();
             self.definition.secrets.redact_json(&mut params);
-            request.context.tell(Notice::Log { params });
+            request.context.notify(Notice::Log { params });
         }
     }
 
@@ -229,7 +231,7 @@ impl Handler {
         );
         tracing::warn!(server, "{message}");
         for request in in_flight.iter() {
-            request.context.tell(Notice::Warning { message: message.clone() });
+            request.context.notify(Notice::Warning { message: message.clone() });
         }
         None
     }
@@ -240,8 +242,11 @@ impl ClientHandler for Handler {
     /// Callers share an instance, so this declares every capability that any caller might have.
     fn get_info(&self) -> ClientConfig {
         let capabilities = self.with_roots(json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}}));
-        let pinned_version =
-            self.definition.policy.protocol.and_then(|revision| serde_json::from_value(json!(revision)).ok());
+        let pinned_version = self
+            .definition
+            .pool_options
+            .protocol
+            .and_then(|revision| serde_json::from_value(json!(revision)).ok());
         ClientConfig::new(
             serde_json::from_value(capabilities).unwrap_or_default(),
             Implementation::new("mcpx", env!("CARGO_PKG_VERSION")),
@@ -286,7 +291,7 @@ impl ClientHandler for Handler {
                 // Warn the caller too: the server does not get the hint, and may not report the error.
                 if !context.cancel.is_cancelled() {
                     let message = error.clone().about(&self.definition.name).to_string();
-                    context.tell(Notice::Warning { message });
+                    context.notify(Notice::Warning { message });
                 }
                 Err(refusal(error.message))
             }

@@ -23,7 +23,7 @@ use super::request::parse;
 use super::server_info::{NEEDS_INITIALIZE, ServerInfo, lists_latest_version};
 use crate::config::choices::Revision;
 use crate::error::{Error, Kind};
-use crate::resolve::Definition;
+use crate::source::Definition;
 
 /// How long to wait for an answer to `server/discover` before trying `initialize`. This does no harm
 /// to a server that is only slow, because a late answer is still accepted.
@@ -75,7 +75,7 @@ pub enum Strategy {
 
 impl Strategy {
     pub fn choose(definition: &Definition, memo: Option<&str>) -> Self {
-        match definition.policy.protocol {
+        match definition.pool_options.protocol {
             Some(revision) => Self::Pinned(revision),
             None if memo == Some(NEEDS_INITIALIZE) => Self::InitializeFirst,
             None => Self::DiscoverFirst,

@@ -51,7 +51,7 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
 
 /// Sends the configured log level. A stateless server gets the level with each request instead.
 async fn set_log_level(mcp: &Mcp, context: &Context) {
-    if let Some(level) = mcp.handler.definition.policy.log_level
+    if let Some(level) = mcp.handler.definition.pool_options.log_level
         && mcp.server.has_capability("logging")
         && !mcp.server.is_stateless()
     {

@@ -52,7 +52,7 @@ use self::handler::Handler;
 use self::handshake::{Handshake, HandshakeError, Strategy};
 use self::request::{RequestError, is_abandoned, to_raw};
 use self::server_info::ServerInfo;
-use super::{Context, Facts, Request, Source};
+use super::{Context, Request, Source, SourceInfo};
 use crate::catalog::Listing;
 use crate::config::Span;
 use crate::error::{Kind, Result};
@@ -85,7 +85,10 @@ impl Mcp {
             let decoder = Arc::new(Decoder::new(&handler));
             let (child, mut transport) = Child::spawn(program, &decoder)?;
             let handshake = Handshake { decoder: &decoder, client_config: handler.get_info() };
-            let error = match context.bound(handshake.on_one_connection(&mut transport, strategy)).await {
+            let error = match context
+                .with_deadline(handshake.on_one_connection(&mut transport, strategy))
+                .await
+            {
                 Ok(Ok(server)) => return Ok(Self::start(transport, decoder, handler, server, Some(child))),
                 // Some servers exit if the first request is not `initialize`. Start those again.
                 Ok(Err(HandshakeError::Closed)) if strategy == Strategy::DiscoverFirst => None,
@@ -209,8 +212,8 @@ impl Source for Mcp {
         })
     }
 
-    fn facts(&self) -> Facts {
-        Facts {
+    fn info(&self) -> SourceInfo {
+        SourceInfo {
             pid: self.child.as_ref().map(Child::pid),
             protocol: Some(self.server.version.to_string()),
             memo: self.server.memo(),

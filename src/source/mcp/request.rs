@@ -14,7 +14,7 @@ use super::handler::{Handler, Watcher};
 use super::in_flight::InFlightRequest;
 use super::{Mcp, errors, http_client};
 use crate::error::{Error, Kind, Result};
-use crate::source::{Audience, Context};
+use crate::source::{CallerLink, Context};
 
 /// How many times a stateless server may ask for more input before it must answer.
 const MAX_ROUNDS: usize = 32;
@@ -57,7 +57,7 @@ impl Mcp {
         mut params: Value,
         context: &Context,
     ) -> Result<Box<RawValue>> {
-        let meta = self.meta_for(context.audience.as_deref());
+        let meta = self.meta_for(context.caller_link.as_deref());
         if !meta.is_empty() {
             params["_meta"] = meta.into();
         }
@@ -86,17 +86,18 @@ impl Mcp {
 
     /// Builds a request's `_meta`. A stateless server has no session that could remember the log
     /// level and the client's capabilities, so each request to it carries them.
-    fn meta_for(&self, audience: Option<&Audience>) -> Map<String, Value> {
-        let mut meta = audience.map(|audience| audience.meta.clone()).unwrap_or_default();
+    fn meta_for(&self, caller_link: Option<&CallerLink>) -> Map<String, Value> {
+        let mut meta = caller_link.map(|caller_link| caller_link.meta.clone()).unwrap_or_default();
         if !self.server.is_stateless() {
             return meta;
         }
-        let configured_level = self.handler.definition.policy.log_level;
-        let caller_level = audience.and_then(|audience| audience.log_level);
+        let configured_level = self.handler.definition.pool_options.log_level;
+        let caller_level = caller_link.and_then(|caller_link| caller_link.log_level);
         if let Some(level) = [configured_level, caller_level].into_iter().flatten().min() {
             meta.insert("io.modelcontextprotocol/logLevel".into(), json!(level));
         }
-        let mut capabilities = self.handler.with_roots(audience.map_or(json!({}), Audience::capabilities));
+        let mut capabilities =
+            self.handler.with_roots(caller_link.map_or(json!({}), CallerLink::capabilities));
         capabilities["extensions"][TASKS_EXTENSION] = json!({});
         meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
         meta
@@ -119,17 +120,18 @@ impl Mcp {
             options.meta = Some(meta.into());
         }
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        let mut handle = match context.bound(self.peer.send_cancellable_request(request, options)).await? {
-            Ok(handle) => handle,
-            Err(error) => return Err(self.describe_failure(error).await),
-        };
+        let mut handle =
+            match context.with_deadline(self.peer.send_cancellable_request(request, options)).await? {
+                Ok(handle) => handle,
+                Err(error) => return Err(self.describe_failure(error).await),
+            };
 
         // Register the request, so that the server's notifications and questions reach its caller.
         let slot = self.decoder.result_slot(&handle.id);
         let mut registration = Registration { handler: &self.handler, id: slot.id, was_answered: false };
         if let Some(uri) = watched_uri {
             self.handler.watchers().push(Watcher { uri, context: context.clone(), id: slot.id });
-        } else if context.audience.is_some() {
+        } else if context.caller_link.is_some() {
             let request = InFlightRequest {
                 context: context.clone(),
                 progress_token: json!(handle.progress_token),
@@ -140,7 +142,7 @@ impl Mcp {
             self.handler.add_request(slot.id, request);
         }
 
-        let response = match context.bound(&mut handle.rx).await {
+        let response = match context.with_deadline(&mut handle.rx).await {
             Ok(response) => response.unwrap_or(Err(ServiceError::TransportClosed)),
             Err(error) => {
                 send_cancellation(handle, &error.message);

@@ -38,8 +38,8 @@ impl Mcp {
         self.handler.watchers().push(Watcher { uri: uri.clone(), context: context.clone(), id });
         let subscribed = self.change_subscription("resources/subscribe", &uri).await;
         if subscribed.is_ok() {
-            context.tell(Notice::Listening);
-            let _ = context.bound(self.decoder.closed.cancelled()).await;
+            context.notify(Notice::Listening);
+            let _ = context.with_deadline(self.decoder.closed.cancelled()).await;
         }
         self.handler.watchers().retain(|watcher| watcher.id != id);
         subscribed?;

@@ -88,13 +88,13 @@ impl Mcp {
             if let Some(message) = task["statusMessage"].as_str()
                 && last_message.as_deref() != Some(message)
             {
-                context.tell(Notice::Status { message: message.to_owned() });
+                context.notify(Notice::Status { message: message.to_owned() });
                 last_message = Some(message.to_owned());
             }
 
             let interval = task["pollIntervalMs"].as_u64().unwrap_or(DEFAULT_POLL_INTERVAL_MS);
             let interval = interval.clamp(MIN_POLL_INTERVAL_MS, MAX_POLL_INTERVAL_MS);
-            context.bound(tokio::time::sleep(Duration::from_millis(interval))).await?;
+            context.with_deadline(tokio::time::sleep(Duration::from_millis(interval))).await?;
         }
     }
 

@@ -8,11 +8,11 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
+use super::endpoint::ApiEndpoint;
 use super::fetch::Fetcher;
 use super::yaml;
 use crate::config::document::Document;
 use crate::display::clip;
-use crate::resolve::Service;
 
 const MAX_CHAIN: usize = 32;
 /// The longest JSON pointer at which an `$id` or an `$anchor` is found.
@@ -56,7 +56,7 @@ pub fn parse(text: &str, copied: &Cell<usize>) -> Result<Value, String> {
 
 impl<'a> Documents<'a> {
     pub fn new(fetcher: &'a Fetcher, root: Value) -> Self {
-        let slots = (1..Service::MAX_FILES).map(|_| OnceCell::new()).collect();
+        let slots = (1..ApiEndpoint::MAX_FILES).map(|_| OnceCell::new()).collect();
         Self {
             fetcher,
             root,
@@ -126,11 +126,11 @@ impl<'a> Documents<'a> {
         let mut slot_by_url = self.slot_by_url.borrow_mut();
         let free_slot = slot_by_url.len();
         let read = || {
-            let too_much = || format!("a spec may have {} files, of 64 MiB together", Service::MAX_FILES);
+            let too_much = || format!("a spec may have {} files, of 64 MiB together", ApiEndpoint::MAX_FILES);
             let slot = self
                 .slots
                 .get(free_slot)
-                .filter(|_| self.size.get() <= Service::MAX_FILE)
+                .filter(|_| self.size.get() <= ApiEndpoint::MAX_FILE)
                 .ok_or_else(too_much)?;
             let fetched = self.fetcher.fetch(url, None).map_err(|error| error.message)?;
             let text = fetched.map(|fetched| fetched.text).unwrap_or_default();

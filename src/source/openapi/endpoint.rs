@@ -21,7 +21,7 @@ use crate::source::definition::Deferred;
 use crate::source::{Context, Endpoint, Expansion, StartFuture, StartOptions, base_environment};
 
 #[derive(Clone, Serialize)]
-pub struct Service {
+pub struct ApiEndpoint {
     /// Its `spec` is always a URL. A local spec has a `file:` URL.
     pub api: Api,
     /// The directory that a local spec's other files must be in.
@@ -35,7 +35,7 @@ fn label(scheme: &str) -> String {
     if scheme == ANY { "auth".into() } else { format!("auth.{scheme}") }
 }
 
-impl Service {
+impl ApiEndpoint {
     pub const MAX_FILE: usize = 64 << 20;
     pub const MAX_FILES: usize = 4000;
 
@@ -143,7 +143,7 @@ impl Service {
     }
 }
 
-impl Endpoint for Service {
+impl Endpoint for ApiEndpoint {
     fn identity(&self, _: Option<&Path>) -> serde_json::Result<Value> {
         Ok(json!({"Api": to_value(self)?}))
     }
@@ -151,7 +151,7 @@ impl Endpoint for Service {
     fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
         Box::pin(async move {
             let filling = self.clone().with_deferred_values(&options.definition.deferred, options.base);
-            let service = context.bound(filling).await??;
+            let service = context.with_deadline(filling).await??;
             Ok(Arc::new(OpenApi::new(&service, options)) as _)
         })
     }

@@ -7,17 +7,17 @@ use std::fs::File;
 use http::{StatusCode, header};
 use url::Url;
 
+use super::endpoint::ApiEndpoint;
 use super::{headers, response};
 use crate::config::Env;
 use crate::config::files::read_text;
 use crate::error::{Error, Result};
-use crate::resolve::Service;
 use crate::source::Context;
 use crate::web;
 
 /// Its methods block, so it must not be used on an async thread.
 pub struct Fetcher<'a> {
-    service: &'a Service,
+    service: &'a ApiEndpoint,
     context: &'a Context,
     pub spec: Url,
     client: Option<reqwest::Client>,
@@ -29,7 +29,7 @@ pub struct Fetched {
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(service: &'a Service, env: &Env, context: &'a Context) -> Result<Self> {
+    pub fn new(service: &'a ApiEndpoint, env: &Env, context: &'a Context) -> Result<Self> {
         let spec = Url::parse(&service.api.spec).map_err(|cause| {
             Error::config(format!("the URL of its spec is not valid: {cause}"))
                 .hint("write it as https://HOST/PATH")
@@ -42,7 +42,7 @@ impl<'a> Fetcher<'a> {
     pub fn fetch(&self, url: &Url, etag: Option<&str>) -> Result<Option<Fetched>> {
         let Some(client) = &self.client else {
             let file = File::open(self.service.neighbour(url).map_err(Error::config)?);
-            let text = file.and_then(|file| read_text(file, Service::MAX_FILE));
+            let text = file.and_then(|file| read_text(file, ApiEndpoint::MAX_FILE));
             return Ok(Some(Fetched {
                 text: text.map_err(|cause| Error::config(cause.to_string()))?,
                 etag: None,
@@ -60,12 +60,12 @@ impl<'a> Fetcher<'a> {
         if let Some(etag) = etag {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
-        let receiving = self.context.bound(response::receive(request, Service::MAX_FILE));
+        let receiving = self.context.with_deadline(response::receive(request, ApiEndpoint::MAX_FILE));
         let reply = tokio::runtime::Handle::current().block_on(receiving)??;
         match (reply.status, reply.header(header::LOCATION)) {
             (StatusCode::NOT_MODIFIED, _) if etag.is_some() => Ok(None),
             (status, _) if status.is_success() => Ok(Some(Fetched {
-                text: read_text(&reply.body[..], Service::MAX_FILE)
+                text: read_text(&reply.body[..], ApiEndpoint::MAX_FILE)
                     .map_err(|cause| Error::config(cause.to_string()))?,
                 etag: reply.header(header::ETAG).map(str::to_owned),
             })),

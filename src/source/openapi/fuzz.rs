@@ -4,13 +4,13 @@
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::endpoint::ApiEndpoint;
 use super::{Import, request, yaml};
 use crate::catalog::Catalog;
 use crate::catalog::keywords::subschemas;
 use crate::config::Env;
 use crate::config::api::{ANY, Api};
 use crate::fuzz::run;
-use crate::resolve::Service;
 use crate::source::Context;
 
 #[test]
@@ -43,7 +43,7 @@ fn specs() {
     run("spec", |text| {
         std::fs::write(dir.path().join(&api.spec), text).unwrap();
         let import = runtime.block_on(async {
-            let (service, secrets) = Service::preview(&api, dir.path(), &env).await.unwrap();
+            let (service, secrets) = ApiEndpoint::preview(&api, dir.path(), &env).await.unwrap();
             let context = Context::new("0".parse().unwrap(), CancellationToken::new(), None);
             Import::load(&service, &env, &secrets, None, &context).await
         });

@@ -7,6 +7,7 @@ use serde_json::value::to_raw_value;
 use url::Url;
 
 use super::documents::{self, Documents, to_text};
+use super::endpoint::ApiEndpoint;
 use super::fetch::Fetcher;
 use super::operation::{Operation, OperationSpec};
 use super::schemas::Schemas;
@@ -20,7 +21,6 @@ use crate::config::api::{Api, METHODS};
 use crate::config::secret::Secrets;
 use crate::config::{Env, Patterns};
 use crate::error::{Error, Result};
-use crate::resolve::Service;
 use crate::source::Context;
 
 pub struct Import {
@@ -55,7 +55,7 @@ impl Import {
     /// Loads a spec on a blocking thread, because a large spec takes a long time. Returns `None` if the spec
     /// still has this entity tag.
     pub async fn load(
-        service: &Service,
+        service: &ApiEndpoint,
         env: &Env,
         secrets: &Secrets,
         etag: Option<String>,
@@ -83,7 +83,7 @@ impl Import {
             Ok(Some(Self { etag: fetched.etag.filter(|_| documents.is_one_file()), ..import }))
         };
         context
-            .bound(tokio::task::spawn_blocking(load))
+            .with_deadline(tokio::task::spawn_blocking(load))
             .await?
             .map_err(|cause| Error::failed(cause.to_string()))?
     }

@@ -33,23 +33,23 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 use url::{Origin, Url};
 
-pub use self::endpoint::Service;
+pub use self::endpoint::ApiEndpoint;
 pub use self::import::{Import, Report};
-use super::{Context, Facts, Request, Source, StartOptions};
+use super::{Context, Request, Source, SourceInfo, StartOptions};
 use crate::catalog::Listing;
 use crate::config::Env;
 use crate::config::api::is_url;
 use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::resolve::Definition;
+use crate::source::Definition;
 use crate::web;
 
 const MAX_REPLY: usize = 16 << 20;
 
 pub struct OpenApi {
     definition: Arc<Definition>,
-    service: Service,
+    service: ApiEndpoint,
     env: Env,
     import: Mutex<Option<Arc<Import>>>,
     clients: Mutex<HashMap<Origin, reqwest::Client>>,
@@ -57,7 +57,7 @@ pub struct OpenApi {
 }
 
 impl OpenApi {
-    pub fn new(service: &Service, launch: &StartOptions) -> Self {
+    pub fn new(service: &ApiEndpoint, launch: &StartOptions) -> Self {
         let (import, clients, stopped) = Default::default();
         let definition = launch.definition.clone();
         let env = launch.base.clone();
@@ -122,8 +122,9 @@ impl OpenApi {
         let is_default_origin = import.server.as_ref().is_ok_and(|usual| usual.origin() == server.origin());
         let request =
             request::build(&self.client(server)?, operation, server, is_default_origin.then_some(api), args)?;
-        let outcome =
-            context.bound(self.stopped.run_until_cancelled(response::receive(request, MAX_REPLY))).await?;
+        let outcome = context
+            .with_deadline(self.stopped.run_until_cancelled(response::receive(request, MAX_REPLY)))
+            .await?;
         let response =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))??;
         let auth_hint = match (api.has_credentials(), is_default_origin) {
@@ -153,7 +154,7 @@ impl Source for OpenApi {
         ready(()).boxed()
     }
 
-    fn facts(&self) -> Facts {
-        Facts::default()
+    fn info(&self) -> SourceInfo {
+        SourceInfo::default()
     }
 }

@@ -101,7 +101,7 @@ impl Style {
             (_, Value::Object(members)) if self.explodes => {
                 members.iter().flat_map(|(key, value)| self.pairs(key, value, escape)).collect()
             }
-            _ => vec![(name.to_owned(), self.joined(value, escape))],
+            _ => vec![(name.to_owned(), self.joined_ids(value, escape))],
         }
     }
 
@@ -120,7 +120,7 @@ impl Style {
         }
     }
 
-    fn joined(self, value: &Value, escape: fn(&str) -> String) -> String {
+    fn joined_ids(self, value: &Value, escape: fn(&str) -> String) -> String {
         let words = match value {
             Value::Array(items) => items.iter().map(to_text).collect(),
             Value::Object(members) => {

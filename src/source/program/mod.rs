@@ -35,15 +35,15 @@ struct Program {
 
 impl Program {
     async fn run(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
-        let (Request::Tool { name, args, .. }, Some(audience)) = (request, &context.audience) else {
+        let (Request::Tool { name, args, .. }, Some(caller_link)) = (request, &context.caller_link) else {
             return Err(Error::new(Kind::NotFound, "an adapter has only tools"));
         };
         let run = argv::Run::new(&self.adapter, &name, &args)?;
-        let caller = &audience.caller;
+        let caller = &caller_link.caller;
         let spec =
             self.command_line.to_process(&base_environment(&caller.env))?.args(&run.words).dir(&caller.cwd);
         let running = process::capture(&spec, run.input.as_bytes(), MAX_OUTPUT);
-        let outcome = context.bound(self.stopped.run_until_cancelled(running)).await?;
+        let outcome = context.with_deadline(self.stopped.run_until_cancelled(running)).await?;
         let done =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))?;
         Ok(self.result(done.map_err(|cause| Error::file("run", &spec.program, cause))?, run.is_json))

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::destination::Destination;
-use crate::adapter_import::{Import, Kind, Origin, Probe, Reading, Shelves, Unread, declaration};
+use crate::adapter_import::{Import, Kind, Origin, Probe, Reading, SearchPaths, UnparsedLine, declaration};
 use crate::catalog::names;
 use crate::cli::{Exit, Invocation, output};
 use crate::config::Env;
@@ -48,7 +48,7 @@ struct Report<'a> {
     /// The number of options that are assumed to take no value, because no source says that they do.
     assumed_switches: usize,
     unasked_subcommands: usize,
-    unread: Vec<Unread>,
+    unread: Vec<UnparsedLine>,
     #[serde(skip_serializing_if = "Option::is_none")]
     declaration: Option<&'a Adapter>,
 }
@@ -68,13 +68,13 @@ impl Args {
             Some(Probe::new(caller.cwd.join(program), &caller.env, &Env::default()))
         };
         let program = probe(&destination.program);
-        let shelves = match &self.search[..] {
-            [] => Shelves::usual(&inputs, program.as_ref().map(|probe| &*probe.program)),
-            dirs => Shelves::only(&inputs, dirs.iter().map(|dir| caller.cwd.join(dir)).collect()),
+        let search_paths = match &self.search[..] {
+            [] => SearchPaths::usual(&inputs, program.as_ref().map(|probe| &*probe.program)),
+            dirs => SearchPaths::only(&inputs, dirs.iter().map(|dir| caller.cwd.join(dir)).collect()),
         };
         let import = Import {
             name: destination.program_name(),
-            shelves,
+            search_paths,
             program,
             man: probe("man"),
             help: Default::default(),
@@ -105,7 +105,7 @@ impl Args {
             passed_over,
             tools: adapter.tools.len(),
             options: flags.clone().count(),
-            assumed_switches: flags.filter(|flag| flag.value.count == 0 && !flag.value.is_sure).count(),
+            assumed_switches: flags.filter(|flag| flag.value.count == 0 && !flag.value.is_reliable).count(),
             unasked_subcommands: unasked,
             unread: usage.unread,
             declaration: self.dry_run.then_some(&adapter),
@@ -147,7 +147,7 @@ impl Report<'_> {
             self.unread
                 .iter()
                 .take(MAX_UNREAD_LINES_SHOWN)
-                .map(|Unread { line, text }| format!("  {line}: {text}")),
+                .map(|UnparsedLine { line, text }| format!("  {line}: {text}")),
         );
         if self.unread.len() > MAX_UNREAD_LINES_SHOWN {
             lines.push("  --json lists them all".into());

@@ -29,7 +29,7 @@ pub fn run(invocation: &Invocation) -> Result<Exit> {
     for (file, entry) in config.servers().filter(|(file, entry)| is_adapter(file, entry)) {
         let adapter = if let Launch::Program(adapter) = &entry.launch { Some(adapter) } else { None };
         let error = match runnable(&servers, caller, &entry.name) {
-            Some(outcome) => file.distrust().or(outcome.err()).map(|error| error.in_one_line()),
+            Some(outcome) => file.trust_error().or(outcome.err()).map(|error| error.in_one_line()),
             None => Some("it is disabled".into()),
         };
         rows.push(Row {

@@ -15,8 +15,9 @@ use crate::config::settings;
 use crate::config::shown::masked_api;
 use crate::display::{count, one_line};
 use crate::error::{Error, Result};
-use crate::resolve::{Service, base_environment};
 use crate::source::Context;
+use crate::source::base_environment;
+use crate::source::openapi::ApiEndpoint;
 use crate::source::openapi::{Import, Report};
 
 /// The text output shows only this many of a spec's faults. `--json` has all of them.
@@ -100,7 +101,7 @@ fn list(invocation: &Invocation) -> Result<Exit> {
     output::warn_all(&config.notices());
     let rows = config.servers().filter_map(|(file, entry)| {
         let Launch::Api(api) = &entry.launch else { return None };
-        let trusted = file.distrust().is_none();
+        let trusted = file.trust_error().is_none();
         let mut row = json!({"name": entry.name, "methods": ["GET"], "file": file.path, "trusted": trusted});
         row.as_object_mut()?.append(masked_api(api).written().as_object_mut()?);
         Some(row)
@@ -213,7 +214,7 @@ fn load_spec(invocation: &Invocation, api: &Api) -> Result<Import> {
     let caller = &invocation.caller;
     let values = invocation.config().map(|config| config.settings()).unwrap_or_default();
     invocation.runtime()?.block_on(async {
-        let (service, secrets) = Service::preview(api, &caller.cwd, &caller.env).await?;
+        let (service, secrets) = ApiEndpoint::preview(api, &caller.cwd, &caller.env).await?;
         let context = Context::new(values.effective(&settings::START_TIMEOUT), Default::default(), None);
         let import = Import::load(&service, &base_environment(&caller.env), &secrets, None, &context).await;
         let import = import.map_err(|error| Error { message: secrets.redact(&error.message), ..error })?;

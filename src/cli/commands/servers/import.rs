@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cli::target::TargetFlags;
 use crate::cli::{Exit, Invocation, output};
 use crate::config::clients::plan::{Outcome, Plan, Step};
-use crate::config::clients::{Client, Survey};
+use crate::config::clients::{Client, ClientServers};
 use crate::config::edit::Target;
 use crate::config::{Config, Level, Repository, paths};
 use crate::display::{count, printable};
@@ -51,12 +51,14 @@ impl Import {
         let config = invocation.config()?;
         let named = Vec::from_iter(self.clients.iter().copied().collect::<IndexSet<_>>());
         let clients = if named.is_empty() { Client::all() } else { &named };
-        let Survey { sources, mut problems } = Survey::of(&inputs, cwd, &config, clients);
+        let ClientServers { sources, mut problems } = ClientServers::of(&inputs, cwd, &config, clients);
         for client in
             named.iter().filter(|client| sources.iter().all(|source| source.place.client != **client))
         {
-            let paths: Vec<_> =
-                Survey::paths(&inputs, cwd, *client).iter().map(|path| path.display().to_string()).collect();
+            let paths: Vec<_> = ClientServers::paths(&inputs, cwd, *client)
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect();
             output::warn(&format!("found no server of {} in {}", client.title(), paths.join(", ")));
         }
         // An explicit config replaces the project's files, but the project's servers are still written to them.
@@ -86,7 +88,7 @@ impl Import {
                     &inputs, &invocation.places.state, &addition.servers, addition.has_secrets,
                 )?;
             }
-            let needs_trust = addition.is_of_a_project;
+            let needs_trust = addition.is_project;
             let has_secrets = addition.has_secrets;
             files.push(Written {
                 path: target.path,
@@ -165,11 +167,13 @@ impl Report {
 /// The message gives no server names, because names from a project's files are not trusted.
 pub fn suggest_import(invocation: &Invocation) {
     let Ok(config) = invocation.config() else { return };
-    if invocation.is_remote() || config.servers().any(|(file, _)| file.distrust().is_none()) {
+    if invocation.is_remote() || config.servers().any(|(file, _)| file.trust_error().is_none()) {
         return;
     }
     let mut counts = IndexMap::<_, usize>::new();
-    for source in Survey::of(&invocation.inputs(), &invocation.caller.cwd, &config, Client::all()).sources {
+    for source in
+        ClientServers::of(&invocation.inputs(), &invocation.caller.cwd, &config, Client::all()).sources
+    {
         *counts.entry(source.place.client.title()).or_default() += source.usable();
     }
     counts.retain(|_, servers| *servers > 0);
