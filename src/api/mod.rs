@@ -93,6 +93,9 @@ pub enum Line<R> {
 pub enum Notice {
     Warning {
         message: String,
+        /// Whether the warning says that mcpx declined a server's question on the caller's behalf.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        declined: bool,
     },
     Progress {
         progress: serde_json::Number,

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::Client;
 use crate::error::{Error, Kind, Result};
 
-pub const ELICITATION: &str = "elicitation/create";
+const ELICITATION: &str = "elicitation/create";
 const SAMPLING: &str = "sampling/createMessage";
 const ROOTS: &str = "roots/list";
 

@@ -12,6 +12,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Exit;
 use crate::api::Notice;
+use crate::api::questions::Awaiting;
 use crate::display::{clip, printable};
 use crate::error::{Error, Result};
 use crate::lock::lock;
@@ -103,7 +104,7 @@ pub fn warn_all(messages: &[String]) {
 
 pub fn notice(notice: Notice) {
     match notice {
-        Notice::Warning { message } => warn(&message),
+        Notice::Warning { message, .. } => warn(&message),
         Notice::Progress { progress, total, message } => {
             let done = progress.as_f64().unwrap_or_default();
             let amount = match total.and_then(|total| total.as_f64()) {
@@ -140,7 +141,7 @@ fn prepare_to_write() {
 /// Prints the error, and returns its exit code.
 pub fn report(error: &Error, as_json: bool) -> Exit {
     // The caller needs a waiting question in order to answer it, so it goes to stdout even without --json.
-    let awaiting = error.data.as_deref().filter(|data| data.get("awaiting").is_some());
+    let awaiting = error.data.as_deref().filter(|_| Awaiting::of(error).is_some());
     let document = awaiting.cloned().or(as_json.then(|| serde_json::json!({"error": error})));
     let stdout_failed = document.is_some_and(|document| json(&document).is_err());
     if stdout_failed || !as_json {

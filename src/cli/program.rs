@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 
 use super::Invocation;
 use crate::api::Transport;
-use crate::api::questions::{Awaiting, Questions};
+use crate::api::questions::{Answers, Awaiting};
 use crate::api::socket::{self, Unreachable};
 use crate::config::paths::DaemonPaths;
 use crate::config::{Env, Inputs};
@@ -17,7 +17,7 @@ use crate::service;
 use crate::service::program::stable_path;
 
 /// Returns the answers, or `None` to leave the questions waiting in the daemon.
-pub type QuestionHandler = fn(Awaiting) -> Option<Questions>;
+pub type QuestionHandler = fn(Awaiting) -> Option<Answers>;
 
 /// `mcpx` and `mcpxd` each have their own implementation. That keeps the client for remote daemons,
 /// the daemon's own code and the schema validator for forms out of `mcpx`.

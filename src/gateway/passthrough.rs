@@ -75,7 +75,7 @@ impl HostRequest {
         };
         // The model must learn that mcpx declined a question on its behalf.
         let collected = lock(&self.collected);
-        let declined = collected.warnings.iter().filter(|warning| warning.contains("declined"));
+        let declined = collected.declined_questions.iter();
         if let Some(content) = result.get_mut("content").and_then(Value::as_array_mut) {
             content.extend(declined.map(|warning| revision::text_block(format!("warning: {warning}"))));
         }

@@ -40,6 +40,8 @@ pub struct HostRequest {
 #[derive(Default)]
 pub struct Collected {
     pub warnings: Vec<String>,
+    /// Those of the `warnings` that say that mcpx declined a question.
+    pub declined_questions: Vec<String>,
     pub script_output: Vec<Output>,
     script_output_size: usize,
 }
@@ -145,8 +147,11 @@ impl NoticeHandler {
                 self.notify("progress", params);
             }
             Notice::Log { params } => self.notify("message", params),
-            Notice::Warning { message } if !collected.warnings.contains(&message) => {
-                collected.warnings.push(message)
+            Notice::Warning { message, declined } if !collected.warnings.contains(&message) => {
+                if declined {
+                    collected.declined_questions.push(message.clone());
+                }
+                collected.warnings.push(message);
             }
             Notice::Script { output } if collected.script_output_size < MAX_OUTPUT_SIZE => {
                 collected.script_output_size += output.size();

@@ -16,7 +16,8 @@ impl Run for Events {
     async fn run(self, ctx: &RequestContext) -> Result<()> {
         let mut events = ctx.core.pool.events();
         let mut notice = Notice::Listening;
-        let missed = |cause| Notice::Warning { message: format!("events were missed: {cause}") };
+        let missed =
+            |cause| Notice::Warning { message: format!("events were missed: {cause}"), declined: false };
         while ctx.notices.send(notice).await.is_ok() {
             notice = tokio::select! {
                 biased;

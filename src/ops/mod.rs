@@ -196,6 +196,6 @@ impl RequestContext {
     }
 
     async fn warn(&self, message: String) {
-        let _ = self.notices.send(Notice::Warning { message }).await;
+        let _ = self.notices.send(Notice::Warning { message, declined: false }).await;
     }
 }

@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::RequestContext;
+use crate::api::Notice;
 use crate::api::questions::{Action, Answerer, Answers, Method, Question, Questions, host_error_message};
 use crate::display::clip;
 use crate::error::{Error, Kind, Result};
@@ -60,9 +61,9 @@ impl RequestContext {
         match question.method {
             Method::Sampling => self.sample(question).await,
             Method::Elicitation => {
-                let message = clip(question.message(), 300);
-                self.warn(format!("a question was declined, since there is no one here to ask: {message}"))
-                    .await;
+                let text = clip(question.message(), 300);
+                let message = format!("a question was declined, since there is no one here to ask: {text}");
+                let _ = self.notices.send(Notice::Warning { message, declined: true }).await;
                 Ok(Action::Decline.to_answer())
             }
             method => Err(Error::failed(format!("it asks for {}, which mcpx cannot answer", method.name()))),

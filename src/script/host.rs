@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use super::program::Program;
 use crate::api::Client;
 use crate::api::operations::Globals;
-use crate::api::questions::{Awaiting, Questions};
+use crate::api::questions::{Answers, Awaiting};
 use crate::api::script::{Json, Output};
 use crate::config::Env;
 use crate::config::choices::Severity;
@@ -25,7 +25,7 @@ pub type Sink = Box<dyn Fn(Output) -> Result<Flow>>;
 pub type Flow = std::ops::ControlFlow<()>;
 
 /// Asks the caller a server's questions, and returns the answers.
-pub type Ask = Rc<dyn Fn(Awaiting) -> Option<Questions>>;
+pub type Ask = Rc<dyn Fn(Awaiting) -> Option<Answers>>;
 
 /// The data that a script's runtime receives before the script starts.
 #[derive(Serialize)]

@@ -11,7 +11,7 @@ use super::failure::Thrown;
 use super::host::Host;
 use super::transcript::{self, LogRecord};
 use crate::api::operations::*;
-use crate::api::questions::{ELICITATION, Private};
+use crate::api::questions::{Method, Private, Question};
 use crate::api::script::{Output, Stream};
 use crate::api::{Operation, ToolResult};
 use crate::display::count;
@@ -151,7 +151,10 @@ impl Host {
             let is_for_the_script = |private: &Private| {
                 self.has_handler.get()
                     && !private.is_confirmation
-                    && private.questions.values().all(|question| question["method"] == ELICITATION)
+                    && private
+                        .questions
+                        .values()
+                        .all(|request| Question::of(request).method == Method::Elicitation)
             };
             let key = match &awaiting.private {
                 Some(private) if !is_for_the_script(private) => private.key.clone(),

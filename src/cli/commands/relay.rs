@@ -32,7 +32,7 @@ impl Args {
             .map_err(|cause| Error::usage(format!("this command is for the daemon: {cause}")))?;
         let Exec { code, name, language, args, export, choices } = exec;
         let client = Client::new(&caller, invocation.transport())?.with_notice_handler(|notice| {
-            if let Notice::Warning { message } = notice {
+            if let Notice::Warning { message, .. } = notice {
                 let _ = output::json(&Report::Warning(message));
             }
         });

@@ -231,7 +231,7 @@ impl Handler {
         );
         tracing::warn!(server, "{message}");
         for request in in_flight.iter() {
-            request.context.notify(Notice::Warning { message: message.clone() });
+            request.context.notify(Notice::Warning { message: message.clone(), declined: true });
         }
         None
     }
@@ -291,7 +291,7 @@ impl ClientHandler for Handler {
                 // Warn the caller too: the server does not get the hint, and may not report the error.
                 if !context.cancel.is_cancelled() {
                     let message = error.clone().about(&self.definition.name).to_string();
-                    context.notify(Notice::Warning { message });
+                    context.notify(Notice::Warning { message, declined: false });
                 }
                 Err(refusal(error.message))
             }
