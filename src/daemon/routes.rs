@@ -17,7 +17,7 @@ use crate::api::operations::*;
 use crate::api::tool_routes::Form;
 use crate::api::{self, AGENT, Body, Operation, PREFIX};
 use crate::error::{Error, Kind, Result};
-use crate::gateway::http::is_its_path;
+use crate::gateway::http::is_mcp_path;
 use crate::lock::lock;
 use crate::ops::{RequestContext, Run};
 
@@ -31,11 +31,11 @@ pub async fn answer(
     is_only_client: bool,
     peer: Arc<Peer>,
 ) -> Response<Body> {
-    if let Some(objection) = peer.guard.as_ref().and_then(|guard| guard.objection(request.headers())) {
-        return objection;
+    if let Some(rejection) = peer.guard.as_ref().and_then(|guard| guard.rejection(request.headers())) {
+        return rejection;
     }
     match request.uri().path() {
-        path if is_its_path(path) => {
+        path if is_mcp_path(path) => {
             let gateway = daemon.gateway(request.uri().query().unwrap_or_default());
             daemon.mcp.answer(request, &gateway).await
         }

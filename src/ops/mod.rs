@@ -7,7 +7,6 @@ mod artifacts;
 mod call;
 mod catalogs;
 mod control;
-mod conversation;
 mod diagnose;
 mod discover;
 mod exec;
@@ -18,6 +17,7 @@ mod invocations;
 mod leasing;
 mod logins;
 mod offers;
+mod parked_calls;
 mod pipeline;
 mod questions;
 mod resources;
@@ -58,7 +58,7 @@ pub struct Core {
     socket: Option<PathBuf>,
     /// The URL at which it serves TCP, or why it cannot. Unset without `daemon.listen`.
     pub url: OnceLock<Result<String>>,
-    waiting: conversation::Waiting,
+    parked_calls: parked_calls::ParkedCalls,
     tasks: tasks::Tasks,
     invocations: Invocations,
     stats: Mutex<Stats>,
@@ -84,7 +84,7 @@ impl Core {
             state: state.to_owned(),
             socket,
             url: OnceLock::new(),
-            waiting: Default::default(),
+            parked_calls: Default::default(),
             tasks: Default::default(),
             invocations: Invocations::default(),
             stats: Mutex::new(Stats::new(state)),
@@ -94,7 +94,7 @@ impl Core {
 
     /// Whether a question is waiting for its answer, or a task to be collected.
     pub fn has_waiting_work(&self) -> bool {
-        !self.waiting.is_empty() || !self.tasks.is_empty()
+        !self.parked_calls.is_empty() || !self.tasks.is_empty()
     }
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
@@ -121,7 +121,7 @@ pub struct RequestContext {
     cancel: CancellationToken,
     notices: mpsc::Sender<Notice>,
     /// Carries a server's questions to the caller. Only `run_with_questions` sets it.
-    askings: Option<mpsc::UnboundedSender<conversation::Asking>>,
+    questions: Option<mpsc::UnboundedSender<parked_calls::PendingQuestions>>,
 }
 
 pub trait Run: Operation + Send + 'static {
@@ -151,7 +151,7 @@ impl RequestContext {
             received_at,
             cancel,
             notices,
-            askings: None,
+            questions: None,
         }
     }
 

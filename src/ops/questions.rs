@@ -13,17 +13,17 @@ use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::PromptCommand;
 use crate::resolve::Servers;
-use crate::source::CallerLink;
+use crate::source::Requester;
 
 impl RequestContext {
     /// Describes this request's caller to a source, which sends its notices and questions there.
-    pub(super) fn caller_link(
+    pub(super) fn requester(
         &self,
         servers: &Servers,
         meta: serde_json::Map<String, Value>,
-    ) -> Arc<CallerLink> {
+    ) -> Arc<Requester> {
         let ctx = self.clone();
-        Arc::new(CallerLink {
+        Arc::new(Requester {
             caller: self.caller.clone(),
             session: self.session(),
             invocation: self.invocation.id.clone(),

@@ -32,7 +32,7 @@ struct State {
 struct CachedCatalog {
     catalog: Arc<Catalog>,
     digest: String,
-    memo: Option<String>,
+    handshake_hint: Option<String>,
     listed_at: i64,
 }
 
@@ -65,20 +65,28 @@ impl Catalogs {
         ))
     }
 
-    pub fn memo(&self, definition: &Definition) -> Option<String> {
-        self.state().load(&definition.fingerprint)?.memo.clone()
+    pub fn handshake_hint(&self, definition: &Definition) -> Option<String> {
+        self.state().load(&definition.fingerprint)?.handshake_hint.clone()
     }
 
     /// Stores a listing. If it is unchanged, the old catalog is kept, with its search index and validators.
-    pub fn put(&self, definition: &Definition, listing: Listing, memo: Option<String>) -> Arc<Catalog> {
-        let row =
-            Row { listing: serde_json::to_string(&listing).expect("made of JSON"), memo, listed_at: now() };
+    pub fn put(
+        &self,
+        definition: &Definition,
+        listing: Listing,
+        handshake_hint: Option<String>,
+    ) -> Arc<Catalog> {
+        let row = Row {
+            listing: serde_json::to_string(&listing).expect("made of JSON"),
+            handshake_hint,
+            listed_at: now(),
+        };
         let mut state = self.state();
         let key = &definition.fingerprint;
         state.failures.remove(key);
         let digest = sha256(row.listing.as_bytes());
         match state.load(key) {
-            Some(known) if known.digest == digest && known.memo == row.memo => {
+            Some(known) if known.digest == digest && known.handshake_hint == row.handshake_hint => {
                 known.listed_at = row.listed_at;
                 let catalog = known.catalog.clone();
                 state.disk.touch(key, &row);
@@ -125,7 +133,7 @@ impl State {
         let known = CachedCatalog {
             catalog: Arc::new(Catalog::new(listing)),
             digest: sha256(row.listing.as_bytes()),
-            memo: row.memo,
+            handshake_hint: row.handshake_hint,
             listed_at: row.listed_at,
         };
         self.known.entry(key.to_owned()).insert_entry(known).into_mut()

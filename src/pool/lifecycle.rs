@@ -78,12 +78,12 @@ impl Instance {
                 .or_hint(format!("{hint} {}", definition.file.display()))
         };
         context.with_deadline(std::future::ready(())).await?;
-        let memo = pool.catalogs.memo(definition);
+        let handshake_hint = pool.catalogs.handshake_hint(definition);
         let options = StartOptions {
             definition,
             templates: &templates.template_values(pool, self, request).map_err(explain)?,
             base: &base_environment(&request.caller.env),
-            memo: memo.as_deref(),
+            handshake_hint: handshake_hint.as_deref(),
             vault: &pool.vault,
         };
         let source = pool.sources.start(&options, &context).await.map_err(explain)?;
@@ -170,7 +170,7 @@ impl Instance {
             },
             None => listing,
         };
-        let catalog = pool.catalogs.put(&self.definition, listing, source.info().memo);
+        let catalog = pool.catalogs.put(&self.definition, listing, source.info().handshake_hint);
         let schemas: Vec<_> =
             catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
         pool.history().record(&self.definition.history_key(), &schemas);

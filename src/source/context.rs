@@ -19,7 +19,7 @@ use crate::error::{Error, Kind, Result};
 pub struct Context {
     pub cancel: CancellationToken,
     /// `None` for a request that mcpx makes for itself, such as a listing or a ping.
-    pub caller_link: Option<Arc<CallerLink>>,
+    pub requester: Option<Arc<Requester>>,
     /// The time limit, for the message of a timeout error.
     limit: Span,
     /// Locked while the clock is stopped. The request cannot time out while this is locked.
@@ -27,7 +27,7 @@ pub struct Context {
 }
 
 /// The caller that a request is made for, and the ways to reach them.
-pub struct CallerLink {
+pub struct Requester {
     pub caller: Arc<Caller>,
     pub session: String,
     /// The id of the command or script that made the request.
@@ -43,7 +43,7 @@ pub struct CallerLink {
     pub ask: Box<dyn Fn(Questions) -> BoxFuture<'static, Result<Answers>> + Send + Sync>,
 }
 
-impl CallerLink {
+impl Requester {
     /// The kinds of question that can be answered for this caller, as MCP client capabilities.
     pub fn capabilities(&self) -> Value {
         let mut capabilities = match &self.caller.answerer {
@@ -75,8 +75,8 @@ impl Drop for DeadlinePause<'_> {
 }
 
 impl Context {
-    pub fn new(limit: Span, cancel: CancellationToken, caller_link: Option<Arc<CallerLink>>) -> Self {
-        Self { cancel, caller_link, limit, deadline: Arc::new(Mutex::new(Instant::now() + limit.limit())) }
+    pub fn new(limit: Span, cancel: CancellationToken, requester: Option<Arc<Requester>>) -> Self {
+        Self { cancel, requester, limit, deadline: Arc::new(Mutex::new(Instant::now() + limit.limit())) }
     }
 
     /// Runs `work`. Returns an error instead if the request is cancelled or the deadline passes first.
@@ -102,12 +102,12 @@ impl Context {
 
     /// Asks the caller a server's questions. The wait for the answers does not count towards the time limit.
     pub async fn ask(&self, questions: Questions) -> Result<Answers> {
-        let caller_link = self
-            .caller_link
+        let requester = self
+            .requester
             .as_ref()
             .ok_or_else(|| Error::failed("it asks a question, and no one is there to answer"))?;
         let answers =
-            self.with_clock_stopped(self.cancel.run_until_cancelled((caller_link.ask)(questions))).await;
+            self.with_clock_stopped(self.cancel.run_until_cancelled((requester.ask)(questions))).await;
         answers.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
@@ -125,8 +125,8 @@ impl Context {
     /// Sends the caller a notice. If the caller's queue is full, the notice is dropped, so that a slow
     /// caller cannot block the server's other callers.
     pub fn notify(&self, notice: Notice) {
-        if let Some(caller_link) = &self.caller_link {
-            let _ = caller_link.notices.try_send(notice);
+        if let Some(requester) = &self.requester {
+            let _ = requester.notices.try_send(notice);
         }
     }
 }

@@ -75,8 +75,8 @@ pub struct StartOptions<'a> {
     pub templates: &'a TemplateValues,
     /// `PATH`, `HOME` and the other base variables of the caller that starts the instance.
     pub base: &'a Env,
-    /// What the last instance of this definition reported as `SourceInfo::memo`.
-    pub memo: Option<&'a str>,
+    /// What the last instance of this definition reported as `SourceInfo::handshake_hint`.
+    pub handshake_hint: Option<&'a str>,
     pub vault: &'a Vault,
 }
 

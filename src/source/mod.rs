@@ -24,7 +24,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use self::command_line::CommandLine;
-pub use self::context::{CallerLink, Context};
+pub use self::context::{Context, Requester};
 pub use self::definition::{
     Definition, Expansion, PoolOptions, TemplateValues, base_environment, is_inheritable, redact,
     session_word,
@@ -121,5 +121,5 @@ pub struct SourceInfo {
     pub pid: Option<u32>,
     pub protocol: Option<String>,
     /// A note for the next instance of this definition, such as which handshake worked.
-    pub memo: Option<String>,
+    pub handshake_hint: Option<String>,
 }

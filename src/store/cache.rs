@@ -15,7 +15,7 @@ pub struct Row {
     /// A `Listing`, as JSON.
     pub listing: String,
     /// Data that the source saves for its next start.
-    pub memo: Option<String>,
+    pub handshake_hint: Option<String>,
     /// Milliseconds since the epoch.
     pub listed_at: i64,
 }
@@ -34,7 +34,7 @@ impl Cache {
         }
         self.0.with(|database| {
             let read = |row: &rusqlite::Row| {
-                Ok(Row { listing: row.get(0)?, memo: row.get(1)?, listed_at: row.get(2)? })
+                Ok(Row { listing: row.get(0)?, handshake_hint: row.get(1)?, listed_at: row.get(2)? })
             };
             let mut query = database
                 .prepare_cached("SELECT listing, memo, listed_at FROM catalogs WHERE fingerprint = ?")?;
@@ -56,7 +56,7 @@ impl Cache {
         self.0.with(|database| {
             database.execute(
                 "REPLACE INTO catalogs VALUES (?, ?, ?, ?)",
-                (fingerprint, &row.listing, &row.memo, row.listed_at),
+                (fingerprint, &row.listing, &row.handshake_hint, row.listed_at),
             )?;
             let excess_rows = "SELECT rowid FROM catalogs ORDER BY listed_at DESC LIMIT -1 OFFSET ?";
             database.execute(&format!("DELETE FROM catalogs WHERE rowid IN ({excess_rows})"), [MAX_ROWS])

@@ -136,7 +136,7 @@ fn tls_acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
 
 impl Guard {
     /// Returns the error response for a request that must not be served, and `None` for one that may be.
-    pub fn objection(&self, request: &HeaderMap) -> Option<Response<Body>> {
+    pub fn rejection(&self, request: &HeaderMap) -> Option<Response<Body>> {
         let mut response = if !self.allows_host(request) {
             error_response(StatusCode::FORBIDDEN, "this Host is not in daemon.allowedHosts")
         } else if !self.allows_origin(request) {

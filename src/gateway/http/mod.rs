@@ -49,7 +49,7 @@ pub struct Endpoint {
 }
 
 /// Whether a request for this path is for the MCP endpoint.
-pub fn is_its_path(path: &str) -> bool {
+pub fn is_mcp_path(path: &str) -> bool {
     matches!(path.trim_end_matches('/'), "/mcp" | "/sse")
 }
 

@@ -10,7 +10,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_util::sync::CancellationToken;
 
 use super::listener::{HttpListener, TIMEOUT};
-use super::{Endpoint, error_response, is_its_path};
+use super::{Endpoint, error_response, is_mcp_path};
 use crate::gateway::Gateway;
 
 /// Serves until `stop` completes, and then ends every session.
@@ -23,9 +23,9 @@ pub async fn serve(http_listener: HttpListener, gateway: Arc<Gateway>, stop: imp
         let endpoint = shared_endpoint.clone();
         let gateway = gateway.clone();
         async move {
-            Ok::<_, Infallible>(match guard.objection(request.headers()) {
+            Ok::<_, Infallible>(match guard.rejection(request.headers()) {
                 Some(rejection) => rejection,
-                None if is_its_path(request.uri().path()) => endpoint.answer(request, &gateway).await,
+                None if is_mcp_path(request.uri().path()) => endpoint.answer(request, &gateway).await,
                 None => error_response(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
             })
         }

@@ -42,13 +42,13 @@ impl<'a> Job<'a> {
         let timeout = timeout.unwrap_or(server.pool_options.call_timeout);
         // A watch lasts until it is cancelled, and zero means no limit.
         let limit = if let ServerRequest::Watch(_) = request { Duration::ZERO.into() } else { timeout };
-        let caller_link = match request {
+        let requester = match request {
             ServerRequest::List { .. }
             | ServerRequest::Task { verb: TaskVerb::Get | TaskVerb::Cancel, .. } => None,
-            ServerRequest::Tool(call) => Some(ctx.caller_link(servers, call.meta.clone())),
-            _ => Some(ctx.caller_link(servers, Map::new())),
+            ServerRequest::Tool(call) => Some(ctx.requester(servers, call.meta.clone())),
+            _ => Some(ctx.requester(servers, Map::new())),
         };
-        let context = Context::new(limit, ctx.cancel.clone(), caller_link);
+        let context = Context::new(limit, ctx.cancel.clone(), requester);
         Self { ctx, request, servers, server, name, timeout, context }
     }
 

@@ -56,7 +56,7 @@ impl Endpoint for StdioEndpoint {
                 process: command_line.to_process(options.base)?,
                 search_path: command_line.search_path(options.base).unwrap_or(DEFAULT_PATH),
             };
-            Ok(Arc::new(Mcp::over_stdio(&program, options.memo, context).await?) as _)
+            Ok(Arc::new(Mcp::over_stdio(&program, options.handshake_hint, context).await?) as _)
         })
     }
 

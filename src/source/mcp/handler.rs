@@ -118,10 +118,8 @@ impl Handler {
     /// Gets the answers to a stateless server's questions. The caller answers them, except that mcpx
     /// answers `roots/list` if the instance has a root directory or the caller has no roots.
     pub async fn answer_questions(&self, questions: Questions, context: &Context) -> Result<Answers> {
-        let caller_has_roots = context
-            .caller_link
-            .as_ref()
-            .is_some_and(|caller_link| !caller_link.capabilities()["roots"].is_null());
+        let caller_has_roots =
+            context.requester.as_ref().is_some_and(|requester| !requester.capabilities()["roots"].is_null());
         let uses_own_roots = self.definition.root.is_some() || !caller_has_roots;
         let mut answers = Answers::new();
         let mut for_caller = Questions::new();
@@ -196,7 +194,7 @@ impl Handler {
 
         let mut in_flight = self.in_flight();
         let Some(request) = in_flight.find_owner(origin, params) else { return };
-        let min_level = request.context.caller_link.as_ref().and_then(|caller_link| caller_link.log_level);
+        let min_level = request.context.requester.as_ref().and_then(|requester| requester.log_level);
         if min_level.is_some_and(|min_level| level >= min_level) {
             let mut params = params.clone();
             self.definition.secrets.redact_json(&mut params);

@@ -74,10 +74,10 @@ pub enum Strategy {
 }
 
 impl Strategy {
-    pub fn choose(definition: &Definition, memo: Option<&str>) -> Self {
+    pub fn choose(definition: &Definition, handshake_hint: Option<&str>) -> Self {
         match definition.pool_options.protocol {
             Some(revision) => Self::Pinned(revision),
-            None if memo == Some(NEEDS_INITIALIZE) => Self::InitializeFirst,
+            None if handshake_hint == Some(NEEDS_INITIALIZE) => Self::InitializeFirst,
             None => Self::DiscoverFirst,
         }
     }

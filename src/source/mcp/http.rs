@@ -45,7 +45,7 @@ impl Mcp {
 
         let mut streamable_error = None;
         if !server.is_sse {
-            let strategy = Strategy::choose(launch.definition, launch.memo);
+            let strategy = Strategy::choose(launch.definition, launch.handshake_hint);
             let connect = || StreamableHttpClientTransport::with_client(client.clone(), config.clone());
             match handshake.on_new_connections(connect, strategy).await {
                 Ok((transport, info)) => return Ok(Self::start(transport, decoder, handler, info, None)),

@@ -42,11 +42,11 @@ pub fn related_task(params: &Value) -> Option<&str> {
 
 impl InFlightRequest {
     fn invocation(&self) -> Option<&str> {
-        self.context.caller_link.as_ref().map(|caller_link| caller_link.invocation.as_str())
+        self.context.requester.as_ref().map(|requester| requester.invocation.as_str())
     }
 
     fn session(&self) -> Option<&str> {
-        self.context.caller_link.as_ref().map(|caller_link| caller_link.session.as_str())
+        self.context.requester.as_ref().map(|requester| requester.session.as_str())
     }
 }
 

@@ -78,8 +78,12 @@ pub struct Mcp {
 }
 
 impl Mcp {
-    pub async fn over_stdio(program: &Program<'_>, memo: Option<&str>, context: &Context) -> Result<Self> {
-        let mut strategy = Strategy::choose(program.definition, memo);
+    pub async fn over_stdio(
+        program: &Program<'_>,
+        handshake_hint: Option<&str>,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut strategy = Strategy::choose(program.definition, handshake_hint);
         let handler = Handler::new(program.definition);
         loop {
             let decoder = Arc::new(Decoder::new(&handler));
@@ -216,7 +220,7 @@ impl Source for Mcp {
         SourceInfo {
             pid: self.child.as_ref().map(Child::pid),
             protocol: Some(self.server.version.to_string()),
-            memo: self.server.memo(),
+            handshake_hint: self.server.handshake_hint(),
         }
     }
 }

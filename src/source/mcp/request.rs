@@ -14,7 +14,7 @@ use super::handler::{Handler, Watcher};
 use super::in_flight::InFlightRequest;
 use super::{Mcp, errors, http_client};
 use crate::error::{Error, Kind, Result};
-use crate::source::{CallerLink, Context};
+use crate::source::{Context, Requester};
 
 /// How many times a stateless server may ask for more input before it must answer.
 const MAX_ROUNDS: usize = 32;
@@ -57,7 +57,7 @@ impl Mcp {
         mut params: Value,
         context: &Context,
     ) -> Result<Box<RawValue>> {
-        let meta = self.meta_for(context.caller_link.as_deref());
+        let meta = self.meta_for(context.requester.as_deref());
         if !meta.is_empty() {
             params["_meta"] = meta.into();
         }
@@ -86,18 +86,17 @@ impl Mcp {
 
     /// Builds a request's `_meta`. A stateless server has no session that could remember the log
     /// level and the client's capabilities, so each request to it carries them.
-    fn meta_for(&self, caller_link: Option<&CallerLink>) -> Map<String, Value> {
-        let mut meta = caller_link.map(|caller_link| caller_link.meta.clone()).unwrap_or_default();
+    fn meta_for(&self, requester: Option<&Requester>) -> Map<String, Value> {
+        let mut meta = requester.map(|requester| requester.meta.clone()).unwrap_or_default();
         if !self.server.is_stateless() {
             return meta;
         }
         let configured_level = self.handler.definition.pool_options.log_level;
-        let caller_level = caller_link.and_then(|caller_link| caller_link.log_level);
+        let caller_level = requester.and_then(|requester| requester.log_level);
         if let Some(level) = [configured_level, caller_level].into_iter().flatten().min() {
             meta.insert("io.modelcontextprotocol/logLevel".into(), json!(level));
         }
-        let mut capabilities =
-            self.handler.with_roots(caller_link.map_or(json!({}), CallerLink::capabilities));
+        let mut capabilities = self.handler.with_roots(requester.map_or(json!({}), Requester::capabilities));
         capabilities["extensions"][TASKS_EXTENSION] = json!({});
         meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
         meta
@@ -131,7 +130,7 @@ impl Mcp {
         let mut registration = Registration { handler: &self.handler, id: slot.id, was_answered: false };
         if let Some(uri) = watched_uri {
             self.handler.watchers().push(Watcher { uri, context: context.clone(), id: slot.id });
-        } else if context.caller_link.is_some() {
+        } else if context.requester.is_some() {
             let request = InFlightRequest {
                 context: context.clone(),
                 progress_token: json!(handle.progress_token),

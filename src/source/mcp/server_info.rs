@@ -57,7 +57,7 @@ impl ServerInfo {
         !self.version.has_initialize()
     }
 
-    pub fn memo(&self) -> Option<String> {
+    pub fn handshake_hint(&self) -> Option<String> {
         (!self.supports_discover).then(|| NEEDS_INITIALIZE.to_owned())
     }
 

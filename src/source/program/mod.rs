@@ -35,11 +35,11 @@ struct Program {
 
 impl Program {
     async fn run(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
-        let (Request::Tool { name, args, .. }, Some(caller_link)) = (request, &context.caller_link) else {
+        let (Request::Tool { name, args, .. }, Some(requester)) = (request, &context.requester) else {
             return Err(Error::new(Kind::NotFound, "an adapter has only tools"));
         };
         let run = argv::Run::new(&self.adapter, &name, &args)?;
-        let caller = &caller_link.caller;
+        let caller = &requester.caller;
         let spec =
             self.command_line.to_process(&base_environment(&caller.env))?.args(&run.words).dir(&caller.cwd);
         let running = process::capture(&spec, run.input.as_bytes(), MAX_OUTPUT);

@@ -30,7 +30,7 @@ const MAX_PARKED_CALLS: usize = 256;
 const NOTICE_QUEUE_SIZE: usize = 256;
 
 /// Questions for the caller, with the channel for their answers.
-pub struct Asking {
+pub struct PendingQuestions {
     pub questions: Questions,
     pub is_confirmation: bool,
     pub reply: oneshot::Sender<Result<Answers>>,
@@ -43,12 +43,12 @@ struct RunningCall {
     /// The context that `work` runs in. It lives as long as the call, which may span several requests.
     ctx: RequestContext,
     notices: mpsc::Receiver<Notice>,
-    askings: mpsc::UnboundedReceiver<Asking>,
+    questions: mpsc::UnboundedReceiver<PendingQuestions>,
 }
 
 struct ParkedCall {
     call: RunningCall,
-    asking: Asking,
+    pending: PendingQuestions,
     /// The answers that have been given so far.
     answers: Answers,
     awaiting: Awaiting,
@@ -59,9 +59,9 @@ struct ParkedCall {
 
 /// The parked calls, by id.
 #[derive(Default)]
-pub struct Waiting(Mutex<HashMap<String, ParkedCall>>);
+pub struct ParkedCalls(Mutex<HashMap<String, ParkedCall>>);
 
-impl Waiting {
+impl ParkedCalls {
     fn parked(&self) -> MutexGuard<'_, HashMap<String, ParkedCall>> {
         lock(&self.0)
     }
@@ -82,25 +82,25 @@ impl RequestContext {
         F: Future<Output = Result<Box<RawValue>>> + Send + 'static,
     {
         let (notify, notices) = mpsc::channel(NOTICE_QUEUE_SIZE);
-        let (ask, askings) = mpsc::unbounded_channel();
+        let (ask, questions) = mpsc::unbounded_channel();
         let ctx =
-            Self { cancel: CancellationToken::new(), notices: notify, askings: Some(ask), ..self.clone() };
-        self.drive(RunningCall { subject, work: work(ctx.clone()).boxed(), ctx, notices, askings }).await
+            Self { cancel: CancellationToken::new(), notices: notify, questions: Some(ask), ..self.clone() };
+        self.drive(RunningCall { subject, work: work(ctx.clone()).boxed(), ctx, notices, questions }).await
     }
 
     /// Parks the call with these questions, and waits until all of them have been answered.
     pub(super) async fn ask_caller(&self, questions: Questions, is_confirmation: bool) -> Result<Answers> {
         let unanswered = || Error::failed("its question was not answered");
-        let askings = self.askings.as_ref().ok_or_else(unanswered)?;
+        let sender = self.questions.as_ref().ok_or_else(unanswered)?;
         let (reply, answers) = oneshot::channel();
-        let _ = askings.send(Asking { questions, is_confirmation, reply });
+        let _ = sender.send(PendingQuestions { questions, is_confirmation, reply });
         answers.await.map_err(|_| unanswered())?
     }
 
     /// Runs the call and forwards its notices, until it finishes or asks a question.
     async fn drive(&self, mut call: RunningCall) -> Result<Box<RawValue>> {
         loop {
-            let RunningCall { work, notices, askings, ctx, .. } = &mut call;
+            let RunningCall { work, notices, questions, ctx, .. } = &mut call;
             tokio::select! {
                 biased;
                 () = self.cancel.cancelled(), if !ctx.cancel.is_cancelled() => ctx.cancel.cancel(),
@@ -111,12 +111,12 @@ impl RequestContext {
                     }
                     return outcome;
                 }
-                Some(asking) = askings.recv() => {
-                    if ctx.cancel.is_cancelled() || self.core.waiting.parked().len() >= MAX_PARKED_CALLS {
+                Some(pending) = questions.recv() => {
+                    if ctx.cancel.is_cancelled() || self.core.parked_calls.parked().len() >= MAX_PARKED_CALLS {
                         let error = Error::new(Kind::Busy, "its question cannot be put to anyone now");
-                        let _ = asking.reply.send(Err(error));
+                        let _ = pending.reply.send(Err(error));
                     } else {
-                        return Err(self.park(call, asking, Answers::new()));
+                        return Err(self.park(call, pending, Answers::new()));
                     }
                 }
             }
@@ -124,7 +124,7 @@ impl RequestContext {
     }
 
     /// Parks a call, and returns the `input-needed` error that shows its first unanswered question.
-    fn park(&self, call: RunningCall, asking: Asking, answers: Answers) -> Error {
+    fn park(&self, call: RunningCall, pending: PendingQuestions, answers: Answers) -> Error {
         let call = call.into_background();
         let servers = self.core.resolver.servers(&call.ctx.caller);
         let settings = servers.map(|servers| servers.settings.clone()).unwrap_or_default();
@@ -132,7 +132,7 @@ impl RequestContext {
         let id = random_id()[..8].to_owned();
         let key = random_id();
 
-        let mut unanswered = asking.questions.clone();
+        let mut unanswered = pending.questions.clone();
         unanswered.retain(|key, _| !answers.contains_key(key));
         let first = Question::of(unanswered.values().next().unwrap_or(&Value::Null));
         let awaiting = Awaiting {
@@ -146,13 +146,13 @@ impl RequestContext {
         };
         let mut for_caller = awaiting.clone();
         if self.caller.answerer != Answerer::Nobody {
-            let is_confirmation = asking.is_confirmation;
+            let is_confirmation = pending.is_confirmation;
             for_caller.private = Some(Private { key: key.clone(), questions: unanswered, is_confirmation });
         }
 
         let _stop_expiry = self.spawn_expiry(id.clone(), timeout);
-        let parked = ParkedCall { call, asking, answers, awaiting, key, _stop_expiry };
-        self.core.waiting.parked().insert(id, parked);
+        let parked = ParkedCall { call, pending, answers, awaiting, key, _stop_expiry };
+        self.core.parked_calls.parked().insert(id, parked);
         for_caller.into_error()
     }
 
@@ -173,7 +173,7 @@ impl RequestContext {
                 () = connections.closed(), if is_local_terminal => {}
                 _ = tokio::time::timeout(timeout.limit(), core.stopping.cancelled()) => {}
             }
-            let parked = core.waiting.parked().remove(&id);
+            let parked = core.parked_calls.parked().remove(&id);
             if let Some(parked) = parked {
                 parked.cancel().await;
             }
@@ -183,17 +183,17 @@ impl RequestContext {
 
     /// Continues the call if all its questions now have answers. Otherwise parks it again.
     async fn resume(&self, parked: ParkedCall, new_answers: Answers) -> Result<Box<RawValue>> {
-        let ParkedCall { call, asking, mut answers, _stop_expiry: stop_expiry, .. } = parked;
+        let ParkedCall { call, pending, mut answers, _stop_expiry: stop_expiry, .. } = parked;
         drop(stop_expiry);
         for (key, answer) in new_answers {
-            if asking.questions.contains_key(&key) && answer.is_object() {
+            if pending.questions.contains_key(&key) && answer.is_object() {
                 answers.insert(key, answer);
             }
         }
-        if answers.len() < asking.questions.len() {
-            return Err(self.park(call, asking, answers));
+        if answers.len() < pending.questions.len() {
+            return Err(self.park(call, pending, answers));
         }
-        if asking.reply.send(Ok(answers)).is_err() {
+        if pending.reply.send(Ok(answers)).is_err() {
             self.warn("the server had stopped waiting for this answer".into()).await;
         }
         self.drive(call).await
@@ -201,7 +201,7 @@ impl RequestContext {
 
     /// Whether this caller may list a question and answer it by id.
     fn may_answer(&self, parked: &ParkedCall) -> bool {
-        !parked.asking.is_confirmation && self.is_same_session(&parked.call.ctx)
+        !parked.pending.is_confirmation && self.is_same_session(&parked.call.ctx)
     }
 }
 
@@ -228,7 +228,7 @@ impl ParkedCall {
     async fn cancel(self) {
         let RunningCall { work, ctx, notices, .. } = self.call;
         drop(notices);
-        let Asking { questions, reply, .. } = self.asking;
+        let PendingQuestions { questions, reply, .. } = self.pending;
         let answers = questions.into_iter().map(|(key, _)| (key, Action::Cancel.to_answer())).collect();
         let _ = reply.send(Ok(answers));
         ctx.cancel.cancel();
@@ -243,7 +243,7 @@ fn no_such_question() -> Error {
 
 impl Run for Resume {
     async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
-        let parked = ctx.core.waiting.parked().extract_if(|_, parked| parked.key == self.key).next();
+        let parked = ctx.core.parked_calls.parked().extract_if(|_, parked| parked.key == self.key).next();
         let (_, parked) = parked.ok_or_else(no_such_question)?;
         let Some(answers) = self.answers else {
             let error = Error::failed(format!("{}: its question was not answered", parked.awaiting.call));
@@ -257,11 +257,11 @@ impl Run for Resume {
 impl Run for Answer {
     async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
         let (parked, answers) = {
-            let mut calls = ctx.core.waiting.parked();
+            let mut calls = ctx.core.parked_calls.parked();
             let parked = calls.get(&self.id).filter(|parked| ctx.may_answer(parked));
             let parked = parked.ok_or_else(no_such_question)?;
             let first_unanswered =
-                parked.asking.questions.keys().find(|key| !parked.answers.contains_key(*key));
+                parked.pending.questions.keys().find(|key| !parked.answers.contains_key(*key));
             let key = first_unanswered.cloned().unwrap_or_default();
             // Check the answer first, so that the question keeps waiting if the answer does not fit the form.
             let answer = form::result(parked.awaiting.schema.as_ref(), self.answer)?;
@@ -274,7 +274,7 @@ impl Run for Answer {
 
 impl Run for ListQuestions {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Awaiting>> {
-        let parked = ctx.core.waiting.parked();
+        let parked = ctx.core.parked_calls.parked();
         let mut visible: Vec<_> = parked
             .values()
             .filter(|parked| ctx.may_answer(parked))
