@@ -23,7 +23,9 @@ impl Patterns {
         for pattern in written.iter().filter(|pattern| pattern.contains(['*', '?', '[', '{', '}', '\\'])) {
             glob_bytes += pattern.len();
             if glob_bytes > MAX_GLOB_BYTES || pattern.matches('{').count() > MAX_BRACES {
-                return Err("the globs are too large to compile".into());
+                return Err(format!(
+                    "a list may have 16 KiB of globs, with at most {MAX_BRACES} `{{` in each"
+                ));
             }
             globs.push(Glob::new(pattern).map_err(|error| error.to_string())?);
         }

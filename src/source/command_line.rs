@@ -9,7 +9,7 @@ use super::definition::template;
 use super::{Context, Expansion, StartOptions};
 use crate::config::Env;
 use crate::config::adapter::Adapter;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::launcher::{self, Module, Precedence};
 use crate::process::{self, ProcessSpec};
 
@@ -122,9 +122,5 @@ impl CommandLine {
     pub(super) fn uses_template(&self, name: &str) -> bool {
         self.args.iter().any(|arg| template::is_used(arg, name))
             || self.env.iter().any(|(_, value)| template::is_used(value, name))
-    }
-
-    pub(super) fn login_error(server: &str) -> Error {
-        Error::usage(format!("{server} is a program, and takes its credentials from its env"))
     }
 }

@@ -29,24 +29,27 @@ pub trait Endpoint: Send + Sync {
     /// A few words for `mcpx doctor`, such as "reached over HTTP". It fails if a start is sure to fail.
     fn describe(&self, caller_env: &Env) -> Result<String>;
 
-    /// Its settings as names and values. `mcpx status NS` names those in which two instances differ.
-    fn parts(&self) -> Vec<(String, String)> {
-        Vec::new()
-    }
-
-    /// Whether it uses the template `{{name}}`.
-    fn uses_template(&self, _name: &str) -> bool {
-        false
-    }
-
-    /// The program that it runs, if any.
+    /// The program that it runs, if any. The next three methods use it by default.
     fn command_line(&self) -> Option<&CommandLine> {
         None
     }
 
+    /// Its settings as names and values. `mcpx status NS` names those in which two instances differ.
+    fn parts(&self) -> Vec<(String, String)> {
+        self.command_line().map(CommandLine::parts).unwrap_or_default()
+    }
+
+    /// Whether it uses the template `{{name}}`.
+    fn uses_template(&self, name: &str) -> bool {
+        self.command_line().is_some_and(|command_line| command_line.uses_template(name))
+    }
+
     /// The URL that `mcpx auth login` logs in to, with the options for that. `server` is for error messages.
     fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
-        Err(Error::usage(format!("{server} takes no login")))
+        Err(Error::usage(match self.command_line() {
+            Some(_) => format!("{server} is a program, and takes its credentials from its env"),
+            None => format!("{server} takes no login"),
+        }))
     }
 
     /// Whether its server may refuse a request, without running it, because the session has expired.

@@ -72,6 +72,9 @@ cases! {
         long_chain: "type D0 = unknown;", |s| s.tool(chain(2000, |next| next)).run("types fix");
         doubling_stub: "def echo", |s| s.tool(chain(60, |next| json!({"anyOf": [next, {"items": next}]}))).run("types fix --lang python");
     }
+    "the globs in one list, such as `excludeTools`" {
+        huge_globs: "16 KiB of globs", |s| s.file(CONFIG, json!({"pool": {"excludeTools": ["*a".repeat(100_000)]}}).to_string()).run("ls");
+    }
     "a config, adapter, manifest or env file" {
         huge_config: "limit of 4 MiB", |s| s.huge(CONFIG).run("ls");
         huge_adapter: "limit of 4 MiB", |s| s.huge("home/.config/mcpx/adapters/a.json").run("types a");

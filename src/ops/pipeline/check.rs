@@ -114,10 +114,7 @@ fn check_prompt(job: &Job, get: &GetPrompt, catalog: &Catalog) -> Result<Request
     if !names.contains(&job.name) {
         let namespace = &job.server.namespace;
         return Err(Error::new(Kind::NotFound, format!("{namespace} has no prompt named {}", job.name))
-            .suggest(
-                &nearest(job.name, names.into_iter()),
-                format!("`mcpx prompts {namespace}` lists them"),
-            ));
+            .suggest(&nearest(job.name, names), format!("`mcpx prompts {namespace}` lists them")));
     }
     Ok(Request::Prompt { name: job.name.to_owned(), args: get.args.clone() })
 }

@@ -64,20 +64,8 @@ impl Endpoint for StdioEndpoint {
         self.command_line.describe(caller_env)
     }
 
-    fn parts(&self) -> Vec<(String, String)> {
-        self.command_line.parts()
-    }
-
-    fn uses_template(&self, name: &str) -> bool {
-        self.command_line.uses_template(name)
-    }
-
     fn command_line(&self) -> Option<&CommandLine> {
         Some(&self.command_line)
-    }
-
-    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
-        Err(CommandLine::login_error(server))
     }
 
     fn may_get_stuck(&self) -> bool {

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::Program;
 use crate::config::Env;
 use crate::config::adapter::Adapter;
-use crate::config::oauth::OAuth;
 use crate::error::Result;
 use crate::source::{CommandLine, Context, Endpoint, Expansion, StartFuture, StartOptions};
 
@@ -47,19 +46,7 @@ impl Endpoint for ProgramEndpoint {
         self.command_line.describe(caller_env)
     }
 
-    fn parts(&self) -> Vec<(String, String)> {
-        self.command_line.parts()
-    }
-
-    fn uses_template(&self, name: &str) -> bool {
-        self.command_line.uses_template(name)
-    }
-
     fn command_line(&self) -> Option<&CommandLine> {
         Some(&self.command_line)
-    }
-
-    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
-        Err(CommandLine::login_error(server))
     }
 }
