@@ -19,6 +19,7 @@ mod gateway;
 mod harness;
 mod launcher;
 mod lock;
+mod media_type;
 mod ops;
 mod pool;
 mod process;

@@ -76,7 +76,7 @@ impl Client {
     /// Sends a request and waits for its reply, unless the daemon is stuck.
     ///
     /// Dropping the future closes its connection, which cancels the operation.
-    pub async fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+    pub async fn send<O: Operation>(&self, params: &O) -> Result<O::Reply> {
         // A stream of events may stay silent for hours. Checking on it would keep waking an idle daemon.
         let expects_answer = AtomicBool::new(!matches!(self.transport, Transport::InProcess(_)));
         let on_notice = |notice| {

@@ -228,7 +228,7 @@ impl Client {
         while let Some(awaiting) = outcome.as_ref().err().and_then(Awaiting::of)
             && let Some(key) = awaiting.private.as_ref().map(|private| private.key.clone())
         {
-            outcome = self.ask(&Resume { key, answers: answer(awaiting).await }).await;
+            outcome = self.send(&Resume { key, answers: answer(awaiting).await }).await;
         }
         outcome
     }

@@ -57,7 +57,7 @@ impl Watchdog {
             return error.clone();
         }
         let client = client.clone().with_notice_handler(drop);
-        let error = match client.ask_if_running(&Status {}, self.timeout).await {
+        let error = match client.send_if_running(&Status {}, self.timeout).await {
             Ok(None) => self.check_listener(&client).await,
             outcome => outcome.err().filter(|error| error.kind == Kind::Timeout),
         };
@@ -71,7 +71,7 @@ impl Watchdog {
         let Transport::Socket { path, .. } = &client.transport else { return None };
         match client
             .with_transport(Transport::to_listener(path))
-            .ask_if_running(&Status {}, self.timeout)
+            .send_if_running(&Status {}, self.timeout)
             .await
         {
             Ok(None) if !presence::is_alive(path) => Some(not_served_error(path)),
@@ -82,7 +82,7 @@ impl Watchdog {
 
 impl Client {
     /// Returns `None` if no daemon is running, and never starts one. Fails if the reply takes longer than `timeout`.
-    pub async fn ask_if_running<O: Operation>(
+    pub async fn send_if_running<O: Operation>(
         &self,
         params: &O,
         timeout: Duration,

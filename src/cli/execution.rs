@@ -98,7 +98,7 @@ impl Flags {
             choices.permissions = Some(invocation.config()?.settings().effective(&settings::PERMISSIONS));
         }
         let client = invocation.client()?.with_timeout(choices.timeout);
-        let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+        let globals = runtime.block_on(client.send(&ScriptGlobals {}))?;
         Ok(Context::new(
             runtime,
             client,

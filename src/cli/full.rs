@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use clap::FromArgMatches;
 use tokio::runtime::Runtime;
 
-use super::program::{Program, QuestionHandler, connect_or_start};
+use super::program::{Executable, QuestionHandler, connect_or_start};
 use super::{Cli, Exit, Invocation, arguments, form, handover, help, output};
 use crate::api::socket::{self, Unreachable};
 use crate::api::{Caller, Remote, Transport, transport};
@@ -50,7 +50,7 @@ struct FullProgram {
     in_process: Arc<OnceLock<Daemon>>,
 }
 
-impl Program for FullProgram {
+impl Executable for FullProgram {
     fn transport(&self, invocation: &Invocation) -> Transport {
         if let Some(url) = invocation.remote_url() {
             let env = &invocation.caller.env;

@@ -21,6 +21,11 @@ pub fn hand_over() -> Error {
         Ok(path) => path,
         Err(error) => return error,
     };
+    if env::var_os(VERSION_VARIABLE).is_some() {
+        // The real `mcpxd` removes this variable, so a handover has led back to `mcpx`.
+        let message = format!("{} is mcpx, and not mcpxd", path.display());
+        return Error::new(Kind::MissingProgram, message).hint(REINSTALL);
+    }
     let mut words = env::args_os();
     let own_name = words.next();
     let mut command =

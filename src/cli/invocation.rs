@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::program::{Program, QuestionHandler};
+use super::program::{Executable, QuestionHandler};
 use super::{Exit, Options, output};
 use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
@@ -38,14 +38,14 @@ pub struct Invocation {
     /// The config entry of a server that is given with `--url` or `--stdio`.
     pub one_off: OnceCell<serde_json::Value>,
     runtime: OnceCell<Arc<Runtime>>,
-    program: Box<dyn Program>,
+    program: Box<dyn Executable>,
 }
 
 impl Invocation {
     /// Runs a command, and then stops any servers that it has started in this process.
     pub fn run(
         options: Options,
-        program: Box<dyn Program>,
+        program: Box<dyn Executable>,
         command: impl FnOnce(&Self) -> Result<Exit>,
     ) -> Result<Exit> {
         let invocation = Self::new(options, program)?;
@@ -58,7 +58,7 @@ impl Invocation {
         outcome
     }
 
-    fn new(options: Options, program: Box<dyn Program>) -> Result<Self> {
+    fn new(options: Options, program: Box<dyn Executable>) -> Result<Self> {
         let Options { json, config, no_daemon, session, scope, profile, log_format, .. } = options;
         let mut caller = Caller { config, session, scope, profiles: profile, ..Caller::this_process()? };
         // These two flags become variables, so that they reach the daemon and any mcpx that a script runs.
@@ -173,15 +173,12 @@ impl Invocation {
     }
 
     /// Sends a request during which a server may ask questions. They go to the terminal, if there is one.
-    pub fn ask_with_questions(
-        &self,
-        params: &impl Operation<Reply = Box<RawValue>>,
-    ) -> Result<Box<RawValue>> {
-        self.ask_with_questions_within(params, None)
+    pub fn send_interactive(&self, params: &impl Operation<Reply = Box<RawValue>>) -> Result<Box<RawValue>> {
+        self.send_interactive_with_timeout(params, None)
     }
 
-    /// Like `ask_with_questions`, for a request that the daemon ends after `timeout`.
-    pub fn ask_with_questions_within(
+    /// Like `send_interactive`, for a request that the daemon ends after `timeout`.
+    pub fn send_interactive_with_timeout(
         &self,
         params: &impl Operation<Reply = Box<RawValue>>,
         timeout: Option<Span>,
@@ -189,7 +186,7 @@ impl Invocation {
         let client = self.client()?.with_timeout(timeout);
         let ask_user = self.question_handler();
         let request =
-            async { client.follow(client.ask(params).await, async |awaiting| ask_user(awaiting)).await };
+            async { client.follow(client.send(params).await, async |awaiting| ask_user(awaiting)).await };
         let outcome = self.runtime()?.block_on(request);
         outcome.map_err(|error| match error.kind {
             Kind::InputNeeded if self.program.is_in_process() => Error::failed(error.message)
@@ -198,24 +195,24 @@ impl Invocation {
         })
     }
 
-    pub fn ask<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        self.runtime()?.block_on(self.client()?.ask(params))
+    pub fn send<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+        self.runtime()?.block_on(self.client()?.send(params))
     }
 
     /// Sends a request that needs no server. If no daemon is running, this process answers it.
-    pub fn ask_or_run_here<O: Operation>(&self, params: &O) -> Result<O::Reply> {
-        if let Some(reply) = self.ask_if_running(params)? {
+    pub fn send_or_run_here<O: Operation>(&self, params: &O) -> Result<O::Reply> {
+        if let Some(reply) = self.send_if_running(params)? {
             return Ok(reply);
         }
         let daemon = Daemon::new(self.caller.clone(), &self.places.state, None);
-        self.runtime()?.block_on(self.client_with(daemon.transport())?.ask(params))
+        self.runtime()?.block_on(self.client_with(daemon.transport())?.send(params))
     }
 
     /// Sends a request only if the daemon is running, and never causes it to start.
-    pub fn ask_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
+    pub fn send_if_running<O: Operation>(&self, params: &O) -> Result<Option<O::Reply>> {
         // People run these commands when the daemon is stuck, so the commands must not hang too.
         let timeout = if O::NAME == Stop::NAME { STOP_TIMEOUT } else { SHORT_WAIT };
-        self.runtime()?.block_on(self.client()?.ask_if_running(params, timeout))
+        self.runtime()?.block_on(self.client()?.send_if_running(params, timeout))
     }
 
     /// Prints `value` as JSON with `--json`, and otherwise as the text that `text` returns.

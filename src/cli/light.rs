@@ -1,7 +1,9 @@
 //! The entry point of `mcpx`, which runs the most frequent commands and hands the others to `mcpxd`.
 //!
-//! The loader must adjust every pointer in a program's constant data at each start, even for code that
-//! never runs. The linker keeps only the code that `main` can reach. So nothing that this file calls may
+//! Linking a large library slows every start, even if its code never runs, because the loader must adjust
+//! every pointer in its constant data.
+//!
+//! The linker keeps only the code that `main` can reach. So nothing that this file calls may
 //! use TLS, SQLite, D-Bus, rmcp, the JSON Schema validator or a regex.
 //! `tests/e2e/programs.rs` checks that.
 
@@ -14,7 +16,7 @@ use clap::{Args, FromArgMatches};
 
 use super::commands::{batch, call, catalog, exec, ls, run, search, types};
 use super::handover::hand_over;
-use super::program::{Program, QuestionHandler, connect_or_start};
+use super::program::{Executable, QuestionHandler, connect_or_start};
 use super::{Exit, Invocation, Options, arguments, output};
 use crate::api::{Transport, socket, transport};
 use crate::error::Result;
@@ -89,7 +91,9 @@ impl LightCommand {
             _ => {}
         }
         // A person at a terminal may have to fill in a form, and only `mcpxd` can check its fields.
-        if invocation.can_ask() || !program.try_connect(invocation) {
+        let only_lists = matches!(self, Self::Ls(_) | Self::Search(_) | Self::Types(_) | Self::Catalog(_));
+        let may_show_a_form = !only_lists && invocation.can_ask();
+        if may_show_a_form || !program.try_connect(invocation) {
             return Err(hand_over());
         }
         match self {
@@ -124,7 +128,7 @@ impl LightProgram {
     }
 }
 
-impl Program for LightProgram {
+impl Executable for LightProgram {
     fn transport(&self, invocation: &Invocation) -> Transport {
         let path = invocation.places.socket.as_path();
         let first_connection = self.first_connection.clone();

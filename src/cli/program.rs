@@ -21,7 +21,7 @@ pub type QuestionHandler = fn(Awaiting) -> Option<Answers>;
 
 /// `mcpx` and `mcpxd` each have their own implementation. That keeps the client for remote daemons,
 /// the daemon's own code and the schema validator for forms out of `mcpx`.
-pub trait Program {
+pub trait Executable {
     fn transport(&self, invocation: &Invocation) -> Transport;
 
     /// Returns the function that asks the user a server's questions.

@@ -47,7 +47,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
     let forward = async |output| {
         sink(match output {
             Output::Artifact(remote) => {
-                let encoded = client.ask(&ReadArtifact { id: remote.id.clone() }).await?;
+                let encoded = client.send(&ReadArtifact { id: remote.id.clone() }).await?;
                 let bytes = artifacts::decode(&encoded).unwrap_or_default();
                 let name = Some(remote.name.as_str()).filter(|name| !name.starts_with(&remote.id));
                 let local = Artifacts::new(&invocation.places.state).save(&bytes, name, &remote.mime_type)?;
@@ -67,7 +67,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
     let ask_user = invocation.question_handler();
     let run = async {
         let mut running = std::pin::pin!(async {
-            client.follow(client.ask(&exec).await, async |awaiting| ask_user(awaiting)).await
+            client.follow(client.send(&exec).await, async |awaiting| ask_user(awaiting)).await
         });
         let mut outcome = None;
         loop {

@@ -38,7 +38,7 @@ async fn run(
     let client = Client::new(&caller(daemon, &head.headers, is_local)?, daemon.transport())?;
     let tool = match (&head.method, segments) {
         (&Method::GET, [] | [_]) => {
-            let offers = client.ask(&Offers::tools(segments.to_vec())).await?;
+            let offers = client.send(&Offers::tools(segments.to_vec())).await?;
             return Ok(tool_routes::document(&offers, form, None).to_string());
         }
         (&Method::POST, [_, _]) => segments.join("."),
@@ -54,7 +54,7 @@ async fn run(
     let args = args.map_err(|cause| {
         Error::usage(format!("the body is not JSON: {cause}")).hint("send the arguments as one object")
     })?;
-    let raw = client.ask(&Call { tool: tool.clone(), args, ..Call::default() }).await?;
+    let raw = client.send(&Call { tool: tool.clone(), args, ..Call::default() }).await?;
     if form == Form::Envelope {
         return Ok(Box::<str>::from(raw).into());
     }

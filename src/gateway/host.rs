@@ -166,7 +166,7 @@ impl Host {
         if self.has_used_session.load(Ordering::Relaxed) {
             let caller = Caller { session: self.session.clone(), ..self.gateway.caller.clone() };
             if let Ok(client) = Client::new(&caller, self.gateway.transport.clone()) {
-                let _ = client.ask_if_running(&StopSession::default(), SHORT_WAIT).await;
+                let _ = client.send_if_running(&StopSession::default(), SHORT_WAIT).await;
             }
         }
     }

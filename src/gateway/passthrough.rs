@@ -19,7 +19,7 @@ impl HostRequest {
     pub(super) async fn offers(&self, lists: Vec<List>) -> Result<Vec<Offer>, RequestError> {
         let offers = self
             .client
-            .ask(&Offers { namespaces: self.host.gateway.namespaces(), lists: Some(lists) })
+            .send(&Offers { namespaces: self.host.gateway.namespaces(), lists: Some(lists) })
             .await?;
         // A list result cannot say that a server was left out, so send the warnings as log messages.
         let warnings = std::mem::take(&mut lock(&self.collected).warnings);
@@ -68,7 +68,7 @@ impl HostRequest {
             meta: self.meta_for_server(),
             ..Call::default()
         };
-        let mut result = match self.ask_with_questions(&call).await? {
+        let mut result = match self.send_interactive(&call).await? {
             Ok(result) => result,
             Err(error) if error.rpc().is_some() || error.kind == Kind::NotFound => return Err(error.into()),
             Err(error) => return Ok(error_result(&error)),
@@ -85,7 +85,7 @@ impl HostRequest {
     pub(super) async fn get_prompt(&self) -> Result<Value, RequestError> {
         let prompt = self.qualified_name(rpc::string_param(&self.params, "name")?, List::Prompts).await?;
         let args = self.params["arguments"].as_object().cloned().unwrap_or_default();
-        Ok(self.ask_with_questions(&GetPrompt { prompt, args }).await??)
+        Ok(self.send_interactive(&GetPrompt { prompt, args }).await??)
     }
 
     /// Returns the namespaces that may have a resource (at least one), and the server's own URI for it.
@@ -111,7 +111,7 @@ impl HostRequest {
         let (namespaces, original) = self.locate_resource(uri).await?;
         for namespace in namespaces {
             let read = ReadResource { namespace: Some(namespace), uri: original.clone() };
-            let mut result = match self.ask_with_questions(&read).await? {
+            let mut result = match self.send_interactive(&read).await? {
                 Err(error) if is_resource_not_found(&error) => continue,
                 outcome => outcome?,
             };
@@ -141,7 +141,7 @@ impl HostRequest {
             params["ref"]["name"] = original.into();
             namespace.to_owned()
         };
-        Ok(self.ask_with_questions(&Complete { namespace, params }).await??)
+        Ok(self.send_interactive(&Complete { namespace, params }).await??)
     }
 }
 

@@ -19,14 +19,14 @@ impl HostRequest {
     ///
     /// The outer error must be returned to the host as it is. The inner error is the operation's own,
     /// and may be reported as a tool's result.
-    pub async fn ask_with_questions(
+    pub async fn send_interactive(
         &self,
         operation: &impl Operation<Reply = Box<RawValue>>,
     ) -> Result<Result<Value, Error>, RequestError> {
         let outcome = if self.is_stateless() {
             self.run_statelessly(operation).await?
         } else {
-            let first_outcome = self.client.ask(operation).await;
+            let first_outcome = self.client.send(operation).await;
             self.client.follow(first_outcome, |awaiting| self.ask_host(awaiting)).await
         };
         Ok(outcome.and_then(|raw| {
@@ -50,18 +50,18 @@ impl HostRequest {
         let mut outcome;
         if let Some(state) = self.params.get("requestState") {
             let key = state.as_str().unwrap_or_default().to_owned();
-            outcome = self.client.ask(&Resume { key, answers: Some(answers) }).await;
+            outcome = self.client.send(&Resume { key, answers: Some(answers) }).await;
             if outcome.as_ref().is_err_and(|error| error.kind == Kind::NotFound) {
                 return Err(RequestError::invalid_params("requestState is unknown, used or expired"));
             }
         } else {
-            outcome = self.client.ask(operation).await;
+            outcome = self.client.send(operation).await;
             // A host may send answers in advance for the questions that it expects, but not for a confirmation.
             if let Some(open) = open_questions(&outcome)
                 && !open.is_confirmation
                 && open.questions.keys().any(|key| answers.contains_key(key))
             {
-                outcome = self.client.ask(&Resume { key: open.key, answers: Some(answers) }).await;
+                outcome = self.client.send(&Resume { key: open.key, answers: Some(answers) }).await;
             }
         }
 
@@ -109,7 +109,7 @@ impl Drop for CancelOnDrop {
         if let Some(key) = self.key.take() {
             let client = self.client.clone();
             tokio::spawn(async move {
-                let _ = client.ask(&Resume { key, answers: None }).await;
+                let _ = client.send(&Resume { key, answers: None }).await;
             });
         }
     }

@@ -22,7 +22,7 @@ impl HostRequest {
         let text_size: usize = texts.iter().map(|text| text.len()).sum();
         let size = text_size.max(structured.map_or(0, |structured| structured.to_string().len()));
         // The first test saves a request to the daemon for most results.
-        if size <= PREVIEW_LENGTH || size <= self.client.ask(&ResultLimit {}).await? {
+        if size <= PREVIEW_LENGTH || size <= self.client.send(&ResultLimit {}).await? {
             return Ok(result);
         }
 
@@ -32,7 +32,7 @@ impl HostRequest {
             Err(_) => ("result.json", json, true),
         };
         let preview: String = text.chars().take(PREVIEW_LENGTH).collect();
-        let saved = self.client.ask(&SaveArtifact { name: name.into(), text }).await?;
+        let saved = self.client.send(&SaveArtifact { name: name.into(), text }).await?;
 
         // Name the artifact in plain text, because some hosts drop resource links.
         let mut read_code = format!("await artifact.read(\"{}\")", saved.id);

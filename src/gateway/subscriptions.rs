@@ -62,10 +62,10 @@ impl Topic {
             });
         let mut subscription = match self.clone() {
             Self::Lists { namespaces, .. } => {
-                async move { client.ask(&Changes { namespaces }).await }.boxed()
+                async move { client.send(&Changes { namespaces }).await }.boxed()
             }
             Self::Resource { namespace, uri, .. } => {
-                async move { client.ask(&WatchResource { namespace, uri, renewal }).await }.boxed()
+                async move { client.send(&WatchResource { namespace, uri, renewal }).await }.boxed()
             }
         };
         tokio::select! {

@@ -45,7 +45,7 @@ impl HostRequest {
         Ok(result)
     }
 
-    /// The two errors are those of `ask_with_questions`.
+    /// The two errors are those of `send_interactive`.
     async fn run_own_tool(&self, name: &str, args: Value) -> Result<Result<Value, Error>, RequestError> {
         match name {
             "mcpx_call" => {
@@ -55,11 +55,11 @@ impl HostRequest {
                     meta: self.meta_for_server(),
                     ..Call::default()
                 };
-                self.ask_with_questions(&call).await
+                self.send_interactive(&call).await
             }
             "mcpx_exec" => {
                 let exec: Exec = deserialize(json!({"code": args["code"]}))?;
-                let outcome = self.ask_with_questions(&exec).await?;
+                let outcome = self.send_interactive(&exec).await?;
                 Ok(Ok(self.script_result(outcome)))
             }
             _ => Ok(self.run_discovery_tool(name, args).await),
@@ -69,23 +69,23 @@ impl HostRequest {
     async fn run_discovery_tool(&self, name: &str, args: Value) -> Result<Value, Error> {
         match name {
             "mcpx_namespaces" => {
-                let namespaces = self.client.ask(&Ls {}).await?;
+                let namespaces = self.client.send(&Ls {}).await?;
                 Ok(text_result(namespaces.iter().map(Namespace::line).collect(), "No server is configured."))
             }
             "mcpx_search" => {
-                let found = self.client.ask(&deserialize::<Search>(args)?).await?;
+                let found = self.client.send(&deserialize::<Search>(args)?).await?;
                 let if_empty = "No tool matches. Try other words, or mcpx_catalog; \
                                 `mcpx search --registry WORDS` finds servers to install.";
                 Ok(text_result(found.iter().map(Found::line).collect(), if_empty))
             }
             "mcpx_types" => {
                 let types: Types = deserialize(json!({"names": args["names"]}))?;
-                let blocks = self.client.ask(&types).await?;
+                let blocks = self.client.send(&types).await?;
                 Ok(text_result(blocks.into_iter().map(|block| block.types).collect(), "There are none."))
             }
             // This is `mcpx_catalog`.
             _ => {
-                let overview = self.client.ask(&deserialize::<Overview>(args)?).await?;
+                let overview = self.client.send(&deserialize::<Overview>(args)?).await?;
                 Ok(text_result(overview.text(), "No server is configured."))
             }
         }

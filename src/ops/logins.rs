@@ -12,7 +12,7 @@ use crate::source::base_environment;
 
 /// The URL that the server's login is for, and its OAuth options.
 fn login_of(server: &Server) -> Result<(&str, &OAuth)> {
-    server.definition.as_ref().map_err(Error::clone)?.endpoint.login(&server.name)
+    server.definition.as_ref().map_err(Error::clone)?.endpoint.login_target(&server.name)
 }
 
 impl RequestContext {
@@ -27,7 +27,7 @@ impl RequestContext {
         let pool = &self.core.pool;
         let instances = pool.instances(|instance| {
             let definition = &instance.definition;
-            definition.endpoint.login(&definition.name).is_ok_and(|(other, _)| other == url)
+            definition.endpoint.login_target(&definition.name).is_ok_and(|(other, _)| other == url)
         });
         pool.end(&instances, Ending::Asked).await;
         self.forget_failures(server);

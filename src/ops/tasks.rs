@@ -24,7 +24,7 @@ pub struct Tasks(Mutex<IndexMap<String, Arc<KeptTask>>>);
 pub struct KeptTask {
     pub id: String,
     /// The server's own id for the task. Another server may use the same one.
-    pub server_id: String,
+    pub server_task_id: String,
     /// `NS.TOOL`.
     pub call: String,
     pub namespace: String,

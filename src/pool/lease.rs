@@ -283,11 +283,16 @@ impl Lease {
         lock(&self.catalog).clone()
     }
 
-    /// Lists the server again, unless it has only just started.
+    /// Lists the server again, unless it has only just started. The listing goes on even if this future is
+    /// dropped, so that the next caller gets the new catalog.
     pub async fn refresh_catalog(&self) -> Result<()> {
-        if !self.is_fresh
-            && let Some(catalog) = self.instance.refresh(&self.claim.pool).await?
-        {
+        if self.is_fresh {
+            return Ok(());
+        }
+        let instance = self.instance.clone();
+        let pool = self.claim.pool.clone();
+        let listing = tokio::spawn(async move { instance.refresh(&pool).await });
+        if let Some(catalog) = listing.await.map_err(|_| Error::failed("the listing broke off"))?? {
             *lock(&self.catalog) = catalog;
         }
         Ok(())

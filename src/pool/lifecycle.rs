@@ -82,7 +82,7 @@ impl Instance {
         let options = StartOptions {
             definition,
             templates: &templates.template_values(pool, self, request).map_err(explain)?,
-            base: &base_environment(&request.caller.env),
+            base_env: &base_environment(&request.caller.env),
             handshake_hint: handshake_hint.as_deref(),
             vault: &pool.vault,
         };

@@ -77,7 +77,7 @@ impl<'a> Plan<'a> {
             return Ok(Vec::new());
         }
         let doubts: Vec<_> = self.calls.iter().map(|call| call.doubt).collect();
-        let findings = client.ask(&Diagnose { calls: self.calls }).await?;
+        let findings = client.send(&Diagnose { calls: self.calls }).await?;
         let diagnostics = findings.into_iter().filter_map(|finding| {
             let place = self.places.get(finding.call).map(|(source, offset)| source.at(*offset))?;
             Some(Diagnostic {

@@ -181,7 +181,7 @@ fn check_types(
     env: &Env,
 ) -> Result<()> {
     let types = || {
-        let blocks = runtime.block_on(client.ask(&Types { names: Vec::new(), form: Form::Client }));
+        let blocks = runtime.block_on(client.send(&Types { names: Vec::new(), form: Form::Client }));
         blocks.map(|blocks| client::without_observed_types(&client::typescript(&blocks)))
     };
     let cached = types()?;
@@ -192,7 +192,7 @@ fn check_types(
     let plan = program.plan(&globals.namespaces);
     let is_used = |namespace: &&String| plan.tools().any(|tool| tool.split('.').next() == Some(namespace));
     let refresh =
-        async |namespace: &String| client.ask(&Refresh { namespace: Some(namespace.clone()) }).await;
+        async |namespace: &String| client.send(&Refresh { namespace: Some(namespace.clone()) }).await;
     // A server that does not start keeps its cached types.
     runtime.block_on(join_all(globals.namespaces.iter().filter(is_used).map(refresh)));
     let fresh = types()?;

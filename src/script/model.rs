@@ -48,16 +48,16 @@ pub fn write(model: &PromptCommand, task: &str, context: &Context) -> Result<Dra
 
 async fn build_prompt(task: &str, Context { client, .. }: &Context<'_>) -> Result<String> {
     let best_matches =
-        client.ask(&Search { query: task.to_owned(), limit: Some(FULLY_DECLARED_TOOLS) }).await?;
+        client.send(&Search { query: task.to_owned(), limit: Some(FULLY_DECLARED_TOOLS) }).await?;
     let names: Vec<_> = best_matches.into_iter().map(|found| found.function).collect();
     let blocks = if names.is_empty() {
         Vec::new()
     } else {
-        client.ask(&Types { names, form: Default::default() }).await?
+        client.send(&Types { names, form: Default::default() }).await?
     };
     let declarations: String = blocks.into_iter().map(|block| block.types).collect();
     let overview =
-        client.ask(&Overview { budget: None, bias: task.to_owned(), namespaces: Vec::new() }).await?;
+        client.send(&Overview { budget: None, bias: task.to_owned(), namespaces: Vec::new() }).await?;
     Ok(format!(
         "{}\n# Tools\n\n{}\n# The likeliest, in full\n\n```ts\n{declarations}```\n\n# Task\n\n{task}\n",
         include_str!("model.md"),

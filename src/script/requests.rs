@@ -90,18 +90,18 @@ impl Host {
         let value = match request {
             Request::Call { tool, args } => {
                 let call = Call { tool, args: Some(args), ..Call::default() };
-                return self.ask_with_questions(&call).await.map(result);
+                return self.send_interactive(&call).await.map(result);
             }
-            Request::Answer(answer) => return self.ask_with_questions(&answer).await.map(result),
-            Request::AnswerForResource(answer) => resource(&self.ask_with_questions(&answer).await?),
+            Request::Answer(answer) => return self.send_interactive(&answer).await.map(result),
+            Request::AnswerForResource(answer) => resource(&self.send_interactive(&answer).await?),
             Request::HasHandler(has_one) => json(&self.has_handler.replace(has_one)),
             Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
             Request::Search(search) => self.forward(&search).await?,
             Request::Describe(name) => {
-                let blocks = self.client.ask(&Types { names: vec![name], form: Default::default() }).await?;
+                let blocks = self.client.send(&Types { names: vec![name], form: Default::default() }).await?;
                 json(&blocks.into_iter().map(|block| block.types).collect::<String>())
             }
-            Request::ReadResource(read) => resource(&self.ask_with_questions(&read).await?),
+            Request::ReadResource(read) => resource(&self.send_interactive(&read).await?),
             Request::ListSessions(list) => self.forward(&list).await?,
             Request::NameSession(name) => self.forward(&name).await?,
             Request::KeepAlive(keep) => self.forward(&keep).await?,
@@ -135,18 +135,18 @@ impl Host {
     }
 
     async fn forward(&self, operation: &impl Operation) -> Result<String> {
-        self.client.ask(operation).await.map(|reply| json(&reply))
+        self.client.send(operation).await.map(|reply| json(&reply))
     }
 
     /// Sends an operation, and handles any questions that the server asks.
     ///
     /// If the script has a handler, it receives the question as an error reply. Otherwise the caller is
     /// asked. A confirmation always goes to the caller, because a script must not approve its own calls.
-    async fn ask_with_questions(
+    async fn send_interactive(
         &self,
         operation: &impl Operation<Reply = Box<RawValue>>,
     ) -> Result<Box<RawValue>> {
-        let mut outcome = self.client.ask(operation).await;
+        let mut outcome = self.client.send(operation).await;
         while let Some(awaiting) = outcome.as_ref().err().and_then(Awaiting::of) {
             let is_for_the_script = |private: &Private| {
                 self.has_handler.get()
@@ -164,7 +164,7 @@ impl Host {
             let answers = (self.ask)(awaiting);
             // The time that the caller takes to answer does not count toward the script's timeout.
             self.deadline.update(|deadline| deadline + started.elapsed());
-            outcome = self.client.ask(&Resume { key, answers }).await;
+            outcome = self.client.send(&Resume { key, answers }).await;
         }
         outcome
     }

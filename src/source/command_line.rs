@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::launcher::{self, Module, Precedence};
 use crate::process::{self, ProcessSpec};
 
+/// The names of its fields are part of stored fingerprints.
 #[derive(Clone, Serialize)]
 pub struct CommandLine {
     pub command: String,
@@ -35,7 +36,7 @@ impl CommandLine {
         let expander = &mut expansion.expander;
         let command = expander.expand(command)?;
         let args = args.iter().map(|arg| expander.expand(&template::mark(arg))).collect::<Result<_>>()?;
-        Ok(Self { command, args, env: declared, dir }.with_secrets_noted(expansion))
+        Ok(Self { command, args, env: declared, dir }.register_secrets(expansion))
     }
 
     /// The command that launches a module. An inherited variable wins over the module's own value.
@@ -55,10 +56,10 @@ impl CommandLine {
             }
         }
         let command = launch.words.remove(0);
-        Ok(Self { command, args: launch.words, env, dir: module.dir.clone() }.with_secrets_noted(expansion))
+        Ok(Self { command, args: launch.words, env, dir: module.dir.clone() }.register_secrets(expansion))
     }
 
-    fn with_secrets_noted(self, expansion: &mut Expansion) -> Self {
+    fn register_secrets(self, expansion: &mut Expansion) -> Self {
         let secrets = &mut expansion.expander.secrets;
         secrets.add_args(&self.args);
         secrets.add_args(std::slice::from_ref(&self.command));
@@ -73,7 +74,7 @@ impl CommandLine {
         let fill = |text: &str| options.templates.fill(text);
         let args = self.args.iter().map(|arg| fill(arg)).collect();
         let mut env: Env = self.env.iter().map(|(name, value)| (name, fill(value))).collect();
-        let lookup = options.definition.deferred.look_up_for_program(options.base, &env, &self.dir);
+        let lookup = options.definition.deferred.look_up_for_program(options.base_env, &env, &self.dir);
         let values = context.with_deadline(lookup).await??;
         env.extend(values);
         Ok(Self { command: self.command.clone(), args, env, dir: self.dir.clone() })
@@ -94,6 +95,7 @@ impl CommandLine {
         Ok(ProcessSpec::new(program, base).envs(self.env.iter()).args(&self.args).dir(&self.dir))
     }
 
+    /// The identity of an MCP server on stdio or, with `adapter`, of an adapter. Another kind needs its own.
     pub(super) fn identity(
         &self,
         adapter: Option<&Adapter>,
@@ -109,14 +111,15 @@ impl CommandLine {
         Ok(format!("runs {}", self.find_program(caller_env)?.display()))
     }
 
-    pub(super) fn parts(&self) -> Vec<(String, String)> {
-        let mut parts = vec![
+    pub(super) fn comparable_settings(&self) -> Vec<(String, String)> {
+        let mut comparable_settings = vec![
             ("command".into(), self.command.clone()),
             ("args".into(), self.args.join("\0")),
             ("directory".into(), self.dir.to_string_lossy().into()),
         ];
-        parts.extend(self.env.iter().map(|(name, value)| (format!("env {name}"), value.into())));
-        parts
+        comparable_settings
+            .extend(self.env.iter().map(|(name, value)| (format!("env {name}"), value.into())));
+        comparable_settings
     }
 
     pub(super) fn uses_template(&self, name: &str) -> bool {

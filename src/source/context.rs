@@ -117,8 +117,8 @@ impl Context {
         work.await
     }
 
-    /// Counts time toward the deadline that passed while the clock was stopped.
-    pub async fn count_time(&self, time: std::time::Duration) {
+    /// Moves the deadline earlier, to count time that passed while the clock was stopped.
+    pub async fn shorten_deadline(&self, time: std::time::Duration) {
         *self.deadline.lock().await -= time;
     }
 

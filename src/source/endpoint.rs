@@ -35,8 +35,8 @@ pub trait Endpoint: Send + Sync {
     }
 
     /// Its settings as names and values. `mcpx status NS` names those in which two instances differ.
-    fn parts(&self) -> Vec<(String, String)> {
-        self.command_line().map(CommandLine::parts).unwrap_or_default()
+    fn comparable_settings(&self) -> Vec<(String, String)> {
+        self.command_line().map(CommandLine::comparable_settings).unwrap_or_default()
     }
 
     /// Whether it uses the template `{{name}}`.
@@ -45,7 +45,7 @@ pub trait Endpoint: Send + Sync {
     }
 
     /// The URL that `mcpx auth login` logs in to, with the options for that. `server` is for error messages.
-    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+    fn login_target(&self, server: &str) -> Result<(&str, &OAuth)> {
         Err(Error::usage(match self.command_line() {
             Some(_) => format!("{server} is a program, and takes its credentials from its env"),
             None => format!("{server} takes no login"),
@@ -59,7 +59,7 @@ pub trait Endpoint: Send + Sync {
     }
 
     /// Whether `mcpx restart` can help after a call has timed out.
-    fn may_get_stuck(&self) -> bool {
+    fn restart_may_help(&self) -> bool {
         false
     }
 
@@ -77,7 +77,7 @@ pub struct StartOptions<'a> {
     /// This instance's values for `{{port}}` and the other templates.
     pub templates: &'a TemplateValues,
     /// `PATH`, `HOME` and the other base variables of the caller that starts the instance.
-    pub base: &'a Env,
+    pub base_env: &'a Env,
     /// What the last instance of this definition reported as `SourceInfo::handshake_hint`.
     pub handshake_hint: Option<&'a str>,
     pub vault: &'a Vault,

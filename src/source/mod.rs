@@ -1,7 +1,7 @@
 //! The ways that a server's tools are reached: MCP, OpenAPI and command-line programs.
 //!
 //! Each kind of source is a folder with two types. Its `Endpoint` is made from a config entry, and
-//! starts instances. Its `Source` is one running instance. `kinds.rs` is the only place that lists the kinds.
+//! starts instances. Its `Source` is one running instance. `kinds.rs` maps each entry to its kind.
 //!
 //! A source never sends a request twice if the server may have acted on it. It returns each result
 //! as the raw JSON of an MCP result.
@@ -42,7 +42,8 @@ pub trait Source: Send + Sync {
     /// Lists the server's tools, resources and prompts.
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Listing>>;
 
-    /// Sends one request. `reply.rs` builds results for a source that does not speak MCP.
+    /// Sends one request. Run all waiting through `context.with_deadline`, which ends it on a timeout or
+    /// a cancellation. `reply.rs` builds results for a source that does not speak MCP.
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>>;
 
     /// Checks that the server still answers. The pool asks this of an instance that has been idle for a while.

@@ -108,7 +108,7 @@ fn describe(path: PathBuf) -> Option<Artifact> {
     Some(Artifact {
         id: id.to_owned(),
         name: rest.strip_prefix('-').unwrap_or(file).to_owned(),
-        mime_type: mime_guess::from_path(&path).first_raw().unwrap_or("application/octet-stream").to_owned(),
+        mime_type: crate::media_type::guess(&path).to_owned(),
         bytes: stat.len(),
         saved: humantime::format_rfc3339_micros(stat.modified().ok()?).to_string(),
         path,

@@ -156,3 +156,11 @@ fn mcpxd_works_without_mcpx() {
     let mcpxd = s.install_program(MCPXD, "alone/mcpxd");
     assert_has(&run(&s, &mcpxd, &["call", "fix.echo", "word=hello"]).ok(), "hello");
 }
+
+#[test]
+fn an_mcpxd_that_is_really_mcpx_is_an_error() {
+    let s = Sandbox::new();
+    let mcpx = s.install_program(MCPX, "alone/mcpx");
+    std::os::unix::fs::symlink("mcpx", s.path("alone/mcpxd")).unwrap();
+    assert_has(&s.finish(s.program(mcpx).arg("status").spawn().unwrap()).fails(3), "is mcpx, and not mcpxd");
+}

@@ -22,8 +22,8 @@ pub struct Call {
     pub no_validate: bool,
     /// Whether this is the command's only call. If so, the caller is warned when a server's state will not be
     /// kept.
-    #[serde(default)]
-    pub alone: bool,
+    #[serde(default, rename = "alone")]
+    pub is_only_call: bool,
     /// Asks the server to run the call as a task, and returns `{task}` at once.
     #[serde(default)]
     pub task: bool,

@@ -78,11 +78,11 @@ impl Args {
                 invocation.show(&status, line)
             }
             Verb::Logout { server } => {
-                let status = invocation.ask(&Logout { namespace: server.require(invocation)? })?;
+                let status = invocation.send(&Logout { namespace: server.require(invocation)? })?;
                 invocation.show(&status, line)
             }
             Verb::Status { server } => {
-                let all = invocation.ask_or_run_here(&Logins { namespace: server.select(invocation)? })?;
+                let all = invocation.send_or_run_here(&Logins { namespace: server.select(invocation)? })?;
                 if all.is_empty() && !invocation.json {
                     output::stderr(
                         "No server here can be logged in to: that takes a url, and no Authorization header.",
@@ -125,7 +125,7 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
     let client = invocation.client()?;
     let login = async {
         let status = async || {
-            let mut all = client.ask(&Logins { namespace: Some(namespace.clone()) }).await?;
+            let mut all = client.send(&Logins { namespace: Some(namespace.clone()) }).await?;
             all.pop().ok_or_else(|| Error::failed("the daemon gave no status"))
         };
         let port = status().await?.callback_port.unwrap_or(0);
@@ -134,7 +134,7 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
         let listener = TcpListener::bind(("127.0.0.1", port)).await.map_err(cannot_listen)?;
         let origin = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
         let begin = BeginLogin { namespace: namespace.clone(), redirect_uri: format!("{origin}{CALLBACK}") };
-        let Some(url) = client.ask(&begin).await? else {
+        let Some(url) = client.send(&begin).await? else {
             return status().await;
         };
         output::stderr(&format!("To log in, visit\n{}", printable(&url)));
@@ -154,7 +154,7 @@ fn log_in(invocation: &Invocation, namespace: String, no_browser: bool) -> Resul
                     .await
                     .map_err(timed_out)?
         };
-        client.ask(&FinishLogin { namespace: namespace.clone(), redirect }).await
+        client.send(&FinishLogin { namespace: namespace.clone(), redirect }).await
     };
     invocation.runtime()?.block_on(login)
 }

@@ -51,7 +51,7 @@ impl Args {
         let ask_user = invocation.question_handler();
         let call = async |Item { tool, args }| {
             let outcome = client
-                .ask(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
+                .send(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
                 .await;
             let raw = client.follow(outcome, async |awaiting| ask_user(awaiting)).await?;
             let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();

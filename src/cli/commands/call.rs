@@ -50,11 +50,11 @@ impl Args {
             pairs: pairs.collect::<Result<_>>()?,
             timeout: self.timeout,
             no_validate: self.no_validate,
-            alone: true,
+            is_only_call: true,
             task: self.task,
             meta: Map::new(),
         };
-        let raw = invocation.ask_with_questions_within(&call, self.timeout)?;
+        let raw = invocation.send_interactive_with_timeout(&call, self.timeout)?;
         if self.raw {
             output::line(raw.get())?;
             return Ok(ToolResult::is_failure(&raw).into());

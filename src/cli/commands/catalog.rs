@@ -18,7 +18,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let overview = invocation.ask(&Overview {
+        let overview = invocation.send(&Overview {
             budget: self.budget,
             bias: self.bias.join(" "),
             namespaces: self.namespaces,

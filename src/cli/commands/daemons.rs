@@ -115,5 +115,5 @@ async fn status(
             Transport::Remote(Arc::new(Remote::new(url, token, env)))
         }
     };
-    Client::new(&caller.for_remote(), transport)?.ask(&Status {}).await.map(Some)
+    Client::new(&caller.for_remote(), transport)?.send(&Status {}).await.map(Some)
 }

@@ -26,9 +26,9 @@ impl Args {
             manager: &*manager,
             runtime,
             state: manager.is_running().then(|| runtime.block_on(service::query_state(&inputs))),
-            daemon: invocation.ask_if_running(&Status {}),
+            daemon: invocation.send_if_running(&Status {}),
             // The probe comes last, because it starts a daemon and the fields above must not see that one.
-            probe: (self.probe && config.is_ok()).then(|| invocation.ask(&Refresh { namespace: None })),
+            probe: (self.probe && config.is_ok()).then(|| invocation.send(&Refresh { namespace: None })),
             config,
         });
         invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;

@@ -42,7 +42,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let (id, answer) = match self.verb.unwrap_or(Verb::List) {
             Verb::List => {
-                let waiting = invocation.ask_if_running(&ListQuestions {})?.unwrap_or_default();
+                let waiting = invocation.send_if_running(&ListQuestions {})?.unwrap_or_default();
                 if waiting.is_empty() && !invocation.json {
                     output::stderr("No question is waiting for this session.");
                 }
@@ -56,7 +56,7 @@ impl Args {
             }
             Verb::Decline { id } => (id, form::refusal("decline")),
         };
-        print_result(invocation, &invocation.ask_with_questions(&Answer { id, answer })?)
+        print_result(invocation, &invocation.send_interactive(&Answer { id, answer })?)
     }
 }
 

@@ -12,7 +12,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let as_json = invocation.json;
         let client = invocation.client()?.with_notice_handler(move |notice| print(notice, as_json));
-        invocation.runtime()?.block_on(client.ask(&Events {}))?;
+        invocation.runtime()?.block_on(client.send(&Events {}))?;
         Ok(0)
     }
 }

@@ -123,7 +123,7 @@ fn end_session(invocation: &Invocation, harness: &str) -> Result<()> {
             &Caller { session: Some(session), ..invocation.caller_for_daemon()? },
             transport.clone(),
         )?;
-        client.ask(&StopSession { session: None, subagents: true }).await
+        client.send(&StopSession { session: None, subagents: true }).await
     };
     let all = futures_util::future::join_all(sessions.into_iter().map(stop));
     let finished = invocation.runtime()?.block_on(async { tokio::time::timeout(HOOK_TIMEOUT, all).await });

@@ -14,7 +14,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         self.one_off.apply(invocation)?;
-        let namespaces = invocation.ask(&Ls {})?;
+        let namespaces = invocation.send(&Ls {})?;
         if namespaces.is_empty() {
             output::stderr(
                 "No server is configured. Add one with `mcpx servers add NAME -- COMMAND ARGS...`.",

@@ -41,7 +41,7 @@ impl Args {
         let prompt = match self.name {
             Some(name) if name.contains('.') => name,
             namespace if self.args.is_empty() && self.complete.is_none() => {
-                let prompts = invocation.ask(&ListPrompts { namespace })?;
+                let prompts = invocation.send(&ListPrompts { namespace })?;
                 return invocation.show(&prompts, |prompts| prompts.iter().map(line).collect());
             }
             _ => return Err(usage_error()),
@@ -57,7 +57,7 @@ impl Args {
             let reference = serde_json::json!({"type": "ref/prompt", "name": name});
             return resources::complete(invocation, namespace.to_owned(), reference, word, args);
         }
-        print(invocation, &invocation.ask_with_questions(&GetPrompt { prompt, args })?)
+        print(invocation, &invocation.send_interactive(&GetPrompt { prompt, args })?)
     }
 }
 

@@ -80,7 +80,7 @@ fn line(recipe: &Recipe) -> String {
 
 /// Returns the recipes that can be run by name. A broken recipe is skipped with a warning.
 pub fn all(invocation: &Invocation) -> Result<Vec<Recipe>> {
-    let namespaces = invocation.ask_or_run_here(&ScriptGlobals {})?.namespaces;
+    let namespaces = invocation.send_or_run_here(&ScriptGlobals {})?.namespaces;
     let mut recipes = Vec::new();
     for script in scripts::all(invocation)?.iter().filter(|script| !script.shadowed) {
         let read = |path| Recipe::read(&script.name, &Source::file(path, &invocation.caller.cwd)?);

@@ -13,7 +13,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let namespaces = invocation.ask(&Refresh { namespace: self.namespace })?;
+        let namespaces = invocation.send(&Refresh { namespace: self.namespace })?;
         invocation.show(&namespaces, |namespaces| ls::text(namespaces))
     }
 }

@@ -45,7 +45,7 @@ impl Args {
             let job =
                 Job { args, export, ..Job::new(Source { name: name.unwrap_or(source.name), ..source }) };
             let runtime = invocation.runtime()?;
-            let globals = runtime.block_on(client.ask(&ScriptGlobals {}))?;
+            let globals = runtime.block_on(client.send(&ScriptGlobals {}))?;
             let context =
                 Context::new(runtime, client, &caller, &invocation.places.state, globals, choices, ask);
             job.run(

@@ -48,11 +48,11 @@ impl Args {
             (namespace, Some(uri)) => ReadResource { namespace, uri },
             (Some(uri), None) if uri.contains(':') => ReadResource { namespace: None, uri },
             (namespace, None) => {
-                let resources = invocation.ask(&ListResources { namespace })?;
+                let resources = invocation.send(&ListResources { namespace })?;
                 return invocation.show(&resources, |resources| resources.iter().map(line).collect());
             }
         };
-        print(invocation, &invocation.ask_with_questions(&read)?)
+        print(invocation, &invocation.send_interactive(&read)?)
     }
 }
 
@@ -80,7 +80,7 @@ fn watch(invocation: &Invocation, resource: WatchResource) -> Result<Exit> {
         }
         other => output::notice(other),
     });
-    invocation.runtime()?.block_on(client.ask(&resource))?;
+    invocation.runtime()?.block_on(client.send(&resource))?;
     Ok(0)
 }
 
@@ -98,7 +98,7 @@ pub fn complete(
         ("argument", json!({"name": name, "value": value})),
         ("context", json!({"arguments": known})),
     ];
-    let reply = invocation.ask(&Complete {
+    let reply = invocation.send(&Complete {
         namespace,
         params: params.into_iter().map(|(key, value)| (key.into(), value)).collect(),
     })?;

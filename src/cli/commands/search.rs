@@ -29,7 +29,7 @@ impl Args {
     }
 
     pub fn search_tools(self, invocation: &Invocation) -> Result<Exit> {
-        let found = invocation.ask(&Search { query: self.words.join(" "), limit: self.limit })?;
+        let found = invocation.send(&Search { query: self.words.join(" "), limit: self.limit })?;
         if found.is_empty() && !invocation.json {
             output::stderr(
                 "No tool matches. Try other words, `mcpx catalog`, or `mcpx search --registry WORDS`.",

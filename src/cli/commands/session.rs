@@ -54,18 +54,18 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let session = match self.verb {
             Verb::List => {
-                let sessions = invocation.ask_if_running(&ListSessions {})?.unwrap_or_default();
+                let sessions = invocation.send_if_running(&ListSessions {})?.unwrap_or_default();
                 return invocation.show(&sessions, |sessions| table(sessions));
             }
             Verb::Name { name, session } => {
-                invocation.ask(&NameSession { name, session: session.id(invocation)? })?
+                invocation.send(&NameSession { name, session: session.id(invocation)? })?
             }
             Verb::Keepalive { time, session } => {
-                invocation.ask(&KeepAlive { idle_timeout: time, session: session.id(invocation)? })?
+                invocation.send(&KeepAlive { idle_timeout: time, session: session.id(invocation)? })?
             }
             Verb::Stop(session) => {
                 let stopped = invocation
-                    .ask_or_run_here(&StopSession { session: session.id(invocation)?, subagents: false })?;
+                    .send_or_run_here(&StopSession { session: session.id(invocation)?, subagents: false })?;
                 return invocation.show(&stopped, |session| {
                     format!("stopped {} of {}", count(session.instances.len(), "instance"), session.id)
                 });

@@ -17,7 +17,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let server = self.namespace.map(|namespace| invocation.server_name(namespace));
-        let tools = invocation.ask_or_run_here(&Stats { server, reset: self.reset })?;
+        let tools = invocation.send_or_run_here(&Stats { server, reset: self.reset })?;
         invocation.show(&tools, |tools| {
             let heading =
                 ["tool", "calls", "errors", "mean ms", "p50 ms", "p95 ms", "max ms"].map(str::to_owned);

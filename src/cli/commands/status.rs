@@ -30,11 +30,11 @@ struct Report<'a> {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         if let Some(namespace) = self.namespace {
-            let mut explanation = invocation.ask_or_run_here(&Explain { namespace })?;
+            let mut explanation = invocation.send_or_run_here(&Explain { namespace })?;
             measure_memory(invocation, explanation.instances.iter_mut().map(|variant| &mut variant.instance));
             return invocation.show(&explanation, |explanation| printable(&explanation_text(explanation)));
         }
-        let mut daemon = invocation.ask_if_running(&Status {})?;
+        let mut daemon = invocation.send_if_running(&Status {})?;
         if let Some(daemon) = &mut daemon {
             measure_memory(invocation, daemon.instances.iter_mut());
         }

@@ -11,7 +11,7 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let stopped = invocation.ask_if_running(&Stop {})?.is_some()
+        let stopped = invocation.send_if_running(&Stop {})?.is_some()
             || presence::stop_orphan(&invocation.places.socket);
         invocation
             .show(&json!({"stopped": stopped}), |_| if stopped { "stopped" } else { "not running" }.into())

@@ -43,19 +43,19 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         match self.verb.unwrap_or(Verb::List) {
             Verb::List => {
-                let tasks = invocation.ask_if_running(&ListTasks {})?.unwrap_or_default();
+                let tasks = invocation.send_if_running(&ListTasks {})?.unwrap_or_default();
                 if tasks.is_empty() && !invocation.json {
                     output::stderr("This session has no task.");
                 }
                 invocation.show(&tasks, |tasks| tasks.iter().map(line).collect())
             }
-            Verb::Get { id } => invocation.show(&invocation.ask(&GetTask { id })?, line),
+            Verb::Get { id } => invocation.show(&invocation.send(&GetTask { id })?, line),
             Verb::Result { id, timeout } => {
-                let raw = invocation.ask_with_questions_within(&TaskResult { id, timeout }, timeout)?;
+                let raw = invocation.send_interactive_with_timeout(&TaskResult { id, timeout }, timeout)?;
                 content::print(invocation, "the task", &raw)
             }
             Verb::Cancel { id } => {
-                invocation.ask(&CancelTask { id: id.clone() })?;
+                invocation.send(&CancelTask { id: id.clone() })?;
                 invocation.show(&json!({"cancelled": id}), |_| format!("cancelled {id}"))
             }
         }

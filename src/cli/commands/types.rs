@@ -60,7 +60,7 @@ impl Args {
             }
             None => self.names,
         };
-        let blocks = invocation.ask(&Types { names, form })?;
+        let blocks = invocation.send(&Types { names, form })?;
         let Some(dir) = &self.write else { return invocation.show(&blocks, |blocks| render(blocks)) };
         let path = match self.lang {
             Language::Python => dir.join("mcpx.pyi"),

@@ -21,7 +21,7 @@ impl Args {
         let id = &self.id;
         let path = installer(invocation)?.uninstall(&self.id, self.force)?;
         // This request makes the daemon read the config again, and so stop the removed server's instances.
-        let _ = invocation.ask_if_running(&ScriptGlobals {});
+        let _ = invocation.send_if_running(&ScriptGlobals {});
         invocation.show(&json!({"id": id, "path": path}), |_| printable(&format!("removed {id} from {path}")))
     }
 }

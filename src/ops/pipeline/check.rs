@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::job::Job;
+use super::job::PipelineJob;
 use super::request::{Outgoing, ServerRequest};
 use crate::api::operations::{Call, GetPrompt};
 use crate::catalog::{Catalog, Tool, parsed};
@@ -14,7 +14,7 @@ use crate::ops::tool_names;
 use crate::pool::Lease;
 use crate::source::{CallMode, Request};
 
-pub async fn check(job: &Job<'_>, lease: &Lease) -> Result<Outgoing> {
+pub async fn check(job: &PipelineJob<'_>, lease: &Lease) -> Result<Outgoing> {
     let request = match job.request {
         ServerRequest::Tool(call) => {
             let (tool, args) =
@@ -28,16 +28,18 @@ pub async fn check(job: &Job<'_>, lease: &Lease) -> Result<Outgoing> {
         ServerRequest::Resource(read) => Request::Resource { uri: read.uri.clone() },
         ServerRequest::Completion(complete) => Request::Complete(complete.params.clone()),
         ServerRequest::Watch(watch) => Request::Watch { uri: watch.uri.clone() },
-        ServerRequest::Task { task, verb, .. } => Request::Task { verb: *verb, id: task.server_id.clone() },
+        ServerRequest::Task { task, verb, .. } => {
+            Request::Task { verb: *verb, id: task.server_task_id.clone() }
+        }
         ServerRequest::List { .. } => return Ok(Outgoing::List),
     };
-    Ok(Outgoing::Request(request))
+    Ok(Outgoing::Send(request))
 }
 
 /// Not every server says when its tools change. So if the check fails, the server is listed again,
 /// and the check is repeated.
 async fn with_current_catalog<T>(
-    job: &Job<'_>,
+    job: &PipelineJob<'_>,
     lease: &Lease,
     check: impl Fn(&Catalog) -> Result<T>,
 ) -> Result<T> {
@@ -45,20 +47,23 @@ async fn with_current_catalog<T>(
         Ok(checked) => return Ok(checked),
         Err(refusal) => refusal,
     };
-    // The future is large, and rarely needed.
-    match job.context.with_deadline(Box::pin(lease.refresh_catalog())).await {
+    match job.source_context.with_deadline(lease.refresh_catalog()).await {
         Ok(Ok(())) => check(&lease.catalog()),
-        Err(error) if error.kind == Kind::Timeout => Err(refusal),
-        Ok(Err(error)) | Err(error) => Err(error),
+        Ok(Err(error)) => Err(error),
+        // Wrong arguments are nearly always the caller's mistake, but an unknown name may be a new tool.
+        Err(error) if error.kind == Kind::Timeout && refusal.kind == Kind::Arguments => Err(refusal),
+        Err(error) => Err(error
+            .about(format!("{}, as last listed; listing it again", refusal.message))
+            .hint("nothing was sent, and the listing goes on; try again")),
     }
 }
 
 /// Returns the server's own name for the tool, and the arguments to send.
-fn check_call(job: &Job, call: &Call, catalog: &Catalog) -> Result<(String, Value)> {
+fn check_call(job: &PipelineJob, call: &Call, catalog: &Catalog) -> Result<(String, Value)> {
     let tool = tool_names::find_tool(job.server, catalog, job.name)?;
     let refuse = |cause: String, more_help: &str| {
-        Error::new(Kind::Arguments, format!("{cause}\n  {}", job.dotted(&tool.signature())))
-            .hint(format!("`mcpx types {}` has the details{more_help}", job.dotted(&tool.function)))
+        Error::new(Kind::Arguments, format!("{cause}\n  {}", job.qualified_name(&tool.signature())))
+            .hint(format!("`mcpx types {}` has the details{more_help}", job.qualified_name(&tool.function)))
     };
     let args = parse_arguments(call, tool).map_err(|cause| refuse(cause, ""))?;
     if !call.no_validate {
@@ -96,11 +101,11 @@ fn parse_arguments(call: &Call, tool: &Tool) -> Result<Value, String> {
     Ok(Value::Object(args))
 }
 
-fn call_mode(job: &Job, call: &Call, tool: Option<&Tool>) -> Result<CallMode> {
+fn call_mode(job: &PipelineJob, call: &Call, tool: Option<&Tool>) -> Result<CallMode> {
     if !call.task {
         return Ok(if tool.is_some_and(Tool::requires_task) { CallMode::AsTask } else { CallMode::Plain });
     }
-    if job.ctx.core.is_in_process {
+    if job.request_context.core.is_in_process {
         return Err(
             Error::usage("without the daemon, a task would end with this command").hint("leave out --task")
         );
@@ -108,7 +113,7 @@ fn call_mode(job: &Job, call: &Call, tool: Option<&Tool>) -> Result<CallMode> {
     Ok(CallMode::Detached { is_declared: tool.is_some_and(Tool::supports_tasks) })
 }
 
-fn check_prompt(job: &Job, get: &GetPrompt, catalog: &Catalog) -> Result<Request> {
+fn check_prompt(job: &PipelineJob, get: &GetPrompt, catalog: &Catalog) -> Result<Request> {
     let prompts: Vec<_> = parsed(&catalog.prompts).collect();
     let names: Vec<_> = prompts.iter().filter_map(|prompt| prompt.get("name")?.as_str()).collect();
     if !names.contains(&job.name) {

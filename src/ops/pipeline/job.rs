@@ -11,9 +11,9 @@ use crate::ops::RequestContext;
 use crate::resolve::{Server, Servers};
 use crate::source::{Context, TaskVerb};
 
-pub struct Job<'a> {
-    /// Who made the request.
-    pub ctx: &'a RequestContext,
+pub struct PipelineJob<'a> {
+    /// The daemon's state, the caller, and the channels to the caller.
+    pub request_context: &'a RequestContext,
     pub request: &'a ServerRequest,
     /// All of the caller's servers, and the caller's settings.
     pub servers: &'a Arc<Servers>,
@@ -21,11 +21,11 @@ pub struct Job<'a> {
     /// The tool or prompt as the caller named it, without its namespace. Empty for other requests.
     pub name: &'a str,
     pub timeout: Span,
-    /// The request's deadline and its cancellation. Run anything slow through `context.with_deadline`.
-    pub context: Context,
+    /// The request's deadline and its cancellation. Run anything slow through its `with_deadline`.
+    pub source_context: Context,
 }
 
-impl<'a> Job<'a> {
+impl<'a> PipelineJob<'a> {
     pub fn new(
         ctx: &'a RequestContext,
         request: &'a ServerRequest,
@@ -49,11 +49,11 @@ impl<'a> Job<'a> {
             _ => Some(ctx.requester(servers, Map::new())),
         };
         let context = Context::new(limit, ctx.cancel.clone(), requester);
-        Self { ctx, request, servers, server, name, timeout, context }
+        Self { request_context: ctx, request, servers, server, name, timeout, source_context: context }
     }
 
     /// `NS.NAME`, for messages.
-    pub fn dotted(&self, name: &str) -> String {
+    pub fn qualified_name(&self, name: &str) -> String {
         format!("{}.{name}", self.server.namespace)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::job::Job;
+use super::job::PipelineJob;
 use super::request::{Outgoing, ServerRequest};
 use crate::api::ToolResult;
 use crate::catalog::Catalog;
@@ -30,7 +30,7 @@ pub struct Sample {
 }
 
 /// `None` if this call is not one to learn from.
-pub fn sample(job: &Job, lease: &Lease, outgoing: &Outgoing) -> Option<Sample> {
+pub fn sample(job: &PipelineJob, lease: &Lease, outgoing: &Outgoing) -> Option<Sample> {
     let (tool, args) = outgoing.tool_call()?;
     let catalog = lease.catalog();
     if !job.servers.settings.effective(&settings::LEARN_SHAPES) || catalog.find(tool)?.has_output_schema() {
@@ -38,19 +38,19 @@ pub fn sample(job: &Job, lease: &Lease, outgoing: &Outgoing) -> Option<Sample> {
     }
     let history_key = job.server.definition.as_ref().ok()?.history_key();
     let returns_a_task = matches!(job.request, ServerRequest::Tool(call) if call.task);
-    if returns_a_task || !job.ctx.core.shapes().should_sample(&history_key, tool) {
+    if returns_a_task || !job.request_context.core.shapes().should_sample(&history_key, tool) {
         return None;
     }
     Some(Sample { history_key, tool: tool.to_owned(), catalog, argument_strings: short_strings(args) })
 }
 
-/// The work is done after the reply has gone out, and before the next request runs.
-pub fn learn(job: &Job, sample: Option<Sample>, result: &RawValue) {
+/// The work is done in a background task, so that it does not delay the reply.
+pub fn learn(job: &PipelineJob, sample: Option<Sample>, result: &RawValue) {
     let Some(sample) = sample else { return };
     if result.get().len() > MAX_RESULT_SIZE || ToolResult::is_failure(result) {
         return;
     }
-    let core = job.ctx.core.clone();
+    let core = job.request_context.core.clone();
     let result = result.to_owned();
     tokio::spawn(async move {
         tokio::task::yield_now().await;

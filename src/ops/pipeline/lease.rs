@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::job::Job;
+use super::job::PipelineJob;
 use super::request::ServerRequest;
 use crate::config::choices::Sharing;
 use crate::error::{Error, Result};
 use crate::pool::{Lease, LeaseRequest};
 
-pub async fn acquire(job: &Job<'_>) -> Result<Arc<Lease>> {
+pub async fn acquire(job: &PipelineJob<'_>) -> Result<Arc<Lease>> {
     let options = &job.server.pool_options;
     let takes_turns = options.sharing == Sharing::Exclusive && !options.scope.is_owned();
     let needs_own_instance = match job.request {
@@ -20,16 +20,16 @@ pub async fn acquire(job: &Job<'_>) -> Result<Arc<Lease>> {
     };
     // Starting a server has its own time limit, so only the wait for a turn counts toward the deadline.
     let lease = if needs_own_instance {
-        job.context.with_clock_stopped(own_instance(job)).await?
+        job.source_context.with_clock_stopped(own_instance(job)).await?
     } else {
-        job.context.with_clock_stopped(job.ctx.lease_any_instance(job.server)).await?
+        job.source_context.with_clock_stopped(job.request_context.lease_any_instance(job.server)).await?
     };
-    job.context.count_time(lease.waited_for_turn).await;
+    job.source_context.shorten_deadline(lease.waited_for_turn).await;
     Ok(Arc::new(lease))
 }
 
-async fn own_instance(job: &Job<'_>) -> Result<Lease> {
-    let Job { ctx, server, .. } = job;
+async fn own_instance(job: &PipelineJob<'_>) -> Result<Lease> {
+    let PipelineJob { request_context: ctx, server, .. } = job;
     let request = ctx.lease_request(server)?;
     let needs_the_daemon =
         server.pool_options.scope.is_owned() || server.pool_options.sharing == Sharing::Exclusive;
@@ -47,16 +47,16 @@ async fn own_instance(job: &Job<'_>) -> Result<Lease> {
 }
 
 /// A session that changes a token or a worktree gets a second instance, and may not expect that.
-async fn warn_of_other_instances(job: &Job<'_>, request: &LeaseRequest) {
+async fn warn_of_other_instances(job: &PipelineJob<'_>, request: &LeaseRequest) {
     let ours = &request.definition;
     let namespace = &request.namespace;
-    for other in job.ctx.core.pool.owned_by(&request.key) {
+    for other in job.request_context.core.pool.owned_by(&request.key) {
         if other.definition.name == ours.name && other.definition.fingerprint != ours.fingerprint {
             let parts = ours.differences(&other.definition).join(", ");
             let warning = format!(
                 "this is a new instance of {namespace}, with none of the state of your other one, which differs in {parts}"
             );
-            job.ctx.warn(warning).await;
+            job.request_context.warn(warning).await;
         }
     }
 }

@@ -4,7 +4,8 @@
 //! returning an error, and the later stages then do not run.
 //!
 //! A request has one deadline. It covers the wait for a turn, listing the server again, and the
-//! server's answer. It does not cover starting the server, or waiting for a person.
+//! server's answer. It does not cover waiting for a person, or the steps that have time limits of their own:
+//! finding the server, waiting for a free slot, starting the server and pinging it.
 //!
 //! A request leaves exactly one record, whatever its outcome.
 
@@ -23,7 +24,7 @@ mod send;
 mod tests;
 mod warn;
 
-use self::job::Job;
+use self::job::PipelineJob;
 use self::record::Record;
 pub use self::request::{Reply, ServerRequest};
 use super::RequestContext;
@@ -41,10 +42,10 @@ async fn run_stages(ctx: &RequestContext, request: &ServerRequest, record: &mut 
     let servers = resolve::servers(ctx, request).await?;
     let (server, name) = resolve::server(ctx, &servers, request).await?;
     record.resolved(server, name);
-    let job = Job::new(ctx, request, &servers, server, name);
+    let job = PipelineJob::new(ctx, request, &servers, server, name);
 
     // Get the caller's instance of it, which is started if need be.
-    let lease = lease::acquire(&job).await?;
+    let lease = lease::acquire(&job).await.inspect_err(|error| record.could_not_lease(error))?;
 
     // Check the name and the arguments against the instance's catalog.
     let outgoing = check::check(&job, &lease).await?;

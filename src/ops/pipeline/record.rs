@@ -8,7 +8,7 @@ use super::request::{Outgoing, Reply, ServerRequest};
 use crate::api::ToolResult;
 use crate::api::operations::ReadResource;
 use crate::display::{clip, one_line};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::ops::RequestContext;
 use crate::resolve::Server;
 
@@ -18,12 +18,13 @@ const MAX_NAME_LENGTH: usize = 200;
 /// It is written when it is dropped, so a request that is abandoned halfway has a record too.
 pub struct Record<'a> {
     ctx: &'a RequestContext,
-    request: &'static str,
+    kind: &'static str,
     server: Option<String>,
     tool: Option<String>,
     /// When the request was sent or, until then, when it arrived.
     since: Instant,
     was_sent: bool,
+    failed_to_start: bool,
     outcome: Outcome,
 }
 
@@ -71,11 +72,12 @@ impl<'a> Record<'a> {
         };
         Self {
             ctx,
-            request: request.kind(),
+            kind: request.kind(),
             server: server.map(loggable),
             tool: tool.map(loggable),
             since: Instant::now(),
             was_sent: false,
+            failed_to_start: false,
             outcome: Outcome::Cancelled,
         }
     }
@@ -93,6 +95,14 @@ impl<'a> Record<'a> {
         self.tool = outgoing.tool_call().map(|(name, _)| name.to_owned());
     }
 
+    /// A server that cannot start has failed. Other errors of the pool, such as `Busy`, are refusals.
+    pub fn could_not_lease(&mut self, error: &Error) {
+        self.failed_to_start = matches!(
+            error.kind,
+            Kind::Failed | Kind::MissingProgram | Kind::MissingVariable | Kind::LoginNeeded
+        );
+    }
+
     pub fn sending(&mut self) {
         self.was_sent = true;
         self.since = Instant::now();
@@ -104,14 +114,10 @@ impl<'a> Record<'a> {
             Ok(_) => Outcome::Ok,
             Err(error) if error.is_cancelled || self.ctx.cancel.is_cancelled() => Outcome::Cancelled,
             Err(error) if error.kind == Kind::Timeout => Outcome::Timeout,
-            Err(error) if self.was_sent || is_failure_to_start(error.kind) => Outcome::Failed,
+            Err(_) if self.was_sent || self.failed_to_start => Outcome::Failed,
             Err(_) => Outcome::Refused,
         };
     }
-}
-
-fn is_failure_to_start(kind: Kind) -> bool {
-    matches!(kind, Kind::Failed | Kind::MissingProgram | Kind::MissingVariable | Kind::LoginNeeded)
 }
 
 impl Drop for Record<'_> {
@@ -120,7 +126,7 @@ impl Drop for Record<'_> {
         let duration_ms = elapsed.as_micros() as f64 / 1e3;
         let server = self.server.as_deref();
         let tool = self.tool.as_deref();
-        let request = self.request;
+        let request = self.kind;
         let subject = match (server, tool) {
             (Some(server), Some(tool)) => format!("{server}.{tool}"),
             (Some(server), None) => format!("{server} {request}"),

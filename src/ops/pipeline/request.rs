@@ -48,7 +48,7 @@ impl ServerRequest {
 
 /// A request that has passed the `check` stage. This is what will really be sent.
 pub enum Outgoing {
-    Request(Request),
+    Send(Request),
     List,
 }
 
@@ -56,7 +56,7 @@ impl Outgoing {
     /// For a tool call, the server's own name for the tool, and the arguments.
     pub fn tool_call(&self) -> Option<(&str, &Value)> {
         match self {
-            Self::Request(Request::Tool { name, args, .. }) => Some((name, args)),
+            Self::Send(Request::Tool { name, args, .. }) => Some((name, args)),
             _ => None,
         }
     }

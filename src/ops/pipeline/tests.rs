@@ -23,6 +23,7 @@ use crate::ops::{Core, RequestContext, Run};
 use crate::source::{Context, Request, Source, SourceFactory, StartFuture, StartOptions};
 
 /// A server with one tool, `work`, which takes `seconds`, and one prompt, `greet`.
+/// From its second listing on, it also has the tool `added`.
 #[derive(Clone, Default)]
 struct Fake {
     start_time: Duration,
@@ -48,12 +49,13 @@ impl Source for Fake {
     fn list<'a>(&'a self, _: &'a Context) -> BoxFuture<'a, Result<Listing>> {
         Box::pin(async {
             *lock(&self.listings) += 1;
-            if *lock(&self.listings) > 1 {
-                sleep(self.relisting_time).await;
-            }
             let schema =
                 json!({"type": "object", "properties": {"seconds": {"type": "integer"}, "fail": {}}});
-            let tools = vec![raw(json!({"name": "work", "inputSchema": schema}))];
+            let mut tools = vec![raw(json!({"name": "work", "inputSchema": schema}))];
+            if *lock(&self.listings) > 1 {
+                sleep(self.relisting_time).await;
+                tools.push(raw(json!({"name": "added"})));
+            }
             Ok(Listing { tools, prompts: vec![raw(json!({"name": "greet"}))], ..Listing::default() })
         })
     }
@@ -67,6 +69,7 @@ impl Source for Fake {
                 Some("tool") => Ok(raw(
                     json!({"isError": true, "content": [{"type": "text", "text": "bad key hunter2hunter2"}]}),
                 )),
+                Some("hang") => std::future::pending().await,
                 Some(_) => Err(Error::failed("it broke")),
                 None => Ok(raw(json!({"content": []}))),
             }
@@ -221,12 +224,29 @@ async fn listing_again_counts_toward_the_deadline() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_tool_is_found_after_a_listing_that_outlasted_the_first_try() {
+    let setup = Setup::new(&Fake { relisting_time: Duration::from_secs(8), ..Fake::default() }, json!({}));
+    setup.call("fake.work", json!({}), "5s").await.unwrap();
+    assert_eq!(setup.call("fake.added", json!({}), "5s").await.unwrap_err().kind, Kind::Timeout);
+    sleep(Duration::from_secs(5)).await;
+    setup.call("fake.added", json!({}), "5s").await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_ignores_the_deadline_is_abandoned() {
+    let setup = Setup::new(&Fake::default(), json!({}));
+    assert_eq!(setup.call("fake.work", json!({"fail": "hang"}), "5s").await.unwrap_err().kind, Kind::Timeout);
+}
+
+#[tokio::test(start_paused = true)]
 async fn waiting_for_a_turn_counts_toward_the_deadline() {
     let setup = Setup::new(&Fake::default(), json!({"sharing": "exclusive"}));
     let call = || setup.call("fake.work", json!({"seconds": 3}), "5s");
     let (first, second) = tokio::join!(biased; call(), call());
     assert!(first.is_ok());
-    assert_eq!(second.unwrap_err().kind, Kind::Timeout);
+    let error = second.unwrap_err();
+    assert_eq!(error.kind, Kind::Timeout);
+    assert!(error.to_string().contains("waiting for its turn"), "{error}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -57,23 +57,23 @@ impl Definition {
 
     /// The names of the parts in which another definition differs. Their values may be secrets.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        let ours = self.parts();
-        let theirs = other.parts();
+        let ours = self.comparable_settings();
+        let theirs = other.comparable_settings();
         let differing = ours.symmetric_difference(&theirs).map(|(name, _)| name.clone());
         differing.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    fn parts(&self) -> BTreeSet<(String, String)> {
-        let mut parts = BTreeSet::from_iter(self.endpoint.parts());
-        parts.insert(("file".into(), self.file.to_string_lossy().into()));
+    fn comparable_settings(&self) -> BTreeSet<(String, String)> {
+        let mut comparable_settings = BTreeSet::from_iter(self.endpoint.comparable_settings());
+        comparable_settings.insert(("file".into(), self.file.to_string_lossy().into()));
         if let Some(worktree) = &self.worktree {
-            parts.insert(("worktree".into(), worktree.to_string_lossy().into()));
+            comparable_settings.insert(("worktree".into(), worktree.to_string_lossy().into()));
         }
-        parts
+        comparable_settings
     }
 
     fn login_command(&self) -> String {
-        match self.endpoint.login(&self.name) {
+        match self.endpoint.login_target(&self.name) {
             Ok((url, _)) if self.is_one_off => {
                 let may_hold_a_secret = url.contains(['?', '@']) || self.secrets.redact(url) != url;
                 format!(

@@ -53,8 +53,8 @@ impl Endpoint for StdioEndpoint {
             let command_line = self.command_line.for_instance(options, context).await?;
             let program = Program {
                 definition: options.definition,
-                process: command_line.to_process(options.base)?,
-                search_path: command_line.search_path(options.base).unwrap_or(DEFAULT_PATH),
+                process: command_line.to_process(options.base_env)?,
+                search_path: command_line.search_path(options.base_env).unwrap_or(DEFAULT_PATH),
             };
             Ok(Arc::new(Mcp::over_stdio(&program, options.handshake_hint, context).await?) as _)
         })
@@ -68,7 +68,7 @@ impl Endpoint for StdioEndpoint {
         Some(&self.command_line)
     }
 
-    fn may_get_stuck(&self) -> bool {
+    fn restart_may_help(&self) -> bool {
         true
     }
 }
@@ -105,7 +105,7 @@ impl HttpEndpoint {
     /// This endpoint for one instance, with its templates and its deferred values filled in.
     async fn for_instance(&self, options: &StartOptions<'_>) -> Result<Self> {
         let mut filled = Self { url: options.templates.fill_url(&self.url), ..self.clone() };
-        for (name, value) in options.definition.deferred.look_up_for_headers(options.base).await? {
+        for (name, value) in options.definition.deferred.look_up_for_headers(options.base_env).await? {
             for (_, text) in filled.headers.iter_mut().filter(|(header, _)| *header == name) {
                 *text += &value;
             }
@@ -130,17 +130,18 @@ impl Endpoint for HttpEndpoint {
         Ok("reached over HTTP".into())
     }
 
-    fn parts(&self) -> Vec<(String, String)> {
-        let mut parts = vec![("url".into(), self.url.clone())];
-        parts.extend(self.headers.iter().map(|(name, value)| (format!("header {name}"), value.clone())));
-        parts
+    fn comparable_settings(&self) -> Vec<(String, String)> {
+        let mut comparable_settings = vec![("url".into(), self.url.clone())];
+        comparable_settings
+            .extend(self.headers.iter().map(|(name, value)| (format!("header {name}"), value.clone())));
+        comparable_settings
     }
 
     fn uses_template(&self, name: &str) -> bool {
         template::is_used(&self.url, name)
     }
 
-    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+    fn login_target(&self, server: &str) -> Result<(&str, &OAuth)> {
         if self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {
             return Err(Error::usage(format!("{server} has an Authorization header of its own"))
                 .hint("remove that to log in"));

@@ -32,9 +32,9 @@ impl Mcp {
             .map(|(name, value)| parse_header(name, value))
             .collect::<Result<Headers>>()?;
         let bearer = (!headers.contains_key(&http::header::AUTHORIZATION))
-            .then(|| launch.vault.bearer(&server.url, &server.oauth, launch.base));
+            .then(|| launch.vault.bearer(&server.url, &server.oauth, launch.base_env));
         let client = HttpClient {
-            http: web::client(&server.url, launch.base)?,
+            http: web::client(&server.url, launch.base_env)?,
             decoder: decoder.clone(),
             bearer: bearer.map(Arc::new),
         };

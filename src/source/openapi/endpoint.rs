@@ -150,7 +150,7 @@ impl Endpoint for ApiEndpoint {
 
     fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
         Box::pin(async move {
-            let filling = self.clone().with_deferred_values(&options.definition.deferred, options.base);
+            let filling = self.clone().with_deferred_values(&options.definition.deferred, options.base_env);
             let service = context.with_deadline(filling).await??;
             Ok(Arc::new(OpenApi::new(&service, options)) as _)
         })
@@ -161,12 +161,12 @@ impl Endpoint for ApiEndpoint {
         Ok(format!("the API of {}", without_query.trim_start_matches("file://")))
     }
 
-    fn parts(&self) -> Vec<(String, String)> {
+    fn comparable_settings(&self) -> Vec<(String, String)> {
         let Value::Object(written) = self.api.written() else { return Vec::new() };
         written.into_iter().map(|(key, value)| (key, value.to_string())).collect()
     }
 
-    fn login(&self, server: &str) -> Result<(&str, &OAuth)> {
+    fn login_target(&self, server: &str) -> Result<(&str, &OAuth)> {
         Err(Error::usage(format!("{server} is an API, and takes its credentials from its auth")))
     }
 

@@ -60,7 +60,7 @@ impl OpenApi {
     pub fn new(service: &ApiEndpoint, launch: &StartOptions) -> Self {
         let (import, clients, stopped) = Default::default();
         let definition = launch.definition.clone();
-        let env = launch.base.clone();
+        let env = launch.base_env.clone();
         Self { definition, service: service.clone(), env, import, clients, stopped }
     }
 

@@ -82,7 +82,7 @@ fn parts(name: &str, value: &Value, encoding: &Encoding) -> Result<Vec<(String, 
         }
         let file = upload(item).map_err(|cause| format!("{name} {cause}"))?;
         let filename = file.filename.unwrap_or_else(|| name.to_owned());
-        let guess = || mime_guess::from_path(&filename).first_or_octet_stream().to_string();
+        let guess = || crate::media_type::guess(filename.as_ref()).to_owned();
         let media_type = Some(file.media_type.or(declared).unwrap_or_else(guess));
         Ok(Part { bytes: file.bytes, filename: Some(filename), media_type })
     };

@@ -18,12 +18,12 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let offers = invocation.ask(&Offers::tools(self.namespaces))?;
+        let offers = invocation.send(&Offers::tools(self.namespaces))?;
         let url = match invocation.remote_url() {
             Some(url) => Some(url.as_str().trim_end_matches('/').to_owned()),
             None => {
                 warn_about_project_servers(invocation, &offers)?;
-                invocation.ask_if_running(&Status {})?.and_then(|daemon| daemon.url)
+                invocation.send_if_running(&Status {})?.and_then(|daemon| daemon.url)
             }
         };
         let form = if self.envelope { Form::Envelope } else { Form::Unwrapped };
