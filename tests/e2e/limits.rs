@@ -73,7 +73,7 @@ cases! {
         doubling_stub: "def echo", |s| s.tool(chain(60, |next| json!({"anyOf": [next, {"items": next}]}))).run("types fix --lang python");
     }
     "the globs in one list, such as `excludeTools`" {
-        huge_globs: "16 KiB of globs", |s| s.file(CONFIG, json!({"pool": {"excludeTools": ["*a".repeat(100_000)]}}).to_string()).run("ls");
+        huge_globs: "16 KiB of globs", |s| s.config(json!({"pool": {"excludeTools": ["*a".repeat(100_000)]}})).run("ls");
     }
     "a config, adapter, manifest or env file" {
         huge_config: "limit of 4 MiB", |s| s.huge(CONFIG).run("ls");
