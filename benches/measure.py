@@ -7,13 +7,14 @@ from pathlib import Path
 
 import commands
 import discovery
+import isolation
 import load
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("mcpx", type=lambda path: str(Path(path).resolve()))
 parser.add_argument("--catalog", type=Path, help="a config with many servers, to measure finding tools over")
 parser.add_argument("--chart", type=Path, metavar="SVG", help="where to draw the warm call")
-parser.add_argument("--only", nargs="+", metavar="NAME", help="warm, cold, launch, api, catalog, calls or large")
+parser.add_argument("--only", nargs="+", metavar="NAME", help="some of the measurements named in this file")
 options = parser.parse_args()
 measures: dict[str, Callable[[str], str]] = {
     "warm": partial(commands.warm, picture=options.chart),
@@ -23,6 +24,8 @@ measures: dict[str, Callable[[str], str]] = {
     **({"catalog": partial(discovery.catalog, config=options.catalog)} if options.catalog else {}),
     "calls": load.calls,
     "large": load.large,
+    "bystander": isolation.bystander,
+    "memory": isolation.memory,
 }
 for name in options.only or measures:
     print(measures[name](options.mcpx), end="\n\n", flush=True)

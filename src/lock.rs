@@ -1,8 +1,8 @@
 //! Locks a mutex without handling poisoning at each call.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// A release build aborts on a panic, so none of its mutexes is ever poisoned.
+/// Ignores poisoning, so that a panic in one request does not fail every later one.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("not poisoned")
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

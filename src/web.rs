@@ -14,6 +14,13 @@ pub fn client(url: &str, env: &Env) -> Result<reqwest::Client> {
     build(&url, env).map_err(|cause| describe(&cause.without_url()))
 }
 
+/// Like `client`, for the daemon. Building a client reads the system's certificates.
+pub async fn client_in_background(url: &str, env: &Env) -> Result<reqwest::Client> {
+    let url = url.to_owned();
+    let env = env.clone();
+    crate::blocking::run(move || client(&url, &env)).await
+}
+
 /// Converts an error to its innermost cause. The outer errors of the HTTP libraries mean little to a user.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> Error {
     let causes = std::iter::successors(Some(error), |error| error.source());

@@ -9,7 +9,7 @@ use crate::config::entry::{Entry, Launch};
 use crate::config::{Config, File, Level};
 use crate::display::quoted;
 use crate::error::Result;
-use crate::resolve::{Resolver, Servers};
+use crate::resolve::{Servers, read_servers};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,7 +52,7 @@ pub fn runnable(servers: &Servers, caller: &Caller, name: &str) -> Option<Result
 
 /// Checks the adapter with this name, or all adapters if there is no name.
 pub async fn check(caller: &Caller, config: &Config, name: Option<&str>) -> Result<Vec<Check>> {
-    let servers = Resolver::new(caller.clone()).servers(caller)?;
+    let servers = read_servers(caller)?;
     let name = name.map(|name| servers.get(name).map_or(name, |server| &server.name));
     let chosen = config
         .servers()

@@ -28,13 +28,16 @@ pub const PARENT_SESSION: &str = "MCPX_PARENT_SESSION_ID";
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Caller {
-    /// Over TCP, the daemon uses its own values for `cwd`, `env`, `pid`, `config` and `server`.
+    /// Over TCP, the daemon uses its own values for `cwd`, `env`, `pid`, `umask`, `config` and `server`.
     #[serde(default)]
     pub cwd: PathBuf,
     #[serde(default)]
     pub env: Env,
     /// The process that ran mcpx.
     pub pid: Option<u32>,
+    /// The umask for the programs that are started for this caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub umask: Option<u32>,
     /// A config file to use alone.
     pub config: Option<PathBuf>,
     /// A config entry to use as the only server.
@@ -63,6 +66,7 @@ impl Caller {
             cwd,
             env: Env::current(),
             pid: Some(std::os::unix::process::parent_id()),
+            umask: Some(crate::process::current_umask()),
             config: None,
             invocation: Some(format!("{}-{micros:05x}", std::process::id())),
             session: None,
@@ -82,6 +86,7 @@ impl Caller {
             cwd: PathBuf::new(),
             env: Env::default(),
             pid: None,
+            umask: None,
             config: None,
             server: None,
             session,

@@ -20,7 +20,7 @@ pub mod transport;
 pub mod watchdog;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -55,15 +55,23 @@ pub fn too_large(what: &str) -> Error {
 pub type Body = http_body_util::combinators::UnsyncBoxBody<Bytes, std::convert::Infallible>;
 
 /// Reads the body of a request. Fails if it is larger than `REQUEST_LIMIT`.
-pub async fn read_body(body: hyper::body::Incoming) -> Result<Bytes> {
-    if hyper::body::Body::size_hint(&body).lower() > REQUEST_LIMIT as u64 {
+pub async fn read_body(mut body: hyper::body::Incoming) -> Result<Bytes> {
+    let declared_size = hyper::body::Body::size_hint(&body).lower();
+    if declared_size > REQUEST_LIMIT as u64 {
         return Err(too_large("the request"));
     }
-    match Limited::new(body, REQUEST_LIMIT).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(cause) if cause.is::<LengthLimitError>() => Err(too_large("the request")),
-        Err(cause) => Err(Error::usage(format!("cannot read the request: {cause}"))),
+    let mut bytes = Vec::with_capacity(declared_size as usize);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|cause| Error::usage(format!("cannot read the request: {cause}")))?;
+        bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
+        if bytes.len() > REQUEST_LIMIT {
+            return Err(too_large("the request"));
+        }
+        if bytes.len() > crate::blocking::SMALL_INPUT {
+            tokio::task::yield_now().await;
+        }
     }
+    Ok(bytes.into())
 }
 
 /// The parameters of one operation.

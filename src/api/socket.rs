@@ -39,6 +39,11 @@ fn classify_error(verb: &str, path: &Path, cause: io::Error) -> Unreachable {
         ErrorKind::InvalidInput => Unreachable::Failed(error.hint(
             "a socket's path has room for 103 bytes; set MCPX_DAEMON_ENDPOINT=unix:PATH to a shorter one",
         )),
+        _ if matches!(Errno::from_io_error(&cause), Some(Errno::MFILE | Errno::NFILE)) => {
+            Unreachable::Failed(error.hint(
+                "this process has run out of file descriptors; raise `ulimit -n`, or run fewer calls at once",
+            ))
+        }
         _ => Unreachable::Failed(error),
     }
 }

@@ -7,7 +7,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use super::schema_type::{Type, follow};
-use super::validation_cost::{REFERENCE_KEYWORDS, is_affordable};
+use super::validation_cost::{has_linear_cost, is_affordable, is_affordable_to_compile};
 use crate::display::clip;
 use crate::error::{fold, nearest};
 
@@ -15,13 +15,17 @@ use crate::error::{fold, nearest};
 const MAX_FAULTS: usize = 5;
 /// Limits the search through `$ref`s, which may form a loop.
 const MAX_BRANCHES: usize = 4096;
+/// A check is quick if the size of the schema times that of the arguments is at most this.
+const MAX_QUICK_COST: usize = 1 << 20;
 
 /// Validates arguments against a tool's input schema. A schema that does not compile accepts everything.
 pub struct Checker {
     schema: Value,
     /// The compiled schema. It is compiled for the first arguments that are cheap enough to validate.
     validator: OnceLock<Option<Validator>>,
-    has_references: bool,
+    has_linear_cost: bool,
+    /// The size of the schema, as JSON.
+    size: usize,
 }
 
 /// One mistake in the arguments. It never quotes a value, because values may be secrets.
@@ -46,8 +50,15 @@ impl Checker {
     pub fn new(mut schema: Value) -> Self {
         allow_nullable(&mut schema);
         let text = schema.to_string();
-        let has_references = REFERENCE_KEYWORDS.iter().any(|keyword| text.contains(keyword));
-        Self { schema, validator: OnceLock::new(), has_references }
+        Self { schema, validator: OnceLock::new(), has_linear_cost: has_linear_cost(&text), size: text.len() }
+    }
+
+    /// Whether arguments of this many bytes are certain to be checked at once.
+    pub(super) fn is_quick(&self, args_size: usize) -> bool {
+        let is_compiled = self.validator.get().is_some();
+        is_compiled
+            && self.has_linear_cost
+            && self.size.max(100).saturating_mul(args_size.max(10)) <= MAX_QUICK_COST
     }
 
     /// Adds `key=value` words to `args`. A list can be given as JSON, or by repeating its key.
@@ -78,7 +89,11 @@ impl Checker {
         if let Some(validator) = self.validator_for(args)
             && !validator.is_valid(args)
         {
-            let violations = validator.iter_errors(args).filter(keep).take(MAX_FAULTS);
+            // A pattern that was given up on says nothing about the value.
+            let is_decided = |error: &ValidationError| {
+                !matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. })
+            };
+            let violations = validator.iter_errors(args).filter(is_decided).filter(keep).take(MAX_FAULTS);
             faults.extend(violations.map(|error| Fault::from_violation(&error)));
         }
         let is_invalid = !faults.is_empty();
@@ -90,11 +105,11 @@ impl Checker {
 
     /// Returns `None` if the schema does not compile, or if validating `args` could take too long.
     fn validator_for(&self, args: &Value) -> Option<&Validator> {
-        if self.has_references && !is_affordable(&self.schema, args) {
+        if !is_affordable(&self.schema, args) {
             return None;
         }
         let compile = || jsonschema::options().should_validate_formats(false).build(&self.schema).ok();
-        self.validator.get_or_init(compile).as_ref()
+        self.validator.get_or_init(|| is_affordable_to_compile(&self.schema).then(compile)?).as_ref()
     }
 
     /// Reports `key` if it looks like the name of a parameter that `args` does not have.
@@ -268,6 +283,27 @@ mod tests {
             }));
             let counts = [json!({"p": 5}), json!({"p": "5"})].map(|args| checker.faults(&args).len());
             assert_eq!(counts, [1, 0], "{reference}");
+        }
+    }
+
+    #[test]
+    fn unevaluated_properties_are_checked_unless_they_nest_deeply() {
+        for (levels, faults) in [(2, true), (20, false)] {
+            let mut schema = json!({"properties": {"a": {"type": "string"}}});
+            for _ in 0..levels {
+                schema = json!({"allOf": [schema], "unevaluatedProperties": false});
+            }
+            assert_eq!(!Checker::new(schema).faults(&json!({"a": 1})).is_empty(), faults, "{levels}");
+        }
+    }
+
+    #[test]
+    fn only_a_simple_schema_that_is_compiled_is_quick() {
+        for (schema, is_simple) in [(json!({"type": "object"}), true), (json!({"pattern": "a"}), false)] {
+            let checker = Checker::new(schema);
+            assert!(!checker.is_quick(2));
+            checker.faults(&json!({}));
+            assert_eq!((checker.is_quick(2), checker.is_quick(1 << 20)), (is_simple, false));
         }
     }
 

@@ -27,5 +27,5 @@ pub struct Listing {
 
 /// Parses a listing's items, and skips any that is not an object.
 pub fn parsed(items: &[Box<RawValue>]) -> impl Iterator<Item = Map<String, Value>> {
-    items.iter().filter_map(|item| serde_json::from_str(item.get()).ok())
+    items.iter().filter_map(|item| crate::json_size::parse(item.get()))
 }

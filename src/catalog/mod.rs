@@ -122,9 +122,10 @@ impl Catalog {
         let differ = |a: &[Box<RawValue>], b: &[Box<RawValue>]| {
             !a.iter().map(|item| item.get()).eq(b.iter().map(|item| item.get()))
         };
-        let descriptions = self.tools.iter().map(|tool| &tool.description);
-        let old_descriptions = before.tools.iter().map(|tool| &tool.description);
-        let tools = descriptions.ne(old_descriptions) || self.changes_since(before).is_some();
+        fn details(catalog: &Catalog) -> impl Iterator<Item = (&String, Option<&str>)> {
+            catalog.tools.iter().map(|tool| (&tool.description, tool.others.as_deref().map(RawValue::get)))
+        }
+        let tools = details(self).ne(details(before)) || self.changes_since(before).is_some();
         let prompts = differ(&self.prompts, &before.prompts);
         let resources =
             differ(&self.resources, &before.resources) || differ(&self.templates, &before.templates);
@@ -137,6 +138,11 @@ impl Catalog {
     fn shared_root(&self, tools: &[&Tool]) -> Option<Value> {
         let schemas = tools.iter().flat_map(|tool| [&tool.input, &tool.output]).filter_map(Option::as_deref);
         (!self.shared.is_empty()).then(|| Value::from_iter([("$defs", self.shared.needed_by(schemas))]))
+    }
+
+    /// Whether the search index has been built, so that a search is quick.
+    pub fn is_indexed(&self) -> bool {
+        self.index.get().is_some()
     }
 
     fn index(&self) -> &Index {

@@ -58,5 +58,5 @@ impl Shared {
 
 /// Returns `Null` for a schema that is missing or does not parse.
 pub(super) fn parse_schema(raw: Option<&RawValue>) -> Value {
-    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    raw.and_then(|raw| crate::json_size::parse(raw.get())).unwrap_or_default()
 }

@@ -23,7 +23,7 @@ pub struct Tool {
     pub(super) input: Option<Box<RawValue>>,
     pub(super) output: Option<Box<RawValue>>,
     /// The remaining members, such as `annotations`, as one object.
-    others: Option<Box<RawValue>>,
+    pub(super) others: Option<Box<RawValue>>,
     shared: Arc<Shared>,
     /// The parameter list of the signature, once it has been computed.
     pub(super) parameters: OnceLock<String>,
@@ -58,6 +58,11 @@ impl Tool {
 
     pub fn checker(&self) -> &Checker {
         self.checker.get_or_init(|| Checker::new(self.input_schema()))
+    }
+
+    /// Whether arguments of this many bytes can be checked without holding up other callers.
+    pub fn is_quick_to_check(&self, args_size: usize) -> bool {
+        self.checker.get().is_some_and(|checker| checker.is_quick(args_size))
     }
 
     /// Returns the tool as the server listed it. Each schema includes the shared definitions that it refers

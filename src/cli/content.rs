@@ -63,5 +63,6 @@ pub fn parse<T: DeserializeOwned>(raw: &RawValue) -> Result<T> {
 
 /// Saves each block's binary content as an artifact, and puts the file's path in the block instead.
 pub fn save_binary_content<'a>(state: &Path, blocks: impl IntoIterator<Item = &'a mut Block>) -> Result<()> {
-    blocks.into_iter().try_for_each(|block| Artifacts::new(state).save_block(block).map(drop))
+    let artifacts = Artifacts::new(state);
+    blocks.into_iter().try_for_each(|block| artifacts.save_block(block).map(drop))
 }

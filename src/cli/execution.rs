@@ -1,7 +1,8 @@
 //! Runs a script for `exec`, `run`, `recipes` and `prompt`, and prints its output as text or JSON.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use serde::Serialize;
@@ -16,7 +17,8 @@ use crate::config::choices::{Permissions, Runtime, Severity, Side};
 use crate::config::{Span, settings};
 use crate::display::printable;
 use crate::error::{Error, Kind, Result};
-use crate::script::{Context, Flow, Job, Language, Sink};
+use crate::lock::lock;
+use crate::script::{Context, Flow, Job, Language, OnStuck, Sink};
 use crate::store::artifacts::Artifact;
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -142,58 +144,62 @@ impl Flags {
             let is_embedded = is_embedded.clone();
             Box::new(move |output| print(output, &is_embedded))
         };
-        let Ending { result, exit_code } = self.run(invocation, job, sink)?;
-        match result {
-            Some(value) => output::line(&value.text())?,
-            // Other runtimes write to stdout directly, so we cannot know whether they printed anything.
-            None if is_embedded.get() && exit_code == 0 && !output::has_written() => {
-                output::stderr("The script printed nothing. `return` a value to see it.")
-            }
-            None => {}
-        }
-        Ok(exit_code)
+        let on_stuck = |ending: Result<Ending>| {
+            ending
+                .and_then(|ending| print_ending(ending, true))
+                .unwrap_or_else(|error| output::report(&error, false))
+        };
+        let ending = self.run(invocation, job, sink, Box::new(on_stuck))?;
+        print_ending(ending, is_embedded.get())
     }
 
     fn execute_as_json(&self, invocation: &Invocation, job: Result<Job>) -> Result<Exit> {
         let started = Instant::now();
-        let collected = Rc::new(RefCell::new(Document::default()));
+        let collected = Arc::new(Mutex::new(Document::default()));
         let sink = {
             let collected = collected.clone();
-            Box::new(move |output| collected.borrow_mut().collect(output))
+            Box::new(move |output| lock(&collected).collect(output))
         };
-        let outcome = job.and_then(|job| self.run(invocation, job, sink));
-        let mut document = collected.take();
-        document.duration_ms = started.elapsed().as_millis() as u64;
-        match outcome {
-            Ok(Ending { result, exit_code }) => {
-                document.exit_code = exit_code;
-                document.result = result.and_then(|Json(json)| RawValue::from_string(json).ok());
-            }
-            Err(error) => {
-                document.exit_code = error.kind.exit_code();
-                document.timed_out = error.kind == Kind::Timeout;
-                document.awaiting = Awaiting::of(&error);
-                document.error = Some(error);
-            }
-        }
-        document.ok = document.exit_code == 0;
-        output::json(&document)?;
-        Ok(document.exit_code)
+        let on_stuck = {
+            let collected = collected.clone();
+            Box::new(move |outcome| lock(&collected).print(outcome, started).unwrap_or(1))
+        };
+        let outcome = job.and_then(|job| self.run(invocation, job, sink, on_stuck));
+        lock(&collected).print(outcome, started)
     }
 
-    fn run(&self, invocation: &Invocation, job: Job, sink: Sink) -> Result<Ending> {
+    fn run(&self, invocation: &Invocation, job: Job, sink: Sink, on_stuck: OnStuck) -> Result<Ending> {
         let has_chosen_runtime = self.runtime.is_some_and(|runtime| runtime != Runtime::Auto);
         if has_chosen_runtime && job.source.language != Language::TypeScript {
             return Err(Error::usage(format!("--runtime is for TypeScript, and {} is not", job.source.name)));
         }
         match self.local_context(invocation)? {
-            Some(context) => job.run(&context, sink, invocation.json),
+            Some(context) => job.run(&context, sink, invocation.json, on_stuck),
             None => remote_script::run(invocation, job, self.choices(invocation), sink),
         }
     }
 }
 
 impl Document {
+    fn print(&mut self, outcome: Result<Ending>, started: Instant) -> Result<Exit> {
+        self.duration_ms = started.elapsed().as_millis() as u64;
+        match outcome {
+            Ok(Ending { result, exit_code }) => {
+                self.exit_code = exit_code;
+                self.result = result.and_then(|Json(json)| RawValue::from_string(json).ok());
+            }
+            Err(error) => {
+                self.exit_code = error.kind.exit_code();
+                self.timed_out = error.kind == Kind::Timeout;
+                self.awaiting = Awaiting::of(&error);
+                self.error = Some(error);
+            }
+        }
+        self.ok = self.exit_code == 0;
+        output::json(self)?;
+        Ok(self.exit_code)
+    }
+
     fn collect(&mut self, output: Output) -> Result<Flow> {
         self.size += output.size();
         if self.size > 4 * MESSAGE_LIMIT {
@@ -211,6 +217,18 @@ impl Document {
         }
         Ok(Flow::Continue(()))
     }
+}
+
+fn print_ending(Ending { result, exit_code }: Ending, is_embedded: bool) -> Result<Exit> {
+    match result {
+        Some(value) => output::line(&value.text())?,
+        // Other runtimes write to stdout directly, so we cannot know whether they printed anything.
+        None if is_embedded && exit_code == 0 && !output::has_written() => {
+            output::stderr("The script printed nothing. `return` a value to see it.")
+        }
+        None => {}
+    }
+    Ok(exit_code)
 }
 
 fn print(output: Output, is_embedded: &Cell<bool>) -> Result<Flow> {

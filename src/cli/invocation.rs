@@ -28,6 +28,9 @@ use crate::resolve::add_modules;
 
 /// Before a daemon stops, it waits for its running calls and for any token refresh in progress.
 const STOP_TIMEOUT: Duration = Duration::from_secs(45);
+/// The threads for slow work. They read deeply nested schemas, so their stacks are as large as the main thread's.
+const MAX_THREADS: usize = 32;
+const THREAD_STACK_SIZE: usize = 8 << 20;
 
 pub struct Invocation {
     pub json: bool,
@@ -110,7 +113,11 @@ impl Invocation {
         if let Some(runtime) = self.runtime.get() {
             return Ok(runtime);
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(MAX_THREADS)
+            .thread_stack_size(THREAD_STACK_SIZE)
+            .build();
         let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start: {cause}")))?;
         Ok(self.runtime.get_or_init(|| Arc::new(runtime)))
     }

@@ -100,20 +100,33 @@ impl<'a> Node<'a> {
     /// Returns a warning if this key looks like a typo for one of `known`. This is for objects in which other
     /// clients have keys too, so that an unknown key cannot be an error.
     pub fn typo_warning(&self, known: &[&str]) -> Option<String> {
-        let key = self.key.to_lowercase().replace(['_', '-'], "");
-        let intended = known
-            .iter()
-            .find(|known| strsim::osa_distance(&key, &known.to_lowercase()) <= 1 + known.len() / 8)?;
+        let intended = self.misspelling_of(known)?;
         Some(self.error(format!("unknown key, ignored; did you mean {intended}?")).message)
+    }
+
+    /// The one of `known` that this key looks like.
+    pub fn misspelling_of<'k>(&self, known: &[&'k str]) -> Option<&'k str> {
+        let key = self.key.to_lowercase().replace(['_', '-'], "");
+        let distance = |known: &&str| strsim::osa_distance(&key, &known.to_lowercase());
+        known.iter().copied().filter(|known| distance(known) <= 1 + known.len() / 8).min_by_key(distance)
     }
 
     /// Returns an object's members. It skips `null` values, and `//` keys, which are comments in plain JSON.
     pub fn members(&self) -> Result<Vec<Node<'a>>> {
+        let members = self.members_with_repeats()?;
+        let mut seen = std::collections::HashSet::new();
+        match members.iter().find(|member| !seen.insert(member.key)) {
+            Some(repeated) => Err(repeated.error("written twice").hint("remove or rename one of the two")),
+            None => Ok(members),
+        }
+    }
+
+    /// Like `members`, but a key may occur more than once.
+    pub fn members_with_repeats(&self) -> Result<Vec<Node<'a>>> {
         let object = self.value.as_object().ok_or_else(|| self.error("expected an object, in { }"))?;
         if object.properties.len() > MAX_MEMBERS {
             return Err(self.error(format!("has more than the limit of {MAX_MEMBERS} members")));
         }
-        let mut seen = std::collections::HashSet::new();
         let member = |property: &'a ObjectProp<'a>| {
             let key = property.name.as_str();
             let dot = if self.key_path.is_empty() { "" } else { "." };
@@ -122,16 +135,9 @@ impl<'a> Node<'a> {
             Node { document: self.document, value: &property.value, offset: property.start(), key, key_path }
         };
         let members = object.properties.iter().map(member);
-        members
+        Ok(members
             .filter(|node| node.value.as_null_keyword().is_none() && !node.key.starts_with("//"))
-            .map(|node| {
-                if seen.insert(node.key) {
-                    Ok(node)
-                } else {
-                    Err(node.error("written twice").hint("remove or rename one of the two"))
-                }
-            })
-            .collect()
+            .collect())
     }
 
     pub fn is_list(&self) -> bool {

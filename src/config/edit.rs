@@ -193,8 +193,17 @@ impl Target {
                 .map_err(|error| syntax_error(path, &error))?;
             edit(&root.object_value_or_create().ok_or_else(|| self.not_an_object("the top level"))?)?;
             let after = root.to_string();
-            // Refuse to write a file that mcpx could not load.
-            File::parse(path, Level::User, path, &after, &mut Vec::new())?;
+            // Refuse to write a file that mcpx could not load, or to add a malformed entry to it.
+            let parse = |text| File::parse(path, Level::User, path, text, &mut Vec::new());
+            let old_entries =
+                before.and_then(|text| parse(text).ok()).map(|file| file.entries).unwrap_or_default();
+            let was_malformed =
+                |name| old_entries.iter().any(|old| old.name == name && old.fault().is_some());
+            for entry in &parse(&after)?.entries {
+                if let Some(fault) = entry.fault().filter(|_| !was_malformed(entry.name.clone())) {
+                    return Err(fault.clone());
+                }
+            }
             Ok(after)
         })
     }

@@ -8,7 +8,7 @@ use super::document::Node;
 use super::oauth::OAuth;
 use super::settings::{self, Declaration, Layer, Value};
 use crate::digest::sha256;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const KEYS: [&str; 10] =
     ["command", "args", "env", "cwd", "url", "headers", "oauth", "type", "transport", "mcpx"];
@@ -22,6 +22,9 @@ pub(super) const SYNONYMS: [(&str, Declaration); 6] = [
     ("excludeTools", settings::EXCLUDE_TOOLS.0),
     ("disabledTools", settings::EXCLUDE_TOOLS.0),
 ];
+/// The keys that restrict a server. A mistake in one is an error, because ignoring it would lift the restriction.
+const GUARD_KEYS: [&str; 6] =
+    ["disabled", "tools", "includeTools", "excludeTools", "disabledTools", "confirm"];
 
 #[derive(Clone)]
 pub struct Entry {
@@ -63,6 +66,8 @@ pub enum Launch {
     },
     /// mcpx cannot start this server, for the given reason. The entry may still be valid for another client.
     Unsupported(String),
+    /// The entry has a mistake, so it cannot be started. The file's other entries still work.
+    Malformed(Error),
 }
 
 impl Entry {
@@ -81,6 +86,31 @@ impl Entry {
             profiles: Vec::new(),
             options: Layer::default(),
         }
+    }
+
+    /// An entry that only reports `error`. It keeps those of its options that can be read, so that it
+    /// is still disabled or hidden if it was meant to be.
+    pub(super) fn malformed(node: &Node, error: Error) -> Self {
+        let mut entry = Self::named(node.key);
+        for member in node.members().unwrap_or_default() {
+            match (member.key, member.switch()) {
+                ("disabled", Ok(true)) | ("enabled", Ok(false)) => {
+                    entry.options.set(&settings::DISABLED.0, Value::Switch(true));
+                }
+                ("mcpx", _) => {
+                    for option in member.members().unwrap_or_default() {
+                        let _ = entry.read_option(&option);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Self { launch: Launch::Malformed(error), alias_of: None, ..entry }
+    }
+
+    /// The mistake in this entry, if it has one.
+    pub fn fault(&self) -> Option<&Error> {
+        if let Launch::Malformed(error) = &self.launch { Some(error) } else { None }
     }
 
     /// The namespace as it is written, before it is converted to an identifier.
@@ -109,10 +139,19 @@ impl Entry {
             if let Some((_, declared)) = SYNONYMS.iter().find(|(key, _)| *key == member.key) {
                 match declared.read(member) {
                     Ok(value) => entry.options.set(declared, value),
+                    Err(error) if GUARD_KEYS.contains(&member.key) => return Err(error),
                     Err(error) => warnings.push(format!("{}; ignored", error.message)),
                 }
             } else if member.key == "enabled" && member.text().is_ok_and(|text| text == "false") {
                 entry.options.set(&settings::DISABLED.0, Value::Switch(true));
+            } else if member.key == "confirm" {
+                return Err(member
+                    .error("has no effect here")
+                    .hint("move it into the server's \"mcpx\" block"));
+            } else if let Some(intended) =
+                member.misspelling_of(&["includeTools", "excludeTools", "disabledTools"])
+            {
+                return Err(member.unknown(&[intended]));
             } else if option_keys().contains(&member.key) && !["description", "tags"].contains(&member.key) {
                 warnings
                     .push(member.error("ignored here; it belongs in the server's \"mcpx\" block").message);

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::client::Client;
-use super::document::Document;
-use super::entry::Entry;
+use super::document::{Document, Node};
+use super::entry::{Entry, Launch};
 use super::settings::{self, Layer};
 use super::trust::{Approval, TrustChecker, TrustStatus};
 use super::{api, mcp_json};
@@ -73,21 +73,10 @@ impl File {
         let document = Document::parse(path, text)?;
         for node in document.members()? {
             if SECTIONS.contains(&node.key) {
-                let earlier = entries.len();
-                for member in node.members()? {
-                    if entries[..earlier].iter().any(|entry| entry.name == member.key) {
-                        return Err(member
-                            .error("another server in this file has that name")
-                            .hint("rename one of the two"));
+                for member in node.members_with_repeats()? {
+                    if !mcp_json::is_gateway_entry(path, &member) {
+                        add_entry(&mut entries, node.key, &member, warnings);
                     }
-                    if mcp_json::is_gateway_entry(path, &member) {
-                        continue;
-                    }
-                    entries.push(match node.key {
-                        "adapters" => Entry::read_adapter(member.key, &member)?,
-                        api::SECTION => Entry::read_api(&member)?,
-                        _ => Entry::read(&member, warnings)?,
-                    });
                 }
             } else if node.key == "imports" {
                 imports = node.elements()?.iter().map(Client::read).collect::<Result<_>>()?;
@@ -112,6 +101,12 @@ impl File {
             }
         }
         Ok(Self { entries, settings: layer, imports, ..Self::empty(path, level, dir) })
+    }
+
+    /// Fails if any entry is malformed.
+    pub fn without_faults(self) -> Result<Self> {
+        let fault = self.entries.iter().find_map(Entry::fault).cloned();
+        fault.map_or(Ok(self), Err)
     }
 
     pub fn empty(path: &Path, level: Level, dir: &Path) -> Self {
@@ -162,4 +157,19 @@ impl File {
                 .hint("read it, then run `mcpx trust`"),
         )
     }
+}
+
+/// Reads one member of `section`. A mistake in it affects no other entry.
+fn add_entry(entries: &mut Vec<Entry>, section: &str, member: &Node, warnings: &mut Vec<String>) {
+    if let Some(namesake) = entries.iter_mut().find(|entry| entry.name == member.key) {
+        let error = member.error("written twice").hint("remove or rename one of the two");
+        *namesake = Entry { launch: Launch::Malformed(error), ..Entry::named(member.key) };
+        return;
+    }
+    let entry = match section {
+        "adapters" => Entry::read_adapter(member.key, member),
+        api::SECTION => Entry::read_api(member),
+        _ => Entry::read(member, warnings),
+    };
+    entries.push(entry.unwrap_or_else(|error| Entry::malformed(member, error)));
 }

@@ -88,6 +88,11 @@ impl Config {
         self.files.iter().find_map(|file| Some(file.broken.as_ref()?.0.clone()))
     }
 
+    /// The mistakes in single entries, including disabled ones and those that a nearer file hides.
+    pub fn entry_faults(&self) -> impl Iterator<Item = &Error> {
+        self.files.iter().flat_map(|file| &file.entries).filter_map(Entry::fault)
+    }
+
     /// Returns the nearest entry of each name. An entry in an untrusted file still hides those further out.
     pub fn servers(&self) -> impl Iterator<Item = (&File, &Entry)> {
         let mut seen = HashSet::new();

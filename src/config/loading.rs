@@ -46,7 +46,8 @@ impl Config {
         let text = serde_json::json!({"mcpServers": {ONE_OFF: entry}}).to_string();
         // Each definition gets its own file name. Otherwise the daemon would take one for an edit of another.
         let name = format!("the command line ({})", &sha256(text.as_bytes())[..6]);
-        let file = File::parse(Path::new(&name), Level::Explicit, cwd, &text, &mut config.warnings)?;
+        let file = File::parse(Path::new(&name), Level::Explicit, cwd, &text, &mut config.warnings)?
+            .without_faults()?;
         config.files.insert(0, File { is_one_off: true, ..file });
         Ok(config)
     }

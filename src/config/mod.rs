@@ -19,6 +19,7 @@ pub mod endpoint;
 pub mod entry;
 mod env;
 pub mod env_file;
+mod escaped_secret;
 pub mod expand;
 pub mod extra_paths;
 mod file;

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard};
 
+use super::escaped_secret;
 use super::reference::{Written, split_scheme};
 use super::syntax::{closing_brace, file_path, is_variable_name};
 use crate::lock::lock;
@@ -109,11 +110,16 @@ impl Secrets {
         }
     }
 
+    /// Masks each secret, also where it is escaped or percent-encoded.
     pub fn redact(&self, text: &str) -> String {
-        runtime_secrets()
-            .iter()
-            .chain(self.0.iter().map(|(_, secret)| secret))
-            .fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+        // This is a copy, so that redacting a long text does not hold the lock.
+        let runtime_secrets = runtime_secrets().clone();
+        let secrets =
+            || runtime_secrets.iter().chain(self.0.iter().map(|(_, secret)| secret)).map(String::as_str);
+        let has_escapes = !self.is_empty() && secrets().chain([text]).any(escaped_secret::may_have_escapes);
+        let places = if has_escapes { escaped_secret::find(text, secrets()) } else { Vec::new() };
+        let text = mask_spans(text, places.into_iter().map(|place| (place.start, place.len())));
+        secrets().fold(text, |text, secret| text.replace(secret, MASK))
     }
 }
 
@@ -159,6 +165,11 @@ fn mask_parts(text: &str, parts: &[&str]) -> String {
         .map(|part| (offset(text, part), part.len()))
         .collect();
     spans.sort_unstable();
+    mask_spans(text, spans)
+}
+
+/// `spans` has the start and the length of each part to mask, in order.
+fn mask_spans(text: &str, spans: impl IntoIterator<Item = (usize, usize)>) -> String {
     let mut masked = String::new();
     let mut done = 0;
     for (start, length) in spans {
@@ -300,6 +311,29 @@ mod tests {
         assert_eq!(mask_value("Authorization", "Bearer ${TOKEN}"), "Bearer ${TOKEN}");
         assert_eq!(mask_value("A", "${TOKEN:-hunter2}"), MASK);
         assert_eq!(mask_value("NODE_OPTIONS", "--require ./x.js"), "--require ./x.js");
+    }
+
+    #[test]
+    fn a_secret_is_redacted_however_it_is_escaped() {
+        let mut secrets = Secrets::default();
+        secrets.add_variable("KEY", r#"p"a\s/s wé😀%rd"#);
+        secrets.add_args(&["postgres://me:hunter%402@db".into()]);
+        for written in [
+            r#"p\"a\\s/s wé😀%rd"#,
+            r#"p\"a\\s\/s w\u00e9\ud83d\ude00%rd"#,
+            r#"p\\\"a\\\\s/s w\\u00E9\\ud83d\\ude00%rd"#,
+            r#"p\u0022a\u005cs/s wé😀%rd"#,
+            "p%22a%5Cs%2Fs%20w%C3%A9%F0%9F%98%80%25rd",
+            "p%22a%5cs/s+w%c3%a9%f0%9f%98%80%25rd",
+            "p%2522a%255Cs%252Fs%2520w%25C3%25A9%25F0%259F%2598%2580%2525rd",
+            "hunter@2",
+        ] {
+            assert_eq!(
+                secrets.redact(&format!(r"é 5% key={written}&a=\n")),
+                r"é 5% key=****&a=\n",
+                "{written}"
+            );
+        }
     }
 
     #[test]

@@ -53,6 +53,8 @@ declare! {
         "How many instances to keep warm that no session owns.";
     PING_AFTER: Span = "pool.pingAfter", Some("30s"), None,
         "An instance that has been idle this long is pinged before it is used.";
+    HANG_TIMEOUT: Span = "pool.hangTimeout", Some("15s"), None,
+        "An instance that answers nothing is replaced once no call has awaited it for this long.";
     LOG_LEVEL: LogLevel = "pool.logLevel", Some("info"), None,
         "The least level of a server's messages that is logged; its stderr counts as info.";
     PROTOCOL: Revision = "pool.protocol", None, None,

@@ -106,6 +106,7 @@ impl Shown {
                 Self { api: shown.as_object().cloned().unwrap_or_default(), ..Self::default() }
             }
             Launch::Module { .. } => Self::default(),
+            Launch::Malformed(error) => Self { unsupported: Some(error.in_one_line()), ..Self::default() },
             Launch::Unsupported(_) if entry.alias_of.is_some() => Self::default(),
             Launch::Unsupported(reason) => Self { unsupported: Some(reason.clone()), ..Self::default() },
         };

@@ -17,6 +17,8 @@ const COARSE_SETTLE_TIME: Duration = Duration::from_secs(2);
 /// How long a summary may be used. The limit is short because some file systems do not update the times
 /// of directories.
 const SUMMARY_LIFETIME: Duration = Duration::from_secs(1);
+/// Checking more paths than this takes long enough to hold up other callers.
+const MAX_QUICK_PATHS: usize = 500;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -115,7 +117,28 @@ impl Paths {
     }
 }
 
+/// Whether the path is on a file system of this machine. Looking at any other can block for ever.
+fn is_local(path: &Path) -> bool {
+    let Some(stat) = path.ancestors().find_map(|existing| rustix::fs::statfs(existing).ok()) else {
+        return false;
+    };
+    #[cfg(target_os = "macos")]
+    return stat.f_flags & nix::libc::MNT_LOCAL as u32 != 0;
+    // NFS, FUSE, SMB in three versions, 9P, Ceph, AFS in two, Lustre, GPFS, vboxsf and autofs.
+    #[cfg(not(target_os = "macos"))]
+    ![
+        0x6969, 0x6573_5546, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x00c3_6400, 0x5346_414f,
+        0x6b41_4653, 0x0bd0_0bd0, 0x4750_4653, 0x786f_4256, 0x0187,
+    ]
+    .contains(&(stat.f_type as u32))
+}
+
 impl Snapshot {
+    /// Whether `is_current` is certain to return at once.
+    pub fn is_quick_to_check(&self) -> bool {
+        self.paths.0.len() <= MAX_QUICK_PATHS && self.paths.0.keys().all(|path| is_local(path))
+    }
+
     /// Whether a caller with these variables would read the same things now.
     pub fn is_current(&self, env: &Env) -> bool {
         self.was_current_since(Instant::now(), env)

@@ -24,14 +24,9 @@ const MIN_IDLE_TIMEOUT: Duration = Duration::from_millis(20);
 /// earliest possible deadline, and then checks again.
 pub async fn idle(daemon: &Daemon) {
     loop {
-        let limit = daemon
-            .core
-            .resolver
-            .daemon_settings()
-            .settings
-            .effective(&settings::DAEMON_IDLE_TIMEOUT)
-            .limit()
-            .max(MIN_IDLE_TIMEOUT);
+        let own = daemon.core.resolver.daemon_settings().await;
+        let values = own.map(|own| own.settings.clone()).unwrap_or_default();
+        let limit = values.effective(&settings::DAEMON_IDLE_TIMEOUT).limit().max(MIN_IDLE_TIMEOUT);
         let since = daemon
             .core
             .pool

@@ -11,7 +11,7 @@ use crate::api::operations::Refresh;
 use crate::catalog::names;
 use crate::error::{Error, Kind};
 use crate::ops::{Core, RequestContext, Run};
-use crate::pool::{Ending, Instance};
+use crate::pool::{Ending, Instance, RelistReason};
 
 const NAME: &str = "dev.mcpx.Daemon1";
 const PATH: &str = "/dev/mcpx/Daemon1";
@@ -49,8 +49,8 @@ impl Daemon1 {
 
     /// The namespaces of the user's config, and of whatever else is running.
     #[zbus(property)]
-    fn servers(&self) -> Vec<String> {
-        let configured = self.0.resolver.servers(&self.0.resolver.daemon);
+    async fn servers(&self) -> Vec<String> {
+        let configured = self.0.resolver.servers(&self.0.resolver.daemon).await;
         let configured =
             configured.iter().flat_map(|servers| servers.enabled()).map(|server| server.namespace.clone());
         configured
@@ -76,13 +76,14 @@ impl Daemon1 {
         let running = self.running(&namespace);
         if running.is_empty() {
             let refresh = Refresh { namespace: Some(namespace).filter(|namespace| !namespace.is_empty()) };
-            let listed = refresh.run(&RequestContext::unattended(&self.0)).await.map_err(failed)?;
+            let ctx = RequestContext::unattended(&self.0).await.map_err(failed)?;
+            let listed = refresh.run(&ctx).await.map_err(failed)?;
             return listed
                 .into_iter()
                 .find_map(|namespace| namespace.error)
                 .map_or(Ok(()), |error| Err(fdo::Error::Failed(error)));
         }
-        try_join_all(running.iter().map(|instance| instance.refresh(&self.0.pool)))
+        try_join_all(running.iter().map(|instance| instance.refresh(&self.0.pool, RelistReason::Asked)))
             .await
             .map(drop)
             .map_err(failed)
@@ -92,7 +93,7 @@ impl Daemon1 {
     async fn restart(&self, namespace: String) -> fdo::Result<()> {
         if !namespace.is_empty()
             && self.running(&namespace).is_empty()
-            && !self.servers().contains(&names::identifier(&namespace))
+            && !self.servers().await.contains(&names::identifier(&namespace))
         {
             return Err(failed(Error::new(Kind::NotFound, format!("no server named {namespace}"))));
         }

@@ -1,14 +1,17 @@
 //! The daemon: it takes its socket, serves the operations of `ops/` on it, and shuts down cleanly.
 //!
 //! A request is either run to its end, or refused before it starts, so that the client can safely send it to
-//! the next daemon. Everything runs on one thread, since the work is mostly waiting on pipes.
+//! the next daemon. The main thread only moves messages, and keeps the pool. All other work goes through
+//! `blocking.rs`, or to `client_thread.rs`.
 
 mod auto_exit;
 mod bus;
+mod client_thread;
 mod connection;
 mod listener;
 mod peer;
 mod reply;
+mod request_body;
 mod routes;
 mod tool_routes;
 mod webhook;
@@ -19,10 +22,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 use self::auto_exit::Successor;
+use self::client_thread::ClientThread;
 pub use self::listener::Listener;
 use crate::api::{Caller, Connection, Transport, presence};
 use crate::config::paths::DaemonPaths;
@@ -53,6 +58,7 @@ pub struct Daemon {
     /// `None` when the daemon's code runs inside a command's own process.
     successor: Option<Arc<Successor>>,
     mcp: Arc<Endpoint>,
+    client_thread: Arc<ClientThread>,
 }
 
 impl Daemon {
@@ -68,6 +74,7 @@ impl Daemon {
         );
         Self {
             mcp: Endpoint::new(core.stopping.clone()),
+            client_thread: Arc::default(),
             core,
             connections: TaskTracker::new(),
             requests: TaskTracker::new(),
@@ -88,17 +95,32 @@ impl Daemon {
         Transport::InProcess(Arc::new(move || Ok(daemon.connect_in_process())))
     }
 
+    /// Like `transport`, for a client on another thread. Its connections are served on this thread.
+    fn transport_for_client_thread(&self) -> Transport {
+        let daemon = self.clone();
+        let runtime = tokio::runtime::Handle::current();
+        Transport::InProcess(Arc::new(move || {
+            let _entered = runtime.enter();
+            Ok(daemon.connect_in_process())
+        }))
+    }
+
     /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
     fn gateway(&self, query: &str) -> Arc<Gateway> {
         let received_at = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
         let namespaces = received_at
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
-        Gateway::new(namespaces, self.core.resolver.default_caller(), self.transport())
+        Gateway::new(
+            namespaces,
+            self.core.resolver.default_caller(),
+            self.transport_for_client_thread(),
+            Semaphore::MAX_PERMITS,
+        )
     }
 
     /// A daemon that cannot listen on TCP still serves its socket, and says why in its status.
     async fn listen_on_tcp(&self, places: &DaemonPaths) -> Option<HttpListener> {
-        let set = &self.core.resolver.daemon_settings().settings;
+        let set = &self.core.resolver.daemon_settings().await.ok()?.settings;
         let http_listener = HttpListener::open(
             &set.get(&settings::LISTEN)?,
             set,
@@ -134,8 +156,7 @@ impl Daemon {
 
     /// Ends the servers, and saves the call counts.
     pub async fn shut_down(&self) {
-        self.core.pool.close().await;
-        self.core.stats().save();
+        self.core.shut_down().await;
     }
 
     /// Keeps the status line of `systemctl status` current. It never returns.
@@ -153,6 +174,7 @@ impl Daemon {
 
 pub async fn run(listener: Listener, itself: Caller, places: &DaemonPaths) -> Result<()> {
     let failed = |cause| Error::file("serve", &places.socket, cause);
+    crate::panics::log_all();
     crate::process::raise_open_file_limit();
     crate::process::release_large_blocks();
     let daemon = Daemon::new(itself, &places.state, Some(&listener));
@@ -161,6 +183,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &DaemonPaths) -> Re
     let path = listener.path().unwrap_or_else(|| places.socket.clone());
     let mut announcement = presence::announce(&path).map_err(failed)?;
     let serve = |stream| drop(daemon.connections.spawn(connection::serve(daemon.clone(), stream, None)));
+    daemon.core.pool.load().await;
     let http_listener = daemon.listen_on_tcp(places).await;
     let version = env!("CARGO_PKG_VERSION");
     let pid = std::process::id();

@@ -67,6 +67,6 @@ impl Peer {
         }
         // A TCP caller may not choose a directory, variable, file or program on this machine.
         let Caller { cwd, env, config, .. } = core.resolver.default_caller();
-        Ok(Caller { cwd, env, config, pid: None, server: None, ..caller })
+        Ok(Caller { cwd, env, config, pid: None, umask: None, server: None, ..caller })
     }
 }

@@ -1,6 +1,6 @@
 //! Writes an operation's notices and outcome as the lines of a response.
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use futures_util::{StreamExt, stream};
 use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -10,7 +10,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
 use crate::api::{Body, Line, Notice};
+use crate::blocking;
 use crate::error::{Error, Kind, Result};
+use crate::panics;
 
 pub struct Running {
     pub notices: mpsc::Receiver<Notice>,
@@ -22,11 +24,15 @@ pub struct Running {
 pub struct LastLine(StatusCode, Bytes);
 
 impl LastLine {
-    pub fn new<R: Serialize>(outcome: Result<R>) -> Self {
+    pub async fn new<R: Serialize + Send + 'static>(outcome: Result<R>) -> Self {
         match outcome {
-            Ok(reply) => Self(StatusCode::OK, encode(&Line::Result(reply))),
-            Err(error) => Self(status(error.kind), encode(&Line::<()>::Error(error))),
+            Ok(reply) => Self(StatusCode::OK, encode(Line::Result(reply)).await),
+            Err(error) => Self::error(error),
         }
+    }
+
+    fn error(error: Error) -> Self {
+        Self(status(error.kind), encode_in_place(&Line::<()>::Error(error)))
     }
 
     fn respond(self) -> Response<Body> {
@@ -56,17 +62,17 @@ impl Running {
 
     /// The next notice, or else the last line.
     async fn next(&mut self) -> Result<Bytes, LastLine> {
-        let panicked = |_| LastLine::new::<()>(Err(Error::failed("the daemon hit a bug; see its log")));
-        tokio::select! {
+        let notice = tokio::select! {
             biased;
-            Some(notice) = self.notices.recv() => Ok(encode(&Line::<()>::Notice(notice))),
-            last = &mut self.outcome => Err(last.unwrap_or_else(panicked)),
-        }
+            Some(notice) = self.notices.recv() => notice,
+            last = &mut self.outcome => return Err(last.unwrap_or_else(|_| LastLine::error(panics::error()))),
+        };
+        Ok(encode(Line::<()>::Notice(notice)).await)
     }
 }
 
 pub fn refusal(error: Error) -> Response<Body> {
-    LastLine::new::<()>(Err(error)).respond()
+    LastLine::error(error).respond()
 }
 
 pub fn stopping() -> Error {
@@ -75,7 +81,7 @@ pub fn stopping() -> Error {
 
 /// A whole HTTP response, for a request that a stopping daemon will not read.
 pub fn unread_request() -> Vec<u8> {
-    let LastLine(status, body) = LastLine::new::<()>(Err(stopping()));
+    let LastLine(status, body) = LastLine::error(stopping());
     let head = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
     [head.as_bytes(), &body].concat()
 }
@@ -88,7 +94,18 @@ fn respond(status: StatusCode, body: Body) -> Response<Body> {
         .expect("fixed headers")
 }
 
-fn encode<R: Serialize>(line: &Line<R>) -> Bytes {
+/// A line's size is known only once it is written. So this tries in place, and gives up if the line is large.
+async fn encode<R: Serialize + Send + 'static>(line: Line<R>) -> Bytes {
+    let mut small = Vec::with_capacity(256).limit(blocking::SMALL_INPUT).writer();
+    if serde_json::to_writer(&mut small, &line).is_err() {
+        return blocking::run(move || encode_in_place(&line)).await;
+    }
+    let mut bytes = small.into_inner().into_inner();
+    bytes.push(b'\n');
+    bytes.into()
+}
+
+fn encode_in_place<R: Serialize>(line: &Line<R>) -> Bytes {
     let mut bytes = serde_json::to_vec(line).unwrap_or_else(|cause| {
         serde_json::to_vec(&Line::<()>::Error(Error::failed(format!("cannot write the reply: {cause}"))))
             .expect("only strings")

@@ -7,15 +7,16 @@ use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::peer::Peer;
-use super::{Daemon, auto_exit, reply, tool_routes};
+use super::tool_routes::ToolRoute;
+use super::{Daemon, auto_exit, reply, request_body};
 use crate::api::operations::*;
 use crate::api::tool_routes::Form;
 use crate::api::{self, AGENT, Body, Operation, PREFIX};
+use crate::blocking;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::http::is_mcp_path;
 use crate::lock::lock;
@@ -34,22 +35,31 @@ pub async fn answer(
     if let Some(rejection) = peer.guard.as_ref().and_then(|guard| guard.rejection(request.headers())) {
         return rejection;
     }
-    match request.uri().path() {
+    let response = match request.uri().path() {
         path if is_mcp_path(path) => {
             let gateway = daemon.gateway(request.uri().query().unwrap_or_default());
-            daemon.mcp.answer(request, &gateway).await
+            let endpoint = daemon.mcp.clone();
+            Box::pin(daemon.client_thread.run(async move { endpoint.answer(request, &gateway).await })).await
         }
         path if let Some((form, segments)) = Form::of(path) => {
-            Box::pin(tool_routes::answer(&daemon, request, form, &segments, peer.guard.is_none())).await
+            let route = ToolRoute {
+                form,
+                segments,
+                is_local: peer.guard.is_none(),
+                default_caller: daemon.core.resolver.default_caller(),
+                transport: daemon.transport_for_client_thread(),
+            };
+            Box::pin(daemon.client_thread.run(route.answer(request))).await
         }
         "/v1/openapi.json" | "/openapi.json" => {
-            crate::gateway::http::json(StatusCode::OK, &api::openapi::document())
+            Ok(blocking::run(|| crate::gateway::http::json(StatusCode::OK, &api::openapi::document())).await)
         }
         _ => match route(&daemon, request, is_only_client && peer.guard.is_none(), &peer).await {
-            Ok(running) => running.respond().await,
-            Err(error) => reply::refusal(error),
+            Ok(running) => Ok(running.respond().await),
+            Err(error) => Err(error),
         },
-    }
+    };
+    response.unwrap_or_else(reply::refusal)
 }
 
 /// The version of the mcpx command that sent a request, if one did.
@@ -89,7 +99,7 @@ async fn route(
     macro_rules! start_named_operation {
         ($($name:literal: $params:ty => $reply:ty,)*) => {
             match name {
-                $($name => return start::<$params>(daemon, body, peer),)*
+                $($name => return Box::pin(start::<$params>(daemon, body, peer)).await,)*
                 _ => {}
             }
         };
@@ -107,25 +117,28 @@ async fn route(
 
 /// Runs the operation as a task of its own. If the caller goes away, the task lives on and can cancel the
 /// request at the server.
-fn start<O: Run>(daemon: &Daemon, body: Bytes, peer: &Peer) -> Result<reply::Running> {
-    let malformed = |cause| Error::usage(format!("malformed request: {cause}"));
-    let request: api::Request<&RawValue, O> =
-        serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(malformed)?;
-    let params = request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(malformed)?;
-    let (caller, invocation) = peer.identify(&daemon.core, request.caller).map_err(malformed)?;
+async fn start<O: Run>(daemon: &Daemon, body: Bytes, peer: &Peer) -> Result<reply::Running> {
+    // A stopping daemon waits for the requests in flight. These two wait for the daemon to stop, so they do
+    // not count.
+    let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
+    let (caller, params) =
+        blocking::run_if_large(body.len(), move || request_body::parse::<O>(&body)).await?;
+    let (caller, invocation) =
+        peer.identify(&daemon.core, caller.as_deref()).map_err(request_body::malformed)?;
     let cancel = CancellationToken::new();
     let (notify, notices) = mpsc::channel(NOTICE_BACKLOG);
     let (finish, outcome) = oneshot::channel();
     let running = reply::Running { notices, outcome, _cancel_on_drop: cancel.clone().drop_guard() };
-    // A stopping daemon waits for the requests in flight. These two wait for the daemon to stop, so they do
-    // not count.
-    let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
     let core = daemon.core.clone();
     let last_request = daemon.last_request.clone();
     let received_at = Instant::now();
     tokio::spawn(async move {
-        let ctx = RequestContext::new(&core, caller, received_at, invocation, cancel, notify);
-        let _ = finish.send(reply::LastLine::new(O::run(params, &ctx).await));
+        let ctx = RequestContext::new(&core, caller, received_at, invocation, cancel, notify).await;
+        let outcome = match &ctx {
+            Ok(ctx) => O::run(params, ctx).await,
+            Err(error) => Err(error.clone()),
+        };
+        let _ = finish.send(reply::LastLine::new(outcome).await);
         *lock(&last_request) = tokio::time::Instant::now();
         drop(in_flight);
     });

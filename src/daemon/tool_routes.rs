@@ -5,38 +5,40 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use serde_json::json;
 
-use super::{Daemon, reply};
+use super::reply;
 use crate::api::operations::{Call, Offers};
 use crate::api::tool_routes::{self, DIRECTORY_HEADER, Form, SESSION_HEADER};
-use crate::api::{self, Body, Caller, Client, ToolResult};
+use crate::api::{self, Body, Caller, Client, ToolResult, Transport};
 use crate::error::{Error, Kind, Result};
 
-pub async fn answer(
-    daemon: &Daemon,
-    request: Request<Incoming>,
-    form: Form,
-    segments: &[String],
-    is_local: bool,
-) -> Response<Body> {
-    let (status, body) = match run(daemon, request, form, segments, is_local).await {
-        Ok(body) => (StatusCode::OK, body),
-        Err(error) => (reply::status(error.kind), json!({"error": error}).to_string()),
-    };
-    let response = Response::builder().status(status).header(http::header::CONTENT_TYPE, "application/json");
-    response.body(Full::from(body).boxed_unsync()).expect("fixed headers")
+pub struct ToolRoute {
+    pub form: Form,
+    /// The parts of the path after the route's own: the namespace, and then the tool.
+    pub segments: Vec<String>,
+    /// Whether the request came over the daemon's socket.
+    pub is_local: bool,
+    pub default_caller: Caller,
+    pub transport: Transport,
 }
 
-async fn run(
-    daemon: &Daemon,
-    request: Request<Incoming>,
-    form: Form,
-    segments: &[String],
-    is_local: bool,
-) -> Result<String> {
+impl ToolRoute {
+    pub async fn answer(self, request: Request<Incoming>) -> Response<Body> {
+        let (status, body) = match run(self, request).await {
+            Ok(body) => (StatusCode::OK, body),
+            Err(error) => (reply::status(error.kind), json!({"error": error}).to_string()),
+        };
+        let response =
+            Response::builder().status(status).header(http::header::CONTENT_TYPE, "application/json");
+        response.body(Full::from(body).boxed_unsync()).expect("fixed headers")
+    }
+}
+
+async fn run(route: ToolRoute, request: Request<Incoming>) -> Result<String> {
+    let ToolRoute { form, segments, is_local, default_caller, transport } = route;
     let (head, body) = request.into_parts();
     let body = api::read_body(body).await?;
-    let client = Client::new(&caller(daemon, &head.headers, is_local)?, daemon.transport())?;
-    let tool = match (&head.method, segments) {
+    let client = Client::new(&caller(default_caller, &head.headers, is_local)?, transport)?;
+    let tool = match (&head.method, &segments[..]) {
         (&Method::GET, [] | [_]) => {
             let offers = client.send(&Offers::tools(segments.to_vec())).await?;
             return Ok(tool_routes::document(&offers, form, None).to_string());
@@ -54,6 +56,7 @@ async fn run(
     let args = args.map_err(|cause| {
         Error::usage(format!("the body is not JSON: {cause}")).hint("send the arguments as one object")
     })?;
+    drop(body);
     let raw = client.send(&Call { tool: tool.clone(), args, ..Call::default() }).await?;
     if form == Form::Envelope {
         return Ok(Box::<str>::from(raw).into());
@@ -65,9 +68,9 @@ async fn run(
     }
 }
 
-fn caller(daemon: &Daemon, headers: &HeaderMap, is_local: bool) -> Result<Caller> {
+fn caller(default_caller: Caller, headers: &HeaderMap, is_local: bool) -> Result<Caller> {
     let header = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    let default_caller = Caller { session: header(SESSION_HEADER), ..daemon.core.resolver.default_caller() };
+    let default_caller = Caller { session: header(SESSION_HEADER), ..default_caller };
     match header(DIRECTORY_HEADER) {
         None => Ok(default_caller),
         Some(dir) if is_local => Ok(Caller { cwd: dir.into(), ..default_caller }),

@@ -23,7 +23,8 @@ pub async fn forward(core: Arc<Core>, mut events: Receiver<Event>) {
             event = events.recv() => event,
             () = core.stopped.cancelled() => return,
         };
-        let Some(url) = core.resolver.daemon_settings().webhook.clone() else { continue };
+        let own = core.resolver.daemon_settings().await;
+        let Some(url) = own.ok().and_then(|own| own.webhook.clone()) else { continue };
         let outcome = match event {
             Ok(event) => async { post(&mut client, &url?, &core.resolver.daemon.env, &event).await }.await,
             Err(RecvError::Lagged(missed)) => {
@@ -47,7 +48,7 @@ async fn post(
     client.take_if(|(made_for, _)| made_for != url);
     let (_, client) = match client {
         Some(client) => client,
-        vacant => vacant.insert((url.to_owned(), web::client(url, env)?)),
+        vacant => vacant.insert((url.to_owned(), web::client_in_background(url, env).await?)),
     };
     let body = serde_json::to_vec(event).expect("only strings and numbers");
     let response = client

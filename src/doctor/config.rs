@@ -30,6 +30,7 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     let untrusted = config.files.iter().filter_map(|file| {
         Some(Finding::new(Severity::Warning, "trust", file.trust_error()?.message, "mcpx trust"))
     });
+    findings.extend(config.entry_faults().flat_map(broken));
     findings.extend(warnings.chain(untrusted));
     findings
 }

@@ -8,6 +8,7 @@ mod access;
 mod adapters;
 mod binaries;
 mod config;
+mod daemon;
 mod finding;
 mod harness;
 mod homebrew;
@@ -33,6 +34,7 @@ pub fn examine(installation: &Installation) -> Vec<Finding> {
         binaries::check,
         config::check,
         servers::check,
+        daemon::check,
         adapters::check,
         modules::check,
         harness::check,

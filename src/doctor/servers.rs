@@ -3,17 +3,16 @@
 //! `doctor` must not start the daemon, so the servers are resolved in this process.
 
 use super::{Finding, Installation, Severity};
-use crate::config::Env;
+use crate::config::{Config, Env};
 use crate::display::count;
 use crate::display::quoted;
 use crate::error::{Error, Kind, Result};
 use crate::launcher::MANIFEST;
-use crate::resolve::{Resolver, Server};
+use crate::resolve::{DaemonSettings, Server, read_servers};
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
-    let resolver = Resolver::new(installation.caller.clone());
     let mut caller = installation.caller.clone();
-    let own = resolver.daemon_settings();
+    let own = DaemonSettings::load(installation.inputs, caller.explicit_config().as_deref());
     own.complete(&mut caller.env);
     let mut findings = Vec::new();
     if let Err(error) = &own.variables {
@@ -22,14 +21,19 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     if let Some(Err(error)) = &installation.probe {
         findings.push(Finding::from_error("probe", error, "mcpx log"));
     }
-    // `config.rs` reports a config that does not load or is not trusted.
-    if let Ok(servers) = resolver.servers(&caller) {
+    // `config.rs` reports a config that does not load or is not trusted, and malformed entries.
+    if let Ok(servers) = read_servers(&caller) {
         // `modules.rs` reports a module that cannot start.
         let should_report = |server: &Server| {
             !server.file.ends_with(MANIFEST)
                 || (installation.probe.is_some() && readiness(server, &caller.env).is_ok())
         };
-        let usable = servers.enabled().filter(|server| !server.is_untrusted() && should_report(server));
+        let config = installation.config.iter().flat_map(Config::servers);
+        let malformed: Vec<_> =
+            config.filter(|(_, entry)| entry.fault().is_some()).map(|(_, entry)| &entry.name).collect();
+        let usable = servers.enabled().filter(|server| {
+            !server.is_untrusted() && !malformed.contains(&&server.name) && should_report(server)
+        });
         findings.extend(usable.map(|server| Finding {
             server: Some(server.name.clone()),
             ..examine(installation, server, &caller.env)

@@ -29,6 +29,8 @@ mod tools;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::Semaphore;
+
 use crate::api::operations::List;
 use crate::api::{Caller, Transport};
 
@@ -40,11 +42,20 @@ pub struct Gateway {
     transport: Transport,
     /// The latest directory for each list. A call looks up its name here, to avoid listing again.
     directories: Mutex<HashMap<List, Arc<names::Directory>>>,
+    /// Each request that reaches the daemon holds a permit, since it needs a connection of its own.
+    permits: Semaphore,
 }
 
 impl Gateway {
-    pub fn new(passthrough: Option<Vec<String>>, caller: Caller, transport: Transport) -> Arc<Self> {
-        Arc::new(Self { passthrough, caller, transport, directories: Mutex::default() })
+    /// With `max_requests` in progress, further ones wait.
+    pub fn new(
+        passthrough: Option<Vec<String>>,
+        caller: Caller,
+        transport: Transport,
+        max_requests: usize,
+    ) -> Arc<Self> {
+        let permits = Semaphore::new(max_requests);
+        Arc::new(Self { passthrough, caller, transport, directories: Mutex::default(), permits })
     }
 
     /// The namespaces that are passed through. An empty list means all of them.

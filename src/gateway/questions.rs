@@ -30,6 +30,7 @@ impl HostRequest {
             self.client.follow(first_outcome, |awaiting| self.ask_host(awaiting)).await
         };
         Ok(outcome.and_then(|raw| {
+            crate::json_size::check("its result", raw.get().as_bytes())?;
             serde_json::from_str(raw.get())
                 .map_err(|cause| Error::failed(format!("cannot pass on its result: {cause}")))
         }))

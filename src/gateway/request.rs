@@ -61,6 +61,11 @@ impl HostRequest {
             host.has_used_session.store(true, Ordering::Relaxed);
         }
 
+        // A subscription never ends, so it must not take a permit.
+        let needs_permit =
+            method != "subscriptions/listen" && !METHODS_WITHOUT_INSTANCES.contains(&method.as_str());
+        let _permit = if needs_permit { host.gateway.permits.acquire().await.ok() } else { None };
+
         let collected = Arc::<Mutex<Collected>>::default();
         let notices = NoticeHandler {
             outbox: outbox.clone(),

@@ -154,7 +154,7 @@ fn adapt_tool_result(result: &mut Map<String, Value>, revision: Revision) {
 
 fn is_json_text_of(block: &Value, value: &Value) -> bool {
     let Some(text) = block["text"].as_str() else { return false };
-    serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+    crate::json_size::parse::<Value>(text).is_some_and(|parsed| parsed == *value)
 }
 
 fn adapt_block(block: &mut Value, revision: Revision) {

@@ -101,6 +101,8 @@ pub enum RequestError {
 
 impl Incoming {
     pub fn parse(bytes: &[u8]) -> Result<Self, RequestError> {
+        crate::json_size::check("the message", bytes)
+            .map_err(|error| RequestError::new(INVALID_REQUEST, error.message))?;
         let json = serde_json::from_str(&repair_json(bytes.to_vec()))
             .map_err(|cause| RequestError::new(PARSE_ERROR, format!("Parse error: {cause}")))?;
         match json {

@@ -10,7 +10,7 @@ use crate::error::Result;
 impl Run for Call {
     async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
         ctx.run_with_questions(self.tool.clone(), async move |ctx| {
-            Ok(pipeline::run(&ctx, ServerRequest::Tool(self)).await?.result)
+            Ok(pipeline::run(&ctx, ServerRequest::Tool(self.into())).await?.result)
         })
         .await
     }

@@ -34,6 +34,28 @@ pub fn views<'a>(listed: &'a [Listed]) -> Vec<View<'a>> {
     listed.iter().filter_map(Listed::view).collect()
 }
 
+/// Runs `work` on the servers that have a catalog. It runs on another thread, unless it `is_quick`.
+pub async fn with_views<T: Send + 'static>(
+    servers: &Arc<Servers>,
+    listed: &[Listed<'_>],
+    is_quick: bool,
+    work: impl FnOnce(&[View]) -> T + Send + 'static,
+) -> T {
+    if is_quick {
+        return work(&views(listed));
+    }
+    let servers = servers.clone();
+    let catalogs =
+        listed.iter().filter_map(|listed| Some((listed.server.position, listed.catalog.clone().ok()?)));
+    let catalogs: Vec<_> = catalogs.collect();
+    let run = move || {
+        let views: Vec<_> =
+            catalogs.iter().map(|(position, catalog)| servers.at(*position).view(catalog)).collect();
+        work(&views)
+    };
+    crate::blocking::run(run).await
+}
+
 pub(super) fn still_starting(server: &Server) -> Error {
     Error::new(Kind::Timeout, "it is still starting")
         .about(&server.name)
@@ -55,11 +77,13 @@ impl RequestContext {
         own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))
     }
 
-    /// Like `cached`, but a running server is listed again if the time to live that it gave has passed.
+    /// Like `cached`, but this also looks on disk, and lists a running server again if the time to live that
+    /// it gave has passed.
     async fn current(&self, server: &Server) -> Option<Arc<Catalog>> {
-        let catalog = self.cached(server)?;
         let definition = server.definition.as_ref().ok()?;
         let pool = &self.core.pool;
+        let stored = pool.catalogs.load(definition).await;
+        let catalog = self.cached(server).or(stored)?;
         let is_stale = catalog.ttl_ms.is_some_and(|ttl| {
             pool.catalogs.age(definition).is_some_and(|age| age.as_millis() >= ttl.into())
         });

@@ -28,6 +28,7 @@ impl Core {
             url: self.url.get().and_then(|url| url.clone().ok()),
             listen_error: self.url.get().and_then(|url| Some(url.as_ref().err()?.to_string())),
             instances,
+            restrictions: crate::process::Restrictions::of_this_process(),
         }
     }
 }

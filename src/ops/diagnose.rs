@@ -10,8 +10,10 @@ use tokio::time::timeout;
 
 use super::{RequestContext, Run, catalogs, tool_names};
 use crate::api::operations::{Diagnose, Finding, PlannedCall, Tolerance};
+use crate::blocking;
 use crate::catalog::arguments::{Checker, Fault, FaultKind};
-use crate::catalog::{Catalog, Tool, names};
+use crate::catalog::literal::Literal;
+use crate::catalog::{Catalog, names};
 use crate::config::choices::Severity;
 use crate::config::settings;
 use crate::error::{Error, Kind, Result, fold};
@@ -65,7 +67,9 @@ impl Run for Diagnose {
                     vec![(error.clone(), is_misnamed(call.doubt, is_typo))]
                 }
                 Ok((server, name)) => match &catalogs[server.name.as_str()] {
-                    Ok(catalog) => ctx.problems(server, catalog, name, call, !called.insert(&server.name)),
+                    Ok(catalog) => {
+                        ctx.problems(server, catalog, name, call, !called.insert(&server.name)).await
+                    }
                     // The server may still start. If it does not, the call itself will report that.
                     Err(error) => vec![(error.clone().about("not checked"), false)],
                 },
@@ -95,14 +99,15 @@ impl RequestContext {
     ) -> Result<Arc<Catalog>> {
         let listed = self.listed(servers, server).await;
         let catalog = listed.catalog?;
-        let fits = |(name, call): &(&str, &PlannedCall)| {
-            tool_names::find_tool(server, &catalog, name)
-                .is_ok_and(|tool| call.args.faults(tool.checker()).is_empty())
-        };
-        if !listed.cached || calls.iter().all(fits) {
-            return Ok(catalog);
+        if listed.cached {
+            for (name, call) in calls {
+                let is_known = tool_names::find_tool(server, &catalog, name).is_ok();
+                if !is_known || !faults(&catalog, name, call).await.is_empty() {
+                    return self.relisted(servers, server).await;
+                }
+            }
         }
-        self.relisted(servers, server).await
+        Ok(catalog)
     }
 
     async fn relisted(&self, servers: &Servers, server: &Server) -> Result<Arc<Catalog>> {
@@ -111,10 +116,10 @@ impl RequestContext {
         timeout(max_wait, self.fresh_catalog(server)).await.map_err(late)?
     }
 
-    fn problems(
+    async fn problems(
         &self,
         server: &Server,
-        catalog: &Catalog,
+        catalog: &Arc<Catalog>,
         name: &str,
         call: &PlannedCall,
         follows_a_call: bool,
@@ -123,7 +128,10 @@ impl RequestContext {
         let tool = match tool_names::find_tool(server, catalog, name) {
             Ok(tool) => tool,
             Err(mut error) => {
-                let versions = self.versions(server, |tool| tool == name || names::identifier(tool) == name);
+                let wanted = name.to_owned();
+                let versions = self
+                    .versions(server, move |tool| tool == wanted || names::identifier(tool) == wanted)
+                    .await;
                 if let Some(Version { since, input: None }) = versions.first() {
                     error.message = format!("{dotted} was removed on {since}; this script calls it");
                 }
@@ -138,41 +146,58 @@ impl RequestContext {
             let error = Error::new(Kind::Arguments, text).about(&dotted);
             (error.hint(format!("{}.{}", server.namespace, tool.signature())), is_error)
         };
-        let faults = call.args.faults(tool.checker());
+        let faults = faults(catalog, name, call).await;
         if faults.is_empty() {
             let ignored = |key| problem(format!("{key:?} is no parameter, and may be ignored"), false);
             return tool.checker().undeclared(&call.args.value).map(ignored).collect();
         }
-        let texts: Vec<_> = faults.iter().map(|fault| self.with_history(server, tool, call, fault)).collect();
-        let (error, is_error) = problem(texts.join("; "), call.doubt < Tolerance::Harmless);
         let has_suggestion = faults.iter().any(|fault| fault.is_misspelling);
+        let name = tool.name.clone();
+        let versions = self.versions(server, move |tool| tool == name).await;
+        let args = call.args.clone();
+        let describe =
+            move || faults.iter().map(|fault| with_history(&versions, &args, fault)).collect::<Vec<_>>();
+        let texts = blocking::run(describe).await;
+        let (error, is_error) = problem(texts.join("; "), call.doubt < Tolerance::Harmless);
         vec![(Error { has_suggestion, ..error }, is_error)]
     }
 
-    /// Describes the fault. If an older schema accepted this part of the call, it says what changed and when.
-    fn with_history(&self, server: &Server, tool: &Tool, call: &PlannedCall, fault: &Fault) -> String {
-        let versions = self.versions(server, |name| name == tool.name);
-        let accepts = |input: &String| {
-            let faults = call.args.faults(&Checker::new(serde_json::from_str(input).unwrap_or_default()));
-            faults.iter().all(|then| (then.kind, &then.subject) != (fault.kind, &fault.subject))
-        };
-        let broke = versions.windows(2).find(|pair| pair[1].input.as_ref().is_some_and(accepts));
-        let Some(Version { since, .. }) = broke.map(|pair| &pair[0]) else { return fault.text.clone() };
-        let subject = &fault.subject;
-        let text = &fault.text;
-        match fault.kind {
-            FaultKind::Missing => format!("`{subject}` became required on {since}; this call has none"),
-            FaultKind::Unknown => format!("`{subject}` was removed on {since}; this call has it"),
-            FaultKind::Wrong if subject.is_empty() => format!("the parameters changed on {since}; {text}"),
-            FaultKind::Wrong => format!("`{subject}` changed on {since}; in this call, {text}"),
-        }
+    async fn versions(
+        &self,
+        server: &Server,
+        picked: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Vec<Version> {
+        let Ok(definition) = &server.definition else { return Vec::new() };
+        self.core.pool.history.versions(definition.history_key(), picked).await
     }
+}
 
-    fn versions(&self, server: &Server, picked: impl Fn(&str) -> bool) -> Vec<Version> {
-        let of = |definition: &Arc<crate::source::Definition>| {
-            self.core.pool.history().versions(&definition.history_key(), picked)
-        };
-        server.definition.as_ref().map(of).unwrap_or_default()
+/// The mistakes in the arguments of a call to the tool `name`.
+async fn faults(catalog: &Arc<Catalog>, name: &str, call: &PlannedCall) -> Vec<Fault> {
+    let size = serde_json::to_vec(&call.args.value).map_or(0, |json| json.len());
+    let is_quick = catalog.find(name).is_some_and(|tool| tool.is_quick_to_check(size));
+    let catalog = catalog.clone();
+    let name = name.to_owned();
+    let args = call.args.clone();
+    let check = move || catalog.find(&name).map(|tool| args.faults(tool.checker())).unwrap_or_default();
+    blocking::run_unless(is_quick, check).await
+}
+
+/// Describes the fault. If an older schema accepted this part of the call, it says what changed and when.
+fn with_history(versions: &[Version], args: &Literal, fault: &Fault) -> String {
+    let accepts = |input: &String| {
+        let faults = args.faults(&Checker::new(crate::json_size::parse(input).unwrap_or_default()));
+        faults.iter().all(|then| (then.kind, &then.subject) != (fault.kind, &fault.subject))
+    };
+    let broke = versions.windows(2).find(|pair| pair[1].input.as_ref().is_some_and(accepts));
+    let Some(Version { since, .. }) = broke.map(|pair| &pair[0]) else { return fault.text.clone() };
+    let subject = &fault.subject;
+    let text = &fault.text;
+    match fault.kind {
+        FaultKind::Missing => format!("`{subject}` became required on {since}; this call has none"),
+        FaultKind::Unknown => format!("`{subject}` was removed on {since}; this call has it"),
+        FaultKind::Wrong if subject.is_empty() => format!("the parameters changed on {since}; {text}"),
+        FaultKind::Wrong => format!("`{subject}` changed on {since}; in this call, {text}"),
     }
 }
 

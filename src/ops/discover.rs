@@ -1,21 +1,27 @@
 //! The operations that find tools: `ls`, `search`, `types`, `catalog`, and the names that a script sees.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
-use super::catalogs::{Listed, views};
+use super::catalogs::{Listed, with_views};
 use super::{RequestContext, Run, tool_names};
 use crate::api::operations::{
     Declarations, Found, Functions, Globals, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
 };
-use crate::catalog::declarations::Observed;
+use crate::catalog::declarations::{Form, Observed};
 use crate::catalog::shape::Shape;
-use crate::catalog::{Tool, View, budget, declarations, search};
+use crate::catalog::{View, budget, declarations, search};
 use crate::config::settings;
 use crate::error::{Kind, Result};
 use crate::resolve::{Server, Servers};
 
 /// Some descriptions are pages long. `types` shows them in full.
 const MAX_DESCRIPTION_LENGTH: usize = 200;
+/// A search within these limits, in catalogs that are indexed, is too quick to be worth another thread.
+const MAX_QUICK_RESULTS: usize = 100;
+const MAX_QUICK_QUERY: usize = 1000;
 
 impl Run for Ls {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
@@ -58,7 +64,7 @@ impl Run for Search {
         let servers = ctx.servers().await?;
         let listed = ctx.list_all_and_warn(&servers).await;
         let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
-        let found = |hit @ search::Hit { view, tool, .. }| Found {
+        let found = |hit @ search::Hit { view, tool, .. }: search::Hit| Found {
             namespace: view.namespace.to_owned(),
             server: view.server.to_owned(),
             tool: tool.name.clone(),
@@ -67,23 +73,20 @@ impl Run for Search {
             score: hit.rounded_score(),
             signature: format!("{}.{}", view.namespace, tool.signature()),
         };
-        Ok(search::rank(&views(&listed), &self.query, limit).into_iter().map(found).collect())
+        let is_indexed = listed.iter().flat_map(|listed| &listed.catalog).all(|catalog| catalog.is_indexed());
+        let is_quick = is_indexed && limit <= MAX_QUICK_RESULTS && self.query.len() <= MAX_QUICK_QUERY;
+        let search =
+            move |views: &[View]| search::rank(views, &self.query, limit).into_iter().map(found).collect();
+        Ok(with_views(&servers, &listed, is_quick, search).await)
     }
 }
 
 impl Run for Types {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Declarations>> {
         let servers = ctx.servers().await?;
-        let declared = |server: &Server, view: View, tools: Vec<&Tool>| Declarations {
-            namespace: server.namespace.clone(),
-            types: declarations::write(self.form, view, &tools, &observed_shapes(ctx, &servers, server)),
-        };
         if self.names.is_empty() {
             let listed = ctx.list_all_and_warn(&servers).await;
-            let whole = |listed: &Listed| {
-                listed.view().map(|view| declared(listed.server, view, view.tools().collect()))
-            };
-            return Ok(listed.iter().filter_map(whole).collect());
+            return Ok(declare(ctx, &servers, &listed, self.form, HashMap::new()).await);
         }
         // Make one block for each namespace. A second block would declare its types again.
         let mut wanted: IndexMap<&str, (&Server, Vec<Option<&str>>)> = IndexMap::new();
@@ -97,7 +100,8 @@ impl Run for Types {
             };
             wanted.entry(&server.namespace).or_insert((server, Vec::new())).1.push(tool);
         }
-        let mut blocks = Vec::new();
+        let mut listed = Vec::new();
+        let mut chosen_tools = HashMap::new();
         for (server, names) in wanted.into_values() {
             let mut catalog = ctx.catalog(server).await?;
             if names.iter().flatten().any(|name| catalog.find(name).is_none()) {
@@ -106,28 +110,50 @@ impl Run for Types {
             let named = names
                 .iter()
                 .flatten()
-                .map(|name| tool_names::find_tool(server, &catalog, name))
+                .map(|name| tool_names::find_tool(server, &catalog, name).map(|tool| tool.name.clone()))
                 .collect::<Result<Vec<_>>>()?;
-            let view = server.view(&catalog);
-            let tools = view
-                .tools()
-                .filter(|tool| names.contains(&None) || named.iter().any(|named| named.name == tool.name));
-            blocks.push(declared(server, view, tools.collect()));
+            if !names.contains(&None) {
+                chosen_tools.insert(server.namespace.clone(), named);
+            }
+            listed.push(Listed { server, catalog: Ok(catalog), cached: true });
         }
-        Ok(blocks)
+        Ok(declare(ctx, &servers, &listed, self.form, chosen_tools).await)
     }
 }
 
-/// The schemas of the results that the server's tools have been seen to return.
-fn observed_shapes(ctx: &RequestContext, servers: &Servers, server: &Server) -> Observed {
-    let Ok(definition) = &server.definition else { return Observed::default() };
-    if !servers.settings.effective(&settings::LEARN_SHAPES) {
-        return Observed::default();
+/// Writes a block for each server. `chosen_tools` has the namespaces of which only some tools are wanted.
+async fn declare(
+    ctx: &RequestContext,
+    servers: &Arc<Servers>,
+    listed: &[Listed<'_>],
+    form: Form,
+    chosen_tools: HashMap<String, Vec<String>>,
+) -> Vec<Declarations> {
+    let mut shapes = HashMap::new();
+    if servers.settings.effective(&settings::LEARN_SHAPES) {
+        for Listed { server, .. } in listed {
+            if let Ok(definition) = &server.definition {
+                shapes.insert(server.namespace.clone(), ctx.core.shapes.of(definition.history_key()).await);
+            }
+        }
     }
-    let rows = ctx.core.shapes().of(&definition.history_key());
-    rows.into_iter()
-        .filter_map(|(tool, shape)| Some((tool, serde_json::from_str::<Shape>(&shape).ok()?.schema())))
-        .collect()
+    let block = move |view: &View| {
+        let chosen = chosen_tools.get(view.namespace);
+        let tools: Vec<_> =
+            view.tools().filter(|tool| chosen.is_none_or(|names| names.contains(&tool.name))).collect();
+        let observed = observed_schemas(shapes.get(view.namespace).map_or(&[], Vec::as_slice));
+        Declarations {
+            namespace: view.namespace.to_owned(),
+            types: declarations::write(form, *view, &tools, &observed),
+        }
+    };
+    with_views(servers, listed, false, move |views| views.iter().map(block).collect()).await
+}
+
+/// The schemas of the results that tools have been seen to return, from their stored shapes.
+fn observed_schemas(shapes: &[(String, String)]) -> Observed {
+    let schema = |shape| Some(serde_json::from_str::<Shape>(shape).ok()?.schema());
+    shapes.iter().filter_map(|(tool, shape)| Some((tool.clone(), schema(shape)?))).collect()
 }
 
 impl Run for Overview {
@@ -143,10 +169,14 @@ impl Run for Overview {
         let unlisted: Vec<_> = listed
             .iter()
             .filter(|listed| listed.catalog.is_err())
-            .map(|listed| listed.server.namespace.as_str())
+            .map(|listed| listed.server.namespace.clone())
             .collect();
         let tokens = self.budget.unwrap_or_else(|| servers.settings.effective(&settings::CATALOG_BUDGET));
-        let overview = budget::Overview::within_budget(&views(&listed), &unlisted, tokens, &self.bias);
+        let fit = move |views: &[View]| {
+            let unlisted: Vec<_> = unlisted.iter().map(String::as_str).collect();
+            budget::Overview::within_budget(views, &unlisted, tokens, &self.bias)
+        };
+        let overview = with_views(&servers, &listed, false, fit).await;
         if overview.tokens() > tokens {
             ctx.warn(format!(
                 "the namespaces alone take {} tokens; raise --budget, or pick some with --ns",

@@ -9,6 +9,7 @@ use tokio::process::ChildStdin;
 use super::{RequestContext, Run};
 use crate::api::script::{Exec, RelayRequest, Report};
 use crate::api::{Caller, Notice};
+use crate::blocking;
 use crate::config::{Inputs, settings};
 use crate::error::{Error, Result};
 use crate::process::{Group, ProcessSpec};
@@ -35,6 +36,7 @@ impl RequestContext {
         let relay = ProcessSpec::new(mcpx, &self.caller.env)
             .arg("relay")
             .dir(&self.caller.cwd)
+            .umask(self.caller.umask)
             .env("MCPX_STATE_DIR", &self.core.state);
         let relay = match &self.core.socket {
             Some(socket) => relay.env("MCPX_DAEMON_ENDPOINT", format!("unix:{}", socket.display())),
@@ -47,7 +49,8 @@ impl RequestContext {
         tokio::spawn(async move { tokio::io::copy(&mut pipes.stderr, &mut tokio::io::sink()).await });
         let mut reports = BufReader::new(pipes.stdout).lines();
         while let Some(Ok(Some(line))) = self.cancel.run_until_cancelled(reports.next_line()).await {
-            let report = serde_json::from_str(&line)
+            let report = blocking::run_if_large(line.len(), move || serde_json::from_str(&line))
+                .await
                 .map_err(|cause| Error::failed(format!("cannot understand the script's process: {cause}")))?;
             match report {
                 Report::Output(output) => drop(self.notices.send(Notice::Script { output }).await),
@@ -60,7 +63,9 @@ impl RequestContext {
                     send_line(&mut pipes.stdin, &answers).await;
                 }
                 Report::Ending(ending) => {
-                    return Ok(to_raw_value(&ending?).expect("an `Ending` always serializes"));
+                    let serialize =
+                        move || Ok(to_raw_value(&ending?).expect("an `Ending` always serializes"));
+                    return blocking::run(serialize).await;
                 }
             }
         }

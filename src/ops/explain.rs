@@ -6,9 +6,12 @@ use crate::error::Result;
 
 impl Run for Explain {
     async fn run(self, ctx: &RequestContext) -> Result<Explanation> {
-        let servers = ctx.core.resolver.servers(&ctx.caller)?;
+        let servers = ctx.servers_without_warnings().await?;
         let server = servers.find(&self.namespace)?;
         let definition = server.definition.as_deref().ok();
+        if let Some(definition) = definition {
+            ctx.core.pool.catalogs.load(definition).await;
+        }
         let key = ctx.lease_request(server).ok().map(|request| request.key);
         let name = definition.map_or(&server.name, |definition| &definition.name);
         let mut instances = ctx.core.pool.instances(|instance| instance.definition.name == *name);

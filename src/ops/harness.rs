@@ -12,7 +12,7 @@ const MAX_NAME: usize = 200;
 
 impl Run for HarnessSettings {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Setting>> {
-        let set = &ctx.core.resolver.servers(&ctx.caller)?.settings;
+        let set = &ctx.servers_without_warnings().await?.settings;
         let row = |declared: &settings::Declaration| {
             Some(Setting {
                 key: declared.key.into(),

@@ -38,25 +38,26 @@ impl Run for ReadLog {
             state: ctx.core.state.clone(),
             ..DaemonPaths::locate(&Inputs::new(&daemon.env), &daemon.cwd)?
         };
-        let servers = ctx.core.resolver.servers(&ctx.caller).ok();
+        let servers = ctx.servers_without_warnings().await.ok();
         // The log may name servers that are no longer in the config, so any name is allowed.
         let server = self.server.map(|name| {
             servers.as_ref().and_then(|servers| servers.get(&name)).map_or(name, |server| server.name.clone())
         });
         let read =
             move || Logs { places: &places, journal, server }.last(self.lines.unwrap_or(DEFAULT_LINES));
-        let entries =
-            tokio::task::spawn_blocking(read).await.map_err(|_| Error::failed("cannot read the log"))?;
-        Ok(serde_json::from_value(json!(entries)).expect("an entry is an object"))
+        Ok(crate::blocking::run(move || {
+            serde_json::from_value(json!(read())).expect("an entry is an object")
+        })
+        .await)
     }
 }
 
 impl Run for Stats {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<ToolStats>> {
         let unreadable = || Error::failed("cannot use the file of counts").hint("`mcpx log` says why");
-        let mut by_tool = ctx.core.stats().by_tool().ok_or_else(unreadable)?;
+        let mut by_tool = ctx.core.stats.by_tool().await.ok_or_else(unreadable)?;
         if self.reset {
-            ctx.core.stats().forget(self.server.as_deref()).ok_or_else(unreadable)?;
+            ctx.core.stats.forget(self.server.clone()).await.ok_or_else(unreadable)?;
         }
         by_tool.retain(|tally| self.server.as_ref().is_none_or(|server| *server == tally.server));
         by_tool.sort_by_key(|tally| -tally.calls());

@@ -26,7 +26,7 @@ mod tasks;
 mod tool_names;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use tokio::sync::mpsc;
@@ -36,11 +36,11 @@ pub use self::invocations::Invocation;
 use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
 use crate::error::{Error, Result};
-use crate::lock::lock;
 use crate::pool::{Pool, anonymous_session};
 use crate::resolve::{DaemonSettings, Resolver, Servers};
 use crate::source::SourceFactory;
 use crate::store::{Shapes, Stats};
+use crate::turns::Turns;
 
 /// What a daemon keeps between requests.
 pub struct Core {
@@ -61,8 +61,10 @@ pub struct Core {
     parked_calls: parked_calls::ParkedCalls,
     tasks: tasks::Tasks,
     invocations: Invocations,
-    stats: Mutex<Stats>,
-    shapes: Mutex<Shapes>,
+    /// By server and session. See `PipelineJob::in_order`.
+    turns: Turns<(String, String)>,
+    stats: Stats,
+    shapes: Shapes,
 }
 
 impl Core {
@@ -87,8 +89,9 @@ impl Core {
             parked_calls: Default::default(),
             tasks: Default::default(),
             invocations: Invocations::default(),
-            stats: Mutex::new(Stats::new(state)),
-            shapes: Mutex::new(Shapes::new(state)),
+            turns: Turns::new(),
+            stats: Stats::new(state),
+            shapes: Shapes::new(state),
         })
     }
 
@@ -97,12 +100,10 @@ impl Core {
         !self.parked_calls.is_empty() || !self.tasks.is_empty()
     }
 
-    pub fn stats(&self) -> MutexGuard<'_, Stats> {
-        lock(&self.stats)
-    }
-
-    fn shapes(&self) -> MutexGuard<'_, Shapes> {
-        lock(&self.shapes)
+    /// Ends the servers, and waits until everything has been saved.
+    pub async fn shut_down(&self) {
+        self.pool.close().await;
+        tokio::join!(self.stats.flush(), self.shapes.flush());
     }
 }
 
@@ -124,25 +125,26 @@ pub struct RequestContext {
     questions: Option<mpsc::UnboundedSender<parked_calls::PendingQuestions>>,
 }
 
-pub trait Run: Operation + Send + 'static {
+pub trait Run: Operation<Reply: Send + 'static> + Send + 'static {
     fn run(self, ctx: &RequestContext) -> impl Future<Output = Result<Self::Reply>> + Send;
 }
 
 impl RequestContext {
-    pub fn new(
+    pub async fn new(
         core: &Arc<Core>,
         mut caller: Arc<Caller>,
         received_at: Instant,
         invocation: Arc<Invocation>,
         cancel: CancellationToken,
         notices: mpsc::Sender<Notice>,
-    ) -> Self {
-        let daemon_settings = core.resolver.daemon_settings_since(received_at);
+    ) -> Result<Self> {
+        core.pool.load().await;
+        let daemon_settings = core.resolver.daemon_settings_since(received_at).await?;
         if daemon_settings.has_variables() {
             daemon_settings.complete(&mut Arc::make_mut(&mut caller).env);
         }
         let session_id = caller.session().unwrap_or_else(|| anonymous_session(&invocation.id));
-        Self {
+        Ok(Self {
             core: core.clone(),
             caller,
             invocation,
@@ -152,20 +154,21 @@ impl RequestContext {
             cancel,
             notices,
             questions: None,
-        }
+        })
     }
 
     /// A context for the daemon's own work. Its notices go nowhere, and nothing cancels it.
-    pub fn unattended(core: &Arc<Core>) -> Self {
+    pub async fn unattended(core: &Arc<Core>) -> Result<Self> {
         let caller = core.resolver.default_caller().into();
         let notices = mpsc::channel(1).0;
         Self::new(core, caller, Instant::now(), core.invocation(None), CancellationToken::new(), notices)
+            .await
     }
 
     /// The caller's servers. This also sends the caller any warnings about its config.
     async fn servers(&self) -> Result<Arc<Servers>> {
-        let servers = self.servers_without_warnings()?;
-        self.core.pool.retire_outdated(&servers).await;
+        let servers = self.servers_without_warnings().await?;
+        self.core.pool.retire_outdated(&servers, self.received_at).await;
         for warning in servers
             .warnings
             .iter()
@@ -176,8 +179,8 @@ impl RequestContext {
         Ok(servers)
     }
 
-    fn servers_without_warnings(&self) -> Result<Arc<Servers>> {
-        self.core.resolver.servers_since(self.received_at, &self.caller)
+    async fn servers_without_warnings(&self) -> Result<Arc<Servers>> {
+        self.unless_cancelled(self.core.resolver.servers_since(self.received_at, &self.caller)).await
     }
 
     /// The caller's session, by its current name.

@@ -1,11 +1,11 @@
 //! Gives the gateway the servers' tools, resources and prompts as they were listed, and reports changes to
 //! them.
 
-use super::catalogs::Listed;
+use super::catalogs::{Listed, with_views};
 use super::{RequestContext, Run};
 use crate::api::Notice;
 use crate::api::operations::{Changes, Items, List, Offer, Offers};
-use crate::catalog::parsed;
+use crate::catalog::{View, parsed};
 use crate::error::Result;
 
 impl Run for Offers {
@@ -20,17 +20,23 @@ impl Run for Offers {
                 catalog => listed.push(Listed { server, catalog: Ok(catalog?), cached: true }),
             }
         }
-        let is_wanted = |list| self.lists.as_ref().is_none_or(|lists| lists.contains(&list));
-        let items = |list, raw: &[_]| if is_wanted(list) { parsed(raw).collect() } else { Items::default() };
-        let offers = listed.iter().filter_map(Listed::view).map(|view| Offer {
-            namespace: view.namespace.to_owned(),
-            instructions: view.catalog.instructions.clone(),
-            tools: view.tools().take_while(|_| is_wanted(List::Tools)).map(|tool| tool.as_listed()).collect(),
-            resources: items(List::Resources, &view.catalog.resources),
-            templates: items(List::Resources, &view.catalog.templates),
-            prompts: items(List::Prompts, &view.catalog.prompts),
-        });
-        Ok(offers.collect())
+        let make_offers =
+            move |views: &[View]| views.iter().map(|view| offer(view, self.lists.as_deref())).collect();
+        Ok(with_views(&servers, &listed, false, make_offers).await)
+    }
+}
+
+/// Fills in only the `wanted` lists, or all of them for `None`.
+fn offer(view: &View, wanted: Option<&[List]>) -> Offer {
+    let is_wanted = |list| wanted.is_none_or(|lists| lists.contains(&list));
+    let items = |list, raw: &[_]| if is_wanted(list) { parsed(raw).collect() } else { Items::default() };
+    Offer {
+        namespace: view.namespace.to_owned(),
+        instructions: view.catalog.instructions.clone(),
+        tools: view.tools().take_while(|_| is_wanted(List::Tools)).map(|tool| tool.as_listed()).collect(),
+        resources: items(List::Resources, &view.catalog.resources),
+        templates: items(List::Resources, &view.catalog.templates),
+        prompts: items(List::Prompts, &view.catalog.prompts),
     }
 }
 
@@ -51,7 +57,7 @@ impl Run for Changes {
                 }
                 continue;
             };
-            let Ok(servers) = ctx.core.resolver.servers(&ctx.caller) else { continue };
+            let Ok(servers) = ctx.core.resolver.servers(&ctx.caller).await else { continue };
             let is_named = |server: &&crate::resolve::Server| {
                 self.namespaces.is_empty()
                     || self.namespaces.iter().any(|name| [&server.namespace, &server.name].contains(&name))

@@ -116,7 +116,7 @@ impl RequestContext {
                         let error = Error::new(Kind::Busy, "its question cannot be put to anyone now");
                         let _ = pending.reply.send(Err(error));
                     } else {
-                        return Err(self.park(call, pending, Answers::new()));
+                        return Err(self.park(call, pending, Answers::new()).await);
                     }
                 }
             }
@@ -124,9 +124,9 @@ impl RequestContext {
     }
 
     /// Parks a call, and returns the `input-needed` error that shows its first unanswered question.
-    fn park(&self, call: RunningCall, pending: PendingQuestions, answers: Answers) -> Error {
+    async fn park(&self, call: RunningCall, pending: PendingQuestions, answers: Answers) -> Error {
         let call = call.into_background();
-        let servers = self.core.resolver.servers(&call.ctx.caller);
+        let servers = self.core.resolver.servers(&call.ctx.caller).await;
         let settings = servers.map(|servers| servers.settings.clone()).unwrap_or_default();
         let timeout: Span = settings.effective(&settings::QUESTION_TIMEOUT);
         let id = random_id()[..8].to_owned();
@@ -191,7 +191,7 @@ impl RequestContext {
             }
         }
         if answers.len() < pending.questions.len() {
-            return Err(self.park(call, pending, answers));
+            return Err(self.park(call, pending, answers).await);
         }
         if pending.reply.send(Ok(answers)).is_err() {
             self.warn("the server had stopped waiting for this answer".into()).await;

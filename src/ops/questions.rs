@@ -13,7 +13,10 @@ use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::PromptCommand;
 use crate::resolve::Servers;
-use crate::source::Requester;
+use crate::source::{Arguments, Requester};
+
+/// A confirmation shows this many characters of the arguments.
+const MAX_SHOWN_ARGUMENTS: usize = 2000;
 
 impl RequestContext {
     /// Describes this request's caller to a source, which sends its notices and questions there.
@@ -70,13 +73,13 @@ impl RequestContext {
         }
     }
 
-    fn model(&self) -> Option<PromptCommand> {
-        PromptCommand::of(&self.core.resolver.servers(&self.caller).ok()?.settings)
+    async fn model(&self) -> Option<PromptCommand> {
+        PromptCommand::of(&self.servers_without_warnings().await.ok()?.settings)
     }
 
     /// Answers a sampling request by running `prompt.command`.
     async fn sample(&self, question: Question<'_>) -> Result<Value> {
-        let model = self.model().ok_or_else(|| {
+        let model = self.model().await.ok_or_else(|| {
             Error::failed("it asks for a model's help, and there is no model")
                 .hint("set prompt.command in your own config")
         })?;
@@ -90,8 +93,9 @@ impl RequestContext {
     }
 
     /// Asks the person at the terminal or the host to confirm a call. Fails unless they accept.
-    pub(super) async fn confirm(&self, call: &str, args: &Value) -> Result<()> {
-        let request = Question::confirmation(&format!("Run {call} with {}?", clip(&args.to_string(), 2000)));
+    pub(super) async fn confirm(&self, call: &str, args: &Arguments) -> Result<()> {
+        let args = clip(&args.json_start(MAX_SHOWN_ARGUMENTS), MAX_SHOWN_ARGUMENTS);
+        let request = Question::confirmation(&format!("Run {call} with {args}?"));
         if !can_answer(&self.caller.answerer, Question::of(&request)) {
             let message =
                 format!("{call} runs only once a person has confirmed it, and there is no one to ask");

@@ -69,7 +69,7 @@ impl Run for ReadResource {
 impl Run for GetPrompt {
     async fn run(self, ctx: &RequestContext) -> Result<Box<RawValue>> {
         ctx.run_with_questions(self.prompt.clone(), async move |ctx| {
-            Ok(pipeline::run(&ctx, ServerRequest::Prompt(self)).await?.result)
+            Ok(pipeline::run(&ctx, ServerRequest::Prompt(self.into())).await?.result)
         })
         .await
     }
@@ -104,7 +104,7 @@ async fn wait_for_own_instance(ctx: &RequestContext, namespace: &str) -> Result<
     let pool = &ctx.core.pool;
     let mut changes = pool.changes();
     loop {
-        let request = ctx.lease_request(ctx.core.resolver.servers(&ctx.caller)?.find(namespace)?)?;
+        let request = ctx.lease_request(ctx.core.resolver.servers(&ctx.caller).await?.find(namespace)?)?;
         let is_own =
             |instance: &Arc<Instance>| instance.is_ready() && instance.key().as_ref() == Some(&request.key);
         if !request.key.is_owned() || pool.instances_of(&request.definition).iter().any(is_own) {

@@ -92,7 +92,7 @@ impl KeptTask {
 
     async fn status(self: &Arc<Self>, ctx: &RequestContext) -> Result<Task> {
         let state = self.send(ctx, TaskVerb::Get, None).await?;
-        Ok(self.describe(&serde_json::from_str(state.get()).unwrap_or_default()))
+        Ok(self.describe(&crate::json_size::parse(state.get()).unwrap_or_default()))
     }
 }
 

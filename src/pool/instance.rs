@@ -10,7 +10,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::health::Health;
 use super::ledger::Index;
+use super::relisting::Relistings;
 use super::{LeaseRequest, Pool, ScopeKey};
 use crate::api::operations;
 use crate::catalog::Catalog;
@@ -29,6 +31,11 @@ pub struct Instance {
     /// Wakes the instance's task, so that it works out its idle deadline again.
     pub(super) usage_changed: Notify,
     pub(super) calls: TaskTracker,
+    /// Requests wait for the start in this queue, so that they go on in the order in which they arrived.
+    start_queue: tokio::sync::Mutex<()>,
+    pub(super) health: Health,
+    /// Locked while the instance is being listed again.
+    pub(super) relistings: tokio::sync::Mutex<Relistings>,
     /// The values of `{{port}}` and `{{index}}`, which no other instance may have.
     pub(super) port: OnceLock<u16>,
     pub(super) number: OnceLock<usize>,
@@ -112,6 +119,9 @@ impl Instance {
             }),
             usage_changed: Notify::new(),
             calls: TaskTracker::new(),
+            start_queue: Default::default(),
+            health: Health::default(),
+            relistings: Default::default(),
             port: OnceLock::new(),
             number: OnceLock::new(),
             stopping: pool.closed.child_token(),
@@ -174,8 +184,22 @@ impl Instance {
         matches!(*self.state.borrow(), State::Ready(..))
     }
 
-    pub(super) async fn wait_for_state(&self, wanted: impl Fn(&State) -> bool) -> State {
+    async fn wait_for_state(&self, wanted: impl Fn(&State) -> bool) -> State {
         self.state.subscribe().wait_for(wanted).await.expect("the sender is ours").clone()
+    }
+
+    pub(super) async fn wait_for_start(&self) -> State {
+        let _place = self.start_queue.lock().await;
+        self.wait_for_state(|state| !matches!(state, State::Starting)).await
+    }
+
+    /// Waits until a silent instance answers again or begins to end, and returns whether it answered.
+    pub(super) async fn answers_before_it_ends(&self) -> bool {
+        tokio::select! {
+            biased;
+            _ = self.wait_for_state(|state| !matches!(state, State::Ready(..))) => false,
+            () = self.health.wait_until_answering() => true,
+        }
     }
 
     pub(super) async fn gone(&self) {
@@ -185,6 +209,9 @@ impl Instance {
     pub fn report(&self) -> operations::Instance {
         let (state, info) = match &*self.state.borrow() {
             State::Starting => ("starting", SourceInfo::default()),
+            State::Ready(source, _) if self.health.is_unresponsive() => {
+                (operations::UNRESPONSIVE, source.info())
+            }
             State::Ready(source, _) => ("ready", source.info()),
             State::Ending | State::Gone(_) => ("ending", SourceInfo::default()),
         };

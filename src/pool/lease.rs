@@ -9,13 +9,14 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::State;
 use super::ledger::{Claim, Purpose, Ticket};
-use super::{Ending, Instance, LeaseRequest, Pool, ScopeKey};
+use super::{Instance, LeaseRequest, Pool, RelistReason, ScopeKey};
 use crate::catalog::Catalog;
 use crate::config::Span;
 use crate::config::choices::Sharing;
 use crate::display::count;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
+use crate::panics;
 use crate::source::Definition;
 use crate::source::{Context, Request, Source};
 
@@ -28,6 +29,8 @@ pub struct Lease {
     is_fresh: bool,
     /// How long the caller waited for its turn at an exclusive instance.
     pub waited_for_turn: Duration,
+    /// How long the caller waited for a silent instance to answer, or to be replaced.
+    pub waited_for_answer: Duration,
     claim: ClaimGuard,
 }
 
@@ -49,27 +52,19 @@ impl Drop for ClaimGuard {
 
 impl Pool {
     /// A lease on the caller's own instance, which is started if need be. A start goes on even if this future
-    /// is dropped. `max_wait` limits the wait for a turn at an exclusive instance.
+    /// is dropped. `max_wait` limits the wait for a turn at an exclusive instance, and for a silent one.
     pub async fn lease(self: &Arc<Self>, request: &LeaseRequest, max_wait: Span) -> Result<Lease> {
         let pool_options = &request.definition.pool_options;
         let purpose =
             if pool_options.sharing == Sharing::Exclusive { Purpose::Exclusive } else { Purpose::Share };
-        loop {
-            lock(&self.lost_states).report_lost_state(request)?;
-            let lease = self.obtain(request, purpose, max_wait).await?;
-            lock(&self.lost_states).report_lost_state(request)?;
-            if lease.instance.idle_for() < pool_options.ping_after.limit()
-                || lease.source.is_responsive().await
-            {
-                request
-                    .dependants()
-                    .iter()
-                    .for_each(|dependant| lock(&self.lost_states).add_dependant(dependant, &lease.instance));
-                self.warm(request);
-                return Ok(lease);
-            }
-            self.end(std::slice::from_ref(&lease.instance), Ending::Unresponsive).await;
+        lock(&self.lost_states).report_lost_state(request)?;
+        let lease = self.obtain(request, purpose, max_wait).await?;
+        lock(&self.lost_states).report_lost_state(request)?;
+        for dependant in request.dependants() {
+            lock(&self.lost_states).add_dependant(&dependant, &lease.instance);
         }
+        self.warm(request);
+        Ok(lease)
     }
 
     /// A lease for reading the catalog. It may be on any caller's instance, and does not wait for a turn.
@@ -115,6 +110,7 @@ impl Pool {
         max_wait: Span,
     ) -> Result<Lease> {
         let definition = &request.definition;
+        let mut waited_for_answer = Duration::ZERO;
         loop {
             if self.closed.is_cancelled() {
                 return Err(Error::new(Kind::Stopping, "the daemon is stopping"));
@@ -125,14 +121,28 @@ impl Pool {
             }
             let (claim, instance, waited_for_turn) = self.wait_for_slot(request, purpose, max_wait).await?;
             let is_fresh = matches!(*instance.state.borrow(), State::Starting);
-            match instance.wait_for_state(|state| !matches!(state, State::Starting)).await {
+            match instance.wait_for_start().await {
                 State::Ready(source, catalog) if !instance.is_stopping() => {
+                    if !is_fresh && instance.idle_for() >= definition.pool_options.ping_after.limit() {
+                        instance.health.probe();
+                    }
+                    if !instance.health.is_answering() {
+                        let began = Instant::now();
+                        let time_left = max_wait.limit().saturating_sub(waited_for_turn + waited_for_answer);
+                        let answer = timeout(time_left, instance.answers_before_it_ends()).await;
+                        waited_for_answer += began.elapsed();
+                        if !answer.map_err(|_| unresponsive_error(request, max_wait))? {
+                            instance.gone().await;
+                            continue;
+                        }
+                    }
                     return Ok(Lease {
                         instance,
                         source,
                         catalog: catalog.into(),
                         is_fresh,
                         waited_for_turn,
+                        waited_for_answer,
                         claim,
                     });
                 }
@@ -249,6 +259,17 @@ impl Pool {
     }
 }
 
+fn unresponsive_error(request: &LeaseRequest, waited: Span) -> Error {
+    let hang_timeout = request.definition.pool_options.hang_timeout;
+    let error =
+        Error::new(Kind::Timeout, format!("it is busy or has hung, and has answered nothing for {waited}"));
+    request.definition.redact_error(error.hint(format!(
+        "this request was not sent; the server is replaced once no call has awaited it for {hang_timeout}, \
+         or at once by `mcpx restart {}`",
+        request.namespace
+    )))
+}
+
 impl Lease {
     pub fn definition(&self) -> &Definition {
         &self.claim.definition
@@ -267,9 +288,11 @@ impl Lease {
         let instance = &self.instance;
         let _in_flight = self.instance.calls.token();
         lock(&instance.usage).calls += 1;
-        self.source
-            .call(request, context)
-            .await
+        // A watch never ends, so it says nothing about the instance's health.
+        let is_watch = matches!(request, Request::Watch { .. });
+        let answer = self.source.call(request, context);
+        let outcome = if is_watch { answer.await } else { instance.health.await_answer(answer).await };
+        outcome
             .map_err(|error| match error.kind {
                 Kind::Failed if instance.is_stopping() => {
                     Error::failed("it was stopped during the call, which may have run")
@@ -285,14 +308,15 @@ impl Lease {
 
     /// Lists the server again, unless it has only just started. The listing goes on even if this future is
     /// dropped, so that the next caller gets the new catalog.
-    pub async fn refresh_catalog(&self) -> Result<()> {
+    pub async fn refresh_catalog(&self, reason: RelistReason) -> Result<()> {
         if self.is_fresh {
             return Ok(());
         }
         let instance = self.instance.clone();
         let pool = self.claim.pool.clone();
-        let listing = tokio::spawn(async move { instance.refresh(&pool).await });
-        if let Some(catalog) = listing.await.map_err(|_| Error::failed("the listing broke off"))?? {
+        let listing = tokio::spawn(async move { instance.refresh(&pool, reason).await });
+        listing.await.map_err(|_| panics::error())??;
+        if let Some(catalog) = self.instance.catalog() {
             *lock(&self.catalog) = catalog;
         }
         Ok(())

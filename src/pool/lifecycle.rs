@@ -9,11 +9,14 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::instance::State;
 use super::ledger::Ledger;
 use super::templates::TemplateResources;
-use super::{Ending, Instance, LeaseRequest, ListChange, Pool, ScopeKey};
+use super::{Ending, Instance, LeaseRequest, Pool, RelistReason};
 use crate::api::operations::{Event, EventKind};
-use crate::catalog::{Catalog, Listing};
+use crate::catalog::Catalog;
+use crate::config::choices::Scope;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
+use crate::panics;
+use crate::process;
 use crate::source::{Context, Source, StartOptions, base_environment};
 
 /// The shortest time between two listings that a server asks for, and between two checks for idleness.
@@ -29,7 +32,7 @@ impl Instance {
     pub(super) async fn run(self: Arc<Self>, pool: Arc<Pool>, request: LeaseRequest) {
         self.set_state(&pool, State::Starting);
         let mut templates = TemplateResources::default();
-        let failure = match self.open(&pool, &request, &mut templates).await {
+        let failure = match panics::catch(self.open(&pool, &request, &mut templates)).await.flatten() {
             Ok((source, catalog)) => {
                 self.serve(&pool, source, catalog).await;
                 None
@@ -38,16 +41,22 @@ impl Instance {
             Err(_) if self.is_stopping() => None,
             Err(error) => {
                 tracing::warn!(server = self.definition.name, "{}", error.message);
-                pool.catalogs.failed(&self.definition, &error);
+                // `Busy` means that the daemon is out of descriptors, which says nothing about this server.
+                if error.kind != Kind::Busy {
+                    pool.catalogs.failed(&self.definition, &error);
+                }
                 // These are not crashes, and trying again costs nothing, so they cause no delay.
-                if !matches!(error.kind, Kind::MissingProgram | Kind::LoginNeeded | Kind::MissingVariable) {
+                if !matches!(
+                    error.kind,
+                    Kind::MissingProgram | Kind::LoginNeeded | Kind::MissingVariable | Kind::Busy
+                ) {
                     lock(&pool.backoff).failed(&self, &error.message);
                 }
                 self.emit_event(&pool, EventKind::Crash, None, Some(error.message.clone()));
                 Some(error)
             }
         };
-        drop(templates);
+        templates.release().await;
         let has_made_room = failure.is_none()
             && matches!(self.note_reason(Ending::Unneeded), Ending::Unneeded | Ending::Asked);
         pool.update(&self.definition.fingerprint, |group| {
@@ -62,13 +71,15 @@ impl Instance {
 
     async fn open(
         &self,
-        pool: &Pool,
+        pool: &Arc<Pool>,
         request: &LeaseRequest,
         templates: &mut TemplateResources,
     ) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
         let definition = &self.definition;
         let context = Context::new(definition.pool_options.start_timeout, self.stopping.clone(), None);
         let explain = |error: Error| {
+            // With no descriptors, a start fails in many ways that look like faults of the entry.
+            let error = process::check_free_descriptors(process::DESCRIPTORS_TO_SPAWN).err().unwrap_or(error);
             let hint = match error.kind {
                 Kind::Timeout => "if it needs longer, raise mcpx.startTimeout for it in",
                 _ => "check its entry in",
@@ -77,18 +88,22 @@ impl Instance {
                 .redact_error(error.about("cannot start"))
                 .or_hint(format!("{hint} {}", definition.file.display()))
         };
-        context.with_deadline(std::future::ready(())).await?;
+        context.with_deadline(pool.catalogs.load(definition)).await?;
+        // Every session can reach a shared instance, so its files are never writable by other users.
+        let scope = definition.pool_options.scope;
+        let shared_mask = if scope.is_owned() || scope == Scope::Call { 0 } else { 0o022 };
         let handshake_hint = pool.catalogs.handshake_hint(definition);
         let options = StartOptions {
             definition,
-            templates: &templates.template_values(pool, self, request).map_err(explain)?,
+            templates: &templates.template_values(pool, self, request).await.map_err(explain)?,
             base_env: &base_environment(&request.caller.env),
             handshake_hint: handshake_hint.as_deref(),
+            umask: request.caller.umask.map(|umask| umask | shared_mask),
             vault: &pool.vault,
         };
         let source = pool.sources.start(&options, &context).await.map_err(explain)?;
         match source.list(&context).await {
-            Ok(listing) => Ok((source.clone(), self.publish(pool, listing, &*source))),
+            Ok(listing) => Ok((source.clone(), self.publish(pool, listing, &*source).await)),
             Err(error) => {
                 source.stop().await;
                 Err(explain(error))
@@ -110,13 +125,8 @@ impl Instance {
         lock(&self.usage).last_used = Instant::now();
         self.set_state(pool, State::Ready(source.clone(), catalog));
         self.emit_event(pool, EventKind::Start, info.pid, None);
-        let why = self.note_reason(tokio::select! {
-            biased;
-            () = self.stopping.cancelled() => Ending::DaemonStopped,
-            () = source.ended() => Ending::Crashed,
-            () = self.idle(pool) => Ending::Idle,
-            never = self.follow_catalog_changes(pool, &*source) => match never {},
-        });
+        let why =
+            self.note_reason(panics::catch(self.supervise(pool, &*source)).await.unwrap_or(Ending::Crashed));
         self.set_state(pool, State::Ending);
         lock(&pool.lost_states).ended(self, why);
         let is_crash = matches!(why, Ending::Crashed | Ending::Unresponsive);
@@ -128,7 +138,7 @@ impl Instance {
         if !self.is_stopping() {
             let _ = timeout(CALL_FAILURE_WAIT, self.calls.wait()).await;
         }
-        source.stop().await;
+        let _ = panics::catch(source.stop()).await;
         let reason = why.to_string();
         tracing::info!(server, reason, "{server} ended: {reason}");
         self.emit_event(
@@ -139,12 +149,24 @@ impl Instance {
         );
     }
 
+    /// Returns when the instance has to end.
+    async fn supervise(&self, pool: &Arc<Pool>, source: &dyn Source) -> Ending {
+        tokio::select! {
+            biased;
+            () = self.stopping.cancelled() => Ending::DaemonStopped,
+            () = source.ended() => Ending::Crashed,
+            () = self.health.hung(source, self.definition.pool_options.hang_timeout) => Ending::Unresponsive,
+            () = self.idle(pool) => Ending::Idle,
+            never = self.follow_catalog_changes(pool, source) => match never {},
+        }
+    }
+
     fn set_state(&self, pool: &Pool, state: State) {
         self.state.send_replace(state);
         pool.changed.send_replace(Instant::now());
     }
 
-    fn emit_event(&self, pool: &Pool, event: EventKind, pid: Option<u32>, reason: Option<String>) {
+    pub(super) fn emit_event(&self, pool: &Pool, event: EventKind, pid: Option<u32>, reason: Option<String>) {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let report = self.report();
         let _ = pool.events.send(Event {
@@ -158,60 +180,15 @@ impl Instance {
         });
     }
 
-    /// Stores the listing for all of the definition's callers, and returns this instance's own catalog.
-    fn publish(&self, pool: &Pool, listing: Listing, source: &dyn Source) -> Arc<Catalog> {
-        let before = pool.catalogs.get(&self.definition);
-        // The resources of a session's or a directory's instance are private, so they are not shared.
-        let own = self.key().filter(|key| *key != ScopeKey::Global).map(|_| Catalog::new(listing.clone()));
-        let listing = match own {
-            Some(_) => Listing {
-                resources: before.iter().flat_map(|shared| shared.resources.clone()).collect(),
-                ..listing
-            },
-            None => listing,
-        };
-        let catalog = pool.catalogs.put(&self.definition, listing, source.info().handshake_hint);
-        let schemas: Vec<_> =
-            catalog.tools.iter().map(|tool| (tool.name.as_str(), tool.input_text())).collect();
-        pool.history().record(&self.definition.history_key(), &schemas);
-        if let Some(change) = before.as_ref().and_then(|before| catalog.changes_since(before)) {
-            self.emit_event(pool, EventKind::Schema, source.info().pid, Some(change));
-        }
-        let key = self.key().filter(|_| own.is_some());
-        let catalog = own.map_or(catalog, Arc::new);
-        for list in self.catalog().or(before).iter().flat_map(|before| catalog.lists_changed_since(before)) {
-            let _ = pool.list_changes.send(ListChange {
-                fingerprint: self.definition.fingerprint.clone(),
-                key: key.clone(),
-                list,
-            });
-        }
-        catalog
-    }
-
     /// Lists the server again whenever it reports a change. It never returns.
-    async fn follow_catalog_changes(&self, pool: &Pool, source: &dyn Source) -> Infallible {
+    async fn follow_catalog_changes(&self, pool: &Arc<Pool>, source: &dyn Source) -> Infallible {
         loop {
             sleep(MIN_INTERVAL).await;
             source.catalog_changed().await;
-            if let Err(error) = self.refresh(pool).await {
+            if let Err(error) = self.refresh(pool, RelistReason::Asked).await {
                 tracing::warn!(server = self.definition.name, "{}", error.message);
             }
         }
-    }
-
-    /// Lists the server again. `None` if the instance is not ready.
-    pub async fn refresh(&self, pool: &Pool) -> Result<Option<Arc<Catalog>>> {
-        let State::Ready(source, _) = self.state.borrow().clone() else { return Ok(None) };
-        let context = Context::new(self.definition.pool_options.start_timeout, self.stopping.clone(), None);
-        let listing = source.list(&context).await.map_err(|error| self.definition.redact_error(error))?;
-        let fresh = self.publish(pool, listing, &*source);
-        self.state.send_modify(|state| {
-            if let State::Ready(_, catalog) = state {
-                *catalog = fresh.clone();
-            }
-        });
-        Ok(Some(fresh))
     }
 
     /// Returns once the instance has been idle for its timeout. Calls do not wake this task. It sleeps until

@@ -3,8 +3,6 @@
 //! The dependencies are also kept on disk. Those that a new daemon finds there were lost with the previous
 //! daemon.
 
-use std::path::Path;
-
 use rustix::process::{Pid, test_kill_process};
 
 use super::{Ending, Instance, LeaseRequest};
@@ -14,8 +12,8 @@ use crate::store::{SessionRecord, SessionRecords};
 
 pub struct LostStates {
     disk: SessionRecords,
-    /// The losses that their dependants have not been told of. They are read from disk when first needed.
-    unreported: Option<Vec<(SessionRecord, Ending)>>,
+    /// The losses that their dependants have not been told of.
+    unreported: Vec<(SessionRecord, Ending)>,
 }
 
 fn record(dependant: &str, instance: &Instance) -> SessionRecord {
@@ -28,36 +26,33 @@ fn record(dependant: &str, instance: &Instance) -> SessionRecord {
 }
 
 impl LostStates {
-    pub fn new(state: &Path) -> Self {
-        Self { disk: SessionRecords::new(state), unreported: None }
+    pub fn new(disk: SessionRecords) -> Self {
+        Self { disk, unreported: Vec::new() }
     }
 
-    fn unreported(&mut self) -> &mut Vec<(SessionRecord, Ending)> {
-        self.unreported.get_or_insert_with(|| {
-            let pid =
-                |record: &SessionRecord| Pid::from_raw(record.dependant.strip_prefix("pid:")?.parse().ok()?);
-            let (gone, here): (Vec<_>, _) = self
-                .disk
-                .all()
-                .into_iter()
-                .partition(|record| pid(record).is_some_and(|pid| test_kill_process(pid).is_err()));
-            gone.iter().for_each(|record| self.disk.remove(record));
-            here.into_iter().map(|record| (record, Ending::DaemonStopped)).collect()
-        })
+    /// Takes over the records that the previous daemon left on disk.
+    pub fn inherit(&mut self, records: Vec<SessionRecord>) {
+        for record in records {
+            let pid = record.dependant.strip_prefix("pid:").and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+            if pid.is_some_and(|pid| test_kill_process(pid).is_err()) {
+                self.disk.remove(record);
+            } else {
+                self.unreported.push((record, Ending::DaemonStopped));
+            }
+        }
     }
 
     /// Notes that `dependant` now depends on the instance's state.
     pub fn add_dependant(&mut self, dependant: &str, instance: &Instance) {
         if lock(&instance.usage).dependants.insert(dependant.to_owned()) {
-            self.unreported();
-            self.disk.add(&record(dependant, instance));
+            self.disk.add(record(dependant, instance));
         }
     }
 
     /// Notes that the dependants which `picked` accepts no longer depend on the instance.
     pub fn remove_dependants(&mut self, instance: &Instance, picked: impl Fn(&str) -> bool) {
         for dependant in lock(&instance.usage).dependants.extract_if(|dependant| picked(dependant)) {
-            self.disk.remove(&record(&dependant, instance));
+            self.disk.remove(record(&dependant, instance));
         }
     }
 
@@ -67,7 +62,7 @@ impl LostStates {
         }
         let dependants = std::mem::take(&mut lock(&instance.usage).dependants);
         for dependant in dependants {
-            self.unreported().push((record(&dependant, instance), why.clone()));
+            self.unreported.push((record(&dependant, instance), why.clone()));
         }
     }
 
@@ -95,8 +90,8 @@ impl LostStates {
     }
 
     fn take(&mut self, picked: impl Fn(&(SessionRecord, Ending)) -> bool) -> Vec<(SessionRecord, Ending)> {
-        let taken: Vec<_> = self.unreported().extract_if(.., |loss| picked(loss)).collect();
-        taken.iter().for_each(|(record, _)| self.disk.remove(record));
+        let taken: Vec<_> = self.unreported.extract_if(.., |loss| picked(loss)).collect();
+        taken.iter().for_each(|(record, _)| self.disk.remove(record.clone()));
         taken
     }
 }

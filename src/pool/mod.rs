@@ -8,6 +8,7 @@
 
 mod backoff;
 mod catalogs;
+mod health;
 mod instance;
 mod key;
 mod lease;
@@ -15,16 +16,17 @@ mod lease_request;
 mod ledger;
 mod lifecycle;
 mod lost_states;
+mod relisting;
 mod sessions;
 mod templates;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
-use tokio::sync::{broadcast, oneshot, watch};
+use tokio::sync::{OnceCell, broadcast, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -36,13 +38,14 @@ pub use self::lease::Lease;
 pub use self::lease_request::LeaseRequest;
 use self::ledger::{Effect, Index, Ledger, Ticket};
 use self::lost_states::LostStates;
+pub use self::relisting::RelistReason;
 use self::sessions::Sessions;
 use crate::api::operations::Event;
 use crate::auth::Vault;
 use crate::lock::lock;
 use crate::resolve::Servers;
 use crate::source::{Definition, SourceFactory};
-use crate::store::History;
+use crate::store::{History, SessionRecords};
 
 /// A slow listener misses events once it is this many behind.
 const EVENT_BACKLOG: usize = 256;
@@ -51,12 +54,14 @@ pub struct Pool {
     sources: Box<dyn SourceFactory>,
     pub catalogs: Catalogs,
     pub vault: Vault,
-    history: Mutex<History>,
+    pub history: History,
     state: PathBuf,
     /// By the fingerprint of their definition.
     groups: Mutex<HashMap<String, InstanceGroup>>,
     sessions: Mutex<Sessions>,
     lost_states: Mutex<LostStates>,
+    pub session_records: SessionRecords,
+    has_loaded: OnceCell<()>,
     backoff: Mutex<Backoff>,
     numbers: AtomicU64,
     closed: CancellationToken,
@@ -84,15 +89,18 @@ struct InstanceGroup {
 
 impl Pool {
     pub fn new(state: &Path, sources: Box<dyn SourceFactory>) -> Arc<Self> {
+        let session_records = SessionRecords::new(state);
         Arc::new(Self {
             sources,
             catalogs: Catalogs::new(state),
             vault: Vault::new(state),
-            history: Mutex::new(History::new(state)),
+            history: History::new(state),
             state: state.to_owned(),
             groups: Mutex::default(),
             sessions: Mutex::default(),
-            lost_states: Mutex::new(LostStates::new(state)),
+            lost_states: Mutex::new(LostStates::new(session_records.clone())),
+            session_records,
+            has_loaded: OnceCell::new(),
             backoff: Mutex::default(),
             numbers: AtomicU64::new(1),
             closed: CancellationToken::new(),
@@ -102,8 +110,13 @@ impl Pool {
         })
     }
 
-    pub fn history(&self) -> MutexGuard<'_, History> {
-        lock(&self.history)
+    /// Reads which sessions lost their state with the previous daemon. Call this before any other use.
+    pub async fn load(&self) {
+        let load = async || {
+            let records = self.session_records.all().await;
+            lock(&self.lost_states).inherit(records);
+        };
+        self.has_loaded.get_or_init(load).await;
     }
 
     /// A number that this pool has not given before.
@@ -196,8 +209,12 @@ impl Pool {
 
     /// Retires the instances of entries that were edited or removed. It waits for the idle ones to end, so
     /// that their replacements find their ports and lock files free.
-    pub async fn retire_outdated(self: &Arc<Self>, servers: &Servers) {
-        let outdated = self.instances(|instance| servers.is_outdated(&instance.definition));
+    ///
+    /// `servers` has every edit up to `as_of`. A later instance may come from a newer config, so it is spared.
+    pub async fn retire_outdated(self: &Arc<Self>, servers: &Servers, as_of: std::time::Instant) {
+        let outdated = self.instances(|instance| {
+            instance.started_at.into_std() < as_of && servers.is_outdated(&instance.definition)
+        });
         outdated.iter().for_each(|instance| self.retire(instance, Ending::Edited));
         join_all(outdated.iter().filter(|instance| instance.is_stopping()).map(|instance| instance.gone()))
             .await;
@@ -232,6 +249,8 @@ impl Pool {
         self.closed.cancel();
         self.end(&self.instances(|_| true), Ending::DaemonStopped).await;
         self.vault.close().await;
-        templates::sweep(&self.state);
+        let state = self.state.clone();
+        let sweep = crate::blocking::run(move || templates::sweep(&state));
+        tokio::join!(sweep, self.catalogs.flush(), self.history.flush(), self.session_records.flush());
     }
 }

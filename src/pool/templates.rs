@@ -8,6 +8,7 @@ use rustix::process::{Pid, test_kill_process};
 use tempfile::TempDir;
 
 use super::{Instance, LeaseRequest, Pool, ScopeKey};
+use crate::blocking;
 use crate::config::files;
 use crate::error::{Error, Result};
 use crate::source::{TemplateValues, session_word};
@@ -20,7 +21,12 @@ pub struct TemplateResources {
 }
 
 impl TemplateResources {
-    pub fn template_values(
+    /// Removes the temporary directory, which may hold a whole browser profile.
+    pub async fn release(self) {
+        blocking::run_unless(self.tmpdir.is_none(), move || drop(self)).await;
+    }
+
+    pub async fn template_values(
         &mut self,
         pool: &Pool,
         instance: &Instance,
@@ -48,8 +54,9 @@ impl TemplateResources {
             values.push(("port", instance.port.get_or_init(|| port).to_string()));
         }
         if definition.endpoint.uses_template("tmpdir") {
-            values
-                .push(("tmpdir", self.tmpdir.insert(private_dir(&pool.state)?).path().display().to_string()));
+            let state = pool.state.clone();
+            let dir = blocking::run(move || private_dir(&state)).await?;
+            values.push(("tmpdir", self.tmpdir.insert(dir).path().display().to_string()));
         }
         Ok(TemplateValues(values))
     }

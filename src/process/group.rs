@@ -65,8 +65,9 @@ impl Group {
     }
 
     /// Waits for the leader to exit.
-    pub async fn exited(&self) -> Option<ExitStatus> {
-        self.phase.clone().wait_for(|phase| phase.exit.is_some()).await.ok()?.exit
+    pub fn exited(&self) -> impl Future<Output = Option<ExitStatus>> + use<> {
+        let mut phase = self.phase.clone();
+        async move { phase.wait_for(|phase| phase.exit.is_some()).await.ok()?.exit }
     }
 
     /// Ends the whole group: with SIGTERM, and then SIGKILL. Close the child's stdin first.

@@ -8,6 +8,7 @@ mod find;
 mod group;
 mod prompt_command;
 mod reaper;
+mod restrictions;
 mod secret_lookup;
 mod spec;
 mod table;
@@ -18,26 +19,22 @@ pub use find::{DEFAULT_PATH, find_runnable};
 pub use group::Group;
 pub use prompt_command::PromptCommand;
 pub use reaper::dismiss_reaper;
+pub use restrictions::{
+    DESCRIPTORS_TO_SPAWN, Restrictions, check_free_descriptors, current_umask, lift_inherited_restrictions,
+    raise_open_file_limit,
+};
 pub use spec::ProcessSpec;
 pub use table::Table;
 pub use tree::end_tree;
 
 /// Makes glibc return large blocks to the system. By default, once it has freed one, it takes later ones from
-/// its heap, and may never release them.
+/// its heap, and may never release them. It would also reserve 64 MiB for each thread.
 pub fn release_large_blocks() {
     // SAFETY: this only sets a number in the allocator.
     #[cfg(target_env = "gnu")]
     unsafe {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 1 << 20);
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 2 << 20);
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 3);
     }
-}
-
-/// Raises the limit of open files. Each instance needs several, and macOS allows only 256 by default.
-pub fn raise_open_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    const WANTED: u64 = 10_240;
-    let limit = getrlimit(Resource::Nofile);
-    let current = limit.current.map(|current| current.max(limit.maximum.unwrap_or(WANTED).min(WANTED)));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }

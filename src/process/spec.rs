@@ -1,6 +1,7 @@
 //! The description of a child process. Every program that mcpx runs is started from one.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -16,6 +17,8 @@ pub struct ProcessSpec {
     env: Vec<(OsString, Option<OsString>)>,
     /// `None` keeps this process's directory.
     dir: Option<PathBuf>,
+    /// `None` keeps this process's umask.
+    umask: Option<u32>,
 }
 
 impl ProcessSpec {
@@ -27,7 +30,14 @@ impl ProcessSpec {
 
     /// A child that gets this process's variables.
     pub fn inheriting_env(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), args: Vec::new(), inherits_env: true, env: Vec::new(), dir: None }
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            inherits_env: true,
+            env: Vec::new(),
+            dir: None,
+            umask: None,
+        }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -69,6 +79,10 @@ impl ProcessSpec {
         self
     }
 
+    pub fn umask(self, umask: Option<u32>) -> Self {
+        Self { umask, ..self }
+    }
+
     /// The command that starts the child. The caller only chooses its streams, and runs it.
     pub fn to_command(&self) -> Command {
         let mut command = Command::new(&self.program);
@@ -84,6 +98,14 @@ impl ProcessSpec {
         }
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
+        }
+        if let Some(umask) = self.umask {
+            let set_umask = move || {
+                rustix::process::umask(rustix::fs::Mode::from_raw_mode(umask as _));
+                Ok(())
+            };
+            // SAFETY: it makes one system call, and neither allocates nor locks.
+            unsafe { command.pre_exec(set_umask) };
         }
         command
     }

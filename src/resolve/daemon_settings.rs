@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use crate::api::Caller;
 use crate::config::expand::Expander;
 use crate::config::settings::{self, Layer};
-use crate::config::{Config, Env, Inputs, Snapshot, env_file, paths};
+use crate::config::{Config, Env, Inputs, env_file, paths};
 use crate::error::Result;
 
 pub struct DaemonSettings {
@@ -14,23 +13,21 @@ pub struct DaemonSettings {
     pub variables: Result<Env>,
     pub webhook: Option<Result<String>>,
     extra_path: Option<String>,
-    pub(super) inputs: Snapshot,
 }
 
 impl DaemonSettings {
-    pub(super) fn load(daemon: &Caller) -> Self {
-        let inputs = Inputs::new(&daemon.env);
+    pub fn load(inputs: &Inputs, explicit_config: Option<&Path>) -> Self {
         // The daemon must run even if the config is broken. The callers that use that config get the error.
-        let config = Config::outside_any_project(&inputs, daemon.explicit_config().as_deref());
+        let config = Config::outside_any_project(inputs, explicit_config);
         let settings =
-            config.map(|config| config.settings()).or_else(|_| Layer::from_env(&inputs)).unwrap_or_default();
-        let expand = |text: &str| Expander::new(&inputs, Path::new("/")).expand(text);
-        let read = |path: String| env_file::read(&inputs, &paths::home(&inputs).join(expand(&path)?));
+            config.map(|config| config.settings()).or_else(|_| Layer::from_env(inputs)).unwrap_or_default();
+        let expand = |text: &str| Expander::new(inputs, Path::new("/")).expand(text);
+        let read = |path: String| env_file::read(inputs, &paths::home(inputs).join(expand(&path)?));
         let variables = settings.get(&settings::ENVIRONMENT_FILE).map_or(Ok(Env::default()), read);
         let dirs = |path: String| path.split(':').flat_map(expand).collect::<Vec<_>>().join(":");
         let extra_path = settings.get(&settings::EXTRA_PATH).map(dirs).filter(|dirs| !dirs.is_empty());
         let webhook = settings.get(&settings::WEBHOOK).map(|url| expand(&url));
-        Self { webhook, settings, variables, extra_path, inputs: inputs.finish() }
+        Self { webhook, settings, variables, extra_path }
     }
 
     pub fn has_variables(&self) -> bool {

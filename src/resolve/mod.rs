@@ -4,37 +4,38 @@
 //! the next command. An error in one server's definition does not affect the others.
 
 mod alias;
+mod cache;
 mod daemon_settings;
 mod definition;
 mod modules;
 mod servers;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 pub use daemon_settings::DaemonSettings;
 pub use modules::add_modules;
 pub use servers::{Server, Servers};
 
+use self::cache::ConfigCache;
 use crate::api::Caller;
 use crate::config::choices::Scope;
-use crate::config::{Config, Inputs, Snapshot};
+use crate::config::{Config, Inputs};
 use crate::error::{Error, Result};
-use crate::lock::lock;
-
-const MAX_CACHED: usize = 32;
 
 pub struct Resolver {
     /// The daemon's own directory and variables.
     pub daemon: Caller,
-    settings: Mutex<Option<Arc<DaemonSettings>>>,
-    /// Most recently used first.
-    cache: Mutex<Vec<CacheEntry>>,
+    /// The directory of a caller that names none.
+    default_dir: PathBuf,
+    /// By the config file that the daemon was given.
+    settings: Arc<ConfigCache<Option<PathBuf>, DaemonSettings>>,
+    servers: Arc<ConfigCache<CacheKey, Servers>>,
 }
 
 /// The parts of a caller that its servers depend on, apart from its variables.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct CacheKey {
     cwd: PathBuf,
     config: Option<PathBuf>,
@@ -43,28 +44,34 @@ struct CacheKey {
     one_off: Option<serde_json::Value>,
 }
 
-struct CacheEntry {
-    key: CacheKey,
-    /// The files and variables that `servers` was read from.
-    inputs: Snapshot,
-    servers: Arc<Servers>,
+impl CacheKey {
+    fn of(caller: &Caller) -> Self {
+        Self {
+            cwd: caller.cwd.clone(),
+            config: caller.explicit_config(),
+            scope: caller.scope,
+            profiles: caller.chosen_profiles(),
+            one_off: caller.server.clone(),
+        }
+    }
 }
 
 impl Resolver {
     pub fn new(daemon: Caller) -> Self {
-        Self { daemon, settings: Mutex::default(), cache: Mutex::default() }
+        let home = crate::config::paths::home(&Inputs::new(&daemon.env));
+        let default_dir = if home.is_dir() { home } else { "/".into() };
+        Self { daemon, default_dir, settings: ConfigCache::new(), servers: ConfigCache::new() }
     }
 
     /// The caller for a request that names none. It has the daemon's variables, the home directory, and no
     /// session.
     pub fn default_caller(&self) -> Caller {
         let env = self.daemon.env.select(|name| !crate::api::is_session_variable(name));
-        let cwd = crate::config::paths::home(&Inputs::new(&env));
-        let cwd = Some(cwd).filter(|home| home.is_dir()).unwrap_or_else(|| "/".into());
         Caller {
-            cwd,
+            cwd: self.default_dir.clone(),
             env,
             pid: None,
+            umask: None,
             invocation: None,
             session: None,
             config: self.daemon.explicit_config(),
@@ -72,43 +79,30 @@ impl Resolver {
         }
     }
 
-    pub fn daemon_settings(&self) -> Arc<DaemonSettings> {
-        self.daemon_settings_since(Instant::now())
+    pub async fn daemon_settings(&self) -> Result<Arc<DaemonSettings>> {
+        self.daemon_settings_since(Instant::now()).await
     }
 
-    pub fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
-        self.servers_since(Instant::now(), caller)
-    }
-
-    /// The result reflects every edit that was made before `received_at`.
-    pub fn daemon_settings_since(&self, received_at: Instant) -> Arc<DaemonSettings> {
-        let mut settings = lock(&self.settings);
-        settings.take_if(|settings| !settings.inputs.was_current_since(received_at, &self.daemon.env));
-        settings.get_or_insert_with(|| Arc::new(DaemonSettings::load(&self.daemon))).clone()
+    pub async fn servers(&self, caller: &Caller) -> Result<Arc<Servers>> {
+        self.servers_since(Instant::now(), caller).await
     }
 
     /// The result reflects every edit that was made before `received_at`.
-    pub fn servers_since(&self, received_at: Instant, caller: &Caller) -> Result<Arc<Servers>> {
-        let key = CacheKey {
-            cwd: caller.cwd.clone(),
-            config: caller.explicit_config(),
-            scope: caller.scope,
-            profiles: caller.chosen_profiles(),
-            one_off: caller.server.clone(),
-        };
-        let mut cache = lock(&self.cache);
-        let is_current =
-            |entry: &CacheEntry| entry.key == key && entry.inputs.was_current_since(received_at, &caller.env);
-        if let Some(position) = cache.iter().position(is_current) {
-            cache[..=position].rotate_right(1);
-            return Ok(cache[0].servers.clone());
-        }
-        let inputs = Inputs::new(&caller.env);
-        let servers = Arc::new(load_servers(&inputs, &key)?);
-        cache.truncate(MAX_CACHED - 1);
-        cache.insert(0, CacheEntry { key, inputs: inputs.finish(), servers: servers.clone() });
-        Ok(servers)
+    pub async fn daemon_settings_since(&self, received_at: Instant) -> Result<Arc<DaemonSettings>> {
+        let load =
+            |inputs: &Inputs, config: &Option<PathBuf>| Ok(DaemonSettings::load(inputs, config.as_deref()));
+        self.settings.get(self.daemon.explicit_config(), &self.daemon.env, received_at, load).await
     }
+
+    /// The result reflects every edit that was made before `received_at`.
+    pub async fn servers_since(&self, received_at: Instant, caller: &Caller) -> Result<Arc<Servers>> {
+        self.servers.get(CacheKey::of(caller), &caller.env, received_at, load_servers).await
+    }
+}
+
+/// Reads a caller's servers on this thread, with no cache. This is for commands, and not for the daemon.
+pub fn read_servers(caller: &Caller) -> Result<Servers> {
+    load_servers(&Inputs::new(&caller.env), &CacheKey::of(caller))
 }
 
 fn load_servers(inputs: &Inputs, key: &CacheKey) -> Result<Servers> {

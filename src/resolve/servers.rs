@@ -28,6 +28,8 @@ pub struct Servers {
 }
 
 pub struct Server {
+    /// Its place among the caller's servers, for `Servers::at`.
+    pub position: usize,
     pub name: String,
     pub namespace: String,
     pub file: PathBuf,
@@ -72,6 +74,9 @@ impl Servers {
             }
         }
         all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
+        for (position, server) in all.iter_mut().enumerate() {
+            server.position = position;
+        }
         let entry_digests = config
             .trusted_files()
             .filter(|_| !config.is_one_off())
@@ -92,6 +97,10 @@ impl Servers {
             Some(entry_digests) => !entry_digests.contains(&definition.entry_digest),
             None => definition.file.ends_with(MANIFEST) && !definition.file.exists(),
         }
+    }
+
+    pub fn at(&self, position: usize) -> &Server {
+        &self.all[position]
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &Server> {
@@ -182,6 +191,7 @@ impl Server {
         });
         let is_bare = origin.as_ref().is_ok_and(|(_, origin, _)| origin.is_bare());
         Self {
+            position: 0,
             name: entry.name.clone(),
             namespace: entry.wanted_namespace().to_owned(),
             file: file.path.clone(),

@@ -1,7 +1,7 @@
 //! The state that mcpx keeps for one running script, on any runtime: its settings, its output and its
 //! deadline.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,18 +11,23 @@ use serde::Serialize;
 use tokio::runtime::Runtime;
 
 use super::program::Program;
+use super::run_state::RunState;
 use crate::api::Client;
 use crate::api::operations::Globals;
 use crate::api::questions::{Answers, Awaiting};
-use crate::api::script::{Json, Output};
+use crate::api::script::{Ending, Output};
 use crate::config::Env;
 use crate::config::choices::Severity;
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::store::artifacts::Artifacts;
 
 /// Receives a script's output. It returns `Break` to stop the script, for example when the reader has gone.
 pub type Sink = Box<dyn Fn(Output) -> Result<Flow>>;
 pub type Flow = std::ops::ControlFlow<()>;
+
+/// Reports the outcome of a script whose engine will not stop, and returns the code that the process then exits with.
+/// It runs on another thread.
+pub type OnStuck = Box<dyn FnOnce(Result<Ending>) -> u8 + Send>;
 
 /// Asks the caller a server's questions, and returns the answers.
 pub type Ask = Rc<dyn Fn(Awaiting) -> Option<Answers>>;
@@ -53,47 +58,29 @@ pub struct Host {
     /// The compiled script. It is `None` unless the script is TypeScript.
     pub program: Option<Rc<Program>>,
     pub artifacts: Artifacts,
-    pub deadline: Cell<Instant>,
+    pub state: Arc<RunState>,
     pub ask: Ask,
     /// Whether the script answers servers' questions itself.
     pub has_handler: Cell<bool>,
     pub runtime: Arc<Runtime>,
     pub client: Client,
     pub sink: Sink,
-    pub exit_code: Cell<u8>,
-    /// Whether the sink has stopped accepting output.
-    pub is_sink_closed: Cell<bool>,
-    /// The script's result or error, once it has ended.
-    pub ending: OnceCell<Result<Option<Json>>>,
 }
 
 impl Host {
     /// Sends output to the sink, and returns whether the sink accepted it. A sink that refuses ends the
     /// script.
     pub fn write(&self, output: Output) -> bool {
-        if self.is_sink_closed.get() {
+        if self.state.is_output_closed() {
             return false;
         }
         let outcome = (self.sink)(output);
         if matches!(outcome, Ok(Flow::Continue(()))) {
             return true;
         }
-        self.end(outcome.map(|_| None));
-        self.is_sink_closed.set(true);
+        self.state.end(outcome.map(|_| None));
+        self.state.close_output();
         false
-    }
-
-    /// Records how the script ended. Only the first call has an effect, and only that call returns true.
-    pub fn end(&self, ending: Result<Option<Json>>) -> bool {
-        self.ending.set(ending).is_ok()
-    }
-
-    /// Whether the script has ended. If the deadline has passed, this ends the script with a timeout error.
-    pub fn is_over(&self) -> bool {
-        if Instant::now() >= self.deadline.get() {
-            self.end(Err(self.timeout_error()));
-        }
-        self.ending.get().is_some()
     }
 
     /// Blocks until `work` is done. If the deadline passes first, the script ends with a timeout error.
@@ -103,8 +90,8 @@ impl Host {
                 biased;
                 done = work => Ok(done),
                 () = self.deadline_passed() => {
-                    self.end(Err(self.timeout_error()));
-                    Err(self.timeout_error())
+                    self.state.end(Err(self.state.timeout_error()));
+                    Err(self.state.timeout_error())
                 }
             }
         })
@@ -112,13 +99,8 @@ impl Host {
 
     /// Waits for the deadline, which may be extended during the wait.
     pub async fn deadline_passed(&self) {
-        while Instant::now() < self.deadline.get() {
-            tokio::time::sleep_until(self.deadline.get().into()).await;
+        while Instant::now() < self.state.deadline() {
+            tokio::time::sleep_until(self.state.deadline().into()).await;
         }
-    }
-
-    fn timeout_error(&self) -> Error {
-        Error::new(Kind::Timeout, format!("the script did not finish within {}", self.globals.timeout))
-            .hint("allow longer with --timeout")
     }
 }

@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::future::join_all;
 
 use super::context::Context;
 use super::diagnosis::{Diagnostic, Plan, verdict};
-use super::host::{Flow, Host, Setup, Sink};
+use super::host::{Flow, Host, OnStuck, Setup, Sink};
 use super::outside::{self, Launch, javascript, python};
 use super::program::Program;
+use super::run_state::RunState;
 use super::source::{Language, Source};
 use super::{built_in, client, embedded, runtime_choice, typecheck};
 use crate::api::Caller;
@@ -45,7 +45,7 @@ impl Job {
     }
 
     /// Runs the script to its end. With `is_captured`, the output of a child process also goes to the sink.
-    pub fn run(&self, context: &Context, sink: Sink, is_captured: bool) -> Result<Ending> {
+    pub fn run(&self, context: &Context, sink: Sink, is_captured: bool, on_stuck: OnStuck) -> Result<Ending> {
         let source = &self.source;
         let host = Rc::new(self.prepare(context, sink)?);
         if host.program.is_none() && host.globals.permissions != Permissions::All {
@@ -67,13 +67,14 @@ impl Job {
         host.write(Output::Runtime(runtime));
         let outcome = match (launch, &host.program) {
             (Some(launch), _) => outside::run(launch, &host, is_captured),
-            (None, Some(program)) => embedded::run(program, &host),
+            (None, Some(program)) => embedded::run(program, &host, on_stuck),
             (None, None) => Ok(()),
         };
-        // This records a timeout if the deadline has passed.
-        host.is_over();
-        let result = host.ending.get().cloned().unwrap_or(outcome.map(|()| None))?;
-        Ok(Ending { result, exit_code: host.exit_code.get() })
+        // If the script has ended or timed out, that explains any failure of its runtime.
+        if !host.state.is_over() {
+            outcome?;
+        }
+        host.state.ending()
     }
 
     /// Returns the name of the runtime, and the command that starts it. The embedded engine needs no command.
@@ -160,15 +161,12 @@ impl Job {
             cwd: caller.cwd.clone(),
             program,
             artifacts: Artifacts::new(state),
-            deadline: (Instant::now() + globals.timeout.limit()).into(),
+            state: RunState::new(globals.timeout).into(),
             ask: ask.clone(),
             has_handler: false.into(),
             runtime: Arc::clone(runtime),
             client: client.clone(),
             sink,
-            exit_code: 0.into(),
-            is_sink_closed: false.into(),
-            ending: Default::default(),
         })
     }
 }

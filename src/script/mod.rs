@@ -21,6 +21,7 @@ mod outside;
 mod program;
 pub mod recipe;
 mod requests;
+mod run_state;
 mod runtime_choice;
 mod source;
 mod syntax;
@@ -29,6 +30,6 @@ mod typecheck;
 
 pub use self::context::Context;
 pub use self::diagnosis::{Diagnostic, verdict};
-pub use self::host::{Flow, Sink};
+pub use self::host::{Flow, OnStuck, Sink};
 pub use self::job::Job;
 pub use self::source::{Language, Source};

@@ -1,7 +1,5 @@
 //! Handles the requests that a running script sends to mcpx. Every runtime sends the same requests.
 
-use std::time::Instant;
-
 use base64::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -122,13 +120,13 @@ impl Host {
             Request::Emit(value) => json(&self.write(Output::Emit(self.store_binaries(&value)?))),
             Request::StoreBinaries(value) => self.store_binaries(&value)?.0,
             Request::Log(record) => json(&self.log(record)?),
-            Request::Fail(thrown) => json(&self.end(Err(thrown.into_error(self)))),
+            Request::Fail(thrown) => json(&self.state.end(Err(thrown.into_error(self)))),
             Request::Finish(Finish { abandoned, result }) => {
                 if abandoned > 0 {
                     let calls = count(abandoned, "call");
                     self.warn(&format!("cancelled {calls} that the script did not wait for"));
                 }
-                json(&self.end(result.map(|value| self.store_binaries(&value)).transpose()))
+                json(&self.state.end(result.map(|value| self.store_binaries(&value)).transpose()))
             }
         };
         Ok(Reply { has_long_digits: has_long_digits(&value), value: Some(value), ..Reply::default() })
@@ -160,10 +158,7 @@ impl Host {
                 Some(private) if !is_for_the_script(private) => private.key.clone(),
                 _ => return Err(Awaiting { private: None, ..awaiting }.into_error()),
             };
-            let started = Instant::now();
-            let answers = (self.ask)(awaiting);
-            // The time that the caller takes to answer does not count toward the script's timeout.
-            self.deadline.update(|deadline| deadline + started.elapsed());
+            let answers = self.state.with_clock_stopped(|| (self.ask)(awaiting));
             outcome = self.client.send(&Resume { key, answers }).await;
         }
         outcome

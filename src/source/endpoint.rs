@@ -78,6 +78,8 @@ pub struct StartOptions<'a> {
     pub templates: &'a TemplateValues,
     /// `PATH`, `HOME` and the other base variables of the caller that starts the instance.
     pub base_env: &'a Env,
+    /// The umask for its process. `None` keeps the daemon's.
+    pub umask: Option<u32>,
     /// What the last instance of this definition reported as `SourceInfo::handshake_hint`.
     pub handshake_hint: Option<&'a str>,
     pub vault: &'a Vault,

@@ -19,6 +19,7 @@ pub fn endpoint_for(launch: &Launch, expansion: &mut Expansion) -> Result<Box<dy
         }
         Launch::Api(api) => Box::new(ApiEndpoint::new(api, expansion)?),
         Launch::Program(adapter) => Box::new(ProgramEndpoint::new(adapter, expansion)?),
+        Launch::Malformed(error) => return Err(error.clone()),
         Launch::Unsupported(reason) => return Err(Error::config(reason)),
     })
 }

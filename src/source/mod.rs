@@ -6,6 +6,7 @@
 //! A source never sends a request twice if the server may have acted on it. It returns each result
 //! as the raw JSON of an MCP result.
 
+mod arguments;
 mod command_line;
 mod context;
 mod definition;
@@ -23,6 +24,7 @@ use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+pub use self::arguments::Arguments;
 pub use self::command_line::CommandLine;
 pub use self::context::{Context, Requester};
 pub use self::definition::{
@@ -46,9 +48,10 @@ pub trait Source: Send + Sync {
     /// a cancellation. `reply.rs` builds results for a source that does not speak MCP.
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>>;
 
-    /// Checks that the server still answers. The pool asks this of an instance that has been idle for a while.
-    fn is_responsive(&self) -> BoxFuture<'_, bool> {
-        Box::pin(ready(true))
+    /// Asks the server for a sign of life, and returns when it answers anything. This has no time limit:
+    /// the pool decides when a server has hung.
+    fn probe(&self) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
     }
 
     /// Returns when the server's tools, resources or prompts may have changed.
@@ -75,7 +78,7 @@ pub trait Source: Send + Sync {
 pub enum Request {
     Tool {
         name: String,
-        args: Value,
+        args: Arguments,
         mode: CallMode,
     },
     Resource {
@@ -83,7 +86,7 @@ pub enum Request {
     },
     Prompt {
         name: String,
-        args: Map<String, Value>,
+        args: Arguments,
     },
     /// With the params of MCP's `completion/complete`.
     Complete(Map<String, Value>),

@@ -2,9 +2,10 @@
 //!
 //! There is no index. A file is named `ID.EXT` or `ID-NAME`, and its modification time is when it was last saved.
 
+use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
@@ -18,6 +19,12 @@ use crate::error::{Error, Kind, Result};
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const MAX_FILES: usize = 1000;
 const MAX_BYTES: u64 = 1 << 30;
+/// A newer file is never deleted, because its path may have just been given to someone.
+const MIN_AGE: Duration = Duration::from_secs(60 * 60);
+/// When the files that cannot be deleted yet take this much, no more are saved.
+const MAX_RECENT_BYTES: u64 = 4 << 30;
+/// While a script saves many files, the directory is read only this often.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
 const ID_LENGTH: usize = 16;
 
 impl Artifact {
@@ -26,16 +33,23 @@ impl Artifact {
     }
 }
 
-pub struct Artifacts(PathBuf);
+pub struct Artifacts {
+    dir: PathBuf,
+    pruned_at: Cell<Option<Instant>>,
+}
 
 impl Artifacts {
     pub fn new(state: &Path) -> Self {
-        Self(state.join("artifacts"))
+        Self { dir: state.join("artifacts"), pruned_at: Cell::new(None) }
     }
 
-    /// Saves the bytes. Then deletes the oldest files, if they exceed the limits on age, number or total size.
+    /// Saves the bytes, after it has made room for them.
     pub fn save(&self, bytes: &[u8], name: Option<&str>, mime_type: &str) -> Result<Artifact> {
-        files::create_private_dir(&self.0)?;
+        files::create_private_dir(&self.dir)?;
+        if self.pruned_at.get().is_none_or(|time| time.elapsed() > PRUNE_INTERVAL) {
+            self.prune()?;
+            self.pruned_at.set(Some(Instant::now()));
+        }
         let mut file = sha256(bytes)[..ID_LENGTH].to_owned();
         let sanitize = |c: char| if c.is_alphanumeric() || matches!(c, '.' | '-' | '_') { c } else { '_' };
         let base_name = name.unwrap_or_default().rsplit('/').next().unwrap_or_default();
@@ -46,23 +60,34 @@ impl Artifacts {
         if !file.contains('.') {
             file = format!("{file}.{}", mime2ext::mime2ext(mime_type).unwrap_or("bin"));
         }
-        let path = self.0.join(file);
+        let path = self.dir.join(file);
         files::write_atomically(&path, bytes)?;
+        describe(path).ok_or_else(|| Error::failed("an artifact was removed as it was saved"))
+    }
+
+    /// Deletes the oldest files, if they exceed the limits on age, number or total size.
+    fn prune(&self) -> Result<()> {
         let mut total = 0;
-        for (index, old) in self.list().iter().enumerate() {
-            total += old.bytes;
-            let is_stale =
-                humantime::parse_rfc3339(&old.saved).is_ok_and(|saved| saved + MAX_AGE < SystemTime::now());
-            if old.path != path && (is_stale || index >= MAX_FILES || total > MAX_BYTES) {
-                let _ = fs::remove_file(&old.path);
+        for (index, artifact) in self.list().iter().enumerate() {
+            total += artifact.bytes;
+            let saved = humantime::parse_rfc3339(&artifact.saved).unwrap_or(SystemTime::UNIX_EPOCH);
+            let age = saved.elapsed().unwrap_or_default();
+            if age < MIN_AGE && total > MAX_RECENT_BYTES {
+                return Err(Error::failed(
+                    "the artifacts of the last hour take more than the limit of 4 GiB",
+                )
+                .hint(format!("delete some from {}", self.dir.display())));
+            }
+            if age >= MIN_AGE && (age > MAX_AGE || index + 1 >= MAX_FILES || total >= MAX_BYTES) {
+                let _ = fs::remove_file(&artifact.path);
             }
         }
-        describe(path).ok_or_else(|| Error::failed("an artifact was removed as it was saved"))
+        Ok(())
     }
 
     /// Lists the artifacts, newest first.
     pub fn list(&self) -> Vec<Artifact> {
-        let Ok(entries) = fs::read_dir(&self.0) else { return Vec::new() };
+        let Ok(entries) = fs::read_dir(&self.dir) else { return Vec::new() };
         let mut all: Vec<_> = entries.flatten().filter_map(|entry| describe(entry.path())).collect();
         all.sort_by(|a, b| (&b.saved, &b.path).cmp(&(&a.saved, &a.path)));
         all
@@ -132,10 +157,24 @@ mod tests {
         create("stale.a", 8, 1);
         create("older.a", 2, MAX_BYTES / 2);
         create("newer.a", 1, MAX_BYTES / 2);
-        artifacts.save(b"x", Some("../../new file"), "text/plain").unwrap();
+        Artifacts::new(state.path()).save(b"x", Some("../../new file"), "text/plain").unwrap();
         assert_eq!(
             artifacts.list().iter().map(|kept| &kept.name).collect::<Vec<_>>(),
             ["new_file.txt", "newer.a"]
         );
+    }
+
+    #[test]
+    fn recent_files_are_never_deleted() {
+        let state = tempfile::tempdir().unwrap();
+        let artifacts = Artifacts::new(state.path());
+        for number in 0..MAX_FILES + 100 {
+            artifacts.save(number.to_string().as_bytes(), None, "image/png").unwrap();
+        }
+        let last = Artifacts::new(state.path()).save(b"last", None, "image/png").unwrap();
+        fs::File::create(last.path).unwrap().set_len(MAX_RECENT_BYTES + 1).unwrap();
+        let refusal = Artifacts::new(state.path()).save(b"more", None, "image/png").err().unwrap();
+        assert!(refusal.message.contains("limit of 4 GiB"), "{refusal}");
+        assert_eq!(artifacts.list().len(), MAX_FILES + 101);
     }
 }

@@ -11,6 +11,7 @@ const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS holdings \
     (dependant TEXT, server TEXT, fingerprint TEXT, since INTEGER, PRIMARY KEY (dependant, fingerprint)); \
     DELETE FROM holdings WHERE since < unixepoch('now', '-7 days')";
 
+#[derive(Clone)]
 pub struct SessionRecord {
     /// A session's id, or `pid:N`.
     pub dependant: String,
@@ -18,6 +19,7 @@ pub struct SessionRecord {
     pub fingerprint: String,
 }
 
+#[derive(Clone)]
 pub struct SessionRecords(Database);
 
 impl SessionRecords {
@@ -25,37 +27,38 @@ impl SessionRecords {
         Self(Database::new(state, FILE, SCHEMA))
     }
 
-    pub fn all(&mut self) -> Vec<SessionRecord> {
+    pub async fn all(&self) -> Vec<SessionRecord> {
         let holding = |row: &rusqlite::Row| {
             Ok(SessionRecord { dependant: row.get(0)?, server: row.get(1)?, fingerprint: row.get(2)? })
         };
-        let read = |database: &rusqlite::Connection| {
+        let read = move |database: &rusqlite::Connection| {
             database
                 .prepare("SELECT dependant, server, fingerprint FROM holdings")?
                 .query_map([], holding)?
                 .collect()
         };
-        if !self.0.exists() {
-            return Vec::new();
-        }
-        self.0.with(read).unwrap_or_default()
+        self.0.read(read).await.unwrap_or_default()
     }
 
-    pub fn add(&mut self, SessionRecord { dependant, server, fingerprint }: &SessionRecord) {
-        self.0.with(|database| {
+    pub fn add(&self, SessionRecord { dependant, server, fingerprint }: SessionRecord) {
+        self.0.write(move |database| {
             database.execute(
                 "REPLACE INTO holdings VALUES (?, ?, ?, unixepoch())",
-                [dependant, server, fingerprint],
+                [&dependant, &server, &fingerprint],
             )
         });
     }
 
-    pub fn remove(&mut self, SessionRecord { dependant, fingerprint, .. }: &SessionRecord) {
-        self.0.with(|database| {
+    pub fn remove(&self, SessionRecord { dependant, fingerprint, .. }: SessionRecord) {
+        self.0.write(move |database| {
             database.execute(
                 "DELETE FROM holdings WHERE dependant = ? AND fingerprint = ?",
-                [dependant, fingerprint],
+                [&dependant, &fingerprint],
             )
         });
+    }
+
+    pub async fn flush(&self) {
+        self.0.flush().await;
     }
 }

@@ -1,7 +1,8 @@
 //! The data that mcpx keeps in its state directory, apart from trust: the catalog cache, schema history, result
 //! shapes, call statistics, sessions and artifacts.
 //!
-//! Invariant: a damaged file here never makes a command fail. It costs only time or old statistics.
+//! A damaged file here never makes a command fail. It costs only time or old statistics. The databases do
+//! their work in the background, so a locked one never holds up the daemon.
 
 pub mod artifacts;
 mod cache;

@@ -5,9 +5,11 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::database::Database;
+use crate::lock::lock;
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS calls (server TEXT, tool TEXT, bucket INTEGER, \
     calls INTEGER, errors INTEGER, micros INTEGER, PRIMARY KEY (server, tool, bucket))";
@@ -30,74 +32,99 @@ pub struct ToolStats {
     buckets: Vec<Count>,
 }
 
+/// By server, tool and bucket.
+type Counts = HashMap<(String, String, i64), Count>;
+
 pub struct Stats {
     database: Database,
-    unsaved: HashMap<(String, String, i64), Count>,
-    saved_at: Instant,
+    /// Counts stay here until they have been written, so none is lost while the file is locked.
+    unsaved: Arc<Mutex<Counts>>,
+    saved_at: Mutex<Instant>,
+}
+
+impl Count {
+    fn add(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.errors += other.errors;
+        self.micros += other.micros;
+    }
+}
+
+fn write_counts(database: &rusqlite::Connection, counts: &Counts) -> rusqlite::Result<()> {
+    let transaction = database.unchecked_transaction()?;
+    for ((server, tool, bucket), count) in counts {
+        let row = (server, tool, bucket, count.calls, count.errors, count.micros);
+        transaction.prepare_cached(ADD)?.execute(row)?;
+    }
+    transaction.commit()
 }
 
 impl Stats {
     pub fn new(state: &Path) -> Self {
         Self {
             database: Database::new(state, "stats-1.db", SCHEMA),
-            unsaved: HashMap::new(),
-            saved_at: Instant::now(),
+            unsaved: Arc::default(),
+            saved_at: Mutex::new(Instant::now()),
         }
     }
 
-    pub fn record(&mut self, server: &str, tool: &str, duration: Duration, failed: bool) {
+    pub fn record(&self, server: &str, tool: &str, duration: Duration, failed: bool) {
         let micros = duration.as_micros().max(1) as i64;
         let bucket = ((micros as f64).log2() * 8.0) as i64;
-        let count = self.unsaved.entry((server.into(), tool.into(), bucket)).or_default();
-        count.calls += 1;
-        count.errors += i64::from(failed);
-        count.micros += micros;
-        if self.saved_at.elapsed() > SAVE_EVERY {
+        let count = Count { calls: 1, errors: failed.into(), micros };
+        lock(&self.unsaved).entry((server.into(), tool.into(), bucket)).or_default().add(count);
+        if lock(&self.saved_at).elapsed() > SAVE_EVERY {
             self.save();
         }
     }
 
-    pub fn save(&mut self) {
-        let unsaved = std::mem::take(&mut self.unsaved);
-        self.saved_at = Instant::now();
-        if !unsaved.is_empty() {
-            self.database.with(|database| {
-                let transaction = database.unchecked_transaction()?;
-                for ((server, tool, bucket), count) in &unsaved {
-                    transaction
-                        .prepare_cached(ADD)?
-                        .execute((server, tool, bucket, count.calls, count.errors, count.micros))?;
-                }
-                transaction.commit()
-            });
+    fn save(&self) {
+        *lock(&self.saved_at) = Instant::now();
+        if lock(&self.unsaved).is_empty() {
+            return;
         }
+        let unsaved = self.unsaved.clone();
+        self.database.write(move |database| {
+            let counts = std::mem::take(&mut *lock(&unsaved));
+            write_counts(database, &counts).inspect_err(|_| {
+                for (key, count) in counts {
+                    lock(&unsaved).entry(key).or_default().add(count);
+                }
+            })
+        });
     }
 
-    pub fn by_tool(&mut self) -> Option<Vec<ToolStats>> {
+    pub async fn flush(&self) {
         self.save();
-        self.database.with(|database| {
-            let mut query = database.prepare(
-                "SELECT server, tool, calls, errors, micros FROM calls ORDER BY server, tool, bucket",
-            )?;
-            let mut rows = query.query([])?;
-            let mut by_tool = Vec::<ToolStats>::new();
-            while let Some(row) = rows.next()? {
-                let (server, tool, calls, errors, micros) = row.try_into()?;
-                let tally = match by_tool.last_mut() {
-                    Some(last) if (&last.server, &last.tool) == (&server, &tool) => last,
-                    _ => by_tool.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
-                };
-                tally.buckets.push(Count { calls, errors, micros });
-            }
-            Ok(by_tool)
-        })
+        self.database.flush().await;
     }
 
-    pub fn forget(&mut self, server: Option<&str>) -> Option<()> {
+    pub async fn by_tool(&self) -> Option<Vec<ToolStats>> {
         self.save();
-        self.database.with(|database| {
-            database.execute("DELETE FROM calls WHERE server = coalesce(?, server)", [server]).map(drop)
-        })
+        self.database
+            .run(|database| {
+                let mut query = database.prepare(
+                    "SELECT server, tool, calls, errors, micros FROM calls ORDER BY server, tool, bucket",
+                )?;
+                let mut rows = query.query([])?;
+                let mut by_tool = Vec::<ToolStats>::new();
+                while let Some(row) = rows.next()? {
+                    let (server, tool, calls, errors, micros) = row.try_into()?;
+                    let tally = match by_tool.last_mut() {
+                        Some(last) if (&last.server, &last.tool) == (&server, &tool) => last,
+                        _ => by_tool.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
+                    };
+                    tally.buckets.push(Count { calls, errors, micros });
+                }
+                Ok(by_tool)
+            })
+            .await
+    }
+
+    pub async fn forget(&self, server: Option<String>) -> Option<()> {
+        self.save();
+        let delete = "DELETE FROM calls WHERE server = coalesce(?, server)";
+        self.database.run(move |database| database.execute(delete, [&server]).map(drop)).await
     }
 }
 
@@ -129,15 +156,30 @@ impl ToolStats {
 mod tests {
     use super::*;
 
-    #[test]
-    fn percentiles_are_within_a_bucket_and_add_up_across_daemons() {
+    #[tokio::test]
+    async fn counts_outlast_a_locked_file() {
+        let state = tempfile::tempdir().unwrap();
+        let stats = Stats::new(state.path());
+        stats.by_tool().await.unwrap();
+        let other = rusqlite::Connection::open(state.path().join("stats-1.db")).unwrap();
+        other.execute_batch("BEGIN EXCLUSIVE").unwrap();
+        stats.record("s", "t", Duration::from_millis(1), false);
+        stats.flush().await;
+        drop(other);
+        assert_eq!(stats.by_tool().await.unwrap()[0].calls(), 1);
+    }
+
+    #[tokio::test]
+    async fn percentiles_are_within_a_bucket_and_add_up_across_daemons() {
         let state = tempfile::tempdir().unwrap();
         for half in [1..=50, 51..=100] {
-            let mut stats = Stats::new(state.path());
+            let stats = Stats::new(state.path());
             half.for_each(|ms| stats.record("s", "t", Duration::from_millis(ms), ms % 10 == 0));
-            stats.save();
+            stats.flush().await;
         }
-        let [tally] = &Stats::new(state.path()).by_tool().unwrap()[..] else { panic!("one tool was called") };
+        let [tally] = &Stats::new(state.path()).by_tool().await.unwrap()[..] else {
+            panic!("one tool was called")
+        };
         assert_eq!((tally.calls(), tally.errors(), tally.mean_ms()), (100, 10, 50.5));
         for (share, exact) in [(0.5, 50.0), (0.95, 95.0)] {
             assert!((tally.percentile_ms(share) / exact - 1.0).abs() < 0.09);

@@ -169,5 +169,5 @@ fn nothing_nearer_allows_a_bare_adapter_again() {
         s.write(file, r#"{"allowBareAdapters": true}"#);
     }
     s.write(CONFIG, r#"{"adapters": {"ls": {"command": "ls", "bare": true}}}"#);
-    assert_has(&s.run(&["ls"]).fails(2), "needs a \"description\"");
+    assert_has(&s.run(&["types", "ls"]).fails(2), "needs a \"description\"");
 }

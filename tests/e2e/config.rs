@@ -83,7 +83,7 @@ fn a_broken_file_names_its_line_and_cause() {
     ]
     .map(|servers| {
         s.write(USER, format!("{{\"mcpServers\": {{\n{servers}\n}}}}"));
-        s.run(&["ls"]).fails(2).replace(&format!("$ROOT/{USER}"), "FILE")
+        s.run(&["config"]).fails(2).replace(&format!("$ROOT/{USER}"), "FILE")
     });
     assert_snapshot!(errors.concat(), @r#"
     error: FILE:2:22: Expected comma

@@ -267,7 +267,7 @@ fn a_second_daemon_is_refused() {
 #[test]
 fn a_damaged_cache_rebuilds_itself() {
     let s = Sandbox::with_fixture(&[]);
-    s.write("state/catalogs-1.db", "not a database ".repeat(500));
+    s.write("state/catalogs-2.db", "not a database ".repeat(500));
     for cached in [false, true] {
         assert_eq!(column(&s.run(&["ls", "--json"]).json(), "cached"), json!([cached]));
         s.run(&["stop"]).ok();
@@ -282,7 +282,7 @@ fn a_cache_that_is_emptied_or_removed_under_the_daemon_is_filled_again() {
         s.run(&["call", "fix.echo"]).ok();
         let daemon = s.daemon_pid();
         for file in std::fs::read_dir(s.path("state")).unwrap().map(|entry| entry.unwrap().path()) {
-            match file.to_str().unwrap().split_once("-1.db") {
+            match file.to_str().unwrap().split_once(".db") {
                 Some((_, suffix)) if is_removed[usize::from(!suffix.is_empty())] => {
                     std::fs::remove_file(file).unwrap()
                 }

@@ -46,15 +46,14 @@ fn a_broken_file_is_left_as_it_is() {
 }
 
 #[test]
-fn the_entry_that_breaks_a_file_can_be_removed() {
+fn a_file_with_a_malformed_entry_can_be_edited() {
     let s = Sandbox::new();
     s.servers(json!({"bad": {"comand": "x"}, "fix": s.fixture(&[])}));
-    let before = s.read(USER);
-    for other in ["fix", "absent"] {
-        assert_has(&s.run(&["servers", "remove", other]).fails(2), "mcpServers.bad");
-        assert_eq!(s.read(USER), before);
-    }
+    s.run(&["servers", "add", "other", "--", "true"]).ok();
+    s.run(&["servers", "remove", "other"]).ok();
+    assert_has(&s.run(&["config"]).fails(2), "mcpServers.bad");
     s.run(&["servers", "remove", "bad"]).ok();
+    s.run(&["config"]).ok();
     s.run(&["call", "fix.echo"]).ok();
 }
 

@@ -12,7 +12,7 @@ use std::process::Command;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::sandbox::{Run, Sandbox, assert_has};
+use crate::sandbox::{Run, Sandbox, assert_has, forbid_raising_limits};
 
 /// The CPU time only ends a case that never would. A debug build on a slow machine must stay far below it.
 const CAPS: [(Resource, u64); 3] = [(Resource::Data, 1 << 30), (Resource::Cpu, 120), (Resource::Core, 0)];
@@ -37,6 +37,17 @@ cases! {
             s.fixture(&[]).file("a", calls).run("batch @a")
         };
     }
+    "values in arguments" {
+        many_values: "ran set", |s| s.fixture(&[]).file("a", format!(r#"{{"a":{}}}"#, ones(12_000_000))).run("call fix.set @a");
+    }
+    "arguments in one call" {
+        many_keys: "limit of 100000", |s| s.fixture(&[]).file("a", numbered(200_000, |_| json!(1))).run("call fix.set @a");
+    }
+    "values in JSON that mcpx has to parse" {
+        many_values_for_a_program: "limit of 2000000 JSON values", |s| {
+            s.yes().file("a", format!(r#"{{"args":{}}}"#, ones(12_000_000))).run("call yes.run @a")
+        };
+    }
     "calls in one `batch`" {
         long_batch: "limit of 10000 calls", |s| s.file("a", json!(vec![json!({"tool": "a.b"}); 100_000])).run("batch @a");
     }
@@ -56,6 +67,9 @@ cases! {
     }
     "one list from a server" {
         endless_pages: "more than 1000 pages", |s| s.fixture(&["--endless", "1"]).run("types fix");
+        many_items: "limit of 200000 items", |s| {
+            s.file("tools", ones(300_000)).fixture(&["--tools", s.path("project/tools").to_str().unwrap(), "--page", "300000"]).run("types fix")
+        };
         endless_list: "limit of 64 MiB", |s| s.fixture(&["--endless", "4000000"]).run("types fix");
     }
     "nesting in a schema" {
@@ -64,7 +78,11 @@ cases! {
             s.tool(schema).run("types fix")
         };
     }
-    "checking one call through `$ref`s" {
+    "checking one call" {
+        unevaluated_check: "sent", |s| {
+            let nest = |inner, _| json!({"allOf": [inner], "unevaluatedProperties": false});
+            s.tool((0..40).fold(json!({"properties": {"a": {"type": "string"}}}), nest)).run(r#"call fix.echo {"a":["sent"]}"#)
+        };
         doubling_check: "sent", |s| s.tool(chain(60, |next| json!({"allOf": [next, next]}))).run(r#"call fix.echo {"a":["sent"]}"#);
         long_check: "sent", |s| s.tool(chain(20_000, |next| next)).run(r#"call fix.echo {"a":["sent"]}"#);
     }
@@ -278,7 +296,9 @@ impl Capped {
             })
         };
         // SAFETY: `cap` makes only system calls.
-        self.0.run_with(&Vec::from_iter(line.split(' ')), |command| adjust(unsafe { command.pre_exec(cap) }))
+        self.0.run_with(&Vec::from_iter(line.split(' ')), |command| {
+            adjust(forbid_raising_limits(unsafe { command.pre_exec(cap) }))
+        })
     }
 
     fn file(&self, name: &str, content: impl ToString) -> &Self {
@@ -336,6 +356,10 @@ impl Capped {
         std::fs::rename(self.module(json!({})).path("home/.ai/modules/m"), self.path("project/m")).unwrap();
         self
     }
+}
+
+fn ones(count: usize) -> String {
+    format!("[{}1]", "1,".repeat(count))
 }
 
 fn nested(open: &str, close: &str) -> String {

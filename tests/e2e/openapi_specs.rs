@@ -56,7 +56,7 @@ fn github_imports_whole_and_declares_each_schema_once() {
         "github.issues_create({owner: string, repo: string, title:",
     );
     s.run(&["stop"]).ok();
-    assert!(std::fs::metadata(s.path("state/catalogs-1.db")).unwrap().len() < 4 << 20);
+    assert!(std::fs::metadata(s.path("state/catalogs-2.db")).unwrap().len() < 4 << 20);
 }
 
 fn documents(dir: &Path) -> Vec<PathBuf> {
@@ -194,7 +194,7 @@ fn what_is_no_spec_is_refused_with_its_cause_and_nothing_is_written() {
     );
     assert!(!s.path("home/.config").exists());
     s.write("home/.mcpx.json", r#"{"apis": {"x": {"spec": "a", "baseURL": "b"}}}"#);
-    assert_has(&s.run(&["ls"]).fails(2), "did you mean baseUrl?");
+    assert_has(&s.run(&["types", "x"]).fails(2), "did you mean baseUrl?");
     s.write("home/.mcpx.json", r#"{"apis": {"x": {"spec": "gone"}}}"#);
     assert_has(&s.run(&["doctor"]).stdout, "x: there is no file at $ROOT/home/gone");
 }

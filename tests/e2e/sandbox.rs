@@ -116,8 +116,14 @@ impl Sandbox {
 
     /// Runs a command, and any daemon that it starts, as if the disk were full once a file has so many `blocks` of 512 bytes.
     pub fn run_with_full_disk(&self, blocks: u32, args: &[&str]) -> Run {
-        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\"");
-        self.finish(self.program("/bin/sh").args(["-c", &script, "sh", MCPX]).args(args).spawn().unwrap())
+        self.run_limited(&format!("trap '' XFSZ; ulimit -f {blocks}"), args)
+    }
+
+    /// Runs a command after the shell commands `limits`. A daemon that it starts cannot lift those limits.
+    pub fn run_limited(&self, limits: &str, args: &[&str]) -> Run {
+        let mut shell = self.program("/bin/sh");
+        shell.args(["-c", &format!("{limits}; exec \"$@\""), "sh", MCPX]).args(args);
+        self.finish(forbid_raising_limits(&mut shell).spawn().unwrap())
     }
 
     pub fn run_in(&self, dir: &str, args: &[&str]) -> Run {
@@ -346,4 +352,20 @@ pub fn column(list: &Value, key: &str) -> Value {
 
 pub fn kill(pid: u64, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+/// Takes away root's right to raise a hard limit.
+pub fn forbid_raising_limits(command: &mut Command) -> &mut Command {
+    #[cfg(target_os = "linux")]
+    {
+        const CAP_SYS_RESOURCE: nix::libc::c_ulong = 24;
+        // SAFETY: it makes one system call. That fails for other users, who do not have the right anyway.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(command, || {
+                nix::libc::prctl(nix::libc::PR_CAPBSET_DROP, CAP_SYS_RESOURCE);
+                Ok(())
+            })
+        };
+    }
+    command
 }

@@ -98,7 +98,7 @@ fn the_scope_flag_overrides_only_what_is_allowed() {
     assert_eq!(s.run(&["call", "fix.get", "--scope", "global"]).json(), json!({"a": 1}));
     assert_has(&s.run(&["call", "fix.get", "--scope", "cwd"]).fails(2), "it allows global, session");
     assert_has(
-        &Sandbox::with_options(json!({"scope": "sesion"})).run(&["ls"]).fails(2),
+        &Sandbox::with_options(json!({"scope": "sesion"})).run(&["call", "fix.get"]).fails(2),
         "did you mean session?",
     );
 }

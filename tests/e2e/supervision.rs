@@ -25,8 +25,12 @@ fn a_session_hears_once_that_its_state_was_lost_however_that_happened() {
             "stop" => drop(s.run(&["stop"]).ok()),
             _ => kill(s.run(&["status", "--json"]).json()["pid"].as_u64().unwrap(), Signal::KILL),
         }
-        s.run_as("b", &["call", "fix.get"]).ok();
+        // An edit ends the instance only when the next command comes.
+        if how == "edit" {
+            s.run_as("b", &["call", "fix.get"]).ok();
+        }
         s.await_event("gone");
+        s.run_as("b", &["call", "fix.get"]).ok();
         assert_has(&s.run_as("a", &["call", "fix.get"]).fails(1), &format!("has ended ({cause}"));
         assert_eq!(s.run_as("a", &["call", "fix.get"]).json(), json!({}), "{how}");
     }
@@ -61,31 +65,6 @@ fn a_script_or_a_shell_that_outlives_the_daemon_hears_of_its_loss() {
         s.await_event("call set");
         s.run(&["stop"]).ok();
         assert_has(&s.finish(script).fails(1), "its state was lost");
-    }
-}
-
-#[test]
-fn a_server_still_busy_with_an_abandoned_call_is_not_pinged() {
-    let s = Sandbox::with_fixture(&[]);
-    s.run(&["call", "fix.hang", "--timeout", "50ms"]).fails(124);
-    s.run_with(&["call", "fix.get"], |command| command.env("MCPX_POOL_PING_AFTER", "1ns")).ok();
-    assert_eq!(s.count("ping"), 0);
-}
-
-#[test]
-fn an_idle_instance_is_pinged_and_replaced_only_if_it_used_to_answer() {
-    for answers in [true, false] {
-        let s = Sandbox::with_options(json!({}));
-        s.run(&["call", "fix.set", &format!("pong={answers}")]).ok();
-        let after_a_rest =
-            |args: &[&str]| s.run_with(args, |command| command.env("MCPX_POOL_PING_AFTER", "1ns")).json();
-        assert_eq!(after_a_rest(&["call", "fix.get"]), json!({"pong": answers}));
-        s.await_event("ping");
-        s.run(&["call", "fix.set", "pong=false"]).ok();
-        assert_eq!(
-            after_a_rest(&["call", "fix.get"]),
-            if answers { json!({}) } else { json!({"pong": false}) }
-        );
     }
 }
 

@@ -15,8 +15,8 @@ from verdict import Violation, describe
 from world import SCOPES, World, eventually
 
 KEPT_IN_STATE = [
-    "*-1.db",
-    "*-1.db-journal",
+    "*-[12].db",
+    "*-[12].db-journal",
     "daemon.log",
     "daemon.log.1",
     "daemon.sock.*",
@@ -74,7 +74,7 @@ def rest(world: World) -> Iterator[Violation]:
 def descriptors() -> Counter[str]:
     """Counts the daemon's open files. Its databases are left out, because it opens them only on first use."""
     held = [name for pid in processes.daemons() for name in processes.descriptors(pid)]
-    return Counter(held) - Counter({name for name in held if "-1.db" in name})
+    return Counter(held) - Counter({name for name in held if ".db" in name})
 
 
 def other_processes(world: World) -> dict[int, list[str]]:
@@ -94,9 +94,9 @@ def corrupt_caches(world: World, random: Random) -> None:
 
 
 def check_caches(world: World) -> Iterator[Violation]:
-    for name in ("catalogs", "history", "shapes", "stats"):
+    for name in ("catalogs-2", "history-1", "shapes-1", "stats-1"):
         try:
-            with closing(sqlite3.connect(f"file:{world.state}/{name}-1.db?mode=rw", uri=True)) as database:
+            with closing(sqlite3.connect(f"file:{world.state}/{name}.db?mode=rw", uri=True)) as database:
                 [(output,), *_] = database.execute("PRAGMA integrity_check")
         except sqlite3.Error as cause:
             output = str(cause)

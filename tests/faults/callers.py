@@ -136,7 +136,10 @@ class Socket(Caller):
 
     def make(self, calls: list[Call]) -> None:
         [call] = calls
-        self.turn += 1
+        # Requests on one connection count as one command, so they share their anonymous session.
+        if not self.connection or not self.connection.sock:
+            self.turn += 1
+        call.turn = self.turn
         caller = {"cwd": str(self.world.root / self.place.cwd), "env": self.world.env | self.env, "pid": self.pid}
         try:
             lines = self.post(json.dumps({"caller": caller, "params": call.request}).encode())

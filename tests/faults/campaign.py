@@ -94,8 +94,9 @@ class Campaign:
         yield from self.run_faults(seconds)
         self.report()
         yield from check_calls(self.calls(), world.ledger(), world.root)
+        yield from self.faults.nuisances.violations
         yield from aftermath.losses(world, self.faults.added)
-        (world.state / "catalogs-1.db").unlink(missing_ok=True)
+        (world.state / "catalogs-2.db").unlink(missing_ok=True)
         yield from self.recover("after")
         after_faults = aftermath.descriptors()
         yield from aftermath.stop(world)

@@ -2,16 +2,18 @@
 
 import os
 import signal
+import sqlite3
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from random import Random
 
 import processes
 import protected
 from callers import SIGNALS, Caller
+from nuisances import Nuisances
 from world import PORTS, SCOPES, World, eventually
 
 Fault = Callable[[Random], object]
@@ -24,14 +26,17 @@ class Faults:
         # The names that `servers add` said it had added, by the directory that it ran in.
         self.added: dict[str, list[str]] = {"a": [], "b": []}
         self.panics: set[str] = set()
+        self.nuisances = Nuisances(world)
         # Each track has its longest pause before a fault, in seconds, and its faults.
         self.tracks: dict[str, tuple[float, list[Fault]]] = {
             "servers": (1, [self.kill_servers, self.freeze_servers, self.babble, self.kill_remote]),
+            "hangs": (3, [self.hang_servers, self.desert]),
+            "nuisances": (2, self.nuisances.all()),
             "config": (4, [self.change_definitions, self.tear_config]),
             "edits": (1, [self.add_server, self.restart_server, self.stop_session]),
             "callers": (2, [self.interrupt_callers]),
             "tokens": (3, [self.expire_tokens]),
-            "state": (3, [self.fill_blocks, self.fill_inodes, self.damage_caches]),
+            "state": (3, [self.fill_blocks, self.fill_inodes, self.damage_caches, self.lock_databases]),
             "daemon": (4, [self.kill_daemon, self.stop_daemon, self.end_daemon, self.freeze_daemon, self.lose_socket]),
         }
 
@@ -55,8 +60,21 @@ class Faults:
                     self.panics.add(log[at : at + 200].decode(errors="replace"))
 
     def kill_servers(self, random: Random) -> None:
-        own = {server.pid for server in self.world.remotes.values()}
-        processes.send(some(random, [pid for pid in processes.servers() if pid not in own]), signal.SIGKILL)
+        processes.send(some(random, self.local_servers()), signal.SIGKILL)
+
+    def hang_servers(self, random: Random) -> None:
+        """Freezes servers for good. Only the daemon can get rid of them."""
+        processes.send(some(random, self.local_servers()), signal.SIGSTOP)
+
+    def local_servers(self) -> list[int]:
+        remotes = {server.pid for server in self.world.remotes.values()}
+        return [pid for pid in processes.servers() if pid not in remotes]
+
+    def desert(self, random: Random) -> None:
+        flag = self.world.root / "deserting" / random.choice([name for name in SCOPES if name.startswith("by_")])
+        flag.touch()
+        time.sleep(1)
+        flag.unlink()
 
     def kill_remote(self, random: Random) -> None:
         name = random.choice(list(PORTS))
@@ -144,6 +162,14 @@ class Faults:
                             os.pwrite(file.fileno(), random.randbytes(16), random.randint(0, size))
                     case "overwrite":
                         file.write(random.randbytes(size))
+
+    def lock_databases(self, _: Random) -> None:
+        with ExitStack() as locks:
+            for path in self.world.state.glob("*.db"):
+                with suppress(sqlite3.Error):
+                    database = sqlite3.connect(f"file:{path}?mode=rw", timeout=0.1, uri=True)
+                    locks.enter_context(closing(database)).execute("BEGIN EXCLUSIVE")
+            time.sleep(3)
 
     def kill_daemon(self, _: Random) -> None:
         eventually(processes.daemons)

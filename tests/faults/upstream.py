@@ -1,13 +1,16 @@
 """The one tool that every source offers, and the MCP around it.
 
 `work` writes its nonce in the ledger, takes a while, and says who it is. A server babbles while there is a file
-of its name in `babbling/`. Run as `upstream.py ROOT NAME stdio|stubborn`, this is a stdio server, and as
+of its name in `babbling/`. With a file in `deserting/`, it exits and leaves a helper that keeps its stdout.
+
+Run as `upstream.py ROOT NAME stdio|stubborn`, this is a stdio server, and as
 `upstream.py ROOT NAME program NONCE DELAY`, one call.
 """
 
 import json
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -18,6 +21,9 @@ Json = dict[str, Any]
 
 PARAMETERS: Json = {"nonce": {"type": "string"}, "delay": {"type": "integer"}}
 TOOL = {"name": "work", "inputSchema": {"type": "object", "properties": PARAMETERS, "required": list(PARAMETERS)}}
+NESTED: Json = {"properties": {"a": {"type": "string"}}}
+for _ in range(20):
+    NESTED = {"allOf": [NESTED], "unevaluatedProperties": False}
 BABBLE = [
     b"\xff\xfe\x00 not text",
     b'{"jsonrpc": "2.0", "result": {"content": [',
@@ -64,7 +70,9 @@ class Upstream:
                 reply = {"result": {}}
             case "tools/list":
                 self.note(None, instance)
-                reply = {"result": {"tools": [TOOL]}}
+                reply = {"result": {"tools": [TOOL, {"name": "nested", "inputSchema": NESTED}]}}
+            case "tools/call" if request["params"]["name"] == "nested":
+                reply = {"result": {"content": []}}
             case "tools/call":
                 text = self.work(request["params"]["arguments"], instance)
                 reply = {"result": {"content": [{"type": "text", "text": text}]}}
@@ -90,6 +98,9 @@ def serve_stdio(upstream: Upstream) -> None:
                 stream.flush()
 
     for message in filter(is_request, map(json.loads, sys.stdin)):
+        if os.path.exists(f"{upstream.root}/deserting/{upstream.name}"):
+            subprocess.Popen(["sleep", "20"], start_new_session=True)
+            os._exit(0)
         threading.Thread(target=upstream.respond, args=(message, instance, send), daemon=True).start()
 
 

@@ -71,7 +71,7 @@ class World:
         }
 
     def build(self) -> None:
-        for name in ("a/sub", "b", "babbling", "run", "state", "tmp"):
+        for name in ("a/sub", "b", "babbling", "deserting", "run", "state", "tmp"):
             (self.root / name).mkdir(parents=True)
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m,nr_inodes=2000", "state", self.state], check=True)
         for args in ("a init", "b init", "a commit --allow-empty -m first", "a worktree add ../a2"):
@@ -80,6 +80,7 @@ class World:
         (self.root / "ledger").touch()
         self.write(self.config, self.servers())
         pool = {"callTimeout": "5s", "startTimeout": "10s", "idleTimeout": "3s", "pingAfter": "1s", "max": 8}
+        pool["hangTimeout"] = "3s"
         self.write(self.user_file, {"pool": pool, "mcpServers": {}})
         parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in PARAMETERS.items()]
         paths = {"/work": {"get": {"operationId": "work", "parameters": parameters}}}
@@ -113,6 +114,9 @@ class World:
         for name, path in (("http", "mcp"), ("sse", "sse")):
             url = f"http://127.0.0.1:{PORTS[name]}/{path}"
             servers[name] = {"type": name, "url": url, "mcpx": {"scope": SCOPES[name]}}
+        # Only `nuisances.py` calls these.
+        servers["heavy"] = {**self.entry("by_global"), "args": self.command("heavy", "stdio")[1:]}
+        servers["malformed"] = {"command": "true", "args": "-y foo"}
         servers["oauth"] = {"url": f"http://127.0.0.1:{PROTECTED_PORT}/mcp"}
         command, *args = self.command("program", "program")
         tool = {"name": "work", "params": [{"name": name, **schema} for name, schema in PARAMETERS.items()]}

@@ -19,7 +19,7 @@ NOT_RUN = {
     "tests/install tests/conformance": ".ci/run runs it",
     "python3 tests/conformance/run.py target/debug/mcpx": ".ci/run runs it",
     "tests/faults/run.py target/debug/mcpx --seed 7 --seconds 300": ".ci/run runs its short form",
-    "FUZZ_INPUTS=100000 tests/fuzz": "it takes an hour; tests/run has its short form",
+    "FUZZ_INPUTS=100000 tests/fuzz catalog": "it takes an hour; tests/run has its short form",
 }
 DEBIAN = (TOOLS / ".debian").resolve()
 QUESTION_ID = r"\b[0-9a-f]{8}\b"

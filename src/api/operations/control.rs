@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Span;
 use crate::config::choices::{Scope, Sharing};
+use crate::process::Restrictions;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Status {}
@@ -25,7 +26,13 @@ pub struct Daemon {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listen_error: Option<String>,
     pub instances: Vec<Instance>,
+    /// The niceness and the resource limits that the daemon has, and passes on to every server.
+    #[serde(default)]
+    pub restrictions: Restrictions,
 }
+
+/// The state of an instance that does not answer. It may be busy with a call, or it may have hung.
+pub const UNRESPONSIVE: &str = "unresponsive";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -39,7 +46,7 @@ pub struct Instance {
     pub key: String,
     /// The session that last used it.
     pub owner: Option<String>,
-    /// `starting`, `ready` or `ending`.
+    /// `starting`, `ready`, `unresponsive` or `ending`.
     pub state: String,
     pub pid: Option<u32>,
     pub protocol: Option<String>,

@@ -40,6 +40,11 @@ impl Args {
             return invocation.show(&schema::config(), |schema| format!("{schema:#}"));
         }
         let config = invocation.config()?.whole()?;
+        // This is the command that checks a config, so it is the only one that a malformed entry fails.
+        let fault = config.entry_faults().next().cloned();
+        if let Some(fault) = fault.clone().filter(|_| invocation.json) {
+            return Err(fault);
+        }
         output::warn_all(&config.notices());
         if config.files.is_empty() {
             output::stderr("No config file applies here. Create one with `mcpx init`.");
@@ -68,7 +73,8 @@ impl Args {
                 file_text(&format!("{}{trust}", source.path.display()), servers)
             };
             effective.files.iter().map(section).collect()
-        })
+        })?;
+        fault.map_or(Ok(0), Err)
     }
 }
 

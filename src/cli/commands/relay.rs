@@ -52,6 +52,7 @@ impl Args {
                 &context,
                 Box::new(|output| output::json(&Report::Output(output)).map(Flow::Continue)),
                 true,
+                Box::new(|ending| output::json(&Report::Ending(ending)).is_err().into()),
             )
         };
         output::json(&Report::Ending(run()))?;

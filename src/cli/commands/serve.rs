@@ -7,6 +7,9 @@ use crate::error::{Error, Result};
 use crate::gateway::http::listener::HttpListener;
 use crate::gateway::{Gateway, http, stdio};
 
+/// The most requests that are in progress at once. Further ones wait.
+const MAX_REQUESTS: u64 = 512;
+
 /// Run as an MCP server that offers all the others
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,8 +38,10 @@ impl Args {
         if self.transport == ServeTransport::Stdio && (self.no_token || self.listen.is_some()) {
             return Err(Error::usage("--listen and --no-token are for --transport http"));
         }
-        let gateway =
-            Gateway::new(self.passthrough.clone(), invocation.caller_for_daemon()?, invocation.transport());
+        // A request may need a connection from its host, one to the daemon, and one to check on the daemon.
+        let max_requests = (crate::process::raise_open_file_limit() / 4).clamp(1, MAX_REQUESTS) as usize;
+        let caller = invocation.caller_for_daemon()?;
+        let gateway = Gateway::new(self.passthrough.clone(), caller, invocation.transport(), max_requests);
         invocation.runtime()?.block_on(async {
             let signals =
                 [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);

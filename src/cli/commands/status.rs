@@ -56,7 +56,8 @@ fn measure_memory<'a>(invocation: &Invocation, instances: impl Iterator<Item = &
 
 fn report_text(report: &Report) -> String {
     let socket = report.socket.map_or("a socket of its own".into(), Path::to_string_lossy);
-    let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error }) = &report.daemon
+    let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error, .. }) =
+        &report.daemon
     else {
         return format!("not running; its socket is {socket}");
     };

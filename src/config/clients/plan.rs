@@ -167,7 +167,7 @@ impl Planner<'_> {
         }
         let mut entry = draft.to_entry(name)?;
         let is_project = matches!(place.owner, Owner::Project(_));
-        if matches!(entry.launch, Launch::Unsupported(_)) {
+        if matches!(entry.launch, Launch::Unsupported(_) | Launch::Malformed(_)) {
             return Err("it has neither a command nor a url".into());
         }
         let scope = draft.mcpx.get("scope").and_then(Value::as_str).unwrap_or_default();

@@ -52,6 +52,14 @@ impl<'a> PipelineJob<'a> {
         Self { request_context: ctx, request, servers, server, name, timeout, source_context: context }
     }
 
+    /// Runs a step that may wait for another thread. A session's requests to one server do so one at a time,
+    /// and therefore reach the server in the order in which they arrived.
+    pub async fn in_order<T>(&self, step: impl Future<Output = T>) -> T {
+        let ctx = self.request_context;
+        let _turn = ctx.core.turns.take((self.server.name.clone(), ctx.session_id.clone())).await;
+        step.await
+    }
+
     /// `NS.NAME`, for messages.
     pub fn qualified_name(&self, name: &str) -> String {
         format!("{}.{name}", self.server.namespace)

@@ -16,7 +16,7 @@ pub fn keep_task(job: &PipelineJob, reply: Reply) -> Reply {
     if !matches!(job.request, ServerRequest::Tool(call) if call.task) {
         return reply;
     }
-    let result: Value = serde_json::from_str(reply.result.get()).unwrap_or_default();
+    let result: Value = crate::json_size::parse(reply.result.get()).unwrap_or_default();
     let state = &result["task"];
     let Some(server_task_id) = state["taskId"].as_str() else { return reply };
     let catalog = reply.lease.catalog();

@@ -4,18 +4,16 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::job::PipelineJob;
-use super::request::{Outgoing, ServerRequest};
+use super::request::{Outgoing, Reply, ServerRequest};
 use crate::api::ToolResult;
 use crate::catalog::Catalog;
 use crate::catalog::shape::{KeyClassifier, Shape};
 use crate::config::settings;
-use crate::ops::Core;
 use crate::pool::Lease;
 
-/// A larger result is skipped, since every caller waits while the daemon parses it.
+/// A larger result is skipped, since parsing it would take much time and memory.
 const MAX_RESULT_SIZE: usize = 1 << 20;
 /// A longer argument is unlikely to come back as a key of the result.
 const MAX_KEY_LENGTH: usize = 64;
@@ -38,32 +36,29 @@ pub fn sample(job: &PipelineJob, lease: &Lease, outgoing: &Outgoing) -> Option<S
     }
     let history_key = job.server.definition.as_ref().ok()?.history_key();
     let returns_a_task = matches!(job.request, ServerRequest::Tool(call) if call.task);
-    if returns_a_task || !job.request_context.core.shapes().should_sample(&history_key, tool) {
+    if returns_a_task || !job.request_context.core.shapes.should_sample(&history_key, tool) {
         return None;
     }
-    Some(Sample { history_key, tool: tool.to_owned(), catalog, argument_strings: short_strings(args) })
+    Some(Sample {
+        history_key,
+        tool: tool.to_owned(),
+        catalog,
+        argument_strings: short_strings(args.outline()),
+    })
 }
 
-/// The work is done in a background task, so that it does not delay the reply.
-pub fn learn(job: &PipelineJob, sample: Option<Sample>, result: &RawValue) {
-    let Some(sample) = sample else { return };
-    if result.get().len() > MAX_RESULT_SIZE || ToolResult::is_failure(result) {
+/// The work is done in the background, so that it does not delay the reply.
+pub fn learn(job: &PipelineJob, sample: Option<Sample>, reply: &Reply) {
+    let Some(Sample { history_key, tool, catalog, argument_strings }) = sample else { return };
+    if reply.result.get().len() > MAX_RESULT_SIZE || reply.is_failure {
         return;
     }
-    let core = job.request_context.core.clone();
-    let result = result.to_owned();
-    tokio::spawn(async move {
-        tokio::task::yield_now().await;
-        store_shape(&core, &sample, &result);
-    });
-}
-
-fn store_shape(core: &Core, sample: &Sample, result: &RawValue) {
-    let Ok(value) = serde_json::from_str(&ToolResult::new(result).unwrapped().json()) else { return };
-    let seen = Shape::of(&value, &KeyClassifier::new(&sample.catalog, &sample.argument_strings));
-    core.shapes().update(&sample.history_key, &sample.tool, |known| {
+    let result = reply.result.clone();
+    job.request_context.core.shapes.update(history_key, tool, move |known| {
+        let value = serde_json::from_str(&ToolResult::new(&result).unwrapped().json()).ok()?;
+        let seen = Shape::of(&value, &KeyClassifier::new(&catalog, &argument_strings));
         let known: Shape = known.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        serde_json::to_string(&known.merge(seen.clone()).bounded()).expect("only strings and lists")
+        serde_json::to_string(&known.merge(seen).bounded()).ok()
     });
 }
 

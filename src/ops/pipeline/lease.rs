@@ -18,13 +18,13 @@ pub async fn acquire(job: &PipelineJob<'_>) -> Result<Arc<Lease>> {
         ServerRequest::Watch(_) => !takes_turns,
         _ => true,
     };
-    // Starting a server has its own time limit, so only the wait for a turn counts toward the deadline.
+    // Starting a server has its own time limit, so it does not count toward the deadline.
     let lease = if needs_own_instance {
         job.source_context.with_clock_stopped(own_instance(job)).await?
     } else {
         job.source_context.with_clock_stopped(job.request_context.lease_any_instance(job.server)).await?
     };
-    job.source_context.shorten_deadline(lease.waited_for_turn).await;
+    job.source_context.shorten_deadline(lease.waited_for_turn + lease.waited_for_answer).await;
     Ok(Arc::new(lease))
 }
 
@@ -40,6 +40,10 @@ async fn own_instance(job: &PipelineJob<'_>) -> Result<Lease> {
             .hint(format!("leave out --no-daemon, and {}", ctx.caller.sandbox_advice())));
     }
     let lease = ctx.unless_cancelled(ctx.core.pool.lease(&request, job.timeout)).await?;
+    if needs_the_daemon {
+        // If the daemon is killed during this call, the next one must know that this caller had state here.
+        job.in_order(ctx.core.pool.session_records.flush()).await;
+    }
     if request.key.is_owned() && lease.is_unused() {
         warn_of_other_instances(job, &request).await;
     }

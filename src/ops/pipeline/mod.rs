@@ -3,9 +3,9 @@
 //! `run_stages` is the ordered list, and each stage is one file here. A stage refuses a request by
 //! returning an error, and the later stages then do not run.
 //!
-//! A request has one deadline. It covers the wait for a turn, listing the server again, and the
+//! A request has one deadline. It covers the wait for a turn or for a silent server, checking, listing again, and the
 //! server's answer. It does not cover waiting for a person, or the steps that have time limits of their own:
-//! finding the server, waiting for a free slot, starting the server and pinging it.
+//! finding the server, waiting for a free slot and starting the server.
 //!
 //! A request leaves exactly one record, whatever its outcome.
 
@@ -15,6 +15,7 @@ mod job;
 mod keep_task;
 mod learn;
 mod lease;
+mod parse;
 mod record;
 mod redact;
 mod request;
@@ -29,10 +30,11 @@ use self::record::Record;
 pub use self::request::{Reply, ServerRequest};
 use super::RequestContext;
 use crate::error::Result;
+use crate::panics;
 
 pub async fn run(ctx: &RequestContext, request: ServerRequest) -> Result<Reply> {
     let mut record = Record::new(ctx, &request);
-    let outcome = run_stages(ctx, &request, &mut record).await;
+    let outcome = panics::catch(run_stages(ctx, &request, &mut record)).await.flatten();
     record.finish(&outcome);
     outcome
 }
@@ -59,7 +61,7 @@ async fn run_stages(ctx: &RequestContext, request: &ServerRequest, record: &mut 
     let reply = send::send(&job, lease, outgoing).await?;
 
     // Work on the answer.
-    learn::learn(&job, sample, &reply.result);
+    learn::learn(&job, sample, &reply);
     let reply = keep_task::keep_task(&job, reply);
-    Ok(redact::redact(reply))
+    redact::redact(reply).await
 }

@@ -5,7 +5,6 @@
 use std::time::Instant;
 
 use super::request::{Outgoing, Reply, ServerRequest};
-use crate::api::ToolResult;
 use crate::api::operations::ReadResource;
 use crate::display::{clip, one_line};
 use crate::error::{Error, Kind, Result};
@@ -110,7 +109,7 @@ impl<'a> Record<'a> {
 
     pub fn finish(mut self, outcome: &Result<Reply>) {
         self.outcome = match outcome {
-            Ok(reply) if ToolResult::is_failure(&reply.result) => Outcome::ToolError,
+            Ok(reply) if reply.is_failure => Outcome::ToolError,
             Ok(_) => Outcome::Ok,
             Err(error) if error.is_cancelled || self.ctx.cancel.is_cancelled() => Outcome::Cancelled,
             Err(error) if error.kind == Kind::Timeout => Outcome::Timeout,
@@ -147,7 +146,7 @@ impl Drop for Record<'_> {
             && let (Some(server), Some(tool)) = (server, tool)
         {
             let has_failed = !matches!(self.outcome, Outcome::Ok | Outcome::Cancelled);
-            self.ctx.core.stats().record(server, tool, elapsed, has_failed);
+            self.ctx.core.stats.record(server, tool, elapsed, has_failed);
         }
     }
 }

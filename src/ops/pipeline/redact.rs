@@ -5,16 +5,23 @@
 use serde_json::value::to_raw_value;
 
 use super::request::Reply;
-use crate::api::ToolResult;
+use crate::blocking;
+use crate::error::Result;
+use crate::json_size;
 
-pub fn redact(mut reply: Reply) -> Reply {
+pub async fn redact(reply: Reply) -> Result<Reply> {
     let secrets = &reply.lease.definition().secrets;
-    if !secrets.is_empty()
-        && ToolResult::is_failure(&reply.result)
-        && let Ok(mut value) = serde_json::from_str(reply.result.get())
-    {
-        secrets.redact_json(&mut value);
-        reply.result = to_raw_value(&value).expect("it was parsed from JSON");
+    if !reply.is_failure || secrets.is_empty() {
+        return Ok(reply);
     }
-    reply
+    let secrets = secrets.clone();
+    let result = reply.result;
+    let size = result.get().len();
+    let redact = move || -> Result<_> {
+        json_size::check("the tool's error", result.get().as_bytes())?;
+        let Ok(mut value) = serde_json::from_str(result.get()) else { return Ok(result) };
+        secrets.redact_json(&mut value);
+        Ok(to_raw_value(&value).expect("it was parsed from JSON"))
+    };
+    Ok(Reply { result: blocking::run_if_large(size, redact).await?, ..reply })
 }

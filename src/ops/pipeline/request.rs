@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use crate::pool::Lease;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::api::ToolResult;
 use crate::api::operations::{Call, Complete, GetPrompt, ReadResource, WatchResource};
+use crate::blocking;
 use crate::config::Span;
 use crate::ops::tasks::KeptTask;
-use crate::source::{Request, TaskVerb};
+use crate::pool::Lease;
+use crate::source::{Arguments, Request, TaskVerb};
 
 /// A request as the caller made it. Its names are not resolved yet, and its arguments are not checked.
 pub enum ServerRequest {
-    Tool(Call),
+    Tool(Arc<Call>),
     Resource(ReadResource),
-    Prompt(GetPrompt),
+    Prompt(Arc<GetPrompt>),
     Completion(Complete),
     Watch(WatchResource),
     /// Gets the status or the result of a task, or cancels it.
@@ -54,7 +55,7 @@ pub enum Outgoing {
 
 impl Outgoing {
     /// For a tool call, the server's own name for the tool, and the arguments.
-    pub fn tool_call(&self) -> Option<(&str, &Value)> {
+    pub fn tool_call(&self) -> Option<(&str, &Arguments)> {
         match self {
             Self::Send(Request::Tool { name, args, .. }) => Some((name, args)),
             _ => None,
@@ -65,6 +66,17 @@ impl Outgoing {
 pub struct Reply {
     /// The server's result, as raw JSON. For a listing it is null, and the lease has the new catalog.
     pub result: Box<RawValue>,
+    /// Whether the result says that the tool has failed.
+    pub is_failure: bool,
     /// The lease on the instance that answered.
     pub lease: Arc<Lease>,
+}
+
+impl Reply {
+    pub async fn new(result: Box<RawValue>, lease: Arc<Lease>) -> Self {
+        let size = result.get().len();
+        let (is_failure, result) =
+            blocking::run_if_large(size, move || (ToolResult::is_failure(&result), result)).await;
+        Self { result, is_failure, lease }
+    }
 }

@@ -15,7 +15,7 @@ pub async fn servers(ctx: &RequestContext, request: &ServerRequest) -> Result<Ar
         // A task can be collected from another directory, or after the config has changed.
         ServerRequest::Task { task, .. } => Ok(task.servers.clone()),
         // A listing is part of another operation, which has already reported the config's warnings.
-        ServerRequest::List { .. } => ctx.servers_without_warnings(),
+        ServerRequest::List { .. } => ctx.servers_without_warnings().await,
         _ => ctx.servers().await,
     }
 }
@@ -46,9 +46,11 @@ pub async fn server<'a>(
 async fn server_that_lists<'a>(ctx: &RequestContext, servers: &'a Servers, uri: &str) -> Result<&'a Server> {
     let mut owners = Vec::new();
     for listed in ctx.list_all_and_warn(servers).await {
-        let Ok(catalog) = &listed.catalog else { continue };
-        if parsed(&catalog.resources).any(|resource| resource.get("uri").is_some_and(|listed| listed == uri))
-        {
+        let Ok(catalog) = listed.catalog else { continue };
+        let has_none = catalog.resources.is_empty();
+        let uri = serde_json::Value::from(uri);
+        let lists_it = move || parsed(&catalog.resources).any(|resource| resource.get("uri") == Some(&uri));
+        if crate::blocking::run_unless(has_none, lists_it).await {
             owners.push(listed.server);
         }
     }

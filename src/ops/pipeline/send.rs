@@ -11,7 +11,7 @@ use super::job::PipelineJob;
 use super::lease;
 use super::request::{Outgoing, Reply};
 use crate::error::{Error, Kind, Result};
-use crate::pool::Lease;
+use crate::pool::{Lease, RelistReason};
 use crate::source::Request;
 
 /// How long a source gets, after a timeout or a cancellation, to tell its server and return.
@@ -21,10 +21,10 @@ pub async fn send(job: &PipelineJob<'_>, lease: Arc<Lease>, outgoing: Outgoing) 
     let tool = outgoing.tool_call().map(|(name, _)| name.to_owned());
     let Outgoing::Send(request) = outgoing else {
         job.source_context
-            .with_deadline(lease.refresh_catalog())
+            .with_deadline(lease.refresh_catalog(RelistReason::Asked))
             .await
             .map_err(|error| lease.definition().redact_error(error))??;
-        return Ok(Reply { result: RawValue::NULL.to_owned(), lease });
+        return Ok(Reply::new(RawValue::NULL.to_owned(), lease).await);
     };
     let restart_may_help = lease.definition().endpoint.restart_may_help();
     let waited = lease.waited_for_turn;
@@ -44,14 +44,14 @@ async fn send_request(job: &PipelineJob<'_>, lease: Arc<Lease>, request: Request
     let copy = may_resend.then(|| request.clone());
     let request = match (call_source(job, &lease, request).await, copy) {
         (Err(error), Some(copy)) if error.kind == Kind::Stopping => copy,
-        (outcome, _) => return Ok(Reply { result: outcome?, lease }),
+        (outcome, _) => return Ok(Reply::new(outcome?, lease).await),
     };
     lease.wait_for_end().await;
     let lease = Box::pin(lease::acquire(job)).await?;
     match call_source(job, &lease, request).await {
         // The client retries after `Kind::Stopping`, so a second refusal is reported as `Kind::Failed`.
         Err(error) if error.kind == Kind::Stopping => Err(Error { kind: Kind::Failed, ..error }),
-        outcome => Ok(Reply { result: outcome?, lease }),
+        outcome => Ok(Reply::new(outcome?, lease).await),
     }
 }
 

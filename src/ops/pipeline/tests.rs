@@ -28,6 +28,8 @@ use crate::source::{Context, Request, Source, SourceFactory, StartFuture, StartO
 struct Fake {
     start_time: Duration,
     relisting_time: Duration,
+    panics_at_start: bool,
+    ignores_probes: bool,
     listings: Arc<Mutex<usize>>,
     calls: Arc<Mutex<usize>>,
 }
@@ -40,6 +42,7 @@ impl SourceFactory for Fake {
     fn start<'a>(&'a self, _: &'a StartOptions<'a>, _: &'a Context) -> StartFuture<'a> {
         Box::pin(async {
             sleep(self.start_time).await;
+            assert!(!self.panics_at_start);
             Ok(Arc::new(self.clone()) as _)
         })
     }
@@ -64,16 +67,22 @@ impl Source for Fake {
         Box::pin(async move {
             *lock(&self.calls) += 1;
             let Request::Tool { args, .. } = request else { return Ok(raw(json!({}))) };
+            let args = args.into_value()?;
             context.with_deadline(sleep(Duration::from_secs(args["seconds"].as_u64().unwrap_or(0)))).await?;
             match args["fail"].as_str() {
                 Some("tool") => Ok(raw(
                     json!({"isError": true, "content": [{"type": "text", "text": "bad key hunter2hunter2"}]}),
                 )),
+                Some("panic") => panic!("a bug"),
                 Some("hang") => std::future::pending().await,
                 Some(_) => Err(Error::failed("it broke")),
                 None => Ok(raw(json!({"content": []}))),
             }
         })
+    }
+
+    fn probe(&self) -> BoxFuture<'_, ()> {
+        if self.ignores_probes { Box::pin(std::future::pending()) } else { Box::pin(async {}) }
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
@@ -134,7 +143,7 @@ impl Setup {
             cancel,
             notices,
         );
-        operation.run(&ctx).await
+        operation.run(&ctx.await?).await
     }
 
     async fn call(&self, tool: &str, args: Value, timeout: &str) -> Result<Box<RawValue>> {
@@ -171,7 +180,7 @@ async fn a_call_leaves_one_record_whatever_its_outcome() {
         let _ = setup.call(tool, args, "5s").await;
         assert_eq!(setup.records(), [format!("tool {outcome}")]);
         assert_eq!(*lock(&fake.calls), sent);
-        assert_eq!(setup.core.stats().by_tool().unwrap().len(), sent);
+        assert_eq!(setup.core.stats.by_tool().await.unwrap().len(), sent);
     }
 }
 
@@ -218,9 +227,57 @@ async fn listing_again_counts_toward_the_deadline() {
     let setup = Setup::new(&Fake { relisting_time: Duration::from_secs(50), ..Fake::default() }, json!({}));
     setup.call("fake.work", json!({}), "5s").await.unwrap();
     let began = tokio::time::Instant::now();
-    let error = setup.call("fake.work", json!({"seconds": "many"}), "5s").await.unwrap_err();
-    assert_eq!(error.kind, Kind::Arguments);
-    assert_eq!(began.elapsed().as_secs(), 5);
+    let error = setup.call("fake.work", json!({"seconds": "many"}), "1s").await.unwrap_err();
+    assert_eq!((error.kind, began.elapsed().as_secs()), (Kind::Arguments, 1));
+    let error = setup.call("fake.work", json!({"seconds": "many"}), "60s").await.unwrap_err();
+    assert_eq!((error.kind, began.elapsed().as_secs()), (Kind::Arguments, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn listings_that_find_nothing_new_are_spaced_out() {
+    let fake = Fake::default();
+    let setup = Setup::new(&fake, json!({}));
+    for _ in 0..50 {
+        setup.call("fake.other", json!({}), "5s").await.unwrap_err();
+    }
+    // The start, the listing that finds `added`, and four more.
+    assert_eq!(*lock(&fake.listings), 6);
+    sleep(Duration::from_secs(1)).await;
+    setup.call("fake.other", json!({}), "5s").await.unwrap_err();
+    assert_eq!(*lock(&fake.listings), 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_fails_only_its_own_request() {
+    let setup = Setup::new(&Fake::default(), json!({}));
+    let (broken, other) = tokio::join!(
+        setup.call("fake.work", json!({"fail": "panic", "seconds": 1}), "5s"),
+        setup.call("fake.work", json!({"seconds": 2}), "5s"),
+    );
+    assert!(broken.unwrap_err().message.contains("hit a bug") && other.is_ok());
+    assert_eq!(setup.records(), ["tool failed", "tool ok"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_at_a_start_leaves_no_caller_waiting() {
+    let setup = Setup::new(&Fake { panics_at_start: true, ..Fake::default() }, json!({}));
+    assert!(setup.call("fake.work", json!({}), "5s").await.unwrap_err().message.contains("hit a bug"));
+    assert!(setup.core.status().instances.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_instance_is_replaced_15_seconds_after_its_last_caller_gave_up() {
+    let setup = Setup::new(&Fake { ignores_probes: true, ..Fake::default() }, json!({}));
+    let began = tokio::time::Instant::now();
+    let state_during_the_call = async {
+        sleep(Duration::from_secs(14)).await;
+        setup.core.status().instances[0].state.clone()
+    };
+    let (long_call, state) =
+        tokio::join!(setup.call("fake.work", json!({"seconds": 999}), "100s"), state_during_the_call);
+    assert_eq!((long_call.unwrap_err().kind, &*state), (Kind::Timeout, "unresponsive"));
+    setup.call("fake.work", json!({}), "60s").await.unwrap();
+    assert_eq!(began.elapsed().as_secs(), 115);
 }
 
 #[tokio::test(start_paused = true)]
@@ -241,6 +298,7 @@ async fn a_source_that_ignores_the_deadline_is_abandoned() {
 #[tokio::test(start_paused = true)]
 async fn waiting_for_a_turn_counts_toward_the_deadline() {
     let setup = Setup::new(&Fake::default(), json!({"sharing": "exclusive"}));
+    setup.call("fake.work", json!({}), "5s").await.unwrap();
     let call = || setup.call("fake.work", json!({"seconds": 3}), "5s");
     let (first, second) = tokio::join!(biased; call(), call());
     assert!(first.is_ok());

@@ -8,7 +8,7 @@ pub async fn warn(job: &PipelineJob<'_>, lease: &Lease, outgoing: &Outgoing) {
     let Some((name, args)) = outgoing.tool_call() else { return };
     let mut warnings = Vec::new();
     if let Some(tool) = lease.catalog().find(name) {
-        for key in tool.checker().undeclared(args) {
+        for key in tool.checker().undeclared(args.outline()) {
             warnings
                 .push(format!("{} has no parameter {key:?}, and may ignore it", job.qualified_name(name)));
         }

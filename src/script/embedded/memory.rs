@@ -13,6 +13,11 @@ use crate::script::host::Host;
 
 const UNWIND_BYTES: usize = 16 << 20;
 
+pub fn limit_error(mib: usize) -> Error {
+    Error::new(Kind::Script, format!("the script needs more than {mib} MiB of memory"))
+        .hint("raise script.memoryLimit, or use another --runtime")
+}
+
 pub struct LimitedAllocator {
     pub host: Rc<Host>,
     pub used: usize,
@@ -30,9 +35,8 @@ impl LimitedAllocator {
         let mib = self.host.globals.memory_limit;
         let wanted = (self.used - freed).saturating_add(size);
         let excess = wanted.saturating_sub(mib.saturating_mul(1 << 20));
-        if excess > 0 && self.host.ending.get().is_none() {
-            let error = Error::new(Kind::Script, format!("the script needs more than {mib} MiB of memory"));
-            self.host.end(Err(error.hint("raise script.memoryLimit, or use another --runtime")));
+        if excess > 0 && !self.host.state.has_ended() {
+            self.host.state.end(Err(limit_error(mib)));
         }
         let block = if excess > UNWIND_BYTES { null_mut() } else { allocate() };
         if !block.is_null() {

@@ -5,6 +5,7 @@
 mod memory;
 mod modules;
 mod natives;
+mod watchdog;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -17,6 +18,8 @@ use futures_util::{FutureExt, StreamExt};
 use rquickjs::function::IntoArgs;
 use rquickjs::{Context, Ctx, Function, IntoJs, Module, Object, Runtime, Value};
 
+use self::watchdog::Watchdog;
+use super::OnStuck;
 use super::host::Host;
 use super::program::{self, Program};
 use super::requests::{Reply, RequestId};
@@ -42,15 +45,16 @@ enum Event {
     Idle,
 }
 
-/// Runs the script to its end. The script's own result or error is stored in `host.ending`.
-pub fn run(program: &Program, host: &Rc<Host>) -> Result<()> {
+/// Runs the script to its end. The script's own result or error is stored in `host.state`.
+pub fn run(program: &Program, host: &Rc<Host>, on_stuck: OnStuck) -> Result<()> {
+    let _watchdog = Watchdog::start(host.state.clone(), host.globals.memory_limit, on_stuck)?;
     let engine_error = |cause: rquickjs::Error| Error::failed(format!("the script engine failed: {cause}"));
     let runtime = Runtime::new_with_alloc(memory::LimitedAllocator { host: host.clone(), used: 0 })
         .map_err(engine_error)?;
     runtime.set_max_stack_size(STACK_LIMIT);
     runtime.set_loader(modules::NameResolver, modules::FileLoader(program.files(&host.setup.namespaces)));
     let interrupt_host = host.clone();
-    runtime.set_interrupt_handler(Some(Box::new(move || interrupt_host.is_over())));
+    runtime.set_interrupt_handler(Some(Box::new(move || interrupt_host.state.is_over())));
     runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
         let _ = call_control(&ctx, if is_handled { "handled" } else { "rejected" }, (promise, reason));
     })));
@@ -115,10 +119,10 @@ fn run_event_loop(ctx: &Ctx, host: &Host, pending: &Pending) -> rquickjs::Result
     let mut step = call_control(ctx, "run", (Module::import(ctx, program::file_name(0))?,));
     loop {
         let has_thrown = step.is_err() || ctx.drain_jobs().is_err();
-        if has_thrown && !host.is_over() {
+        if has_thrown && !host.state.is_over() {
             call_control(ctx, "fail", (ctx.catch(),))?;
         }
-        if host.is_over() {
+        if host.state.is_over() {
             return Ok(());
         }
         let Ok(event) = host.wait(pending.next()) else { return Ok(()) };

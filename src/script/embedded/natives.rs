@@ -97,8 +97,8 @@ fn run(host: &Host, request: Request) -> Result<Value, Exception> {
         }
         Request::Stdout(content) => print(Stream::Stdout, content),
         Request::Stderr(content) => print(Stream::Stderr, content),
-        Request::ExitCode(code) => Ok(host.exit_code.replace(code).into()),
-        Request::Exit => Ok(host.end(Ok(None)).into()),
+        Request::ExitCode(code) => Ok(host.state.set_exit_code(code).into()),
+        Request::Exit => Ok(host.state.end(Ok(None)).into()),
         Request::ReadText(path) => {
             reading.run(&path, || Ok(String::from_utf8_lossy(&read(&path)?).into_owned()))
         }

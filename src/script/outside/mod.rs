@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -108,23 +108,23 @@ pub fn run(Launch { command, staging_dir }: Launch, host: &Host, is_captured: bo
                 }
                 status = child.wait() => {
                     forward_output(&mut captures, host);
-                    host.exit_code.set(exit_code(status.map_err(failed)?));
-                    host.end(Ok(None));
+                    host.state.set_exit_code(exit_code(status.map_err(failed)?));
+                    host.state.end(Ok(None));
                     return Ok(());
                 }
                 _ = output_poll.tick(), if is_captured => forward_output(&mut captures, host),
             }
-            if host.ending.get().is_some() {
-                let grace = if host.is_sink_closed.get() { Duration::ZERO } else { EXIT_GRACE };
-                host.deadline.update(|deadline| deadline.min(Instant::now() + grace));
+            if host.state.has_ended() {
+                let grace = if host.state.is_output_closed() { Duration::ZERO } else { EXIT_GRACE };
+                host.state.shorten_deadline_to(grace);
             }
         };
         drop(pending);
         end_tree(&mut child, signalled.unwrap_or(Signal::TERM)).await;
         forward_output(&mut captures, host);
         if let Some(signal) = signalled {
-            host.exit_code.set(128 + signal.as_raw() as u8);
-            host.end(Ok(None));
+            host.state.set_exit_code(128 + signal.as_raw() as u8);
+            host.state.end(Ok(None));
         }
         Ok(())
     })

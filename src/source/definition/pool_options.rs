@@ -20,6 +20,7 @@ pub struct PoolOptions {
     pub call_timeout: Span,
     pub start_timeout: Span,
     pub ping_after: Span,
+    pub hang_timeout: Span,
     /// `None` unless the config sets it. If it does, the level is also sent to the server.
     pub log_level: Option<LogLevel>,
     pub protocol: Option<Revision>,
@@ -41,6 +42,7 @@ impl PoolOptions {
             call_timeout: options.effective(&settings::CALL_TIMEOUT),
             start_timeout: options.effective(&settings::START_TIMEOUT),
             ping_after: options.effective(&settings::PING_AFTER),
+            hang_timeout: options.effective(&settings::HANG_TIMEOUT),
             log_level: options.get(&settings::LOG_LEVEL),
             protocol: options.get(&settings::PROTOCOL),
         }

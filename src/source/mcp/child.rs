@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::decoder::Decoder;
@@ -26,6 +26,8 @@ const STDERR_BYTES_SHOWN: usize = 2000;
 const STDERR_LINES_SHOWN: usize = 20;
 /// How long to wait for the exit status and the rest of stderr after stdout has closed.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long to keep reading after the server has exited. A helper that it started may hold the pipes for ever.
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
 /// The exit status of a shell or of `env` that cannot find a program.
 const COMMAND_NOT_FOUND: i32 = 127;
 
@@ -60,10 +62,18 @@ impl Child {
             tail: Mutex::default(),
             closed: CancellationToken::new(),
         });
-        tokio::spawn(stderr.clone().read_to_end(pipes.stderr));
+        let exited = CancellationToken::new();
+        let exit = group.exited();
+        let report_exit = exited.clone().drop_guard();
+        tokio::spawn(async move {
+            exit.await;
+            sleep(LAST_OUTPUT_TIMEOUT).await;
+            drop(report_exit);
+        });
+        tokio::spawn(exited.clone().run_until_cancelled_owned(stderr.clone().read_to_end(pipes.stderr)));
         let logger = stderr.clone();
         let log_noise = move |noise: &str| logger.log("stdout", noise);
-        let transport = StdioTransport::new(pipes.stdin, pipes.stdout, decoder.clone(), log_noise);
+        let transport = StdioTransport::new(pipes.stdin, pipes.stdout, exited, decoder.clone(), log_noise);
         Ok((Self { group, stderr, search_path }, transport))
     }
 

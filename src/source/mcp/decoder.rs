@@ -6,7 +6,7 @@
 //! is scanned, but never built as a tree of values.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, CustomResult, JsonRpcMessage, ListToolsResult, RequestId,
@@ -14,6 +14,7 @@ use rmcp::model::{
 };
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::errors;
@@ -21,6 +22,8 @@ use super::framing::{self, Frame, IdScanner};
 use super::handler::{Handler, WRAPPED_REQUEST, WrappedRequest};
 use super::request::parse;
 use crate::api::repair_json;
+use crate::blocking;
+use crate::json_size;
 use crate::lock::lock;
 
 /// Each piece of text that is not a message is cut to this many characters.
@@ -32,10 +35,13 @@ pub struct Decoder {
     pending: Mutex<HashMap<i64, PendingRequest>>,
     /// Cancelled when the connection has closed, and no more messages will arrive.
     pub closed: CancellationToken,
+    /// Wakes its waiters at each response, even one that nobody waits for any more.
+    pub responded: Notify,
 }
 
 struct PendingRequest {
     method: String,
+    is_answered: bool,
     result: Option<Box<RawValue>>,
 }
 
@@ -67,7 +73,12 @@ pub struct Decoded {
 
 impl Decoder {
     pub fn new(handler: &Handler) -> Self {
-        Self { handler: handler.clone(), pending: Mutex::default(), closed: CancellationToken::new() }
+        Self {
+            handler: handler.clone(),
+            pending: Mutex::default(),
+            closed: CancellationToken::new(),
+            responded: Notify::new(),
+        }
     }
 
     fn pending(&self) -> MutexGuard<'_, HashMap<i64, PendingRequest>> {
@@ -80,24 +91,22 @@ impl Decoder {
 
     /// A transport calls this before it sends a message, so the decoder knows which results to keep.
     pub fn before_send(&self, message: &ClientJsonRpcMessage) {
-        match message {
-            JsonRpcMessage::Request(request) => {
-                let pending = PendingRequest { method: request.request.method().into(), result: None };
-                self.pending().insert(numeric_id(&request.id), pending);
-            }
-            JsonRpcMessage::Notification(message) => {
-                if let ClientNotification::CancelledNotification(cancelled) = &message.notification
-                    && let Some(id) = &cancelled.params.request_id
-                {
-                    self.pending().remove(&numeric_id(id));
-                }
-            }
-            _ => {}
+        if let JsonRpcMessage::Request(request) = message {
+            let method = request.request.method().into();
+            self.pending()
+                .insert(numeric_id(&request.id), PendingRequest { method, is_answered: false, result: None });
+        } else if let Some(id) = cancelled_request(message) {
+            self.pending().remove(&id);
         }
     }
 
     /// Decodes `bytes`. Over HTTP, `origin` is the id of the request whose response carried them.
-    pub fn decode(&self, bytes: Vec<u8>, origin: Option<i64>) -> Decoded {
+    pub async fn decode(self: &Arc<Self>, bytes: Vec<u8>, origin: Option<i64>) -> Decoded {
+        let decoder = self.clone();
+        blocking::run_if_large(bytes.len(), move || decoder.decode_in_place(bytes, origin)).await
+    }
+
+    fn decode_in_place(&self, bytes: Vec<u8>, origin: Option<i64>) -> Decoded {
         let text = repair_json(bytes);
         let (frames, noise) = framing::split(&text);
         let mut messages = Vec::new();
@@ -109,35 +118,57 @@ impl Decoder {
             };
             messages.extend(message);
         }
-        // A reply may be invalid JSON, for example because it contains NaN. Fail its request now, or
-        // the caller would wait until the timeout.
-        for piece in noise.iter().filter(|piece| piece.contains("\"jsonrpc\"")) {
-            if let Some(id) = IdScanner::default().feed(piece.as_bytes())
-                && self.pending().contains_key(&id)
+        let mut other_text = Vec::new();
+        for piece in noise {
+            let reply_id = IdScanner::default().feed(piece.as_bytes());
+            let is_broken_message = piece.contains("\"jsonrpc\"");
+            // A reply may be invalid JSON, for example because it contains NaN. Fail its request now, or
+            // the caller would wait until the timeout.
+            if is_broken_message && let Some(id) = reply_id.filter(|id| self.take_first_answer(*id).is_some())
             {
                 messages.push(errors::reply_not_json(id));
             }
+            // The other text is logged, and a message may hold anything that a caller has asked for.
+            if is_broken_message || reply_id.is_some() {
+                other_text.push(format!("a message of {} bytes that is not valid JSON", piece.len()));
+            } else {
+                other_text.push(piece.chars().take(MAX_NOISE_LENGTH).collect());
+            }
         }
-        let noise = noise.into_iter().map(|piece| piece.chars().take(MAX_NOISE_LENGTH).collect()).collect();
-        Decoded { messages, noise }
+        Decoded { messages, noise: other_text }
     }
 
     fn decode_response(&self, frame: &Frame) -> Option<ServerJsonRpcMessage> {
+        self.responded.notify_waiters();
         // Some servers return a numeric id as a string.
         let id = frame.id.and_then(|id| id.get().trim_matches('"').parse().ok());
         if let Some(error) = frame.error {
-            let error = errors::parse_leniently(&parse(error));
-            return Some(ServerJsonRpcMessage::error(error, id.map(RequestId::Number)));
+            if let Some(id) = id {
+                self.take_first_answer(id);
+            }
+            return Some(ServerJsonRpcMessage::error(
+                errors::parse_bounded(error),
+                id.map(RequestId::Number),
+            ));
         }
         self.keep_result(id?, frame.result.unwrap_or(RawValue::NULL))
     }
 
+    /// Marks a request as answered, and returns its method. Returns `None` if it is not pending, or already has
+    /// an answer: when a server answers twice, the first answer counts.
+    fn take_first_answer(&self, id: i64) -> Option<String> {
+        let mut pending = self.pending();
+        let request = pending.get_mut(&id).filter(|request| !request.is_answered)?;
+        request.is_answered = true;
+        Some(request.method.clone())
+    }
+
     /// Keeps the result of a pending request, and returns the placeholder response for rmcp.
     fn keep_result(&self, id: i64, result: &RawValue) -> Option<ServerJsonRpcMessage> {
-        let mut pending = self.pending();
-        let request = pending.get_mut(&id)?;
-        request.result = Some(without_line_breaks(result));
-        Some(ServerJsonRpcMessage::response(placeholder(&request.method, result), RequestId::Number(id)))
+        let placeholder = placeholder(&self.take_first_answer(id)?, result);
+        let result = without_line_breaks(result);
+        self.pending().get_mut(&id)?.result = Some(result);
+        Some(ServerJsonRpcMessage::response(placeholder, RequestId::Number(id)))
     }
 
     /// Returns `None` for a message that rmcp does not need to see.
@@ -146,7 +177,7 @@ impl Decoder {
         frame: &Frame,
         origin: Option<i64>,
     ) -> Option<ServerJsonRpcMessage> {
-        let mut message: Value = serde_json::from_str(frame.text).ok()?;
+        let mut message: Value = json_size::parse(frame.text)?;
         message["jsonrpc"] = "2.0".into();
         let params = &message["params"];
         match message["method"].as_str()? {
@@ -177,8 +208,15 @@ impl Decoder {
     }
 }
 
+/// The id of the request that a message cancels, if it is a cancellation.
+pub fn cancelled_request(message: &ClientJsonRpcMessage) -> Option<i64> {
+    let JsonRpcMessage::Notification(message) = message else { return None };
+    let ClientNotification::CancelledNotification(cancelled) = &message.notification else { return None };
+    cancelled.params.request_id.as_ref().map(numeric_id)
+}
+
 /// mcpx sends only numeric ids. Any other id becomes -1, which matches no request.
-fn numeric_id(id: &RequestId) -> i64 {
+pub fn numeric_id(id: &RequestId) -> i64 {
     if let RequestId::Number(number) = id { *number } else { -1 }
 }
 

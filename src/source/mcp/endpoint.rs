@@ -8,6 +8,7 @@ use serde_json::{Value, json, to_value};
 
 use super::Mcp;
 use super::child::Program;
+use crate::blocking;
 use crate::config::Env;
 use crate::config::oauth::OAuth;
 use crate::error::{Error, Result};
@@ -51,10 +52,14 @@ impl Endpoint for StdioEndpoint {
     fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
         Box::pin(async move {
             let command_line = self.command_line.for_instance(options, context).await?;
+            let search_path = command_line.search_path(options.base_env).unwrap_or(DEFAULT_PATH).to_owned();
+            let base_env = options.base_env.clone();
+            let process =
+                context.with_deadline(blocking::run(move || command_line.to_process(&base_env))).await??;
             let program = Program {
                 definition: options.definition,
-                process: command_line.to_process(options.base_env)?,
-                search_path: command_line.search_path(options.base_env).unwrap_or(DEFAULT_PATH),
+                process: process.umask(options.umask),
+                search_path: &search_path,
             };
             Ok(Arc::new(Mcp::over_stdio(&program, options.handshake_hint, context).await?) as _)
         })

@@ -5,7 +5,9 @@
 
 use rmcp::model::{ErrorCode, ErrorData, RequestId, ServerJsonRpcMessage};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::request::parse;
 use crate::api;
 use crate::display::clip;
 use crate::error::{Error, RpcError};
@@ -18,6 +20,8 @@ const TOO_LARGE: ErrorCode = ErrorCode(-31_998);
 const URL_REQUIRED: ErrorCode = ErrorCode(-32_042);
 
 const MAX_MESSAGE_LENGTH: usize = 16_384;
+/// An error is passed on whole up to this size.
+const MAX_ERROR_SIZE: usize = 256 << 10;
 
 pub fn reply_too_large(id: i64) -> ServerJsonRpcMessage {
     error_response(id, TOO_LARGE, "")
@@ -33,6 +37,15 @@ pub fn reply_not_json_rpc(id: i64) -> ServerJsonRpcMessage {
 
 fn error_response(id: i64, code: ErrorCode, message: &'static str) -> ServerJsonRpcMessage {
     ServerJsonRpcMessage::error(ErrorData::new(code, message, None), Some(RequestId::Number(id)))
+}
+
+/// Like `parse_leniently`, but a very large error loses its data and the end of its message.
+pub fn parse_bounded(raw: &RawValue) -> ErrorData {
+    let error = parse_leniently(&parse(raw));
+    if raw.get().len() <= MAX_ERROR_SIZE {
+        return error;
+    }
+    ErrorData::new(error.code, clip(&error.message, 2 * MAX_MESSAGE_LENGTH), None)
 }
 
 /// Reads the `error` of a response, even if it has no code or is only a string.

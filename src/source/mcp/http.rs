@@ -34,7 +34,7 @@ impl Mcp {
         let bearer = (!headers.contains_key(&http::header::AUTHORIZATION))
             .then(|| launch.vault.bearer(&server.url, &server.oauth, launch.base_env));
         let client = HttpClient {
-            http: web::client(&server.url, launch.base_env)?,
+            http: web::client_in_background(&server.url, launch.base_env).await?,
             decoder: decoder.clone(),
             bearer: bearer.map(Arc::new),
         };

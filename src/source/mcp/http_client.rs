@@ -20,6 +20,7 @@ use rmcp::transport::streamable_http_client::{
 use sse_stream::{Sse, SseStream};
 
 use super::decoder::Decoder;
+use super::encoder::Encoded;
 use super::errors;
 use crate::api::{self, MESSAGE_LIMIT};
 use crate::auth::Bearer;
@@ -29,6 +30,8 @@ use crate::web;
 
 /// An error response with a longer body is probably a web page, and is not quoted.
 const MAX_EXPLANATION_LENGTH: usize = 400;
+/// A server chooses how long to wait before its event stream is opened again, but no less than this.
+const MIN_RECONNECT_DELAY_MS: u64 = 500;
 
 pub type HttpError = StreamableHttpError<TransportError>;
 pub type Headers = HashMap<HeaderName, HeaderValue>;
@@ -159,12 +162,17 @@ impl HttpClient {
 
         let size = event_size.clone();
         let decoder = self.decoder.clone();
-        let events = SseStream::from_bytes_stream(chunks).flat_map(move |event| {
+        let events = SseStream::from_bytes_stream(chunks).then(move |event| {
             size.store(0, Ordering::Relaxed);
-            stream::iter(match event {
-                Ok(event) => decode_event(event, &decoder, request_id).into_iter().map(Ok).collect(),
-                Err(error) => vec![Err(error)],
-            })
+            let decoder = decoder.clone();
+            async move {
+                stream::iter(match event {
+                    Ok(event) => {
+                        decode_event(event, &decoder, request_id).await.into_iter().map(Ok).collect()
+                    }
+                    Err(error) => vec![Err(error)],
+                })
+            }
         });
 
         let final_error = async move {
@@ -172,19 +180,20 @@ impl HttpClient {
             let is_too_large = event_size.load(Ordering::Relaxed) > MESSAGE_LIMIT;
             is_too_large.then(|| Ok(to_event(&errors::reply_too_large(id))))
         };
-        events.chain(stream::once(final_error).filter_map(std::future::ready)).boxed()
+        events.flatten().chain(stream::once(final_error).filter_map(std::future::ready)).boxed()
     }
 }
 
 /// Replaces an event's data with one further event for each message in it. The original event stays,
 /// because rmcp needs its id and its retry time.
-fn decode_event(mut event: Sse, decoder: &Decoder, request_id: Option<i64>) -> Vec<Sse> {
+async fn decode_event(mut event: Sse, decoder: &Arc<Decoder>, request_id: Option<i64>) -> Vec<Sse> {
+    event.retry = event.retry.map(|ms| ms.max(MIN_RECONNECT_DELAY_MS));
     if event.event.as_deref() == Some("endpoint") {
         return vec![event];
     }
     let Some(data) = event.data.take() else { return vec![event] };
     let mut events = vec![event];
-    events.extend(decoder.decode(data.into_bytes(), request_id).messages.iter().map(to_event));
+    events.extend(decoder.decode(data.into_bytes(), request_id).await.messages.iter().map(to_event));
     events
 }
 
@@ -250,7 +259,7 @@ impl StreamableHttpClient for HttpClient {
         let request = self
             .request(Method::POST, &uri, session.as_deref(), headers)
             .header(CONTENT_TYPE, JSON_MIME_TYPE);
-        let response = self.send(request.body(serde_json::to_vec(&message)?)).await?;
+        let response = self.send(request.body(Encoded::new(&message)?.into_body().await)).await?;
         let status = response.status();
         let had_session = session.is_some();
         if matches!(status, StatusCode::NOT_FOUND | StatusCode::GONE) && had_session {
@@ -272,10 +281,12 @@ impl StreamableHttpClient for HttpClient {
         if had_session && is_unknown_session_response(status, &body) {
             return Err(self.session_expired());
         }
-        let decoded = self.decoder.decode(body, request_id);
+        let decoded = self.decoder.decode(body, request_id).await;
         let is_access_error =
             matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
-        let reply = match (decoded.messages.into_iter().next_back(), request_id) {
+        let is_answer =
+            |message: &_| matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_));
+        let reply = match (decoded.messages.into_iter().find(is_answer), request_id) {
             (Some(JsonRpcMessage::Error(error)), _) if is_access_error && error.id.is_none() => {
                 return Err(status_error(status, &error.error.message));
             }

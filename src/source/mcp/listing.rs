@@ -9,13 +9,16 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::Mcp;
-use super::request::{RequestError, parse};
+use super::request::{RequestError, Response, parse};
 use crate::api::{self, MESSAGE_LIMIT};
+use crate::blocking;
 use crate::catalog::Listing;
 use crate::error::{Error, Result};
+use crate::json_size::JsonSize;
 use crate::source::Context;
 
 const MAX_PAGES: usize = 1000;
+const MAX_ITEMS: usize = 200_000;
 /// The time limit for everything but the tools. A server that is slow to list the files of a whole
 /// drive must not hold up its tools.
 const OPTIONAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,12 +31,14 @@ pub async fn fetch(mcp: &Mcp, context: &Context) -> Result<Listing> {
         is_changeable: server.has_feature("tools", "listChanged"),
         ..Listing::default()
     };
-    let optional_list = async |capability: &str, method: &str, key: &str, items: &mut Vec<Box<RawValue>>| {
-        if server.has_capability(capability) {
-            // After a failure, keep the pages that came before it. The user sees the error on reading an item.
-            let _ = timeout(OPTIONAL_REQUEST_TIMEOUT, fetch_pages(mcp, method, key, items, context)).await;
-        }
-    };
+    let optional_list =
+        async |capability: &str, method: &str, key: &'static str, items: &mut Vec<Box<RawValue>>| {
+            if server.has_capability(capability) {
+                // After a failure, keep the pages that came before it. The user sees the error on reading an item.
+                let _ =
+                    timeout(OPTIONAL_REQUEST_TIMEOUT, fetch_pages(mcp, method, key, items, context)).await;
+            }
+        };
     let (tools, ..) = tokio::join!(
         // Ask for tools even if the server does not declare them, because small servers often forget to.
         fetch_pages(mcp, "tools/list", "tools", &mut listing.tools, context),
@@ -64,11 +69,10 @@ async fn set_log_level(mcp: &Mcp, context: &Context) {
 async fn fetch_pages(
     mcp: &Mcp,
     method: &str,
-    key: &str,
+    key: &'static str,
     items: &mut Vec<Box<RawValue>>,
     context: &Context,
 ) -> Result<Option<u64>, RequestError> {
-    let malformed = |cause: serde_json::Error| Error::failed(format!("its reply is malformed: {cause}"));
     let mut params = json!({});
     let mut seen_cursors = HashSet::new();
     let mut total_size = 0;
@@ -78,26 +82,47 @@ async fn fetch_pages(
         if total_size > MESSAGE_LIMIT {
             return Err(api::too_large("the list").into());
         }
-        let page: HashMap<String, &RawValue> =
-            serde_json::from_str(response.result.get()).map_err(malformed)?;
-        if let Some(list) = page.get(key) {
-            let list: Option<Vec<Box<RawValue>>> = serde_json::from_str(list.get()).map_err(malformed)?;
-            let mut list = list.unwrap_or_default();
-            list.retain(|item| !has_invalid_headers(item, &response.placeholder));
-            items.extend(list);
-        }
+        let room = MAX_ITEMS - items.len();
+        let page =
+            blocking::run_if_large(response.result.get().len(), move || Page::read(&response, key, room))
+                .await?;
+        items.extend(page.items);
         // Stop at a cursor that was seen before, or the listing would never end.
-        match page.get("nextCursor").filter(|cursor| !["null", "\"\""].contains(&cursor.get())) {
-            Some(cursor) if seen_cursors.insert(cursor.get().to_owned()) => {
-                params = json!({"cursor": cursor})
-            }
-            _ => {
-                let ttl_ms = page.get("ttlMs").and_then(|ttl| ttl.get().parse().ok());
-                return Ok(ttl_ms.filter(|ttl_ms| *ttl_ms > 0));
-            }
+        match page.next_cursor {
+            Some(cursor) if seen_cursors.insert(cursor.to_string()) => params = json!({"cursor": cursor}),
+            _ => return Ok(page.ttl_ms),
         }
     }
     Err(Error::failed(format!("it has more than {MAX_PAGES} pages")).into())
+}
+
+struct Page {
+    items: Vec<Box<RawValue>>,
+    next_cursor: Option<serde_json::Value>,
+    ttl_ms: Option<u64>,
+}
+
+impl Page {
+    /// Fails if the array named `key` has more than `max_items` items.
+    fn read(response: &Response, key: &str, max_items: usize) -> Result<Self> {
+        let malformed = |cause: serde_json::Error| Error::failed(format!("its reply is malformed: {cause}"));
+        let members: HashMap<String, &RawValue> =
+            serde_json::from_str(response.result.get()).map_err(malformed)?;
+        let list = members.get(key).map_or("null", |list| list.get());
+        if JsonSize::of(list.as_bytes()).members > max_items {
+            return Err(Error::failed(format!("it has more than the limit of {MAX_ITEMS} items")));
+        }
+        let items: Option<Vec<Box<RawValue>>> = serde_json::from_str(list).map_err(malformed)?;
+        let mut items = items.unwrap_or_default();
+        items.retain(|item| !has_invalid_headers(item, &response.placeholder));
+        let next_cursor = members.get("nextCursor").map(|cursor| parse(cursor));
+        let ttl_ms = members.get("ttlMs").and_then(|ttl| ttl.get().parse().ok());
+        Ok(Self {
+            items,
+            next_cursor: next_cursor.filter(|cursor| !cursor.is_null() && cursor != ""),
+            ttl_ms: ttl_ms.filter(|ttl_ms| *ttl_ms > 0),
+        })
+    }
 }
 
 /// Whether a tool's `x-mcp-header` breaks the rules. rmcp's HTTP transport checks the rules, and

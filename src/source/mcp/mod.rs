@@ -13,6 +13,7 @@
 
 mod child;
 mod decoder;
+mod encoder;
 mod endpoint;
 mod errors;
 mod framing;
@@ -27,13 +28,13 @@ mod listing;
 mod request;
 mod server_info;
 mod sse;
+mod stdin_queue;
 mod stdio;
 mod subscriptions;
 mod tasks;
 mod tools;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt};
@@ -50,14 +51,14 @@ use self::decoder::Decoder;
 pub use self::endpoint::{HttpEndpoint, StdioEndpoint};
 use self::handler::Handler;
 use self::handshake::{Handshake, HandshakeError, Strategy};
-use self::request::{RequestError, is_abandoned, to_raw};
+use self::request::{Params, to_raw};
 use self::server_info::ServerInfo;
 use super::{Context, Request, Source, SourceInfo};
 use crate::catalog::Listing;
-use crate::config::Span;
-use crate::error::{Kind, Result};
+use crate::error::Result;
 
-const PING_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a probe waits for the answer to its `ping`, before it also asks for the tools.
+const PING_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A connection to one running MCP server.
 pub struct Mcp {
@@ -68,10 +69,6 @@ pub struct Mcp {
     server: ServerInfo,
     /// The server's process, if it is a stdio server.
     child: Option<Child>,
-    /// Whether the server answered the first `ping`.
-    answers_pings: OnceLock<bool>,
-    /// Whether the last call was cancelled or timed out. The server may still be working on it.
-    may_be_busy: AtomicBool,
     /// Cancel this to end the connection. `decoder.closed` is cancelled when it has ended.
     stop: CancellationToken,
     _stop_on_drop: DropGuard,
@@ -126,17 +123,7 @@ impl Mcp {
             let _ = service.waiting().await;
             closed.cancel();
         });
-        Self {
-            peer,
-            decoder,
-            handler,
-            server,
-            child,
-            answers_pings: OnceLock::new(),
-            may_be_busy: AtomicBool::new(false),
-            _stop_on_drop: stop.clone().drop_guard(),
-            stop,
-        }
+        Self { peer, decoder, handler, server, child, _stop_on_drop: stop.clone().drop_guard(), stop }
     }
 
     /// Sends `completion/complete`. Some servers answer it without declaring the capability. For the
@@ -158,42 +145,47 @@ impl Source for Mcp {
 
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>> {
         Box::pin(async move {
-            let outcome = match request {
+            match request {
                 Request::Tool { name, args, mode } => self.call_tool(name, args, mode, context).await,
                 Request::Resource { uri } => {
                     self.request_for_caller("resources/read", json!({"uri": uri}), context).await
                 }
                 Request::Prompt { name, args } => {
-                    let params = json!({"name": name, "arguments": args});
-                    self.request_for_caller("prompts/get", params, context).await
+                    self.request_for_caller("prompts/get", Params::with_arguments(name, args), context).await
                 }
                 Request::Complete(params) => self.complete(params.into(), context).await,
-                // Abandoning a wait for a task or for a change does not leave the server busy.
-                Request::Task { verb, id } => return self.task_request(verb, &id, context).await,
+                Request::Task { verb, id } => self.task_request(verb, &id, context).await,
                 Request::Watch { uri } => {
                     self.watch_resource(uri, context).await?;
-                    return Ok(RawValue::NULL.to_owned());
+                    Ok(RawValue::NULL.to_owned())
                 }
-            };
-            self.may_be_busy.store(is_abandoned(&outcome, context), Ordering::Relaxed);
-            outcome
+            }
         })
     }
 
-    fn is_responsive(&self) -> BoxFuture<'_, bool> {
+    fn probe(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            // The stateless revision has no `ping`, and a busy server may be unable to answer one.
-            let ignores_pings = self.answers_pings.get() == Some(&false);
-            if self.server.is_stateless() || ignores_pings || self.may_be_busy.load(Ordering::Relaxed) {
-                return true;
+            // A time limit of zero means no limit.
+            let context = Context::new(Duration::ZERO.into(), self.stop.clone(), None);
+            // The stateless revision has no `ping`, and some other servers ignore it. All can list their tools.
+            let has_ping = !self.server.is_stateless();
+            let list_tools = async {
+                if has_ping {
+                    tokio::time::sleep(PING_TIMEOUT).await;
+                }
+                self.send_request("tools/list", json!({}), &context).await
+            };
+            let any_response = async {
+                self.decoder.responded.notified().await;
+                // If that was the probe's own response, let it arrive, so that its request is not cancelled.
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            };
+            tokio::select! {
+                biased;
+                _ = self.send_request("ping", json!({}), &context), if has_ping => {}
+                _ = list_tools => {}
+                () = any_response => {}
             }
-            let context = Context::new(Span::from(PING_TIMEOUT), self.stop.clone(), None);
-            let outcome = self.send_request("ping", json!({}), &context).await;
-            let timed_out = matches!(outcome, Err(RequestError::Other(error)) if error.kind == Kind::Timeout);
-            // Some servers never answer a ping. A server counts as stuck only if it answered the first one.
-            let answers_pings = *self.answers_pings.get_or_init(|| !timed_out);
-            let is_stuck = timed_out && answers_pings;
-            !is_stuck && !self.decoder.closed.is_cancelled()
         })
     }
 

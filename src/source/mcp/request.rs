@@ -3,6 +3,7 @@
 
 use std::time::Instant;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, ServerResult};
 use rmcp::service::{PeerRequestOptions, RequestHandle, RoleClient, ServiceError};
@@ -10,11 +11,15 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
+use super::encoder::LargeArguments;
 use super::handler::{Handler, Watcher};
 use super::in_flight::InFlightRequest;
 use super::{Mcp, errors, http_client};
+use crate::blocking;
+use crate::config::choices::LogLevel;
 use crate::error::{Error, Kind, Result};
-use crate::source::{Context, Requester};
+use crate::json_size;
+use crate::source::{Arguments, Context, Requester};
 
 /// How many times a stateless server may ask for more input before it must answer.
 const MAX_ROUNDS: usize = 32;
@@ -39,6 +44,30 @@ impl From<Error> for RequestError {
     }
 }
 
+#[derive(Clone)]
+pub struct Params {
+    pub value: Value,
+    /// The text that replaces `arguments` in `value` when the request is written.
+    large_arguments: Option<Bytes>,
+}
+
+impl From<Value> for Params {
+    fn from(value: Value) -> Self {
+        Self { value, large_arguments: None }
+    }
+}
+
+impl Params {
+    /// The params of `tools/call` or `prompts/get`.
+    pub fn with_arguments(name: String, arguments: Arguments) -> Self {
+        let (arguments, large_arguments) = match arguments {
+            Arguments::Small(value) => (value, None),
+            Arguments::Large { json, outline } => (outline, Some(json)),
+        };
+        Self { value: Value::from_iter([("name", name.into()), ("arguments", arguments)]), large_arguments }
+    }
+}
+
 pub struct Response {
     /// The result as the server wrote it.
     pub result: Box<RawValue>,
@@ -54,12 +83,13 @@ impl Mcp {
     pub(super) async fn request_for_caller(
         &self,
         method: &str,
-        mut params: Value,
+        params: impl Into<Params>,
         context: &Context,
     ) -> Result<Box<RawValue>> {
+        let mut params = params.into();
         let meta = self.meta_for(context.requester.as_deref());
         if !meta.is_empty() {
-            params["_meta"] = meta.into();
+            params.value["_meta"] = meta.into();
         }
         if !self.server.is_stateless() {
             return Ok(self.send_request(method, params, context).await?.result);
@@ -68,17 +98,15 @@ impl Mcp {
         let mut next_params = params.clone();
         for _ in 0..MAX_ROUNDS {
             let result = self.send_request(method, next_params, context).await?.result;
-            if !has_result_type(&result, "input_required") {
-                return Ok(result);
-            }
-            let input_required = parse(&result);
+            let (result, input_required) = parse_if_type(result, "input_required").await;
+            let Some(input_required) = input_required else { return Ok(result) };
             next_params = params.clone();
             if let Some(questions) = input_required["inputRequests"].as_object() {
                 let answers = self.handler.answer_questions(questions.clone(), context).await?;
-                next_params["inputResponses"] = answers.into();
+                next_params.value["inputResponses"] = answers.into();
             }
             if let Some(state) = input_required.get("requestState") {
-                next_params["requestState"] = state.clone();
+                next_params.value["requestState"] = state.clone();
             }
         }
         Err(Error::failed(format!("it asked for more input {MAX_ROUNDS} times, and never answered")))
@@ -91,25 +119,26 @@ impl Mcp {
         if !self.server.is_stateless() {
             return meta;
         }
-        let configured_level = self.handler.definition.pool_options.log_level;
+        // Without a level, a stateless server sends no log messages at all.
+        let configured_level = self.handler.definition.pool_options.log_level.unwrap_or(LogLevel::Info);
         let caller_level = requester.and_then(|requester| requester.log_level);
-        if let Some(level) = [configured_level, caller_level].into_iter().flatten().min() {
-            meta.insert("io.modelcontextprotocol/logLevel".into(), json!(level));
-        }
+        let level = caller_level.map_or(configured_level, |level| level.min(configured_level));
+        meta.insert("io.modelcontextprotocol/logLevel".into(), json!(level));
         let mut capabilities = self.handler.with_roots(requester.map_or(json!({}), Requester::capabilities));
         capabilities["extensions"][TASKS_EXTENSION] = json!({});
         meta.insert("io.modelcontextprotocol/clientCapabilities".into(), capabilities);
         meta
     }
 
-    /// Sends one request through rmcp and waits for the response. If the context is cancelled or
-    /// its time runs out first, the server is told to cancel the request.
+    /// Sends one request through rmcp and waits for the response. If the context is cancelled, its time
+    /// runs out or this future is dropped first, the server is told to cancel the request.
     pub(super) async fn send_request(
         &self,
         method: &str,
-        mut params: Value,
+        params: impl Into<Params>,
         context: &Context,
     ) -> Result<Response, RequestError> {
+        let Params { value: mut params, large_arguments } = params.into();
         let task_id = params["taskId"].as_str().map(str::to_owned);
         let watched_uri = params["notifications"]["resourceSubscriptions"][0].as_str().map(str::to_owned);
 
@@ -118,16 +147,22 @@ impl Mcp {
         if let Some(Value::Object(meta)) = params.as_object_mut().and_then(|params| params.remove("_meta")) {
             options.meta = Some(meta.into());
         }
-        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        let mut handle =
-            match context.with_deadline(self.peer.send_cancellable_request(request, options)).await? {
-                Ok(handle) => handle,
-                Err(error) => return Err(self.describe_failure(error).await),
-            };
+        let mut request = CustomRequest::new(method, Some(params));
+        if let Some(json) = large_arguments {
+            request.extensions.insert(LargeArguments(json));
+        }
+        let request = ClientRequest::CustomRequest(request);
+        let handle = match context.with_deadline(self.peer.send_cancellable_request(request, options)).await?
+        {
+            Ok(handle) => handle,
+            Err(error) => return Err(self.describe_failure(error).await),
+        };
 
         // Register the request, so that the server's notifications and questions reach its caller.
         let slot = self.decoder.result_slot(&handle.id);
-        let mut registration = Registration { handler: &self.handler, id: slot.id, was_answered: false };
+        let mut registration =
+            Registration { handler: &self.handler, id: slot.id, unanswered: None, reason: None };
+        let handle = registration.unanswered.insert(handle);
         if let Some(uri) = watched_uri {
             self.handler.watchers().push(Watcher { uri, context: context.clone(), id: slot.id });
         } else if context.requester.is_some() {
@@ -144,11 +179,11 @@ impl Mcp {
         let response = match context.with_deadline(&mut handle.rx).await {
             Ok(response) => response.unwrap_or(Err(ServiceError::TransportClosed)),
             Err(error) => {
-                send_cancellation(handle, &error.message);
+                registration.reason = Some(error.message.clone());
                 return Err(error.into());
             }
         };
-        registration.was_answered = true;
+        registration.unanswered = None;
         match response {
             Ok(placeholder) => {
                 let result = slot.take().ok_or_else(|| Error::failed("its reply has no result"))?;
@@ -177,23 +212,28 @@ impl Mcp {
     }
 }
 
-/// Removes a request from the handler's lists when dropped, however the request ended.
+/// Removes a request from the handler's lists when dropped, and cancels it if it has no answer.
 struct Registration<'a> {
     handler: &'a Handler,
     id: i64,
-    was_answered: bool,
+    unanswered: Option<RequestHandle<RoleClient>>,
+    /// Why it is cancelled.
+    reason: Option<String>,
 }
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.handler.in_flight().remove(self.id, self.was_answered);
+        self.handler.in_flight().remove(self.id, self.unanswered.is_none());
         self.handler.watchers().retain(|watcher| watcher.id != self.id);
+        if let Some(handle) = self.unanswered.take() {
+            send_cancellation(handle, self.reason.take());
+        }
     }
 }
 
 /// Tells the server to cancel a request, and does not wait for the message to be delivered.
-fn send_cancellation(handle: RequestHandle<RoleClient>, reason: &str) {
-    let mut sending = Box::pin(handle.cancel(Some(reason.to_owned())));
+fn send_cancellation(handle: RequestHandle<RoleClient>, reason: Option<String>) {
+    let mut sending = Box::pin(handle.cancel(reason));
     // The first poll queues the message now, so the server gets it before the next caller's request.
     if (&mut sending).now_or_never().is_none() {
         tokio::spawn(sending);
@@ -205,8 +245,17 @@ pub fn is_abandoned<T>(outcome: &Result<T>, context: &Context) -> bool {
     outcome.as_ref().is_err_and(|error| error.kind == Kind::Timeout || context.cancel.is_cancelled())
 }
 
-/// Whether the result's `resultType` is `expected`.
-pub fn has_result_type(result: &RawValue, expected: &str) -> bool {
+/// Returns the result. If its `resultType` is `expected`, also returns it parsed.
+pub async fn parse_if_type(result: Box<RawValue>, expected: &'static str) -> (Box<RawValue>, Option<Value>) {
+    let size = result.get().len();
+    let inspect = move || {
+        let parsed = has_result_type(&result, expected).then(|| parse(&result));
+        (result, parsed)
+    };
+    blocking::run_if_large(size, inspect).await
+}
+
+fn has_result_type(result: &RawValue, expected: &str) -> bool {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Tagged<'a> {
@@ -217,9 +266,9 @@ pub fn has_result_type(result: &RawValue, expected: &str) -> bool {
         && serde_json::from_str::<Tagged>(result.get()).is_ok_and(|tagged| tagged.result_type == expected)
 }
 
-/// Parses a raw result. A result that nests too deeply to parse becomes `null`.
+/// Parses a raw result. A result that nests too deeply or has too many values becomes `null`.
 pub fn parse(result: &RawValue) -> Value {
-    serde_json::from_str(result.get()).unwrap_or_default()
+    json_size::parse(result.get()).unwrap_or_default()
 }
 
 pub fn to_raw(result: &Value) -> Box<RawValue> {

@@ -11,6 +11,7 @@ use rmcp::service::RoleClient;
 use rmcp::transport::Transport;
 use rmcp::transport::common::http_header::JSON_MIME_TYPE;
 
+use super::encoder::Encoded;
 use super::http_client::{Events, Headers, HttpClient, HttpError, describe, is_event_stream, status_error};
 use crate::error::{Error, Result};
 
@@ -57,12 +58,12 @@ impl Transport<RoleClient> for SseTransport {
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         self.client.decoder.before_send(&message);
         let client = self.client.clone();
-        let body = serde_json::to_vec(&message);
+        let body = Encoded::new(&message);
         let request = client
             .request(Method::POST, &self.endpoint, None, self.headers.clone())
             .header(CONTENT_TYPE, JSON_MIME_TYPE);
         async move {
-            let status = client.send(request.body(body?)).await?.status();
+            let status = client.send(request.body(body?.into_body().await)).await?.status();
             if status.is_success() { Ok(()) } else { Err(status_error(status, "")) }
         }
     }

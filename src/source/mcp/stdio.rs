@@ -3,22 +3,24 @@
 use std::io;
 use std::sync::Arc;
 
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::RoleClient;
 use rmcp::transport::Transport;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use super::decoder::Decoder;
+use super::decoder::{Decoder, cancelled_request, numeric_id};
+use super::encoder::Encoded;
 use super::errors;
 use super::framing::IdScanner;
+use super::stdin_queue::StdinQueue;
 use crate::api::MESSAGE_LIMIT;
+use crate::blocking;
 
 /// How many messages may wait for rmcp. When the queue is full, mcpx stops reading from the server.
 const INCOMING_QUEUE_SIZE: usize = 64;
-/// Messages that are ready at the same time are sent in one write, up to about this many bytes.
-const WRITE_BATCH_SIZE: usize = 64 << 10;
 const READ_BUFFER_SIZE: usize = 64 << 10;
 /// A line that is over the size limit is discarded in chunks of this many bytes.
 const SKIP_CHUNK_SIZE: usize = 1 << 20;
@@ -27,36 +29,48 @@ const SKIP_CHUNK_SIZE: usize = 1 << 20;
 /// half written or half read.
 pub struct StdioTransport {
     decoder: Arc<Decoder>,
-    /// `None` after `close`. Dropping the sender closes the child's stdin.
-    outgoing: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    outgoing: Arc<StdinQueue>,
     incoming: mpsc::Receiver<ServerJsonRpcMessage>,
 }
 
 impl StdioTransport {
-    /// `on_noise` is called with any text on stdout that is not a message.
+    /// `exited` is cancelled when the child has exited. Its pipes may stay open after that, if it has passed them
+    /// to another process. `on_noise` is called with any text on stdout that is not a message.
     pub fn new(
         stdin: ChildStdin,
         stdout: ChildStdout,
+        exited: CancellationToken,
         decoder: Arc<Decoder>,
         on_noise: impl Fn(&str) + Send + 'static,
     ) -> Self {
-        let (outgoing, lines_to_write) = mpsc::unbounded_channel();
+        let outgoing = Arc::<StdinQueue>::default();
+        let queue = outgoing.clone();
+        // A write fails if the child has exited. Its request then fails when the reader ends, with a better
+        // error that has the exit status and stderr.
+        tokio::spawn(exited.clone().run_until_cancelled_owned(async move { queue.write_to(stdin).await }));
         let (messages_read, incoming) = mpsc::channel(INCOMING_QUEUE_SIZE);
-        tokio::spawn(write_lines(stdin, lines_to_write));
+        let stdout = Stdout { pipe: BufReader::with_capacity(READ_BUFFER_SIZE, stdout), exited };
         tokio::spawn(read_messages(stdout, decoder.clone(), messages_read, on_noise));
-        Self { decoder, outgoing: Some(outgoing), incoming }
+        Self { decoder, outgoing, incoming }
     }
 
     fn enqueue(&self, message: &ClientJsonRpcMessage) -> io::Result<()> {
         self.decoder.before_send(message);
-        let mut line = serde_json::to_vec(message).map_err(io::Error::other)?;
-        line.push(b'\n');
-        if let Some(outgoing) = &self.outgoing {
-            // This fails if the child has exited. The request then fails when stdout closes, with a better
-            // error that has the exit status and stderr.
-            let _ = outgoing.send(line);
+        if cancelled_request(message).is_some_and(|id| self.outgoing.withdraw(id)) {
+            return Ok(());
         }
+        let request_id = match message {
+            JsonRpcMessage::Request(request) => Some(numeric_id(&request.id)),
+            _ => None,
+        };
+        self.outgoing.push(request_id, Encoded::new(message)?);
         Ok(())
+    }
+}
+
+impl Drop for StdioTransport {
+    fn drop(&mut self) {
+        self.outgoing.close();
     }
 }
 
@@ -81,40 +95,46 @@ impl Transport<RoleClient> for StdioTransport {
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.outgoing = None;
+        self.outgoing.close();
         Ok(())
     }
 }
 
-async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
-    while let Some(mut batch) = lines.recv().await {
-        while batch.len() < WRITE_BATCH_SIZE
-            && let Ok(line) = lines.try_recv()
-        {
-            batch.extend(line);
-        }
-        stdin.write_all(&batch).await?;
-    }
-    Ok(())
+struct Stdout {
+    pipe: BufReader<ChildStdout>,
+    exited: CancellationToken,
 }
 
-/// Runs until stdout ends or the transport is dropped.
+impl Stdout {
+    /// Reads to the end of the line, but at most `limit` bytes. Returns `None` at the end of the child's output.
+    async fn read_line(&mut self, limit: usize) -> Option<Vec<u8>> {
+        let mut line = Vec::new();
+        let mut pipe = (&mut self.pipe).take(limit as u64);
+        tokio::select! {
+            biased;
+            _ = pipe.read_until(b'\n', &mut line) => {}
+            () = self.exited.cancelled() => {}
+        }
+        (!line.is_empty()).then_some(line)
+    }
+}
+
+/// Runs until the child's output ends or the transport is dropped.
 async fn read_messages(
-    stdout: ChildStdout,
+    mut stdout: Stdout,
     decoder: Arc<Decoder>,
     messages: mpsc::Sender<ServerJsonRpcMessage>,
     on_noise: impl Fn(&str),
 ) -> Option<()> {
-    let mut stdout = BufReader::with_capacity(READ_BUFFER_SIZE, stdout);
     loop {
         // Reading a line that is already buffered never yields, so give other tasks a chance to run.
         tokio::task::coop::consume_budget().await;
-        let line = read_line(&mut stdout, MESSAGE_LIMIT + 1).await?;
+        let line = stdout.read_line(MESSAGE_LIMIT + 1).await?;
         if line.len() > MESSAGE_LIMIT && !line.ends_with(b"\n") {
             skip_oversized_line(line, &mut stdout, &messages).await?;
             continue;
         }
-        let decoded = decoder.decode(line, None);
+        let decoded = decoder.decode(line, None).await;
         for noise in &decoded.noise {
             on_noise(noise);
         }
@@ -124,31 +144,26 @@ async fn read_messages(
     }
 }
 
-/// Reads to the end of the line, but at most `limit` bytes. Returns `None` at the end of stdout.
-async fn read_line(stdout: &mut BufReader<ChildStdout>, limit: usize) -> Option<Vec<u8>> {
-    let mut line = Vec::new();
-    let length = stdout.take(limit as u64).read_until(b'\n', &mut line).await.ok()?;
-    (length > 0).then_some(line)
-}
-
 /// Discards the rest of a line. If the line is a reply, its request fails as soon as the id has been read.
 async fn skip_oversized_line(
     start: Vec<u8>,
-    stdout: &mut BufReader<ChildStdout>,
+    stdout: &mut Stdout,
     messages: &mpsc::Sender<ServerJsonRpcMessage>,
 ) -> Option<()> {
     let mut scanner = IdScanner::default();
-    let mut found_id = false;
+    let mut has_failed_request = false;
     let mut chunk = start;
     loop {
-        if !found_id && let Some(id) = scanner.feed(&chunk) {
-            found_id = true;
+        let is_last = chunk.ends_with(b"\n");
+        let id;
+        (id, scanner) = blocking::run(move || (scanner.feed(&chunk), scanner)).await;
+        if !has_failed_request && let Some(id) = id {
+            has_failed_request = true;
             messages.send(errors::reply_too_large(id)).await.ok()?;
         }
-        if chunk.ends_with(b"\n") {
+        if is_last {
             return Some(());
         }
-        drop(chunk);
-        chunk = read_line(stdout, SKIP_CHUNK_SIZE).await?;
+        chunk = stdout.read_line(SKIP_CHUNK_SIZE).await?;
     }
 }

@@ -36,6 +36,7 @@ use url::{Origin, Url};
 pub use self::endpoint::ApiEndpoint;
 pub use self::import::{Import, Report};
 use super::{Context, Request, Source, SourceInfo, StartOptions};
+use crate::blocking;
 use crate::catalog::Listing;
 use crate::config::Env;
 use crate::config::api::is_url;
@@ -101,14 +102,12 @@ impl OpenApi {
         Ok(listing)
     }
 
-    fn client(&self, server: &Url) -> Result<reqwest::Client> {
-        let mut clients = lock(&self.clients);
-        if let Some(client) = clients.get(&server.origin()) {
+    async fn client(&self, server: &Url) -> Result<reqwest::Client> {
+        if let Some(client) = lock(&self.clients).get(&server.origin()) {
             return Ok(client.clone());
         }
-        let client = web::client(server.as_str(), &self.env)?;
-        clients.insert(server.origin(), client.clone());
-        Ok(client)
+        let client = web::client_in_background(server.as_str(), &self.env).await?;
+        Ok(lock(&self.clients).entry(server.origin()).or_insert(client).clone())
     }
 
     async fn send(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {
@@ -120,8 +119,18 @@ impl OpenApi {
         let api = &self.service.api;
         let server = operation.server.as_ref().map_err(Error::clone)?;
         let is_default_origin = import.server.as_ref().is_ok_and(|usual| usual.origin() == server.origin());
-        let request =
-            request::build(&self.client(server)?, operation, server, is_default_origin.then_some(api), args)?;
+        let size = args.unparsed_size();
+        let build = {
+            let client = self.client(server).await?;
+            let import = import.clone();
+            let name = name.clone();
+            let server = server.clone();
+            let api = is_default_origin.then(|| api.clone());
+            move || {
+                request::build(&client, &import.operations[&name], &server, api.as_ref(), args.into_value()?)
+            }
+        };
+        let request = context.with_deadline(blocking::run_if_large(size, build)).await??;
         let outcome = context
             .with_deadline(self.stopped.run_until_cancelled(response::receive(request, MAX_REPLY)))
             .await?;
@@ -134,9 +143,7 @@ impl OpenApi {
             }
             (true, true) => "",
         };
-        let result =
-            tokio::task::spawn_blocking(move || response.into_result(&name, auth_hint, &import.secrets));
-        result.await.map_err(|cause| Error::failed(cause.to_string()))
+        Ok(blocking::run(move || response.into_result(&name, auth_hint, &import.secrets)).await)
     }
 }
 

@@ -70,7 +70,7 @@ impl Response {
             }
             Some(text)
                 if is_json(base_type)
-                    && let Ok(value) = serde_json::from_str(&text) =>
+                    && let Some(value) = crate::json_size::parse(&text) =>
             {
                 reply::structured(value)
             }

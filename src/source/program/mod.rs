@@ -16,16 +16,19 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::endpoint::ProgramEndpoint;
 use super::{CommandLine, Context, Definition, Request, Source, base_environment, reply};
+use crate::blocking;
 use crate::catalog::Listing;
 use crate::config::adapter::Adapter;
 use crate::display::clip;
 use crate::error::{Error, Kind, Result};
+use crate::json_size;
 use crate::process::{self, Captured};
 
 const MAX_OUTPUT: usize = 16 << 20;
 /// How much of stdout and of stderr a failure shows.
 const MAX_SHOWN: usize = 4000;
 
+#[derive(Clone)]
 struct Program {
     definition: Arc<Definition>,
     adapter: Arc<Adapter>,
@@ -38,15 +41,30 @@ impl Program {
         let (Request::Tool { name, args, .. }, Some(requester)) = (request, &context.requester) else {
             return Err(Error::new(Kind::NotFound, "an adapter has only tools"));
         };
-        let run = argv::Run::new(&self.adapter, &name, &args)?;
-        let caller = &requester.caller;
-        let spec =
-            self.command_line.to_process(&base_environment(&caller.env))?.args(&run.words).dir(&caller.cwd);
+        let size = args.unparsed_size();
+        let prepare = {
+            let adapter = self.adapter.clone();
+            let command_line = self.command_line.clone();
+            let caller = requester.caller.clone();
+            move || {
+                let run = argv::Run::new(&adapter, &name, &args.into_value()?)?;
+                let spec = command_line.to_process(&base_environment(&caller.env))?;
+                Ok::<_, Error>((spec.args(&run.words).dir(&caller.cwd).umask(caller.umask), run))
+            }
+        };
+        let (spec, run) =
+            context.with_deadline(blocking::run(blocking::releasing_memory(size, prepare))).await??;
         let running = process::capture(&spec, run.input.as_bytes(), MAX_OUTPUT);
         let outcome = context.with_deadline(self.stopped.run_until_cancelled(running)).await?;
         let done =
             outcome.ok_or_else(|| Error::failed("it was stopped during the call, which may have run"))?;
-        Ok(self.result(done.map_err(|cause| Error::file("run", &spec.program, cause))?, run.is_json))
+        let done = done.map_err(|cause| {
+            process::check_free_descriptors(process::DESCRIPTORS_TO_SPAWN)
+                .err()
+                .unwrap_or_else(|| Error::file("run", &spec.program, cause))
+        })?;
+        let program = self.clone();
+        Ok(blocking::run_if_large(done.stdout.len(), move || program.result(done, run.is_json)).await)
     }
 
     fn result(&self, done: Captured, is_json: bool) -> Box<RawValue> {
@@ -68,7 +86,8 @@ impl Program {
                 .map(|(stream, text)| format!("\n{stream}: {text}"));
             return reply::failure(&format!("{name} {ending}{}", said.collect::<String>()));
         }
-        if is_json {
+        // Output with too many values to parse is passed on as text.
+        if is_json && json_size::check("its output", &done.stdout).is_ok() {
             return match serde_json::Deserializer::from_slice(&done.stdout)
                 .into_iter()
                 .collect::<Result<Vec<Value>, _>>()

@@ -5,7 +5,7 @@ use crate::cli::{Exit, Invocation, output};
 use crate::config::entry::Launch;
 use crate::display::{count, one_line, printable};
 use crate::error::Result;
-use crate::resolve::Resolver;
+use crate::resolve::read_servers;
 
 pub const NO_ADAPTERS: &str = "no adapters; make one with `mcpx adapter import PROGRAM`";
 
@@ -24,7 +24,7 @@ struct Row<'a> {
 pub fn run(invocation: &Invocation) -> Result<Exit> {
     let config = invocation.config()?;
     let caller = &invocation.caller;
-    let servers = Resolver::new(caller.clone()).servers(caller)?;
+    let servers = read_servers(caller)?;
     let mut rows = Vec::new();
     for (file, entry) in config.servers().filter(|(file, entry)| is_adapter(file, entry)) {
         let adapter = if let Launch::Program(adapter) = &entry.launch { Some(adapter) } else { None };
