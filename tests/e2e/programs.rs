@@ -164,3 +164,11 @@ fn an_mcpxd_that_is_really_mcpx_is_an_error() {
     std::os::unix::fs::symlink("mcpx", s.path("alone/mcpxd")).unwrap();
     assert_has(&s.finish(s.program(mcpx).arg("status").spawn().unwrap()).fails(3), "is mcpx, and not mcpxd");
 }
+
+#[test]
+fn the_light_program_works_with_its_standard_streams_closed() {
+    let s = Sandbox::with_fixture(&[]);
+    s.run(&["call", "fix.echo"]).ok();
+    s.run_limited("exec <&- >&- 2>&-", &["call", "fix.set", "a=1"]).ok();
+    assert_eq!(s.run(&["call", "fix.get"]).ok(), "{\"a\": 1}\n");
+}
