@@ -16,7 +16,7 @@ from rig import BENCHES, Home, home, table, took_ms
 SIZE = (64 << 20) - 100
 ARGUMENTS: dict[str, Callable[[], str]] = {
     "one string": lambda: '{"a":"' + "x" * SIZE + '"}',
-    "records": lambda: '{"a":[' + '{"id":12345,"name":"some name"},' * (SIZE // 32) + "{}]}",
+    "records": lambda: '{"a":[' + '{"no":12345,"name":"some name"},' * (SIZE // 32) + "{}]}",
     "`1,1,…`": lambda: '{"a":[' + "1," * (SIZE // 2) + "1]}",
 }
 DIRECTORIES = 300

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import commands
+import context
 import discovery
 import isolation
 import load
@@ -22,6 +23,7 @@ measures: dict[str, Callable[[str], str]] = {
     "launch": commands.launch,
     "api": discovery.api,
     **({"catalog": partial(discovery.catalog, config=options.catalog)} if options.catalog else {}),
+    **({"tasks": partial(context.whole_tasks, config=options.catalog)} if options.catalog else {}),
     "calls": load.calls,
     "large": load.large,
     "bystander": isolation.bystander,

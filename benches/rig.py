@@ -79,14 +79,21 @@ def home(mcpx: str, config: object) -> Iterator[Home]:
 class Direct:
     """A server that is called directly on its pipes, without mcpx."""
 
-    def __init__(self, command: Sequence[str] = SERVER) -> None:
+    def __init__(self, command: Sequence[str] = SERVER, env: dict[str, str] | None = None, cwd: str | None = None) -> None:
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env, cwd=cwd)
         assert self.process.stdin and self.process.stdout
         self.stdin, self.stdout = self.process.stdin, self.process.stdout
         client = {"name": "bench", "version": "1"}
-        self.send(rpc(0, "initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}))
-        self.stdout.readline()
+        hello = self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
+        self.instructions: str = hello.get("instructions") or ""
+
+    def request(self, method: str, params: Json) -> Json:
+        """Returns the result, and skips any notifications before it."""
+        self.send(rpc(0, method, params))
+        while "method" in (reply := json.loads(self.stdout.readline())):
+            pass
+        return dict(reply["result"])
 
     def send(self, line: bytes) -> None:
         self.stdin.write(line)

@@ -1,5 +1,10 @@
 //! Formats text for messages and listings: shortened, on one line, and safe for a terminal.
 
+use unicode_width::UnicodeWidthStr;
+
+/// A cell that is wider than this does not widen its column in the other rows.
+const MAX_COLUMN_WIDTH: usize = 60;
+
 /// Replaces each run of white space and control characters with one space.
 pub fn one_line(text: &str) -> String {
     text.split(|c: char| c.is_whitespace() || c.is_control())
@@ -61,9 +66,29 @@ pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
     shlex::try_quote(&word.as_ref().to_string_lossy()).map(Into::into).unwrap_or_default()
 }
 
+/// Formats rows as lines with aligned columns.
+pub fn table<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let columns = rows.first().map_or(0, |row| row.as_ref().len());
+    let width_of = |column: usize| rows.iter().map(|row| row.as_ref()[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..columns).map(width_of).collect();
+    let pad = |(cell, width): (&String, &usize)| {
+        let spaces = width.min(&MAX_COLUMN_WIDTH).saturating_sub(cell.width());
+        format!("{cell}{}  ", " ".repeat(spaces))
+    };
+    let padded = |row: &Row| row.as_ref().iter().zip(&widths).map(pad).collect::<String>();
+    rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn columns_line_up_with_wide_characters() {
+        let rows = [["天气", "a"], ["abc", "b"]].map(|row| row.map(str::to_owned));
+        assert_eq!(table(rows), "天气  a\nabc   b\n");
+    }
 
     #[test]
     fn a_summary_is_the_first_sentence_on_one_line() {

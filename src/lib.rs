@@ -6,6 +6,7 @@ mod adapter_import;
 mod api;
 mod auth;
 mod blocking;
+mod brief;
 mod catalog;
 pub mod cli;
 mod config;

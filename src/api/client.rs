@@ -73,6 +73,11 @@ impl Client {
         Self { on_notice: Arc::new(on_notice), ..self }
     }
 
+    /// Shows a warning wherever the daemon's warnings are shown.
+    pub fn warn(&self, message: String) {
+        (self.on_notice)(Notice::Warning { message, declined: false });
+    }
+
     /// Sends a request and waits for its reply, unless the daemon is stuck.
     ///
     /// Dropping the future closes its connection, which cancels the operation.

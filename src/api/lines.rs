@@ -1,14 +1,16 @@
 //! Formats search results and namespaces as lines of text, for both the command line and the gateway.
 
 use super::operations::{Found, Namespace};
+use crate::catalog::marks;
 use crate::display::{clip, count, ending, one_line, summary};
 use crate::error::Error;
 
 impl Found {
     pub fn line(&self) -> String {
+        let signature = format!("{}{}", self.signature, marks::suffix(&self.marks));
         match summary(&self.description, 80) {
-            description if description.is_empty() => format!("{}\n", self.signature),
-            description => format!("{} // {description}\n", self.signature),
+            description if description.is_empty() => format!("{signature}\n"),
+            description => format!("{signature} // {description}\n"),
         }
     }
 }
@@ -26,7 +28,16 @@ impl Namespace {
             details.push("live".to_owned());
         }
         let separator = if self.description.is_empty() { "" } else { ": " };
-        format!("{} ({}){separator}{}\n", self.namespace, details.join(", "), summary(&self.description, 80))
+        format!(
+            "{} ({}){separator}{}\n",
+            self.shown_name(),
+            details.join(", "),
+            summary(&self.description, 80)
+        )
+    }
+
+    pub fn shown_name(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.namespace)
     }
 
     fn error_line(&self, text: &str) -> String {
@@ -37,7 +48,7 @@ impl Namespace {
         let state = if self.starting { "starting" } else { "error" };
         let hint = error.hint.unwrap_or_default();
         let separator = if hint.is_empty() { "" } else { "; " };
-        format!("{} ({state}): {cause}{separator}{}\n", self.namespace, clip(&one_line(&hint), 300))
+        format!("{} ({state}): {cause}{separator}{}\n", self.shown_name(), clip(&one_line(&hint), 300))
     }
 }
 

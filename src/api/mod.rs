@@ -11,6 +11,7 @@ pub mod openapi;
 pub mod operations;
 pub mod presence;
 pub mod questions;
+mod redundancy;
 mod remote;
 pub mod script;
 pub mod socket;
@@ -29,7 +30,7 @@ pub use caller::{CLAUDE_SESSION, CODEX_ROOT, CODEX_THREAD, Caller, PARENT_SESSIO
 pub use client::Client;
 pub use json_repair::repair_json;
 pub use remote::Remote;
-pub use tool_result::{ToolResult, Unwrapped, text_of};
+pub use tool_result::{ToolResult, Unwrapped, block_text, text_of};
 pub use transport::{Connection, Transport};
 
 use crate::error::{Error, Result};

@@ -42,6 +42,15 @@ pub struct Exec {
 pub struct Ending {
     pub result: Option<Json>,
     pub exit_code: u8,
+    /// Set if the script has a `return` with a value, and yet gave no result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Ending {
+    pub fn why_nothing_was_printed(&self) -> &str {
+        self.note.as_deref().unwrap_or("The script printed nothing. `return` a value to see it.")
+    }
 }
 
 /// One piece of output from a running script.

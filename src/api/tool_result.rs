@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::redundancy;
+
 pub struct ToolResult<'a> {
     raw: &'a RawValue,
     envelope: Envelope<'a>,
@@ -63,11 +65,21 @@ impl<'a> ToolResult<'a> {
         Some(if text.is_empty() { structured_content.unwrap_or(self.raw).get().to_owned() } else { text })
     }
 
+    /// The text that `unwrapped` leaves out, if it says more than the structured result does.
+    pub fn left_out_text(&self) -> Option<String> {
+        let structured = self.envelope.structured_content?;
+        let content = self.envelope.content.as_deref().filter(|content| content.iter().all(is_text))?;
+        let says_more = |text| redundancy::says_more(text, structured.get());
+        let has_more = match content {
+            [block] => text_of(block).is_some_and(says_more),
+            // The Python SDK sends each item of a list as a block of its own.
+            _ => says_more(&content.iter().filter_map(text_of).collect::<Value>().to_string()),
+        };
+        has_more.then(|| joined_text(content))
+    }
+
     pub fn unwrapped(self) -> Unwrapped<'a> {
         let Envelope { content, structured_content } = self.envelope;
-        let is_text = |block: &Map<String, Value>| {
-            block.get("type").is_some_and(|kind| kind == "text") && text_of(block).is_some()
-        };
         match (content, structured_content) {
             (Some(content), _) if !content.iter().all(is_text) => {
                 Unwrapped::Mixed(Mixed { text: joined_text(&content), content, structured_content })
@@ -89,8 +101,33 @@ pub fn text_of(block: &Map<String, Value>) -> Option<&str> {
     block.get("text").or_else(|| block.get("resource")?.get("text"))?.as_str()
 }
 
+/// Returns the first of these that the block has: its text, its file's path, its link, or its JSON.
+pub fn block_text(block: &Map<String, Value>) -> String {
+    if let Some(text) = text_of(block) {
+        return text.to_owned();
+    }
+    let resource = block.get("resource").and_then(Value::as_object).unwrap_or(block);
+    let is_link = block.get("type").is_some_and(|kind| kind == "resource_link");
+    let link = if is_link { block.get("uri") } else { None };
+    match resource.get("path").or(link) {
+        Some(Value::String(location)) => location.clone(),
+        _ => Value::Object(block.clone()).to_string(),
+    }
+}
+
+fn is_text(block: &Map<String, Value>) -> bool {
+    block.get("type").is_some_and(|kind| kind == "text") && text_of(block).is_some()
+}
+
 fn joined_text(content: &[Map<String, Value>]) -> String {
     content.iter().filter_map(text_of).collect::<Vec<_>>().join("\n")
+}
+
+impl Mixed<'_> {
+    /// The `block_text` of each block.
+    pub fn lines(&self) -> Vec<String> {
+        self.content.iter().map(block_text).collect()
+    }
 }
 
 impl Unwrapped<'_> {

@@ -20,6 +20,9 @@ pub struct Overview {
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Section {
     pub namespace: String,
+    /// The namespace as it is shown, if that differs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub tools: usize,
     /// Empty where the budget is too tight for descriptions.
     pub description: String,
@@ -33,12 +36,14 @@ impl Overview {
     pub fn within_budget(views: &[View], unlisted: &[&str], budget: usize, bias: &str) -> Self {
         let section = |namespace: &str, tools, description| Section {
             namespace: namespace.into(),
+            label: None,
             tools,
             description,
             signatures: Vec::new(),
         };
-        let listed = views.iter().map(|view| {
-            section(view.namespace, view.tools().count(), summary(view.description, MAX_DESCRIPTION_CHARS))
+        let listed = views.iter().map(|view| Section {
+            label: view.distinct_label(),
+            ..section(view.namespace, view.tools().count(), summary(view.description, MAX_DESCRIPTION_CHARS))
         });
         let mut namespaces: Vec<_> =
             listed.chain(unlisted.iter().map(|name| section(name, 0, "unavailable".into()))).collect();
@@ -90,7 +95,8 @@ impl Overview {
 impl Section {
     fn heading(&self) -> String {
         let separator = if self.description.is_empty() { "" } else { ": " };
-        format!("{} ({}){separator}{}\n", self.namespace, self.tools, self.description)
+        let name = self.label.as_ref().unwrap_or(&self.namespace);
+        format!("{name} ({}){separator}{}\n", self.tools, self.description)
     }
 }
 
@@ -115,12 +121,12 @@ fn priority_order(views: &[View], bias: &str) -> Vec<(usize, String)> {
     let view_index = |namespace: &str| views.iter().position(|view| view.namespace == namespace);
     let mut order: Vec<_> = promoted
         .iter()
-        .filter_map(|hit| Some((view_index(hit.view.namespace)?, hit.tool.signature())))
+        .filter_map(|hit| Some((view_index(hit.view.namespace)?, hit.tool.marked_signature())))
         .collect();
     let already_added: HashSet<_> = promoted.iter().map(|hit| (hit.view.namespace, &hit.tool.name)).collect();
     let queue = |view: &View| {
         let left = view.tools().filter(|tool| !already_added.contains(&(view.namespace, &tool.name)));
-        let mut signatures: Vec<_> = left.map(|tool| tool.signature()).collect();
+        let mut signatures: Vec<_> = left.map(|tool| tool.marked_signature()).collect();
         signatures.sort_by_cached_key(|signature| char_count(signature));
         VecDeque::from(signatures)
     };

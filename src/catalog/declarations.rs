@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::schema_type::{Field, Type, follow, notes};
 use super::shared::PREFIX;
 pub use super::tool::Observed;
-use super::{Tool, View, names, python};
+use super::{Tool, View, marks, names, python};
 use crate::digest::sha256;
 
 /// Global names that scripts or TypeScript's default libraries already use. A namespace with one of these
@@ -63,7 +63,8 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
         _ if is_taken(view.namespace) => "declare namespace tools.",
         _ => "declare namespace ",
     };
-    let _ = writeln!(out, "{opening}{} {{", view.namespace);
+    let is_client = form == Form::Client;
+    let _ = writeln!(out, "{opening}{} {{", if is_client { view.namespace } else { view.label });
     let mut aliases = Aliases::default();
     let shared = view.catalog.shared_root(tools);
     let mut references = Vec::new();
@@ -95,10 +96,18 @@ pub fn write(form: Form, view: View, tools: &[&Tool], observed: &Observed) -> St
             _ if tool.is_observed(observed) => format!("/* observed */ {result}"),
             _ => result,
         };
-        comment(&mut out, tool.about(), 1);
-        let _ = writeln!(out, "  function {}({parameter}): Promise<{result}>;", tool.function);
+        comment(&mut out, &format!("{}{}", tool.about(), marks::suffix(&tool.marks.words())), 1);
+        let _ = writeln!(out, "  function {}({parameter}): Promise<{result}>;", tool.label);
+        if is_client && tool.label != tool.function {
+            let _ = writeln!(out, "  const {}: typeof {};", tool.function, tool.label);
+        }
     }
-    out + &aliases.declared + "}\n"
+    out += &aliases.declared;
+    out += "}\n";
+    if is_client && view.label != view.namespace && view.tools().next().is_some() {
+        let _ = writeln!(out, "const {}: typeof {};", view.label, view.namespace);
+    }
+    out
 }
 
 /// The type aliases of one namespace. Servers repeat their `$defs` in every tool, so identical definitions

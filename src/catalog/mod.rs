@@ -14,6 +14,7 @@ mod fuzz;
 pub mod keywords;
 mod listing;
 pub mod literal;
+pub mod marks;
 pub mod names;
 pub mod python;
 mod schema_type;
@@ -62,9 +63,12 @@ impl Catalog {
             .filter_map(|raw| Tool::parse(raw, &shared))
             .filter(|tool| seen.insert(tool.name.clone()))
             .collect();
-        let functions = names::assign(&tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>());
-        for (tool, function) in tools.iter_mut().zip(functions) {
+        let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
+        let functions = names::assign(&names);
+        let labels = names::labels(&names, &functions);
+        for ((tool, function), label) in tools.iter_mut().zip(functions).zip(labels) {
             tool.function = function;
+            tool.label = label;
         }
         let Listing { title, instructions, resources, templates, prompts, is_changeable, ttl_ms, .. } =
             listing;
@@ -82,9 +86,9 @@ impl Catalog {
         }
     }
 
-    /// Finds a tool by its function name or its original name, even if a filter excludes it.
+    /// Finds a tool by any of its names, even if a filter excludes it.
     pub fn find(&self, name: &str) -> Option<&Tool> {
-        self.tools.iter().find(|tool| tool.name == name || tool.function == name)
+        self.tools.iter().find(|tool| tool.answers_to(name))
     }
 
     /// Describes which tools were added, removed or changed. Returns `None` if nothing changed.
@@ -154,6 +158,8 @@ impl Catalog {
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub namespace: &'a str,
+    /// The namespace as it is shown.
+    pub label: &'a str,
     pub server: &'a str,
     pub description: &'a str,
     /// The user's own notes on how to use the server.
@@ -174,6 +180,11 @@ impl<'a> View<'a> {
         let instructions = self.catalog.instructions.as_deref().unwrap_or_default();
         let description = if instructions.contains(self.description) { "" } else { self.description };
         format!("{}\n{description}\n{instructions}", self.prelude)
+    }
+
+    /// Its label, unless that is the same as its namespace.
+    pub fn distinct_label(self) -> Option<String> {
+        (self.label != self.namespace).then(|| self.label.to_owned())
     }
 
     pub fn tools(self) -> impl Iterator<Item = &'a Tool> {
@@ -200,7 +211,16 @@ pub mod sample {
 
         pub fn view(&self) -> View<'_> {
             let Self { namespace, topic, catalog } = self;
-            View { namespace, server: namespace, description: "", prelude: "", topic, catalog, filter: self }
+            View {
+                namespace,
+                label: namespace,
+                server: namespace,
+                description: "",
+                prelude: "",
+                topic,
+                catalog,
+                filter: self,
+            }
         }
     }
 

@@ -25,6 +25,26 @@ pub fn identifier(name: &str) -> String {
     out
 }
 
+/// The name to show for each of `names`, whose `identifiers` come from `assign`. An identifier has only ASCII
+/// letters, which makes a Chinese name unreadable. A label keeps all letters, unless two labels would be equal.
+pub fn labels(names: &[&str], identifiers: &[String]) -> Vec<String> {
+    let readable = |name: &&str| {
+        let keep = |c| if unicode_ident::is_xid_continue(c) { c } else { '_' };
+        let label: String = name.chars().map(keep).collect();
+        let can_start = label.starts_with(|c| c == '_' || unicode_ident::is_xid_start(c));
+        (!label.is_ascii()).then(|| if can_start { label } else { format!("_{label}") })
+    };
+    let candidates: Vec<_> = names.iter().map(readable).collect();
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    for label in candidates.iter().flatten() {
+        *counts.entry(label).or_default() += 1;
+    }
+    let choose = |(label, identifier): (&Option<String>, &String)| {
+        label.as_ref().filter(|label| counts[label.as_str()] == 1).unwrap_or(identifier).clone()
+    };
+    candidates.iter().zip(identifiers).map(choose).collect()
+}
+
 /// Gives each name a unique identifier. The names must be distinct.
 ///
 /// A name that is already an identifier stays unchanged. Other names that collide get a suffix from a hash of
@@ -80,6 +100,14 @@ mod tests {
     fn names_become_identifiers() {
         let names = ["delete", "2fa", "get-user", "get_user", "a.b c", "", "天气"];
         assert_eq!(assign(&names), ["delete_", "_2fa", "get_user_5d95", "get_user", "a_b_c", "_", "__"]);
+    }
+
+    #[test]
+    fn labels_keep_letters_unless_they_would_collide() {
+        let names = ["查询 天气", "12306火车", "a-b", "天-气", "天 气"];
+        let identifiers = assign(&names);
+        assert_eq!(labels(&names, &identifiers)[..3], ["查询_天气", "_12306火车", "a_b"]);
+        assert_eq!(labels(&names, &identifiers)[3..], identifiers[3..]);
     }
 
     proptest! {

@@ -17,15 +17,24 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 /// The weight of a corrected word. A word that matches as it was typed has the weight 1.
 const CORRECTION_WEIGHT: f32 = 0.7;
+/// A deprecated tool keeps this share of its score, unless the query is its name.
+const DEPRECATED_WEIGHT: f32 = 0.5;
+/// A match is weak if it has less than this share of the query's words, each weighted by its rarity.
+const MIN_COVERAGE: f32 = 0.3;
 const MAX_QUERY_WORDS: usize = 128;
 
 pub struct Hit<'a> {
     pub view: View<'a>,
     pub tool: &'a Tool,
     score: f32,
+    coverage: f32,
 }
 
 impl Hit<'_> {
+    pub fn is_weak(&self) -> bool {
+        self.coverage < MIN_COVERAGE
+    }
+
     pub fn rounded_score(&self) -> f64 {
         (f64::from(self.score) * 1000.0).round() / 1000.0
     }
@@ -33,9 +42,9 @@ impl Hit<'_> {
 
 /// Returns up to `limit` tools that match any word of the query, best first.
 pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
-    let terms = query_terms(views, query);
+    let (terms, unknown_words) = query_terms(views, query);
     let title_key = Entry::Title(&normalized_title(terms.keys().cloned())).key();
-    let mut all_scores = bm25_scores(views, terms);
+    let (mut all_scores, coverages) = bm25_scores(views, terms, unknown_words);
     let mut ranked = Vec::with_capacity(all_scores.len());
     let query = query.trim();
     let name_key = Entry::Name(query).key();
@@ -43,13 +52,17 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
     for view in views {
         let tools = &view.catalog.tools;
         let scores = &mut all_scores[first..first + tools.len()];
+        let coverages = &coverages[first..];
         first += tools.len();
-        let local_name = query.strip_prefix(view.namespace).and_then(|rest| rest.strip_prefix('.'));
+        let local_name =
+            [view.namespace, view.label].iter().find_map(|name| query.strip_prefix(name)?.strip_prefix('.'));
         let name_key = local_name.map_or(name_key, |name| Entry::Name(name).key());
         boost_exact_matches(view, title_key, name_key, scores);
-        for (tool, &score) in tools.iter().zip(&*scores) {
+        for ((tool, &score), &coverage) in tools.iter().zip(&*scores).zip(coverages) {
             if score > 0.0 && view.filter.offers(tool) {
-                ranked.push(Candidate { view, tool, score, position: ranked.len() });
+                let is_demoted = tool.marks.is_deprecated && !tool.answers_to(local_name.unwrap_or(query));
+                let score = if is_demoted { score * DEPRECATED_WEIGHT } else { score };
+                ranked.push(Candidate { view, tool, score, coverage, position: ranked.len() });
             }
         }
     }
@@ -60,13 +73,17 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
         ranked.truncate(limit);
     }
     ranked.sort_unstable_by(order);
-    ranked.into_iter().map(|Candidate { view, tool, score, .. }| Hit { view: *view, tool, score }).collect()
+    ranked
+        .into_iter()
+        .map(|Candidate { view, tool, score, coverage, .. }| Hit { view: *view, tool, score, coverage })
+        .collect()
 }
 
 struct Candidate<'v, 'a> {
     view: &'v View<'a>,
     tool: &'a Tool,
     score: f32,
+    coverage: f32,
     /// Keeps tools with equal scores in their original order.
     position: usize,
 }
@@ -84,14 +101,18 @@ fn boost_exact_matches(view: &View, title_key: Key, name_key: Key, scores: &mut 
     }
 }
 
-/// Scores every tool of every view, in order.
-fn bm25_scores(views: &[View], terms: BTreeMap<String, f32>) -> Vec<f32> {
+/// Scores every tool of every view, in order. Also returns how much of the query each tool covers.
+fn bm25_scores(views: &[View], terms: BTreeMap<String, f32>, unknown_words: usize) -> (Vec<f32>, Vec<f32>) {
     let total = views.iter().map(|view| view.catalog.tools.len()).sum::<usize>();
     let mean_lengths = [0, 1, 2].map(|field| {
         let words: f32 = views.iter().map(|view| view.catalog.index().total_lengths[field]).sum();
         (words / total as f32).max(1.0)
     });
+    let rarity_among =
+        |matches: usize| (1.0 + ((total - matches) as f32 + 0.5) / (matches as f32 + 0.5)).ln();
     let mut scores = vec![0.0; total];
+    let mut coverages = vec![0.0; total];
+    let mut whole_query = unknown_words as f32 * rarity_among(0);
     // The tools that match the current term: each one's index in `scores`, and the term's weighted frequency.
     let mut matches: Vec<(usize, f32)> = Vec::with_capacity(total);
     for (term, weight) in terms {
@@ -120,17 +141,23 @@ fn bm25_scores(views: &[View], terms: BTreeMap<String, f32>) -> Vec<f32> {
             }
             first += index.lengths.len();
         }
-        let rarity = (1.0 + ((total - matches.len()) as f32 + 0.5) / (matches.len() as f32 + 0.5)).ln();
+        let rarity = rarity_among(matches.len());
+        whole_query += rarity;
         for (tool_index, frequency) in matches.drain(..) {
             scores[tool_index] += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
+            coverages[tool_index] += weight.min(1.0) * rarity;
         }
     }
-    scores
+    for coverage in &mut coverages {
+        *coverage /= whole_query;
+    }
+    (scores, coverages)
 }
 
 /// Returns the query's terms with their weights. A word that no tool has is replaced by the closest known
-/// words.
-fn query_terms(views: &[View], query: &str) -> BTreeMap<String, f32> {
+/// words. Also returns the number of words that are close to none.
+fn query_terms(views: &[View], query: &str) -> (BTreeMap<String, f32>, usize) {
+    let mut unknown_words = 0;
     let mut weights = BTreeMap::new();
     for word in words(query).into_iter().take(MAX_QUERY_WORDS) {
         let term = stem(&word);
@@ -141,12 +168,14 @@ fn query_terms(views: &[View], query: &str) -> BTreeMap<String, f32> {
             // A word that the query repeats is more likely to be its subject.
             weights.entry(term).and_modify(|weight| *weight += 0.5).or_insert(1.0);
         } else {
-            for correction in corrections(views, &word) {
+            let corrections = corrections(views, &word);
+            unknown_words += usize::from(corrections.is_empty());
+            for correction in corrections {
                 weights.entry(correction).or_insert(CORRECTION_WEIGHT);
             }
         }
     }
-    weights
+    (weights, unknown_words)
 }
 
 /// Returns the stems of the known words that are the fewest edits away from `word`. Completing `word` counts

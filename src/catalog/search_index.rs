@@ -65,6 +65,9 @@ impl Index {
             };
             count(Entry::Name(&tool.name).key(), 0);
             count(Entry::Name(&tool.function).key(), 0);
+            if tool.label != tool.function {
+                count(Entry::Name(&tool.label).key(), 0);
+            }
             if !tool.title.is_empty() {
                 count(Entry::Title(&normalized_title(terms(&tool.title))).key(), 0);
             }

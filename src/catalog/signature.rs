@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::Tool;
 use super::schema_type::{Field, Type, follow};
+use super::{Tool, marks};
 
 /// The longest text for the type of one parameter.
 const MAX_TYPE_LENGTH: usize = 48;
@@ -16,7 +16,12 @@ const MAX_DEPTH: usize = 3;
 impl Tool {
     /// For example, `read_file({path: string, head?: number})`.
     pub fn signature(&self) -> String {
-        format!("{}({})", self.function, self.parameters.get_or_init(|| parameters(&self.input_schema())))
+        format!("{}({})", self.label, self.parameters.get_or_init(|| parameters(&self.input_schema())))
+    }
+
+    /// For example, `read_file({path: string}) [read-only]`.
+    pub fn marked_signature(&self) -> String {
+        self.signature() + &marks::suffix(&self.marks.words())
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::arguments::Checker;
+use super::marks::Marks;
 use super::shared::{Shared, parse_schema};
 
 /// The schemas that were inferred from tools' results, keyed by tool name.
@@ -18,6 +19,9 @@ pub struct Tool {
     pub name: String,
     /// The name as an identifier, unique within the catalog.
     pub function: String,
+    /// The name to show. It is `function`, unless that has lost letters.
+    pub label: String,
+    pub marks: Marks,
     pub title: String,
     pub description: String,
     pub(super) input: Option<Box<RawValue>>,
@@ -31,7 +35,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// Returns `None` unless `raw` is an object with a name. The catalog fills in `function` later.
+    /// Returns `None` unless `raw` is an object with a name. The catalog fills in `function` and `label` later.
     pub(super) fn parse(raw: &RawValue, shared: &Arc<Shared>) -> Option<Self> {
         let mut members: IndexMap<String, Box<RawValue>> = serde_json::from_str(raw.get()).ok()?;
         let string = |raw: &RawValue| serde_json::from_str::<String>(raw.get()).ok();
@@ -41,10 +45,13 @@ impl Tool {
         let description = take("description").and_then(|raw| string(&raw)).unwrap_or_default();
         let input = take("inputSchema");
         let output = take("outputSchema");
+        let annotations = parse_schema(members.get("annotations").map(|raw| &**raw));
         let others = if members.is_empty() { None } else { to_raw_value(&members).ok() };
         Some(Self {
             name,
             function: String::new(),
+            label: String::new(),
+            marks: Marks::new(&annotations, &title, description.trim()),
             title,
             description: description.trim().to_owned(),
             input,
@@ -54,6 +61,11 @@ impl Tool {
             parameters: OnceLock::new(),
             checker: OnceLock::new(),
         })
+    }
+
+    /// Whether a caller can name the tool with this word.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.function == name || self.label == name
     }
 
     pub fn checker(&self) -> &Checker {

@@ -3,23 +3,19 @@
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
-use serde::Serialize;
-use serde_json::value::RawValue;
-
+use super::printer::{PrintFlags, Printer, Reader};
+use super::script_output::Collected;
 use super::{Exit, Invocation, output, remote_script};
-use crate::api::MESSAGE_LIMIT;
 use crate::api::operations::ScriptGlobals;
-use crate::api::questions::Awaiting;
-use crate::api::script::{Choices, Ending, Json, Output, Stream, as_text};
+use crate::api::script::{Choices, Ending, Json, Output, Stream};
+use crate::brief;
 use crate::config::choices::{Permissions, Runtime, Severity, Side};
 use crate::config::{Span, settings};
 use crate::display::printable;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::lock::lock;
 use crate::script::{Context, Flow, Job, Language, OnStuck, Sink};
-use crate::store::artifacts::Artifact;
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Flags {
@@ -47,32 +43,8 @@ pub struct Flags {
     /// Run it on the daemon's side, within that daemon's exec.permissions
     #[arg(long, conflicts_with = "local")]
     remote: bool,
-}
-
-/// The document that `--json` prints.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Document {
-    ok: bool,
-    exit_code: Exit,
-    duration_ms: u64,
-    runtime: Option<String>,
-    #[serde(serialize_with = "as_text::serialize")]
-    stdout: Vec<u8>,
-    #[serde(serialize_with = "as_text::serialize")]
-    stderr: Vec<u8>,
-    result: Option<Box<RawValue>>,
-    results: Vec<Box<RawValue>>,
-    logs: Vec<serde_json::Value>,
-    artifacts: Vec<Artifact>,
-    timed_out: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Error>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    awaiting: Option<Awaiting>,
-    /// The approximate size of the collected output, in bytes.
-    #[serde(skip)]
-    size: usize,
+    #[command(flatten)]
+    print_flags: PrintFlags,
 }
 
 impl Flags {
@@ -131,14 +103,16 @@ impl Flags {
 
     /// `job` is a `Result` so that an error in loading the script is reported like any failed run.
     pub fn execute(&self, invocation: &Invocation, job: Result<Job>) -> Result<Exit> {
-        if invocation.json {
-            self.execute_as_json(invocation, job)
+        let printer = self.print_flags.printer(invocation)?;
+        if printer.is_plain() && !invocation.json {
+            self.stream(invocation, &printer, job?)
         } else {
-            self.execute_as_text(invocation, job?)
+            self.collect(invocation, &printer, job)
         }
     }
 
-    fn execute_as_text(&self, invocation: &Invocation, job: Job) -> Result<Exit> {
+    /// Prints the script's output as it comes.
+    fn stream(&self, invocation: &Invocation, printer: &Printer, job: Job) -> Result<Exit> {
         let is_embedded = Rc::new(Cell::new(false));
         let sink = {
             let is_embedded = is_embedded.clone();
@@ -149,86 +123,64 @@ impl Flags {
                 .and_then(|ending| print_ending(ending, true))
                 .unwrap_or_else(|error| output::report(&error, false))
         };
-        let ending = self.run(invocation, job, sink, Box::new(on_stuck))?;
+        let ending = self.run(invocation, job, sink, false, Box::new(on_stuck))?;
+        if let (Reader::Person, Some(Json(json))) = (printer.reader, &ending.result) {
+            printer.for_reader(brief::of_json(json))?;
+            return Ok(ending.exit_code);
+        }
         print_ending(ending, is_embedded.get())
     }
 
-    fn execute_as_json(&self, invocation: &Invocation, job: Result<Job>) -> Result<Exit> {
-        let started = Instant::now();
-        let collected = Arc::new(Mutex::new(Document::default()));
+    /// Prints the script's output when it has ended.
+    fn collect(&self, invocation: &Invocation, printer: &Printer, job: Result<Job>) -> Result<Exit> {
+        let as_json = invocation.json;
+        let collected = Arc::new(Mutex::new(Collected::new()));
         let sink = {
             let collected = collected.clone();
-            Box::new(move |output| lock(&collected).collect(output))
+            Box::new(move |output| match output {
+                Output::Bytes(Stream::Stderr, _) | Output::Log { .. } if !as_json => {
+                    print(output, &false.into())
+                }
+                output => lock(&collected).add(output),
+            })
         };
         let on_stuck = {
             let collected = collected.clone();
-            Box::new(move |outcome| lock(&collected).print(outcome, started).unwrap_or(1))
+            Box::new(move |outcome| lock(&collected).print_when_stuck(outcome, as_json))
         };
-        let outcome = job.and_then(|job| self.run(invocation, job, sink, on_stuck));
-        lock(&collected).print(outcome, started)
+        let outcome = job.and_then(|job| self.run(invocation, job, sink, true, on_stuck));
+        let mut collected = lock(&collected);
+        if as_json { collected.print_json(printer, outcome) } else { collected.print_text(printer, outcome) }
     }
 
-    fn run(&self, invocation: &Invocation, job: Job, sink: Sink, on_stuck: OnStuck) -> Result<Ending> {
+    fn run(
+        &self,
+        invocation: &Invocation,
+        job: Job,
+        sink: Sink,
+        is_captured: bool,
+        on_stuck: OnStuck,
+    ) -> Result<Ending> {
         let has_chosen_runtime = self.runtime.is_some_and(|runtime| runtime != Runtime::Auto);
         if has_chosen_runtime && job.source.language != Language::TypeScript {
             return Err(Error::usage(format!("--runtime is for TypeScript, and {} is not", job.source.name)));
         }
         match self.local_context(invocation)? {
-            Some(context) => job.run(&context, sink, invocation.json, on_stuck),
+            Some(context) => job.run(&context, sink, is_captured, on_stuck),
             None => remote_script::run(invocation, job, self.choices(invocation), sink),
         }
     }
 }
 
-impl Document {
-    fn print(&mut self, outcome: Result<Ending>, started: Instant) -> Result<Exit> {
-        self.duration_ms = started.elapsed().as_millis() as u64;
-        match outcome {
-            Ok(Ending { result, exit_code }) => {
-                self.exit_code = exit_code;
-                self.result = result.and_then(|Json(json)| RawValue::from_string(json).ok());
-            }
-            Err(error) => {
-                self.exit_code = error.kind.exit_code();
-                self.timed_out = error.kind == Kind::Timeout;
-                self.awaiting = Awaiting::of(&error);
-                self.error = Some(error);
-            }
-        }
-        self.ok = self.exit_code == 0;
-        output::json(self)?;
-        Ok(self.exit_code)
-    }
-
-    fn collect(&mut self, output: Output) -> Result<Flow> {
-        self.size += output.size();
-        if self.size > 4 * MESSAGE_LIMIT {
-            return Err(Error::failed("the script's output is larger than the limit of 256 MiB")
-                .hint("without --json, it is streamed"));
-        }
-        match output {
-            Output::Runtime(name) => self.runtime = Some(name),
-            Output::Bytes(Stream::Stdout, bytes) => self.stdout.extend(bytes),
-            Output::Bytes(Stream::Stderr, bytes) => self.stderr.extend(bytes),
-            Output::Emit(Json(json)) => self.results.extend(RawValue::from_string(json).ok()),
-            Output::Log { entry, .. } => self.logs.push(entry),
-            Output::Artifact(saved) if self.artifacts.iter().any(|known| known.path == saved.path) => {}
-            Output::Artifact(saved) => self.artifacts.push(saved),
-        }
-        Ok(Flow::Continue(()))
-    }
-}
-
-fn print_ending(Ending { result, exit_code }: Ending, is_embedded: bool) -> Result<Exit> {
-    match result {
+fn print_ending(ending: Ending, is_embedded: bool) -> Result<Exit> {
+    // Other runtimes write to stdout directly, so we cannot know whether they printed anything.
+    let is_silent = is_embedded && ending.exit_code == 0 && !output::has_written();
+    match ending.result {
         Some(value) => output::line(&value.text())?,
-        // Other runtimes write to stdout directly, so we cannot know whether they printed anything.
-        None if is_embedded && exit_code == 0 && !output::has_written() => {
-            output::stderr("The script printed nothing. `return` a value to see it.")
-        }
+        None if is_silent => output::stderr(&printable(ending.why_nothing_was_printed())),
         None => {}
     }
-    Ok(exit_code)
+    Ok(ending.exit_code)
 }
 
 fn print(output: Output, is_embedded: &Cell<bool>) -> Result<Flow> {

@@ -5,18 +5,20 @@ use std::sync::{Arc, OnceLock};
 use clap::FromArgMatches;
 use tokio::runtime::Runtime;
 
-use super::program::{Executable, QuestionHandler, connect_or_start};
-use super::{Cli, Exit, Invocation, arguments, form, handover, help, output};
+use super::commands::{Command, types};
+use super::program::{Executable, JqFilter, QuestionHandler, connect_or_start};
+use super::{Cli, Exit, Invocation, arguments, completion, form, handover, help, jq, mistakes, output};
 use crate::api::socket::{self, Unreachable};
 use crate::api::{Caller, Remote, Transport, transport};
 use crate::daemon::Daemon;
 use crate::display::one_line;
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 pub fn main() -> Exit {
     if let Err(error) = handover::check_version() {
         return output::report(&error, arguments::has_json_flag());
     }
+    completion::answer_if_asked(|| Box::new(FullProgram::default()));
     let Cli { options, command } = match parse() {
         Ok(cli) => cli,
         Err(error) => return report_parse_error(&error),
@@ -28,12 +30,29 @@ pub fn main() -> Exit {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let mut matches = help::command().try_get_matches_from(arguments::expanded())?;
+    let words = arguments::expanded();
+    let mut matches = match help::command().try_get_matches_from(&words) {
+        Ok(matches) => matches,
+        Err(error) => {
+            let Some((mut matches, tool)) = mistakes::tool_asked_about(&words, &error) else {
+                return Err(error);
+            };
+            let Cli { options, command } = Cli::from_arg_matches_mut(&mut matches)?;
+            let Command::Call(call) = command else { return Err(error) };
+            return Ok(Cli { options, command: Command::Types(types::Args::for_tool(tool, call.one_off)) });
+        }
+    };
+    if let Some((command, own_matches)) = matches.subcommand() {
+        mistakes::warn_of_unused_options(&matches, command, own_matches.subcommand_name());
+    }
     Cli::from_arg_matches_mut(&mut matches)
 }
 
 /// clap reports `--help` and `--version` as errors too. They go to stdout, with exit code 0.
 fn report_parse_error(error: &clap::Error) -> Exit {
+    if let Some(error) = mistakes::flag_for_parameter(&arguments::expanded(), error) {
+        return output::report(&error, arguments::has_json_flag());
+    }
     if arguments::has_json_flag() && error.use_stderr() {
         let text = error.render().to_string();
         let cause = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
@@ -96,6 +115,10 @@ impl Executable for FullProgram {
 
     fn question_handler(&self) -> QuestionHandler {
         form::ask
+    }
+
+    fn compile_jq(&self, code: &str) -> Result<JqFilter> {
+        jq::compile(code)
     }
 
     fn is_in_process(&self) -> bool {

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::program::{Executable, QuestionHandler};
+use super::program::{Executable, JqFilter, QuestionHandler};
 use super::{Exit, Options, output};
 use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
@@ -46,11 +46,11 @@ pub struct Invocation {
 
 impl Invocation {
     /// Runs a command, and then stops any servers that it has started in this process.
-    pub fn run(
+    pub fn run<T>(
         options: Options,
         program: Box<dyn Executable>,
-        command: impl FnOnce(&Self) -> Result<Exit>,
-    ) -> Result<Exit> {
+        command: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let invocation = Self::new(options, program)?;
         let outcome = command(&invocation);
         if let Some(runtime) = invocation.runtime.get() {
@@ -168,6 +168,10 @@ impl Invocation {
 
     pub fn question_handler(&self) -> QuestionHandler {
         self.program.question_handler()
+    }
+
+    pub fn compile_jq(&self, code: &str) -> Result<JqFilter> {
+        self.program.compile_jq(code)
     }
 
     /// Returns a client that starts the daemon if none is running.

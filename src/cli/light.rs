@@ -4,7 +4,7 @@
 //! every pointer in its constant data.
 //!
 //! The linker keeps only the code that `main` can reach. So nothing that this file calls may
-//! use TLS, SQLite, D-Bus, rmcp, the JSON Schema validator or a regex.
+//! use TLS, SQLite, D-Bus, rmcp, jq, the JSON Schema validator or a regex.
 //! `tests/e2e/programs.rs` checks that.
 
 use std::ffi::OsString;
@@ -16,7 +16,7 @@ use clap::{Args, FromArgMatches};
 
 use super::commands::{batch, call, catalog, exec, ls, run, search, types};
 use super::handover::hand_over;
-use super::program::{Executable, QuestionHandler, connect_or_start};
+use super::program::{Executable, JqFilter, QuestionHandler, connect_or_start};
 use super::{Exit, Invocation, Options, arguments, output};
 use crate::api::{Transport, socket, transport};
 use crate::error::Result;
@@ -45,7 +45,7 @@ enum LightCommand {
     Run(run::Args),
 }
 
-/// Returns `None` for other commands, for help and for wrong arguments. `mcpxd` handles those.
+/// Returns `None` for other commands, for help, for `--jq` and for wrong arguments. `mcpxd` handles those.
 fn parse(words: &[OsString]) -> Option<(Options, LightCommand)> {
     // Global options may come before the command's name.
     for word in words.iter().skip(1) {
@@ -76,9 +76,14 @@ fn parse_as<A: Args>(
     let mut parser = ManuallyDrop::new(parser);
     let mut matches = parser.try_get_matches_from_mut(words).ok()?;
     let (_, mut command_matches) = matches.remove_subcommand()?;
+    if command_matches.try_contains_id("jq").unwrap_or(false) {
+        return None;
+    }
     let options = Options::from_arg_matches_mut(&mut matches).ok()?;
     let args = A::from_arg_matches_mut(&mut command_matches).ok()?;
-    Some((options, variant(args)))
+    // `mcpxd` warns of a global option that means nothing to the command.
+    let is_script = matches!(name, "exec" | "run");
+    (is_script || options.log_format.is_none()).then(|| (options, variant(args)))
 }
 
 impl LightCommand {
@@ -154,5 +159,9 @@ impl Executable for LightProgram {
     /// `mcpx` hands over when a person could answer, so here every question waits in the daemon.
     fn question_handler(&self) -> QuestionHandler {
         |_| None
+    }
+
+    fn compile_jq(&self, _: &str) -> Result<JqFilter> {
+        unreachable!("`parse` leaves a command with --jq to mcpxd")
     }
 }

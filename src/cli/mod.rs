@@ -9,7 +9,9 @@
 mod arguments;
 mod browser;
 mod commands;
+mod completion;
 mod content;
+mod duplicates;
 mod execution;
 mod form;
 pub mod full;
@@ -17,13 +19,17 @@ mod handover;
 mod help;
 mod input;
 mod invocation;
+mod jq;
 mod launch;
 pub mod light;
+mod mistakes;
 mod one_off;
 mod output;
+mod printer;
 mod program;
 mod remote_script;
 mod removal;
+mod script_output;
 mod target;
 
 use std::path::PathBuf;

@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
 
 use super::Exit;
 use crate::api::Notice;
@@ -20,6 +19,7 @@ use crate::lock::lock;
 static READER_IS_GONE: AtomicBool = AtomicBool::new(false);
 static HAS_WRITTEN: AtomicBool = AtomicBool::new(false);
 static PROGRESS_IS_SHOWN: AtomicBool = AtomicBool::new(false);
+static WARNINGS_ARE_OFF: AtomicBool = AtomicBool::new(false);
 
 pub fn has_written() -> bool {
     HAS_WRITTEN.load(Ordering::Relaxed)
@@ -63,22 +63,6 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     line(&json)
 }
 
-/// A cell that is wider than this does not widen its column in the other rows.
-const MAX_COLUMN_WIDTH: usize = 60;
-
-/// Formats rows as lines with aligned columns.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let pad = |(cell, width): (&String, usize)| {
-        let spaces = width.min(MAX_COLUMN_WIDTH).saturating_sub(cell.width());
-        format!("{cell}{}  ", " ".repeat(spaces))
-    };
-    let padded = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>();
-    rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()
-}
-
 pub fn stderr(text: &str) {
     write_stderr(format!("{text}\n").as_bytes());
 }
@@ -91,9 +75,13 @@ pub fn write_stderr(bytes: &[u8]) {
 /// Prints each distinct warning only once, even if the command makes many requests.
 pub fn warn(message: &str) {
     static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if lock(&SHOWN).insert(message.to_owned()) {
+    if !WARNINGS_ARE_OFF.load(Ordering::Relaxed) && lock(&SHOWN).insert(message.to_owned()) {
         stderr(&format!("warning: {}", printable(message)));
     }
+}
+
+pub fn silence_warnings() {
+    WARNINGS_ARE_OFF.store(true, Ordering::Relaxed);
 }
 
 pub fn warn_all(messages: &[String]) {
@@ -148,15 +136,4 @@ pub fn report(error: &Error, as_json: bool) -> Exit {
         stderr(&format!("error: {}", printable(&error.to_string())));
     }
     error.kind.exit_code()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn columns_line_up_with_wide_characters() {
-        let rows = [["天气", "a"], ["abc", "b"]].map(|row| row.map(str::to_owned));
-        assert_eq!(table(rows), "天气  a\nabc   b\n");
-    }
 }

@@ -11,7 +11,7 @@ use crate::api::questions::{Answers, Awaiting};
 use crate::api::socket::{self, Unreachable};
 use crate::config::paths::DaemonPaths;
 use crate::config::{Env, Inputs};
-use crate::error::{Error, Kind};
+use crate::error::{Error, Kind, Result};
 use crate::process::ProcessSpec;
 use crate::service;
 use crate::service::program::stable_path;
@@ -19,13 +19,18 @@ use crate::service::program::stable_path;
 /// Returns the answers, or `None` to leave the questions waiting in the daemon.
 pub type QuestionHandler = fn(Awaiting) -> Option<Answers>;
 
+/// A compiled jq filter. It takes a JSON text, and returns each of its outputs as JSON.
+pub type JqFilter = Box<dyn Fn(&str) -> Result<Vec<String>>>;
+
 /// `mcpx` and `mcpxd` each have their own implementation. That keeps the client for remote daemons,
-/// the daemon's own code and the schema validator for forms out of `mcpx`.
+/// the daemon's own code, jq and the schema validator for forms out of `mcpx`.
 pub trait Executable {
     fn transport(&self, invocation: &Invocation) -> Transport;
 
     /// Returns the function that asks the user a server's questions.
     fn question_handler(&self) -> QuestionHandler;
+
+    fn compile_jq(&self, code: &str) -> Result<JqFilter>;
 
     /// Whether the daemon's code runs in this process, for this command only.
     fn is_in_process(&self) -> bool {

@@ -75,7 +75,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
                 biased;
                 Some(output) = outputs.recv(), if outcome.is_none() || !outputs.is_empty() => {
                     if forward(output).await? == Flow::Break(()) {
-                        return Ok(Ending { result: None, exit_code: 0 });
+                        return Ok(Ending { result: None, exit_code: 0, note: None });
                     }
                 }
                 done = &mut running, if outcome.is_none() => outcome = Some(done),

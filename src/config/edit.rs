@@ -64,9 +64,40 @@ impl Target {
         state: &Path,
         name: &str,
         launch: &Launch,
+        options: Map<String, Value>,
         replace: bool,
     ) -> Result<()> {
-        self.add(inputs, state, SERVERS, name, &launch_json(launch), replace)
+        let mut entry = launch_json(launch);
+        if !options.is_empty() {
+            entry["mcpx"] = options.into();
+        }
+        self.add(inputs, state, SERVERS, name, &entry, replace)
+    }
+
+    /// Switches a server on or off. If the file has no such entry, a stub is added that hides the one further
+    /// out. Switching the server on removes that stub.
+    pub fn set_enabled(&self, inputs: &Inputs, state: &Path, name: &str, is_on: bool) -> Result<()> {
+        self.edit(inputs, state, |top| {
+            let mut sections = SECTIONS.iter().filter_map(|section| top.object_value(section));
+            let section = sections.find(|section| section.get(name).is_some());
+            let section = section.unwrap_or_else(|| top.object_value_or_set(SERVERS));
+            let entry = section.object_value_or_create(name).ok_or_else(|| self.not_an_object(name))?;
+            let remove = |object: &CstObject, key: &str| object.get(key).map(|member| member.remove());
+            remove(&entry, "disabled");
+            remove(&entry, "enabled");
+            let options = entry.object_value_or_create("mcpx").ok_or_else(|| self.not_an_object("mcpx"))?;
+            remove(&options, "disabled");
+            if !is_on {
+                options.append("disabled", CstInputValue::Bool(true));
+            }
+            if options.properties().is_empty() {
+                remove(&entry, "mcpx");
+            }
+            if entry.properties().is_empty() {
+                remove(&section, name);
+            }
+            Ok(())
+        })
     }
 
     /// Adds an entry to a top-level object, such as `mcpServers`.

@@ -7,7 +7,7 @@ use super::self_reference::is_mcpx;
 
 pub const NAME: &str = ".mcp.json";
 
-pub(super) fn is_at(path: &Path) -> bool {
+pub fn is_at(path: &Path) -> bool {
     path.ends_with(NAME)
 }
 

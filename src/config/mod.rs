@@ -10,6 +10,7 @@
 pub mod adapter;
 pub mod adapter_files;
 pub mod api;
+pub mod browser;
 pub mod choices;
 mod client;
 pub mod clients;

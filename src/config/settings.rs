@@ -71,6 +71,8 @@ declare! {
         "How many tools a search returns.";
     CATALOG_BUDGET: usize = "catalog.budget", Some("2000"), Some("catalog --budget"),
         "The size of the catalog in tokens, counted as characters / 4.";
+    BRIEF_BUDGET: usize = "brief.budget", Some("2000"), Some("call --budget"),
+        "The most tokens that --brief prints. A longer result is cut, and kept as an artifact. 0 means no limit.";
     SCRIPT_TIMEOUT: Span = "script.timeout", Some("5m"), Some("exec --timeout"),
         "How long a script may run.";
     RUNTIME: Runtime = "script.runtime", Some("auto"), Some("exec --runtime"),

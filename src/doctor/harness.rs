@@ -27,6 +27,9 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
             ));
         }
     }
+    for (message, command) in &installation.duplicates {
+        findings.push(Finding::new(Severity::Warning, "harness-duplicates", message, command));
+    }
     findings
 }
 

@@ -20,6 +20,8 @@ pub struct Installation<'a> {
     pub daemon: Result<Option<Daemon>>,
     /// The result of starting each server, if a probe was requested.
     pub probe: Option<Result<Vec<Namespace>>>,
+    /// For servers that a harness still loads by itself: what they cost, and the command that mends it.
+    pub duplicates: Vec<(String, String)>,
 }
 
 impl Installation<'_> {

@@ -19,7 +19,7 @@ impl HostRequest {
     pub(super) async fn offers(&self, lists: Vec<List>) -> Result<Vec<Offer>, RequestError> {
         let offers = self
             .client
-            .send(&Offers { namespaces: self.host.gateway.namespaces(), lists: Some(lists) })
+            .send(&Offers { namespaces: self.host.gateway.namespaces(), lists: Some(lists), cached: false })
             .await?;
         // A list result cannot say that a server was left out, so send the warnings as log messages.
         let warnings = std::mem::take(&mut lock(&self.collected).warnings);

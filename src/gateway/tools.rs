@@ -95,15 +95,16 @@ impl HostRequest {
     fn script_result(&self, outcome: Result<Value, Error>) -> Value {
         let output = std::mem::take(&mut lock(&self.collected).script_output);
         let output: String = output.into_iter().map(output_text).collect();
-        let (last_line, is_error) = match outcome.and_then(deserialize) {
-            Ok(Ending { result, exit_code: 0 }) => {
-                (result.map(|value| value.text()).unwrap_or_default(), false)
+        let (last_line, is_error) = match outcome.and_then(deserialize::<Ending>) {
+            Ok(Ending { result: Some(value), exit_code: 0, .. }) => (value.text(), false),
+            Ok(ending @ Ending { exit_code: 0, .. }) if output.is_empty() => {
+                (ending.why_nothing_was_printed().to_owned(), false)
             }
+            Ok(Ending { exit_code: 0, .. }) => (String::new(), false),
             Ok(Ending { exit_code, .. }) => (format!("error: the script exited with {exit_code}"), true),
             Err(error) => (format!("error: {error}"), true),
         };
-        let mut result =
-            text_result(output + &last_line, "The script printed nothing. `return` a value to see it.");
+        let mut result = text_result(output + &last_line, "The script returned an empty string.");
         if is_error {
             result["isError"] = true.into();
         }

@@ -7,9 +7,10 @@ use serde_json::json;
 use super::definition::{Harness, Target, UNSANDBOXED_WARNING};
 use super::hook;
 use super::piece::{Piece, Role};
+use crate::config::clients::{Client, Duplicate};
 use crate::config::mcp_json;
 
-pub const HARNESS: Harness = Harness { name: "claude", pieces, advice };
+pub const HARNESS: Harness = Harness { name: "claude", client: Client::Claude, off_switch, pieces, advice };
 
 fn pieces(target: &Target) -> Vec<Piece> {
     let custom_dir = target.dir("CLAUDE_CONFIG_DIR");
@@ -41,6 +42,20 @@ fn pieces(target: &Target) -> Vec<Piece> {
         ));
     }
     pieces
+}
+
+/// Claude Code's entries have no switch of their own, but its settings can deny a server by name.
+fn off_switch(target: &Target, duplicate: &Duplicate) -> Piece {
+    let settings = match target.project {
+        // Colleagues may not use mcpx, so this is the file that is not committed.
+        Some(project) => project.join(".claude/settings.local.json"),
+        None => target
+            .dir("CLAUDE_CONFIG_DIR")
+            .unwrap_or_else(|| target.home().join(".claude"))
+            .join("settings.json"),
+    };
+    let rule = json!({"serverName": duplicate.name});
+    Piece::item(Role::Server, settings, &["deniedMcpServers"], &rule.to_string(), rule)
 }
 
 /// The guidance goes in AGENTS.md if Claude Code reads that file. Another harness would add it there too,

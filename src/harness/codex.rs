@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::definition::{Harness, Target, UNSANDBOXED_WARNING};
 use super::hook;
 use super::piece::{Piece, Role};
+use crate::config::clients::{Client, Duplicate};
 
-pub const HARNESS: Harness = Harness { name: "codex", pieces, advice };
+pub const HARNESS: Harness = Harness { name: "codex", client: Client::Codex, off_switch, pieces, advice };
 
 const RULES: &str = include_str!("codex.rules");
 /// The variables that Codex must pass to mcpx. By default it passes little more than HOME and PATH.
@@ -37,6 +38,11 @@ fn pieces(target: &Target) -> Vec<Piece> {
         pieces.push(Piece::file(Role::Sandbox, dir.join("rules/mcpx.rules"), RULES));
     }
     pieces
+}
+
+fn off_switch(_: &Target, duplicate: &Duplicate) -> Piece {
+    let keys = ["mcp_servers", &duplicate.name, "enabled"];
+    Piece::table(Role::Server, duplicate.place.path.clone(), &keys, false.into())
 }
 
 fn advice(target: &Target) -> Vec<&'static str> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::piece::Piece;
+use crate::config::clients::{Client, Duplicate};
 use crate::config::{Inputs, paths};
 
 /// The warning that is shown after an install with `--unsandboxed`.
@@ -14,6 +15,10 @@ pub const UNSANDBOXED_WARNING: &str = "The mcpx command now runs outside the san
 pub struct Harness {
     /// The harness's name on mcpx's command line, which is also the name of its program.
     pub name: &'static str,
+    /// The client whose files hold the harness's own servers.
+    pub client: Client,
+    /// The piece that keeps the harness from starting one of those servers.
+    pub off_switch: fn(&Target, &Duplicate) -> Piece,
     pub pieces: fn(&Target) -> Vec<Piece>,
     /// What the user should know after an install.
     pub advice: fn(&Target) -> Vec<&'static str>,

@@ -24,8 +24,6 @@ pub enum State {
     Outdated,
     /// The piece differs from what mcpx wrote.
     Edited,
-    /// The piece is left out of the project, because the user's own files have it.
-    Inherited,
     /// The piece is both in the project and in the user's own files.
     Doubled,
     /// Nix manages the file.
@@ -45,6 +43,14 @@ pub struct Placed {
     pub state: State,
 }
 
+/// One of the harness's own servers that has been switched off or on.
+#[derive(Serialize)]
+pub struct Switched {
+    pub server: String,
+    pub path: PathBuf,
+    pub enabled: bool,
+}
+
 #[derive(Serialize)]
 pub struct Report {
     pub harness: &'static str,
@@ -53,6 +59,8 @@ pub struct Report {
     #[serde(flatten)]
     pub extras: Extras,
     pub pieces: Vec<Placed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub switched: Vec<Switched>,
     pub advice: Vec<&'static str>,
 }
 
@@ -106,7 +114,7 @@ impl Installer<'_> {
         Ok(Transaction { record, current, edits: PendingEdits::default() })
     }
 
-    fn with_target<T>(&self, extras: Extras, call: fn(&Target) -> T) -> Result<T> {
+    pub(super) fn with_target<T>(&self, extras: Extras, call: impl FnOnce(&Target) -> T) -> Result<T> {
         let program = if self.project.is_some() { "mcpx".into() } else { program::stable_path(self.inputs)? };
         let Self { inputs, cwd, project, .. } = *self;
         Ok(call(&Target { inputs, cwd, project, program: &program.to_string_lossy(), extras }))
@@ -133,13 +141,12 @@ impl Installer<'_> {
                 State::Outdated
             }
             Some(_) => State::Edited,
-            None if self.is_inherited(transaction, piece)? => State::Inherited,
             None => State::Missing,
         })
     }
 
     /// Whether this is a project's skill or guidance that the user has already installed in another file.
-    fn is_inherited(&self, transaction: &mut Transaction, piece: &Piece) -> Result<bool> {
+    fn is_doubled(&self, transaction: &mut Transaction, piece: &Piece) -> Result<bool> {
         if self.project.is_none() || !matches!(piece.role, Role::Skill | Role::Guidance) {
             return Ok(false);
         }
@@ -150,7 +157,15 @@ impl Installer<'_> {
 
     fn report(&self, installed: bool, extras: Extras, pieces: Vec<Placed>) -> Report {
         let project = self.project.map(Path::to_owned);
-        Report { harness: self.harness.name, project, installed, extras, pieces, advice: Vec::new() }
+        Report {
+            harness: self.harness.name,
+            project,
+            installed,
+            extras,
+            pieces,
+            switched: Vec::new(),
+            advice: Vec::new(),
+        }
     }
 
     /// Whether the record has this install. None of the harness's files is read.
@@ -173,13 +188,13 @@ impl Installer<'_> {
         let mut pieces = Vec::new();
         for piece in self.wanted(transaction, extras)? {
             let state = match self.state_of(transaction, &piece)? {
-                State::Current if self.is_inherited(transaction, &piece)? => State::Doubled,
+                State::Current if self.is_doubled(transaction, &piece)? => State::Doubled,
                 state => state,
             };
             pieces.push(Placed { state, role: piece.role, path: piece.path });
         }
         // A complete set of pieces counts as installed, because Nix and other developers leave no record here.
-        let is_whole = pieces.iter().all(|piece| !matches!(piece.state, State::Missing | State::Inherited));
+        let is_whole = pieces.iter().all(|piece| piece.state != State::Missing);
         Ok(self.report(transaction.current.is_some() || is_whole, extras, pieces))
     }
 
@@ -291,7 +306,7 @@ impl Installer<'_> {
                 Ok((State::Current, None))
             }
             State::Current => Ok((State::Current, Some(record_of(piece)))),
-            state @ (State::Edited | State::Inherited) if !force => Ok((state, before)),
+            State::Edited if !force => Ok((State::Edited, before)),
             State::Nix => Ok((State::Nix, None)),
             _ => {
                 self.write(transaction, &piece.path, &piece.part, Some(&piece.content))?;

@@ -20,6 +20,7 @@ mod piece;
 mod record;
 mod scaffold;
 mod section;
+mod takeover;
 mod toml;
 
 pub use self::definition::{Extras, Harness};

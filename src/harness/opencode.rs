@@ -6,9 +6,11 @@ use serde_json::json;
 
 use super::definition::{Harness, Target};
 use super::piece::{Piece, Role};
+use crate::config::clients::{Client, Duplicate};
 use crate::config::{Config, files, paths, settings};
 
-pub const HARNESS: Harness = Harness { name: "opencode", pieces, advice };
+pub const HARNESS: Harness =
+    Harness { name: "opencode", client: Client::Opencode, off_switch, pieces, advice };
 
 macro_rules! embed {
     ($($path:literal),*) => { &[$(($path, include_str!(concat!("opencode/", $path)))),*] };
@@ -64,6 +66,18 @@ fn pieces(target: &Target) -> Vec<Piece> {
 fn has_several_daemons(target: &Target) -> bool {
     let config = Config::load(target.inputs, target.cwd, None).ok();
     config.and_then(|config| config.settings().get(&settings::ENDPOINTS)).is_some_and(|all| !all.is_empty())
+}
+
+/// Version 1 has its servers in `mcp`, and version 2 in `mcp.servers`, with another switch.
+fn off_switch(target: &Target, duplicate: &Duplicate) -> Piece {
+    let Duplicate { name, place, .. } = duplicate;
+    let text = target.inputs.read(&place.path).ok().flatten().unwrap_or_default();
+    let entry_in_v2 = Piece::member(Role::Server, place.path.clone(), &["mcp", "servers", name], ().into());
+    if matches!(entry_in_v2.part.read(&place.path, &text), Ok(Some(_))) {
+        Piece::member(Role::Server, place.path.clone(), &["mcp", "servers", name, "disabled"], true.into())
+    } else {
+        Piece::member(Role::Server, place.path.clone(), &["mcp", name, "enabled"], false.into())
+    }
 }
 
 fn advice(target: &Target) -> Vec<&'static str> {

@@ -40,7 +40,7 @@ pub enum Part {
         keys: Vec<String>,
         mark: String,
     },
-    /// A table of a TOML file.
+    /// A table of a TOML file, or one value in a table.
     Table {
         keys: Vec<String>,
     },

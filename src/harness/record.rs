@@ -21,6 +21,22 @@ pub struct Record {
     /// The files and directories that mcpx created.
     pub created: BTreeSet<PathBuf>,
     pub scaffolds: BTreeMap<PathBuf, Scaffold>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub switches: Vec<SwitchRecord>,
+}
+
+/// One of a harness's own servers that `--take-over` has switched off.
+#[derive(Serialize, Deserialize)]
+pub struct SwitchRecord {
+    pub harness: String,
+    pub project: Option<PathBuf>,
+    pub server: String,
+    pub path: PathBuf,
+    #[serde(flatten)]
+    pub part: Part,
+    /// What mcpx wrote there, and what was there before.
+    pub content: String,
+    pub before: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Reads and writes one table of a TOML file. The table's content is passed as JSON.
+//! Reads and writes one table or value of a TOML file. Its content is passed as JSON.
 
 use std::path::Path;
 
@@ -39,13 +39,23 @@ pub fn write(path: &Path, text: &str, keys: &[String], content: Option<&str>) ->
             Error::config(format!("{}: {key} is not a table", path.display())).hint(FIX_HINT)
         })?;
     }
+    let value = content.map(|json| from_json(&serde_json::from_str(json).expect("a piece's own JSON")));
+    if let Some(mut value) = value.clone().filter(|value| !value.is_inline_table()) {
+        match parent.get_mut(last).and_then(Item::as_value_mut) {
+            Some(old) => {
+                *value.decor_mut() = old.decor().clone();
+                *old = value;
+            }
+            None => drop(parent.insert(last, Item::Value(value))),
+        }
+        return Ok(with_line_ends_of(text, document.to_string()));
+    }
     let old = parent.remove(last).and_then(|old| old.into_table().ok());
     // The comments above a table belong to the user, so they are kept when the table is removed.
     let comments = old.as_ref().and_then(|old| old.decor().prefix()?.as_str()).unwrap_or_default().to_owned();
     let trailing = |document: &DocumentMut| document.trailing().as_str().unwrap_or_default().to_owned();
-    match content {
-        Some(content) => {
-            let value = from_json(&serde_json::from_str(content).expect("a piece's own JSON"));
+    match value {
+        Some(value) => {
             let mut table = Item::Value(value).into_table().expect("a piece's own table");
             if let Some(old) = old {
                 table.set_position(old.position());
@@ -56,9 +66,12 @@ pub fn write(path: &Path, text: &str, keys: &[String], content: Option<&str>) ->
         None if comments.contains('#') => document.set_trailing(comments + &trailing(&document)),
         None => {}
     }
-    let mut written = document.to_string();
+    Ok(with_line_ends_of(text, document.to_string()))
+}
+
+fn with_line_ends_of(text: &str, mut written: String) -> String {
     if !text.is_empty() && !text.ends_with('\n') {
         written.truncate(written.trim_end_matches('\n').len());
     }
-    Ok(if text.contains("\r\n") { written.replace("\r\n", "\n").replace('\n', "\r\n") } else { written })
+    if text.contains("\r\n") { written.replace("\r\n", "\n").replace('\n', "\r\n") } else { written }
 }

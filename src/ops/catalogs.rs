@@ -77,13 +77,17 @@ impl RequestContext {
         own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))
     }
 
-    /// Like `cached`, but this also looks on disk, and lists a running server again if the time to live that
-    /// it gave has passed.
+    /// Like `cached`, but this also looks on disk.
+    pub(super) async fn stored(&self, server: &Server) -> Option<Arc<Catalog>> {
+        let on_disk = self.core.pool.catalogs.load(server.definition.as_ref().ok()?).await;
+        self.cached(server).or(on_disk)
+    }
+
+    /// Like `stored`, but this lists a running server again if the time to live that it gave has passed.
     async fn current(&self, server: &Server) -> Option<Arc<Catalog>> {
         let definition = server.definition.as_ref().ok()?;
         let pool = &self.core.pool;
-        let stored = pool.catalogs.load(definition).await;
-        let catalog = self.cached(server).or(stored)?;
+        let catalog = self.stored(server).await?;
         let is_stale = catalog.ttl_ms.is_some_and(|ttl| {
             pool.catalogs.age(definition).is_some_and(|age| age.as_millis() >= ttl.into())
         });
@@ -188,7 +192,7 @@ impl RequestContext {
         for (group, why) in
             [(failed, "`mcpx ls` says why"), (starting, "still starting, so try again shortly")]
         {
-            let names: Vec<_> = group.iter().map(|listed| listed.server.namespace.as_str()).collect();
+            let names: Vec<_> = group.iter().map(|listed| listed.server.label.as_str()).collect();
             if !names.is_empty() {
                 self.warn(format!("left out: {}; {why}", names.join(", "))).await;
             }

@@ -144,7 +144,7 @@ impl RequestContext {
         };
         let problem = |text: String, is_error| {
             let error = Error::new(Kind::Arguments, text).about(&dotted);
-            (error.hint(format!("{}.{}", server.namespace, tool.signature())), is_error)
+            (error.hint(format!("{}.{}", server.label, tool.signature())), is_error)
         };
         let faults = faults(catalog, name, call).await;
         if faults.is_empty() {

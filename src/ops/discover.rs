@@ -8,11 +8,11 @@ use indexmap::IndexMap;
 use super::catalogs::{Listed, with_views};
 use super::{RequestContext, Run, tool_names};
 use crate::api::operations::{
-    Declarations, Found, Functions, Globals, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
+    Declarations, Found, Functions, Globals, ListTools, Ls, Namespace, Overview, ScriptGlobals, Search, Types,
 };
 use crate::catalog::declarations::{Form, Observed};
 use crate::catalog::shape::Shape;
-use crate::catalog::{View, budget, declarations, search};
+use crate::catalog::{Tool, View, budget, declarations, search};
 use crate::config::settings;
 use crate::error::{Kind, Result};
 use crate::resolve::{Server, Servers};
@@ -44,6 +44,7 @@ impl RequestContext {
         let error = listed.catalog.as_ref().err().cloned().or_else(|| self.recent_failure(server));
         Namespace {
             namespace: server.namespace.clone(),
+            label: server.distinct_label(),
             server: server.name.clone(),
             tools: listed.view().map_or(0, |view| view.tools().count()),
             resources: catalog.map_or(0, |catalog| catalog.resources.len()),
@@ -64,20 +65,41 @@ impl Run for Search {
         let servers = ctx.servers().await?;
         let listed = ctx.list_all_and_warn(&servers).await;
         let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
-        let found = |hit @ search::Hit { view, tool, .. }: search::Hit| Found {
-            namespace: view.namespace.to_owned(),
-            server: view.server.to_owned(),
-            tool: tool.name.clone(),
-            function: format!("{}.{}", view.namespace, tool.function),
-            description: crate::display::clip(tool.about(), MAX_DESCRIPTION_LENGTH),
-            score: hit.rounded_score(),
-            signature: format!("{}.{}", view.namespace, tool.signature()),
-        };
         let is_indexed = listed.iter().flat_map(|listed| &listed.catalog).all(|catalog| catalog.is_indexed());
         let is_quick = is_indexed && limit <= MAX_QUICK_RESULTS && self.query.len() <= MAX_QUICK_QUERY;
-        let search =
-            move |views: &[View]| search::rank(views, &self.query, limit).into_iter().map(found).collect();
-        Ok(with_views(&servers, &listed, is_quick, search).await)
+        let search = move |views: &[View]| {
+            let hits = search::rank(views, &self.query, limit);
+            let is_weak = !hits.is_empty() && hits.iter().all(search::Hit::is_weak);
+            (hits.iter().map(|hit| found(hit.view, hit.tool, hit.rounded_score())).collect(), is_weak)
+        };
+        let (found, is_weak) = with_views(&servers, &listed, is_quick, search).await;
+        if is_weak {
+            ctx.warn("every match is weak; try other words, or see the servers with `mcpx ls`".into()).await;
+        }
+        Ok(found)
+    }
+}
+
+impl Run for ListTools {
+    async fn run(self, ctx: &RequestContext) -> Result<Vec<Found>> {
+        let servers = ctx.servers().await?;
+        let server = servers.find(&self.namespace)?;
+        let listed = [Listed { server, catalog: Ok(ctx.catalog(server).await?), cached: true }];
+        let list = |views: &[View]| views[0].tools().map(|tool| found(views[0], tool, 0.0)).collect();
+        Ok(with_views(&servers, &listed, false, list).await)
+    }
+}
+
+fn found(view: View, tool: &Tool, score: f64) -> Found {
+    Found {
+        namespace: view.namespace.to_owned(),
+        server: view.server.to_owned(),
+        tool: tool.name.clone(),
+        function: format!("{}.{}", view.namespace, tool.function),
+        description: crate::display::clip(tool.about(), MAX_DESCRIPTION_LENGTH),
+        score,
+        signature: format!("{}.{}", view.label, tool.signature()),
+        marks: tool.marks.words(),
     }
 }
 
@@ -144,6 +166,7 @@ async fn declare(
         let observed = observed_schemas(shapes.get(view.namespace).map_or(&[], Vec::as_slice));
         Declarations {
             namespace: view.namespace.to_owned(),
+            label: view.distinct_label(),
             types: declarations::write(form, *view, &tools, &observed),
         }
     };
@@ -195,6 +218,7 @@ impl Run for ScriptGlobals {
         let set = &servers.settings;
         Ok(Globals {
             namespaces,
+            labels: servers.enabled().filter_map(Server::distinct_label).collect(),
             timeout: set.effective(&settings::SCRIPT_TIMEOUT),
             session: ctx.session(),
             runtime: set.effective(&settings::RUNTIME),

@@ -11,13 +11,21 @@ use crate::error::Result;
 impl Run for Offers {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Offer>> {
         let servers = ctx.servers().await?;
-        let mut listed =
-            if self.namespaces.is_empty() { ctx.list_all_and_warn(&servers).await } else { Vec::new() };
-        for name in &self.namespaces {
-            let server = servers.find(name)?;
-            match ctx.catalog(server).await {
-                Err(error) if self.namespaces.len() > 1 => ctx.warn(error.to_string()).await,
-                catalog => listed.push(Listed { server, catalog: Ok(catalog?), cached: true }),
+        let named: Vec<_> = self.namespaces.iter().map(|name| servers.find(name)).collect::<Result<_>>()?;
+        let mut listed = Vec::new();
+        if self.cached {
+            for server in if named.is_empty() { servers.enabled().collect() } else { named } {
+                let catalog = ctx.stored(server).await;
+                listed.extend(catalog.map(|catalog| Listed { server, catalog: Ok(catalog), cached: true }));
+            }
+        } else if named.is_empty() {
+            listed = ctx.list_all_and_warn(&servers).await;
+        } else {
+            for server in named {
+                match ctx.catalog(server).await {
+                    Err(error) if self.namespaces.len() > 1 => ctx.warn(error.to_string()).await,
+                    catalog => listed.push(Listed { server, catalog: Ok(catalog?), cached: true }),
+                }
             }
         }
         let make_offers =
@@ -32,6 +40,8 @@ fn offer(view: &View, wanted: Option<&[List]>) -> Offer {
     let items = |list, raw: &[_]| if is_wanted(list) { parsed(raw).collect() } else { Items::default() };
     Offer {
         namespace: view.namespace.to_owned(),
+        label: view.distinct_label(),
+        server: view.server.to_owned(),
         instructions: view.catalog.instructions.clone(),
         tools: view.tools().take_while(|_| is_wanted(List::Tools)).map(|tool| tool.as_listed()).collect(),
         resources: items(List::Resources, &view.catalog.resources),

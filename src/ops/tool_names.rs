@@ -21,9 +21,9 @@ impl RequestContext {
         }
         let listed = Box::pin(self.list_all(servers)).await;
         let views = views(&listed);
-        let tools = || views.iter().flat_map(|view| view.tools().map(move |tool| (view.namespace, tool)));
-        let dotted = |(namespace, tool): (&str, &Tool)| format!("{namespace}.{}", tool.function);
-        let owners: Vec<_> = tools().filter(|(_, tool)| tool.name == name || tool.function == name).collect();
+        let tools = || views.iter().flat_map(|view| view.tools().map(move |tool| (view.label, tool)));
+        let dotted = |(namespace, tool): (&str, &Tool)| format!("{namespace}.{}", tool.label);
+        let owners: Vec<_> = tools().filter(|(_, tool)| tool.answers_to(name)).collect();
         // A server that could not be listed may also have a tool of this name, and the caller may mean that
         // one.
         let is_certain = listed.iter().all(|listed| listed.catalog.is_ok());
@@ -31,12 +31,12 @@ impl RequestContext {
             [(namespace, _)] if is_certain => Ok((servers.find(namespace)?, name)),
             [] if servers.get(name).is_some() => {
                 Err(Error::usage(format!("{name} is a namespace, not a tool"))
-                    .hint(format!("`mcpx types {name}` lists its tools")))
+                    .hint(format!("`mcpx ls {name}` lists its tools")))
             }
             [] => {
-                let near = nearest(name, tools().map(|(_, tool)| tool.function.as_str()));
+                let near = nearest(name, tools().map(|(_, tool)| tool.label.as_str()));
                 let near: Vec<_> = tools()
-                    .filter(|(_, tool)| near.contains(&tool.function.as_str()))
+                    .filter(|(_, tool)| near.contains(&tool.label.as_str()))
                     .take(3)
                     .map(dotted)
                     .collect();
@@ -54,18 +54,18 @@ impl RequestContext {
 
 /// The server's tool of this name. It fails if there is none, or if the caller's config excludes it.
 pub fn find_tool<'a>(server: &'a Server, catalog: &'a Catalog, name: &str) -> Result<&'a Tool> {
-    let namespace = &server.namespace;
+    let namespace = &server.label;
     match catalog.find(name) {
         Some(tool) if server.offers(tool) => Ok(tool),
         Some(_) => Err(Error::new(Kind::NotFound, format!("{namespace}.{name} is excluded"))
             .hint("see `tools` and `excludeTools` in `mcpx config`")),
         None => {
-            let near = nearest(name, server.view(catalog).tools().map(|tool| tool.function.as_str()));
+            let near = nearest(name, server.view(catalog).tools().map(|tool| tool.label.as_str()));
             let near: Vec<_> = near.iter().map(|function| format!("{namespace}.{function}")).collect();
             let why =
                 server.definition.as_ref().map_or("", |definition| definition.endpoint.missing_tool_note());
             Err(Error::new(Kind::NotFound, format!("{namespace} has no tool named {name}{why}"))
-                .suggest(&near, format!("`mcpx catalog --ns {namespace}` lists its tools")))
+                .suggest(&near, format!("`mcpx ls {namespace}` lists its tools")))
         }
     }
 }

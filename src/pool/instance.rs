@@ -62,6 +62,8 @@ pub(super) struct Usage {
     pub namespace: String,
     /// The sessions and processes that must get a `state-lost` error if it ends.
     pub dependants: HashSet<String>,
+    /// The sessions that may have left state in it, though it is shared. They get a note if it ends.
+    pub sharers: HashSet<String>,
     pub calls: u64,
     pub last_used: Instant,
     pub idle_timeout: Span,
@@ -113,6 +115,7 @@ impl Instance {
                 parent: None,
                 namespace: request.namespace.clone(),
                 dependants: HashSet::new(),
+                sharers: HashSet::new(),
                 calls: 0,
                 last_used: Instant::now(),
                 idle_timeout,

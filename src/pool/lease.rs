@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::State;
 use super::ledger::{Claim, Purpose, Ticket};
-use super::{Instance, LeaseRequest, Pool, RelistReason, ScopeKey};
+use super::{Ending, Instance, LeaseRequest, Pool, RelistReason, ScopeKey};
 use crate::catalog::Catalog;
 use crate::config::Span;
 use crate::config::choices::Sharing;
@@ -282,6 +282,13 @@ impl Lease {
 
     pub fn key(&self) -> Option<ScopeKey> {
         self.instance.key()
+    }
+
+    /// Notes a session's call on a shared instance. Returns why the last one ended, if the session may have
+    /// had state there and has not been told.
+    pub fn note_shared_use(&self, session: Option<String>, may_leave_state: bool) -> Option<Ending> {
+        let key = self.key().filter(ScopeKey::is_shared)?;
+        lock(&self.claim.pool.lost_states).shared_use(&self.instance, &key, session, may_leave_state)
     }
 
     pub async fn call(&self, request: Request, context: &Context) -> Result<Box<RawValue>> {

@@ -84,9 +84,10 @@ impl Instance {
                 Kind::Timeout => "if it needs longer, raise mcpx.startTimeout for it in",
                 _ => "check its entry in",
             };
-            definition
-                .redact_error(error.about("cannot start"))
-                .or_hint(format!("{hint} {}", definition.file.display()))
+            let hint = definition
+                .withheld_variable_advice(&error.message, &request.caller.env)
+                .unwrap_or_else(|| format!("{hint} {}", definition.file.display()));
+            definition.redact_error(error.about("cannot start")).or_hint(hint)
         };
         context.with_deadline(pool.catalogs.load(definition)).await?;
         // Every session can reach a shared instance, so its files are never writable by other users.

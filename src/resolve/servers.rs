@@ -12,6 +12,7 @@ use crate::config::choices::Scope;
 use crate::config::entry::Entry;
 use crate::config::settings::{self, Layer};
 use crate::config::{Config, File, Inputs, Patterns};
+use crate::display::quoted;
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher::{MANIFEST, Module};
 use crate::source::{Definition, PoolOptions};
@@ -32,6 +33,8 @@ pub struct Server {
     pub position: usize,
     pub name: String,
     pub namespace: String,
+    /// The namespace as it is shown. See `names::labels`.
+    pub label: String,
     pub file: PathBuf,
     /// How to start it, or the reason why it cannot be started.
     pub definition: Result<Arc<Definition>>,
@@ -72,6 +75,7 @@ impl Servers {
             while !taken.insert(server.namespace.clone()) {
                 server.namespace.push('_');
             }
+            server.label = server.namespace.clone();
         }
         all.sort_by_cached_key(|server| (server.disabled, server.namespace.to_lowercase()));
         for (position, server) in all.iter_mut().enumerate() {
@@ -107,9 +111,9 @@ impl Servers {
         self.all.iter().filter(|server| !server.disabled)
     }
 
-    /// The server with this namespace or this name.
+    /// The server with this namespace, this label or this name.
     pub fn get(&self, name: &str) -> Option<&Server> {
-        let by_namespace = self.all.iter().find(|server| server.namespace == name);
+        let by_namespace = self.all.iter().find(|server| server.namespace == name || server.label == name);
         by_namespace.or_else(|| self.all.iter().find(|server| server.name == name))
     }
 
@@ -141,7 +145,7 @@ impl Servers {
             }
         };
         Error::new(Kind::NotFound, format!("no server named {name}"))
-            .suggest(&nearest(name, self.enabled().map(|server| server.namespace.as_str())), otherwise)
+            .suggest(&nearest(name, self.enabled().map(|server| server.label.as_str())), otherwise)
     }
 }
 
@@ -156,8 +160,14 @@ fn assign_namespaces(servers: &mut [&mut Server], warnings: &mut Vec<String>) ->
             name = format!("{name}_{}", server.name);
         }
     }
-    let assigned = names::assign(&wanted.iter().map(String::as_str).collect::<Vec<_>>());
-    servers.iter_mut().zip(&assigned).for_each(|(server, namespace)| server.namespace.clone_from(namespace));
+    let wanted: Vec<_> = wanted.iter().map(String::as_str).collect();
+    let assigned = names::assign(&wanted);
+    for ((server, namespace), label) in
+        servers.iter_mut().zip(&assigned).zip(names::labels(&wanted, &assigned))
+    {
+        server.namespace.clone_from(namespace);
+        server.label = label;
+    }
     assigned.into_iter().collect()
 }
 
@@ -184,7 +194,8 @@ impl Server {
         };
         let definition = origin.clone().and_then(|(origin_file, origin, _)| {
             if disabled {
-                Err(Error::config("it is disabled").hint(format!("switch it on in {}", file.path.display())))
+                Err(Error::config("it is disabled")
+                    .hint(format!("`mcpx servers enable {}` switches it on", quoted(&entry.name))))
             } else {
                 define(origin_file, origin, &options, pool_options).map(Arc::new)
             }
@@ -194,6 +205,7 @@ impl Server {
             position: 0,
             name: entry.name.clone(),
             namespace: entry.wanted_namespace().to_owned(),
+            label: String::new(),
             file: file.path.clone(),
             definition: definition.map_err(|error| error.about(&entry.name)),
             pool_options,
@@ -207,6 +219,11 @@ impl Server {
             confirmed: options.get(&settings::CONFIRM),
             topic: OnceLock::new(),
         }
+    }
+
+    /// Its label, unless that is the same as its namespace.
+    pub fn distinct_label(&self) -> Option<String> {
+        (self.label != self.namespace).then(|| self.label.clone())
     }
 
     pub fn needs_confirming(&self, tool: &Tool) -> bool {
@@ -226,13 +243,14 @@ impl Server {
     pub fn view<'a>(&'a self, catalog: &'a Catalog) -> View<'a> {
         let topic = self.topic.get_or_init(|| {
             Topic::new(
-                &format!("{} {}", self.namespace, self.tags),
+                &format!("{} {}", self.label, self.tags),
                 &format!("{} {}", self.name, self.description),
             )
         });
         let description = self.description(Some(catalog));
         View {
             namespace: &self.namespace,
+            label: &self.label,
             server: &self.name,
             description,
             prelude: &self.prelude,
@@ -244,7 +262,7 @@ impl Server {
 }
 
 fn matches_tool(patterns: &Patterns, tool: &Tool) -> bool {
-    patterns.matches(&tool.name) || patterns.matches(&tool.function)
+    [&tool.name, &tool.function, &tool.label].into_iter().any(|name| patterns.matches(name))
 }
 
 impl Filter for Server {

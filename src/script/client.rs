@@ -9,12 +9,15 @@ use crate::catalog::{declarations, python};
 /// Builds the TypeScript client file from declarations in `Form::Client`.
 pub fn typescript(blocks: &[Declarations]) -> String {
     let mut out = include_str!("client.ts").to_owned();
-    for Declarations { namespace, types } in blocks {
+    for Declarations { namespace, label, types } in blocks {
         let _ = writeln!(out, "declare namespace $catalog {{\n{types}}}");
         let has_tools = types.contains("\n  function ");
         let can_be_global = !declarations::is_taken(namespace)
             && built_in::can_be_global(namespace)
             && !API.contains(&namespace.as_str());
+        if let Some(label) = label.as_ref().filter(|_| has_tools) {
+            let _ = writeln!(out, "declare global {{ var {label}: Tools[\"{namespace}\"]; }}");
+        }
         if !has_tools || !can_be_global {
             continue;
         }

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::built_in;
 use super::host::Host;
+use super::{built_in, syntax};
 use crate::config::choices::Permissions;
 use crate::error::{Error, Kind, nearest};
 
@@ -26,8 +26,15 @@ impl Thrown {
         let Self { name, mut message, stack, trace, hint, kind, tool, data } = self;
         let mut trace = trace.unwrap_or_default();
         if let Some(program) = &host.program {
-            trace = program.frames(&stack.unwrap_or_default()).iter().map(|frame| frame.excerpt()).collect();
+            let frames = program.frames(&stack.unwrap_or_default());
+            trace = frames.iter().map(|frame| frame.excerpt()).collect();
             message = program.restore_file_names(message);
+            if message == "not a function"
+                && let Some(callees) = frames.first().map(|frame| syntax::callees_at(*frame))
+                && !callees.is_empty()
+            {
+                message = format!("{} is not a function", callees.join(" or "));
+            }
         }
         let Some(name) = name else {
             return Error { hint, data, ..Error::new(kind.unwrap_or(Kind::Script), message) };

@@ -1,7 +1,7 @@
 //! The state that mcpx keeps for one running script, on any runtime: its settings, its output and its
 //! deadline.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::time::Instant;
 use serde::Serialize;
 use tokio::runtime::Runtime;
 
+use super::call_log::CallLog;
 use super::program::Program;
 use super::run_state::RunState;
 use crate::api::Client;
@@ -62,6 +63,7 @@ pub struct Host {
     pub ask: Ask,
     /// Whether the script answers servers' questions itself.
     pub has_handler: Cell<bool>,
+    pub calls: RefCell<CallLog>,
     pub runtime: Arc<Runtime>,
     pub client: Client,
     pub sink: Sink,

@@ -74,7 +74,7 @@ impl Job {
         if !host.state.is_over() {
             outcome?;
         }
-        host.state.ending()
+        explained(host.state.ending(), &host)
     }
 
     /// Returns the name of the runtime, and the command that starts it. The embedded engine needs no command.
@@ -144,6 +144,7 @@ impl Job {
                 .namespaces
                 .iter()
                 .filter(|name| built_in::can_be_global(name))
+                .chain(&globals.labels)
                 .cloned()
                 .collect(),
             name: source.name.clone(),
@@ -164,10 +165,27 @@ impl Job {
             state: RunState::new(globals.timeout).into(),
             ask: ask.clone(),
             has_handler: false.into(),
+            calls: Default::default(),
             runtime: Arc::clone(runtime),
             client: client.clone(),
             sink,
         })
+    }
+}
+
+/// Adds what the script's author needs for the next try: which calls have run, and what they gave.
+fn explained(outcome: Result<Ending>, host: &Host) -> Result<Ending> {
+    let calls = || host.calls.borrow().summary();
+    match outcome {
+        Err(error) if matches!(error.kind, Kind::Script | Kind::Timeout) => {
+            Err(Error { message: error.message + &calls(), ..error })
+        }
+        Ok(ending @ Ending { result: None, .. })
+            if host.program.as_ref().is_some_and(|program| program.modules[0].compiled.returns_a_value) =>
+        {
+            Ok(Ending { note: Some(format!("The script returned undefined.{}", calls())), ..ending })
+        }
+        outcome => outcome,
     }
 }
 

@@ -7,6 +7,7 @@
 //! TypeScript goes through the same compiler and prelude. Start reading at `Job::run` in `job.rs`.
 
 mod built_in;
+mod call_log;
 pub mod client;
 mod context;
 mod diagnosis;

@@ -169,7 +169,7 @@ export default function prelude(host, setup) {
   // The daemon looks a name up only when it is called, so a script starts only the servers that it uses.
 
   /** @type {(tool: string, args?: unknown, wantsEnvelope?: boolean) => Promise<unknown>} */
-  const callTool = (tool, args, wantsEnvelope) => request("call", { tool, args: args ?? {} }, tool, wantsEnvelope);
+  const callTool = (tool, args, wantsEnvelope) => request("call", { tool, args: args ?? {}, wantsEnvelope }, tool, wantsEnvelope);
 
   /** @type {(names: () => string[], member: (name: string) => unknown) => any} */
   const lazyObject = (names, member) =>

@@ -21,7 +21,12 @@ pub type RequestId = u32;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Request {
-    Call { tool: String, args: Box<RawValue> },
+    Call {
+        tool: String,
+        args: Box<RawValue>,
+        #[serde(default)]
+        wants_envelope: bool,
+    },
     Answer(Answer),
     AnswerForResource(Answer),
     HasHandler(bool),
@@ -33,8 +38,15 @@ enum Request {
     NameSession(NameSession),
     KeepAlive(KeepAlive),
     StopSession(StopSession),
-    SaveArtifact { name: String, mime_type: Option<String>, content: transcript::Content },
-    ReadArtifact { id: String, as_text: bool },
+    SaveArtifact {
+        name: String,
+        mime_type: Option<String>,
+        content: transcript::Content,
+    },
+    ReadArtifact {
+        id: String,
+        as_text: bool,
+    },
     Print(Vec<Box<RawValue>>),
     PrintError(Vec<Box<RawValue>>),
     Emit(Box<RawValue>),
@@ -86,11 +98,12 @@ impl Host {
 
     async fn answer(&self, request: Request) -> Result<Reply> {
         let value = match request {
-            Request::Call { tool, args } => {
-                let call = Call { tool, args: Some(args), ..Call::default() };
-                return self.send_interactive(&call).await.map(result);
+            Request::Call { tool, args, wants_envelope } => {
+                return self.call(tool, args, wants_envelope).await;
             }
-            Request::Answer(answer) => return self.send_interactive(&answer).await.map(result),
+            Request::Answer(answer) => {
+                return self.send_interactive(&answer).await.map(|raw| result(raw, None));
+            }
             Request::AnswerForResource(answer) => resource(&self.send_interactive(&answer).await?),
             Request::HasHandler(has_one) => json(&self.has_handler.replace(has_one)),
             Request::Functions(namespace) => self.forward(&Functions { namespace }).await?,
@@ -132,6 +145,23 @@ impl Host {
         Ok(Reply { has_long_digits: has_long_digits(&value), value: Some(value), ..Reply::default() })
     }
 
+    async fn call(&self, tool: String, args: Box<RawValue>, wants_envelope: bool) -> Result<Reply> {
+        let call = Call { tool, args: Some(args), ..Call::default() };
+        let tool = &call.tool;
+        self.calls.borrow_mut().started(tool);
+        let warn = || {
+            self.client.warn(format!(
+                "{tool} also sent text, which its result leaves out; the result's `.raw` has it"
+            ));
+        };
+        let outcome =
+            self.send_interactive(&call).await.map(|raw| result(raw, (!wants_envelope).then_some(&warn)));
+        self.calls
+            .borrow_mut()
+            .finished(tool, outcome.as_ref().ok().and_then(|reply| reply.value.as_deref()));
+        outcome
+    }
+
     async fn forward(&self, operation: &impl Operation) -> Result<String> {
         self.client.send(operation).await.map(|reply| json(&reply))
     }
@@ -169,9 +199,15 @@ fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("made of JSON")
 }
 
-fn result(raw: Box<RawValue>) -> Reply {
+fn result(raw: Box<RawValue>, on_left_out_text: Option<&dyn Fn()>) -> Reply {
     let result = ToolResult::new(&raw);
     let error = result.failure().map(|message| json(&Error::new(Kind::Tool, message)));
+    if let Some(report) = on_left_out_text
+        && error.is_none()
+        && result.left_out_text().is_some()
+    {
+        report();
+    }
     let value = error.is_none().then(|| result.unwrapped().json().into_owned());
     Reply {
         value,

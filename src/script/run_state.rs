@@ -50,7 +50,7 @@ impl RunState {
     /// How the script ended. One that has not ended has no result.
     pub fn ending(&self) -> Result<Ending> {
         let result = self.outcome.get().cloned().transpose()?.flatten();
-        Ok(Ending { result, exit_code: self.exit_code.load(Ordering::Relaxed) })
+        Ok(Ending { result, exit_code: self.exit_code.load(Ordering::Relaxed), note: None })
     }
 
     /// Returns the previous exit code.

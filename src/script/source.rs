@@ -87,6 +87,14 @@ pub struct Place<'a> {
 }
 
 impl Place<'_> {
+    /// The byte offset in the source.
+    pub fn offset(&self) -> usize {
+        let (line, column) = self.position;
+        let text = &self.source.text;
+        let start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        start + text[start..].chars().take(column.saturating_sub(1)).map(char::len_utf8).sum::<usize>()
+    }
+
     /// Formats the place as `FILE:LINE`.
     pub fn file_and_line(&self) -> String {
         format!("{}:{}", self.source.name, self.position.0)

@@ -58,6 +58,16 @@ pub trait Endpoint: Send + Sync {
         false
     }
 
+    /// Whether an instance can hold state, such as tables or tabs, that ends with it.
+    fn keeps_state(&self) -> bool {
+        false
+    }
+
+    /// The process that would resolve a relative path in a call, if that does not run in the caller's directory.
+    fn server_process(&self) -> Option<&CommandLine> {
+        None
+    }
+
     /// Whether `mcpx restart` can help after a call has timed out.
     fn restart_may_help(&self) -> bool {
         false

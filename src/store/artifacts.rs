@@ -85,6 +85,11 @@ impl Artifacts {
         Ok(())
     }
 
+    /// Whether the path names a file among the artifacts.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.parent() == Some(&self.dir) && path.is_file()
+    }
+
     /// Lists the artifacts, newest first.
     pub fn list(&self) -> Vec<Artifact> {
         let Ok(entries) = fs::read_dir(&self.dir) else { return Vec::new() };

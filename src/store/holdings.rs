@@ -13,7 +13,7 @@ const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS holdings \
 
 #[derive(Clone)]
 pub struct SessionRecord {
-    /// A session's id, or `pid:N`.
+    /// A session's id, `pid:N`, or the id of a session that shares an instance.
     pub dependant: String,
     pub server: String,
     pub fingerprint: String,

@@ -22,8 +22,10 @@ fn with_json_an_error_is_one_document_wherever_the_flag_stands() {
 fn completions_and_the_manual_know_every_level_of_command() {
     let s = Sandbox::new();
     for shell in ["bash", "zsh", "fish"] {
-        assert_has(&s.run(&["completions", shell]).ok(), "no-validate");
+        assert_has(&s.run(&["completions", shell]).ok(), "MCPX_COMPLETE");
     }
+    let flags = s.run_with(&["--", "mcpx", "call", "--no-v"], |command| command.env("MCPX_COMPLETE", "fish"));
+    assert_has(&flags.ok(), "--no-validate");
     let page = s.run(&["man"]).ok();
     assert_has(&page, ".SS \"mcpx servers add\"");
     assert_has(&page, r"\-\-no\-validate");

@@ -172,12 +172,11 @@ fn harnesses_that_read_one_file_share_its_section() {
 }
 
 #[test]
-fn a_project_does_not_repeat_the_users_guidance() {
+fn a_project_gets_the_skill_for_colleagues_even_if_the_user_has_it() {
     let s = Sandbox::new();
     harness(&s, "install claude").ok();
-    assert_eq!(states(&s, "install claude --project"), json!(["inherited", "inherited", "written"]));
-    assert_eq!(markers(&s), 1);
-    harness(&s, "install claude --project --force").ok();
+    assert_eq!(states(&s, "install claude --project"), json!(vec!["written"; 3]));
+    assert_eq!(s.read("project/.claude/skills/mcpx/SKILL.md"), s.read(SKILL));
     assert_eq!(findings(&s), ["harness", "harness-doubled", "harness-doubled"]);
     harness(&s, "uninstall claude").ok();
     assert_eq!(states(&s, "status claude --project"), json!(vec!["current"; 3]));

@@ -216,7 +216,10 @@ fn a_bad_operation_costs_only_itself_and_each_gets_a_name_of_its_own() {
         &added.ok(),
         "3 operations; left out: 1 not among --methods (1 PUT), 2 for faults in the spec",
     );
-    assert_eq!(s.run(&["catalog"]).ok(), "x (3)\n  get_c_id()\n  get_c_id_3()\n  get_c_id_2({id: string})\n");
+    assert_eq!(
+        s.run(&["catalog"]).ok(),
+        "x (3)\n  get_c_id() [read-only]\n  get_c_id_3() [read-only]\n  get_c_id_2({id: string}) [read-only]\n"
+    );
 }
 
 #[test]

@@ -21,8 +21,10 @@ fn only_mcpxd_links_the_heavy_libraries() {
     let light_symbols = run(&s, "nm", &[MCPX]).ok();
     let full_symbols = run(&s, "nm", &[MCPXD]).ok();
     // In a Rust symbol, the length of a crate's name comes before the name.
-    for library in ["6rustls", "7reqwest", "sqlite3_", "4zbus", "4rmcp", "10jsonschema", "12regex_syntax3hir"]
-    {
+    for library in [
+        "6rustls", "7reqwest", "sqlite3_", "4zbus", "4rmcp", "10jsonschema", "8jaq_core",
+        "12regex_syntax3hir",
+    ] {
         assert!(full_symbols.contains(library), "mcpxd has no symbol with {library}");
         assert_eq!(light_symbols.lines().find(|symbol| symbol.contains(library)), None);
     }

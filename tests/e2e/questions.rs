@@ -151,11 +151,7 @@ fn a_terminal_fills_in_a_form_and_opens_a_url() {
         if opens {
             terminal.shows("browsing http://localhost/pay").types("\n");
         }
-        terminal.shows(r#"{"name": "Ada", "age": 36}}, {"action": ""#).shows(if opens {
-            "accept"
-        } else {
-            "decline"
-        });
+        terminal.shows(r#"{"name":"Ada","age":36}"#).shows(if opens { "accept" } else { "decline" });
         assert_eq!(terminal.exit_code(), Some(0));
     }
 }

@@ -15,6 +15,9 @@ pub struct Ls {}
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Namespace {
     pub namespace: String,
+    /// The namespace as it is shown, if that differs. It works wherever the namespace does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub server: String,
     pub tools: usize,
     pub resources: usize,
@@ -50,6 +53,15 @@ pub struct Found {
     pub description: String,
     pub score: f64,
     pub signature: String,
+    /// Any of `deprecated`, `read-only` and `destructive`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
+}
+
+/// Lists one server's tools, in its own order. Their scores are 0.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListTools {
+    pub namespace: String,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -64,6 +76,9 @@ pub struct Types {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Declarations {
     pub namespace: String,
+    /// The namespace as it is shown, if that differs. It works wherever the namespace does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub types: String,
 }
 
@@ -84,6 +99,9 @@ pub struct Offers {
     pub namespaces: Vec<String>,
     /// The lists to include. By default, all are included.
     pub lists: Option<Vec<List>>,
+    /// Starts no server, and leaves out those whose catalogs are not cached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cached: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -97,7 +115,7 @@ pub enum List {
 
 impl Offers {
     pub fn tools(namespaces: Vec<String>) -> Self {
-        Self { namespaces, lists: Some(vec![List::Tools]) }
+        Self { namespaces, lists: Some(vec![List::Tools]), cached: false }
     }
 }
 
@@ -105,6 +123,12 @@ impl Offers {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Offer {
     pub namespace: String,
+    /// The namespace as it is shown, if that differs. It works wherever the namespace does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Its name in the config.
+    #[serde(default)]
+    pub server: String,
     pub instructions: Option<String>,
     pub tools: Items,
     pub resources: Items,

@@ -50,6 +50,7 @@ macro_rules! with_all_operations {
         $callback! {
             "ls": Ls => Vec<Namespace>,
             "search": Search => Vec<Found>,
+            "ls/tools": ListTools => Vec<Found>,
             "types": Types => Vec<Declarations>,
             "catalog": Overview => budget::Overview,
             "call": Call => Box<RawValue>,

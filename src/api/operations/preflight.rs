@@ -16,6 +16,9 @@ pub struct ScriptGlobals {}
 #[serde(rename_all = "camelCase")]
 pub struct Globals {
     pub namespaces: Vec<String>,
+    /// Further names for the namespaces whose letters are not all ASCII.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     pub timeout: Span,
     pub session: String,
     pub runtime: Runtime,

@@ -1,7 +1,12 @@
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::brief;
+use crate::cli::printer::{PrintFlags, Printer, Reader};
 use crate::cli::{Exit, Invocation, output};
+use crate::display;
 use crate::error::{Error, Result};
 use crate::store::artifacts::{Artifact, Artifacts};
 
@@ -21,9 +26,8 @@ enum Verb {
         /// Its id, or a name for the newest of that name
         #[arg(value_name = "ID|NAME")]
         which: String,
-        /// Write it to this file
-        #[arg(long, short, value_name = "FILE")]
-        output: Option<PathBuf>,
+        #[command(flatten)]
+        print_flags: PrintFlags,
     },
     /// Remove artifacts
     Rm {
@@ -55,23 +59,10 @@ impl Args {
                 if all.is_empty() && !invocation.json {
                     output::stderr("There are no artifacts.");
                 }
-                invocation.show(&all, |all| output::table(all.iter().map(cells)))
+                invocation.show(&all, |all| display::table(all.iter().map(cells)))
             }
-            Verb::Get { which, output } => {
-                let artifact = artifacts.find(&which)?;
-                let bytes = artifact.read()?;
-                match output {
-                    Some(path) => {
-                        std::fs::write(&path, bytes).map_err(|cause| Error::file("write", &path, cause))?
-                    }
-                    None if invocation.json => {}
-                    None if io::stdout().is_terminal() && str::from_utf8(&bytes).is_err() => {
-                        return Err(Error::usage(format!("{} is not text", artifact.path.display()))
-                            .hint("save it with --output FILE"));
-                    }
-                    None => output::write(&bytes)?,
-                }
-                invocation.show(&artifact, |_| String::new())
+            Verb::Get { which, print_flags } => {
+                get(invocation, &print_flags.printer(invocation)?, &artifacts.find(&which)?)
             }
             Verb::Rm { which, all } => {
                 let named = which.iter().map(|word| artifacts.find(word)).collect::<Result<Vec<_>>>()?;
@@ -89,4 +80,33 @@ impl Args {
             }
         }
     }
+}
+
+fn get(invocation: &Invocation, printer: &Printer, artifact: &Artifact) -> Result<Exit> {
+    let bytes = artifact.read()?;
+    let as_text = || {
+        str::from_utf8(&bytes).map_err(|_| {
+            Error::usage(format!("{} is not text", artifact.path.display()))
+                .hint("save it with --output FILE")
+        })
+    };
+    if printer.reader == Reader::Model || printer.has_filter() {
+        let text = as_text()?;
+        let is_json = serde_json::from_str::<&RawValue>(text).is_ok();
+        let json = if is_json { text.to_owned() } else { Value::from(text).to_string() };
+        match printer.reader {
+            Reader::Model => printer.for_reader(brief::of_json(&json))?,
+            _ => printer.for_program(&[text], || json)?,
+        }
+        return Ok(0);
+    }
+    if printer.has_file() {
+        printer.bytes(&bytes)?;
+    } else if !invocation.json {
+        if io::stdout().is_terminal() {
+            as_text()?;
+        }
+        output::write(&bytes)?;
+    }
+    invocation.show(artifact, |_| String::new())
 }

@@ -1,10 +1,14 @@
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::api::operations::Call;
+use crate::brief;
+use crate::cli::printer::{PrintFlags, Reader};
 use crate::cli::{Exit, Invocation, content, input, output};
 use crate::config::Span;
+use crate::display::{clip, printable};
 use crate::error::{Error, Kind, Result};
 
 const MAX_CALLS: usize = 10_000;
@@ -18,6 +22,8 @@ pub struct Args {
     /// Give up on a call after this long [default: the server's callTimeout]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
+    #[command(flatten)]
+    print_flags: PrintFlags,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +45,7 @@ struct CallResult {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let printer = self.print_flags.printer(invocation)?;
         let items: Vec<Item> = serde_json::from_str(&input::text(&self.calls)?).map_err(|cause| {
             Error::usage(format!("{} is not a list of calls: {cause}", input::name(&self.calls)))
                 .hint(r#"write [{"tool": "NS.TOOL", "args": {...}}, ...], or @FILE for a file"#)
@@ -54,7 +61,13 @@ impl Args {
                 .send(&Call { tool: String::clone(&tool), args, timeout: self.timeout, ..Call::default() })
                 .await;
             let raw = client.follow(outcome, async |awaiting| ask_user(awaiting)).await?;
-            let json = content::unwrap(&invocation.places.state, &tool, &raw)?.json().into_owned();
+            let (result, left_out) = content::unwrap(&invocation.places.state, &tool, &raw)?;
+            let json = if printer.reader == Reader::Program {
+                content::warn_of_left_out_text(&tool, left_out);
+                result.json().into_owned()
+            } else {
+                brief::of_result(&result, left_out.as_deref()).to_string()
+            };
             RawValue::from_string(json).map_err(|cause| Error::failed(cause.to_string()))
         };
         let outcomes = invocation.runtime()?.block_on(join_all(items.into_iter().map(call)));
@@ -70,7 +83,35 @@ impl Args {
                 }
             });
         }
-        output::json(&results)?;
+        if printer.reader == Reader::Program {
+            let json = serde_json::to_string(&results).expect("made of JSON");
+            printer.for_program(&[&json], || json.clone())?;
+        } else {
+            printer.for_reader(results.iter().map(CallResult::for_reader).collect())?;
+            report_failures(&results);
+        }
         Ok(exit_code)
+    }
+}
+
+impl CallResult {
+    fn for_reader(&self) -> Value {
+        match (&self.result, &self.error) {
+            (Some(result), _) => brief::of_json(result.get()),
+            (None, error) => json!({"error": error.as_ref().map(Error::to_string)}),
+        }
+    }
+}
+
+/// A cut or a filter may hide the failures, so they are also counted on stderr.
+fn report_failures(results: &[CallResult]) {
+    let mut failures =
+        results.iter().enumerate().filter_map(|(index, call)| Some((index, call.error.as_ref()?)));
+    if let Some((index, error)) = failures.next() {
+        let failed = 1 + failures.count();
+        let cause = clip(&error.in_one_line(), 200);
+        let message =
+            format!("error: {failed} of {} calls failed; the first is [{index}]: {cause}", results.len());
+        output::stderr(&printable(&message));
     }
 }

@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use crate::api::operations::{Daemon, Status};
 use crate::api::{Client, Remote, Transport, presence};
-use crate::cli::{Exit, Invocation, output};
+use crate::cli::{Exit, Invocation};
 use crate::config::endpoint::Address;
 use crate::config::secret::mask_word;
 use crate::config::settings;
-use crate::display::{count, printable};
+use crate::display::{self, count, printable};
 use crate::error::{Error, Kind, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -89,7 +89,7 @@ impl Args {
                 detail,
             ]
         };
-        invocation.show(&rows, |rows| printable(&output::table(rows.iter().map(cells))))
+        invocation.show(&rows, |rows| printable(&display::table(rows.iter().map(cells))))
     }
 }
 

@@ -1,8 +1,9 @@
 use crate::api::operations::{Refresh, Status};
-use crate::cli::{Exit, Invocation};
+use crate::cli::{Exit, Invocation, duplicates};
 use crate::display::printable;
 use crate::doctor::{self, Finding, Installation, Severity};
 use crate::error::Result;
+use crate::harness;
 use crate::service;
 
 /// Check the installation and the config, and say how to mend each fault
@@ -27,8 +28,9 @@ impl Args {
             runtime,
             state: manager.is_running().then(|| runtime.block_on(service::query_state(&inputs))),
             daemon: invocation.send_if_running(&Status {}),
-            // The probe comes last, because it starts a daemon and the fields above must not see that one.
+            // The probe comes late, because it starts a daemon and the fields above must not see that one.
             probe: (self.probe && config.is_ok()).then(|| invocation.send(&Refresh { namespace: None })),
+            duplicates: duplicates::find(invocation, harness::ALL, false),
             config,
         });
         invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;

@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use crate::cli::{Exit, Invocation, launch, output};
 use crate::config::secret::MASK;
-use crate::display::printable;
+use crate::display::{self, printable};
 use crate::error::{Kind, Result};
 use crate::launcher::{self, Precedence};
 
@@ -59,7 +59,7 @@ impl Args {
         let cells = |row: &Row| {
             [row.name.to_owned(), row.masked_value.escape_debug().to_string(), row.origin.clone()]
         };
-        invocation.show(&report, |report| printable(&output::table(report.variables.iter().map(cells))))?;
+        invocation.show(&report, |report| printable(&display::table(report.variables.iter().map(cells))))?;
         if !invocation.json {
             for error in &errors {
                 output::report(error, false);

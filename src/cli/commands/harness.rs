@@ -4,10 +4,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::api::operations::StopSession;
 use crate::api::{Caller, Client};
-use crate::cli::{Exit, Invocation, output};
-use crate::display::printable;
+use crate::cli::{Exit, Invocation, duplicates, output};
+use crate::display::{self, printable};
 use crate::error::{Error, Kind, Result};
-use crate::harness::installer::{self, Installer, Placed, Report, State};
+use crate::harness::installer::{self, Installer, Placed, Report, State, Switched};
 use crate::harness::{ALL, Extras, Harness, hook};
 
 /// Set up a coding agent to use mcpx
@@ -29,6 +29,9 @@ enum Verb {
         /// Let the mcpx command out of the sandbox; through it, the agent can run any program outside
         #[arg(long)]
         unsandboxed: bool,
+        /// Switch off its own entries for the servers that mcpx has, so that their tools leave its context
+        #[arg(long)]
+        take_over: bool,
         /// Also replace what you have edited
         #[arg(long)]
         force: bool,
@@ -43,6 +46,9 @@ enum Verb {
         /// Remove only the way out of the sandbox
         #[arg(long)]
         unsandboxed: bool,
+        /// Only switch its own entries back on
+        #[arg(long)]
+        take_over: bool,
         /// Also remove what you have edited
         #[arg(long)]
         force: bool,
@@ -89,11 +95,33 @@ impl Args {
             Ok(Installer { harness, inputs, cwd, state: &invocation.places.state, project })
         };
         let report = match self.verb {
-            Verb::Install { selection, mcp, unsandboxed, force } => {
-                installer_for(selection)?.install(Extras { mcp, unsandboxed }, force)?
+            Verb::Install { selection, mcp, unsandboxed, take_over, force } => {
+                let installer = installer_for(selection)?;
+                let config = take_over.then(|| invocation.config()).transpose()?;
+                let mut report = installer.install(Extras { mcp, unsandboxed }, force)?;
+                if let Some(config) = config {
+                    report.switched = installer.take_over(&config)?;
+                    if report.switched.is_empty() {
+                        output::warn(
+                            "it loads no server here that mcpx has; `mcpx servers import` copies its servers",
+                        );
+                    }
+                }
+                let exit = invocation.show(&report, text);
+                duplicates::warn(invocation, std::slice::from_ref(installer.harness), true);
+                return exit;
             }
-            Verb::Uninstall { selection, mcp, unsandboxed, force } => {
-                installer_for(selection)?.uninstall(Extras { mcp, unsandboxed }, force)?
+            Verb::Uninstall { selection, mcp, unsandboxed, take_over, force } => {
+                let installer = installer_for(selection)?;
+                let only = Extras { mcp, unsandboxed };
+                let names_no_extra = only == Extras::default();
+                let switched = if take_over || names_no_extra { installer.hand_back()? } else { Vec::new() };
+                let report = if take_over && names_no_extra {
+                    installer.status()?
+                } else {
+                    installer.uninstall(only, force)?
+                };
+                Report { switched, ..report }
             }
             Verb::Hook { harness } => {
                 // An error is only a warning, because the harness is exiting and cannot act on it.
@@ -151,7 +179,6 @@ fn text(report: &Report) -> String {
     let row = |Placed { role, path, state }: &Placed| {
         let note = match state {
             State::Edited => " (left alone; --force overrides)",
-            State::Inherited => " (your own files have it; --force adds it here too)",
             State::Doubled => " (your own files have it too)",
             State::Shared => " (kept for another install)",
             State::Foreign => " (not written from here; --force removes it)",
@@ -172,5 +199,13 @@ fn text(report: &Report) -> String {
         }
         [role, state, path]
     });
-    heading(report) + &printable(&output::table(rows)) + &report.advice.join("\n")
+    let switch = |Switched { server, path, enabled }: &Switched| {
+        [
+            "  its own".into(),
+            if *enabled { "on" } else { "off" }.into(),
+            format!("{server}, in {}", path.display()),
+        ]
+    };
+    let rows = rows.chain(report.switched.iter().map(switch));
+    heading(report) + &printable(&display::table(rows)) + &report.advice.join("\n")
 }

@@ -2,7 +2,7 @@ use super::Command;
 use crate::cli::{Exit, Invocation, output};
 use crate::config::edit::Target;
 use crate::config::settings;
-use crate::display::printable;
+use crate::display::{self, printable};
 use crate::error::{Error, Result};
 use crate::launcher;
 use crate::launcher::install::{Change, Choices, INSTALL_METHODS, Installer, Origin, Report, Variable};
@@ -108,7 +108,7 @@ pub fn describe(report: &Report, choices: Choices) -> String {
             let secret = if variable.secret { ", secret" } else { "" };
             [format!("  {}", variable.name), requirement + secret, variable.description.clone()]
         };
-        let table = output::table(report.variables.iter().map(row));
+        let table = display::table(report.variables.iter().map(row));
         if !table.is_empty() {
             lines.push(format!("variables, from {place}:\n{}", table.trim_end()));
         }

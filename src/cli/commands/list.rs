@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use crate::cli::{Exit, Invocation, output};
-use crate::display::{one_line, printable};
+use crate::display::{self, one_line, printable};
 use crate::error::Result;
 use crate::launcher::{self, MANIFEST, Module, Subject, schema};
 
@@ -58,7 +58,7 @@ impl Args {
 /// Formats a table of the modules, with each module's issues below its row.
 fn text(rows: &[Row]) -> String {
     let cells = |row: &Row| [&row.id, &row.name, &row.runtime, row.status].map(one_line);
-    let table = output::table(rows.iter().map(cells));
+    let table = display::table(rows.iter().map(cells));
     let mut text = String::new();
     for (line, row) in table.lines().zip(rows) {
         text += &format!("{line}\n");

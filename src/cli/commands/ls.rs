@@ -1,12 +1,15 @@
 use super::servers::import::suggest_import;
-use crate::api::operations::{Ls, Namespace};
+use crate::api::operations::{Found, ListTools, Ls, Namespace};
 use crate::cli::one_off::OneOff;
 use crate::cli::{Exit, Invocation, output};
 use crate::error::Result;
 
-/// List the namespaces, with counts
+/// List the namespaces with counts, or the tools of one
 #[derive(clap::Args)]
 pub struct Args {
+    /// List this namespace's tools, one signature a line
+    #[arg(value_name = "NS")]
+    namespace: Option<String>,
     #[command(flatten)]
     one_off: OneOff,
 }
@@ -14,6 +17,13 @@ pub struct Args {
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         self.one_off.apply(invocation)?;
+        if let Some(namespace) = self.namespace {
+            let tools = invocation.send(&ListTools { namespace })?;
+            if tools.is_empty() && !invocation.json {
+                output::stderr("It has no tools.");
+            }
+            return invocation.show(&tools, |tools| tools.iter().map(Found::line).collect());
+        }
         let namespaces = invocation.send(&Ls {})?;
         if namespaces.is_empty() {
             output::stderr(

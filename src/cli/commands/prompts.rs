@@ -3,6 +3,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::resources;
+use crate::api::block_text;
 use crate::api::operations::{GetPrompt, ListPrompts};
 use crate::cli::content::{self, Block};
 use crate::cli::{Exit, Invocation, input};
@@ -68,10 +69,10 @@ pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
         prompt.messages.iter_mut().map(|message| &mut message.content),
     )?;
     invocation.show(&prompt, |prompt| match &prompt.messages[..] {
-        [only] => content::text(&only.content),
+        [only] => block_text(&only.content),
         messages => messages
             .iter()
-            .map(|message| format!("{}: {}\n", message.role, content::text(&message.content)))
+            .map(|message| format!("{}: {}\n", message.role, block_text(&message.content)))
             .collect(),
     })
 }

@@ -4,7 +4,7 @@ use super::scripts;
 use crate::api::operations::ScriptGlobals;
 use crate::cli::execution::Flags;
 use crate::cli::{Exit, Invocation, form, input, output};
-use crate::display::{printable, summary};
+use crate::display::{self, printable, summary};
 use crate::error::{Error, Kind, Result};
 use crate::script::recipe::{self, Parameter, Recipe};
 use crate::script::{Job, Source};
@@ -113,7 +113,7 @@ pub fn fill(invocation: &Invocation, recipe: &Recipe, words: &[String], flags: &
         let rows = missing
             .iter()
             .map(|parameter| [format!("  {}", parameter.signature()), parameter.description.clone()]);
-        let list = format!("{} needs:\n{}", recipe.name, output::table(rows).trim_end());
+        let list = format!("{} needs:\n{}", recipe.name, display::table(rows).trim_end());
         let pairs: Vec<_> = missing.iter().map(|parameter| format!("{}=…", parameter.name)).collect();
         let answers = if invocation.can_ask() { ask(&list, &missing) } else { None };
         let Some(answers) = answers else {

@@ -2,9 +2,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::api::Notice;
 use crate::api::operations::{Complete, ListResources, ReadResource, WatchResource};
+use crate::api::{Notice, block_text};
+use crate::brief;
 use crate::cli::content::{self, Block};
+use crate::cli::printer::{PrintFlags, Printer, Reader};
 use crate::cli::{Exit, Invocation, output};
 use crate::display::{one_line, summary};
 use crate::error::Result;
@@ -18,11 +20,13 @@ pub struct Args {
     /// The resource to read
     uri: Option<String>,
     /// Print its URI whenever it changes
-    #[arg(long, requires = "uri")]
+    #[arg(long, requires = "uri", conflicts_with_all = ["brief", "budget", "jq", "output"])]
     watch: bool,
     /// Print the server's suggestions for a variable of this template
-    #[arg(long, value_name = "KEY=START", requires = "uri", conflicts_with = "watch")]
+    #[arg(long, value_name = "KEY=START", requires = "uri", conflicts_with_all = ["watch", "brief", "budget", "jq", "output"])]
     complete: Option<String>,
+    #[command(flatten)]
+    print_flags: PrintFlags,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +36,7 @@ struct ReadResult {
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        let printer = self.print_flags.printer(invocation)?;
         let read = match (self.namespace, self.uri) {
             (Some(namespace), Some(uri)) if self.watch => {
                 return watch(invocation, WatchResource { namespace, uri, renewal: false });
@@ -49,20 +54,47 @@ impl Args {
             (Some(uri), None) if uri.contains(':') => ReadResource { namespace: None, uri },
             (namespace, None) => {
                 let resources = invocation.send(&ListResources { namespace })?;
-                return invocation.show(&resources, |resources| resources.iter().map(line).collect());
+                return print_blocks(invocation, &printer, &resources, line);
             }
         };
-        print(invocation, &invocation.send_interactive(&read)?)
+        print_with(invocation, &printer, &invocation.send_interactive(&read)?)
     }
 }
 
+/// Prints a resource, for a command that has no `PrintFlags`.
 pub fn print(invocation: &Invocation, raw: &RawValue) -> Result<Exit> {
+    print_with(invocation, &PrintFlags::default().printer(invocation)?, raw)
+}
+
+fn print_with(invocation: &Invocation, printer: &Printer, raw: &RawValue) -> Result<Exit> {
+    let state = &invocation.places.state;
     let ReadResult { mut contents } = content::parse(raw)?;
-    content::save_binary_content(&invocation.places.state, &mut contents)?;
-    if invocation.json {
-        output::json(&contents)?
+    content::save_binary_content(state, &mut contents)?;
+    if let [block] = &contents[..]
+        && let Some(path) = content::saved_path(state, block)
+        && printer.wants_files_whole()
+    {
+        printer.copy(path)?;
+        return Ok(0);
+    }
+    print_blocks(invocation, printer, &contents, block_text)
+}
+
+fn print_blocks(
+    invocation: &Invocation,
+    printer: &Printer,
+    blocks: &[Block],
+    text: fn(&Block) -> String,
+) -> Result<Exit> {
+    let lines: Vec<_> = blocks.iter().map(text).collect();
+    let json = || serde_json::to_string(blocks).expect("made of JSON");
+    if printer.reader != Reader::Program {
+        let lines: Vec<_> = lines.iter().map(|line| line.strip_suffix('\n').unwrap_or(line)).collect();
+        printer.for_reader(brief::simplify(lines.join("\n").into()))?;
+    } else if invocation.json {
+        printer.for_program(&[json()], json)?;
     } else {
-        contents.iter().try_for_each(|block| output::line(&content::text(block)))?
+        printer.for_program(&lines, json)?;
     }
     Ok(0)
 }

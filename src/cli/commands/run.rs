@@ -1,8 +1,11 @@
 use std::os::unix::process::CommandExt;
 
 use super::{Command, recipes, scripts};
+use crate::catalog::names;
 use crate::cli::execution::Flags;
 use crate::cli::{Exit, Invocation, launch};
+use crate::config::Config;
+use crate::display::quoted;
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher;
 use crate::process::ProcessSpec;
@@ -99,10 +102,19 @@ impl Args {
 /// Returns the error for a name that is neither a module's id nor one of `other_names`.
 fn unknown_name_error(invocation: &Invocation, name: &str, kinds: &str, other_names: &[&str]) -> Error {
     let error = Error::new(Kind::NotFound, format!("there is no {kinds} named {name}"));
-    if invocation.config().is_ok_and(|config| config.servers().any(|(_, entry)| entry.name == name)) {
+    let config = invocation.config();
+    let is_server = |word: &str| {
+        let mut entries = config.iter().flat_map(Config::servers).map(|(_, entry)| entry);
+        entries.any(|entry| entry.name == word || names::identifier(entry.wanted_namespace()) == word)
+    };
+    if is_server(name) {
         return error.hint(format!(
-            "it is a server of your config; a client gets it from `mcpx serve --passthrough {name}`"
+            "it is a server of your config; `mcpx ls {name}` lists its tools, and a client gets it from \
+             `mcpx serve --passthrough {name}`"
         ));
+    }
+    if name.split_once('.').is_some_and(|(namespace, _)| is_server(namespace)) {
+        return error.hint(format!("to call that tool, run `mcpx call {} key=value`", quoted(name)));
     }
     let inputs = invocation.inputs();
     let root = launcher::root(&inputs, &invocation.caller.cwd);

@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use crate::cli::{Exit, Invocation, output};
 use crate::config::scripts::{self, Named};
-use crate::display::{printable, summary};
+use crate::display::{self, printable, summary};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::script::{Source, recipe};
 
@@ -40,7 +40,7 @@ impl Args {
                 format!("{shadowed}{untrusted}{}", summary(description, 80)),
             ]
         };
-        invocation.show(&rows, |rows| printable(&output::table(rows.iter().map(cells))))
+        invocation.show(&rows, |rows| printable(&display::table(rows.iter().map(cells))))
     }
 }
 

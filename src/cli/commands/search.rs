@@ -4,7 +4,7 @@ use super::servers::import::suggest_import;
 use crate::api::operations::{Found, Search};
 use crate::cli::{Exit, Invocation, output};
 use crate::config::settings;
-use crate::display::{clip, one_line};
+use crate::display::{self, clip, one_line};
 use crate::error::Result;
 use crate::launcher::registry;
 use crate::launcher::registry::server::{Listing, Status};
@@ -52,7 +52,7 @@ impl Args {
         let default_limit = invocation.config()?.settings().effective(&settings::SEARCH_LIMIT);
         found.truncate(self.limit.unwrap_or(default_limit));
         let document: Vec<_> = found.iter().map(listing_json).collect();
-        invocation.show(&document, |_| output::table(found.iter().map(listing_row)))
+        invocation.show(&document, |_| display::table(found.iter().map(listing_row)))
     }
 }
 

@@ -1,8 +1,8 @@
 use super::status;
 use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
-use crate::cli::{Exit, Invocation, output};
+use crate::cli::{Exit, Invocation};
 use crate::config::Span;
-use crate::display::{count, printable};
+use crate::display::{self, count, printable};
 use crate::error::{Error, Result};
 
 /// List, name, keep or stop the sessions that own instances
@@ -85,5 +85,5 @@ fn table(sessions: &[Session]) -> String {
             idle_timeout.map(|limit| format!("idle {idle} of {limit}")).unwrap_or_default(),
         ]
     };
-    printable(&output::table(sessions.iter().map(row)))
+    printable(&display::table(sessions.iter().map(row)))
 }

@@ -3,6 +3,7 @@ use serde::Serialize;
 use crate::cli::{Exit, Invocation, output};
 use crate::config::settings::{ALL, ALLOW_BARE_ADAPTERS, Declaration, Value};
 use crate::config::{Config, shown};
+use crate::display;
 use crate::error::Result;
 
 /// Show each setting, its value here, and where that comes from
@@ -34,7 +35,7 @@ impl Args {
                 row.description.into(),
             ]
         };
-        invocation.show(&rows, |rows| output::table(rows.iter().map(cells)))
+        invocation.show(&rows, |rows| display::table(rows.iter().map(cells)))
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::api::operations::{Stats, ToolStats};
-use crate::cli::{Exit, Invocation, output};
-use crate::display::printable;
+use crate::cli::{Exit, Invocation};
+use crate::display::{self, printable};
 use crate::error::Result;
 
 /// Show calls, errors and latency for each tool
@@ -21,7 +21,7 @@ impl Args {
         invocation.show(&tools, |tools| {
             let heading =
                 ["tool", "calls", "errors", "mean ms", "p50 ms", "p95 ms", "max ms"].map(str::to_owned);
-            printable(&output::table([heading].into_iter().chain(tools.iter().map(row))))
+            printable(&display::table([heading].into_iter().chain(tools.iter().map(row))))
         })
     }
 }

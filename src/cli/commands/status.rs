@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::api::ANONYMOUS;
 use crate::api::operations::{Daemon, Explain, Explanation, Instance, Status, Variant};
-use crate::cli::{Exit, Invocation, output};
-use crate::display::{count, printable};
+use crate::cli::{Exit, Invocation};
+use crate::display::{self, count, printable};
 use crate::error::Result;
 use crate::process;
 
@@ -71,7 +71,7 @@ fn report_text(report: &Report) -> String {
     if let Some(cause) = listen_error {
         heading += &format!("\ndaemon.listen: {cause}");
     }
-    let rows = output::table(instances.iter().map(|instance| row(instance, String::new())));
+    let rows = display::table(instances.iter().map(|instance| row(instance, String::new())));
     printable(&format!("{heading}\n{rows}"))
 }
 
@@ -91,7 +91,7 @@ fn explanation_text(explanation: &Explanation) -> String {
         None => "never listed".into(),
     });
     let rows = explanation.instances.iter().map(|variant| row(&variant.instance, variant_note(variant)));
-    lines.push(output::table(rows));
+    lines.push(display::table(rows));
     lines.join("\n")
 }
 

@@ -42,6 +42,10 @@ struct Written {
 }
 
 impl Args {
+    pub fn for_tool(tool: String, one_off: OneOff) -> Self {
+        Self { names: vec![tool], lang: Language::Ts, write: None, one_off }
+    }
+
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let form = match self.lang {
             Language::Python => Form::Python,

@@ -5,11 +5,12 @@
 //! `plan.rs` for `servers import`.
 //!
 //! Invariants:
-//! - A client's file is never written.
+//! - Nothing here writes a client's file.
 //! - A value keeps the meaning that it has in its client. If that is impossible, the entry is refused.
 //! - An error in one file or entry does not affect the others.
 
 mod draft;
+mod duplicates;
 mod follow;
 mod formats;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub mod plan;
 mod survey;
 mod translate;
 
+pub use self::duplicates::{Duplicate, duplicates};
 pub(super) use self::follow::follow;
 pub use self::survey::ClientServers;
 pub use super::client::Client;

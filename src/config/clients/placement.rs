@@ -8,14 +8,9 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::locations::{Location, Owner};
 use super::translate::{ValueKind, WORKSPACE, escape};
-use crate::config::Inputs;
 use crate::config::client::Client;
-use crate::config::self_reference::program_name;
+use crate::config::{Inputs, browser};
 
-const BROWSERS: [&str; 7] = [
-    "playwright", "puppeteer", "chrome-devtools", "firefox-devtools", "selenium", "browserbase",
-    "browser-use",
-];
 const SCRIPT_EXTENSIONS: [&str; 10] = ["js", "mjs", "cjs", "ts", "mts", "py", "sh", "rb", "php", "jar"];
 
 impl Draft {
@@ -27,7 +22,7 @@ impl Draft {
         let uses_project_paths =
             place.client != Client::ClaudeDesktop && self.uses_project_paths(inputs, place);
         let is_repository_root = |dir: &Path| inputs.exists(&dir.join(".git"));
-        let is_browser = self.is_browser(&command);
+        let is_browser = browser::is_browser(&command, &self.args);
         match &place.owner {
             Owner::UserForProject(dir) if is_copy || !is_repository_root(dir) => {
                 let dir = escape(&dir.display().to_string(), ValueKind::Path);
@@ -58,13 +53,7 @@ impl Draft {
         }
         if is_browser {
             scope = Some("session");
-            let has = |part: &str| self.args.iter().chain([&command]).any(|word| word.contains(part));
-            if ["@playwright/mcp", "chrome-devtools-mcp"].into_iter().any(has) && !has("--isolated") {
-                self.notes.push(
-                    "sessions cannot share one browser profile; for two at once, add --isolated to its args"
-                        .into(),
-                );
-            }
+            self.notes.extend(browser::profile_note(&command, &self.args).map(str::to_owned));
         }
         if let Some(scope) = scope {
             self.mcpx.entry("scope").or_insert(scope.into());
@@ -78,16 +67,6 @@ impl Draft {
             Some(cwd) if cwd != "." => format!("{dir}/{}", cwd.trim_start_matches("./")),
             _ => dir.to_owned(),
         });
-    }
-
-    fn is_browser(&self, command: &str) -> bool {
-        let is_package = |word: &&str| {
-            word.contains("node_modules/")
-                || (!word.starts_with(['-', '/', '.', '~', '$', '\\']) && !word.contains("://"))
-        };
-        let mut words =
-            self.args.iter().map(String::as_str).filter(is_package).chain([program_name(command)]);
-        words.any(|word| BROWSERS.iter().any(|name| word.contains(name)))
     }
 
     fn uses_project_paths(&self, inputs: &Inputs, place: &Location) -> bool {

@@ -68,9 +68,9 @@ async fn check_call(job: &PipelineJob<'_>, call: &Arc<Call>, catalog: Arc<Catalo
     let tool = tool_names::find_tool(job.server, &catalog, job.name)?;
     let size = parse::size(call);
     let args = if tool.is_quick_to_check(size) {
-        check_arguments(&job.server.namespace, call, tool)?
+        check_arguments(&job.server.label, call, tool)?
     } else {
-        let namespace = job.server.namespace.clone();
+        let namespace = job.server.label.clone();
         let name = job.name.to_owned();
         let call = call.clone();
         let catalog = catalog.clone();
@@ -87,7 +87,7 @@ async fn check_call(job: &PipelineJob<'_>, call: &Arc<Call>, catalog: Arc<Catalo
 fn check_arguments(namespace: &str, call: &Call, tool: &Tool) -> Result<Arguments> {
     let refuse = |cause: String, more_help: &str| {
         Error::new(Kind::Arguments, format!("{cause}\n  {namespace}.{}", tool.signature()))
-            .hint(format!("`mcpx types {namespace}.{}` has the details{more_help}", tool.function))
+            .hint(format!("`mcpx types {namespace}.{}` has the details{more_help}", tool.label))
     };
     let args = ParsedArguments::of(call, tool.checker()).map_err(|cause| refuse(cause, ""))?;
     if !call.no_validate {

@@ -18,6 +18,7 @@ mod lease;
 mod parse;
 mod record;
 mod redact;
+mod relative_paths;
 mod request;
 mod resolve;
 mod send;
@@ -58,7 +59,9 @@ async fn run_stages(ctx: &RequestContext, request: &ServerRequest, record: &mut 
     // Send it, and wait for the answer.
     let sample = learn::sample(&job, &lease, &outgoing);
     record.sending();
-    let reply = send::send(&job, lease, outgoing).await?;
+    let outcome = send::send(&job, lease, outgoing).await;
+    warn::explain_failure(&job, &outcome).await;
+    let reply = outcome?;
 
     // Work on the answer.
     learn::learn(&job, sample, &reply);

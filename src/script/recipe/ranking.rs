@@ -41,6 +41,7 @@ pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
     let topic = Topic::new("", "");
     let view = View {
         namespace: "",
+        label: "",
         server: "",
         description: "",
         prelude: "",

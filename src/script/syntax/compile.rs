@@ -14,6 +14,7 @@ use oxc::span::{GetSpan, SourceType};
 use oxc::transformer::{TransformOptions, Transformer};
 use serde_json::json;
 
+use super::early_exits::returns_a_value;
 use super::parser::{check_diagnostics, parse, with_enough_stack};
 use super::role::Role;
 use super::uses::{self, Use};
@@ -40,6 +41,8 @@ pub struct Compiled {
     /// A script without exports is wrapped in a function. These are the byte ranges of the imports, which
     /// stay outside that function. It is `None` if the file is not wrapped.
     pub hoisted: Option<Vec<Range<usize>>>,
+    /// Whether the file has a `return` with a value outside all functions.
+    pub returns_a_value: bool,
     /// Pairs of a position in `code` and the original position, sorted.
     origins: Vec<(Position, Position)>,
 }
@@ -72,6 +75,7 @@ pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Res
             .build(&program);
         check_diagnostics(source, &analysed.diagnostics)?;
         let uses = uses::all(&analysed.semantic, role);
+        let returns_a_value = returns_a_value(&analysed.semantic);
         let scoping = analysed.semantic.into_scoping();
         if !keeps_types {
             let transformer =
@@ -112,7 +116,7 @@ pub fn compile(source: &Source, role: Role, keeps_types: bool, resolve: &mut Res
             }
         }
         let code = format!("{head}{}{}", generated.code, if is_wrapped { "}\n" } else { "" });
-        Ok(Compiled { code, links: linker.links, uses, hoisted, origins })
+        Ok(Compiled { code, links: linker.links, uses, hoisted, returns_a_value, origins })
     })
 }
 

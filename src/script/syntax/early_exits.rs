@@ -61,6 +61,18 @@ impl EarlyExits {
     }
 }
 
-fn is_body(kind: AstKind) -> bool {
+/// Whether the file has a `return` with a value outside all functions.
+pub fn returns_a_value(semantic: &Semantic) -> bool {
+    let nodes = semantic.nodes();
+    nodes.iter().any(|node| {
+        matches!(node.kind(), AstKind::ReturnStatement(statement) if statement.argument.is_some())
+            && matches!(
+                nodes.ancestor_kinds(node.id()).find(|kind| is_body(*kind)),
+                Some(AstKind::Program(_))
+            )
+    })
+}
+
+pub fn is_body(kind: AstKind) -> bool {
     matches!(kind, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_) | AstKind::Program(_))
 }

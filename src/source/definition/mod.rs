@@ -72,6 +72,20 @@ impl Definition {
         comparable_settings
     }
 
+    /// If a server's `message` names variables that the caller has and the server did not get, says how to pass them.
+    pub fn withheld_variable_advice(&self, message: &str, caller_env: &Env) -> Option<String> {
+        let names = variables::withheld(message, caller_env, &self.endpoint.command_line()?.env);
+        (!names.is_empty()).then(|| {
+            format!(
+                "you have {} set, and {} does not get it; add \"inheritEnv\": {} to its mcpx block in {}",
+                names.join(" and "),
+                self.name,
+                serde_json::json!(names),
+                self.file.display()
+            )
+        })
+    }
+
     fn login_command(&self) -> String {
         match self.endpoint.login_target(&self.name) {
             Ok((url, _)) if self.is_one_off => {

@@ -1,5 +1,7 @@
 //! Which of a caller's variables reach a server.
 
+use std::collections::BTreeSet;
+
 use crate::config::Env;
 
 /// The variables that every server gets from the caller that starts it. They are not part of the fingerprint,
@@ -37,4 +39,23 @@ pub(super) fn is_base(name: &str) -> bool {
 /// Whether a variable may be passed on as a part of a definition.
 pub fn is_inheritable(name: &str) -> bool {
     !MANAGER_VARIABLES.contains(&name) && !SHELL_VARIABLES.contains(&name)
+}
+
+/// The variables that `message` names, and that the caller has but a server with the `declared` ones does not.
+pub(super) fn withheld<'a>(message: &'a str, caller: &Env, declared: &Env) -> Vec<&'a str> {
+    /// A message may be very long, and this runs on the daemon's main thread.
+    const SEARCHED_BYTES: usize = 8192;
+    let message = &message[..message.floor_char_boundary(SEARCHED_BYTES)];
+    let words = message.split(|c: char| !c.is_ascii_uppercase() && !c.is_ascii_digit() && c != '_');
+    // A single word, such as DEBUG, is more often the label of a log line.
+    let is_name = |word: &&str| {
+        word.len() > 3 && (word.contains('_') || word.ends_with("TOKEN") || word.ends_with("KEY"))
+    };
+    let is_withheld = |name: &&str| {
+        caller.non_empty(name).is_some()
+            && declared.get(name).is_none()
+            && !is_base(name)
+            && is_inheritable(name)
+    };
+    Vec::from_iter(words.filter(is_name).filter(is_withheld).collect::<BTreeSet<_>>())
 }

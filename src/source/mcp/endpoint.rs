@@ -73,6 +73,14 @@ impl Endpoint for StdioEndpoint {
         Some(&self.command_line)
     }
 
+    fn keeps_state(&self) -> bool {
+        true
+    }
+
+    fn server_process(&self) -> Option<&CommandLine> {
+        Some(&self.command_line)
+    }
+
     fn restart_may_help(&self) -> bool {
         true
     }
@@ -152,6 +160,10 @@ impl Endpoint for HttpEndpoint {
                 .hint("remove that to log in"));
         }
         Ok((&self.url, &self.oauth))
+    }
+
+    fn keeps_state(&self) -> bool {
+        true
     }
 
     fn has_expiring_sessions(&self) -> bool {

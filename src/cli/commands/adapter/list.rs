@@ -1,9 +1,9 @@
 use serde::Serialize;
 
 use crate::adapter_import::drift::{is_adapter, runnable};
-use crate::cli::{Exit, Invocation, output};
+use crate::cli::{Exit, Invocation};
 use crate::config::entry::Launch;
-use crate::display::{count, one_line, printable};
+use crate::display::{self, count, one_line, printable};
 use crate::error::Result;
 use crate::resolve::read_servers;
 
@@ -53,6 +53,6 @@ pub fn run(invocation: &Invocation) -> Result<Exit> {
         [row.name.into(), program, size, detail]
     };
     invocation.show(&rows, |rows| {
-        if rows.is_empty() { NO_ADAPTERS.into() } else { printable(&output::table(rows.iter().map(cells))) }
+        if rows.is_empty() { NO_ADAPTERS.into() } else { printable(&display::table(rows.iter().map(cells))) }
     })
 }

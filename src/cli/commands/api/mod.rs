@@ -13,7 +13,7 @@ use crate::config::edit::Target;
 use crate::config::entry::Launch;
 use crate::config::settings;
 use crate::config::shown::masked_api;
-use crate::display::{count, one_line};
+use crate::display::{self, count, one_line};
 use crate::error::{Error, Result};
 use crate::source::Context;
 use crate::source::base_environment;
@@ -115,7 +115,7 @@ fn list(invocation: &Invocation) -> Result<Exit> {
         let text = |key: &str| one_line(row[key].as_str().unwrap_or_default());
         [text("name"), methods.collect::<Vec<_>>().join(","), text("spec"), text("baseUrl")]
     };
-    invocation.show(&rows, |rows| output::table(rows.iter().map(line)))
+    invocation.show(&rows, |rows| display::table(rows.iter().map(line)))
 }
 
 impl Add {

@@ -6,13 +6,14 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::cli::target::TargetFlags;
-use crate::cli::{Exit, Invocation, output};
+use crate::cli::{Exit, Invocation, duplicates, output};
 use crate::config::clients::plan::{Outcome, Plan, Step};
 use crate::config::clients::{Client, ClientServers};
 use crate::config::edit::Target;
 use crate::config::{Config, Level, Repository, paths};
 use crate::display::{count, printable};
 use crate::error::{Error, Result};
+use crate::harness;
 
 /// Copy the servers of other MCP clients, whose files stay as they are
 #[derive(clap::Args)]
@@ -105,7 +106,11 @@ impl Import {
             return Err(error);
         }
         let report = Report { dry_run: self.dry_run, servers: steps, files, problems };
-        invocation.show(&report, |report| printable(&report.text()))
+        let exit = invocation.show(&report, |report| printable(&report.text()));
+        if !self.dry_run {
+            duplicates::warn(invocation, harness::ALL, false);
+        }
+        exit
     }
 }
 
