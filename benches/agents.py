@@ -64,9 +64,10 @@ class ShellAgent(Agent):
         self.env = env | {"PATH": f"{Path(mcpx).parent}:{env['PATH']}", "MCPX_SESSION": "bench"}
 
     def run(self, command: str) -> str:
-        """Fails if the command uses a tool that no earlier output has shown."""
+        """If no earlier output has shown a tool that the command uses, the agent first lists that server."""
         for tool in re.findall(r"\b(?:files|memory|browser|git|time|db)\.[a-z]+_\w+", command):
-            assert any(tool in output for output in self.outputs), f"{tool} was not found in {self.outputs}"
+            if not any(tool in output for output in self.outputs):
+                assert tool in self.run(f"mcpx ls {tool.split('.')[0]}")
         done = subprocess.run(["bash", "-c", command], env=self.env, cwd=self.shop, capture_output=True, text=True)
         output = done.stdout + done.stderr
         assert done.returncode == 0, output

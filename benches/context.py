@@ -77,6 +77,12 @@ def whole_tasks(mcpx: str, config: Path) -> str:
     def cells(direct: int, ours: int) -> list[str]:
         return [f"{direct:,}", f"{ours:,} ({ours / direct:.2f})"]
 
-    head = ["tokens", "its own servers, directly", "through mcpx (share)", "70 servers, directly", "through mcpx (share)"]
+    head = [
+        "tokens",
+        "its own servers, directly",
+        "through mcpx (share)",
+        "70 servers, directly",
+        "through mcpx (share)",
+    ]
     body = table(head, ([title, *cells(*row[:2]), *cells(*row[2:])] for title, row in rows.items()))
     return f"{body}\n\nThe longest output of any command had {longest:,} tokens."

@@ -79,7 +79,9 @@ def home(mcpx: str, config: object) -> Iterator[Home]:
 class Direct:
     """A server that is called directly on its pipes, without mcpx."""
 
-    def __init__(self, command: Sequence[str] = SERVER, env: dict[str, str] | None = None, cwd: str | None = None) -> None:
+    def __init__(
+        self, command: Sequence[str] = SERVER, env: dict[str, str] | None = None, cwd: str | None = None
+    ) -> None:
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env, cwd=cwd)
         assert self.process.stdin and self.process.stdout

@@ -63,7 +63,8 @@ def customers_through_mcpx(agent: ShellAgent) -> str:
     # A script gets the result with its wrapper, so the agent looks up its type.
     agent.run("mcpx types db.execute_query")
     agent.exec(f"""const {{ rows }} = JSON.parse((await db.execute_query({{ sql: "{TOP_CUSTOMERS}" }})).result);
-const entities = rows.map(([name, sum]) => ({{ name: `Top ${{name}}`, entityType: "vip", observations: [`spent ${{sum}}`] }}));
+const entities = rows.map(([name, sum]) => (
+  {{ name: `Top ${{name}}`, entityType: "vip", observations: [`spent ${{sum}}`] }}));
 return (await memory.create_entities({{ entities }})).entities.length;""")
     return count_vips(agent)
 
@@ -98,7 +99,7 @@ def incident_through_mcpx(agent: ShellAgent) -> str:
     agent.search("read text file", "convert time zone")
     start = agent.call('files.read_text_file path="$PWD/server.log"')
     artifact = found(r"mcpx artifact get (\w+)", start)
-    time = found(r"T(\d\d:\d\d):00Z ERROR", agent.run(f"mcpx artifact get {artifact} | grep ERROR"))
+    time = found(r"T(\d\d:\d\d):00Z ERROR", agent.run(f"mcpx artifact get {artifact} | grep -m 20 ERROR"))
     return agent.call(f"time.convert_time source_timezone=UTC time={time} target_timezone=Asia/Tokyo")
 
 
@@ -133,9 +134,12 @@ def commit_through_mcpx(agent: ShellAgent) -> str:
     return git(agent.sandbox.path, "show")
 
 
+PRICE = r'cell "Product 142".*?(\d+\.50 EUR)'
+
+
 def price_directly(agent: DirectAgent) -> str:
     agent.call("browser.browser_navigate", url=f"{agent.site}/prices.html")
-    price = found(r"Product 142.*?(\d+\.50 EUR)", agent.call("browser.browser_find", text="Product 142"))
+    price = found(PRICE, agent.call("browser.browser_find", text="Product 142"))
     note = {"entityName": "Customer 7", "contents": [f"was quoted {price}"]}
     return agent.call("memory.add_observations", observations=[note])
 
@@ -143,7 +147,7 @@ def price_directly(agent: DirectAgent) -> str:
 def price_through_mcpx(agent: ShellAgent) -> str:
     agent.search("browser navigate find text on page", "add observation to entity")
     agent.call(f"browser.browser_navigate url={agent.site}/prices.html")
-    price = found(r"Product 142.*?(\d+\.50 EUR)", agent.call("browser.browser_find text='Product 142'"))
+    price = found(PRICE, agent.call("browser.browser_find text='Product 142'"))
     note = f'{{"entityName": "Customer 7", "contents": ["was quoted {price}"]}}'
     return agent.call(f"memory.add_observations observations='[{note}]'")
 

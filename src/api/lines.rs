@@ -1,7 +1,7 @@
 //! Formats search results and namespaces as lines of text, for both the command line and the gateway.
 
-use super::operations::{Found, Namespace};
-use crate::catalog::marks;
+use super::operations::{Found, Instance, Namespace};
+use crate::catalog::{marks, names};
 use crate::display::{clip, count, ending, one_line, summary};
 use crate::error::Error;
 
@@ -12,6 +12,15 @@ impl Found {
             description if description.is_empty() => format!("{signature}\n"),
             description => format!("{signature} // {description}\n"),
         }
+    }
+}
+
+impl Instance {
+    /// A namespace has only ASCII letters, so a server with other letters is shown under its own name.
+    pub fn shown_name(&self) -> String {
+        let is_unreadable =
+            !self.server.is_ascii() && self.namespace.starts_with(&names::identifier(&self.server));
+        if is_unreadable { one_line(&self.server) } else { self.namespace.clone() }
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 pub use self::layout::{Style, layout};
 pub use self::outline::outline;
-pub use self::simplify::{of_json, of_result, parse, simplify};
+pub use self::simplify::{of_json, of_result, parse, parse_if_json, parse_strings};
 
 /// The outline may take this share of a budget.
 const OUTLINE_SHARE: usize = 4;

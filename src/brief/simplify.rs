@@ -1,39 +1,41 @@
-//! Makes one plain value of a result. Wrappers are removed, and JSON in a string is parsed.
+//! Makes one plain value of a result, in two steps: its wrappers are removed, and JSON in its strings is parsed.
 
 use serde_json::{Value, json};
 
 use crate::api::Unwrapped;
 use crate::json_size;
 
-/// `left_out` is text that says more than the result's structured part. Both are then kept.
+/// The result without its wrappers. `left_out` is text that says more than its structured part. Both are then kept.
 pub fn of_result(result: &Unwrapped, left_out: Option<&str>) -> Value {
     let (structured, text) = match result {
-        Unwrapped::Text(_) => return of_json(&result.json()),
+        Unwrapped::Text(blocks) if blocks.len() == 1 => return blocks[0].as_str().into(),
+        Unwrapped::Text(_) => return parse(&result.json()),
         Unwrapped::Json(structured) => (Some(*structured), left_out.map(str::to_owned)),
         Unwrapped::Mixed(mixed) => (mixed.structured_content, Some(mixed.lines().join("\n"))),
     };
-    let structured = structured.map(|json| of_json(json.get()));
-    match (structured, text.map(|text| simplify(text.into()))) {
+    match (structured.map(|json| of_json(json.get())), text.map(Value::from)) {
         (Some(structured), Some(text)) => json!({"structuredContent": structured, "text": text}),
         (structured, text) => structured.or(text).unwrap_or_default(),
     }
 }
 
+/// The value without its wrapper. A script often returns a list of results, so those lose theirs too.
 pub fn of_json(json: &str) -> Value {
-    simplify(parse(json))
+    let mut value = parse(json);
+    if let Some(inner) = wrapped(&mut value) {
+        return inner.take();
+    }
+    if let Value::Array(items) = &mut value
+        && items.iter_mut().all(|item| wrapped(item).is_some())
+    {
+        return items.iter_mut().filter_map(wrapped).map(Value::take).collect();
+    }
+    value
 }
 
 /// JSON that is too large or too deep to parse counts as text.
 pub fn parse(json: &str) -> Value {
     json_size::parse(json).unwrap_or_else(|| json.into())
-}
-
-pub fn simplify(mut value: Value) -> Value {
-    parse_strings(&mut value);
-    while let Some(inner) = wrapped(&mut value) {
-        value = inner.take();
-    }
-    value
 }
 
 /// Structured output has to be an object, so servers wrap anything else. FastMCP and the Python SDK use the
@@ -43,17 +45,23 @@ fn wrapped(value: &mut Value) -> Option<&mut Value> {
     members.iter_mut().find(|(key, _)| ["result", "content"].contains(&key.as_str())).map(|(_, inner)| inner)
 }
 
-fn parse_strings(value: &mut Value) {
+/// Replaces each string that holds a JSON object or list with that value. A string that ends in a line break is
+/// kept. It is most likely a file, and whoever edits that needs its exact text.
+pub fn parse_strings(value: &mut Value) {
     match value {
-        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
-            if let Some(parsed) = json_size::parse(text) {
-                *value = parsed;
-                parse_strings(value);
-            }
-        }
+        Value::String(text) if !text.ends_with('\n') => parse_if_json(value),
         Value::Array(items) => items.iter_mut().for_each(parse_strings),
         Value::Object(members) => members.values_mut().for_each(parse_strings),
         _ => {}
+    }
+}
+
+/// Parses the value if it is a string that holds a JSON object or list, even if it is a file.
+pub fn parse_if_json(value: &mut Value) {
+    let text = value.as_str().filter(|text| text.trim_start().starts_with(['{', '[']));
+    if let Some(parsed) = text.and_then(json_size::parse) {
+        *value = parsed;
+        parse_strings(value);
     }
 }
 
@@ -66,11 +74,16 @@ mod tests {
         for (result, expected) in [
             (json!({"content": "a\nb"}), json!("a\nb")),
             (json!({"result": r#"{"rows": "[1, 2]"}"#}), json!({"rows": [1, 2]})),
+            (json!([{"content": "a"}, {"result": 1}]), json!(["a", 1])),
+            (json!({"content": r#"{"content": "hi"}"#}), json!({"content": "hi"})),
+            (json!({"content": "{ \"a\": 1 }\n"}), json!("{ \"a\": 1 }\n")),
             (json!({"result": 1, "more": 2}), json!({"result": 1, "more": 2})),
             (json!({"count": 1}), json!({"count": 1})),
             (json!(["007", "true", "[FILE] a"]), json!(["007", "true", "[FILE] a"])),
         ] {
-            assert_eq!(simplify(result), expected);
+            let mut value = of_json(&result.to_string());
+            parse_strings(&mut value);
+            assert_eq!(value, expected);
         }
     }
 }

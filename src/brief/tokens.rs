@@ -49,7 +49,9 @@ fn first_piece(text: &str) -> Option<(usize, usize)> {
         }
         'a'..='z' | 'A'..='Z' => {
             let length = run_length(&u8::is_ascii_lowercase);
-            (length, word_cost(&bytes[..length]))
+            let touches_a_digit = bytes.get(length).is_some_and(u8::is_ascii_digit);
+            let is_word = !touches_a_digit && looks_like_a_word(&bytes[..length]);
+            (length, if is_word { length.div_ceil(5) } else { (length * 5).div_ceil(8) })
         }
         '0'..='9' => (run_length(&u8::is_ascii_digit).min(3), 1),
         ' ' | '\t' | '\n' | '-' | '=' | '*' | '#' => (run_length(&|byte| *byte == bytes[0]).min(8), 1),
@@ -60,11 +62,10 @@ fn first_piece(text: &str) -> Option<(usize, usize)> {
     })
 }
 
-/// Letters with few vowels are unlikely to be a word that a model knows.
-fn word_cost(letters: &[u8]) -> usize {
+/// Letters with few vowels, or a whole piece of them, are unlikely to be a word that a model knows.
+fn looks_like_a_word(letters: &[u8]) -> bool {
     let vowels = letters.iter().filter(|letter| b"aeiouy".contains(&letter.to_ascii_lowercase())).count();
-    let letters_per_token = if vowels * 4 >= letters.len() { 5 } else { 2 };
-    letters.len().div_ceil(letters_per_token)
+    vowels * 4 >= letters.len() && letters.len() < MAX_PIECE_LENGTH
 }
 
 #[cfg(test)]

@@ -93,7 +93,15 @@ impl Checker {
             let is_decided = |error: &ValidationError| {
                 !matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. })
             };
-            let violations = validator.iter_errors(args).filter(is_decided).filter(keep).take(MAX_FAULTS);
+            // Zod lists a parameter that has a default as required, and the server fills it in.
+            let is_real = |error: &ValidationError| match error.kind() {
+                ValidationErrorKind::Required { property } if error.instance_path().as_str().is_empty() => {
+                    self.schema["properties"][property.as_str().unwrap_or_default()].get("default").is_none()
+                }
+                _ => true,
+            };
+            let violations =
+                validator.iter_errors(args).filter(is_decided).filter(is_real).filter(keep).take(MAX_FAULTS);
             faults.extend(violations.map(|error| Fault::from_violation(&error)));
         }
         let is_invalid = !faults.is_empty();

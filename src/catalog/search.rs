@@ -21,6 +21,8 @@ const CORRECTION_WEIGHT: f32 = 0.7;
 const DEPRECATED_WEIGHT: f32 = 0.5;
 /// A match is weak if it has less than this share of the query's words, each weighted by its rarity.
 const MIN_COVERAGE: f32 = 0.3;
+/// No tool has all the words of a long query, so a query counts as at most this many of the rarest words.
+const MAX_COVERED_WORDS: f32 = 3.0;
 const MAX_QUERY_WORDS: usize = 128;
 
 pub struct Hit<'a> {
@@ -148,6 +150,7 @@ fn bm25_scores(views: &[View], terms: BTreeMap<String, f32>, unknown_words: usiz
             coverages[tool_index] += weight.min(1.0) * rarity;
         }
     }
+    let whole_query = whole_query.min(MAX_COVERED_WORDS * rarity_among(0));
     for coverage in &mut coverages {
         *coverage /= whole_query;
     }

@@ -56,7 +56,11 @@ fn find(finder: Finder, new_program: NewProgram) -> Option<Candidates> {
 
 fn namespaces(invocation: &Invocation, _: &ArgMatches) -> Result<Candidates> {
     let globals = invocation.send_or_run_here(&ScriptGlobals {})?;
-    Ok(globals.namespaces.into_iter().chain(globals.labels).map(CompletionCandidate::new).collect())
+    let has_label = |namespace: &String| {
+        globals.labels.iter().any(|label| namespace.starts_with(&names::identifier(label)))
+    };
+    let readable = globals.namespaces.iter().filter(|namespace| !has_label(namespace)).chain(&globals.labels);
+    Ok(readable.map(CompletionCandidate::new).collect())
 }
 
 fn tools(invocation: &Invocation, _: &ArgMatches) -> Result<Candidates> {

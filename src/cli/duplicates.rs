@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Invocation, output};
 use crate::api::operations::{Ls, Offer, Offers};
-use crate::harness::Harness;
 use crate::harness::installer::{Installer, project_around};
+use crate::harness::{self, Harness};
 
 /// With `may_start_servers`, servers that have never been listed are started in order to count their tokens.
 pub fn warn(invocation: &Invocation, harnesses: &'static [Harness], may_start_servers: bool) {
@@ -56,4 +56,11 @@ fn tokens_by_server(invocation: &Invocation, may_start_servers: bool) -> HashMap
         (offer.server, bytes / 4)
     };
     offers.unwrap_or_default().into_iter().map(count).collect()
+}
+
+/// A server that mcpx has taken over, and no longer runs, is now off in both places.
+pub fn warn_if_taken_over(invocation: &Invocation, server: &str) {
+    for command in harness::commands_to_hand_back(&invocation.places.state, server) {
+        output::warn(&format!("{server} is switched off in a harness too; `{command}` switches it on there"));
+    }
 }

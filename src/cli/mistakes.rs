@@ -67,7 +67,8 @@ pub fn flag_for_parameter(words: &[OsString], error: &clap::Error) -> Option<Err
         inline_value.or_else(|| words.next().filter(|word| !word.starts_with("--"))).unwrap_or("true");
     // Any other value may be a secret.
     let value = if value.parse::<f64>().is_ok() || value.parse::<bool>().is_ok() { value } else { "VALUE" };
-    let similar = match error.get(ContextKind::SuggestedArg) {
+    let suggested = error.get(ContextKind::SuggestedArg).map(ToString::to_string);
+    let similar = match suggested.filter(|other| strsim::osa_distance(other, &flag) <= 2) {
         Some(similar) => format!("; or did you mean {similar}?"),
         None => format!("; `mcpx types {}` lists its parameters", quoted(tool)),
     };

@@ -110,16 +110,20 @@ impl Printer<'_> {
         self.lines(&outputs.into_iter().map(|json| line(json) + "\n").collect::<Vec<_>>())
     }
 
-    /// Prints for a model or a person. `value` has been simplified.
-    pub fn for_reader(&self, value: Value) -> Result<()> {
+    /// Prints for a model or a person. `value` has no wrappers.
+    pub fn for_reader(&self, mut value: Value) -> Result<()> {
+        // A file gets the exact text.
+        if !self.has_file() || self.has_filter() {
+            brief::parse_strings(&mut value);
+        }
         let value = self.filtered(value)?;
-        if self.file.is_some() {
+        if self.has_file() {
             return self.bytes(brief::as_file(&value).1.as_bytes());
         }
         if self.reader == Reader::Person {
             return output::line(&printable(&brief::layout(&value, Style::Person).replace("\r\n", "\n")));
         }
-        output::line(&self.within_budget(&value))
+        output::line(&self.within_budget(value))
     }
 
     /// Cuts a long error message as a result would be cut.
@@ -127,7 +131,7 @@ impl Printer<'_> {
         if self.reader != Reader::Model || self.fits(&error.message) {
             return error;
         }
-        Error { message: self.within_budget(&error.message.as_str().into()), ..error }
+        Error { message: self.within_budget(error.message.as_str().into()), ..error }
     }
 
     pub fn fits(&self, text: &str) -> bool {
@@ -159,8 +163,9 @@ impl Printer<'_> {
     }
 
     /// Several outputs become a list, or lines of text if they are all scalars.
-    fn filtered(&self, value: Value) -> Result<Value> {
+    fn filtered(&self, mut value: Value) -> Result<Value> {
         let Some(filter) = &self.filter else { return Ok(value) };
+        brief::parse_if_json(&mut value);
         let outputs = filter(&value.to_string()).map_err(|error| self.with_result_kept(error, &value))?;
         if outputs.iter().all(|json| json == "null") {
             let shape = brief::outline(&value, SHAPE_BUDGET);
@@ -187,14 +192,19 @@ impl Printer<'_> {
         }
     }
 
-    fn within_budget(&self, value: &Value) -> String {
-        let text = brief::layout(value, Style::Model);
+    fn within_budget(&self, mut value: Value) -> String {
+        let mut text = brief::layout(&value, Style::Model);
+        // A JSON file that is too long to be shown exactly may fit as a table, and at least has a shape.
+        if value.is_string() && !self.fits(&text) {
+            brief::parse_if_json(&mut value);
+            text = brief::layout(&value, Style::Model);
+        }
         if self.fits(&text) {
             return text;
         }
-        match self.save(value) {
+        match self.save(&value) {
             Ok(saved) => {
-                brief::excerpt(value, &text, &format!("Cut. {}", how_to_pick(&saved, value)), self.budget())
+                brief::excerpt(&value, &text, &format!("Cut. {}", how_to_pick(&saved, &value)), self.budget())
             }
             Err(error) => {
                 output::warn(&format!("{}; so the result is not cut", error.message));
@@ -219,6 +229,13 @@ impl Printer<'_> {
 }
 
 fn how_to_pick(saved: &Artifact, value: &Value) -> String {
-    let pick = if value.is_string() { "| grep WORD" } else { "--brief --jq FILTER" };
+    const LONG_LINE: usize = 1000;
+    let pick = match value.as_str() {
+        Some(text) if text.lines().any(|line| line.len() > LONG_LINE) => {
+            "| grep -Eo '.{0,99}WORD.{0,99}' | head"
+        }
+        Some(_) => "| grep -m 20 WORD",
+        None => "--brief --jq FILTER",
+    };
     format!("Pick from all {} bytes with: mcpx artifact get {} {pick}", saved.bytes, saved.id)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::target::TargetFlags;
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, duplicates};
 use crate::config::edit::Target;
 use crate::config::entry::Entry;
 use crate::config::{File, Level, files};
@@ -79,6 +79,7 @@ impl Remove {
 
     fn report(&self, invocation: &Invocation, noun: &str, file: &Path) -> Result<Exit> {
         let name = &self.name;
+        duplicates::warn_if_taken_over(invocation, name);
         let file = file.display().to_string();
         invocation.show(&json!({noun.to_lowercase(): name, "file": file}), |_| {
             format!("removed {name} from {file}")

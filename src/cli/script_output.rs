@@ -12,9 +12,11 @@ use crate::api::MESSAGE_LIMIT;
 use crate::api::questions::Awaiting;
 use crate::api::script::{Artifact, Ending, Json, Output, Stream, as_text};
 use crate::brief::{self, Style};
-use crate::display::printable;
+use crate::display::{clip, printable};
 use crate::error::{Error, Kind, Result};
 use crate::script::Flow;
+
+const STUCK_OUTPUT_LENGTH: usize = 2000;
 
 pub struct Collected {
     document: Document,
@@ -84,45 +86,66 @@ impl Collected {
         Ok(self.document.exit_code)
     }
 
-    /// The script's own thread cannot be used here, so the printer cannot either.
+    /// This runs on the watchdog's thread, which has no `Printer`. So it shows only the output's beginning.
     pub fn print_when_stuck(&mut self, outcome: Result<Ending>, as_json: bool) -> Exit {
         if as_json {
             return output::line(&self.json(outcome)).map_or(1, |()| self.document.exit_code);
         }
+        let _ = output::line(&clip(&String::from_utf8_lossy(&self.text), STUCK_OUTPUT_LENGTH));
         outcome.map_or_else(|error| output::report(&error, false), |ending| ending.exit_code)
     }
 
-    /// What a failed script had printed is shown too, before its error.
     pub fn print_text(&mut self, printer: &Printer, outcome: Result<Ending>) -> Result<Exit> {
-        let result = outcome.as_ref().ok().and_then(|ending| ending.result.clone());
-        if self.text.is_empty() && result.is_none() {
-            let ending = outcome.map_err(|error| printer.shorten(error))?;
+        let ending = match outcome {
+            Ok(ending) => ending,
+            Err(error) => {
+                self.print_unfinished(printer)?;
+                return Err(printer.shorten(error));
+            }
+        };
+        if ending.result.is_none() && self.text.is_empty() {
             if ending.exit_code == 0 {
                 output::stderr(&printable(ending.why_nothing_was_printed()));
+                printer.bytes(b"")?;
             }
-            printer.bytes(b"")?;
             return Ok(ending.exit_code);
         }
-        let printed = if printer.reader == Reader::Model {
-            printer.for_reader(self.for_reader(printer, result))
+        // The filter is meant for the returned value, so a line of debug output must not change its input.
+        if printer.has_filter() && ending.result.is_some() {
+            output::write_stderr(&self.text);
+            self.document = Document::default();
+        }
+        if printer.reader == Reader::Model {
+            printer.for_reader(self.for_reader(printer, ending.result))?;
         } else if printer.has_filter() {
-            printer.for_program(&[""], || one_value(self.parts(result, brief::parse)).to_string())
+            printer.for_program(&[""], || one_value(self.parts(ending.result, brief::parse)).to_string())?;
         } else {
-            let last_line = result.map(Json::text).filter(|text| !text.is_empty());
-            self.text
-                .extend(last_line.iter().flat_map(|text| text.trim_end_matches('\n').bytes().chain(*b"\n")));
-            printer.bytes(&self.text)
-        };
-        let ending = outcome.map_err(|error| printer.shorten(error))?;
-        printed.map(|()| ending.exit_code)
+            let result = ending.result.map(Json::text).unwrap_or_default();
+            let line_break = if result.is_empty() || result.ends_with('\n') { "" } else { "\n" };
+            printer.bytes(&[&self.text, result.as_bytes(), line_break.as_bytes()].concat())?;
+        }
+        Ok(ending.exit_code)
+    }
+
+    /// Shows what a failed script had printed. That is not filtered, and does not replace a file.
+    fn print_unfinished(&self, printer: &Printer) -> Result<()> {
+        if printer.has_file() || printer.has_filter() {
+            output::write_stderr(&self.text);
+        } else if !self.text.is_empty() {
+            printer.for_reader(self.for_reader(printer, None))?;
+        }
+        Ok(())
     }
 
     /// If they fit, the parts follow one another as they would without `--brief`.
     fn for_reader(&self, printer: &Printer, result: Option<Json>) -> Value {
         let parts = self.parts(result, brief::of_json);
         if parts.len() > 1 && !printer.has_filter() {
-            let text_of = |part| brief::layout(part, Style::Model).trim_end().to_owned() + "\n";
-            let text: String = parts.values().map(text_of).collect();
+            let text_of = |mut part: Value| {
+                brief::parse_strings(&mut part);
+                brief::layout(&part, Style::Model).trim_end().to_owned() + "\n"
+            };
+            let text: String = parts.values().cloned().map(text_of).collect();
             if printer.fits(&text) {
                 return text.into();
             }
@@ -135,7 +158,7 @@ impl Collected {
         let Document { stdout, results, .. } = &self.document;
         let mut parts = Map::new();
         if !stdout.is_empty() {
-            parts.insert("stdout".into(), read(&Value::from(String::from_utf8_lossy(stdout)).to_string()));
+            parts.insert("stdout".into(), String::from_utf8_lossy(stdout).into());
         }
         if !results.is_empty() {
             parts.insert("results".into(), results.iter().map(|json| read(json.get())).collect());

@@ -104,6 +104,12 @@ impl Config {
         entries.filter(move |(_, entry)| exists(entry) && seen.insert(&entry.name))
     }
 
+    /// Chooses every profile, so that `servers` leaves out no entry for lack of one.
+    pub fn with_all_profiles(self) -> Self {
+        let entries = self.files.iter().flat_map(|file| &file.entries);
+        Self { profiles: entries.flat_map(|entry| entry.profiles.clone()).collect(), ..self }
+    }
+
     /// The lines that every command prints on stderr: the warnings, and one for each untrusted file.
     pub fn notices(&self) -> Vec<String> {
         let untrusted = self.files.iter().filter_map(File::trust_error);

@@ -56,7 +56,9 @@ fn examine(installer: &Installer) -> Vec<Finding> {
                 format!("{install} --force"),
             ),
             State::Doubled => {
-                let fix = format!("mcpx harness uninstall {subject}, unless others need it there");
+                let fix = format!(
+                    "keep it for your colleagues; if you work alone, mcpx harness uninstall {subject}"
+                );
                 (Severity::Info, "harness-doubled", "is in your own files too", fix)
             }
             _ => return None,

@@ -62,5 +62,8 @@ fn simplified(texts: &[&str], structured: Option<&Value>) -> Value {
     let raw = raw.expect("a `Value` always serializes");
     let result = ToolResult::new(&raw);
     let left_out = result.left_out_text();
-    brief::of_result(&result.unwrapped(), left_out.as_deref())
+    let mut value = brief::of_result(&result.unwrapped(), left_out.as_deref());
+    brief::parse_if_json(&mut value);
+    brief::parse_strings(&mut value);
+    value
 }

@@ -24,5 +24,6 @@ mod takeover;
 mod toml;
 
 pub use self::definition::{Extras, Harness};
+pub use self::takeover::commands_to_hand_back;
 
 pub const ALL: &[Harness] = &[claude::HARNESS, codex::HARNESS, opencode::HARNESS];

@@ -3,6 +3,7 @@
 //! No entry is removed. Each switch is recorded with what was there before, so that it can be undone.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use super::edits::{PendingEdits, resolve_links};
 use super::installer::{Installer, Switched};
@@ -17,6 +18,16 @@ use crate::error::{Error, Result};
 pub struct Overlap {
     pub duplicate: Duplicate,
     switch: Piece,
+}
+
+/// The command that undoes each `--take-over` which has switched off a server of this name.
+pub fn commands_to_hand_back(state: &Path, server: &str) -> Vec<String> {
+    let switches = Record::load(state).unwrap_or_default().switches;
+    let command = |switch: &SwitchRecord| {
+        let project = if switch.project.is_some() { " --project" } else { "" };
+        format!("mcpx harness uninstall {}{project} --take-over", switch.harness)
+    };
+    switches.iter().filter(|switch| switch.server == server).map(command).collect()
 }
 
 impl Installer<'_> {

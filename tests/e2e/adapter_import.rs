@@ -185,7 +185,7 @@ fn a_completion_file_needs_no_program_and_is_never_run() {
       7: complete -c hello -l (echo 4 > $ROOT/trap)
       --json lists them all
     no version is recorded, since the program is not installed
-    wrote $ROOT/home/.config/mcpx/adapters/hello.json; see its tools with `mcpx catalog --ns hello`
+    wrote $ROOT/home/.config/mcpx/adapters/hello.json; see its tools with `mcpx ls hello`
     ");
     let written = sandbox.read(&format!("{ADAPTERS}/hello.json"));
     assert_has(

@@ -34,6 +34,16 @@ fn a_reader_gets_no_wrappers_and_a_pipe_gets_what_it_always_did() {
 }
 
 #[test]
+fn a_json_file_keeps_its_exact_text_and_can_still_be_filtered() {
+    let s = Sandbox::with_fixture(&[]);
+    let read = |file: &str, flags| reply(&s, file, json!({"content": file}), flags).ok();
+    assert_eq!(read("{ \"content\": 1 }\n", &["--brief"]), "{ \"content\": 1 }\n");
+    assert_eq!(read("{ \"content\": 1 }\n", &["--brief", "--jq", ".content"]), "1\n");
+    read("{ \"a\": 1 }", &["--brief", "-o", "copy.json"]);
+    assert_eq!(s.read("project/copy.json"), "{ \"a\": 1 }");
+}
+
+#[test]
 fn a_document_beside_its_metadata_is_kept_or_else_noted() {
     let s = Sandbox::with_fixture(&[]);
     let call = |flags| reply(&s, "# Title\nThe body.", json!({"pages": 1}), flags);
@@ -117,7 +127,7 @@ fn output_goes_to_a_file_uncut_and_an_image_as_its_bytes() {
     assert_eq!(s.read("project/shot.png"), "hi");
 
     s.run(&["call", "fix.fail", "-o", "shot.png"]).fails(1);
-    s.run(&["exec", "throw 1", "-o", "shot.png"]).fails(1);
+    s.run(&["exec", "console.log(1); throw 1", "-o", "shot.png"]).fails(1);
     assert_eq!(s.read("project/shot.png"), "hi");
 }
 
@@ -134,7 +144,14 @@ fn scripts_batches_and_resources_print_for_a_reader_too() {
         &brief(&["exec", "for (let n = 0; n < 9000; n++) console.log(n)"]).ok(),
         "shape: text (9000 lines",
     );
-    assert_eq!(s.run(&["exec", "return {a: [1, 2]}", "--jq", ".a[1]"]).ok(), "2\n");
+    let stuck = brief(&[
+        "exec",
+        "--timeout",
+        "1s",
+        "console.log('so far'); for (;;) new Promise(() => { for (;;); })",
+    ]);
+    assert_eq!((stuck.code, stuck.stdout.as_str()), (Some(124), "so far\n"));
+    assert_eq!(s.run(&["exec", "console.log('debug'); return {a: [1, 2]}", "--jq", ".a[1]"]).ok(), "2\n");
     let failed = brief(&["exec", "console.log('so far'); throw new Error('no')"]);
     assert_eq!((failed.code, failed.stdout.as_str()), (Some(1), "so far\n"));
 

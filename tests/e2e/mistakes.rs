@@ -109,11 +109,21 @@ fn search_marks_tools_puts_deprecated_ones_last_and_says_when_matches_are_weak()
 }
 
 #[test]
+fn a_required_parameter_with_a_default_may_be_left_out() {
+    let schema =
+        json!({"properties": {"scale": {"default": "css"}, "name": {}}, "required": ["scale", "name"]});
+    let s = with_tools("browser", json!([{"name": "shot", "inputSchema": schema}]));
+    assert_has(&s.run(&["call", "browser.shot"]).fails(2), "bad arguments: \"name\" is required\n");
+    s.run(&["call", "browser.shot", "name=a"]).ok();
+}
+
+#[test]
 fn chinese_names_are_shown_and_their_old_identifiers_still_work() {
     let s = with_tools("天气 服务", json!([{"name": "查询"}, {"name": "预报"}]));
     assert_eq!(s.run(&["ls"]).ok(), "天气_服务 (2 tools, live)\n");
     assert_eq!(s.run(&["search", "查询"]).ok(), "天气_服务.查询()\n");
     assert_has(&s.run(&["types"]).ok(), "declare namespace 天气_服务 {\n  function 查询(");
+    assert_has(&s.run(&["status"]).ok(), "\n天气 服务  global");
     let found = s.run(&["search", "查询", "--json"]).json();
     let identifier = found[0]["function"].as_str().unwrap();
     assert!(identifier.starts_with("_____.___"), "{identifier}");

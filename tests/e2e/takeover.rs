@@ -34,6 +34,7 @@ fn servers_that_a_harness_still_loads_are_reported_with_their_cost() {
     assert_eq!(duplicates(&s), [(); 0].map(Value::from));
     s.run(&["call", "fix.echo"]).ok();
 
+    assert_has(&s.run(&["servers", "remove", "fix"]).stderr, "`mcpx harness uninstall claude --take-over`");
     s.run(&["harness", "uninstall", "claude"]).ok();
     assert!(!s.path("home/.claude").exists());
 }
@@ -127,6 +128,10 @@ fn a_server_is_disabled_and_enabled_in_its_own_file_or_for_one_project() {
     s.run(&["servers", "enable", "a"]).ok();
     assert_eq!((state("project"), s.read(file).as_str()), (json!(["enabled"]), before));
     assert_has(&s.run(&["servers", "enable", "aa"]).fails(1), "did you mean a?");
+
+    s.run(&["servers", "add", "z", "--profile", "web", "--", "z"]).ok();
+    s.run(&["servers", "disable", "z"]).ok();
+    assert_has(&s.run(&["servers", "list"]).ok(), "z  disabled with --profile web");
 }
 
 #[test]

@@ -74,9 +74,24 @@ def in_a_project(harness: Harness) -> None:
     harness.awaits_end_of(pid)
 
 
+def taking_over(harness: Harness) -> None:
+    harness.install()
+    harness.add_own_server("legacy")
+    assert harness.loads("legacy")
+    harness.mcpx("servers", "import", harness.name)
+    harness.mcpx("harness", "install", harness.name, "--take-over")
+    assert not harness.loads("legacy")
+    assert pid_in(harness.mcpx("call", "legacy.whoami"))
+    harness.mcpx("harness", "uninstall", harness.name, "--take-over")
+    assert harness.loads("legacy")
+
+
+CHECKS = [through_commands, through_the_gateway, in_the_sandbox, let_out_of_the_sandbox, in_a_project, taking_over]
+
+
 def main(binary: str, *chosen: str) -> None:
     for kind in Claude, Codex:
-        for check in through_commands, through_the_gateway, in_the_sandbox, let_out_of_the_sandbox, in_a_project:
+        for check in CHECKS:
             name, start = f"{kind.name} {check.__name__}", time.monotonic()
             if all(word in name for word in chosen):
                 with kind.at_home(Path(binary).resolve()) as harness:

@@ -100,6 +100,18 @@ class Harness(ABC):
             process.terminate()
             process.wait(PATIENCE)
 
+    def add_own_server(self, name: str) -> None:
+        """Adds the fixture to the harness itself, with the harness's own command."""
+        scope = ["--scope", "user"] if self.name == "claude" else []
+        server = [sys.executable, "-S", str(HERE.parent / "fixtures/server.py"), name]
+        command = [self.name, "mcp", "add", *scope, name, "--", *server]
+        subprocess.run(command, env=self.env, cwd=self.project, check=True, capture_output=True)
+
+    def loads(self, server: str) -> bool:
+        """Whether the model of a new session is told of this server."""
+        with self.session() as agent:
+            return server in json.dumps(agent.request())
+
     def is_taught(self, agent: Agent, *more: str) -> None:
         told = json.dumps(agent.request())
         for text in "## MCP tools: mcpx", "- mcpx: ", *more:

@@ -95,7 +95,7 @@ fn get(invocation: &Invocation, printer: &Printer, artifact: &Artifact) -> Resul
         let is_json = serde_json::from_str::<&RawValue>(text).is_ok();
         let json = if is_json { text.to_owned() } else { Value::from(text).to_string() };
         match printer.reader {
-            Reader::Model => printer.for_reader(brief::of_json(&json))?,
+            Reader::Model => printer.for_reader(brief::parse(&json))?,
             _ => printer.for_program(&[text], || json)?,
         }
         return Ok(0);

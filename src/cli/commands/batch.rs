@@ -88,6 +88,8 @@ impl Args {
             printer.for_program(&[&json], || json.clone())?;
         } else {
             printer.for_reader(results.iter().map(CallResult::for_reader).collect())?;
+        }
+        if !printer.is_plain() {
             report_failures(&results);
         }
         Ok(exit_code)
@@ -97,13 +99,13 @@ impl Args {
 impl CallResult {
     fn for_reader(&self) -> Value {
         match (&self.result, &self.error) {
-            (Some(result), _) => brief::of_json(result.get()),
+            (Some(result), _) => brief::parse(result.get()),
             (None, error) => json!({"error": error.as_ref().map(Error::to_string)}),
         }
     }
 }
 
-/// A cut or a filter may hide the failures, so they are also counted on stderr.
+/// A cut, a filter or a file may hide the failures, so they are also counted on stderr.
 fn report_failures(results: &[CallResult]) {
     let mut failures =
         results.iter().enumerate().filter_map(|(index, call)| Some((index, call.error.as_ref()?)));

@@ -201,8 +201,8 @@ fn text(report: &Report) -> String {
     });
     let switch = |Switched { server, path, enabled }: &Switched| {
         [
-            "  its own".into(),
-            if *enabled { "on" } else { "off" }.into(),
+            "  entry".into(),
+            if *enabled { "switched on" } else { "switched off" }.into(),
             format!("{server}, in {}", path.display()),
         ]
     };

@@ -4,7 +4,6 @@ use serde_json::{Map, Value, json};
 
 use crate::api::operations::{Complete, ListResources, ReadResource, WatchResource};
 use crate::api::{Notice, block_text};
-use crate::brief;
 use crate::cli::content::{self, Block};
 use crate::cli::printer::{PrintFlags, Printer, Reader};
 use crate::cli::{Exit, Invocation, output};
@@ -89,14 +88,20 @@ fn print_blocks(
     let lines: Vec<_> = blocks.iter().map(text).collect();
     let json = || serde_json::to_string(blocks).expect("made of JSON");
     if printer.reader != Reader::Program {
-        let lines: Vec<_> = lines.iter().map(|line| line.strip_suffix('\n').unwrap_or(line)).collect();
-        printer.for_reader(brief::simplify(lines.join("\n").into()))?;
+        printer.for_reader(text_of_all(&lines).into())?;
     } else if invocation.json {
         printer.for_program(&[json()], json)?;
     } else {
         printer.for_program(&lines, json)?;
     }
     Ok(0)
+}
+
+fn text_of_all(texts: &[String]) -> String {
+    match texts {
+        [text] => text.clone(),
+        _ => texts.iter().map(|text| text.strip_suffix('\n').unwrap_or(text).to_owned() + "\n").collect(),
+    }
 }
 
 fn watch(invocation: &Invocation, resource: WatchResource) -> Result<Exit> {

@@ -78,7 +78,7 @@ impl Args {
 fn table(sessions: &[Session]) -> String {
     let row = |Session { id, instances, idle_timeout, .. }: &Session| {
         let idle = status::age(instances.iter().map(|instance| instance.idle_ms).min().unwrap_or_default());
-        let namespaces: Vec<_> = instances.iter().map(|instance| instance.namespace.as_str()).collect();
+        let namespaces: Vec<_> = instances.iter().map(|instance| instance.shown_name()).collect();
         [
             id.clone(),
             namespaces.join(", "),

@@ -106,11 +106,11 @@ fn variant_note(variant: &Variant) -> String {
 }
 
 fn row(instance: &Instance, note: String) -> [String; 9] {
-    let Instance { namespace, key, state, .. } = instance;
+    let Instance { key, state, .. } = instance;
     let owner =
         instance.owner.as_ref().filter(|owner| !key.ends_with(*owner) && !owner.starts_with(ANONYMOUS));
     [
-        namespace.clone(),
+        instance.shown_name(),
         key.clone(),
         state.clone(),
         instance.pid.map(|pid| format!("pid {pid}")).unwrap_or_default(),

@@ -17,7 +17,7 @@ const PATH_WORDS: [&str; 15] = [
     "path", "paths", "file", "files", "filename", "filenames", "filepath", "filepaths", "dir", "dirs",
     "directory", "directories", "folder", "cwd", "workdir",
 ];
-/// These are paths only if their values look like files.
+/// These are paths only if their values look like files, or the tool works on files.
 const MAYBE_PATH_WORDS: [&str; 5] = ["source", "destination", "src", "dest", "output"];
 /// With one of these in its name, a path leads through something other than directories.
 const OTHER_PATH_WORDS: [&str; 9] =
@@ -30,9 +30,14 @@ const ISOLATING_PROGRAMS: [&str; 4] = ["docker", "podman", "ssh", "kubectl"];
 /// Only the first items of a list are examined.
 const SAMPLE_SIZE: usize = 20;
 
-pub async fn warning(job: &PipelineJob<'_>, definition: &Definition, args: &Value) -> Option<String> {
+pub async fn warning(
+    job: &PipelineJob<'_>,
+    definition: &Definition,
+    tool: &str,
+    args: &Value,
+) -> Option<String> {
     let process = definition.endpoint.server_process()?;
-    let key = relative_path_key(args)?;
+    let key = relative_path_key(tool, args)?;
     if ISOLATING_PROGRAMS.iter().any(|name| Path::new(&process.command).ends_with(name)) {
         return None;
     }
@@ -74,12 +79,13 @@ fn operands(process: &CommandLine) -> Vec<PathBuf> {
 }
 
 /// The first parameter that has a relative path.
-fn relative_path_key(args: &Value) -> Option<&str> {
+fn relative_path_key<'a>(tool: &str, args: &'a Value) -> Option<&'a str> {
     if REMOTE_KEYS.iter().any(|key| args.get(key).is_some()) {
         return None;
     }
     let mut paths = Vec::new();
-    collect_paths("", args, &mut paths);
+    collect_strings("", args, &mut paths);
+    paths.retain(|(key, text)| is_path(tool, key, text));
     // In `git_add(repo_path, files)`, the files are relative to the repository.
     let names_a_base =
         |key: &str| ["repo", "root", "cwd", "project", "base", "work"].iter().any(|word| key.contains(word));
@@ -89,24 +95,36 @@ fn relative_path_key(args: &Value) -> Option<&str> {
     paths.into_iter().find(|(_, path)| is_relative(path)).map(|(key, _)| key)
 }
 
-fn collect_paths<'a>(key: &'a str, value: &'a Value, paths: &mut Vec<(&'a str, &'a str)>) {
+fn collect_strings<'a>(key: &'a str, value: &'a Value, strings: &mut Vec<(&'a str, &'a str)>) {
     match value {
-        Value::String(text) if is_path(key, text) => paths.push((key, text)),
+        Value::String(text) => strings.push((key, text)),
         Value::Array(items) => {
-            items.iter().take(SAMPLE_SIZE).for_each(|item| collect_paths(key, item, paths))
+            items.iter().take(SAMPLE_SIZE).for_each(|item| collect_strings(key, item, strings))
         }
-        Value::Object(members) => members.iter().for_each(|(key, member)| collect_paths(key, member, paths)),
+        Value::Object(members) => {
+            members.iter().for_each(|(key, member)| collect_strings(key, member, strings))
+        }
         _ => {}
     }
 }
 
-fn is_path(key: &str, text: &str) -> bool {
+fn is_path(tool: &str, key: &str, text: &str) -> bool {
     const MAX_KEY_LENGTH: usize = 64;
     const MAX_PATH_LENGTH: usize = 1024;
     if key.len() > MAX_KEY_LENGTH || !(1..MAX_PATH_LENGTH).contains(&text.len()) {
         return false;
     }
-    if text.contains(['\n', ':', '{', '<']) || text.starts_with(['$', '#']) {
+    if text.contains(['\n', '{', '<'])
+        || text.contains("://")
+        || ["$.", "$[", "#", "data:"].iter().any(|start| text.starts_with(start))
+    {
+        return false;
+    }
+    // Most arguments are ruled out here, before their names are split into words.
+    let lower = key.to_lowercase();
+    if !lower.ends_with("name")
+        && !PATH_WORDS.iter().chain(&MAYBE_PATH_WORDS).any(|word| lower.ends_with(word))
+    {
         return false;
     }
     let mut words = words(key);
@@ -116,7 +134,8 @@ fn is_path(key: &str, text: &str) -> bool {
     }
     let ends_in = |names: &[&str]| words.last().is_some_and(|last| names.contains(&last.as_str()));
     let is_file_name = words.ends_with(&["file".into(), "name".into()]);
-    let looks_like_a_file = text.contains(['/', '.']) && !text.contains([' ', '(', '@']);
+    let works_on_files = ["file", "director", "folder"].iter().any(|word| tool.to_lowercase().contains(word));
+    let looks_like_a_file = works_on_files || (text.contains(['/', '.']) && !text.contains([' ', '(', '@']));
     (ends_in(&PATH_WORDS) || is_file_name || (ends_in(&MAYBE_PATH_WORDS) && looks_like_a_file))
         && !words.iter().any(|word| OTHER_PATH_WORDS.contains(&word.as_str()))
 }
@@ -138,6 +157,7 @@ mod tests {
             (json!({"repo_path": "."}), Some("repo_path")),
             (json!({"filePath": "shot.png"}), Some("filePath")),
             (json!({"fileName": "shot.png"}), Some("fileName")),
+            (json!({"filename": "$id-12:30.png"}), Some("filename")),
             (json!({"paths": ["/a", "b"]}), Some("paths")),
             (json!({"source": "/a", "destination": "b.txt"}), Some("destination")),
             (json!({"path": "/abs", "file": "~/x"}), None),
@@ -146,7 +166,8 @@ mod tests {
             (json!({"message": "./a.txt", "timezone": "Europe/Oslo", "profile": "x"}), None),
             (json!({"source": "Oslo", "jsonPath": "a.b", "file": "https://example.com/a"}), None),
         ] {
-            assert_eq!(relative_path_key(&args), expected, "{args}");
+            assert_eq!(relative_path_key("any", &args), expected, "{args}");
         }
+        assert_eq!(relative_path_key("move_file", &json!({"source": "Makefile"})), Some("source"));
     }
 }

@@ -23,7 +23,7 @@ pub async fn warn(job: &PipelineJob<'_>, lease: &Lease, outgoing: &Outgoing) {
             job.server.label
         ));
     }
-    warnings.extend(relative_paths::warning(job, lease.definition(), args.outline()).await);
+    warnings.extend(relative_paths::warning(job, lease.definition(), name, args.outline()).await);
     let is_only_call = matches!(job.request, ServerRequest::Tool(call) if call.is_only_call);
     let ends_with_the_command = || lease.key().is_some_and(|key| key.is_owned() && key.is_short_lived());
     if is_only_call && ends_with_the_command() && job.request_context.caller.session().is_none() {

@@ -158,7 +158,7 @@ impl Report<'_> {
         }
         if let Some(file) = &self.file {
             let namespace = names::identifier(name);
-            lines.push(format!("wrote {file}; see its tools with `mcpx catalog --ns {namespace}`"));
+            lines.push(format!("wrote {file}; see its tools with `mcpx ls {namespace}`"));
         }
         printable(&lines.join("\n"))
     }

@@ -156,7 +156,7 @@ impl Add {
         let file = target.path.display();
         let origin = import.server.as_ref().ok().map(|url| url.origin().ascii_serialization());
         let text = format!(
-            "added {name} to {file}: {}{}{}\nsee its tools with `mcpx catalog --ns {}`",
+            "added {name} to {file}: {}{}{}\nsee its tools with `mcpx ls {}`",
             count(*offered, "operation"),
             origin.as_ref().map(|origin| format!(" at {origin}")).unwrap_or_default(),
             describe_omitted(&import.report),

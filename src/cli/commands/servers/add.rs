@@ -13,6 +13,10 @@ use crate::config::{Repository, browser, paths};
 use crate::display::quoted;
 use crate::error::{Error, Result};
 
+const SESSION_NOTE: &str = "it is a browser, so each session gets its own; --scope global shares one";
+const FILES_NOTE: &str = "it saves snapshots and screenshots under your home directory; \
+                          for the caller's worktree, add \"cwd\": \"${workspaceFolder}\" to its entry";
+
 /// Add a server: a program after --, or a --url
 #[derive(clap::Args)]
 pub struct Add {
@@ -45,20 +49,19 @@ impl Add {
         let launch = self.launch(invocation, target.project.as_deref())?;
         let mut notes = Vec::new();
         let mut scope = caller.scope;
-        if let Launch::Stdio { command, args, .. } = &launch
+        if let Launch::Stdio { command, args, cwd, .. } = &launch
             && browser::is_browser(command, args)
         {
             if scope.is_none() {
                 scope = Some(Scope::Session);
-                notes.push(
-                    "it is a browser, so each session gets its own; --scope global shares one".to_owned(),
-                );
+                notes.push(SESSION_NOTE.to_owned());
             }
-            notes.extend(
-                browser::profile_note(command, args)
-                    .filter(|_| scope != Some(Scope::Global))
-                    .map(str::to_owned),
-            );
+            if scope == Some(Scope::Session) {
+                notes.extend(browser::profile_note(command, args).map(str::to_owned));
+                if cwd.is_none() && target.project.is_none() {
+                    notes.push(FILES_NOTE.to_owned());
+                }
+            }
         }
         notes.extend(checkout_note(invocation, &launch));
 

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
+use super::list::all_entries;
 use crate::cli::target::TargetFlags;
-use crate::cli::{Exit, Invocation};
+use crate::cli::{Exit, Invocation, duplicates};
 use crate::config::edit::Target;
 use crate::config::{Config, File, Level, files, mcp_json, settings};
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher::MANIFEST;
-use crate::resolve::add_modules;
 
 #[derive(clap::Args)]
 pub struct Switch {
@@ -21,7 +21,7 @@ pub struct Switch {
 impl Switch {
     pub fn run(self, invocation: &Invocation, is_on: bool) -> Result<Exit> {
         let name = &self.name;
-        let config = load(invocation)?;
+        let config = all_entries(invocation)?;
         let (file, was_on) = self.find(&config)?;
         let word = if is_on { "enabled" } else { "disabled" };
         if was_on == is_on {
@@ -31,12 +31,15 @@ impl Switch {
         let target = self.target(invocation, file, is_on)?;
         target.set_enabled(&invocation.inputs(), &invocation.places.state, name, is_on)?;
         // A nearer file or a variable may overrule the edit, and removing a stub may uncover a disabled entry.
-        if let Ok((file, is_now_on)) = self.find(&load(invocation)?)
+        if let Ok((file, is_now_on)) = self.find(&all_entries(invocation)?)
             && is_now_on != is_on
         {
             let message =
                 format!("{} was edited, but {name} is still not {word} here", target.path.display());
             return Err(Error::config(message).hint(format!("see its entry in {}", file.path.display())));
+        }
+        if !is_on {
+            duplicates::warn_if_taken_over(invocation, name);
         }
         let document = json!({"server": name, "file": target.path, "enabled": is_on});
         invocation.show(&document, |_| format!("{word} {name} in {}", target.path.display()))
@@ -74,10 +77,4 @@ impl Switch {
         }
         Ok(TargetFlags { project: self.target_flags.project || is_project_file }.target(invocation))
     }
-}
-
-fn load(invocation: &Invocation) -> Result<Config> {
-    let mut config = invocation.config()?;
-    add_modules(&mut config, &invocation.inputs(), &invocation.caller.cwd);
-    Ok(config)
 }
