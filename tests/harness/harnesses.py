@@ -108,9 +108,9 @@ class Harness(ABC):
         subprocess.run(command, env=self.env, cwd=self.project, check=True, capture_output=True)
 
     def loads(self, server: str) -> bool:
-        """Whether the model of a new session is told of this server."""
-        with self.session() as agent:
-            return server in json.dumps(agent.request())
+        """Whether the harness's own listing has this server, and does not call it disabled."""
+        listing = subprocess.check_output([self.name, "mcp", "list"], env=self.env, cwd=self.project, text=True)
+        return any(line.startswith(server) and "disabled" not in line for line in listing.splitlines())
 
     def is_taught(self, agent: Agent, *more: str) -> None:
         told = json.dumps(agent.request())
