@@ -9,7 +9,7 @@ use super::edits::{PendingEdits, resolve_links};
 use super::installer::{Installer, Switched};
 use super::piece::Piece;
 use super::record::{Record, SwitchRecord};
-use crate::config::clients::{Duplicate, duplicates};
+use crate::config::clients::{ClientServers, Duplicate, duplicates};
 use crate::config::{Config, files};
 use crate::display::{count, one_line};
 use crate::error::{Error, Result};
@@ -50,6 +50,11 @@ impl Installer<'_> {
     }
 
     pub fn take_over(&self, config: &Config) -> Result<Vec<Switched>> {
+        let mut unreadable =
+            ClientServers::of(self.inputs, self.cwd, config, &[self.harness.client]).problems;
+        if let Some(error) = unreadable.pop() {
+            return Err(error);
+        }
         files::create_private_dir(self.state)?;
         let _lock = files::lock_dir(self.state)?;
         let mut record = Record::load(self.state)?;

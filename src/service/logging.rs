@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -71,7 +72,11 @@ impl Write for LogFile {
 
 impl LogFile {
     fn append(&mut self, line: &[u8]) -> io::Result<()> {
-        if self.open.take_if(|(_, size)| *size > FILE_LIMIT).is_some() {
+        let mut redirects_stderr = false;
+        if let Some((full, _)) = self.open.take_if(|(_, size)| *size > FILE_LIMIT) {
+            // A daemon that a command has started has the log as its stderr, for the message of a crash.
+            let id = |file: BorrowedFd| rustix::fs::fstat(file).map(|stat| (stat.st_dev, stat.st_ino)).ok();
+            redirects_stderr = id(full.as_fd()) == id(rustix::stdio::stderr());
             fs::rename(&self.path, self.path.with_added_extension("1"))?;
         }
         let (file, size) = match &mut self.open {
@@ -81,6 +86,9 @@ impl LogFile {
                     let _ = crate::config::files::create_private_dir(dir);
                 }
                 let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
+                if redirects_stderr {
+                    rustix::stdio::dup2_stderr(&file)?;
+                }
                 let size = file.metadata()?.len();
                 vacant.insert((file, size))
             }

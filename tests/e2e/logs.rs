@@ -23,6 +23,10 @@ fn a_full_log_makes_room_and_is_still_read() {
     let s = Sandbox::new();
     s.write("state/daemon.log", "old words\n".repeat(500_000));
     s.run(&["ls"]).ok();
+    if cfg!(target_os = "linux") {
+        let stderr = std::fs::read_link(format!("/proc/{}/fd/2", s.daemon_pid())).unwrap();
+        assert_eq!(stderr, s.path("state/daemon.log"));
+    }
     s.run(&["stop"]).ok();
     assert!(s.path("state/daemon.log").metadata().unwrap().len() < 1000);
     let log = s.run(&["log"]).ok();

@@ -93,6 +93,13 @@ fn a_server_that_mcpx_lacks_or_only_follows_stays_on() {
 }
 
 #[test]
+fn a_file_of_the_harness_that_cannot_be_read_is_named() {
+    let s = Sandbox::new();
+    s.write("home/.codex/config.toml", "[mcp_servers.a");
+    assert_has(&s.run(&["harness", "install", "codex", "--take-over"]).fails(2), "config.toml:1");
+}
+
+#[test]
 fn a_projects_servers_are_switched_off_only_with_project_and_only_for_me() {
     let s = Sandbox::new();
     s.write("project/.mcp.json", json!({"mcpServers": {"fix": s.fixture(&[])}}).to_string());

@@ -22,6 +22,8 @@ use crate::blocking;
 /// How many messages may wait for rmcp. When the queue is full, mcpx stops reading from the server.
 const INCOMING_QUEUE_SIZE: usize = 64;
 const READ_BUFFER_SIZE: usize = 64 << 10;
+/// A long line is read in slices of this size, and other callers get a turn after each.
+const READ_SLICE_SIZE: usize = 256 << 10;
 /// A line that is over the size limit is discarded in chunks of this many bytes.
 const SKIP_CHUNK_SIZE: usize = 1 << 20;
 
@@ -109,10 +111,19 @@ impl Stdout {
     /// Reads to the end of the line, but at most `limit` bytes. Returns `None` at the end of the child's output.
     async fn read_line(&mut self, limit: usize) -> Option<Vec<u8>> {
         let mut line = Vec::new();
-        let mut pipe = (&mut self.pipe).take(limit as u64);
+        let read = async {
+            loop {
+                let length = READ_SLICE_SIZE.min(limit - line.len());
+                let read = (&mut self.pipe).take(length as u64).read_until(b'\n', &mut line).await;
+                if !matches!(read, Ok(1..)) || line.ends_with(b"\n") {
+                    return;
+                }
+                tokio::task::yield_now().await;
+            }
+        };
         tokio::select! {
             biased;
-            _ = pipe.read_until(b'\n', &mut line) => {}
+            () = read => {}
             () = self.exited.cancelled() => {}
         }
         (!line.is_empty()).then_some(line)
