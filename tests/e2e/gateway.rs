@@ -74,6 +74,11 @@ fn a_large_result_becomes_a_preview_and_an_artifact_that_a_script_reads() {
     assert!(preview.len() < 2500, "{}", preview.len());
     let reading = preview.split('`').nth(1).unwrap();
     assert_eq!(host.text("mcpx_exec", json!({"code": format!("return ({reading}).length")})), "500000");
+
+    let rows = "return {result: JSON.stringify(Array.from({length: 9000}, (_, id) => ({id})))}";
+    let preview = host.text("mcpx_exec", json!({"code": rows}));
+    assert!(preview.starts_with("shape: "), "{preview}");
+    assert_has(preview.lines().next().unwrap(), "[9000 × {id: number}]");
 }
 
 #[test]
