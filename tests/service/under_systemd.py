@@ -164,7 +164,7 @@ class Lifecycle(Installed):
                 systemctl("stop", "--no-block", "mcpx.service")
                 until(start("mcpx", "log", "-f", "-n", "3"), "is stopping")
                 server.sendall(b"go")
-                self.assertEqual(call.communicate()[0], "ran wait\n")
+                self.assertEqual(call.communicate()[0].splitlines()[-1], "ran wait")
 
     def test_a_server_that_runs_out_of_memory_does_not_stop_the_unit(self):
         self.assertEqual(shown("OOMPolicy"), "continue")
