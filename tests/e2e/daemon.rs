@@ -55,7 +55,7 @@ fn a_server_that_forks_and_ignores_everything_ends_whole() {
         s.run(&["call", "fix.echo"]).ok();
         match ending {
             "stop" => drop(s.run(&["stop"]).ok()),
-            "sigkill" => kill(s.daemon_pid(), Signal::KILL),
+            "sigkill" => s.kill_daemon(),
             _ => {}
         }
         s.await_event("gone");
@@ -77,7 +77,7 @@ fn a_call_that_a_killed_daemon_had_taken_is_not_sent_again() {
     let s = Sandbox::with_fixture(&[]);
     let waiting = s.spawn(&["call", "fix.hang"]);
     s.await_event("call hang");
-    kill(s.daemon_pid(), Signal::KILL);
+    s.kill_daemon();
     assert_has(&s.finish(waiting).fails(1), "may have run");
     assert_eq!(s.count("call hang"), 1);
 }

@@ -134,6 +134,14 @@ impl Sandbox {
         self.run(&["status", "--json"]).json()["pid"].as_u64().unwrap()
     }
 
+    /// Waits until the daemon has exited. Its servers may end first, while its socket still takes connections.
+    pub fn kill_daemon(&self) {
+        let pid = self.daemon_pid();
+        let mut process = waitpid_any::WaitHandle::open(pid as i32).unwrap();
+        kill(pid, rustix::process::Signal::KILL);
+        process.wait().unwrap();
+    }
+
     /// Puts new copies of `mcpx` at this path and of `mcpxd` beside it, as an upgrade does.
     pub fn install_mcpx(&self, name: &str) -> PathBuf {
         self.install_program(MCPXD, Path::new(name).with_file_name("mcpxd"));

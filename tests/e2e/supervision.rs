@@ -1,7 +1,6 @@
-use rustix::process::Signal;
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, assert_has, kill};
+use crate::sandbox::{Sandbox, assert_has};
 
 #[test]
 fn a_session_hears_once_that_its_state_was_lost_however_that_happened() {
@@ -23,7 +22,7 @@ fn a_session_hears_once_that_its_state_was_lost_however_that_happened() {
                 json!({"fix": s.fixture_with(&["--banner"], json!({"mcpx": {"scope": "session"}}))}),
             ),
             "stop" => drop(s.run(&["stop"]).ok()),
-            _ => kill(s.run(&["status", "--json"]).json()["pid"].as_u64().unwrap(), Signal::KILL),
+            _ => s.kill_daemon(),
         }
         // An edit ends the instance only when the next command comes.
         if how == "edit" {
