@@ -72,7 +72,7 @@ fn parameters(invocation: &Invocation, line: &ArgMatches) -> Result<Candidates> 
     let Some(wanted) = line.subcommand_matches("call").and_then(|call| call.get_one::<String>("tool")) else {
         return Ok(Vec::new());
     };
-    let is_wanted = |name: &str| name == wanted || name.replace('-', "_") == wanted.replace('-', "_");
+    let is_wanted = |name: &str| name.replace('-', "_") == wanted.replace('-', "_");
     let tools = cached_tools(invocation)?;
     let schemas =
         tools.iter().filter(|(name, _)| is_wanted(name)).filter_map(|(_, tool)| tool.get("inputSchema"));

@@ -1,5 +1,6 @@
 //! Prints a result in the form that `--brief`, `--jq` and `--output` ask for.
 
+use std::cell::OnceCell;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -44,7 +45,8 @@ pub enum Reader {
 pub struct Printer<'a> {
     invocation: &'a Invocation,
     pub reader: Reader,
-    budget: Option<usize>,
+    /// From `--budget`, or else read from the config when it is first needed.
+    budget: OnceCell<usize>,
     filter: Option<JqFilter>,
     file: Option<PathBuf>,
 }
@@ -74,7 +76,8 @@ impl PrintFlags {
             Reader::Program
         };
         let filter = self.jq.as_deref().map(|code| invocation.compile_jq(code)).transpose()?;
-        Ok(Printer { invocation, reader, budget: self.budget, filter, file })
+        let budget = self.budget.map(OnceCell::from).unwrap_or_default();
+        Ok(Printer { invocation, reader, budget, filter, file })
     }
 }
 
@@ -186,7 +189,7 @@ impl Printer<'_> {
                 self.invocation.config().map_or_else(|_| Layer::default(), |config| config.settings());
             settings.effective(&settings::BRIEF_BUDGET)
         };
-        match self.budget.unwrap_or_else(configured) {
+        match *self.budget.get_or_init(configured) {
             0 => usize::MAX,
             tokens => tokens,
         }

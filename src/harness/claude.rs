@@ -13,12 +13,11 @@ use crate::config::mcp_json;
 pub const HARNESS: Harness = Harness { name: "claude", client: Client::Claude, off_switch, pieces, advice };
 
 fn pieces(target: &Target) -> Vec<Piece> {
-    let custom_dir = target.dir("CLAUDE_CONFIG_DIR");
     let (dir, servers) = match target.project {
         Some(project) => (project.join(".claude"), project.join(mcp_json::NAME)),
         None => (
-            custom_dir.clone().unwrap_or_else(|| target.home().join(".claude")),
-            custom_dir.unwrap_or_else(|| target.home()).join(".claude.json"),
+            user_dir(target),
+            target.dir("CLAUDE_CONFIG_DIR").unwrap_or_else(|| target.home()).join(".claude.json"),
         ),
     };
     let settings = dir.join("settings.json");
@@ -44,15 +43,16 @@ fn pieces(target: &Target) -> Vec<Piece> {
     pieces
 }
 
+fn user_dir(target: &Target) -> PathBuf {
+    target.dir("CLAUDE_CONFIG_DIR").unwrap_or_else(|| target.home().join(".claude"))
+}
+
 /// Claude Code's entries have no switch of their own, but its settings can deny a server by name.
 fn off_switch(target: &Target, duplicate: &Duplicate) -> Piece {
     let settings = match target.project {
         // Colleagues may not use mcpx, so this is the file that is not committed.
         Some(project) => project.join(".claude/settings.local.json"),
-        None => target
-            .dir("CLAUDE_CONFIG_DIR")
-            .unwrap_or_else(|| target.home().join(".claude"))
-            .join("settings.json"),
+        None => user_dir(target).join("settings.json"),
     };
     let rule = json!({"serverName": duplicate.name});
     Piece::item(Role::Server, settings, &["deniedMcpServers"], &rule.to_string(), rule)

@@ -43,9 +43,10 @@ pub async fn warning(
     }
     // A server that has a root uses that in place of the directories on its command line.
     let candidates = if definition.root.is_some() { Vec::new() } else { operands(process) };
+    let is_quick = candidates.is_empty();
     let find_directory =
         move || candidates.into_iter().filter_map(|path| path.canonicalize().ok()).find(|path| path.is_dir());
-    let given_dir = job.in_order(blocking::run(find_directory)).await;
+    let given_dir = job.in_order(blocking::run_unless(is_quick, find_directory)).await;
     let base = given_dir.as_ref().unwrap_or(&process.dir);
     if *base == job.request_context.caller.cwd {
         return None;
