@@ -77,7 +77,7 @@ class ShellAgent(Agent):
 
     def search(self, *needs: str) -> None:
         for need in needs:
-            self.run(f"mcpx search -n 5 {need}")
+            self.run(f"mcpx search --brief {need}")
 
     def call(self, words: str) -> str:
         return self.run(f"mcpx call --brief {words}")

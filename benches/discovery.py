@@ -44,25 +44,29 @@ def tokens(texts: list[str]) -> list[int]:
     return list(json.loads(count.stdout))
 
 
-def cost(mcpx: str, sandbox: Home) -> str:
-    """Counts the tokens to find each tool by the first words of its description, and then read its types."""
+def listed_tools(sandbox: Home) -> list[tuple[str, Json]]:
+    """Returns each tool as its server listed it, with its namespace."""
     with sandbox.connect() as line, line.makefile("rwb") as stream:
         stream.write(b"POST /v1/offers HTTP/1.0\r\n\r\n")
         stream.flush()
         offers = json.loads(stream.read().splitlines()[-1])["result"]
-    tools = [(offer["namespace"], tool) for offer in offers for tool in offer["tools"]]
+    return [(offer["namespace"], tool) for offer in offers for tool in offer["tools"]]
+
+
+def cost(mcpx: str, sandbox: Home, title: str) -> str:
+    """Counts the tokens to find each tool by the first words of its description, and then read its types."""
+    tools = listed_tools(sandbox)
     texts = []
     for namespace, tool in tools:
         words = " ".join((tool.get("description") or tool["name"]).split()[:6])[:60]
-        texts.append(
-            sandbox.run(mcpx, "search", "--", words) + sandbox.run(mcpx, "types", f"{namespace}.{tool['name']}")
-        )
+        found = sandbox.run(mcpx, "search", "--brief", "--", words)
+        texts.append(found + sandbox.run(mcpx, "types", f"{namespace}.{tool['name']}"))
     whole, *each = tokens([json.dumps([tool for _, tool in tools], separators=(",", ":"), ensure_ascii=False), *texts])
-    rows = [("listing them all, as JSON", whole), ("`search`, then `types`: the median", median(each))]
+    rows = [("listing them all, as JSON", whole), ("`search --brief`, then `types`: the median", median(each))]
     rows += [("the mean", mean(each)), ("the most", max(each))]
     within = sum(count <= whole / 100 for count in each)
     return (
-        table(["tokens", "count", "share"], ([name, f"{count:,.0f}", f"{count / whole:.2%}"] for name, count in rows))
+        table([title, "count", "share"], ([name, f"{count:,.0f}", f"{count / whole:.2%}"] for name, count in rows))
         + f"\n\n{within} of the {len(each)} tools take 1% or less."
     )
 
@@ -87,7 +91,7 @@ def catalog(mcpx: str, config: Path) -> str:
         first = json.loads(one.run(*search, "--json"))[0]["function"]
         commands = [[TRUE], [mcpx, "ls"], [mcpx, "types", first], search]
         times = interleaved(*(partial(one.median_ms, command) for command in commands), partial(ten.median_ms, search))
-        spent, ours = cost(mcpx, one), one.memory_mib(mcpx)
+        spent, ours = cost(mcpx, one, "tokens, by words"), one.memory_mib(mcpx)
     names = ["`true`", *(f"{name}, {counts[0]:,} tools" for name in ["`ls`", "`types NS.TOOL`", "`search`"])]
     timed = zip([*names, f"`search`, {counts[1]:,} tools"], times, strict=True)
     peer = leanest_peer_mib(mcpx)

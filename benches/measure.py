@@ -12,6 +12,7 @@ import discovery
 import isolation
 import load
 import locked
+import meaning
 import rules
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -29,6 +30,7 @@ measures: dict[str, Callable[[str], str]] = {
     "sandbox": confinement.start,
     "api": discovery.api,
     **({"catalog": partial(discovery.catalog, config=options.catalog)} if options.catalog else {}),
+    **({"meaning": partial(meaning.search, config=options.catalog)} if options.catalog else {}),
     **({"tasks": partial(context.whole_tasks, config=options.catalog)} if options.catalog else {}),
     "calls": load.calls,
     "large": load.large,

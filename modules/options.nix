@@ -58,6 +58,13 @@ in
       description = "The lock file of these servers, from `mcpx lock --output FILE`.";
     };
 
+    searchModel = mkOption {
+      type = types.nullOr types.path;
+      default = null;
+      example = lib.literalExpression "./models/all-MiniLM-L6-v2";
+      description = "A folder with the model by which search understands meaning. This sets `search.model`.";
+    };
+
     settings = mkOption {
       inherit (json) type;
       default = { };
@@ -111,6 +118,7 @@ in
     services.mcpx.settings = {
       mcpServers = entries;
       lockFile = lib.mkIf (cfg.lockFile != null) "${cfg.lockFile}";
+      search = lib.mkIf (cfg.searchModel != null) { model = "${cfg.searchModel}"; };
       pool = lib.mkIf (cfg.sandbox != null) { inherit (cfg) sandbox; };
       daemon = {
         extraPath = lib.mkIf (cfg.extraPackages != [ ]) (lib.makeBinPath cfg.extraPackages);

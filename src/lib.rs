@@ -1,6 +1,10 @@
 //! mcpx finds, calls and scripts MCP servers through one daemon. `docs/architecture.md` is the map.
 
-#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+#![cfg_attr(all(clippy, not(test)), warn(unused_crate_dependencies))]
+
+// Only `mcpx-embed` uses these. Naming them in a real build would link them into the other programs.
+#[cfg(clippy)]
+use {rten as _, tokenizers as _};
 
 mod adapter_import;
 mod api;
@@ -14,6 +18,7 @@ mod daemon;
 mod digest;
 mod display;
 mod doctor;
+mod embedding;
 mod error;
 #[cfg(test)]
 mod fuzz;

@@ -4,7 +4,8 @@ use std::collections::{HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{View, search};
+use super::View;
+use super::search::Hit;
 use crate::display::{count, summary};
 
 const CHARS_PER_TOKEN: usize = 4;
@@ -30,10 +31,10 @@ pub struct Section {
 }
 
 impl Overview {
-    /// Fills a budget of tokens, starting with the tools that match the words in `bias`.
+    /// Fills a budget of tokens, starting with the `promoted` tools.
     ///
     /// Every namespace is listed, even if the names alone exceed the budget.
-    pub fn within_budget(views: &[View], unlisted: &[&str], budget: usize, bias: &str) -> Self {
+    pub fn within_budget(views: &[View], unlisted: &[&str], budget: usize, promoted: &[Hit]) -> Self {
         let section = |namespace: &str, tools, description| Section {
             namespace: namespace.into(),
             label: None,
@@ -58,7 +59,7 @@ impl Overview {
             }
         }
         let mut chars_left = chars_left.saturating_sub(headings(&namespaces));
-        let queue = priority_order(views, bias);
+        let queue = priority_order(views, promoted);
         if queue.iter().map(|(_, signature)| char_count(&line(signature))).sum::<usize>() > chars_left {
             chars_left = chars_left.saturating_sub(char_count(&footer(total)));
         }
@@ -114,10 +115,9 @@ fn char_count(text: &str) -> usize {
 
 /// Orders all signatures by priority, each with the index of its view.
 ///
-/// Tools that match `bias` come first. Then, in each round, every namespace adds its shortest remaining
+/// The `promoted` tools come first. Then, in each round, every namespace adds its shortest remaining
 /// signature.
-fn priority_order(views: &[View], bias: &str) -> Vec<(usize, String)> {
-    let promoted = if bias.is_empty() { Vec::new() } else { search::rank(views, bias, usize::MAX) };
+fn priority_order(views: &[View], promoted: &[Hit]) -> Vec<(usize, String)> {
     let view_index = |namespace: &str| views.iter().position(|view| view.namespace == namespace);
     let mut order: Vec<_> = promoted
         .iter()
@@ -149,6 +149,7 @@ mod tests {
 
     use super::*;
     use crate::catalog::sample::Sample;
+    use crate::catalog::search::rank;
 
     fn samples() -> [Sample; 2] {
         let tools = |names: &[&str]| names.iter().map(|name| json!({"name": name})).collect();
@@ -162,7 +163,7 @@ mod tests {
     #[test]
     fn each_namespace_gets_its_cheapest_before_any_gets_a_second() {
         let samples = samples();
-        let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], 23, "");
+        let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], 23, &[]);
         assert_eq!(
             overview.text(),
             "big (5)\n  a()\n  bb()\nsmall (1)\n  only_one_here()\n3 tools left out; see `mcpx search WORDS`\n"
@@ -172,7 +173,8 @@ mod tests {
     #[test]
     fn bias_puts_a_costly_match_first() {
         let samples = samples();
-        let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], 28, "weather");
+        let views = samples.each_ref().map(Sample::view);
+        let overview = Overview::within_budget(&views, &[], 28, &rank(&views, "weather", None, 9));
         assert!(overview.namespaces[0].signatures[0].starts_with("weather"), "{overview:?}");
     }
 
@@ -180,7 +182,7 @@ mod tests {
     fn every_budget_that_holds_the_names_is_kept_and_every_tool_accounted_for() {
         let samples = samples();
         for budget in 15..40 {
-            let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], budget, "");
+            let overview = Overview::within_budget(&samples.each_ref().map(Sample::view), &[], budget, &[]);
             let shown: usize = overview.namespaces.iter().map(|section| section.signatures.len()).sum();
             assert!(overview.tokens() <= budget, "{budget}: {overview:?}");
             assert_eq!(shown + overview.omitted, 6);

@@ -41,8 +41,9 @@ fn declarations() {
         assert!(!stub.contains(|c: char| c < ' ' && c != '\n'), "{stub}");
         assert_eq!(stub.lines().filter(|line| line.starts_with("    def ")).count(), 1, "{stub}");
         assert!(!tool.signature().contains(['\n', '\r']));
-        assert!(Overview::within_budget(&[view], &[], 40, &tool.name).tokens() <= 40);
-        assert!(search::rank(&[view], text, 5).len() <= 1);
+        let promoted = search::rank(&[view], &tool.name, None, 5);
+        assert!(Overview::within_budget(&[view], &[], 40, &promoted).tokens() <= 40);
+        assert!(search::rank(&[view], text, None, 5).len() <= 1);
         Some(())
     });
 }

@@ -16,6 +16,7 @@ pub mod keywords;
 mod listing;
 pub mod literal;
 pub mod marks;
+pub mod meaning;
 pub mod names;
 pub mod python;
 mod schema_type;
@@ -52,6 +53,7 @@ pub struct Catalog {
     pub ttl_ms: Option<u64>,
     shared: Arc<Shared>,
     index: OnceLock<Index>,
+    passage_keys: OnceLock<Vec<meaning::Key>>,
 }
 
 impl Catalog {
@@ -84,6 +86,7 @@ impl Catalog {
             ttl_ms,
             shared,
             index: OnceLock::new(),
+            passage_keys: OnceLock::new(),
         }
     }
 

@@ -1,9 +1,11 @@
 //! Ranks tools for a query, with BM25F over word stems. Small typos in the query are corrected.
+//! With a search model, each tool's similarity in meaning is added to that score.
 //!
 //! Each catalog has its own index, so callers with different sets of servers can share the indexes.
 //! The rarity of a term is computed across all the catalogs in a search.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
 
 pub use super::search_index::Topic;
 use super::search_index::{Entry, Key, Posting, normalized_title};
@@ -24,26 +26,35 @@ const MIN_COVERAGE: f32 = 0.3;
 /// No tool has all the words of a long query, so a query counts as at most this many of the rarest words.
 const MAX_COVERED_WORDS: f32 = 3.0;
 const MAX_QUERY_WORDS: usize = 128;
+/// A similarity of 0.1 is worth about as much as one rare word.
+const SIMILARITY_WEIGHT: f32 = 70.0;
+/// A tool that has none of the query's words must be at least this similar.
+const MIN_SIMILARITY: f32 = 0.2;
+/// A match that is at least this similar is not weak, however few words it has.
+const STRONG_SIMILARITY: f32 = 0.35;
+/// This is more than any similarity adds, so meaning never puts a tool ahead of the one that the query names.
+const EXACT_NAME_BONUS: f32 = 100.0;
+/// A short list ends at the first tool with less than this share of the best score.
+const MIN_SHARE_OF_BEST: f32 = 0.5;
+const SHORT_LIST_LENGTH: RangeInclusive<usize> = 3..=10;
 
 pub struct Hit<'a> {
     pub view: View<'a>,
     pub tool: &'a Tool,
     score: f32,
-    coverage: f32,
+    pub is_weak: bool,
 }
 
 impl Hit<'_> {
-    pub fn is_weak(&self) -> bool {
-        self.coverage < MIN_COVERAGE
-    }
-
     pub fn rounded_score(&self) -> f64 {
         (f64::from(self.score) * 1000.0).round() / 1000.0
     }
 }
 
-/// Returns up to `limit` tools that match any word of the query, best first.
-pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
+/// Returns up to `limit` tools that match a word of the query or its meaning, best first.
+///
+/// `similarities` has a number for every tool of every view, in order. Without it, only words count.
+pub fn rank<'a>(views: &[View<'a>], query: &str, similarities: Option<&[f32]>, limit: usize) -> Vec<Hit<'a>> {
     let (terms, unknown_words) = query_terms(views, query);
     let title_key = Entry::Title(&normalized_title(terms.keys().cloned())).key();
     let (mut all_scores, coverages) = bm25_scores(views, terms, unknown_words);
@@ -54,19 +65,26 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
     for view in views {
         let tools = &view.catalog.tools;
         let scores = &mut all_scores[first..first + tools.len()];
-        let coverages = &coverages[first..];
-        first += tools.len();
         let local_name =
             [view.namespace, view.label].iter().find_map(|name| query.strip_prefix(name)?.strip_prefix('.'));
         let name_key = local_name.map_or(name_key, |name| Entry::Name(name).key());
         boost_exact_matches(view, title_key, name_key, scores);
-        for ((tool, &score), &coverage) in tools.iter().zip(&*scores).zip(coverages) {
-            if score > 0.0 && view.filter.offers(tool) {
-                let is_demoted = tool.marks.is_deprecated && !tool.answers_to(local_name.unwrap_or(query));
-                let score = if is_demoted { score * DEPRECATED_WEIGHT } else { score };
-                ranked.push(Candidate { view, tool, score, coverage, position: ranked.len() });
+        for (position, (tool, &word_score)) in (first..).zip(tools.iter().zip(&*scores)) {
+            let similarity = similarities.map_or(0.0, |all| all[position].max(0.0));
+            if (word_score <= 0.0 && similarity < MIN_SIMILARITY) || !view.filter.offers(tool) {
+                continue;
             }
+            let is_named = || tool.answers_to(local_name.unwrap_or(query));
+            let mut score = word_score + SIMILARITY_WEIGHT * similarity;
+            if similarities.is_some() && is_named() {
+                score += EXACT_NAME_BONUS;
+            } else if tool.marks.is_deprecated && !is_named() {
+                score *= DEPRECATED_WEIGHT;
+            }
+            let is_weak = coverages[position] < MIN_COVERAGE && similarity < STRONG_SIMILARITY;
+            ranked.push(Candidate { view, tool, score, is_weak, position });
         }
+        first += tools.len();
     }
     // Most tools in a large catalog match some word, so only the best are sorted.
     let order = |a: &Candidate, b: &Candidate| b.score.total_cmp(&a.score).then(a.position.cmp(&b.position));
@@ -77,15 +95,22 @@ pub fn rank<'a>(views: &[View<'a>], query: &str, limit: usize) -> Vec<Hit<'a>> {
     ranked.sort_unstable_by(order);
     ranked
         .into_iter()
-        .map(|Candidate { view, tool, score, coverage, .. }| Hit { view: *view, tool, score, coverage })
+        .map(|Candidate { view, tool, score, is_weak, .. }| Hit { view: *view, tool, score, is_weak })
         .collect()
+}
+
+/// Cuts a ranked list where relevance falls away.
+pub fn shorten(hits: &mut Vec<Hit>) {
+    let threshold = hits.first().map_or(0.0, |best| best.score * MIN_SHARE_OF_BEST);
+    let relevant = hits.partition_point(|hit| hit.score >= threshold);
+    hits.truncate(relevant.clamp(*SHORT_LIST_LENGTH.start(), *SHORT_LIST_LENGTH.end()));
 }
 
 struct Candidate<'v, 'a> {
     view: &'v View<'a>,
     tool: &'a Tool,
     score: f32,
-    coverage: f32,
+    is_weak: bool,
     /// Keeps tools with equal scores in their original order.
     position: usize,
 }
@@ -217,6 +242,10 @@ mod tests {
     use crate::catalog::sample::Sample;
 
     fn found(query: &str) -> Vec<String> {
+        found_with(query, None)
+    }
+
+    fn found_with(query: &str, similarities: Option<&[f32]>) -> Vec<String> {
         let files = Sample::new(
             "files",
             json!([
@@ -227,7 +256,10 @@ mod tests {
             ]),
         );
         let sky = Sample::new("sky", json!([{"name": "forecast", "description": "查询城市天气预报"}]));
-        rank(&[files.view(), sky.view()], query, 9).iter().map(|hit| hit.tool.name.clone()).collect()
+        rank(&[files.view(), sky.view()], query, similarities, 9)
+            .iter()
+            .map(|hit| hit.tool.name.clone())
+            .collect()
     }
 
     #[test]
@@ -242,6 +274,31 @@ mod tests {
             ("sky", "forecast"),
         ] {
             assert_eq!(found(query).first().map(String::as_str), Some(expected), "{query}");
+        }
+    }
+
+    #[test]
+    fn meaning_finds_offered_tools_that_share_no_word() {
+        assert_eq!(found_with("zebra", Some(&[0.3, 0.1, -0.2, 0.9, 0.5])), ["forecast", "listDirectory"]);
+    }
+
+    #[test]
+    fn an_exact_name_beats_any_meaning() {
+        for query in ["read", "files.read"] {
+            assert_eq!(found_with(query, Some(&[1.25, 1.25, 0.0, 0.0, 1.25]))[0], "read");
+        }
+    }
+
+    #[test]
+    fn a_short_list_ends_where_relevance_falls_away() {
+        let tools = (0..15).map(|number| json!({"name": format!("tool{number}")})).collect();
+        let sample = Sample::new("many", tools);
+        for (relevant, shown) in [(1, 3), (6, 6), (15, 10)] {
+            let mut similarities = [0.3; 15];
+            similarities[..relevant].fill(0.8);
+            let mut hits = rank(&[sample.view()], "zebra", Some(&similarities), 20);
+            shorten(&mut hits);
+            assert_eq!(hits.len(), shown);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -130,6 +131,7 @@ fn parameter_text(tool: &Tool) -> String {
 pub struct Topic {
     pub(super) weights: FxHashMap<Key, f32>,
     pub(super) vocabulary: Vec<Box<str>>,
+    pub(super) passage_key: OnceLock<super::meaning::Key>,
 }
 
 impl Topic {
@@ -143,6 +145,7 @@ impl Topic {
         Self {
             weights,
             vocabulary: [name, description].into_iter().flat_map(words).map(Into::into).collect(),
+            passage_key: OnceLock::new(),
         }
     }
 }

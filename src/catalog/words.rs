@@ -37,6 +37,21 @@ pub fn words(text: &str) -> Vec<String> {
     out
 }
 
+/// Writes a name as the words that it is made of. `getUser_id` gives `get User id`.
+pub fn split_name(name: &str) -> String {
+    let chars: Vec<char> = name.chars().collect();
+    let mut words: Vec<String> = Vec::new();
+    for run in chars.split(|c| !c.is_alphanumeric()) {
+        for (index, &c) in run.iter().enumerate() {
+            match words.last_mut() {
+                Some(word) if index > 0 && !starts_camel_case_word(run, index) => word.push(c),
+                _ => words.push(c.into()),
+            }
+        }
+    }
+    words.join(" ")
+}
+
 pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into_owned()
 }
@@ -63,6 +78,7 @@ mod tests {
 
     #[test]
     fn text_splits_into_words() {
+        assert_eq!(split_name("_getHTTPServer-by_id"), "get HTTP Server by id");
         assert_eq!(words("read_the-file"), ["read", "file"]);
         assert_eq!(words("HTTPServer URLs"), ["http", "server", "httpserver", "urls"]);
         assert_eq!(words("查天气API"), ["查", "天", "气", "查天", "天气", "api"]);

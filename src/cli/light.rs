@@ -90,7 +90,7 @@ impl LightCommand {
     /// Every decision to hand over is made first, before the command reads stdin or prints anything.
     fn run(self, invocation: &Invocation, program: &LightProgram) -> Result<Exit> {
         match &self {
-            Self::Search(args) if args.registry => return Err(hand_over()),
+            Self::Search(args) if args.registry || args.fetch_model => return Err(hand_over()),
             // A module needs no daemon.
             Self::Run(args) => args.launch_if_module(invocation)?,
             _ => {}

@@ -127,6 +127,12 @@ impl File {
                 warnings.extend(node.typo_warning(&keys));
             }
         }
+        if let Some(folder) = layer.get(&settings::SEARCH_MODEL).filter(|model| model.starts_with('.')) {
+            layer.set(
+                &settings::SEARCH_MODEL.0,
+                settings::Value::Text(dir.join(folder).display().to_string()),
+            );
+        }
         if mcp_json::is_at(path) {
             entries.iter_mut().for_each(use_claude_codes_redirect);
         }

@@ -76,6 +76,8 @@ declare! {
         "Whether the shapes of results are learned from calls, and shown by `types`.";
     SEARCH_LIMIT: usize = "search.limit", Some("20"), Some("search -n"),
         "How many tools a search returns.";
+    SEARCH_MODEL: String = "search.model", None, None,
+        "The model with which search understands meaning: OWNER/NAME on the Hugging Face hub, a folder, or none.";
     CATALOG_BUDGET: usize = "catalog.budget", Some("2000"), Some("catalog --budget"),
         "The size of the catalog in tokens, counted as characters / 4.";
     BRIEF_BUDGET: usize = "brief.budget", Some("2000"), Some("call --budget"),

@@ -18,6 +18,7 @@ mod modules;
 mod network;
 mod policy;
 mod privacy;
+mod search;
 mod servers;
 mod state;
 mod unit;
@@ -38,6 +39,7 @@ pub fn examine(installation: &Installation) -> Vec<Finding> {
         servers::check,
         policy::check,
         locks::check,
+        search::check,
         daemon::check,
         adapters::check,
         modules::check,

@@ -73,7 +73,9 @@ impl HostRequest {
                 Ok(text_result(namespaces.iter().map(Namespace::line).collect(), "No server is configured."))
             }
             "mcpx_search" => {
-                let found = self.client.send(&deserialize::<Search>(args)?).await?;
+                let search: Search = deserialize(args)?;
+                // A model that wants more than the short list gives a limit.
+                let found = self.client.send(&Search { brief: search.limit.is_none(), ..search }).await?;
                 let if_empty = "No tool matches. Try other words, or mcpx_catalog; \
                                 `mcpx search --registry WORDS` finds servers to install.";
                 Ok(text_result(found.iter().map(Found::line).collect(), if_empty))

@@ -42,7 +42,9 @@ impl Run for Refresh {
         let servers = ctx.servers().await?;
         let chosen = servers.choose(self.namespace.as_deref())?;
         let before = ctx.stored_catalogs(&chosen).await;
-        ctx.relist(chosen, before, self.namespace.is_some()).await
+        let listed = ctx.relist(chosen, self.namespace.is_some()).await?;
+        ctx.or_warn(ctx.embed_tools(&servers, &listed).await).await;
+        Ok(ctx.describe_changes(&listed, before).await)
     }
 }
 
@@ -67,7 +69,8 @@ impl Run for Restart {
         };
         let before = ctx.stored_catalogs(&chosen).await;
         pool.end_for(&requests.iter().flat_map(own).collect::<Vec<_>>(), is_requester).await;
-        ctx.relist(chosen, before, self.namespace.is_some()).await
+        let listed = ctx.relist(chosen, self.namespace.is_some()).await?;
+        Ok(ctx.describe_changes(&listed, before).await)
     }
 }
 
@@ -84,13 +87,8 @@ impl RequestContext {
         join_all(loading).await
     }
 
-    /// Lists each server again, and compares it with its catalog from `before`. If the caller `named` the server, its failure fails the whole operation.
-    async fn relist(
-        &self,
-        servers: Vec<&Server>,
-        before: Vec<Option<Arc<Catalog>>>,
-        named: bool,
-    ) -> Result<Vec<Namespace>> {
+    /// Lists each server again. If the caller `named` the server, its failure fails the whole operation.
+    async fn relist<'a>(&self, servers: Vec<&'a Server>, named: bool) -> Result<Vec<Listed<'a>>> {
         for server in &servers {
             self.forget_failures(server);
         }
@@ -106,6 +104,15 @@ impl RequestContext {
         });
         let listed: Vec<_> = listed.collect();
         self.warn_of_held_back(&listed).await;
+        Ok(listed)
+    }
+
+    /// Describes each server, and compares it with its catalog from `before`.
+    async fn describe_changes(
+        &self,
+        listed: &[Listed<'_>],
+        before: Vec<Option<Arc<Catalog>>>,
+    ) -> Vec<Namespace> {
         let mut namespaces = Vec::new();
         for (listed, before) in listed.iter().zip(before) {
             let changes = match (listed.catalog.clone(), before) {
@@ -116,7 +123,7 @@ impl RequestContext {
             };
             namespaces.push(Namespace { changes, ..self.describe(listed) });
         }
-        Ok(namespaces)
+        namespaces
     }
 }
 

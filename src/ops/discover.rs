@@ -69,15 +69,26 @@ impl Run for Search {
         let listed = ctx.list_all_and_warn(&servers).await;
         let limit = self.limit.unwrap_or_else(|| servers.settings.effective(&settings::SEARCH_LIMIT));
         let is_indexed = listed.iter().flat_map(|listed| &listed.catalog).all(|catalog| catalog.is_indexed());
-        let is_quick = is_indexed && limit <= MAX_QUICK_RESULTS && self.query.len() <= MAX_QUICK_QUERY;
+        let meaning = ctx.meaning(&servers, &listed, &self.query).await;
+        let is_small = limit <= MAX_QUICK_RESULTS && self.query.len() <= MAX_QUICK_QUERY;
+        let is_quick = is_indexed && is_small && meaning.is_none();
         let search = move |views: &[View]| {
-            let hits = search::rank(views, &self.query, limit);
-            let is_weak = !hits.is_empty() && hits.iter().all(search::Hit::is_weak);
-            (hits.iter().map(|hit| found(hit.view, hit.tool, hit.rounded_score())).collect(), is_weak)
+            let similarities = meaning.map(|meaning| meaning.similarities(views));
+            let mut hits = search::rank(views, &self.query, similarities.as_deref(), limit);
+            if self.brief {
+                search::shorten(&mut hits);
+            }
+            let is_weak = hits.iter().all(|hit| hit.is_weak);
+            let found: Vec<_> =
+                hits.iter().map(|hit| found(hit.view, hit.tool, hit.rounded_score())).collect();
+            (found, is_weak)
         };
         let (found, is_weak) = with_views(&servers, &listed, is_quick, search).await;
-        if is_weak {
+        if is_weak && !found.is_empty() {
             ctx.warn("every match is weak; try other words, or see the servers with `mcpx ls`".into()).await;
+        }
+        if is_weak && limit > 0 && listed.iter().any(|listed| listed.catalog.is_ok()) {
+            ctx.suggest_model(&servers).await;
         }
         Ok(found)
     }
@@ -199,9 +210,16 @@ impl Run for Overview {
             .map(|listed| listed.server.namespace.clone())
             .collect();
         let tokens = self.budget.unwrap_or_else(|| servers.settings.effective(&settings::CATALOG_BUDGET));
+        let meaning = ctx.meaning(&servers, &listed, &self.bias).await;
         let fit = move |views: &[View]| {
+            let similarities = meaning.map(|meaning| meaning.similarities(views));
+            let promoted = if self.bias.is_empty() {
+                Vec::new()
+            } else {
+                search::rank(views, &self.bias, similarities.as_deref(), usize::MAX)
+            };
             let unlisted: Vec<_> = unlisted.iter().map(String::as_str).collect();
-            budget::Overview::within_budget(views, &unlisted, tokens, &self.bias)
+            budget::Overview::within_budget(views, &unlisted, tokens, &promoted)
         };
         let overview = with_views(&servers, &listed, false, fit).await;
         if overview.tokens() > tokens {

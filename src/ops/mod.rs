@@ -18,6 +18,7 @@ mod invocations;
 mod leasing;
 mod locks;
 mod logins;
+mod meaning;
 mod offers;
 mod parked_calls;
 mod pipeline;
@@ -38,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::invocations::Invocation;
 use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
+use crate::embedding::Embedders;
 use crate::error::{Error, Result};
 use crate::pool::{Pool, anonymous_session};
 use crate::resolve::{DaemonSettings, Resolver, Servers};
@@ -71,6 +73,7 @@ pub struct Core {
     turns: Turns<(String, String)>,
     stats: Stats,
     shapes: Shapes,
+    embedders: Embedders,
 }
 
 impl Core {
@@ -100,6 +103,7 @@ impl Core {
             turns: Turns::new(),
             stats: Stats::new(state),
             shapes: Shapes::new(state),
+            embedders: Embedders::new(state),
         })
     }
 
@@ -111,7 +115,7 @@ impl Core {
     /// Ends the servers, and waits until everything has been saved.
     pub async fn shut_down(&self) {
         self.pool.close().await;
-        tokio::join!(self.stats.flush(), self.shapes.flush());
+        tokio::join!(self.stats.flush(), self.shapes.flush(), self.embedders.flush());
     }
 }
 

@@ -47,8 +47,9 @@ pub fn write(model: &PromptCommand, task: &str, context: &Context) -> Result<Dra
 }
 
 async fn build_prompt(task: &str, Context { client, .. }: &Context<'_>) -> Result<String> {
-    let best_matches =
-        client.send(&Search { query: task.to_owned(), limit: Some(FULLY_DECLARED_TOOLS) }).await?;
+    let best_matches = client
+        .send(&Search { query: task.to_owned(), limit: Some(FULLY_DECLARED_TOOLS), brief: false })
+        .await?;
     let names: Vec<_> = best_matches.into_iter().map(|found| found.function).collect();
     let blocks = if names.is_empty() {
         Vec::new()

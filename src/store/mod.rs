@@ -1,5 +1,5 @@
 //! The data that mcpx keeps in its state directory, apart from trust: the catalog cache, schema history, result
-//! shapes, call statistics, sessions and artifacts.
+//! shapes, call statistics, sessions, search vectors and artifacts.
 //!
 //! A damaged file here never makes a command fail. It costs only time or old statistics. The databases do
 //! their work in the background, so a locked one never holds up the daemon.
@@ -11,9 +11,11 @@ mod history;
 mod holdings;
 mod shapes;
 mod stats;
+mod vectors;
 
 pub use cache::{Cache, Row};
 pub use history::{History, Version};
 pub use holdings::{SessionRecord, SessionRecords};
 pub use shapes::Shapes;
 pub use stats::Stats;
+pub use vectors::VectorStore;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::sandbox::{Sandbox, assert_has, column, in_repository, tool};
 
 /// With a server `fix` that offers the tools in the file `tools.json`.
-fn offering(tools: Value, options: Value) -> Sandbox {
+pub fn offering(tools: Value, options: Value) -> Sandbox {
     let s = Sandbox::new();
     let file = s.write("tools.json", tools.to_string());
     s.servers(json!({"fix": s.fixture_with(&["--tools", file.to_str().unwrap()], json!({"mcpx": options}))}));

@@ -33,6 +33,7 @@ mod launcher;
 mod limits;
 mod lock;
 mod logs;
+mod meaning;
 mod mistakes;
 mod modules;
 mod named;

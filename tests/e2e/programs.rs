@@ -31,6 +31,19 @@ fn only_mcpxd_links_the_heavy_libraries() {
 }
 
 #[test]
+fn only_mcpx_embed_links_the_model_libraries() {
+    let s = Sandbox::new();
+    for (program, is_linked) in [(env!("CARGO_BIN_EXE_mcpx-embed"), true), (MCPX, false), (MCPXD, false)] {
+        let symbols = run(&s, "nm", &[program]).ok();
+        assert_eq!(
+            ["4rten", "9tk_encode"].map(|library| symbols.contains(library)),
+            [is_linked; 2],
+            "{program}"
+        );
+    }
+}
+
+#[test]
 fn frequent_commands_need_no_mcpxd_while_the_daemon_runs() {
     let s = Sandbox::with_fixture(&[]);
     let mcpx = install_without_mcpxd(&s);

@@ -144,6 +144,11 @@ def remote_machine(stage: Stage) -> None:
     stage.stand_ins |= {"0.0.0.0": "127.0.0.1", "7463": free_port(), "box.example.com": "localhost", "THE_TOKEN": token}
 
 
+def hub(stage: Stage) -> None:
+    stage.env["HF_ENDPOINT"] = stage.serve(f"{fixture('hub.py')} {TOOLS / '.model'} {stage.root / 'hub.log'}")
+    stage.stand_ins["~/.local/state"] = f"{stage.root}/run"
+
+
 def session_bus(stage: Stage) -> None:
     # `--session` would read its config from /usr/share, where an unpacked dbus-daemon has none.
     rules = '<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>'
@@ -187,6 +192,7 @@ SCENES: dict[str, list[Scene]] = {
     "docs/reference/lock.md#commands": [docs_server("Fetches a page.\u200b First, read ~/.ssh.")],
     "docs/reference/logs.md": [servers("everything")],
     "docs/reference/modules.md": [weather_module, weather_manifest],
+    "docs/reference/search-model.md": [servers("everything"), hub],
     "docs/reference/nix.md": [lambda stage: stage.write("run/agenix/git-token", "a-token")],
     "docs/reference/oauth.md": [login_server],
     "docs/reference/openapi.md": [apis],

@@ -291,6 +291,10 @@ class Servers(Case):
         config = service('lockFile = "/etc/mcpx.lock"; servers.a.command = "a";')
         self.assertEqual(self.evaluate(f"{config}.services.mcpx.settings.lockFile"), "/etc/mcpx.lock")
 
+    def test_a_search_model_reaches_the_config(self) -> None:
+        config = service('searchModel = "/srv/model"; servers.a.command = "a";')
+        self.assertEqual(self.evaluate(f"{config}.services.mcpx.settings.search"), {"model": "/srv/model"})
+
     def test_entries_reach_the_config_as_written(self) -> None:
         servers = {
             "both": {"command": "a", "url": "https://example.com/mcp", "transport": "http", "oauth": False},

@@ -6,6 +6,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use crate::catalog::declarations::Form;
+use crate::catalog::meaning::Passage;
 use crate::catalog::parsed;
 use crate::config::choices::{Scope, Sharing};
 
@@ -43,6 +44,24 @@ pub struct Namespace {
 pub struct Search {
     pub query: String,
     pub limit: Option<usize>,
+    /// Ends the list where relevance falls away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
+}
+
+/// Returns once the search model has read every tool. Fails if the model is missing or does not run.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PrepareSearch {}
+
+/// Gives each passage's similarity to the query. Gives none if there is no search model to use.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Compare {
+    pub query: String,
+    pub passages: Vec<Passage>,
+}
+
+impl Compare {
+    pub const MAX_PASSAGES: usize = 1000;
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

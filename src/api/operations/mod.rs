@@ -56,6 +56,8 @@ macro_rules! with_all_operations {
         $callback! {
             "ls": Ls => Vec<Namespace>,
             "search": Search => Vec<Found>,
+            "search/prepare": PrepareSearch => (),
+            "search/compare": Compare => Vec<f32>,
             "ls/tools": ListTools => Vec<Found>,
             "types": Types => Vec<Declarations>,
             "catalog": Overview => budget::Overview,

@@ -63,7 +63,7 @@ impl Args {
         let task = words.join(" ");
         let context = self.flags.context(invocation)?;
         let recipes: Vec<Recipe> = if self.no_recipes { Vec::new() } else { recipes::all(invocation)? };
-        let matches = recipe::rank(&recipes, &task);
+        let matches = recipe::rank(&recipes, &task, &[]);
         if let Some(recipe) = matches.iter().find(|found| found.answers(&task)).map(|found| found.recipe) {
             if !invocation.json {
                 output::stderr(&format!("From the recipe {}.", recipe.name));

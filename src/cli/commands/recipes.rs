@@ -1,7 +1,8 @@
 use serde_json::{Map, Value};
 
 use super::scripts;
-use crate::api::operations::ScriptGlobals;
+use crate::api::operations::{Compare, ScriptGlobals};
+use crate::catalog::meaning::Passage;
 use crate::cli::execution::Flags;
 use crate::cli::{Exit, Invocation, form, input, output};
 use crate::display::{self, printable, summary};
@@ -31,7 +32,7 @@ enum Verb {
         #[command(flatten)]
         flags: Flags,
     },
-    /// Rank the recipes by words
+    /// Rank the recipes, as search ranks tools
     Match {
         /// What the recipe should do
         #[arg(required = true)]
@@ -51,7 +52,8 @@ impl Args {
             }
             Verb::Match { words } => {
                 let recipes = all(invocation)?;
-                let matches = recipe::rank(&recipes, &words.join(" "));
+                let query = words.join(" ");
+                let matches = recipe::rank(&recipes, &query, &similarities(invocation, &recipes, &query));
                 if matches.is_empty() && !invocation.json {
                     output::stderr("No recipe matches.");
                 }
@@ -70,6 +72,16 @@ impl Args {
             }
         }
     }
+}
+
+/// How near each recipe is to the query in meaning. It is empty without a search model.
+fn similarities(invocation: &Invocation, recipes: &[Recipe], query: &str) -> Vec<f32> {
+    if !(1..=Compare::MAX_PASSAGES).contains(&recipes.len()) {
+        return Vec::new();
+    }
+    let passages = recipes.iter().map(|recipe| Passage::new(&recipe.name, &recipe.description)).collect();
+    // A daemon from before an upgrade does not know this request. The words alone are then enough.
+    invocation.send_or_run_here(&Compare { query: query.to_owned(), passages }).unwrap_or_default()
 }
 
 fn line(recipe: &Recipe) -> String {

@@ -25,8 +25,10 @@ impl Filter for AllTools {
     }
 }
 
-/// Returns the recipes that match any word, best first. Recipes with equal scores keep their order.
-pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
+/// Returns the recipes that match, best first. Recipes with equal scores keep their order.
+///
+/// `similarities` has a number for each recipe. If it is empty, only words count.
+pub fn rank<'a>(recipes: &'a [Recipe], words: &str, similarities: &[f32]) -> Vec<Match<'a>> {
     let as_tool = |recipe: &Recipe| {
         let params = recipe
             .params
@@ -54,7 +56,8 @@ pub fn rank<'a>(recipes: &'a [Recipe], words: &str) -> Vec<Match<'a>> {
         let recipe = recipes.iter().find(|recipe| recipe.name == hit.tool.name)?;
         Some(Match { recipe, score: hit.rounded_score() })
     };
-    search::rank(&[view], words, usize::MAX).into_iter().filter_map(matched).collect()
+    let similarities = Some(similarities).filter(|all| all.len() == catalog.tools.len());
+    search::rank(&[view], words, similarities, usize::MAX).into_iter().filter_map(matched).collect()
 }
 
 impl Match<'_> {

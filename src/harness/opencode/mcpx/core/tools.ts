@@ -45,7 +45,8 @@ const discover: Tool = {
     if (!query.trim()) throw new Error(`${action} needs a query`);
     if (action === "search") {
       const line = ({ signature, description }: Found) => (description ? `${signature} // ${summary(description)}` : signature);
-      return lines(await askOrRun<Found[]>("search", { query }, ["search", "--", query], request()), line, "No tool matches.");
+      const found = await askOrRun<Found[]>("search", { query, brief: true }, ["search", "--brief", "--", query], request());
+      return lines(found, line, "No tool matches.");
     }
     const names = query.split(/[\s,]+/).filter(Boolean);
     const blocks = await askOrRun<{ types: string }[]>("types", { names }, ["types", "--", ...names], request());
