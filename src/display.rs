@@ -74,6 +74,15 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// Formats a number of bytes, rounded up to a whole unit.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1024 => format!("{bytes} B"),
+        1024..1_048_576 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        _ => format!("{} MiB", bytes.div_ceil(1 << 20)),
+    }
+}
+
 /// Quotes a word for the shell, for use in a suggested command.
 pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
     shlex::try_quote(&word.as_ref().to_string_lossy()).map(Into::into).unwrap_or_default()

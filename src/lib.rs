@@ -40,5 +40,6 @@ mod script;
 mod service;
 mod source;
 mod store;
+mod telemetry;
 mod turns;
 mod web;

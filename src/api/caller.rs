@@ -61,6 +61,17 @@ pub struct Caller {
     pub answerer: Answerer,
     /// Servers' log messages of this level or higher are sent as notices.
     pub log_level: Option<LogLevel>,
+    /// For the record of calls: the command or the route that makes the request, and the script's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
+    /// Whether its messages to and from servers are sent as notices.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trace: bool,
+    /// With this, its calls are sent as lines for a tape. Each server's listing is sent once for each id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tape: Option<String>,
 }
 
 impl Caller {
@@ -84,6 +95,10 @@ impl Caller {
             server: None,
             answerer: Answerer::Nobody,
             log_level: None,
+            route: None,
+            script: None,
+            trace: false,
+            tape: None,
         })
     }
 

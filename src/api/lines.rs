@@ -1,6 +1,9 @@
-//! Formats search results and namespaces as lines of text, for both the command line and the gateway.
+//! Formats search results, namespaces and calls as lines of text, for both the command line and the gateway.
 
-use super::operations::{Found, Instance, Namespace};
+use std::time::Duration;
+
+use super::ANONYMOUS;
+use super::operations::{CallInFlight, CallOrigin, CallRecord, Found, Instance, Namespace, subject};
 use crate::catalog::{marks, names};
 use crate::display::{clip, count, ending, one_line, summary};
 use crate::error::Error;
@@ -16,11 +19,61 @@ impl Found {
 }
 
 impl Instance {
+    /// Its state, or `busy` if it is working on one of these calls.
+    pub fn shown_state(&self, calls: &[CallInFlight]) -> &str {
+        let is_busy = calls.iter().any(|call| call.instance == Some(self.id) && call.waits_for.is_none());
+        if is_busy && self.state == "ready" { "busy" } else { &self.state }
+    }
+
     /// A namespace has only ASCII letters, so a server with other letters is shown under its own name.
     pub fn shown_name(&self) -> String {
         let is_unreadable =
             !self.server.is_ascii() && self.namespace.starts_with(&names::identifier(&self.server));
         if is_unreadable { one_line(&self.server) } else { self.namespace.clone() }
+    }
+}
+
+/// Rounds down to whole seconds.
+pub fn age(ms: u64) -> String {
+    humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
+}
+
+impl CallOrigin {
+    /// `None` for a command that has no session.
+    pub fn named_session(&self) -> Option<&str> {
+        Some(self.session.as_str()).filter(|id| !id.starts_with(ANONYMOUS))
+    }
+
+    /// For example, `session ada, run tidy.ts in /work`.
+    pub fn description(&self) -> String {
+        let session = self.named_session().map(|id| format!("session {id}, ")).unwrap_or_default();
+        let script = self.script.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        format!("{session}{}{script} in {}", self.route, self.directory)
+    }
+}
+
+impl CallInFlight {
+    pub fn state(&self) -> String {
+        self.waits_for.as_ref().map_or_else(|| "running".into(), |what| format!("waits for {what}"))
+    }
+}
+
+impl CallRecord {
+    pub fn subject(&self) -> String {
+        subject(self.server.as_deref(), self.tool.as_deref(), &self.request)
+    }
+
+    pub fn milliseconds(&self) -> f64 {
+        self.duration_ms.as_f64().unwrap_or_default()
+    }
+
+    /// The outcome with its reasons, as in `refused (denied, approval: expired)`.
+    pub fn outcome_in_full(&self) -> String {
+        let outcome = self.outcome.name();
+        let kind = self.error.and_then(|kind| Some(serde_json::json!(kind).as_str()?.to_owned()));
+        let mut reasons = Vec::from_iter(kind.filter(|kind| kind != outcome && kind != "failed"));
+        reasons.extend(self.approval.as_ref().map(|decision| format!("approval: {decision}")));
+        if reasons.is_empty() { outcome.to_owned() } else { format!("{outcome} ({})", reasons.join(", ")) }
     }
 }
 

@@ -6,7 +6,7 @@
 mod caller;
 mod client;
 mod json_repair;
-mod lines;
+pub mod lines;
 pub mod openapi;
 pub mod operations;
 pub mod presence;
@@ -15,6 +15,7 @@ mod redundancy;
 mod remote;
 pub mod script;
 pub mod socket;
+pub mod tape;
 mod tool_result;
 pub mod tool_routes;
 pub mod transport;
@@ -143,6 +144,20 @@ pub enum Notice {
     },
     Script {
         output: script::Output,
+    },
+    /// Something that `status` or `approval/list` shows has changed. These requests have ended meanwhile.
+    Activity {
+        ended: Vec<operations::CallRecord>,
+    },
+    /// A message to or from a server, for a caller that asked for a trace.
+    Trace {
+        server: String,
+        sent: bool,
+        text: String,
+    },
+    /// A line for the tape of a caller that records.
+    Tape {
+        line: String,
     },
     /// A kind that only a newer daemon knows.
     #[serde(other)]

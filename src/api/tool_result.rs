@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::redundancy;
+use crate::blocking::SMALL_INPUT;
 
 pub struct ToolResult<'a> {
     raw: &'a RawValue,
@@ -53,6 +54,34 @@ impl<'a> ToolResult<'a> {
         }
         memchr::memmem::find(raw.get().as_bytes(), b"\"isError\"").is_some()
             && serde_json::from_str::<ErrorFlag>(raw.get()).is_ok_and(|flag| flag.is_error)
+    }
+
+    /// About how many tokens a reader of the result gets: a quarter of the bytes of its structured value, or else
+    /// of its text. Images and other binary data are saved as files, so they do not count.
+    pub fn tokens(raw: &RawValue) -> u64 {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Part<'a> {
+            #[serde(borrow)]
+            structured_content: Option<&'a RawValue>,
+            text: Option<&'a RawValue>,
+            resource: Option<Box<Part<'a>>>,
+            #[serde(default, alias = "contents")]
+            content: Vec<Part<'a>>,
+        }
+        fn size(part: &Part) -> usize {
+            match part.structured_content.or(part.text) {
+                Some(value) => value.get().len(),
+                None => part.content.iter().chain(part.resource.as_deref()).map(size).sum(),
+            }
+        }
+        // Nearly all of a large result that has only text is that text, so it need not be parsed.
+        let has = |member: &[u8]| memchr::memmem::find(raw.get().as_bytes(), member).is_some();
+        let is_plain =
+            raw.get().len() > SMALL_INPUT && !has(b"\"structuredContent\"") && !has(b"\"mimeType\"");
+        let parsed = if is_plain { None } else { serde_json::from_str::<Part>(raw.get()).ok() };
+        let is_known = |part: &Part| part.structured_content.is_some() || !part.content.is_empty();
+        parsed.filter(is_known).map_or(raw.get().len(), |part| size(&part)).div_ceil(4) as u64
     }
 
     /// Returns the tool's message, if it reported a failure.

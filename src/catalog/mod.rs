@@ -13,6 +13,7 @@ pub mod form;
 mod fuzz;
 pub mod integers;
 pub mod keywords;
+pub mod lint;
 mod listing;
 pub mod literal;
 pub mod marks;

@@ -95,8 +95,8 @@ impl Tool {
             listed.insert("description".into(), self.description.as_str().into());
         }
         listed.insert("inputSchema".into(), self.input_schema());
-        if let Some(output) = &self.output {
-            listed.insert("outputSchema".into(), self.shared.complete(Some(output)));
+        if self.has_output_schema() {
+            listed.insert("outputSchema".into(), self.output_schema());
         }
         if let Value::Object(others) = parse_schema(self.others.as_deref()) {
             listed.extend(others);
@@ -141,6 +141,10 @@ impl Tool {
     /// `Null` if the schema is missing or does not parse.
     pub(super) fn input_schema(&self) -> Value {
         self.shared.complete(self.input.as_deref())
+    }
+
+    pub(super) fn output_schema(&self) -> Value {
+        self.shared.complete(self.output.as_deref())
     }
 
     /// Returns the input and output schemas, without the shared definitions that they refer to.

@@ -25,7 +25,8 @@ pub fn expanded() -> Vec<OsString> {
 fn is_older_module(word: &str) -> bool {
     use rustix::fs::FileType;
     let stdin_type = || rustix::fs::fstat(std::io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    if !["approve", "lock"].contains(&word) || !matches!(stdin_type(), Ok(FileType::Fifo | FileType::Socket))
+    if !["approve", "lock", "top"].contains(&word)
+        || !matches!(stdin_type(), Ok(FileType::Fifo | FileType::Socket))
     {
         return false;
     }

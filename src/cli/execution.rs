@@ -165,6 +165,7 @@ impl Flags {
         if has_chosen_runtime && job.source.language != Language::TypeScript {
             return Err(Error::usage(format!("--runtime is for TypeScript, and {} is not", job.source.name)));
         }
+        let _ = invocation.script.set(job.source.name.clone());
         match self.local_context(invocation)? {
             Some(context) => job.run(&context, sink, is_captured, on_stuck),
             None => remote_script::run(invocation, job, self.choices(invocation), sink),

@@ -1,5 +1,6 @@
 //! The entry point of `mcpxd`, which accepts every command.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use clap::FromArgMatches;
@@ -7,8 +8,11 @@ use tokio::runtime::Runtime;
 
 use super::commands::{Command, types};
 use super::program::{Executable, JqFilter, QuestionHandler, connect_or_start};
-use super::{Cli, Exit, Invocation, arguments, completion, form, handover, help, jq, mistakes, output};
+use super::{
+    Cli, Exit, Invocation, arguments, capture, completion, form, handover, help, jq, mistakes, output,
+};
 use crate::api::socket::{self, Unreachable};
+use crate::api::tape::REPLAY_STATE;
 use crate::api::{Caller, Remote, Transport, transport};
 use crate::daemon::Daemon;
 use crate::display::one_line;
@@ -31,7 +35,7 @@ pub fn main() -> Exit {
 
 fn parse() -> Result<Cli, clap::Error> {
     let words = arguments::expanded();
-    let mut matches = match help::command().try_get_matches_from(&words) {
+    let matches = match help::command().try_get_matches_from(&words) {
         Ok(matches) => matches,
         Err(error) => {
             let Some((mut matches, tool)) = mistakes::tool_asked_about(&words, &error) else {
@@ -42,10 +46,19 @@ fn parse() -> Result<Cli, clap::Error> {
             return Ok(Cli { options, command: Command::Types(types::Args::for_tool(tool, call.one_off)) });
         }
     };
+    let mut cli = Cli::from_arg_matches(&matches)?;
     if let Some((command, own_matches)) = matches.subcommand() {
         mistakes::warn_of_unused_options(&matches, command, own_matches.subcommand_name());
+        cli.options.command_name = command.to_owned();
     }
-    Cli::from_arg_matches_mut(&mut matches)
+    cli.options.capture = match &cli.command {
+        Command::Call(args) => args.capture.clone(),
+        Command::Exec(args) => args.capture.clone(),
+        Command::Run(args) => args.capture.clone(),
+        Command::Serve(args) => args.capture.clone(),
+        _ => Default::default(),
+    };
+    Ok(cli)
 }
 
 /// clap reports `--help` and `--version` as errors too. They go to stdout, with exit code 0.
@@ -80,9 +93,16 @@ impl Executable for FullProgram {
         let no_daemon = invocation.no_daemon;
         let config = invocation.caller.explicit_config();
         let in_process = self.in_process.clone();
+        let replay_state = invocation.caller.env.non_empty(REPLAY_STATE).map(PathBuf::from);
+        let replay_state = replay_state.filter(|_| capture::is_replaying(&invocation.caller));
         let connect_or_start = move || {
             if let Some(daemon) = in_process.get() {
                 return Ok(daemon.connect_in_process());
+            }
+            // A replay leaves nothing in the real caches, statistics or record of calls.
+            if let Some(state) = &replay_state {
+                let caller = Caller { config: config.clone(), ..Caller::this_process()? };
+                return Ok(in_process.get_or_init(|| Daemon::new(caller, state, None)).connect_in_process());
             }
             let advice = if no_daemon {
                 "leave out --no-daemon to keep it".to_owned()

@@ -13,7 +13,10 @@ pub const GROUPS: [(&str, &[&str]); 8] = [
     ("Modules", &["list", "env", "install", "upgrade", "uninstall", "publish"]),
     (
         "Run the daemon",
-        &["status", "session", "refresh", "restart", "stop", "log", "events", "stats", "daemon", "daemons"],
+        &[
+            "status", "top", "session", "refresh", "restart", "stop", "log", "events", "stats", "daemon",
+            "daemons",
+        ],
     ),
     ("Install", &["harness", "service", "doctor", "setup-prompt", "completions", "man"]),
 ];

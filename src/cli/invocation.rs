@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
+use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use url::Url;
 
 use super::program::{Executable, JqFilter, QuestionHandler};
-use super::{Exit, Options, output};
+use super::{Exit, Options, capture, output};
 use crate::api::READ_ONLY;
 use crate::api::operations::Stop;
 use crate::api::questions::Answerer;
@@ -41,6 +42,10 @@ pub struct Invocation {
     pub places: DaemonPaths,
     /// The config entry of a server that is given with `--url` or `--stdio`.
     pub one_off: OnceCell<serde_json::Value>,
+    /// The name of the script that the command runs.
+    pub script: OnceCell<String>,
+    /// The state directory of a replay that this command has begun.
+    replay_state: Option<TempDir>,
     runtime: OnceCell<Arc<Runtime>>,
     program: Box<dyn Executable>,
 }
@@ -52,19 +57,25 @@ impl Invocation {
         program: Box<dyn Executable>,
         command: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        let invocation = Self::new(options, program)?;
+        let mut invocation = Self::new(options, program)?;
         let outcome = command(&invocation);
         if let Some(runtime) = invocation.runtime.get() {
             invocation.program.shut_down(runtime);
         }
+        drop(invocation.replay_state.take());
         // The process is about to exit, which frees everything at once.
         std::mem::forget(invocation);
+        capture::check_tape()?;
         outcome
     }
 
     fn new(options: Options, program: Box<dyn Executable>) -> Result<Self> {
         let Options { json, config, no_daemon, session, scope, profile, log_format, .. } = options;
-        let mut caller = Caller { config, session, scope, profiles: profile, ..Caller::this_process()? };
+        let route = Some(options.command_name).filter(|name| !name.is_empty());
+        let mut caller =
+            Caller { config, session, scope, profiles: profile, route, ..Caller::this_process()? };
+        let replay_state = options.capture.apply(&mut caller)?;
+        let no_daemon = no_daemon || capture::is_replaying(&caller);
         // These flags become variables, so that they reach the daemon and any mcpx that a script runs.
         for (variable, paths) in [(OVERRIDE, options.override_paths), (FALLBACK, options.fallback_paths)] {
             let paths: Vec<_> =
@@ -85,6 +96,8 @@ impl Invocation {
             caller,
             places,
             one_off: OnceCell::new(),
+            script: OnceCell::new(),
+            replay_state,
             runtime: OnceCell::new(),
             program,
         })
@@ -147,7 +160,8 @@ impl Invocation {
     /// Returns the caller to send with each request.
     pub fn caller_for_daemon(&self) -> Result<Caller> {
         let answerer = if self.can_ask() { Answerer::Terminal } else { Answerer::Nobody };
-        let caller = Caller { answerer, server: self.one_off.get().cloned(), ..self.caller.clone() };
+        let server = self.one_off.get().cloned();
+        let caller = Caller { answerer, server, script: self.script.get().cloned(), ..self.caller.clone() };
         if !self.is_remote() {
             return Ok(caller);
         }

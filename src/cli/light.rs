@@ -12,19 +12,24 @@ use std::mem::ManuallyDrop;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
+use clap::parser::ValueSource;
 use clap::{Args, FromArgMatches};
 
+use super::capture::CaptureFlags;
 use super::commands::{batch, call, catalog, exec, ls, run, search, types};
 use super::handover::hand_over;
 use super::program::{Executable, JqFilter, QuestionHandler, connect_or_start};
 use super::{Exit, Invocation, Options, arguments, output};
+use crate::api::tape::REPLAY;
 use crate::api::{Transport, socket, transport};
 use crate::error::Result;
 use crate::lock::lock;
 
 pub fn main() -> Exit {
     let words = arguments::expanded();
-    let Some((options, command)) = parse(&words) else {
+    // A replay needs the daemon's code in this process.
+    let is_replaying = std::env::var_os(REPLAY).is_some_and(|tape| !tape.is_empty());
+    let Some((options, command)) = parse(&words).filter(|_| !is_replaying) else {
         return output::report(&hand_over(), arguments::has_json_flag());
     };
     let json = options.json;
@@ -45,7 +50,7 @@ enum LightCommand {
     Run(run::Args),
 }
 
-/// Returns `None` for other commands, for help, for `--jq` and for wrong arguments. `mcpxd` handles those.
+/// Returns `None` for other commands, for help, for `--jq`, traces and tapes, and for wrong arguments. `mcpxd` handles those.
 fn parse(words: &[OsString]) -> Option<(Options, LightCommand)> {
     // Global options may come before the command's name.
     for word in words.iter().skip(1) {
@@ -76,10 +81,14 @@ fn parse_as<A: Args>(
     let mut parser = ManuallyDrop::new(parser);
     let mut matches = parser.try_get_matches_from_mut(words).ok()?;
     let (_, mut command_matches) = matches.remove_subcommand()?;
-    if command_matches.try_contains_id("jq").unwrap_or(false) {
+    let is_given = |id: &str| {
+        command_matches.try_contains_id(id).unwrap_or(false)
+            && command_matches.value_source(id) == Some(ValueSource::CommandLine)
+    };
+    if is_given("jq") || CaptureFlags::IDS.into_iter().any(is_given) {
         return None;
     }
-    let options = Options::from_arg_matches_mut(&mut matches).ok()?;
+    let options = Options { command_name: name.into(), ..Options::from_arg_matches_mut(&mut matches).ok()? };
     let args = A::from_arg_matches_mut(&mut command_matches).ok()?;
     // `mcpxd` warns of a global option that means nothing to the command.
     let is_script = matches!(name, "exec" | "run");

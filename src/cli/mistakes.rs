@@ -13,11 +13,10 @@ use crate::error::Error;
 /// The commands that reach the caller's servers.
 const SERVER_COMMANDS: &[&str] = &[
     "ls", "search", "types", "catalog", "call", "batch", "exec", "run", "resources", "prompts", "serve",
-    "diagnose", "recipes", "prompt", "status", "refresh", "restart", "doctor", "api emit",
+    "diagnose", "recipes", "prompt", "status", "refresh", "restart", "stop", "doctor", "api emit",
 ];
 /// The commands that read no config.
-const CONFIG_FREE_COMMANDS: &[&str] =
-    &["completions", "man", "artifact", "setup-prompt", "stop", "list", "env"];
+const CONFIG_FREE_COMMANDS: &[&str] = &["completions", "man", "artifact", "setup-prompt", "list", "env"];
 
 /// Every command accepts the global options, and always has, so one that means nothing there is only a warning.
 pub fn warn_of_unused_options(matches: &ArgMatches, command: &str, subcommand: Option<&str>) {
@@ -28,7 +27,7 @@ pub fn warn_of_unused_options(matches: &ArgMatches, command: &str, subcommand: O
     for (id, is_used) in [
         ("scope", is_in(SERVER_COMMANDS) || is_in(&["servers add"])),
         ("profile", (is_in(SERVER_COMMANDS) || is_in(&profile_commands)) && !is_in(&["servers import"])),
-        ("session", is_in(SERVER_COMMANDS) || is_in(&["session", "elicit", "task"])),
+        ("session", is_in(SERVER_COMMANDS) || is_in(&["session", "elicit", "task", "log", "stats"])),
         ("read_only", is_in(SERVER_COMMANDS)),
         ("log_format", is_in(&["exec", "run", "recipes", "prompt", "log", "daemon"])),
         ("config", !is_in(CONFIG_FREE_COMMANDS)),

@@ -8,6 +8,8 @@
 
 mod arguments;
 mod browser;
+mod call_filter;
+mod capture;
 mod commands;
 mod completion;
 mod content;
@@ -83,6 +85,11 @@ struct Options {
     /// Log as text, compact, bare, logfmt, json or json-pretty
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
+    /// The command's name, and its own flags that change the caller.
+    #[arg(skip)]
+    command_name: String,
+    #[arg(skip)]
+    capture: capture::CaptureFlags,
 }
 
 /// The process's exit code.

@@ -102,6 +102,11 @@ pub fn notice(notice: Notice) {
             show_progress(&format!("{amount} {}", message.unwrap_or_default()));
         }
         Notice::Approval { message, .. } => stderr(&printable(&message)),
+        Notice::Trace { server, sent, text } => {
+            let arrow = if sent { "->" } else { "<-" };
+            stderr(&printable(&format!("{arrow} {server} {}", text.replace('\n', "\\n"))));
+        }
+        Notice::Tape { line } => super::capture::add_to_tape(line),
         Notice::Status { message } => show_progress(&message),
         _ => {}
     }

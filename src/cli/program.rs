@@ -61,7 +61,10 @@ pub fn connect_or_start(places: &DaemonPaths, config: Option<&Path>) -> Result<U
     }
     let mut daemon = ProcessSpec::inheriting_env(stable_path(&inputs).map_err(Unreachable::Failed)?);
     // The daemon outlives this command, and lends its variables to callers that bring none.
-    daemon = daemon.env_remove(crate::api::READ_ONLY);
+    daemon = daemon
+        .env_remove(crate::api::READ_ONLY)
+        .env_remove(crate::api::tape::RECORD)
+        .env_remove("TRACEPARENT");
     if let Some(path) = config {
         daemon = daemon.env("MCPX_CONFIG", path);
     }

@@ -81,6 +81,11 @@ pub enum Launch {
     Module {
         digest: String,
     },
+    /// A server that is replayed. Its file is the tape, and `state` is the replay's own directory.
+    Tape {
+        namespace: String,
+        state: String,
+    },
     /// mcpx cannot start this server, for the given reason. The entry may still be valid for another client.
     Unsupported(String),
     /// The entry has a mistake, so it cannot be started. The file's other entries still work.

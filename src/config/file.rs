@@ -18,11 +18,12 @@ pub const POLICY: &str = "policy";
 /// The top-level keys that hold servers.
 pub(super) const SECTIONS: [&str; 3] = [SERVERS, "adapters", api::SECTION];
 /// The sections that a project's file cannot set, each with the reason.
-const FORBIDDEN_IN_PROJECTS: [(&str, &str); 7] = [
+const FORBIDDEN_IN_PROJECTS: [(&str, &str); 8] = [
     ("daemon", "cannot set up the daemon"),
     ("events", "cannot set up the daemon"),
     ("auth", "cannot choose where logins are kept"),
     ("approval", "cannot choose how long an approval waits"),
+    ("audit", "cannot choose what is recorded"),
     ("prompt", "cannot choose the model"),
     ("registry", "cannot choose the registry"),
     ("opencode", "sets these in its opencode.json"),

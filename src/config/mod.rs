@@ -14,6 +14,7 @@ pub mod browser;
 pub mod choices;
 mod client;
 pub mod clients;
+pub mod credentials;
 pub mod document;
 pub mod edit;
 pub mod endpoint;

@@ -14,6 +14,8 @@ use super::syntax::{closing_brace, file_path, is_variable_name};
 use crate::lock::lock;
 
 pub const MASK: &str = "****";
+pub(super) const TOKEN_PREFIXES: [&str; 10] =
+    ["sk-", "sk_", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "ntn_", "AKIA", "eyJ"];
 
 /// The variables that decide what code a program runs. They are shown, so that a user can check them before
 /// trusting a file.
@@ -283,8 +285,6 @@ pub fn is_secret_name(name: &str) -> bool {
 }
 
 pub(super) fn looks_like_a_token(word: &str) -> bool {
-    const PREFIXES: [&str; 10] =
-        ["sk-", "sk_", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "ntn_", "AKIA", "eyJ"];
     let is_random = |run: &str| {
         run.len() >= 12
             && run.matches(|c: char| c.is_ascii_digit()).count() >= 2
@@ -293,7 +293,7 @@ pub(super) fn looks_like_a_token(word: &str) -> bool {
     let is_one_word =
         word.len() >= 12 && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+%".contains(c));
     is_one_word
-        && (PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+        && (TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
             || word.split(['-', '_', '.']).any(is_random))
 }
 

@@ -68,6 +68,8 @@ declare! {
         "Tools that --read-only allows although their server does not call them read-only, as names or globs.";
     LOCK_TOOLS: bool = "pool.lockTools", Some("true"), None,
         "Whether `mcpx lock` records a server's tools, and not only its package.";
+    WATCH: Patterns = "pool.watch", Some("false"), None,
+        "The files, folders or globs whose changes restart a server; true means its own source files.";
     ALLOW_BARE_ADAPTERS: bool = "allowBareAdapters", Some("true"), None,
         "Whether an adapter may pass any arguments to its program. Once it is false anywhere, nothing nearer can undo that.";
     DISCOVERY_WAIT: Span = "discovery.wait", Some("10s"), None,
@@ -102,6 +104,8 @@ declare! {
         "How long a call stays open for the answer to a question.";
     APPROVAL_TIMEOUT: Span = "approval.timeout", Some("100s"), None,
         "How long a call waits for `mcpx approve` or a notification. A project cannot set it.";
+    AUDIT_ARGUMENTS: bool = "audit.arguments", Some("false"), None,
+        "Whether the record of calls also has their arguments, and the text of scripts. A project cannot set it.";
     KEYRING: bool = "auth.keyring", Some("true"), None,
         "Whether a new login goes to the OS keyring, where there is one, and not to a file.";
     PREFLIGHT: bool = "diagnose.preflight", Some("true"), Some("exec --diagnose-preflight"),

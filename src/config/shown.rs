@@ -96,7 +96,7 @@ impl Shown {
                 let oauth = api.oauth.iter().flat_map(|oauth| oauth.shown(mask_value)).collect();
                 Self { api: shown.as_object().cloned().unwrap_or_default(), oauth, ..Self::default() }
             }
-            Launch::Module { .. } => Self::default(),
+            Launch::Module { .. } | Launch::Tape { .. } => Self::default(),
             Launch::Malformed(error) => Self { unsupported: Some(error.in_one_line()), ..Self::default() },
             Launch::Unsupported(_) if entry.alias_of.is_some() => Self::default(),
             Launch::Unsupported(reason) => Self { unsupported: Some(reason.clone()), ..Self::default() },

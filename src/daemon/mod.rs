@@ -116,9 +116,10 @@ impl Daemon {
         Gateway::new(
             namespaces,
             true,
-            self.core.resolver.default_caller(),
+            Caller { route: Some("/mcp".into()), ..self.core.resolver.default_caller() },
             self.transport_for_client_thread(),
             Semaphore::MAX_PERMITS,
+            drop,
         )
     }
 

@@ -82,6 +82,8 @@ async fn route(
     let is_read_only = [
         Status::NAME,
         Stats::NAME,
+        ReadCalls::NAME,
+        StopServer::NAME,
         Explain::NAME,
         ListSessions::NAME,
         ListQuestions::NAME,
@@ -120,9 +122,10 @@ async fn route(
 /// Runs the operation as a task of its own. If the caller goes away, the task lives on and can cancel the
 /// request at the server.
 async fn start<O: Run>(daemon: &Daemon, body: Bytes, peer: &Peer) -> Result<reply::Running> {
-    // A stopping daemon waits for the requests in flight. These two wait for the daemon to stop, so they do
+    // A stopping daemon waits for the requests in flight. These wait for the daemon to stop, so they do
     // not count.
-    let in_flight = (![Stop::NAME, Events::NAME].contains(&O::NAME)).then(|| daemon.requests.token());
+    let in_flight = (![Stop::NAME, Events::NAME, FollowActivity::NAME].contains(&O::NAME))
+        .then(|| daemon.requests.token());
     let (caller, params) =
         blocking::run_if_large(body.len(), move || request_body::parse::<O>(&body)).await?;
     let (caller, invocation) =

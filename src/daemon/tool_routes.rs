@@ -70,7 +70,8 @@ async fn run(route: ToolRoute, request: Request<Incoming>) -> Result<String> {
 
 fn caller(default_caller: Caller, headers: &HeaderMap, is_local: bool) -> Result<Caller> {
     let header = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    let default_caller = Caller { session: header(SESSION_HEADER), ..default_caller };
+    let default_caller =
+        Caller { session: header(SESSION_HEADER), route: Some("/v1/tools".into()), ..default_caller };
     match header(DIRECTORY_HEADER) {
         None => Ok(default_caller),
         Some(dir) if is_local => Ok(Caller { cwd: dir.into(), ..default_caller }),

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::api::operations::ProbeFinding;
 use crate::error::Error;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -16,7 +17,7 @@ pub enum Severity {
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    pub check: &'static str,
+    pub check: String,
     pub severity: Severity,
     pub message: String,
     pub suggestion: Option<String>,
@@ -26,7 +27,13 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn ok(check: &'static str, message: impl Into<String>) -> Self {
-        Self { check, severity: Severity::Ok, message: message.into(), suggestion: None, server: None }
+        Self {
+            check: check.into(),
+            severity: Severity::Ok,
+            message: message.into(),
+            suggestion: None,
+            server: None,
+        }
     }
 
     pub(super) fn new(
@@ -36,6 +43,11 @@ impl Finding {
         suggestion: impl Into<String>,
     ) -> Self {
         Self { severity, suggestion: Some(suggestion.into()), ..Self::ok(check, message) }
+    }
+
+    pub fn of_probe(ProbeFinding { check, message, fix }: ProbeFinding, server: &str) -> Self {
+        let severity = if fix.is_some() { Severity::Error } else { Severity::Ok };
+        Self { check, severity, message, suggestion: fix, server: Some(server.to_owned()) }
     }
 
     /// Suggests the error's hint, or `otherwise` if the error has no hint.

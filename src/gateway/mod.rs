@@ -34,7 +34,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 
 use crate::api::operations::List;
-use crate::api::{Caller, Transport};
+use crate::api::{Caller, Notice, Transport};
 
 pub struct Gateway {
     /// In passthrough mode, the namespaces to offer. An empty list means all of them.
@@ -48,6 +48,8 @@ pub struct Gateway {
     directories: Mutex<HashMap<List, Arc<names::Directory>>>,
     /// Each request that reaches the daemon holds a permit, since it needs a connection of its own.
     permits: Semaphore,
+    /// Gets the notices that are for whoever runs the gateway: its trace and its tape.
+    on_capture: fn(Notice),
 }
 
 impl Gateway {
@@ -58,6 +60,7 @@ impl Gateway {
         caller: Caller,
         transport: Transport,
         max_requests: usize,
+        on_capture: fn(Notice),
     ) -> Arc<Self> {
         let permits = Semaphore::new(max_requests);
         Arc::new(Self {
@@ -67,6 +70,7 @@ impl Gateway {
             transport,
             directories: Mutex::default(),
             permits,
+            on_capture,
         })
     }
 

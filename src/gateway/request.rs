@@ -104,7 +104,11 @@ impl HostRequest {
             task: task.clone(),
         };
         let client = Client::new(&caller, host.gateway.transport.clone())?;
-        let client = client.with_notice_handler(move |notice| notices.handle(notice));
+        let on_capture = host.gateway.on_capture;
+        let client = client.with_notice_handler(move |notice| match notice {
+            Notice::Trace { .. } | Notice::Tape { .. } => on_capture(notice),
+            notice => notices.handle(notice),
+        });
 
         let mut request =
             Self { host: host.clone(), id, params, negotiated, outbox, caller, client, collected, task };

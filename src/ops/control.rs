@@ -1,4 +1,4 @@
-//! The operations on the daemon and its instances: `status`, `refresh`, `restart` and `stop`.
+//! The operations on the daemon and its instances: `status`, `refresh` and `stop`.
 
 use std::sync::Arc;
 
@@ -6,11 +6,10 @@ use futures_util::future::join_all;
 
 use super::catalogs::Listed;
 use super::{Core, RequestContext, Run};
-use crate::api::operations::{Daemon, Namespace, Refresh, Restart, Status, Stop};
+use crate::api::operations::{Daemon, Namespace, Refresh, Status, Stop};
 use crate::blocking;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::pool::LeaseRequest;
 use crate::resolve::Server;
 
 impl Run for Status {
@@ -32,6 +31,7 @@ impl Core {
             url: self.url.get().and_then(|url| url.clone().ok()),
             listen_error: self.url.get().and_then(|url| Some(url.as_ref().err()?.to_string())),
             instances,
+            calls: self.activity.report(|_| true),
             restrictions: crate::process::Restrictions::of_this_process(),
         }
     }
@@ -48,32 +48,6 @@ impl Run for Refresh {
     }
 }
 
-impl Run for Restart {
-    async fn run(self, ctx: &RequestContext) -> Result<Vec<Namespace>> {
-        let servers = ctx.servers().await?;
-        let mut chosen = servers.choose(self.namespace.as_deref())?;
-        // Restart only the caller's own instance and the spares. Another session's instance is left alone.
-        let pool = &ctx.core.pool;
-        let own = |request: &LeaseRequest| {
-            let mut instances = pool.instances_of(&request.definition);
-            instances.retain(|instance| instance.key().is_none_or(|key| key == request.key));
-            instances
-        };
-        chosen.retain(|server| {
-            self.namespace.is_some()
-                || ctx.lease_request(server).is_ok_and(|request| !own(&request).is_empty())
-        });
-        let requests: Vec<_> = chosen.iter().flat_map(|server| ctx.lease_request(server)).collect();
-        let is_requester = |dependant: &str| {
-            requests.iter().any(|request| request.is_from(dependant) || request.session == dependant)
-        };
-        let before = ctx.stored_catalogs(&chosen).await;
-        pool.end_for(&requests.iter().flat_map(own).collect::<Vec<_>>(), is_requester).await;
-        let listed = ctx.relist(chosen, self.namespace.is_some()).await?;
-        Ok(ctx.describe_changes(&listed, before).await)
-    }
-}
-
 impl RequestContext {
     /// Lets the server be started at once, even if it has failed recently.
     pub(super) fn forget_failures(&self, server: &Server) {
@@ -82,13 +56,13 @@ impl RequestContext {
         }
     }
 
-    async fn stored_catalogs(&self, servers: &[&Server]) -> Vec<Option<Arc<Catalog>>> {
+    pub(super) async fn stored_catalogs(&self, servers: &[&Server]) -> Vec<Option<Arc<Catalog>>> {
         let loading: Vec<_> = servers.iter().map(|server| self.stored(server)).collect();
         join_all(loading).await
     }
 
     /// Lists each server again. If the caller `named` the server, its failure fails the whole operation.
-    async fn relist<'a>(&self, servers: Vec<&'a Server>, named: bool) -> Result<Vec<Listed<'a>>> {
+    pub(super) async fn relist<'a>(&self, servers: Vec<&'a Server>, named: bool) -> Result<Vec<Listed<'a>>> {
         for server in &servers {
             self.forget_failures(server);
         }
@@ -108,7 +82,7 @@ impl RequestContext {
     }
 
     /// Describes each server, and compares it with its catalog from `before`.
-    async fn describe_changes(
+    pub(super) async fn describe_changes(
         &self,
         listed: &[Listed<'_>],
         before: Vec<Option<Arc<Catalog>>>,

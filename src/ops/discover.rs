@@ -59,6 +59,7 @@ impl RequestContext {
             starting: self.is_starting(listed),
             cached: listed.cached,
             changes: None,
+            ended_calls: Vec::new(),
         }
     }
 }
@@ -121,13 +122,31 @@ fn found(view: View, tool: &Tool, score: f64) -> Found {
 impl Run for Types {
     async fn run(self, ctx: &RequestContext) -> Result<Vec<Declarations>> {
         let servers = ctx.servers().await?;
-        if self.names.is_empty() {
-            let listed = ctx.list_all_and_warn(&servers).await;
-            return Ok(declare(ctx, &servers, &listed, self.form, HashMap::new()).await);
+        let Chosen { listed, tools } = ctx.choose_tools(&servers, &self.names).await?;
+        Ok(declare(ctx, &servers, &listed, self.form, tools).await)
+    }
+}
+
+/// The servers and the tools that a list of names stands for.
+pub(super) struct Chosen<'a> {
+    pub listed: Vec<Listed<'a>>,
+    /// For each namespace of which only some tools are wanted, the server's own names for those.
+    pub tools: HashMap<String, Vec<String>>,
+}
+
+impl RequestContext {
+    /// Each name is `NS` or `NS.TOOL`. No names stand for every server.
+    pub(super) async fn choose_tools<'a>(
+        &self,
+        servers: &'a Servers,
+        names: &[String],
+    ) -> Result<Chosen<'a>> {
+        if names.is_empty() {
+            return Ok(Chosen { listed: self.list_all_and_warn(servers).await, tools: HashMap::new() });
         }
-        // Make one block for each namespace. A second block would declare its types again.
+        // List each namespace once. A second block of declarations would declare its types again.
         let mut wanted: IndexMap<&str, (&Server, Vec<Option<&str>>)> = IndexMap::new();
-        for name in &self.names {
+        for name in names {
             let (server, tool) = match servers.get(name) {
                 Some(server) => (server, None),
                 None => servers
@@ -140,9 +159,9 @@ impl Run for Types {
         let mut listed = Vec::new();
         let mut chosen_tools = HashMap::new();
         for (server, names) in wanted.into_values() {
-            let mut catalog = ctx.catalog(server).await?;
+            let mut catalog = self.catalog(server).await?;
             if names.iter().flatten().any(|name| catalog.find(name).is_none()) {
-                catalog = ctx.fresh_catalog(server).await?;
+                catalog = self.fresh_catalog(server).await?;
             }
             let named = names
                 .iter()
@@ -154,7 +173,7 @@ impl Run for Types {
             }
             listed.push(Listed { server, catalog: Ok(catalog), cached: true });
         }
-        Ok(declare(ctx, &servers, &listed, self.form, chosen_tools).await)
+        Ok(Chosen { listed, tools: chosen_tools })
     }
 }
 
@@ -252,6 +271,7 @@ impl Run for ScriptGlobals {
             log_format: set.get(&settings::LOG_FORMAT),
             log_source: set.effective(&settings::LOG_SOURCE),
             side: set.effective(&settings::EXEC_WHERE),
+            is_audited: set.effective(&settings::AUDIT_ARGUMENTS),
         })
     }
 }

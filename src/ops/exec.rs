@@ -44,7 +44,9 @@ impl RequestContext {
         };
         let (_group, mut pipes) = Group::spawn(&relay)
             .map_err(|cause| Error::failed(format!("cannot start the script: {cause}")))?;
-        let caller = Caller { invocation: Some(self.invocation.id.clone()), ..Caller::clone(&self.caller) };
+        let script = Some(exec.name.clone().unwrap_or_else(|| "mcpx_exec".into()));
+        let caller =
+            Caller { invocation: Some(self.invocation.id.clone()), script, ..Caller::clone(&self.caller) };
         send_line(&mut pipes.stdin, &RelayRequest { caller, exec }).await;
         tokio::spawn(async move { tokio::io::copy(&mut pipes.stderr, &mut tokio::io::sink()).await });
         let mut reports = BufReader::new(pipes.stdout).lines();

@@ -54,6 +54,7 @@ impl Run for Explain {
                 .or_else(|| ctx.recent_failure(server))
                 .map(|error| error.to_string()),
             instances: variants.collect(),
+            calls: ctx.core.activity.report(|progress| progress.server.as_ref() == Some(&server.name)),
         })
     }
 }

@@ -46,6 +46,7 @@ impl RequestContext {
             session,
             invocation: self.invocation.id.clone(),
             caller: self.caller.clone(),
+            tracer: self.tracer(server),
         })
     }
 

@@ -3,6 +3,7 @@
 //! Every request to a server goes through `pipeline/`, so an excluded tool cannot be called by any route. A
 //! server that is broken or slow never hides the others.
 
+mod activity;
 mod approvals;
 mod artifacts;
 mod call;
@@ -23,9 +24,11 @@ mod offers;
 mod parked_calls;
 mod pipeline;
 mod policy_check;
+mod probe;
 mod questions;
 mod resources;
 mod sessions;
+mod stopping;
 mod tasks;
 mod tool_names;
 
@@ -39,12 +42,14 @@ use tokio_util::sync::CancellationToken;
 pub use self::invocations::Invocation;
 use self::invocations::Invocations;
 use crate::api::{Caller, Notice, Operation};
+use crate::config::credentials::Striker;
 use crate::embedding::Embedders;
 use crate::error::{Error, Result};
 use crate::pool::{Pool, anonymous_session};
-use crate::resolve::{DaemonSettings, Resolver, Servers};
-use crate::source::SourceFactory;
-use crate::store::{Shapes, Stats};
+use crate::resolve::{DaemonSettings, Resolver, Server, Servers};
+use crate::source::{SourceFactory, Tracer};
+use crate::store::{CallStore, Shapes, Stats};
+use crate::telemetry::Exporter;
 use crate::turns::Turns;
 
 /// What a daemon keeps between requests.
@@ -74,6 +79,11 @@ pub struct Core {
     stats: Stats,
     shapes: Shapes,
     embedders: Embedders,
+    activity: activity::Activity,
+    call_store: CallStore,
+    exporter: Exporter,
+    taped_listings: pipeline::TapedListings,
+    result_checks: probe::ResultChecks,
 }
 
 impl Core {
@@ -104,6 +114,11 @@ impl Core {
             stats: Stats::new(state),
             shapes: Shapes::new(state),
             embedders: Embedders::new(state),
+            activity: Default::default(),
+            call_store: CallStore::new(state),
+            exporter: Exporter::default(),
+            taped_listings: Default::default(),
+            result_checks: Default::default(),
         })
     }
 
@@ -115,7 +130,7 @@ impl Core {
     /// Ends the servers, and waits until everything has been saved.
     pub async fn shut_down(&self) {
         self.pool.close().await;
-        tokio::join!(self.stats.flush(), self.shapes.flush(), self.embedders.flush());
+        tokio::join!(self.stats.flush(), self.shapes.flush(), self.embedders.flush(), self.exporter.flush());
     }
 }
 
@@ -219,6 +234,18 @@ impl RequestContext {
     /// `None` for a caller without a session.
     fn named_session(&self) -> Option<String> {
         Some(self.session()).filter(|id| !id.starts_with(crate::api::ANONYMOUS))
+    }
+
+    /// It knows the secrets of all the caller's servers, since a script may pass one server's secret to another.
+    fn striker(&self, servers: &Servers) -> Striker {
+        let definitions = servers.enabled().flat_map(|server| &server.definition);
+        Striker::new(definitions.map(|definition| &definition.secrets), &self.caller.env)
+    }
+
+    /// `None` unless the caller has asked for a trace.
+    fn tracer(&self, server: &Server) -> Option<Tracer> {
+        let definition = server.definition.as_ref().ok().filter(|_| self.caller.trace)?;
+        Some(Tracer::new(definition, &self.caller.env, self.notices.clone()))
     }
 
     async fn warn(&self, message: String) {

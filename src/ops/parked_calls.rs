@@ -79,6 +79,19 @@ impl ParkedCalls {
         lock(&self.denials).iter().find(|(denied, _)| denied == key).map(|(_, error)| error.clone())
     }
 
+    /// Whether the call that runs in this context is parked.
+    pub fn has(&self, ctx: &RequestContext) -> bool {
+        self.parked().values().any(|parked| parked.runs_in(ctx))
+    }
+
+    /// Cancels the call that runs in this context, if it is parked.
+    pub async fn abandon(&self, ctx: &RequestContext) {
+        let parked = self.parked().extract_if(|_, parked| parked.runs_in(ctx)).next();
+        if let Some((_, parked)) = parked {
+            parked.cancel().await;
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.parked().is_empty()
     }
@@ -166,6 +179,7 @@ impl RequestContext {
         let _stop_expiry = self.spawn_expiry(id.clone(), timeout);
         let parked = ParkedCall { call, pending, answers, awaiting, key, _stop_expiry };
         self.core.parked_calls.parked().insert(id, parked);
+        self.core.activity.signal_change();
         for_caller.into_error()
     }
 
@@ -200,6 +214,7 @@ impl RequestContext {
     async fn resume(&self, parked: ParkedCall, new_answers: Answers) -> Result<Box<RawValue>> {
         let ParkedCall { call, pending, mut answers, _stop_expiry: stop_expiry, .. } = parked;
         drop(stop_expiry);
+        self.core.activity.signal_change();
         for (key, answer) in new_answers {
             if pending.questions.contains_key(&key) && answer.is_object() {
                 answers.insert(key, answer);
@@ -239,6 +254,10 @@ impl RunningCall {
 }
 
 impl ParkedCall {
+    fn runs_in(&self, ctx: &RequestContext) -> bool {
+        self.call.ctx.notices.same_channel(&ctx.notices)
+    }
+
     /// Answers every question with `cancel`, and then cancels the call. Returns its error, if that is a denial.
     async fn cancel(self) -> Option<Error> {
         let RunningCall { work, ctx, notices, .. } = self.call;

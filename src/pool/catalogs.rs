@@ -118,6 +118,11 @@ impl Catalogs {
         Some(known.catalog.clone())
     }
 
+    /// The last listing, as the server gave it. Only the disk has that.
+    pub async fn listing(&self, definition: &Definition) -> Option<Listing> {
+        self.disk.get(definition.fingerprint.clone(), |row| serde_json::from_str(&row.listing).ok()).await
+    }
+
     /// How long ago the server was last listed.
     pub fn age(&self, definition: &Definition) -> Option<Duration> {
         let listed_at = self.state().known.get(&definition.fingerprint)?.listed_at;

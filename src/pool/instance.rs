@@ -23,8 +23,13 @@ use crate::source::Definition;
 use crate::source::{Source, SourceInfo};
 
 pub struct Instance {
+    pub id: u64,
     pub definition: Arc<Definition>,
     pub started_at: Instant,
+    /// The request that it was started for. A restart uses it again.
+    pub(super) request: LeaseRequest,
+    /// The stamp of its watched files from just before it started.
+    pub(super) files_stamp: OnceLock<u64>,
     pub(super) index: Index,
     pub(super) state: watch::Sender<State>,
     pub(super) usage: Mutex<Usage>,
@@ -65,7 +70,11 @@ pub(super) struct Usage {
     /// The sessions that may have left state in it, though it is shared. They get a note if it ends.
     pub sharers: HashSet<String>,
     pub calls: u64,
+    /// How many of those calls have ended, and their time in all.
+    pub ended_calls: (u32, Duration),
     pub last_used: Instant,
+    /// When a caller last asked for it, or for an instance that it has replaced.
+    pub last_wanted: Instant,
     pub idle_timeout: Span,
 }
 
@@ -77,6 +86,7 @@ pub enum Ending {
     Asked,
     Idle,
     Edited,
+    FilesChanged,
     DaemonStopped,
     Crashed,
     Unresponsive,
@@ -89,6 +99,7 @@ impl fmt::Display for Ending {
             Self::Asked => "stopped on request",
             Self::Idle => "idle",
             Self::Edited => "its entry changed",
+            Self::FilesChanged => "its files changed",
             Self::DaemonStopped => "the daemon stopped",
             Self::Crashed => "it exited or dropped the connection",
             Self::Unresponsive => "it stopped answering",
@@ -105,7 +116,10 @@ impl Instance {
     ) -> Arc<Self> {
         let idle_timeout = request.definition.pool_options.idle_timeout;
         let instance = Arc::new(Self {
+            id: pool.next_number(),
             definition: request.definition.clone(),
+            request: LeaseRequest { tracer: None, ..request.clone() },
+            files_stamp: OnceLock::new(),
             started_at: Instant::now(),
             index,
             state: watch::Sender::new(State::Starting),
@@ -117,7 +131,9 @@ impl Instance {
                 dependants: HashSet::new(),
                 sharers: HashSet::new(),
                 calls: 0,
+                ended_calls: Default::default(),
                 last_used: Instant::now(),
+                last_wanted: Instant::now(),
                 idle_timeout,
             }),
             usage_changed: Notify::new(),
@@ -137,6 +153,7 @@ impl Instance {
     /// Notes that a lease on it was granted. `key` is the slot's key, which a spare has only just been given.
     pub(super) fn granted(&self, pool: &Pool, key: Option<&ScopeKey>, request: &LeaseRequest) {
         let mut usage = lock(&self.usage);
+        usage.last_wanted = Instant::now();
         let key = key.cloned();
         let idle_timeout = request.definition.pool_options.idle_timeout;
         if key.as_ref() == Some(&request.key) {
@@ -183,6 +200,11 @@ impl Instance {
         if let State::Ready(_, catalog) = &*self.state.borrow() { Some(catalog.clone()) } else { None }
     }
 
+    /// The first text on its stdout that was not a message.
+    pub fn stray_output(&self) -> Option<String> {
+        if let State::Ready(source, _) = &*self.state.borrow() { source.info().stray_output } else { None }
+    }
+
     pub fn is_ready(&self) -> bool {
         matches!(*self.state.borrow(), State::Ready(..))
     }
@@ -220,7 +242,12 @@ impl Instance {
         };
         let idle_ms = self.idle_for().as_millis() as u64;
         let usage = lock(&self.usage);
+        let (ended_calls, their_time) = usage.ended_calls;
+        let process_dir = self.definition.endpoint.server_process().map(|process| process.dir.clone());
         operations::Instance {
+            id: self.id,
+            directory: process_dir.or_else(|| self.definition.root.clone()),
+            mean_ms: their_time.checked_div(ended_calls).map(operations::milliseconds),
             namespace: usage.namespace.clone(),
             server: self.definition.name.clone(),
             file: self.definition.file.clone(),

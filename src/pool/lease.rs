@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::instance::State;
 use super::ledger::{Claim, Purpose, Ticket};
 use super::{Ending, Instance, LeaseRequest, Pool, RelistReason, ScopeKey};
+use crate::api::ANONYMOUS;
 use crate::catalog::Catalog;
 use crate::config::Span;
 use crate::config::choices::Sharing;
@@ -18,7 +19,7 @@ use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::panics;
 use crate::source::Definition;
-use crate::source::{Context, Request, Source};
+use crate::source::{Context, Request, Source, SourceInfo};
 
 /// The right to use an instance. An instance is not idle while it has a lease.
 pub struct Lease {
@@ -227,6 +228,27 @@ impl Pool {
         reached.contains(&invocation).then(|| group.instances[&index].report().owner).flatten()
     }
 
+    /// What a request of this invocation is waiting for, while it has no lease.
+    pub fn reason_for_waiting(&self, definition: &Definition, invocation: &str) -> String {
+        let groups = lock(&self.groups);
+        let waiting = groups.get(&definition.fingerprint).and_then(|group| {
+            let (request, _) =
+                group.waiters.values().find(|(request, _)| request.invocation == invocation)?;
+            Some((group, request))
+        });
+        let Some((group, request)) = waiting else { return "its server to be ready".into() };
+        let Some(own) = group.instances.values().find(|instance| instance.belongs_to(&request.key)) else {
+            return format!("a free instance; all {} are taken", group.instances.len());
+        };
+        match lock(&own.usage).owner.as_ref().filter(|owner| !owner.starts_with(ANONYMOUS)) {
+            _ if definition.pool_options.sharing == Sharing::Shared => {
+                "the old instance's calls to end".into()
+            }
+            Some(owner) => format!("its turn, after session {owner}"),
+            None => "its turn, after another command".into(),
+        }
+    }
+
     /// The error for a wait that timed out. It names who holds the instances.
     fn busy_error(&self, request: &LeaseRequest, waited: Span) -> Error {
         let mut instances = self.instances_of(&request.definition);
@@ -275,6 +297,14 @@ impl Lease {
         &self.claim.definition
     }
 
+    pub fn instance_id(&self) -> u64 {
+        self.instance.id
+    }
+
+    pub fn source_info(&self) -> SourceInfo {
+        self.source.info()
+    }
+
     /// Whether no call has been made on the instance yet.
     pub fn is_unused(&self) -> bool {
         lock(&self.instance.usage).calls == 0
@@ -302,7 +332,13 @@ impl Lease {
         // A watch never ends, so it says nothing about the instance's health.
         let is_watch = matches!(request, Request::Watch { .. });
         let answer = self.source.call(request, context);
+        let began = Instant::now();
         let outcome = if is_watch { answer.await } else { instance.health.await_answer(answer).await };
+        if !is_watch {
+            let (count, time) = &mut lock(&instance.usage).ended_calls;
+            *count = count.saturating_add(1);
+            *time += began.elapsed();
+        }
         outcome
             .map_err(|error| match error.kind {
                 Kind::Failed if instance.is_stopping() => {

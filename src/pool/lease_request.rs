@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{ScopeKey, anonymous_session};
 use crate::api::{ANONYMOUS, Caller};
 use crate::config::choices::{Scope, Sharing};
-use crate::source::Definition;
+use crate::source::{Definition, Tracer};
 
 #[derive(Clone)]
 pub struct LeaseRequest {
@@ -17,6 +17,8 @@ pub struct LeaseRequest {
     pub invocation: String,
     /// A new instance gets its base variables from this caller.
     pub caller: Arc<Caller>,
+    /// Gets the handshake, if this request starts an instance.
+    pub tracer: Option<Tracer>,
 }
 
 impl LeaseRequest {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::instance::State;
 use super::ledger::Ledger;
 use super::templates::TemplateResources;
-use super::{Ending, Instance, LeaseRequest, Pool, RelistReason};
+use super::{Ending, Instance, LeaseRequest, Pool, RelistReason, restarting};
 use crate::api::operations::{Event, EventKind};
 use crate::catalog::Catalog;
 use crate::config::choices::Scope;
@@ -59,13 +59,17 @@ impl Instance {
         templates.release().await;
         let has_made_room = failure.is_none()
             && matches!(self.note_reason(Ending::Unneeded), Ending::Unneeded | Ending::Asked);
+        let has_changed = *self.note_reason(Ending::Unneeded) == Ending::FilesChanged;
         pool.update(&self.definition.fingerprint, |group| {
             group.instances.remove(&self.index);
             group.ledger.gone(self.index);
         });
         self.set_state(&pool, State::Gone(failure));
         if has_made_room && request.takes_spare() {
-            pool.warm(&request);
+            pool.warm(&self.request);
+        }
+        if has_changed && self.is_still_wanted() {
+            pool.start_again(&self);
         }
     }
 
@@ -76,7 +80,11 @@ impl Instance {
         templates: &mut TemplateResources,
     ) -> Result<(Arc<dyn Source>, Arc<Catalog>)> {
         let definition = &self.definition;
-        let context = Context::new(definition.pool_options.start_timeout, self.stopping.clone(), None);
+        let context = Context::new(definition.pool_options.start_timeout, self.stopping.clone(), None)
+            .with_tracer(request.tracer.clone());
+        if let Some(files) = &definition.watched_files {
+            let _ = self.files_stamp.set(context.with_deadline(restarting::stamp(files)).await?);
+        }
         let explain = |error: Error| {
             // With no descriptors, a start fails in many ways that look like faults of the entry.
             let error = process::check_free_descriptors(process::DESCRIPTORS_TO_SPAWN).err().unwrap_or(error);
@@ -158,6 +166,7 @@ impl Instance {
             () = source.ended() => Ending::Crashed,
             () = self.health.hung(source, self.definition.pool_options.hang_timeout) => Ending::Unresponsive,
             () = self.idle(pool) => Ending::Idle,
+            never = self.follow_files(pool) => match never {},
             never = self.follow_catalog_changes(pool, source) => match never {},
         }
     }

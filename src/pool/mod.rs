@@ -17,6 +17,7 @@ mod ledger;
 mod lifecycle;
 mod lost_states;
 mod relisting;
+mod restarting;
 mod sessions;
 mod templates;
 

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::launcher::{self, Module};
 use crate::process::Pinned;
 use crate::sandbox::{Sandbox, Subject};
-use crate::source::{self, Definition, Expansion, PoolOptions};
+use crate::source::{self, Definition, Expansion, PoolOptions, WatchedFiles};
 
 /// What every definition of one caller is made from.
 #[derive(Clone, Copy)]
@@ -99,6 +99,8 @@ pub fn define(
             &entry.name, endpoint, &deferred, module_digest, has_scope_dir, project, pool_options.protocol,
         ))
     });
+    let watch = options.effective(&settings::WATCH);
+    let watched_files = endpoint.server_process().and_then(|process| WatchedFiles::new(&watch, process));
     Ok(Definition {
         name: entry.name.clone(),
         endpoint,
@@ -114,6 +116,7 @@ pub fn define(
         file: file.path.clone(),
         entry_digest: entry.digest(),
         is_one_off: file.is_one_off,
+        watched_files,
         logged_lines: Default::default(),
     })
 }

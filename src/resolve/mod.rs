@@ -10,6 +10,7 @@ mod definition;
 mod identities;
 mod locks;
 mod modules;
+mod replay;
 mod servers;
 mod tool_list;
 
@@ -85,6 +86,7 @@ impl Resolver {
             umask: None,
             invocation: None,
             session: None,
+            route: None,
             config: self.daemon.explicit_config(),
             ..self.daemon.clone()
         }
@@ -137,6 +139,7 @@ fn load_servers(
         None => Config::load(inputs, &cwd, key.config.as_deref())?,
     };
     let mut config = Config { profiles: key.profiles.clone(), ..config };
+    replay::replace_servers(&mut config, inputs)?;
     let modules = add_modules(&mut config, inputs, &cwd);
     let policy = Policy::load(inputs, &config, policy_files);
     Ok(Servers::new(inputs, &cwd, &config, &modules, key.scope, draft)

@@ -14,7 +14,7 @@ use super::run_state::RunState;
 use super::source::{Language, Source};
 use super::{built_in, client, embedded, runtime_choice, typecheck};
 use crate::api::Caller;
-use crate::api::operations::{Refresh, Types};
+use crate::api::operations::{RecordScript, Refresh, Types};
 use crate::api::script::{Ending, Output};
 use crate::catalog::declarations::Form;
 use crate::config::Env;
@@ -62,6 +62,9 @@ impl Job {
             for diagnostic in diagnostics.iter().filter(|diagnostic| diagnostic.is_near_miss) {
                 host.warn(&diagnostic.one_line());
             }
+        }
+        if host.globals.is_audited {
+            host.wait(host.client.send(&RecordScript { text: source.text.clone() }))??;
         }
         let (runtime, launch) = self.choose_runtime(&host)?;
         host.write(Output::Runtime(runtime));

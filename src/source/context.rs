@@ -9,6 +9,7 @@ use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::Tracer;
 use crate::api::questions::{Answerer, Answers, Questions};
 use crate::api::{Caller, Notice};
 use crate::config::Span;
@@ -20,6 +21,8 @@ pub struct Context {
     pub cancel: CancellationToken,
     /// `None` for a request that mcpx makes for itself, such as a listing or a ping.
     pub requester: Option<Arc<Requester>>,
+    /// Set if the caller wants to see the messages.
+    pub tracer: Option<Tracer>,
     /// The time limit, for the message of a timeout error.
     limit: Span,
     /// Locked while the clock is stopped. The request cannot time out while this is locked.
@@ -76,7 +79,19 @@ impl Drop for DeadlinePause<'_> {
 
 impl Context {
     pub fn new(limit: Span, cancel: CancellationToken, requester: Option<Arc<Requester>>) -> Self {
-        Self { cancel, requester, limit, deadline: Arc::new(Mutex::new(Instant::now() + limit.limit())) }
+        let deadline = Arc::new(Mutex::new(Instant::now() + limit.limit()));
+        Self { cancel, requester, tracer: None, limit, deadline }
+    }
+
+    pub fn with_tracer(self, tracer: Option<Tracer>) -> Self {
+        Self { tracer, ..self }
+    }
+
+    /// The W3C trace context to pass on, for a source that has no `_meta` to put it in.
+    pub fn trace_context(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        ["traceparent", "tracestate"]
+            .into_iter()
+            .filter_map(|name| Some((name, self.requester.as_ref()?.meta.get(name)?.as_str()?)))
     }
 
     /// Runs `work`. Returns an error instead if the request is cancelled or the deadline passes first.

@@ -3,6 +3,7 @@
 use super::mcp::{HttpEndpoint, StdioEndpoint};
 use super::openapi::ApiEndpoint;
 use super::program::ProgramEndpoint;
+use super::tape::TapeEndpoint;
 use super::{Endpoint, Expansion};
 use crate::config::entry::Launch;
 use crate::error::{Error, Result};
@@ -19,6 +20,11 @@ pub fn endpoint_for(launch: &Launch, expansion: &mut Expansion) -> Result<Box<dy
         }
         Launch::Api(api) => Box::new(ApiEndpoint::new(api, expansion)?),
         Launch::Program(adapter) => Box::new(ProgramEndpoint::new(adapter, expansion)?),
+        Launch::Tape { namespace, state } => Box::new(TapeEndpoint {
+            path: expansion.file.into(),
+            namespace: namespace.clone(),
+            state: state.into(),
+        }),
         Launch::Malformed(error) => return Err(error.clone()),
         Launch::Unsupported(reason) => return Err(Error::config(reason)),
     })

@@ -1,4 +1,4 @@
-//! The ways that a server's tools are reached: MCP, OpenAPI and command-line programs.
+//! The ways that a server's tools are reached: MCP, OpenAPI, command-line programs, and a tape of earlier calls.
 //!
 //! Each kind of source is a folder with two types. Its `Endpoint` is made from a config entry, and
 //! starts instances. Its `Source` is one running instance. `kinds.rs` maps each entry to its kind.
@@ -17,6 +17,9 @@ pub mod openapi;
 pub mod pinning;
 mod program;
 mod reply;
+mod tape;
+mod tracer;
+mod watched_files;
 
 use std::future::{pending, ready};
 use std::time::Duration;
@@ -34,6 +37,8 @@ pub use self::definition::{
 };
 pub use self::endpoint::{Endpoint, RealSources, SourceFactory, StartFuture, StartOptions};
 pub use self::kinds::endpoint_for;
+pub use self::tracer::{Tracer, traced_start};
+pub use self::watched_files::WatchedFiles;
 use crate::catalog::Listing;
 use crate::error::Result;
 
@@ -127,4 +132,6 @@ pub struct SourceInfo {
     pub protocol: Option<String>,
     /// A note for the next instance of this definition, such as which handshake worked.
     pub handshake_hint: Option<String>,
+    /// The first text on its stdout that was not a message.
+    pub stray_output: Option<String>,
 }

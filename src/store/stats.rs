@@ -1,20 +1,27 @@
-//! How often each tool was called, how often it failed, and how long it took.
+//! How often each tool was called, how often it failed, how long it took, and what its results cost.
 //!
 //! Durations are counted in buckets, with eight buckets for each doubling of the time. So the size of the data
 //! does not grow with the number of calls.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::database::Database;
+use crate::api::operations::CallRecord;
 use crate::lock::lock;
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS calls (server TEXT, tool TEXT, bucket INTEGER, \
-    calls INTEGER, errors INTEGER, micros INTEGER, PRIMARY KEY (server, tool, bucket))";
+    calls INTEGER, errors INTEGER, micros INTEGER, PRIMARY KEY (server, tool, bucket)); \
+    CREATE TABLE IF NOT EXISTS results (server TEXT, tool TEXT, bucket INTEGER, tokens INTEGER, \
+    PRIMARY KEY (server, tool, bucket))";
 const ADD: &str = "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET \
     calls = calls + excluded.calls, errors = errors + excluded.errors, micros = micros + excluded.micros";
+const ADD_TOKENS: &str =
+    "INSERT INTO results VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens";
+const READ: &str = "SELECT server, tool, bucket, calls, errors, micros, coalesce(tokens, 0) \
+    FROM calls LEFT JOIN results USING (server, tool, bucket)";
 /// A busy daemon writes no more often than this.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
@@ -23,6 +30,7 @@ struct Count {
     calls: i64,
     errors: i64,
     micros: i64,
+    tokens: i64,
 }
 
 pub struct ToolStats {
@@ -33,7 +41,8 @@ pub struct ToolStats {
 }
 
 /// By server, tool and bucket.
-type Counts = HashMap<(String, String, i64), Count>;
+#[derive(Default)]
+pub struct Counts(BTreeMap<(String, String, i64), Count>);
 
 pub struct Stats {
     database: Database,
@@ -47,14 +56,43 @@ impl Count {
         self.calls += other.calls;
         self.errors += other.errors;
         self.micros += other.micros;
+        self.tokens += other.tokens;
+    }
+}
+
+impl Counts {
+    /// Counts a tool call. Any other record is ignored.
+    pub fn add(&mut self, record: &CallRecord) {
+        let ("tool", Some(server), Some(tool)) = (record.request.as_str(), &record.server, &record.tool)
+        else {
+            return;
+        };
+        let micros = ((record.milliseconds() * 1e3).round() as i64).max(1);
+        let bucket = ((micros as f64).log2() * 8.0) as i64;
+        let tokens = record.result_tokens.unwrap_or_default() as i64;
+        let count = Count { calls: 1, errors: record.outcome.is_error().into(), micros, tokens };
+        self.0.entry((server.clone(), tool.clone(), bucket)).or_default().add(count);
+    }
+
+    pub fn by_tool(self) -> Vec<ToolStats> {
+        let mut by_tool = Vec::<ToolStats>::new();
+        for ((server, tool, _), count) in self.0 {
+            let tally = match by_tool.last_mut() {
+                Some(last) if (&last.server, &last.tool) == (&server, &tool) => last,
+                _ => by_tool.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
+            };
+            tally.buckets.push(count);
+        }
+        by_tool
     }
 }
 
 fn write_counts(database: &rusqlite::Connection, counts: &Counts) -> rusqlite::Result<()> {
     let transaction = database.unchecked_transaction()?;
-    for ((server, tool, bucket), count) in counts {
+    for ((server, tool, bucket), count) in &counts.0 {
         let row = (server, tool, bucket, count.calls, count.errors, count.micros);
         transaction.prepare_cached(ADD)?.execute(row)?;
+        transaction.prepare_cached(ADD_TOKENS)?.execute((server, tool, bucket, count.tokens))?;
     }
     transaction.commit()
 }
@@ -68,11 +106,8 @@ impl Stats {
         }
     }
 
-    pub fn record(&self, server: &str, tool: &str, duration: Duration, failed: bool) {
-        let micros = duration.as_micros().max(1) as i64;
-        let bucket = ((micros as f64).log2() * 8.0) as i64;
-        let count = Count { calls: 1, errors: failed.into(), micros };
-        lock(&self.unsaved).entry((server.into(), tool.into(), bucket)).or_default().add(count);
+    pub fn record(&self, record: &CallRecord) {
+        lock(&self.unsaved).add(record);
         if lock(&self.saved_at).elapsed() > SAVE_EVERY {
             self.save();
         }
@@ -80,15 +115,15 @@ impl Stats {
 
     fn save(&self) {
         *lock(&self.saved_at) = Instant::now();
-        if lock(&self.unsaved).is_empty() {
+        if lock(&self.unsaved).0.is_empty() {
             return;
         }
         let unsaved = self.unsaved.clone();
         self.database.write(move |database| {
             let counts = std::mem::take(&mut *lock(&unsaved));
             write_counts(database, &counts).inspect_err(|_| {
-                for (key, count) in counts {
-                    lock(&unsaved).entry(key).or_default().add(count);
+                for (key, count) in counts.0 {
+                    lock(&unsaved).0.entry(key).or_default().add(count);
                 }
             })
         });
@@ -101,30 +136,27 @@ impl Stats {
 
     pub async fn by_tool(&self) -> Option<Vec<ToolStats>> {
         self.save();
-        self.database
-            .run(|database| {
-                let mut query = database.prepare(
-                    "SELECT server, tool, calls, errors, micros FROM calls ORDER BY server, tool, bucket",
-                )?;
-                let mut rows = query.query([])?;
-                let mut by_tool = Vec::<ToolStats>::new();
-                while let Some(row) = rows.next()? {
-                    let (server, tool, calls, errors, micros) = row.try_into()?;
-                    let tally = match by_tool.last_mut() {
-                        Some(last) if (&last.server, &last.tool) == (&server, &tool) => last,
-                        _ => by_tool.push_mut(ToolStats { server, tool, buckets: Vec::new() }),
-                    };
-                    tally.buckets.push(Count { calls, errors, micros });
-                }
-                Ok(by_tool)
-            })
-            .await
+        let read = |database: &rusqlite::Connection| {
+            let entry = |row: &rusqlite::Row| {
+                let (server, tool, bucket, calls, errors, micros, tokens) = row.try_into()?;
+                Ok(((server, tool, bucket), Count { calls, errors, micros, tokens }))
+            };
+            let counts = database.prepare(READ)?.query_map([], entry)?.collect::<rusqlite::Result<_>>()?;
+            Ok(Counts(counts).by_tool())
+        };
+        self.database.run(read).await
     }
 
     pub async fn forget(&self, server: Option<String>) -> Option<()> {
         self.save();
-        let delete = "DELETE FROM calls WHERE server = coalesce(?, server)";
-        self.database.run(move |database| database.execute(delete, [&server]).map(drop)).await
+        let delete = move |database: &rusqlite::Connection| {
+            for table in ["calls", "results"] {
+                database
+                    .execute(&format!("DELETE FROM {table} WHERE server = coalesce(?, server)"), [&server])?;
+            }
+            Ok(())
+        };
+        self.database.run(delete).await
     }
 }
 
@@ -135,6 +167,10 @@ impl ToolStats {
 
     pub fn errors(&self) -> i64 {
         self.buckets.iter().map(|count| count.errors).sum()
+    }
+
+    pub fn tokens(&self) -> i64 {
+        self.buckets.iter().map(|count| count.tokens).sum()
     }
 
     pub fn mean_ms(&self) -> f64 {
@@ -156,6 +192,14 @@ impl ToolStats {
 mod tests {
     use super::*;
 
+    fn call(ms: u64, outcome: &str) -> CallRecord {
+        let record = serde_json::json!({
+            "time": "", "request": "tool", "server": "s", "tool": "t", "outcome": outcome, "sent": true, "session": "",
+            "directory": "", "route": "", "invocation": "", "durationMs": ms, "resultTokens": 3,
+        });
+        serde_json::from_str(&record.to_string()).unwrap()
+    }
+
     #[tokio::test]
     async fn counts_outlast_a_locked_file() {
         let state = tempfile::tempdir().unwrap();
@@ -163,7 +207,7 @@ mod tests {
         stats.by_tool().await.unwrap();
         let other = rusqlite::Connection::open(state.path().join("stats-1.db")).unwrap();
         other.execute_batch("BEGIN EXCLUSIVE").unwrap();
-        stats.record("s", "t", Duration::from_millis(1), false);
+        stats.record(&call(1, "ok"));
         stats.flush().await;
         drop(other);
         assert_eq!(stats.by_tool().await.unwrap()[0].calls(), 1);
@@ -174,13 +218,14 @@ mod tests {
         let state = tempfile::tempdir().unwrap();
         for half in [1..=50, 51..=100] {
             let stats = Stats::new(state.path());
-            half.for_each(|ms| stats.record("s", "t", Duration::from_millis(ms), ms % 10 == 0));
+            half.for_each(|ms| stats.record(&call(ms, if ms % 10 == 0 { "failed" } else { "ok" })));
             stats.flush().await;
         }
         let [tally] = &Stats::new(state.path()).by_tool().await.unwrap()[..] else {
             panic!("one tool was called")
         };
         assert_eq!((tally.calls(), tally.errors(), tally.mean_ms()), (100, 10, 50.5));
+        assert_eq!(tally.tokens(), 300);
         for (share, exact) in [(0.5, 50.0), (0.95, 95.0)] {
             assert!((tally.percentile_ms(share) / exact - 1.0).abs() < 0.09);
         }

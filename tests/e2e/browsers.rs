@@ -24,11 +24,10 @@ fn serve_pages() -> u16 {
     port
 }
 
-#[test]
-fn two_sessions_drive_a_real_browser_each_and_see_only_their_own_page() {
+fn with_browser() -> Sandbox {
     let names = ["chromium", "chromium-browser", "google-chrome"];
     let chromium = names.iter().find_map(|name| which::which(name).ok()).expect("install chromium");
-    let (s, port) = (Sandbox::new(), serve_pages());
+    let s = Sandbox::new();
     // The browser may reach nothing but these pages.
     let flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"];
     let launch = json!({"executablePath": chromium, "headless": true, "chromiumSandbox": !rustix::process::geteuid().is_root(), "args": flags});
@@ -40,7 +39,32 @@ fn two_sessions_drive_a_real_browser_each_and_see_only_their_own_page() {
     s.servers(
         json!({"browser": {"command": tool("playwright-mcp"), "args": args, "mcpx": {"scope": "session"}}}),
     );
+    s
+}
 
+#[test]
+fn a_script_that_drove_a_real_browser_replays_with_none_installed() {
+    let port = serve_pages();
+    let script = format!(
+        "const texts = [];
+         for (const page of ['one', 'two']) {{
+           await browser.browser_navigate({{ url: `http://127.0.0.1:{port}/${{page}}` }});
+           texts.push(await browser.browser_evaluate({{ function: '() => document.body.innerText' }}));
+         }}
+         return texts.map((text) => text.match(/page of \\w+/)[0])"
+    );
+    let s = with_browser();
+    let recorded = s.run(&["exec", "--record", "tape.jsonl", &script]).json();
+    assert_eq!(recorded, json!(["page of one", "page of two"]));
+    // Its PATH is an empty folder.
+    let replayed = crate::replay::elsewhere(&s).run_having(&[], &["exec", "--replay", "tape.jsonl", &script]);
+    assert_eq!(replayed.json(), recorded);
+}
+
+#[test]
+fn two_sessions_drive_a_real_browser_each_and_see_only_their_own_page() {
+    let s = with_browser();
+    let port = serve_pages();
     let at_once = |args: &dyn Fn(&str) -> [String; 2]| {
         let calls = ["left", "right"]
             .map(|session| s.spawn(&["--session", session, "call", &args(session)[0], &args(session)[1]]));

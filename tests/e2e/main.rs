@@ -1,13 +1,16 @@
 //! The binary, driven as a user would, against real servers and a fixture that misbehaves.
 
+mod activity;
 mod adapter_import;
 mod adapters;
 mod architecture;
 mod artifacts;
 mod asking;
+mod authoring;
 mod brief;
 mod browsers;
 mod call;
+mod call_record;
 mod cli;
 mod config;
 mod confinement;
@@ -52,6 +55,7 @@ mod references;
 mod registry;
 mod released;
 mod remote;
+mod replay;
 mod revisions;
 mod runtimes;
 mod sandbox;
@@ -63,7 +67,9 @@ mod socket;
 mod stdio;
 mod supervision;
 mod takeover;
+mod telemetry;
 mod tool_routes;
+mod top;
 mod trust;
 mod typing;
 mod worktrees;

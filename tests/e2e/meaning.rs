@@ -38,10 +38,7 @@ fn sandbox() -> Sandbox {
 fn with_model() -> Sandbox {
     let s = sandbox();
     std::os::unix::fs::symlink(model_folder(), s.path("home/model")).unwrap();
-    let path = "home/.config/mcpx/config.json";
-    let mut config: Value = serde_json::from_str(&s.read(path)).unwrap();
-    config["search"] = json!({"model": "./model"});
-    s.write(path, config.to_string());
+    s.configure(json!({"search": {"model": "./model"}}));
     assert_eq!(s.run(&["refresh"]).stderr, "");
     s
 }

@@ -194,6 +194,27 @@ impl Sandbox {
         self.write(&format!("home/.ai/modules/{id}/module.json"), manifest.to_string());
     }
 
+    /// Adds these sections to the user's config.
+    pub fn configure(&self, more: Value) {
+        let path = "home/.config/mcpx/config.json";
+        let mut config: serde_json::Map<_, _> = serde_json::from_str(&self.read(path)).unwrap();
+        config.extend(more.as_object().unwrap().clone());
+        self.write(path, Value::from(config).to_string());
+    }
+
+    /// Starts a call that the fixture never answers, and returns once the fixture has it.
+    pub fn hanging_call(&self, session: &str) -> Child {
+        let child = self.spawn(&["--session", session, "call", "fix.hang"]);
+        self.await_event("call hang");
+        child
+    }
+
+    /// The calls in flight, once `is_awaited` accepts them.
+    pub fn calls_in_flight(&self, is_awaited: impl Fn(&Value) -> bool) -> Value {
+        let lists = std::iter::repeat_with(|| self.run(&["status", "--json"]).json()["calls"].take());
+        lists.take(5000).find(is_awaited).expect("other calls are in flight")
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.join(name)
     }

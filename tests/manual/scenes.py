@@ -146,7 +146,6 @@ def remote_machine(stage: Stage) -> None:
 
 def hub(stage: Stage) -> None:
     stage.env["HF_ENDPOINT"] = stage.serve(f"{fixture('hub.py')} {TOOLS / '.model'} {stage.root / 'hub.log'}")
-    stage.stand_ins["~/.local/state"] = f"{stage.root}/run"
 
 
 def session_bus(stage: Stage) -> None:

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::display::clip;
+use crate::display::{clip, visible};
 
 /// Longer arguments may scroll off the screen, so a short form of them is shown too.
 const LONG_ARGUMENTS: usize = 500;
@@ -32,6 +32,17 @@ pub enum Decision {
     /// Also allows the session's later calls of the same tool, under the same rules.
     Session,
     Refuse,
+}
+
+impl Decision {
+    /// What the person who made it is told.
+    pub fn confirmation(self) -> &'static str {
+        match self {
+            Self::Once => "Allowed once.",
+            Self::Session => "Allowed for the session.",
+            Self::Refuse => "Refused.",
+        }
+    }
 }
 
 /// A call that waits for approval.
@@ -75,19 +86,6 @@ impl Approval {
         let short = |(name, value): (&String, &&RawValue)| clip(&format!("{name}={value}"), MAX_VALUE_LENGTH);
         members.iter().map(short).collect::<Vec<_>>().join(" ")
     }
-}
-
-/// Escapes line breaks and each character that cannot be seen, such as one that reverses the text after it.
-fn visible(text: &str) -> String {
-    let mut shown = String::new();
-    for c in text.chars() {
-        if c.is_ascii_graphic() {
-            shown.push(c);
-        } else {
-            shown.extend(c.escape_debug());
-        }
-    }
-    shown
 }
 
 #[cfg(test)]

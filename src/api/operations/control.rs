@@ -26,6 +26,9 @@ pub struct Daemon {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listen_error: Option<String>,
     pub instances: Vec<Instance>,
+    /// The requests that have not ended yet, oldest first.
+    #[serde(default)]
+    pub calls: Vec<super::CallInFlight>,
     /// The niceness and the resource limits that the daemon has, and passes on to every server.
     #[serde(default)]
     pub restrictions: Restrictions,
@@ -34,13 +37,18 @@ pub struct Daemon {
 /// The state of an instance that does not answer. It may be busy with a call, or it may have hung.
 pub const UNRESPONSIVE: &str = "unresponsive";
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {
+    /// No other instance of this daemon has had it.
+    #[serde(default)]
+    pub id: u64,
     pub namespace: String,
     pub server: String,
     /// The config file that defines it.
     pub file: PathBuf,
+    /// Where its process runs.
+    pub directory: Option<PathBuf>,
     pub scope: Scope,
     /// Its scope key: `global`, `dir:PATH`, `session:ID`, `pid:N`, `call:N`, or `spare`.
     pub key: String,
@@ -53,6 +61,8 @@ pub struct Instance {
     pub age_ms: u64,
     pub idle_ms: u64,
     pub calls: u64,
+    /// The mean time of the calls that have ended.
+    pub mean_ms: Option<serde_json::Number>,
     /// The memory of its process and that process's descendants. The command line fills this in.
     pub memory_bytes: Option<u64>,
     /// What its sandbox allows, if it has one.
@@ -84,6 +94,9 @@ pub struct Explanation {
     pub catalog_age_ms: Option<u64>,
     pub error: Option<String>,
     pub instances: Vec<Variant>,
+    /// Its requests that have not ended yet.
+    #[serde(default)]
+    pub calls: Vec<super::CallInFlight>,
 }
 
 /// An instance, compared with the one that the caller would get.

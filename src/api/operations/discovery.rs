@@ -38,6 +38,9 @@ pub struct Namespace {
     /// After `refresh` or `restart`: which tools have changed, if any have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
+    /// After `restart`: the calls that it has ended.
+    #[serde(default, rename = "endedCalls", skip_serializing_if = "Vec::is_empty")]
+    pub ended_calls: Vec<super::CallInFlight>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -93,6 +96,28 @@ pub struct Types {
     pub names: Vec<String>,
     #[serde(default)]
     pub form: Form,
+}
+
+/// Gives tools exactly as their servers listed them.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RawTools {
+    /// Each name is `NS` or `NS.TOOL`. An empty list means every namespace.
+    #[serde(default)]
+    pub names: Vec<String>,
+}
+
+/// Starts a server afresh, and looks for what MCP hosts will stumble on.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    pub namespace: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ProbeFinding {
+    pub check: String,
+    pub message: String,
+    /// A finding without a fix is no fault.
+    pub fix: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -45,6 +45,9 @@ pub struct Stats {
     pub server: Option<String>,
     #[serde(default)]
     pub reset: bool,
+    /// With a filter, the calls are counted from the record.
+    #[serde(default)]
+    pub filter: super::CallFilter,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -58,4 +61,7 @@ pub struct ToolStats {
     pub p50_ms: f64,
     pub p95_ms: f64,
     pub max_ms: f64,
+    /// An estimate for all of its results together.
+    #[serde(default)]
+    pub result_tokens: i64,
 }

@@ -1,6 +1,7 @@
 //! Each operation's parameters and reply, with one file for each subject. The replies are also what `--json`
 //! prints.
 
+mod activity;
 mod approvals;
 mod calls;
 mod control;
@@ -18,6 +19,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+pub use self::activity::*;
 pub use self::approvals::*;
 pub use self::calls::*;
 pub use self::control::*;
@@ -60,6 +62,7 @@ macro_rules! with_all_operations {
             "search/compare": Compare => Vec<f32>,
             "ls/tools": ListTools => Vec<Found>,
             "types": Types => Vec<Declarations>,
+            "types/raw": RawTools => Vec<Box<RawValue>>,
             "catalog": Overview => budget::Overview,
             "call": Call => Box<RawValue>,
             "resources/list": ListResources => Vec<Map<String, Value>>,
@@ -105,6 +108,13 @@ macro_rules! with_all_operations {
             "harness/settings": HarnessSettings => Vec<Setting>,
             "harness/record": RecordTool => (),
             "log": ReadLog => Vec<Map<String, Value>>,
+            "log/calls": ReadCalls => Vec<CallRecord>,
+            "log/script": RecordScript => (),
+            "activity": FollowActivity => (),
+            "call/cancel": CancelCall => (),
+            "instance/stop": StopInstance => Vec<CallInFlight>,
+            "server/stop": StopServer => StoppedServer,
+            "server/probe": Probe => Vec<ProbeFinding>,
             "stats": Stats => Vec<ToolStats>,
             "refresh": Refresh => Vec<Namespace>,
             "restart": Restart => Vec<Namespace>,

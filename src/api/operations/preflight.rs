@@ -31,6 +31,9 @@ pub struct Globals {
     pub log_format: Option<LogFormat>,
     pub log_source: bool,
     pub side: Side,
+    /// Whether the script's text belongs in the record of calls.
+    #[serde(default)]
+    pub is_audited: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

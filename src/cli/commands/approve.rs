@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::api::operations::{AnswerApproval, Approval, Decision, ListApprovals};
+use crate::api::operations::{AnswerApproval, Approval, ListApprovals};
 use crate::cli::{Exit, Invocation, form, output};
 use crate::display::count;
 use crate::error::{Error, Kind, Result};
@@ -35,15 +35,11 @@ impl Args {
         while let Some(approval) = waiting()?.into_iter().find(|approval| ids.contains(&approval.id)) {
             output::stderr(&approval.description());
             let Some(decision) = form::decision(approval.offers_session) else { return Ok(1) };
-            output::stderr(
-                match (invocation.send(&AnswerApproval { id: approval.id, decision }), decision) {
-                    (Ok(()), Decision::Once) => "Allowed once.",
-                    (Ok(()), Decision::Session) => "Allowed for the session.",
-                    (Ok(()), Decision::Refuse) => "Refused.",
-                    (Err(error), _) if error.kind == Kind::NotFound => "That call is no longer waiting.",
-                    (Err(error), _) => return Err(error),
-                },
-            );
+            output::stderr(match invocation.send(&AnswerApproval { id: approval.id, decision }) {
+                Ok(()) => decision.confirmation(),
+                Err(error) if error.kind == Kind::NotFound => "That call is no longer waiting.",
+                Err(error) => return Err(error),
+            });
         }
         let newer = waiting()?.len();
         if newer > 0 {

@@ -7,6 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::task;
 use crate::api::ToolResult;
 use crate::api::operations::Call;
+use crate::cli::capture::CaptureFlags;
 use crate::cli::one_off::{self, OneOff};
 use crate::cli::printer::PrintFlags;
 use crate::cli::{Exit, Invocation, content, input, output};
@@ -32,12 +33,14 @@ pub struct Args {
     #[arg(long)]
     no_validate: bool,
     /// Start it as a task, and print the id for `mcpx task`
-    #[arg(long, conflicts_with_all = ["brief", "budget", "jq", "output"])]
+    #[arg(long, conflicts_with_all = ["brief", "budget", "jq", "output", "record", "replay"])]
     task: bool,
     #[command(flatten)]
     print_flags: PrintFlags,
     #[command(flatten)]
     pub one_off: OneOff,
+    #[command(flatten)]
+    pub capture: CaptureFlags,
 }
 
 impl Args {

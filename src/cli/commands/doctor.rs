@@ -1,4 +1,5 @@
-use crate::api::operations::{CheckPolicy, Refresh, Status};
+use crate::api::operations::{CheckPolicy, Probe, Refresh, Status};
+use crate::cli::one_off::OneOff;
 use crate::cli::{Exit, Invocation, duplicates};
 use crate::display::printable;
 use crate::doctor::{self, Finding, Installation, Severity};
@@ -12,10 +13,21 @@ pub struct Args {
     /// Also start each server; without this, none is started
     #[arg(long)]
     probe: bool,
+    /// With --probe, examine only this server, for what MCP hosts will stumble on
+    #[arg(value_name = "NS", requires = "probe", conflicts_with_all = ["url", "stdio"])]
+    namespace: Option<String>,
+    #[command(flatten)]
+    one_off: OneOff,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        if let Some(namespace) = self.one_off.apply(invocation)?.or(self.namespace) {
+            let findings = invocation.send(&Probe { namespace: namespace.clone() })?;
+            let findings: Vec<_> =
+                findings.into_iter().map(|found| Finding::of_probe(found, &namespace)).collect();
+            return report(invocation, &findings);
+        }
         let inputs = invocation.inputs();
         let runtime = invocation.runtime()?;
         let manager = service::manager(&inputs);
@@ -34,9 +46,13 @@ impl Args {
             duplicates: duplicates::find(invocation, harness::ALL, false),
             config,
         });
-        invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;
-        Ok(findings.iter().any(|finding| finding.severity == Severity::Error).into())
+        report(invocation, &findings)
     }
+}
+
+fn report(invocation: &Invocation, findings: &[Finding]) -> Result<Exit> {
+    invocation.show(&findings, |findings| printable(&findings.iter().map(text).collect::<String>()))?;
+    Ok(findings.iter().any(|finding| finding.severity == Severity::Error).into())
 }
 
 fn text(finding: &Finding) -> String {

@@ -1,3 +1,4 @@
+use crate::cli::capture::CaptureFlags;
 use crate::cli::execution::Flags;
 use crate::cli::{Exit, Invocation, input};
 use crate::error::{Error, Result};
@@ -16,6 +17,8 @@ pub struct Args {
     lang: Option<Language>,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    pub capture: CaptureFlags,
 }
 
 impl Args {

@@ -49,6 +49,7 @@ pub mod stats;
 pub mod status;
 pub mod stop;
 pub mod task;
+pub mod top;
 pub mod trust;
 pub mod types;
 pub mod uninstall;
@@ -115,6 +116,7 @@ commands! {
     Uninstall => uninstall,
     Publish => publish,
     Status => status,
+    Top => top,
     Session => session,
     Refresh => refresh,
     Restart => restart,

@@ -34,7 +34,9 @@ impl Args {
         let client = Client::new(&caller, invocation.transport())?.with_notice_handler(|notice| {
             let report = match notice {
                 Notice::Warning { message, .. } => Report::Warning(message),
-                Notice::Approval { .. } | Notice::Approved => Report::Notice(notice),
+                Notice::Approval { .. } | Notice::Approved | Notice::Trace { .. } | Notice::Tape { .. } => {
+                    Report::Notice(notice)
+                }
                 _ => return,
             };
             let _ = output::json(&report);

@@ -1,5 +1,6 @@
 use super::ls;
 use crate::api::operations::Restart;
+use crate::cli::one_off::OneOff;
 use crate::cli::{Exit, Invocation};
 use crate::error::Result;
 
@@ -7,13 +8,16 @@ use crate::error::Result;
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this namespace, whether or not it is running
-    #[arg(value_name = "NS")]
+    #[arg(value_name = "NS", conflicts_with_all = ["url", "stdio"])]
     namespace: Option<String>,
+    #[command(flatten)]
+    one_off: OneOff,
 }
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
-        let namespaces = invocation.send(&Restart { namespace: self.namespace })?;
+        let namespace = self.one_off.apply(invocation)?.or(self.namespace);
+        let namespaces = invocation.send(&Restart { namespace })?;
         invocation.show(&namespaces, |namespaces| ls::text(namespaces))
     }
 }

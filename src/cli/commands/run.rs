@@ -2,6 +2,7 @@ use std::os::unix::process::CommandExt;
 
 use super::{Command, recipes, scripts};
 use crate::catalog::names;
+use crate::cli::capture::CaptureFlags;
 use crate::cli::execution::Flags;
 use crate::cli::{Exit, Invocation, launch};
 use crate::config::Config;
@@ -32,6 +33,8 @@ pub struct Args {
     export: Option<String>,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    pub capture: CaptureFlags,
 }
 
 impl Args {
@@ -51,7 +54,8 @@ impl Args {
             }
             return Ok(());
         };
-        if self.export.is_some() || self.flags != Flags::default() {
+        if self.export.is_some() || self.flags != Flags::default() || self.capture != CaptureFlags::default()
+        {
             return Err(Error::usage(format!("{} is a module, and these flags are for scripts", self.name))
                 .hint("put the module's own flags after --, or add --script"));
         }

@@ -1,6 +1,7 @@
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::cli::capture::CaptureFlags;
 use crate::cli::{Exit, Invocation, output};
 use crate::config::paths;
 use crate::error::{Error, Result};
@@ -28,6 +29,8 @@ pub struct Args {
     /// Serve HTTP to anyone on this machine, with no token
     #[arg(long)]
     no_token: bool,
+    #[command(flatten)]
+    pub capture: CaptureFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -50,6 +53,7 @@ impl Args {
             caller,
             invocation.transport(),
             max_requests,
+            output::notice,
         );
         invocation.runtime()?.block_on(async {
             let signals =

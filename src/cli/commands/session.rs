@@ -1,4 +1,4 @@
-use super::status;
+use crate::api::lines::age;
 use crate::api::operations::{KeepAlive, ListSessions, NameSession, Session, StopSession};
 use crate::cli::{Exit, Invocation};
 use crate::config::Span;
@@ -77,7 +77,7 @@ impl Args {
 
 fn table(sessions: &[Session]) -> String {
     let row = |Session { id, instances, idle_timeout, .. }: &Session| {
-        let idle = status::age(instances.iter().map(|instance| instance.idle_ms).min().unwrap_or_default());
+        let idle = age(instances.iter().map(|instance| instance.idle_ms).min().unwrap_or_default());
         let namespaces: Vec<_> = instances.iter().map(|instance| instance.shown_name()).collect();
         [
             id.clone(),

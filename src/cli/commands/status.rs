@@ -1,16 +1,16 @@
 use std::path::Path;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::api::ANONYMOUS;
-use crate::api::operations::{Daemon, Explain, Explanation, Instance, Status, Variant};
+use crate::api::lines::age;
+use crate::api::operations::{CallInFlight, Daemon, Explain, Explanation, Instance, Status, Variant};
 use crate::cli::{Exit, Invocation};
-use crate::display::{self, count, printable};
+use crate::display::{self, count, printable, visible};
 use crate::error::Result;
 use crate::process;
 
-/// Show the daemon and its instances, without starting it
+/// Show the daemon, its instances and the calls in flight, without starting it
 #[derive(clap::Args)]
 pub struct Args {
     /// Explain this server: its file, its directory, its catalog and its instances
@@ -56,7 +56,7 @@ fn measure_memory<'a>(invocation: &Invocation, instances: impl Iterator<Item = &
 
 fn report_text(report: &Report) -> String {
     let socket = report.socket.map_or("a socket of its own".into(), Path::to_string_lossy);
-    let Some(Daemon { pid, version, uptime_ms, activated, instances, url, listen_error, .. }) =
+    let Some(Daemon { pid, version, uptime_ms, activated, instances, calls, url, listen_error, .. }) =
         &report.daemon
     else {
         return format!("not running; its socket is {socket}");
@@ -71,12 +71,13 @@ fn report_text(report: &Report) -> String {
     if let Some(cause) = listen_error {
         heading += &format!("\ndaemon.listen: {cause}");
     }
-    let rows = display::table(instances.iter().map(|instance| row(instance, String::new())));
-    printable(&format!("{heading}\n{rows}"))
+    let rows = display::table(instances.iter().map(|instance| row(instance, calls, String::new())));
+    printable(&format!("{heading}\n{rows}{}", calls_text(calls)))
 }
 
 fn explanation_text(explanation: &Explanation) -> String {
-    let Explanation { namespace, file, directory, scope, sharing, min, max, idle_timeout, .. } = explanation;
+    let Explanation { namespace, file, directory, scope, sharing, min, max, idle_timeout, calls, .. } =
+        explanation;
     let mut lines = vec![format!("{namespace}: defined in {}", file.display())];
     if let Some(error) = &explanation.error {
         lines.push(format!("error: {error}"));
@@ -91,8 +92,9 @@ fn explanation_text(explanation: &Explanation) -> String {
         Some(ms) => format!("listed {} ago", age(ms)),
         None => "never listed".into(),
     });
-    let rows = explanation.instances.iter().map(|variant| row(&variant.instance, variant_note(variant)));
-    lines.push(display::table(rows));
+    let rows =
+        explanation.instances.iter().map(|variant| row(&variant.instance, calls, variant_note(variant)));
+    lines.push(display::table(rows) + &calls_text(calls));
     lines.join("\n")
 }
 
@@ -106,24 +108,36 @@ fn variant_note(variant: &Variant) -> String {
     }
 }
 
-fn row(instance: &Instance, note: String) -> [String; 10] {
-    let Instance { key, state, .. } = instance;
+fn calls_text(calls: &[CallInFlight]) -> String {
+    if calls.is_empty() {
+        return String::new();
+    }
+    let row = |call: &CallInFlight| {
+        [call.call.clone(), age(call.age_ms), call.state(), call.origin.description()]
+            .map(|cell| visible(&cell))
+    };
+    format!("\n{} in flight:\n{}", count(calls.len(), "call"), display::table(calls.iter().map(row)))
+}
+
+fn row(instance: &Instance, calls: &[CallInFlight], note: String) -> [String; 11] {
+    let key = &instance.key;
+    let directory = instance.directory.as_ref().map(|dir| dir.display().to_string());
     let owner =
         instance.owner.as_ref().filter(|owner| !key.ends_with(*owner) && !owner.starts_with(ANONYMOUS));
     [
         instance.shown_name(),
         key.clone(),
-        state.clone(),
+        instance.shown_state(calls).to_owned(),
         instance.pid.map(|pid| format!("pid {pid}")).unwrap_or_default(),
         format!("up {}", age(instance.age_ms)),
         count(instance.calls as usize, "call"),
         instance.memory_bytes.map(|bytes| format!("{} MiB", bytes.div_ceil(1 << 20))).unwrap_or_default(),
+        directory
+            .filter(|dir| *key != format!("dir:{dir}"))
+            .map(|dir| format!("in {dir}"))
+            .unwrap_or_default(),
         owner.map(|owner| format!("last used by {owner}")).unwrap_or_default(),
         if instance.sandbox.is_some() { "sandboxed".into() } else { String::new() },
         note,
     ]
-}
-
-pub fn age(ms: u64) -> String {
-    humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::api::MESSAGE_LIMIT;
-use crate::api::operations::{Declarations, Types};
+use crate::api::operations::{Declarations, RawTools, Types};
 use crate::catalog::declarations::Form;
 use crate::cli::one_off::{self, OneOff};
 use crate::cli::{Exit, Invocation};
@@ -24,6 +24,9 @@ pub struct Args {
     /// Write mcpx-client.ts or mcpx.pyi for editors, here or in DIR
     #[arg(long, value_name = "DIR", num_args = 0..=1, require_equals = true, default_missing_value = ".")]
     write: Option<PathBuf>,
+    /// Print the tools as their server listed them, as one JSON array
+    #[arg(long, conflicts_with_all = ["lang", "write"])]
+    raw: bool,
     #[command(flatten)]
     one_off: OneOff,
 }
@@ -43,7 +46,7 @@ struct Written {
 
 impl Args {
     pub fn for_tool(tool: String, one_off: OneOff) -> Self {
-        Self { names: vec![tool], lang: Language::Ts, write: None, one_off }
+        Self { names: vec![tool], lang: Language::Ts, write: None, raw: false, one_off }
     }
 
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
@@ -64,6 +67,10 @@ impl Args {
             }
             None => self.names,
         };
+        if self.raw {
+            let tools = serde_json::json!(invocation.send(&RawTools { names })?);
+            return invocation.show(&tools, |tools| format!("{tools:#}"));
+        }
         let blocks = invocation.send(&Types { names, form })?;
         let Some(dir) = &self.write else { return invocation.show(&blocks, |blocks| render(blocks)) };
         let path = match self.lang {

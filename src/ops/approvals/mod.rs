@@ -20,6 +20,7 @@ pub(super) use self::grants::Grants;
 use self::grants::Permission;
 use self::origin::Origin;
 pub use self::waiting::WaitingCalls;
+use super::activity::ActiveCall;
 use super::questions::can_answer;
 use super::{RequestContext, Run};
 use crate::api::Notice;
@@ -59,12 +60,13 @@ enum Outcome {
 
 impl RequestContext {
     /// Fails unless a person allows the call, or has allowed such calls for this session.
-    pub(super) async fn get_approval(&self, request: ApprovalRequest<'_>) -> Result<()> {
+    pub(super) async fn get_approval(&self, request: ApprovalRequest<'_>, active: &ActiveCall) -> Result<()> {
         let permission = self.permission_for(&request);
         // A terminal shows one question at a time, and its answer may settle the later ones.
         let is_on_terminal = matches!(self.caller.answerer, Answerer::Terminal) && !self.caller.is_agent();
         let _turn = if is_on_terminal { Some(self.invocation.terminal.lock().await) } else { None };
         if permission.as_ref().is_some_and(|permission| self.core.grants.has(&self.core.pool, permission)) {
+            active.progress().approval = Some("allowed earlier for the session");
             return Ok(());
         }
         let ApprovalRequest { server, call, verdict, .. } = &request;
@@ -81,6 +83,7 @@ impl RequestContext {
             Outcome::Expired(_) => "expired",
             Outcome::Withdrawn => "withdrawn",
         };
+        active.progress().approval = Some(approval);
         let session = self.session();
         tracing::info!(server = server.name, session, approval, "approval of {call}: {approval}");
         match (outcome, permission) {

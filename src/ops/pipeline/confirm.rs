@@ -8,6 +8,7 @@ use super::job::PipelineJob;
 use super::policy::{self, resource_of};
 use super::request::Outgoing;
 use crate::error::{Error, Result};
+use crate::ops::activity::ActiveCall;
 use crate::ops::approvals::ApprovalRequest;
 use crate::policy::Verdict;
 use crate::pool::Lease;
@@ -18,6 +19,7 @@ pub async fn confirm(
     lease: &Lease,
     outgoing: &Outgoing,
     verdict: Verdict,
+    active: &ActiveCall,
 ) -> Result<()> {
     let PipelineJob { request_context: ctx, server, .. } = job;
     let is_listed = |name| lease.catalog().find(name).is_some_and(|tool| server.needs_confirming(tool));
@@ -32,9 +34,11 @@ pub async fn confirm(
         Some((name, args)) => (job.qualified_name(name), name, args),
         None => (format!("a resource of {}", server.namespace), uri, &uri_as_arguments),
     };
+    active.update(|progress| progress.is_asking = true);
     if !needs_approval {
         job.source_context.with_clock_stopped(ctx.confirm(&call, args)).await?;
-        return Box::pin(check_again(job, lease, outgoing)).await;
+        active.update(|progress| progress.approval = Some("confirmed"));
+        return Box::pin(check_again(job, lease, outgoing, active)).await;
     }
     // The approval also serves as the confirmation, but a rule must not make `confirm` any weaker.
     if needs_confirming {
@@ -43,16 +47,23 @@ pub async fn confirm(
     let settings = &job.servers.settings;
     let request =
         ApprovalRequest { server, target, call, args, verdict, asks_every_time: needs_confirming, settings };
-    job.source_context.with_clock_stopped(Box::pin(ctx.get_approval(request))).await?;
-    Box::pin(check_again(job, lease, outgoing)).await
+    job.source_context.with_clock_stopped(Box::pin(ctx.get_approval(request, active))).await?;
+    Box::pin(check_again(job, lease, outgoing, active)).await
 }
 
 /// While the person made up their mind, the rules may have changed, or the instance may have stopped.
-async fn check_again(job: &PipelineJob<'_>, lease: &Lease, outgoing: &Outgoing) -> Result<()> {
+async fn check_again(
+    job: &PipelineJob<'_>,
+    lease: &Lease,
+    outgoing: &Outgoing,
+    active: &ActiveCall,
+) -> Result<()> {
+    active.update(|progress| progress.is_asking = false);
     let ctx = job.request_context;
     let servers = ctx.unless_cancelled(ctx.core.resolver.servers_since(Instant::now(), &ctx.caller)).await?;
     let server = servers.find(&job.server.namespace)?;
-    policy::judge(&PipelineJob::new(ctx, job.request, &servers, server, job.name), lease, outgoing).await?;
+    let current = PipelineJob::new(ctx, job.request, &servers, server, job.name, Default::default());
+    policy::judge(&current, lease, outgoing).await?;
     if lease.is_stopping() {
         return Err(Error::failed(format!("{} was stopped while the call waited", server.label))
             .hint("nothing was sent; call again"));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::request::ServerRequest;
 use crate::config::Span;
@@ -32,6 +32,7 @@ impl<'a> PipelineJob<'a> {
         servers: &'a Arc<Servers>,
         server: &'a Server,
         name: &'a str,
+        meta: Map<String, Value>,
     ) -> Self {
         let timeout = match request {
             ServerRequest::Tool(call) => call.timeout,
@@ -45,10 +46,9 @@ impl<'a> PipelineJob<'a> {
         let requester = match request {
             ServerRequest::List { .. }
             | ServerRequest::Task { verb: TaskVerb::Get | TaskVerb::Cancel, .. } => None,
-            ServerRequest::Tool(call) => Some(ctx.requester(servers, call.meta.clone())),
-            _ => Some(ctx.requester(servers, Map::new())),
+            _ => Some(ctx.requester(servers, meta)),
         };
-        let context = Context::new(limit, ctx.cancel.clone(), requester);
+        let context = Context::new(limit, ctx.cancel.clone(), requester).with_tracer(ctx.tracer(server));
         Self { request_context: ctx, request, servers, server, name, timeout, source_context: context }
     }
 

@@ -1,4 +1,5 @@
 //! The stage that learns the shape of a tool's results, for tools that declare no output schema.
+//! For those that declare one, it checks the results against that.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,8 +9,8 @@ use serde_json::Value;
 use super::job::PipelineJob;
 use super::request::{Outgoing, Reply, ServerRequest};
 use crate::api::ToolResult;
-use crate::catalog::Catalog;
 use crate::catalog::shape::{KeyClassifier, Shape};
+use crate::catalog::{Catalog, Tool};
 use crate::config::settings;
 use crate::pool::Lease;
 
@@ -31,7 +32,7 @@ pub struct Sample {
 pub fn sample(job: &PipelineJob, lease: &Lease, outgoing: &Outgoing) -> Option<Sample> {
     let (tool, args) = outgoing.tool_call()?;
     let catalog = lease.catalog();
-    if !job.servers.settings.effective(&settings::LEARN_SHAPES) || catalog.find(tool)?.has_output_schema() {
+    if !job.servers.settings.effective(&settings::LEARN_SHAPES) {
         return None;
     }
     let history_key = job.server.definition.as_ref().ok()?.history_key();
@@ -54,6 +55,9 @@ pub fn learn(job: &PipelineJob, sample: Option<Sample>, reply: &Reply) {
         return;
     }
     let result = reply.result.clone();
+    if catalog.find(&tool).is_some_and(Tool::has_output_schema) {
+        return job.request_context.core.result_checks.add(history_key, tool, catalog, result);
+    }
     job.request_context.core.shapes.update(history_key, tool, move |known| {
         let value = serde_json::from_str(&ToolResult::new(&result).unwrapped().json()).ok()?;
         let seen = Shape::of(&value, &KeyClassifier::new(&catalog, &argument_strings));

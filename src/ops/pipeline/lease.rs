@@ -18,6 +18,12 @@ pub async fn acquire(job: &PipelineJob<'_>) -> Result<Arc<Lease>> {
         ServerRequest::Watch(_) => !takes_turns,
         _ => true,
     };
+    if let Ok(definition) = &job.server.definition
+        && let Some(files) = &definition.watched_files
+    {
+        let retire = job.request_context.core.pool.retire_changed(definition, files);
+        job.source_context.with_deadline(Box::pin(job.in_order(retire))).await?;
+    }
     // Starting a server has its own time limit, so it does not count toward the deadline.
     let lease = if needs_own_instance {
         job.source_context.with_clock_stopped(own_instance(job)).await?

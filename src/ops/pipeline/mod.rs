@@ -23,6 +23,7 @@ mod relative_paths;
 mod request;
 mod resolve;
 mod send;
+mod tape;
 #[cfg(test)]
 mod tests;
 mod warn;
@@ -30,6 +31,7 @@ mod warn;
 use self::job::PipelineJob;
 use self::record::Record;
 pub use self::request::{Reply, ServerRequest};
+pub use self::tape::TapedListings;
 use super::RequestContext;
 use crate::error::Result;
 use crate::panics;
@@ -37,33 +39,36 @@ use crate::panics;
 pub async fn run(ctx: &RequestContext, request: ServerRequest) -> Result<Reply> {
     let mut record = Record::new(ctx, &request);
     let outcome = panics::catch(run_stages(ctx, &request, &mut record)).await.flatten();
-    record.finish(&outcome);
-    outcome
+    record.finish(outcome)
 }
 
 async fn run_stages(ctx: &RequestContext, request: &ServerRequest, record: &mut Record<'_>) -> Result<Reply> {
     // Find the server in the caller's config.
     let servers = resolve::servers(ctx, request).await?;
+    record.configured(&servers);
     let (server, name) = resolve::server(ctx, &servers, request).await?;
     record.resolved(server, name);
-    let job = PipelineJob::new(ctx, request, &servers, server, name);
+    let job = PipelineJob::new(ctx, request, &servers, server, name, record.meta());
     policy::before_start(&job).await?;
 
     // Get the caller's instance of it, which is started if need be.
     let lease = lease::acquire(&job).await.inspect_err(|error| record.could_not_lease(error))?;
+    record.leased(&lease);
 
     // Check the name and the arguments against the instance's catalog.
     let outgoing = check::check(&job, &lease).await?;
     record.checked(&outgoing);
     let verdict = policy::judge(&job, &lease, &outgoing).await?;
     warn::warn(&job, &lease, &outgoing).await;
-    confirm::confirm(&job, &lease, &outgoing, verdict).await?;
+    confirm::confirm(&job, &lease, &outgoing, verdict, &record.call).await?;
 
     // Send it, and wait for the answer.
     let sample = learn::sample(&job, &lease, &outgoing);
+    let taped = tape::note_request(&job, &lease, &outgoing);
     record.sending();
     let outcome = send::send(&job, lease, outgoing).await;
     warn::explain_failure(&job, &outcome).await;
+    tape::add(&job, taped, &outcome).await;
     let reply = outcome?;
 
     // Work on the answer.

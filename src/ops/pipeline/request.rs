@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::api::ToolResult;
 use crate::api::operations::{Call, Complete, GetPrompt, ReadResource, WatchResource};
@@ -45,6 +46,26 @@ impl ServerRequest {
             Self::List { .. } => "list",
         }
     }
+
+    /// Its method in MCP.
+    pub fn method(&self) -> &'static str {
+        match self {
+            Self::Tool(_) => "tools/call",
+            Self::Resource(_) => "resources/read",
+            Self::Prompt(_) => "prompts/get",
+            Self::Completion(_) => "completion/complete",
+            Self::Watch(_) => "resources/subscribe",
+            Self::Task { verb: TaskVerb::Get, .. } => "tasks/get",
+            Self::Task { verb: TaskVerb::Result, .. } => "tasks/result",
+            Self::Task { verb: TaskVerb::Cancel, .. } => "tasks/cancel",
+            Self::List { .. } => "tools/list",
+        }
+    }
+
+    /// The members that the caller wants in its `_meta`.
+    pub fn meta(&self) -> Option<&Map<String, Value>> {
+        if let Self::Tool(call) = self { Some(&call.meta) } else { None }
+    }
 }
 
 /// A request that has passed the `check` stage. This is what will really be sent.
@@ -68,6 +89,7 @@ pub struct Reply {
     pub result: Box<RawValue>,
     /// Whether the result says that the tool has failed.
     pub is_failure: bool,
+    pub tokens: u64,
     /// The lease on the instance that answered.
     pub lease: Arc<Lease>,
 }
@@ -75,8 +97,8 @@ pub struct Reply {
 impl Reply {
     pub async fn new(result: Box<RawValue>, lease: Arc<Lease>) -> Self {
         let size = result.get().len();
-        let (is_failure, result) =
-            blocking::run_if_large(size, move || (ToolResult::is_failure(&result), result)).await;
-        Self { result, is_failure, lease }
+        let inspect = move || (ToolResult::is_failure(&result), ToolResult::tokens(&result), result);
+        let (is_failure, tokens, result) = blocking::run_if_large(size, inspect).await;
+        Self { result, is_failure, tokens, lease }
     }
 }

@@ -16,7 +16,7 @@ use self::logging::LineCounter;
 pub use self::pool_options::PoolOptions;
 pub use self::template::{TemplateValues, session_word};
 pub use self::variables::{base_environment, is_inheritable};
-use super::Endpoint;
+use super::{Endpoint, WatchedFiles};
 use crate::auth::{Bearer, Network, Vault};
 use crate::config::Env;
 use crate::config::entry::TlsFiles;
@@ -49,6 +49,7 @@ pub struct Definition {
     pub entry_digest: String,
     /// Whether it was given on the command line, with `--url` or `--stdio`.
     pub is_one_off: bool,
+    pub watched_files: Option<WatchedFiles>,
     pub logged_lines: LineCounter,
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use serde_json::value::RawValue;
@@ -16,14 +16,15 @@ use tokio_util::sync::CancellationToken;
 use super::decoder::Decoder;
 use super::request::to_raw;
 use super::stdio::StdioTransport;
+use crate::api::{Notice, ToolResult};
 use crate::blocking::SMALL_INPUT;
 use crate::config::choices::LogLevel;
-use crate::display::ending;
+use crate::display::{ending, quoted};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::process::{Group, ProcessSpec};
 use crate::sandbox::Confinement;
-use crate::source::Definition;
+use crate::source::{Context, Definition};
 
 /// More of stderr is kept than is shown. A secret that was cut in half could not be found and redacted.
 const STDERR_BYTES_KEPT: usize = 16 << 10;
@@ -56,6 +57,9 @@ struct Stderr {
     /// The last bytes that the server wrote.
     tail: Mutex<VecDeque<u8>>,
     closed: CancellationToken,
+    last_traceback: Mutex<Option<Instant>>,
+    /// The first text on stdout that was not a message.
+    stray_output: OnceLock<String>,
 }
 
 impl Child {
@@ -68,6 +72,8 @@ impl Child {
             definition: Arc::clone(definition),
             tail: Mutex::default(),
             closed: CancellationToken::new(),
+            last_traceback: Mutex::default(),
+            stray_output: OnceLock::new(),
         });
         let exited = CancellationToken::new();
         let exit = group.exited();
@@ -79,13 +85,34 @@ impl Child {
         });
         tokio::spawn(exited.clone().run_until_cancelled_owned(stderr.clone().read_to_end(pipes.stderr)));
         let logger = stderr.clone();
-        let log_noise = move |noise: &str| logger.log("stdout", noise);
+        let log_noise = move |noise: &str| {
+            logger.stray_output.get_or_init(|| logger.definition.secrets.redact(noise.trim()));
+            logger.log("stdout", noise);
+        };
         let transport = StdioTransport::new(pipes.stdin, pipes.stdout, exited, decoder.clone(), log_noise);
         Ok((Self { group, stderr, search_path, sandbox: process.sandbox.clone() }, transport))
     }
 
     pub fn pid(&self) -> u32 {
         self.group.pid()
+    }
+
+    pub fn stray_output(&self) -> Option<String> {
+        self.stderr.stray_output.get().cloned()
+    }
+
+    /// The traceback may be from another caller's call, so this says only where to find it.
+    pub fn point_to_traceback(&self, sent_at: Instant, outcome: &Result<Box<RawValue>>, context: &Context) {
+        let has_failed = || match outcome {
+            Ok(result) => ToolResult::is_failure(result),
+            Err(error) => error.rpc().is_some(),
+        };
+        if lock(&self.stderr.last_traceback).is_some_and(|time| time > sent_at) && has_failed() {
+            let name = &self.stderr.definition.name;
+            let message =
+                format!("{name} wrote a traceback during this call; `mcpx log {}` shows it", quoted(name));
+            context.notify(Notice::Warning { message, declined: false });
+        }
     }
 
     pub async fn stop(&self) {
@@ -180,6 +207,15 @@ impl Stderr {
     }
 
     fn log(&self, stream: &str, line: &str) {
+        if is_part_of_traceback(line) {
+            *lock(&self.last_traceback) = Some(Instant::now());
+        }
         self.definition.log(LogLevel::Info, stream, line);
     }
+}
+
+/// Knows the forms of Python, of JavaScript, Java and .NET, of Rust, and of Go.
+fn is_part_of_traceback(line: &str) -> bool {
+    let is_frame = line.starts_with([' ', '\t']) && line.trim_start().starts_with("at ");
+    is_frame || line.contains("Traceback") || line.contains(" panicked at ") || line.starts_with("goroutine ")
 }

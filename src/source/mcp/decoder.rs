@@ -91,6 +91,7 @@ impl Decoder {
 
     /// A transport calls this before it sends a message, so the decoder knows which results to keep.
     pub fn before_send(&self, message: &ClientJsonRpcMessage) {
+        self.handler.wire.sending(message);
         if let JsonRpcMessage::Request(request) = message {
             let method = request.request.method().into();
             self.pending()
@@ -111,6 +112,7 @@ impl Decoder {
         let (frames, noise) = framing::split(&text);
         let mut messages = Vec::new();
         for frame in frames {
+            self.handler.wire.received(&frame, origin, &self.handler.in_flight);
             let message = if frame.method.is_some() {
                 self.decode_request_or_notification(&frame, origin)
             } else {
@@ -134,6 +136,9 @@ impl Decoder {
             } else {
                 other_text.push(piece.chars().take(MAX_NOISE_LENGTH).collect());
             }
+        }
+        for text in &other_text {
+            self.handler.wire.received_noise(text, origin, &self.handler.in_flight);
         }
         Decoded { messages, noise: other_text }
     }

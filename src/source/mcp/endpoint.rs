@@ -125,7 +125,7 @@ impl Endpoint for HttpEndpoint {
     fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
         Box::pin(async move {
             let endpoint = Self { url: options.templates.fill_url(&self.url), ..self.clone() };
-            Ok(Arc::new(context.with_deadline(Mcp::over_http(&endpoint, options)).await??) as _)
+            Ok(Arc::new(context.with_deadline(Mcp::over_http(&endpoint, options, context)).await??) as _)
         })
     }
 

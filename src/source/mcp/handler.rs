@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::in_flight::{InFlightRequest, InFlightRequests, related_task};
+use super::wire::Wire;
 use crate::api::Notice;
 use crate::api::questions::{Action, Answers, Method, Question, Questions};
 use crate::config::choices::LogLevel;
 use crate::error::Result;
 use crate::lock::lock;
 use crate::source::Definition;
-use crate::source::{Context, MAX_TASK_LIFE};
+use crate::source::{Context, MAX_TASK_LIFE, Tracer};
 
 /// The method of a request whose params are a `WrappedRequest`.
 pub const WRAPPED_REQUEST: &str = "dev.mcpx/question";
@@ -54,7 +55,8 @@ pub struct HandlerState {
     pub list_changed: Notify,
     /// Notified when a request is added to `in_flight`.
     request_added: Notify,
-    in_flight: Mutex<InFlightRequests>,
+    pub in_flight: Mutex<InFlightRequests>,
+    pub wire: Wire,
     watchers: Mutex<Vec<Watcher>>,
 }
 
@@ -83,12 +85,14 @@ impl std::ops::Deref for Handler {
 }
 
 impl Handler {
-    pub fn new(definition: &Arc<Definition>) -> Self {
+    /// `starter` is the tracer of the caller that starts the instance.
+    pub fn new(definition: &Arc<Definition>, starter: Option<Tracer>) -> Self {
         Self(Arc::new(HandlerState {
             definition: definition.clone(),
             list_changed: Notify::new(),
             request_added: Notify::new(),
             in_flight: Mutex::default(),
+            wire: Wire::new(starter),
             watchers: Mutex::default(),
         }))
     }

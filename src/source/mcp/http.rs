@@ -20,7 +20,7 @@ use super::sse::SseTransport;
 use super::{HttpEndpoint, Mcp};
 use crate::blocking;
 use crate::error::{Error, Kind, Result};
-use crate::source::StartOptions;
+use crate::source::{Context, StartOptions};
 use crate::web;
 
 /// How long to wait for the request that tells a server that its session has ended.
@@ -31,8 +31,12 @@ const UNLIKELY_SSE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_CONCURRENT_REQUESTS: usize = 256;
 
 impl Mcp {
-    pub async fn over_http(server: &HttpEndpoint, launch: &StartOptions<'_>) -> Result<Self> {
-        let handler = Handler::new(launch.definition);
+    pub async fn over_http(
+        server: &HttpEndpoint,
+        launch: &StartOptions<'_>,
+        context: &Context,
+    ) -> Result<Self> {
+        let handler = Handler::new(launch.definition, context.tracer.clone());
         let client = new_client(server, launch, &handler).await?;
         let connector = Connector {
             url: &server.url,

@@ -40,9 +40,10 @@ mod stdio;
 mod subscriptions;
 mod tasks;
 mod tools;
+mod wire;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, FutureExt};
 use rmcp::ClientHandler;
@@ -88,7 +89,7 @@ impl Mcp {
         context: &Context,
     ) -> Result<Self> {
         let mut strategy = Strategy::choose(program.definition, handshake_hint);
-        let handler = Handler::new(program.definition);
+        let handler = Handler::new(program.definition, context.tracer.clone());
         loop {
             let decoder = Arc::new(Decoder::new(&handler));
             let (child, mut transport) = Child::spawn(program, &decoder)?;
@@ -163,18 +164,18 @@ fn silent_server_hint(definition: &Definition) -> String {
 
 impl Source for Mcp {
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Listing>> {
-        Box::pin(listing::fetch(self, context))
+        Box::pin(listing::fetch(self, context).inspect(|_| self.handler.wire.end_of_start()))
     }
 
     fn call<'a>(&'a self, request: Request, context: &'a Context) -> BoxFuture<'a, Result<Box<RawValue>>> {
         Box::pin(async move {
             match request {
                 Request::Tool { name, args, mode } => {
+                    let sent_at = Instant::now();
                     let outcome = self.call_tool(name, args, mode, context).await;
-                    match &self.child {
-                        Some(child) => child.explain_failure(outcome),
-                        None => outcome,
-                    }
+                    let Some(child) = &self.child else { return outcome };
+                    child.point_to_traceback(sent_at, &outcome, context);
+                    child.explain_failure(outcome)
                 }
                 Request::Resource { uri } => {
                     self.request_for_caller("resources/read", json!({"uri": uri}), context).await
@@ -242,6 +243,7 @@ impl Source for Mcp {
             pid: self.child.as_ref().map(Child::pid),
             protocol: Some(self.server.version.to_string()),
             handshake_hint: self.server.handshake_hint(),
+            stray_output: self.child.as_ref().and_then(Child::stray_output),
         }
     }
 }

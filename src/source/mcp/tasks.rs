@@ -69,7 +69,8 @@ impl Mcp {
             // The gateway's host gets a task of its own, and decides how long to wait for it.
             context.notify(Notice::Task);
             let longer =
-                Context::new(MAX_TASK_LIFE.into(), context.cancel.clone(), context.requester.clone());
+                Context::new(MAX_TASK_LIFE.into(), context.cancel.clone(), context.requester.clone())
+                    .with_tracer(context.tracer.clone());
             context.with_clock_stopped(self.task_request(TaskVerb::Result, id, &longer)).await
         } else {
             self.task_request(TaskVerb::Result, id, context).await

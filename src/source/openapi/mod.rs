@@ -48,9 +48,11 @@ use crate::catalog::Listing;
 use crate::config::Env;
 use crate::config::api::is_url;
 use crate::config::choices::LogLevel;
+use crate::config::secret::mask_word;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 use crate::source::Definition;
+use crate::source::tracer::traced_start;
 use crate::web;
 
 const MAX_REPLY: usize = 16 << 20;
@@ -173,6 +175,35 @@ impl OpenApi {
         Ok(blocking::run(move || response.into_result(&name, hint, &import.secrets)).await)
     }
 
+    /// Headers are left out of a trace, since any of them may be a credential.
+    async fn send_traced(
+        &self,
+        mut request: RequestBuilder,
+        credentials: &[Credential],
+        context: &Context,
+    ) -> Result<Response> {
+        for (name, value) in context.trace_context() {
+            if let Ok(value) = HeaderValue::try_from(value) {
+                request = request.header(name, value);
+            }
+        }
+        let Some(tracer) = &context.tracer else {
+            return self.sender.send(request, credentials, MAX_REPLY).await;
+        };
+        if let Some(Ok(built)) = request.try_clone().map(RequestBuilder::build) {
+            let body = built.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+            tracer.sent(&format!(
+                "{} {} {}",
+                built.method(),
+                mask_word(built.url().as_str()),
+                traced_start(body)
+            ));
+        }
+        let response = self.sender.send(request, credentials, MAX_REPLY).await?;
+        tracer.received(&format!("{} {}", response.status, traced_start(&response.body)));
+        Ok(response)
+    }
+
     /// After a 401 or a 429 the service has done nothing. So the request is sent again: once with a new token,
     /// and after each wait that the service asks for and the deadline allows.
     async fn send_until_accepted(
@@ -189,7 +220,7 @@ impl OpenApi {
         let mut may_renew = true;
         loop {
             let attempt = request.try_clone().expect("its body is in memory").headers(authorization(&token)?);
-            let response = self.sender.send(attempt, credentials, MAX_REPLY).await?;
+            let response = self.send_traced(attempt, credentials, context).await?;
             if response.is_redirected {
                 return Ok(response);
             }

@@ -15,11 +15,13 @@ use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 pub use self::endpoint::ProgramEndpoint;
+use super::tracer::traced_start;
 use super::{CommandLine, Context, Definition, Request, Source, base_environment, reply};
 use crate::blocking;
 use crate::catalog::Listing;
 use crate::config::adapter::Adapter;
-use crate::display::clip;
+use crate::config::secret::mask_args;
+use crate::display::{clip, quoted};
 use crate::error::{Error, Kind, Result};
 use crate::json_size;
 use crate::process::{self, Captured, ProcessSpec};
@@ -49,6 +51,13 @@ impl Program {
         // A sandbox lets the program read its own script. The call's words come later, so they cannot name one.
         let spec = self.command_line.clone().prepare(&self.definition, base_environment(&caller.env));
         let spec = context.with_deadline(spec).await??.args(&run.words).dir(&caller.cwd).umask(caller.umask);
+        let spec = spec.envs(context.trace_context().map(|(name, value)| (name.to_uppercase(), value)));
+        if let Some(tracer) = &context.tracer {
+            let words =
+                [&self.command_line.command].into_iter().chain(&self.command_line.args).chain(&run.words);
+            let words = mask_args(&words.cloned().collect::<Vec<_>>());
+            tracer.sent(&words.iter().map(quoted).collect::<Vec<_>>().join(" "));
+        }
         let running = process::capture(&spec, run.input.as_bytes(), MAX_OUTPUT);
         let outcome = context.with_deadline(self.stopped.run_until_cancelled(running)).await?;
         let done =
@@ -58,6 +67,10 @@ impl Program {
                 .err()
                 .unwrap_or_else(|| Error::file("run", &spec.program, cause))
         })?;
+        if let Some(tracer) = &context.tracer {
+            let ending = done.failure().unwrap_or_else(|| "succeeded".into());
+            tracer.received(&format!("{ending}: {}", traced_start(&done.stdout)));
+        }
         let program = self.clone();
         Ok(blocking::run_if_large(done.stdout.len(), move || program.result(done, &spec, run.is_json)).await)
     }
