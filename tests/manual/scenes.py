@@ -173,6 +173,10 @@ SCENES: dict[str, list[Scene]] = {
     "docs/guides/servers.md": [other_clients, web_server],
     "docs/guides/sessions.md": [chromium],
     "docs/guides/troubleshooting.md": [servers("everything")],
+    "docs/guides/replay.md": [servers("everything")],
+    "docs/guides/watching.md": [servers("everything")],
+    "docs/guides/writing-servers.md": [servers("everything", "files")],
+    "docs/reference/telemetry.md": [servers("everything"), lambda stage: stage.stand_ins.update({"4318": free_port()})],
     "docs/limits.md": [servers("everything")],
     "docs/reference/adapter-import.md#drift": [
         after("mcpx adapter import jq"),
