@@ -1,7 +1,8 @@
 //! Runs the search model for the daemon. It is a program of its own, so that ending it frees the model.
 //!
-//! Usage: `mcpx-embed MODEL.onnx tokenizer.json`. Each line of stdin is a text. For each, it writes the length
-//! of a vector as a `u32`, and then the vector's `f32`s. All are little-endian.
+//! Usage: `mcpx-embed MODEL.onnx tokenizer.json`. Each line of stdin is a text. For each, it writes a byte that
+//! says whether the model knows most of the text's tokens, the length of a vector as a `u32`, and the vector's
+//! `f32`s. All are little-endian.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -12,6 +13,8 @@ use tokenizers::{EncodeOptions, Tokenizer, TruncationParams};
 
 /// Sentence models are trained on texts of about this length. The rest of a text is ignored.
 const MAX_TOKENS: usize = 128;
+/// The tokenizer adds one token at each end of a text.
+const ADDED_TOKENS: usize = 2;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -33,8 +36,10 @@ fn main() -> ExitCode {
 fn serve(embedder: &Embedder) -> Result<()> {
     let mut stdout = io::stdout().lock();
     for line in io::stdin().lines() {
-        let vector = embedder.embed(&line?)?;
-        let mut reply = (vector.len() as u32).to_le_bytes().to_vec();
+        let tokens = embedder.tokenize(&line?)?;
+        let vector = embedder.embed(&tokens)?;
+        let mut reply = vec![u8::from(embedder.knows_most_of(&tokens))];
+        reply.extend((vector.len() as u32).to_le_bytes());
         reply.extend(vector.iter().flat_map(|value| value.to_le_bytes()));
         stdout.write_all(&reply)?;
         stdout.flush()?;
@@ -58,15 +63,25 @@ impl Embedder {
         Ok(Self { model, tokenizer, options: RunOptions::default().with_thread_pool(Some(pool)) })
     }
 
-    /// Returns the sum of the vectors of the text's tokens. Only its direction matters.
-    fn embed(&self, text: &str) -> Result<Vec<f32>> {
+    fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
         let options =
             EncodeOptions::default().without_padding().with_truncation(TruncationParams::new(MAX_TOKENS));
         let mut tokens = Vec::new();
         self.tokenizer.encode_into(text, &options, &mut tokens)?;
+        Ok(tokens.iter().map(|token| token.id()).collect())
+    }
+
+    fn knows_most_of(&self, tokens: &[u32]) -> bool {
+        let unknown_id = ["[UNK]", "<unk>"].into_iter().find_map(|name| self.tokenizer.token_to_id(name));
+        let unknown = tokens.iter().filter(|id| Some(**id) == unknown_id).count();
+        3 * unknown < tokens.len().saturating_sub(ADDED_TOKENS)
+    }
+
+    /// Returns the sum of the vectors of the tokens. Only its direction matters.
+    fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>> {
         let count = tokens.len();
         let columns: [(&str, Vec<i32>); 3] = [
-            ("input_ids", tokens.iter().map(|token| token.id() as i32).collect()),
+            ("input_ids", tokens.iter().map(|id| *id as i32).collect()),
             ("attention_mask", vec![1; count]),
             ("token_type_ids", vec![0; count]),
         ];

@@ -1,8 +1,8 @@
-//! Checks that the search model is there and whole.
+//! Checks that the search model is there, is whole, and runs.
 
 use super::{Finding, Installation, Severity};
-use crate::embedding::{FETCH_COMMAND, Model};
-use crate::error::Result;
+use crate::embedding::{Child, FETCH_COMMAND, Model};
+use crate::error::{Error, Result};
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
     let finding = examine(installation).unwrap_or_else(|error| {
@@ -23,5 +23,9 @@ fn examine(installation: &Installation) -> Result<Option<Finding>> {
         return Ok(Some(Finding::new(Severity::Info, "search", message, FETCH_COMMAND)));
     };
     files.verify().map_err(|error| model.with_hint(error))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::failed(format!("cannot try the model: {cause}")))?;
+    let try_model = async { Child::start(&files)?.embed("hello").await };
+    runtime.block_on(try_model).map_err(|error| model.with_hint(error))?;
     Ok(Some(Finding::ok("search", format!("search uses the model in {}", model.folder.display()))))
 }

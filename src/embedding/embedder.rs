@@ -1,13 +1,13 @@
 //! The daemon's models that are in use, each with its child and the vectors that are in memory.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tokio::time::{Instant, sleep_until};
 
-use super::child::Child;
+use super::child::{Child, Embedding};
 use super::model::ModelFiles;
 use crate::blocking;
 use crate::catalog::meaning::{self, Key, Passage, Vector, Vectors};
@@ -64,10 +64,13 @@ impl Embedders {
             busy_since: Default::default(),
             last_use: Mutex::new(Instant::now()),
         });
-        lock(&self.loaded).push(embedder.clone());
+        let mut loaded = lock(&self.loaded);
+        // An earlier model in the same folder has been replaced.
+        loaded.retain(|other| other.files.folder != embedder.files.folder);
+        loaded.push(embedder.clone());
         tokio::spawn(unload_when_idle(
             self.loaded.clone(),
-            embedder.clone(),
+            Arc::downgrade(&embedder),
             idle_timeout.max(MIN_IDLE_TIMEOUT),
         ));
         Ok(embedder)
@@ -84,13 +87,12 @@ impl Embedders {
     }
 }
 
-async fn unload_when_idle(loaded: Arc<Mutex<Vec<Arc<Embedder>>>>, embedder: Arc<Embedder>, limit: Duration) {
-    let deadline = || *lock(&embedder.last_use) + limit;
-    while deadline() > Instant::now() {
-        sleep_until(deadline()).await;
+async fn unload_when_idle(loaded: Arc<Mutex<Vec<Arc<Embedder>>>>, embedder: Weak<Embedder>, limit: Duration) {
+    let deadline = || Some(*lock(&embedder.upgrade()?.last_use) + limit);
+    while let Some(deadline) = deadline().filter(|deadline| *deadline > Instant::now()) {
+        sleep_until(deadline).await;
     }
-    lock(&loaded).retain(|other| !Arc::ptr_eq(other, &embedder));
-    drop(embedder);
+    lock(&loaded).retain(|other| Arc::as_ptr(other) != embedder.as_ptr());
     blocking::run(blocking::releasing_memory(usize::MAX, || ())).await;
 }
 
@@ -99,11 +101,14 @@ impl Embedder {
         lock(&self.vectors).clone()
     }
 
+    /// A query that the model does not understand gets an empty vector, which is similar to nothing.
+    ///
     /// The work runs in a task of its own, so a caller that stops waiting leaves the child usable.
     pub async fn embed_query(self: &Arc<Self>, query: &str) -> Result<Vector> {
         let embedder = self.clone();
-        let texts = [(query.to_owned(), 1.0)];
-        in_task(async move { embedder.embed(texts).await }).await
+        let query = query.to_owned();
+        let Embedding { vector, is_understood } = in_task(async move { embedder.embed(&query).await }).await?;
+        Ok(if is_understood { meaning::combine(&[(vector, 1.0)]) } else { Vector::default() })
     }
 
     /// Starts to get the vectors of these passages, from the disk or else from the model. The work goes on if
@@ -133,7 +138,11 @@ impl Embedder {
         passages.retain(|key, _| !vectors.contains_key(key));
         let count = passages.len();
         for (key, passage) in passages {
-            let vector = self.embed(passage.texts()).await?;
+            let mut parts = Vec::new();
+            for (text, weight) in passage.texts() {
+                parts.push((self.embed(&text).await?.vector, weight));
+            }
+            let vector = meaning::combine(&parts);
             self.store.put(&self.hash, key, vector.clone());
             vectors.insert(key, vector);
         }
@@ -146,17 +155,14 @@ impl Embedder {
         Ok(())
     }
 
-    async fn embed(&self, texts: impl IntoIterator<Item = (String, f32)>) -> Result<Vector> {
+    async fn embed(&self, text: &str) -> Result<Embedding> {
         let mut slot = self.child.lock().await;
-        let mut parts = Vec::new();
-        for (text, weight) in texts {
-            // A child that fails is not put back, so the next text starts a new one.
-            let mut child = slot.take().map_or_else(|| Child::start(&self.files), Ok)?;
-            parts.push((child.embed(&text).await?, weight));
-            *slot = Some(child);
-        }
+        // A child that fails is not put back, so the next text starts a new one.
+        let mut child = slot.take().map_or_else(|| Child::start(&self.files), Ok)?;
+        let embedding = child.embed(text).await?;
+        *slot = Some(child);
         *lock(&self.last_use) = Instant::now();
-        Ok(meaning::combine(&parts))
+        Ok(embedding)
     }
 }
 

@@ -10,5 +10,6 @@ pub mod download;
 mod embedder;
 mod model;
 
+pub use self::child::Child;
 pub use self::embedder::{Embedder, Embedders};
 pub use self::model::{FETCH_COMMAND, Model};

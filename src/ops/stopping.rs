@@ -11,6 +11,7 @@ use crate::config::ONE_OFF;
 use crate::display::count;
 use crate::error::{Error, Kind, Result};
 use crate::pool::{Instance, LeaseRequest, ScopeKey};
+use crate::resolve::Server;
 
 impl RequestContext {
     /// The caller's own instance of a server, and the spares.
@@ -40,7 +41,7 @@ impl RequestContext {
         let mut ended = Vec::new();
         for call in calls {
             call.progress().interruption =
-                Some(format!("its server was stopped by {}", self.origin().description()));
+                Some(format!("another caller stopped its server ({})", self.origin().description()));
             ended.push(call.report());
         }
         let is_requester = |dependant: &str| {
@@ -78,9 +79,17 @@ impl Run for Restart {
                 || ctx.lease_request(server).is_ok_and(|request| !ctx.own_instances(&request).is_empty())
         });
         let before = ctx.stored_catalogs(&chosen).await;
-        let end = async |server| {
+        let end = async |server: &Server| {
             let Ok(request) = ctx.lease_request(server) else { return Vec::new() };
-            ctx.end_instances(&ctx.own_instances(&request), &[request]).await
+            let own = ctx.own_instances(&request);
+            let others = ctx.core.pool.instances_of(&request.definition).len() - own.len();
+            if others > 0 && ctx.caller.session().is_none() {
+                let Server { namespace, .. } = server;
+                let left = count(others, "instance");
+                ctx.warn(format!("left {left} of {namespace} that others use; `mcpx stop {namespace}` ends all"))
+                    .await;
+            }
+            ctx.end_instances(&own, &[request]).await
         };
         let ending: Vec<_> = chosen.iter().map(|server| end(server)).collect();
         let ended = futures_util::future::join_all(ending).await;

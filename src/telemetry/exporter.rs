@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
+use http_body_util::{BodyExt, Limited};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -27,6 +28,7 @@ use crate::web;
 const BATCH_SIZE: usize = 512;
 /// When this many batches are waiting or being sent, further spans are dropped.
 const MAX_BATCHES: usize = 32;
+const MAX_REPLY_SIZE: usize = 64 << 10;
 /// How long a stopping daemon waits for its last spans to be taken.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -83,12 +85,14 @@ async fn send(spans: Vec<Span>, target: Target, env: Env) -> Result<()> {
     let request = blocking::run(move || request(spans, &target, &env)).await?;
     let response =
         request.send().await.map_err(|cause| web::describe(&cause).about(web::origin_of(&cause)))?;
-    // A gRPC server that refuses a request answers with headers alone.
-    let grpc_status = response.headers().get("grpc-status").filter(|status| *status != "0");
-    match grpc_status {
+    let (head, body) = http::Response::from(response).into_parts();
+    let body = Limited::new(body, MAX_REPLY_SIZE).collect().await.unwrap_or_default();
+    // A gRPC server puts its status in the trailers, or in the headers if it sends nothing else.
+    let grpc_status = body.trailers().unwrap_or(&head.headers).get("grpc-status");
+    match grpc_status.filter(|status| *status != "0") {
         Some(status) => Err(Error::failed(format!("the collector answered with gRPC status {status:?}"))),
-        None if response.status().is_success() => Ok(()),
-        None => Err(Error::failed(format!("the collector answered {}", response.status()))),
+        None if head.status.is_success() => Ok(()),
+        None => Err(Error::failed(format!("the collector answered {}", head.status))),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A request's place in a trace, and its span, by OpenTelemetry's semantic conventions for MCP.
 
+use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
@@ -9,9 +10,10 @@ use opentelemetry_proto::tonic::trace::v1::{Span, Status};
 use serde_json::{Map, Value};
 
 use super::target::Target;
+use crate::api::Caller;
 use crate::api::operations::{CallRecord, Outcome};
 use crate::config::Env;
-use crate::digest::random_id;
+use crate::digest::{random_id, sha256};
 
 /// The parts of a W3C `traceparent`.
 #[derive(Clone, Copy)]
@@ -51,6 +53,16 @@ fn random_number() -> u128 {
     u128::from_str_radix(&random_id(), 16).expect("an id is in hex")
 }
 
+/// The calls of one script share a trace. Any other call has its own.
+fn new_trace_id(caller: &Caller) -> u128 {
+    let Some(invocation) = caller.script.as_ref().and(caller.invocation.as_ref()) else {
+        return random_number();
+    };
+    static SALT: LazyLock<String> = LazyLock::new(random_id);
+    let hash = sha256(format!("{}{invocation}", *SALT).as_bytes());
+    u128::from_str_radix(&hash[..32], 16).expect("a hash is in hex")
+}
+
 /// Decides as `OTEL_TRACES_SAMPLER` says. By default, a span is exported unless its parent was not.
 fn is_sampled(env: &Env, trace: u128, parent: Option<SpanContext>) -> bool {
     let sampler = env.non_empty("OTEL_TRACES_SAMPLER").unwrap_or("parentbased_always_on");
@@ -72,7 +84,8 @@ pub(super) fn attribute(key: &str, value: impl Into<String>) -> KeyValue {
 
 impl Trace {
     /// `None` if the caller exports no spans and is in no trace. A parent in `meta` comes before `TRACEPARENT`.
-    pub fn start(env: &Env, meta: Option<&Map<String, Value>>) -> Option<Self> {
+    pub fn start(caller: &Caller, meta: Option<&Map<String, Value>>) -> Option<Self> {
+        let env = &caller.env;
         let from_meta = |name: &str| meta?.get(name)?.as_str();
         let (parent, state) = match from_meta("traceparent") {
             Some(parent) => (Some(parent), from_meta("tracestate")),
@@ -81,7 +94,7 @@ impl Trace {
         let parent = parent.and_then(SpanContext::parse);
         let target = Target::of(env);
         let context = if target.is_some() {
-            let trace = parent.map_or_else(random_number, |parent| parent.trace);
+            let trace = parent.map_or_else(|| new_trace_id(caller), |parent| parent.trace);
             SpanContext { trace, span: random_number() as u64, is_sampled: is_sampled(env, trace, parent) }
         } else {
             parent?
@@ -157,6 +170,20 @@ mod tests {
 
     const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-0";
 
+    fn start(env: Env) -> Option<Trace> {
+        Trace::start(&Caller { env, ..Caller::this_process().unwrap() }, None)
+    }
+
+    #[test]
+    fn only_the_calls_of_one_script_share_a_trace() {
+        let command = Caller::this_process().unwrap();
+        assert_ne!(new_trace_id(&command), new_trace_id(&command));
+        let script = Caller { script: Some("exec".into()), ..command };
+        assert_eq!(new_trace_id(&script), new_trace_id(&script));
+        let next_run = Caller { invocation: Some("other".into()), ..script.clone() };
+        assert_ne!(new_trace_id(&script), new_trace_id(&next_run));
+    }
+
     #[test]
     fn the_sampler_and_the_parent_decide_what_is_exported() {
         for (sampler, flag, is_exported) in [
@@ -173,14 +200,14 @@ mod tests {
                 ("OTEL_TRACES_SAMPLER_ARG", "0.1"),
                 ("TRACEPARENT", &format!("{PARENT}{flag}")),
             ]);
-            assert_eq!(Trace::start(&env, None).unwrap().target.is_some(), is_exported, "{sampler} {flag}");
+            assert_eq!(start(env).unwrap().target.is_some(), is_exported, "{sampler} {flag}");
         }
     }
 
     #[test]
     fn a_malformed_parent_is_no_trace() {
         for parent in ["", "00-1-2-01", &PARENT.replace("b7ad6b7169203331", "0000000000000000")] {
-            assert!(Trace::start(&Env::from_iter([("TRACEPARENT", format!("{parent}1"))]), None).is_none());
+            assert!(start(Env::from_iter([("TRACEPARENT", format!("{parent}1"))])).is_none());
         }
     }
 }

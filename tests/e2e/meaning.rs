@@ -168,6 +168,7 @@ fn a_folder_without_a_working_model_leaves_search_to_words() {
     s.write("project/own/tokenizer.json", fs::read(model_folder().join("tokenizer.json")).unwrap());
     s.write("project/own/model.onnx", "version https://git-lfs.github.com/spec/v1");
     assert_has(&run(&FETCH).fails(1), "the model does not run");
+    assert_has(&run(&["doctor"]).stdout, "the model does not run: $ROOT/project/./own");
     assert_has(&run(&["refresh"]).stderr, "search matches only words: the model does not run");
     assert_has(&run(&["search", "email"]).ok(), "send_email");
 }
@@ -196,6 +197,17 @@ fn every_way_to_search_uses_meaning() {
     let mut host = Host::new(s.command(&["serve"]), STATELESS, json!({}));
     assert!(host.text("mcpx_search", json!({"query": QUERY})).starts_with("fix.weather_forecast("));
     assert_eq!(found(s.run(&["search", "--json", "--no-daemon", QUERY]))[0], "weather_forecast");
+}
+
+#[test]
+fn a_query_that_the_model_cannot_read_matches_only_words() {
+    let s = with_model();
+    s.write("tools.json", json!([{"name": "tickets", "description": "查询余票信息"}]).to_string());
+    s.run(&["refresh"]).ok();
+    for query in ["🍕", "菜谱", "\u{200b}"] {
+        assert_eq!(found(s.run(&["search", "--json", query])), json!([]), "{query}");
+    }
+    assert_eq!(found(s.run(&["search", "--json", "余票"])), json!(["tickets"]));
 }
 
 #[test]

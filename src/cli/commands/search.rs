@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -93,7 +94,12 @@ fn fetch_model(invocation: &Invocation) -> Result<PathBuf> {
         if !invocation.json {
             output::stderr(&format!("Downloading {}", hub.repository));
         }
+        let shown_percent = Cell::new(None);
         let progress = |done: u64, total: u64| {
+            let percent = Some(100 * done / total.max(1));
+            if shown_percent.replace(percent) == percent {
+                return;
+            }
             let message = Some(format!("of {} MB", total.div_ceil(1_000_000)));
             output::notice(Notice::Progress { progress: done.into(), total: Some(total.into()), message });
         };

@@ -59,7 +59,7 @@ impl<'a> Record<'a> {
             ctx,
             request,
             call: ctx.core.activity.begin(ctx, request.kind(), progress),
-            trace: Trace::start(&ctx.caller.env, request.meta()),
+            trace: Trace::start(&ctx.caller, request.meta()),
             striker: None,
             arguments: None,
             sent_at: None,

@@ -21,7 +21,7 @@ pub struct Args {
     /// How many past entries to show
     #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
     lines: usize,
-    /// List each request to a server, with who made it and how it ended; a filter implies this
+    /// List each request to a server, with who made it and how it ended; --tool, --since and --outcome imply this
     #[arg(long)]
     calls: bool,
     #[command(flatten)]

@@ -102,9 +102,7 @@ impl Model {
             _ => return None,
         };
         let mut text = row.details.replace('\n', " ");
-        for call in
-            self.calls().iter().filter(|call| call.instance.map(RowId::Instance).as_ref() == Some(&row.id))
-        {
+        for call in self.calls_ended_with(&row.id) {
             text += &format!("\nThat ends {} ({})", call.call, call.origin.description().replace('\n', " "));
         }
         self.overlay = Some(Overlay::new(question.into(), text, vec![('y', "yes", action)]));

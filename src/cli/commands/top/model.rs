@@ -181,8 +181,20 @@ impl Model {
         self.daemon.as_ref().map_or(&[], |daemon| &daemon.instances)
     }
 
-    pub fn calls(&self) -> &[CallInFlight] {
+    fn calls(&self) -> &[CallInFlight] {
         self.daemon.as_ref().map_or(&[], |daemon| &daemon.calls)
+    }
+
+    /// The calls that end when this instance, or this session's instances, are stopped.
+    pub fn calls_ended_with(&self, row: &RowId) -> impl Iterator<Item = &CallInFlight> {
+        let is_stopped = move |instance: &Instance| match row {
+            RowId::Instance(id) => instance.id == *id,
+            RowId::Session(id) => instance.key.strip_prefix("session:") == Some(id),
+            RowId::Call(_) | RowId::Record(_) => false,
+        };
+        self.calls().iter().filter(move |call| {
+            self.instances().iter().any(|instance| Some(instance.id) == call.instance && is_stopped(instance))
+        })
     }
 
     fn now(&self, age_ms: u64) -> u64 {
