@@ -7,7 +7,7 @@ class Mcpx < Formula
   depends_on "rust" => :build
 
   def install
-    system "cargo", "install", *std_cargo_args
+    system "cargo", "install", "--all-features", *std_cargo_args
     generate_completions_from_executable(bin/"mcpx", "completions")
     (man1/"mcpx.1").write Utils.safe_popen_read(bin/"mcpx", "man")
   end

@@ -24,7 +24,7 @@ let
     if entry ? command then
       hasUrl -> entry ? type || entry ? transport
     else
-      hasUrl || isOff || entry ? mcpx.aliasOf;
+      hasUrl || entry ? wasm || isOff || entry ? mcpx.aliasOf;
 in
 {
   options.services.mcpx = {
@@ -112,7 +112,7 @@ in
   config = lib.mkIf cfg.enable {
     assertions = lib.mapAttrsToList (name: entry: {
       assertion = isComplete entry;
-      message = "services.mcpx.servers.${name} needs exactly one of `package`, `command` and `url`.";
+      message = "services.mcpx.servers.${name} needs exactly one of `package`, `command`, `wasm` and `url`.";
     }) entries;
 
     services.mcpx.settings = {

@@ -77,6 +77,9 @@ let
     };
     envFile = optional types.str "A file of NAME=value lines to add to its variables.";
     cwd = optional types.str "The directory to start it in; by default the home directory.";
+    wasm = optional word "A WebAssembly component, or a WASI command that speaks MCP.";
+    wit = optional word "The WIT file or folder whose comments describe that component.";
+    memoryLimit = optional types.ints.positive "The most memory that it may take, in MiB.";
     url = optional types.str "The address of a streamable HTTP server.";
     httpUrl = optional types.str "Another name for `url`.";
     serverUrl = optional types.str "Another name for `url`.";

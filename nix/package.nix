@@ -22,6 +22,10 @@ rustPlatform.buildRustPackage {
     ];
   };
   cargoLock.lockFile = ../Cargo.lock;
+  buildFeatures = [
+    "iroh"
+    "wasm"
+  ];
 
   nativeBuildInputs = [ installShellFiles ];
 

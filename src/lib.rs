@@ -2,9 +2,13 @@
 
 #![cfg_attr(all(clippy, not(test)), warn(unused_crate_dependencies))]
 
-// Only `mcpx-embed` uses these. Naming them in a real build would link them into the other programs.
+// Only the programs in `bin/` use these. Naming them in a real build would link them into the other programs.
+#[cfg(all(clippy, feature = "iroh"))]
+use iroh as _;
 #[cfg(clippy)]
 use {rten as _, tokenizers as _};
+#[cfg(all(clippy, feature = "wasm"))]
+use {wasmparser as _, wasmtime as _, wasmtime_wasi as _, wasmtime_wasi_http as _, wit_parser as _};
 
 mod adapter_import;
 mod api;

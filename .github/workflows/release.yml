@@ -34,10 +34,10 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           docker run --rm --user "$(id -u):$(id -g)" --volume "$PWD:/mcpx" --workdir /mcpx \
-            "rust:$RUST_VERSION-bullseye" cargo build --locked --profile release
+            "rust:$RUST_VERSION-bullseye" cargo build --locked --all-features --profile release
       - name: Build on macOS
         if: runner.os == 'macOS'
-        run: cargo build --locked --profile release
+        run: cargo build --locked --all-features --profile release
       - run: .ci/release-archive target/release target/archives
       - uses: actions/upload-artifact@v4
         with:

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::questions::Answerer;
 use crate::config::Env;
+use crate::config::access::Access;
 use crate::config::choices::{LogLevel, Scope};
 use crate::error::{Error, Result};
 
@@ -72,6 +73,9 @@ pub struct Caller {
     /// With this, its calls are sent as lines for a tape. Each server's listing is sent once for each id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tape: Option<String>,
+    /// The name of its token or identity, if that may not do everything. Such a caller can only use servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guest: Option<String>,
 }
 
 impl Caller {
@@ -99,6 +103,7 @@ impl Caller {
             script: None,
             trace: false,
             tape: None,
+            guest: None,
         })
     }
 
@@ -121,8 +126,23 @@ impl Caller {
         }
     }
 
+    /// Holds the caller to what the token or identity `name` may do.
+    pub fn limited(self, name: &str, access: &Access) -> Self {
+        let profiles = access.profile.clone().map_or(self.profiles, |profile| vec![profile]);
+        Self {
+            guest: Some(name.to_owned()),
+            read_only: self.read_only || access.is_read_only,
+            profiles,
+            ..self
+        }
+    }
+
     /// Returns the session that the user has chosen, or else the session of the caller's harness.
     pub fn session(&self) -> Option<String> {
+        // A guest cannot name another caller's session, and so cannot reach its instances or its questions.
+        if let Some(guest) = &self.guest {
+            return Some(format!("{guest}/{}", self.session.as_deref().unwrap_or_default()));
+        }
         let variable = |name| self.env.non_empty(name);
         let flag = self.session.as_deref().filter(|id| !id.is_empty());
         if let Some(chosen) = flag.or(variable("MCPX_SESSION")).or(variable("MCPX_SESSION_ID")) {

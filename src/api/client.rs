@@ -60,7 +60,11 @@ impl Client {
 
     fn unconnected(caller: Arc<RawValue>, transport: Transport, on_notice: Arc<OnNotice<'static>>) -> Self {
         let watchdog = Watchdog::new(None).into();
-        let permits = Semaphore::new(MAX_CONNECTIONS).into();
+        let max_connections = match &transport {
+            Transport::Tunnel { tunnel, .. } => tunnel.max_connections(),
+            _ => MAX_CONNECTIONS,
+        };
+        let permits = Semaphore::new(max_connections).into();
         Self { caller, transport, on_notice, watchdog, idle: Arc::default(), permits }
     }
 
@@ -129,20 +133,25 @@ impl Client {
     }
 
     async fn send_once<O: Operation>(&self, body: Bytes, on_notice: &OnNotice<'_>) -> Result<O::Reply> {
-        let connect = match &self.transport {
-            Transport::InProcess(connect) | Transport::Socket { connect_or_start: connect, .. } => connect,
-            Transport::Remote(remote) => {
+        let reused = lock(&self.idle).pop();
+        let mut connection = match (reused, &self.transport) {
+            (Some(connection), _) => connection,
+            (None, Transport::InProcess(connect) | Transport::Socket { connect_or_start: connect, .. }) => {
+                HttpConnection::open(connect_when_ready(connect).await?).await?
+            }
+            (None, Transport::Tunnel { tunnel, may_start }) => {
+                HttpConnection::open(tunnel.open(*may_start).await?).await?
+            }
+            (None, Transport::Remote(remote)) => {
                 return Self::read_reply::<O>(remote.post(O::NAME, body).await?, on_notice).await?;
             }
         };
-        let reused = lock(&self.idle).pop();
-        let mut connection = match reused {
-            Some(connection) => connection,
-            None => HttpConnection::open(connect_when_ready(connect).await?).await?,
-        };
+        // A daemon retires when it sees a newer client, and one on another machine has not been upgraded.
+        let is_local = !matches!(self.transport, Transport::Tunnel { .. });
+        let version = if is_local { env!("CARGO_PKG_VERSION") } else { "0.0.0" };
         let request = http::Request::post(format!("{PREFIX}{}", O::NAME))
             .header(HOST, "mcpx")
-            .header(USER_AGENT, format!("{AGENT}{}", env!("CARGO_PKG_VERSION")));
+            .header(USER_AGENT, format!("{AGENT}{version}"));
         let response = connection.send(request.body(Full::new(body)).expect("a fixed path")).await;
         // If the daemon is gone, the idle connections are dead too. In every other case keep them open,
         // because the daemon treats the command as finished when its last connection closes.

@@ -9,6 +9,7 @@ mod json_repair;
 pub mod lines;
 pub mod openapi;
 pub mod operations;
+pub mod plugin;
 pub mod presence;
 pub mod questions;
 mod redundancy;
@@ -19,6 +20,7 @@ pub mod tape;
 mod tool_result;
 pub mod tool_routes;
 pub mod transport;
+pub mod tunnel;
 pub mod watchdog;
 
 use bytes::Bytes;
@@ -32,7 +34,6 @@ pub use caller::{
 };
 pub use client::Client;
 pub use json_repair::repair_json;
-pub use remote::Remote;
 pub use tool_result::{ToolResult, Unwrapped, block_text, text_of};
 pub use transport::{Connection, Transport};
 

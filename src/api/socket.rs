@@ -110,7 +110,7 @@ pub enum Claim {
 /// Binds the socket if it is free, or always with `force`. A file lock ensures that only one process wins.
 pub fn claim(places: &DaemonPaths, force: bool) -> Result<Claim, Unreachable> {
     let socket = &places.socket;
-    let dir = socket.parent().unwrap_or(Path::new("/"));
+    let dir = places.socket_dir();
     create_private_dir(dir, places.owns_socket_dir).map_err(|cause| classify_error("prepare", dir, cause))?;
     let lock_path = companion_file(socket, "lock");
     let _lock = open_private(&lock_path)

@@ -24,6 +24,14 @@ pub trait RemoteDaemon: Send + Sync {
     fn post(&self, operation: &'static str, body: Bytes) -> BoxFuture<'_, Result<ReplyBody>>;
 }
 
+/// Opens connections to a daemon on another machine. This is a trait so that `mcpx` links none of that code.
+pub trait Tunnel: Send + Sync {
+    fn open(&self, may_start: bool) -> BoxFuture<'_, Result<Box<dyn Connection>>>;
+
+    /// How many connections one client may have at once.
+    fn max_connections(&self) -> usize;
+}
+
 #[derive(Clone)]
 pub enum Transport {
     /// Reaches a daemon in this process.
@@ -35,6 +43,11 @@ pub enum Transport {
         connect_if_running: Connect,
     },
     Remote(Arc<dyn RemoteDaemon>),
+    /// Reaches a daemon over ssh or iroh.
+    Tunnel {
+        tunnel: Arc<dyn Tunnel>,
+        may_start: bool,
+    },
 }
 
 impl Transport {
@@ -54,6 +67,7 @@ impl Transport {
     pub fn if_running(&self) -> Self {
         match self.clone() {
             Self::Socket { path, connect_if_running, .. } => Self::socket(path, connect_if_running),
+            Self::Tunnel { tunnel, .. } => Self::Tunnel { tunnel, may_start: false },
             other => other,
         }
     }
@@ -73,6 +87,6 @@ fn connect(path: &Path) -> Result<Box<dyn Connection>> {
     socket::connection(stream, path)
 }
 
-pub(super) fn no_daemon_error() -> Error {
+pub fn no_daemon_error() -> Error {
     Error::new(Kind::NotFound, "no daemon is running")
 }

@@ -88,6 +88,9 @@ impl Client {
         timeout: Duration,
     ) -> Result<Option<O::Reply>> {
         let client = self.with_transport(self.transport.if_running());
+        // Opening a tunnel may take a while, and ssh may ask for a password.
+        let is_tunnel = matches!(self.transport, Transport::Tunnel { .. });
+        let timeout = if is_tunnel { timeout + LONG_WAIT } else { timeout };
         // Sleep one second at a time, so that time in which this process was suspended does not count.
         let deadline = async {
             for _ in 0..timeout.as_secs() {
@@ -107,7 +110,7 @@ impl Client {
 
 fn stuck_error(transport: &Transport) -> Error {
     let pid = match transport {
-        Transport::Remote(_) => {
+        Transport::Remote(_) | Transport::Tunnel { .. } => {
             return Error::new(Kind::Timeout, "the remote daemon does not answer")
                 .hint("check MCPX_DAEMON_ENDPOINT");
         }

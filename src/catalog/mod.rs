@@ -19,6 +19,7 @@ pub mod literal;
 pub mod marks;
 pub mod meaning;
 pub mod names;
+mod overrides;
 pub mod python;
 mod schema_type;
 pub mod search;
@@ -37,6 +38,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use self::listing::{Listing, parsed};
+pub use self::overrides::Override;
 use self::search_index::{Index, Topic};
 use self::shared::Shared;
 pub use self::tool::Tool;
@@ -67,13 +69,7 @@ impl Catalog {
             .filter_map(|raw| Tool::parse(raw, &shared))
             .filter(|tool| seen.insert(tool.name.clone()))
             .collect();
-        let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
-        let functions = names::assign(&names);
-        let labels = names::labels(&names, &functions);
-        for ((tool, function), label) in tools.iter_mut().zip(functions).zip(labels) {
-            tool.function = function;
-            tool.label = label;
-        }
+        assign_names(&mut tools);
         let Listing { title, instructions, resources, templates, prompts, is_changeable, ttl_ms, .. } =
             listing;
         Self {
@@ -156,6 +152,16 @@ impl Catalog {
 
     fn index(&self) -> &Index {
         self.index.get_or_init(|| Index::new(&self.tools))
+    }
+}
+
+fn assign_names(tools: &mut [Tool]) {
+    let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
+    let functions = names::assign(&names);
+    let labels = names::labels(&names, &functions);
+    for ((tool, function), label) in tools.iter_mut().zip(functions).zip(labels) {
+        tool.function = function;
+        tool.label = label;
     }
 }
 

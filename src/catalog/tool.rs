@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
+use super::Catalog;
 use super::arguments::Checker;
 use super::marks::Marks;
 use super::shared::{Shared, parse_schema};
@@ -15,7 +16,7 @@ use super::shared::{Shared, parse_schema};
 pub type Observed = HashMap<String, Value>;
 
 pub struct Tool {
-    /// The name that the server uses.
+    /// The name that the server uses, unless an override has changed it. See `real`.
     pub name: String,
     /// The name as an identifier, unique within the catalog.
     pub function: String,
@@ -33,6 +34,14 @@ pub struct Tool {
     pub(super) parameters: OnceLock<String>,
     checker: OnceLock<Checker>,
     digest: OnceLock<String>,
+    pub(super) origin: Option<Box<Origin>>,
+}
+
+/// The real tool behind one in a catalog with overrides.
+pub(super) struct Origin {
+    pub catalog: Arc<Catalog>,
+    pub index: usize,
+    pub fixed_args: Map<String, Value>,
 }
 
 impl Tool {
@@ -62,7 +71,38 @@ impl Tool {
             parameters: OnceLock::new(),
             checker: OnceLock::new(),
             digest: OnceLock::new(),
+            origin: None,
         })
+    }
+
+    /// A copy with nothing cached, which can therefore be changed.
+    pub(super) fn copy(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            function: String::new(),
+            label: String::new(),
+            marks: self.marks,
+            title: self.title.clone(),
+            description: self.description.clone(),
+            input: self.input.clone(),
+            output: self.output.clone(),
+            others: self.others.clone(),
+            shared: self.shared.clone(),
+            parameters: OnceLock::new(),
+            checker: OnceLock::new(),
+            digest: OnceLock::new(),
+            origin: None,
+        }
+    }
+
+    /// The tool as its server has it, without overrides. Rules, locks and lists of tools judge this one.
+    pub fn real(&self) -> &Self {
+        self.origin.as_ref().map_or(self, |origin| &origin.catalog.tools[origin.index])
+    }
+
+    /// The arguments that an override adds to every call.
+    pub fn fixed_args(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.origin.iter().flat_map(|origin| &origin.fixed_args)
     }
 
     /// Whether a caller can name the tool with this word.
@@ -150,7 +190,7 @@ impl Tool {
     /// Returns the input and output schemas, without the shared definitions that they refer to.
     pub(super) fn schemas(&self, observed: &Observed) -> (Value, Value) {
         let result = if self.is_observed(observed) {
-            observed[&self.name].clone()
+            observed[&self.real().name].clone()
         } else {
             parse_schema(self.output.as_deref())
         };
@@ -158,7 +198,7 @@ impl Tool {
     }
 
     pub(super) fn is_observed(&self, observed: &Observed) -> bool {
-        !self.has_output_schema() && observed.contains_key(&self.name)
+        !self.has_output_schema() && observed.contains_key(&self.real().name)
     }
 
     /// The input schema as the server wrote it.

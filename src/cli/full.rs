@@ -13,7 +13,7 @@ use super::{
 };
 use crate::api::socket::{self, Unreachable};
 use crate::api::tape::REPLAY_STATE;
-use crate::api::{Caller, Remote, Transport, transport};
+use crate::api::{Caller, Transport, transport, tunnel};
 use crate::daemon::Daemon;
 use crate::display::one_line;
 use crate::error::{Error, Result};
@@ -86,8 +86,7 @@ impl Executable for FullProgram {
     fn transport(&self, invocation: &Invocation) -> Transport {
         if let Some(url) = invocation.remote_url() {
             let env = &invocation.caller.env;
-            let remote = Remote::new(url.clone(), env.non_empty("MCPX_DAEMON_TOKEN"), env);
-            return Transport::Remote(Arc::new(remote));
+            return tunnel::transport(url, env.non_empty("MCPX_DAEMON_TOKEN"), env, &invocation.places);
         }
         let places = invocation.places.clone();
         let no_daemon = invocation.no_daemon;

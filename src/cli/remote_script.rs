@@ -19,7 +19,7 @@ pub fn run(invocation: &Invocation, job: Job, choices: Choices, sink: Sink) -> R
         ))
         .hint("run it with --local"));
     }
-    let Job { source, args, export } = job;
+    let Job { source, args, export, .. } = job;
     let exec = Exec {
         code: source.text,
         name: Some(source.name),

@@ -1,15 +1,17 @@
 //! Where a daemon is: `unix:PATH`, `host[:port]`, `:port` or a URL.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 const DEFAULT_PORT: u16 = 7463;
 
 pub enum Address {
     Socket(PathBuf),
-    Web(Url),
+    Remote(Url),
 }
 
 impl Address {
@@ -19,13 +21,44 @@ impl Address {
             return Ok(Self::Socket(cwd.join(path)));
         }
         let url = if text.contains("://") { text.to_owned() } else { with_scheme(&with_port(text)) };
-        let is_valid = |url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with(['/', '.']);
-        Url::parse(&url)
-            .ok()
-            .filter(is_valid)
-            .map(Self::Web)
-            .ok_or("expected unix:PATH, HOST:PORT, :PORT or an http(s) URL")
+        match Url::parse(&url) {
+            Ok(url) if url.scheme() == "ssh" => check_ssh(&url).map(|()| Self::Remote(url)),
+            Ok(url) if url.scheme() == "iroh" => check_iroh(&url).map(|()| Self::Remote(url)),
+            Ok(url) if matches!(url.scheme(), "http" | "https") && !text.starts_with(['/', '.']) => {
+                Ok(Self::Remote(url))
+            }
+            _ => Err("expected unix:PATH, HOST:PORT, :PORT or an http(s) URL; or ssh://HOST or iroh://ID"),
+        }
     }
+}
+
+/// ssh may put the host and the user into a `ProxyCommand`, which a shell reads.
+fn check_ssh(url: &Url) -> Result<(), &'static str> {
+    let is_plain = |name: &str| {
+        let name = percent_decode_str(name).decode_utf8_lossy();
+        !name.starts_with('-') && name.chars().all(|c| c.is_alphanumeric() || "._-@:+[]".contains(c))
+    };
+    let has_names =
+        url.host_str().is_some_and(|host| !host.is_empty() && is_plain(host)) && is_plain(url.username());
+    if !has_names || url.password().is_some() || url.query().is_some() {
+        return Err(
+            "expected ssh://[USER@]HOST[:PORT][/PATH/OF/mcpx]; anything else belongs in ~/.ssh/config",
+        );
+    }
+    Ok(())
+}
+
+fn check_iroh(url: &Url) -> Result<(), &'static str> {
+    let has_id = url.host_str().is_some_and(|id| id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit()));
+    let is_hint = |(key, value): (Cow<str>, Cow<str>)| match &*key {
+        "addr" => value.parse::<SocketAddr>().is_ok(),
+        "relay" => Url::parse(&value).is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
+        _ => false,
+    };
+    if !has_id || !url.query_pairs().all(is_hint) {
+        return Err("expected the iroh:// address that `mcpx status` prints on the daemon's machine");
+    }
+    Ok(())
 }
 
 /// Uses `https` for any other machine, so the token is sent there unencrypted only if the user wrote `http://`.
@@ -50,9 +83,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_part_of_an_ssh_address_can_be_an_option_or_a_command() {
+        let is_read = |text| Address::parse(text, Path::new("/")).is_ok();
+        for text in ["ssh://box", "ssh://me@box:2222/opt/bin/mcpx", "ssh://me%40corp@[::1]"] {
+            assert!(is_read(text), "{text}");
+        }
+        for text in [
+            "ssh://", "ssh://-oProxyCommand=x", "ssh://-l@box", "ssh://a;b", "ssh://%60x%60@box",
+            "ssh://me:pw@box",
+        ] {
+            assert!(!is_read(text), "{text}");
+        }
+    }
+
+    #[test]
     fn an_endpoint_may_leave_out_its_host_or_its_port() {
         let read = |text| match Address::parse(text, Path::new("/here")) {
-            Ok(Address::Web(url)) => url.to_string(),
+            Ok(Address::Remote(url)) => url.to_string(),
             Ok(Address::Socket(path)) => path.display().to_string(),
             Err(_) => "refused".into(),
         };

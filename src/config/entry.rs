@@ -6,12 +6,18 @@ use super::adapter::Adapter;
 use super::api::Api;
 use super::document::Node;
 use super::oauth::OAuth;
+use super::overrides;
+use super::plugin::{Hooks, Plugin};
 use super::settings::{self, Declaration, Layer, Value};
+use super::wasm::Wasm;
+use crate::catalog::Override;
 use crate::digest::sha256;
 use crate::error::{Error, Result};
 
-const KEYS: [&str; 10] =
-    ["command", "args", "env", "cwd", "url", "headers", "oauth", "type", "transport", "mcpx"];
+const KEYS: [&str; 13] = [
+    "command", "args", "env", "cwd", "url", "headers", "oauth", "type", "transport", "wasm", "wit",
+    "memoryLimit", "mcpx",
+];
 const URL_KEYS: [&str; 3] = ["url", "httpUrl", "serverUrl"];
 /// Keys that other clients put beside `command`, each with the mcpx setting that has the same meaning.
 pub(super) const SYNONYMS: [(&str, Declaration); 6] = [
@@ -41,6 +47,9 @@ pub struct Entry {
     /// The server's own values for the `pool` settings.
     pub options: Layer,
     pub tls: TlsFiles,
+    pub overrides: Vec<Override>,
+    /// Only a plugin has them.
+    pub hooks: Option<Hooks>,
 }
 
 /// The PEM files for one server's HTTPS connections.
@@ -77,6 +86,8 @@ pub enum Launch {
     },
     Program(Arc<Adapter>),
     Api(Box<Api>),
+    Wasm(Box<Wasm>),
+    Plugin(Plugin),
     /// The module in the file's directory. The digest covers the files that say how the module starts.
     Module {
         digest: String,
@@ -108,6 +119,8 @@ impl Entry {
             profiles: Vec::new(),
             options: Layer::default(),
             tls: TlsFiles::default(),
+            overrides: Vec::new(),
+            hooks: None,
         }
     }
 
@@ -174,7 +187,7 @@ impl Entry {
                 }
             } else if member.key == "enabled" && member.text().is_ok_and(|text| text == "false") {
                 entry.options.set(&settings::DISABLED.0, Value::Switch(true));
-            } else if ["confirm", "sandbox"].contains(&member.key) {
+            } else if ["confirm", "sandbox", "overrides"].contains(&member.key) {
                 return Err(member
                     .error("has no effect here")
                     .hint("move it into the server's \"mcpx\" block"));
@@ -245,14 +258,26 @@ impl Entry {
     }
 
     pub(super) fn read_api(node: &Node) -> Result<Self> {
+        Self::described(node, Launch::Api(Api::read(node)?.into()))
+    }
+
+    pub(super) fn read_plugin(node: &Node) -> Self {
+        let launch = Plugin::read(node).map(Launch::Plugin);
+        let mut entry = launch
+            .and_then(|launch| Self::described(node, launch))
+            .unwrap_or_else(|error| Self::malformed(node, error));
+        entry.hooks = Some(Hooks::read(node, entry.options.get(&settings::CALL_TIMEOUT)));
+        entry
+    }
+
+    fn described(node: &Node, launch: Launch) -> Result<Self> {
         let members = node.members()?;
         let description =
             members.iter().find(|member| member.key == "description").map(Node::text).transpose()?;
-        Self { description, launch: Launch::Api(Api::read(node)?.into()), ..Self::named(node.key) }
-            .with_options_of(node)
+        Self { description, launch, ..Self::named(node.key) }.with_options_of(node)
     }
 
-    /// Adds the options in the `mcpx` block of an adapter or an API. Neither of those can be an alias.
+    /// Adds the options in the `mcpx` block of an adapter, an API or a plugin. None of those can be an alias.
     pub(super) fn with_options_of(mut self, node: &Node) -> Result<Self> {
         for block in node.members()?.iter().filter(|member| member.key == "mcpx") {
             block.members()?.iter().try_for_each(|member| self.read_option(member))?;
@@ -283,6 +308,7 @@ impl Entry {
             "caFile" => self.tls.ca_file = Some(member.string()?),
             "clientCert" => self.tls.client_cert = Some(member.string()?),
             "clientKey" => self.tls.client_key = Some(member.string()?),
+            "overrides" => self.overrides = overrides::read(member)?,
             "tags" => self.tags = member.texts()?,
             "profiles" => self.profiles = member.texts()?,
             _ if self.options.read("pool", member)? => {}
@@ -293,7 +319,7 @@ impl Entry {
 }
 
 fn option_keys() -> Vec<&'static str> {
-    ["namespace", "description", "aliasOf", "prelude", "within", "tags", "profiles"]
+    ["namespace", "description", "aliasOf", "prelude", "within", "tags", "profiles", "overrides"]
         .into_iter()
         .chain(["caFile", "clientCert", "clientKey"])
         .chain(settings::section("pool").map(|declared| declared.name()))
@@ -302,6 +328,9 @@ fn option_keys() -> Vec<&'static str> {
 
 fn read_launch(entry: &Node, members: &[Node], warnings: &mut Vec<String>) -> Result<Option<Launch>> {
     let find = |keys: &[&str]| members.iter().find(|member| keys.contains(&member.key));
+    if let Some(file) = find(&["wasm"]) {
+        return Ok(Some(Launch::Wasm(Wasm::read(file, members)?.into())));
+    }
     let pairs = |key: &str| find(&[key]).map_or(Ok(Vec::new()), Node::pairs);
     let is_not_blank = |node: &&Node| !node.text().is_ok_and(|text| text.trim().is_empty());
     let command = find(&["command"]).filter(is_not_blank);

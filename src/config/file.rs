@@ -9,14 +9,14 @@ use super::document::{Document, Node};
 use super::entry::{Entry, Launch};
 use super::settings::{self, Layer};
 use super::trust::{Approval, TrustChecker, TrustStatus};
-use super::{api, mcp_json};
+use super::{api, mcp_json, plugin};
 use crate::error::{Error, Kind, Result};
 
 pub(super) const SERVERS: &str = "mcpServers";
 /// The key of a file's rules, which the `policy` module reads.
 pub const POLICY: &str = "policy";
 /// The top-level keys that hold servers.
-pub(super) const SECTIONS: [&str; 3] = [SERVERS, "adapters", api::SECTION];
+pub(super) const SECTIONS: [&str; 4] = [SERVERS, "adapters", api::SECTION, plugin::SECTION];
 /// The sections that a project's file cannot set, each with the reason.
 const FORBIDDEN_IN_PROJECTS: [(&str, &str); 8] = [
     ("daemon", "cannot set up the daemon"),
@@ -85,6 +85,9 @@ impl File {
                 if !mcp_json::is_gateway_entry(path, &node) {
                     add_entry(&mut entries, SERVERS, &node, warnings);
                 }
+            } else if node.key == plugin::SECTION && node.is_list() {
+                // Some other clients have a list of this name, in a file that they share with mcpx.
+                warnings.push(node.error("ignored; mcpx's plugins are an object, by their names").message);
             } else if SECTIONS.contains(&node.key) {
                 for member in node.members_with_repeats()? {
                     if !mcp_json::is_gateway_entry(path, &member) {
@@ -201,12 +204,15 @@ impl File {
 fn add_entry(entries: &mut Vec<Entry>, section: &str, member: &Node, warnings: &mut Vec<String>) {
     if let Some(namesake) = entries.iter_mut().find(|entry| entry.name == member.key) {
         let error = member.error("written twice").hint("remove or rename one of the two");
-        *namesake = Entry { launch: Launch::Malformed(error), ..Entry::named(member.key) };
+        let own_hooks = || (section == plugin::SECTION).then(|| plugin::Hooks::read(member, None));
+        let hooks = namesake.hooks.take().or_else(own_hooks);
+        *namesake = Entry { launch: Launch::Malformed(error), hooks, ..Entry::named(member.key) };
         return;
     }
     let entry = match section {
         "adapters" => Entry::read_adapter(member.key, member),
         api::SECTION => Entry::read_api(member),
+        plugin::SECTION => Ok(Entry::read_plugin(member)),
         _ => Entry::read(member, warnings),
     };
     entries.push(entry.unwrap_or_else(|error| Entry::malformed(member, error)));

@@ -68,7 +68,7 @@ fn spans() {
 #[test]
 fn endpoints() {
     run("endpoint", |text| {
-        let Address::Web(url) = Address::parse(text, Path::new("/")).ok()? else { return Some(()) };
+        let Address::Remote(url) = Address::parse(text, Path::new("/")).ok()? else { return Some(()) };
         // The token is sent unencrypted only to this machine, or if the user wrote the scheme.
         let is_private = crate::launcher::registry::is_encrypted_or_local(&url);
         assert!(is_private || text.contains("://"), "{url}");

@@ -95,6 +95,11 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// Makes the next request read everything again. This is for a failure whose causes were not all recorded.
+    pub fn forbid_caching(&self) {
+        self.recorded.borrow_mut().unsettled = true;
+    }
+
     pub fn finish(self) -> Snapshot {
         self.recorded.into_inner()
     }

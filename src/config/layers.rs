@@ -34,10 +34,29 @@ impl Config {
     /// Applies the rules that involve several files. Call this after all the files are loaded.
     pub(super) fn finish(mut self) -> Result<Self> {
         self.hide_behind_broken_files();
+        self.protect_plugins();
         self.limit_project_permissions(&settings::PERMISSIONS);
         self.limit_project_permissions(&settings::EXEC_PERMISSIONS);
         // A broken, untrusted file is tolerated only to keep other servers working. With none, it is an error.
         if self.servers().next().is_none() { self.whole() } else { Ok(self) }
+    }
+
+    /// Drops a project's entries that would hide one of the user's plugins, and so switch its hooks off.
+    fn protect_plugins(&mut self) {
+        let (projects, others): (Vec<_>, Vec<_>) =
+            self.files.iter_mut().partition(|file| file.level == Level::Project);
+        let entries = others.iter().flat_map(|file| &file.entries);
+        let plugins: HashSet<_> =
+            entries.filter(|entry| entry.hooks.is_some()).map(|entry| &entry.name).collect();
+        for file in projects {
+            for entry in file.entries.extract_if(.., |entry| plugins.contains(&entry.name)) {
+                let path = file.path.display();
+                self.warnings.push(format!(
+                    "{path}: {} is ignored, since one of your plugins has that name",
+                    entry.name
+                ));
+            }
+        }
     }
 
     /// Reduces the script permissions in a project's file to what the files further out allow.

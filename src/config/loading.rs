@@ -32,7 +32,7 @@ impl Config {
         loader.config.finish()
     }
 
-    /// Loads the user's settings, with `entry` as the only server.
+    /// Loads the user's settings and plugins, with `entry` as the only server.
     pub fn one_off(
         inputs: &Inputs,
         cwd: &Path,
@@ -41,7 +41,7 @@ impl Config {
     ) -> Result<Self> {
         let mut config = Self::outside_any_project(inputs, explicit)?;
         for file in &mut config.files {
-            file.entries.clear();
+            file.entries.retain(|entry| entry.hooks.is_some());
         }
         let text = serde_json::json!({"mcpServers": {ONE_OFF: entry}}).to_string();
         // Each definition gets its own file name. Otherwise the daemon would take one for an edit of another.

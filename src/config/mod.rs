@@ -7,6 +7,7 @@
 //!   process. So the daemon reads a caller's config exactly as the caller would.
 //! - No message quotes a config value, because the value may be a secret.
 
+pub mod access;
 pub mod adapter;
 pub mod adapter_files;
 pub mod api;
@@ -33,8 +34,10 @@ mod layers;
 mod loading;
 pub mod mcp_json;
 pub mod oauth;
+pub mod overrides;
 pub mod paths;
 mod patterns;
+pub mod plugin;
 pub mod reference;
 mod repository;
 pub mod sandbox;
@@ -49,6 +52,7 @@ mod span;
 mod syntax;
 pub mod toml;
 pub mod trust;
+pub mod wasm;
 
 pub use env::Env;
 pub use file::{File, Level, POLICY};

@@ -60,7 +60,7 @@ pub struct DaemonPaths {
     pub owns_socket_dir: bool,
     /// Whether a variable has moved the socket from its usual place.
     pub is_moved: bool,
-    /// The URL of the daemon, if commands go to one over TCP.
+    /// The URL of the daemon, if commands go to one over TCP, ssh or iroh.
     pub remote: Option<url::Url>,
 }
 
@@ -72,7 +72,7 @@ impl DaemonPaths {
             inputs.non_empty("MCPX_DAEMON_ENDPOINT").map(|text| Address::parse(text, cwd).map_err(invalid));
         let (endpoint, remote) = match address.transpose()? {
             Some(Address::Socket(path)) => (Some(path), None),
-            Some(Address::Web(url)) => (None, Some(url)),
+            Some(Address::Remote(url)) => (None, Some(url)),
             None => (None, None),
         };
         let has_own_state = inputs.non_empty("MCPX_STATE_DIR").is_some();
@@ -83,6 +83,10 @@ impl DaemonPaths {
         let owns_socket_dir = endpoint.is_none();
         let is_moved = endpoint.is_some() || has_own_state;
         Ok(Self { state, socket: endpoint.unwrap_or(usual), owns_socket_dir, is_moved, remote })
+    }
+
+    pub fn socket_dir(&self) -> &Path {
+        self.socket.parent().unwrap_or(Path::new("/"))
     }
 
     pub fn log(&self) -> PathBuf {

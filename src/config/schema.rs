@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::adapter::Type;
+use super::choices::Permissions;
 use super::client::Client;
 use super::entry::SYNONYMS;
 use super::settings::{self, Declaration, Shape};
@@ -22,7 +23,29 @@ pub fn server_options() -> Value {
         options["properties"][key] =
             json!({"type": "array", "items": {"type": "string"}, "description": about});
     }
+    options["properties"]["overrides"] = json!({"type": "object", "additionalProperties": {
+        "type": "object",
+        "additionalProperties": false,
+        "properties": {
+            "name": text("The name to call the tool by."),
+            "description": text("A description in place of the tool's own."),
+            "args": {"type": "object", "description": "Arguments to add to every call. They leave its schema."},
+        },
+    }});
     options
+}
+
+fn plugin() -> Value {
+    json!({"type": "object", "required": ["script"], "additionalProperties": false, "properties": {
+        "script": text("Its TypeScript module."),
+        "tools": {
+            "type": ["array", "string"], "items": {"type": "string"},
+            "description": "The tools whose calls its hooks get, as names or globs; by default all.",
+        },
+        "permissions": {"enum": Permissions::WORDS, "description": "What it may reach; by default strict."},
+        "description": text("What it is for."),
+        "mcpx": server_options(),
+    }})
 }
 
 fn oauth() -> Value {
@@ -79,6 +102,9 @@ pub fn config() -> Value {
             "url": text("The address of a server, over streamable HTTP or HTTP+SSE."),
             "httpUrl": text("Another name for url."),
             "serverUrl": text("Another name for url."),
+            "wasm": text("A WebAssembly component, or a WASI command that speaks MCP."),
+            "wit": text("The WIT file or folder whose comments describe that component."),
+            "memoryLimit": {"type": "integer", "minimum": 1, "description": "The most memory that it may take, in MiB."},
             "headers": strings,
             "oauth": oauth(),
             "type": transport,
@@ -104,6 +130,7 @@ pub fn config() -> Value {
             "mcpServers": {"type": "object", "additionalProperties": server},
             "adapters": {"type": "object", "additionalProperties": adapter(&strings)},
             "apis": {"type": "object", "additionalProperties": api(&strings)},
+            "plugins": {"type": "object", "additionalProperties": plugin()},
         },
     });
     for declared in settings::ALL {

@@ -140,6 +140,14 @@ declare! {
         "Whether TCP may be served beyond loopback without TLS.";
     ALLOWED_HOSTS: Patterns = "daemon.allowedHosts", Some(""), None,
         "The names that Host and Origin may have over TCP, besides localhost and the one listened on.";
+    TOKENS: Pairs = "daemon.tokens", None, None,
+        "Further tokens for TCP, as an object of names and what each may do: all, read-only or profile:NAME.";
+    IROH_PEERS: Pairs = "daemon.irohPeers", None, None,
+        "The identities that may reach the daemon over iroh, each with what it may do. Without any, iroh is off.";
+    IROH_RELAYS: Patterns = "daemon.irohRelays", Some("public"), None,
+        "The URLs of the relays that iroh uses; or public, for those of iroh's makers; or none.";
+    IROH_LISTEN: String = "daemon.irohListen", None, None,
+        "The IP:PORT on which the daemon takes iroh's UDP packets; by default a free port on every address.";
     ENDPOINTS: Pairs = "daemon.endpoints", None, None,
         "Other daemons for `mcpx daemons` to list, as an object of names and endpoints.";
     WEBHOOK: String = "events.webhook", None, None,

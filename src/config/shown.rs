@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::json;
 
 use super::File;
 use super::adapter::Tool;
@@ -12,6 +13,7 @@ use super::entry::{Entry, Launch};
 use super::secret::{MASK, mask_args, mask_value, mask_word};
 use super::settings::{self, Declaration, Layer, Value};
 use super::trust::TrustStatus;
+use crate::catalog::Override;
 
 #[derive(Default, Serialize)]
 pub struct Shown {
@@ -36,9 +38,11 @@ pub struct Shown {
     /// An adapter's tools, each with its fixed and default arguments.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     tools: IndexMap<String, Vec<String>>,
-    /// The members of an `apis` entry.
+    /// The members that only an API, a plugin or a WebAssembly file has.
     #[serde(flatten)]
-    api: serde_json::Map<String, serde_json::Value>,
+    others: serde_json::Map<String, serde_json::Value>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    overrides: IndexMap<String, Override>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unsupported: Option<String>,
     mcpx: IndexMap<&'static str, Value>,
@@ -94,8 +98,20 @@ impl Shown {
             Launch::Api(api) => {
                 let shown = mask_api(mask_args, mask_value, api).written();
                 let oauth = api.oauth.iter().flat_map(|oauth| oauth.shown(mask_value)).collect();
-                Self { api: shown.as_object().cloned().unwrap_or_default(), oauth, ..Self::default() }
+                Self { oauth, ..Self::with_others(shown) }
             }
+            Launch::Wasm(wasm) => Self {
+                args: mask_args(&wasm.args),
+                env: values(&wasm.env),
+                ..Self::with_others(
+                    json!({"wasm": wasm.wasm, "wit": wasm.wit, "memoryLimit": wasm.memory_limit}),
+                )
+            },
+            Launch::Plugin(plugin) => Self::with_others(json!({
+                "script": plugin.script,
+                "permissions": plugin.permissions,
+                "hooksFor": entry.hooks.as_ref().map(|hooks| hooks.tools.written()),
+            })),
             Launch::Module { .. } | Launch::Tape { .. } => Self::default(),
             Launch::Malformed(error) => Self { unsupported: Some(error.in_one_line()), ..Self::default() },
             Launch::Unsupported(_) if entry.alias_of.is_some() => Self::default(),
@@ -117,12 +133,29 @@ impl Shown {
         let own = own.into_iter().filter_map(|(key, text)| Some((key, Value::Text(text.clone()?))));
         let pool_options = settings::section("pool")
             .filter_map(|declared| Some((declared.name(), options.value(declared)?.clone())));
+        let masked_override = |written: &Override| {
+            let mut shown = written.clone();
+            for (name, value) in &mut shown.args {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                if mask_value(name, &text) != text {
+                    *value = mask_value(name, &text).into();
+                }
+            }
+            (written.tool.clone(), shown)
+        };
         Self {
+            overrides: entry.overrides.iter().map(masked_override).collect(),
             file: file.path.clone(),
             trusted: file.trust_status == TrustStatus::Trusted,
             mcpx: own.chain(pool_options).collect(),
             ..launch
         }
+    }
+
+    fn with_others(object: serde_json::Value) -> Self {
+        let mut others = object.as_object().cloned().unwrap_or_default();
+        others.retain(|_, value| !value.is_null());
+        Self { others, ..Self::default() }
     }
 
     /// The first line says what the server runs or connects to. Each further line gives one more field.
@@ -141,12 +174,13 @@ impl Shown {
             .chain(self.unsupported.clone())
             .collect();
         let mut lines = vec![words.join(" ")];
-        for (key, value) in &self.api {
+        for (key, value) in &self.others {
             let text = value.as_str().map_or_else(|| value.to_string(), |text| quote(&text.to_owned()));
-            if key == "spec" {
-                lines[0] = format!("the API of {text}")
-            } else {
-                lines.push(format!("{key}: {text}"))
+            match key.as_str() {
+                "spec" => lines[0] = format!("the API of {text}"),
+                "script" => lines[0] = format!("the plugin {text}"),
+                "wasm" => lines[0] = format!("{text} {}", lines[0]).trim_end().to_owned(),
+                _ => lines.push(format!("{key}: {text}")),
             }
         }
         if let Some(cwd) = &self.cwd {
@@ -169,6 +203,9 @@ impl Shown {
             let tools: Vec<_> = self.tools.iter().map(tool).collect();
             lines.push(format!("tools: {}", tools.join(", ")));
         }
+        lines.extend(
+            self.overrides.iter().map(|(tool, shown)| format!("overrides.{}: {}", quote(tool), json!(shown))),
+        );
         lines.extend(self.mcpx.iter().map(|(key, value)| format!("{key}: {value}")));
         lines
     }

@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use super::peer::Peer;
+use super::peer::{Door, Peer};
 use super::{Daemon, reply, routes};
 use crate::api::Connection;
 use crate::gateway::http::listener;
@@ -25,7 +25,7 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, peer: Arc<Peer>) {
     let has_asked = CancellationToken::new();
-    let is_tcp = peer.guard.is_some();
+    let is_tcp = matches!(peer.door, Door::Tcp(_));
     let has_other_client = AtomicBool::new(false);
     let service = service_fn(|request| {
         has_other_client.store(routes::client_version(request.headers()).is_none(), Ordering::Relaxed);

@@ -4,10 +4,12 @@
 //! the next daemon. The main thread only moves messages, and keeps the pool. All other work goes through
 //! `blocking.rs`, or to `client_thread.rs`.
 
+mod admission;
 mod auto_exit;
 mod bus;
 mod client_thread;
 mod connection;
+mod iroh;
 mod listener;
 mod notifications;
 mod peer;
@@ -31,7 +33,7 @@ use tokio_util::task::TaskTracker;
 use self::auto_exit::Successor;
 use self::client_thread::ClientThread;
 pub use self::listener::Listener;
-use self::peer::Peer;
+use self::peer::{Door, Peer};
 use crate::api::{Caller, Connection, Transport, presence};
 use crate::config::paths::DaemonPaths;
 use crate::config::settings;
@@ -89,7 +91,7 @@ impl Daemon {
     /// A connection that never leaves this process.
     pub fn connect_in_process(&self) -> Box<dyn Connection> {
         let (ours, theirs) = tokio::io::duplex(64 << 10);
-        self.connections.spawn(connection::serve(self.clone(), theirs, Peer::new(None, None)));
+        self.connections.spawn(connection::serve(self.clone(), theirs, Peer::new(Door::Local, None)));
         Box::new(ours)
     }
 
@@ -109,14 +111,14 @@ impl Daemon {
     }
 
     /// For `/mcp`, whose query may have `passthrough` or `passthrough=NS,NS`.
-    fn gateway(&self, query: &str) -> Arc<Gateway> {
+    fn gateway(&self, query: &str, caller: Caller) -> Arc<Gateway> {
         let received_at = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "passthrough");
         let namespaces = received_at
             .map(|(_, names)| names.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect());
         Gateway::new(
             namespaces,
             true,
-            Caller { route: Some("/mcp".into()), ..self.core.resolver.default_caller() },
+            Caller { route: Some("/mcp".into()), ..caller },
             self.transport_for_client_thread(),
             Semaphore::MAX_PERMITS,
             drop,
@@ -153,7 +155,7 @@ impl Daemon {
                 daemon.connections.track_future(connection::serve(
                     daemon.clone(),
                     stream,
-                    Peer::new(Some(guard.clone()), None),
+                    Peer::new(Door::Tcp(guard.clone()), None),
                 ))
             })
             .await
@@ -189,10 +191,11 @@ pub async fn run(listener: Listener, itself: Caller, places: &DaemonPaths) -> Re
     let mut announcement = presence::announce(&path).map_err(failed)?;
     let serve = |stream: UnixStream| {
         let pid = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok());
-        daemon.connections.spawn(connection::serve(daemon.clone(), stream, Peer::new(None, pid)));
+        daemon.connections.spawn(connection::serve(daemon.clone(), stream, Peer::new(Door::Local, pid)));
     };
     daemon.core.pool.load().await;
     let http_listener = daemon.listen_on_tcp(places).await;
+    let is_on_network = iroh::start(&daemon, places).await || http_listener.is_some();
     let version = env!("CARGO_PKG_VERSION");
     let pid = std::process::id();
     tracing::info!(version, pid, "mcpx {version} is ready, as pid {pid}");
@@ -205,7 +208,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &DaemonPaths) -> Re
         Err(cause) = listener.accept_each(serve) => return Err(failed(cause)),
         never = daemon.serve_tcp(http_listener) => match never {},
         never = daemon.report_status() => match never {},
-        () = auto_exit::idle(&daemon), if !matches!(daemon.core.url.get(), Some(Ok(_))) => "idle",
+        () = auto_exit::idle(&daemon), if !is_on_network => "idle",
         Ok(()) = announcement.removed() => "its files were removed",
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",

@@ -11,9 +11,18 @@ use crate::gateway::http::listener::Guard;
 use crate::lock::lock;
 use crate::ops::{Core, Invocation};
 
+/// How a connection has come in.
+pub enum Door {
+    /// By the daemon's socket, or from inside this process.
+    Local,
+    /// With the check for the token, host and origin of each request.
+    Tcp(Arc<Guard>),
+    /// With the identity that the peer has proved.
+    Iroh(String),
+}
+
 pub struct Peer {
-    /// Checks the token, host and origin of each request. Only a TCP connection has one.
-    pub guard: Option<Arc<Guard>>,
+    pub door: Door,
     /// The process that connected. Only a connection to the unix socket has one.
     pub pid: Option<u32>,
     last_caller: Mutex<Option<LastCaller>>,
@@ -31,8 +40,12 @@ struct LastCaller {
 }
 
 impl Peer {
-    pub fn new(guard: Option<Arc<Guard>>, pid: Option<u32>) -> Arc<Self> {
-        Arc::new(Self { guard, pid, last_caller: Mutex::default() })
+    pub fn new(door: Door, pid: Option<u32>) -> Arc<Self> {
+        Arc::new(Self { door, pid, last_caller: Mutex::default() })
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.door, Door::Local)
     }
 
     /// The caller of a request, and the invocation that the request belongs to.
@@ -64,10 +77,10 @@ impl Peer {
     fn parse_caller(&self, core: &Core, json: Option<&str>) -> serde_json::Result<Caller> {
         let Some(json) = json else { return Ok(core.resolver.default_caller()) };
         let caller: Caller = serde_json::from_str(json)?;
-        if self.guard.is_none() && caller.cwd != Path::new("") {
+        if self.is_local() && caller.cwd != Path::new("") {
             return Ok(caller);
         }
-        // A TCP caller may not choose a directory, variable, file or program on this machine.
+        // A remote caller may not choose a directory, variable, file or program on this machine.
         let Caller { cwd, env, config, .. } = core.resolver.default_caller();
         Ok(Caller { cwd, env, config, pid: None, umask: None, server: None, ..caller })
     }

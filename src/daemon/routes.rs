@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::admission::{self, Guest};
 use super::peer::Peer;
 use super::tool_routes::ToolRoute;
 use super::{Daemon, auto_exit, reply, request_body};
@@ -32,12 +33,15 @@ pub async fn answer(
     is_only_client: bool,
     peer: Arc<Peer>,
 ) -> Response<Body> {
-    if let Some(rejection) = peer.guard.as_ref().and_then(|guard| guard.rejection(request.headers())) {
-        return rejection;
-    }
+    let guest = match admission::admit(&daemon.core, &peer, request.headers()).await {
+        Ok(guest) => guest,
+        Err(rejection) => return *rejection,
+    };
+    let guest = guest.as_ref();
+    let default_caller = || Guest::limit(guest, daemon.core.resolver.default_caller());
     let response = match request.uri().path() {
         path if is_mcp_path(path) => {
-            let gateway = daemon.gateway(request.uri().query().unwrap_or_default());
+            let gateway = daemon.gateway(request.uri().query().unwrap_or_default(), default_caller());
             let endpoint = daemon.mcp.clone();
             Box::pin(daemon.client_thread.run(async move { endpoint.answer(request, &gateway).await })).await
         }
@@ -45,8 +49,8 @@ pub async fn answer(
             let route = ToolRoute {
                 form,
                 segments,
-                is_local: peer.guard.is_none(),
-                default_caller: daemon.core.resolver.default_caller(),
+                is_local: peer.is_local(),
+                default_caller: default_caller(),
                 transport: daemon.transport_for_client_thread(),
             };
             Box::pin(daemon.client_thread.run(route.answer(request))).await
@@ -54,7 +58,7 @@ pub async fn answer(
         "/v1/openapi.json" | "/openapi.json" => {
             Ok(blocking::run(|| crate::gateway::http::json(StatusCode::OK, &api::openapi::document())).await)
         }
-        _ => match route(&daemon, request, is_only_client && peer.guard.is_none(), &peer).await {
+        _ => match route(&daemon, request, is_only_client && peer.is_local(), &peer, guest).await {
             Ok(running) => Ok(running.respond().await),
             Err(error) => Err(error),
         },
@@ -72,6 +76,7 @@ async fn route(
     request: Request<Incoming>,
     is_only_client: bool,
     peer: &Peer,
+    guest: Option<&Guest>,
 ) -> Result<reply::Running> {
     let (head, body) = request.into_parts();
     let body = api::read_body(body).await?;
@@ -103,7 +108,7 @@ async fn route(
     macro_rules! start_named_operation {
         ($($name:literal: $params:ty => $reply:ty,)*) => {
             match name {
-                $($name => return Box::pin(start::<$params>(daemon, body, peer)).await,)*
+                $($name => return Box::pin(start::<$params>(daemon, body, peer, guest)).await,)*
                 _ => {}
             }
         };
@@ -121,15 +126,24 @@ async fn route(
 
 /// Runs the operation as a task of its own. If the caller goes away, the task lives on and can cancel the
 /// request at the server.
-async fn start<O: Run>(daemon: &Daemon, body: Bytes, peer: &Peer) -> Result<reply::Running> {
+async fn start<O: Run>(
+    daemon: &Daemon,
+    body: Bytes,
+    peer: &Peer,
+    guest: Option<&Guest>,
+) -> Result<reply::Running> {
     // A stopping daemon waits for the requests in flight. These wait for the daemon to stop, so they do
     // not count.
     let in_flight = (![Stop::NAME, Events::NAME, FollowActivity::NAME].contains(&O::NAME))
         .then(|| daemon.requests.token());
     let (caller, params) =
         blocking::run_if_large(body.len(), move || request_body::parse::<O>(&body)).await?;
-    let (caller, invocation) =
+    let (mut caller, invocation) =
         peer.identify(&daemon.core, caller.as_deref()).map_err(request_body::malformed)?;
+    if guest.is_some() {
+        caller = Arc::new(Guest::limit(guest, Arc::unwrap_or_clone(caller)));
+    }
+    admission::check_operation(&caller, O::NAME)?;
     let cancel = CancellationToken::new();
     let (notify, notices) = mpsc::channel(NOTICE_BACKLOG);
     let (finish, outcome) = oneshot::channel();

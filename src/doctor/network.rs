@@ -1,10 +1,14 @@
-//! Checks whether the daemon is reached over TCP, and whether its token is encrypted on the way.
+//! Checks whether the daemon is reached over TCP or iroh, and whether its token is encrypted on the way.
 
 use std::net::ToSocketAddrs;
 
 use super::{Finding, Installation, Severity};
+use crate::api::operations::Daemon;
+use crate::config::Config;
+use crate::config::access::Access;
 use crate::config::endpoint::with_port;
-use crate::config::{Config, settings};
+use crate::config::settings::{self, Layer};
+use crate::display::count;
 use crate::error::Error;
 
 pub fn check(installation: &Installation) -> Vec<Finding> {
@@ -15,6 +19,51 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
         Config::outside_any_project(installation.inputs, installation.caller.explicit_config().as_deref());
     let user_settings = config.map(|config| config.settings()).unwrap_or_default();
     let daemon = installation.daemon.as_ref().ok().and_then(Option::as_ref);
+    let mut findings = access(&user_settings);
+    findings.extend(iroh(&user_settings, daemon));
+    let is_on_iroh = user_settings.get(&settings::IROH_PEERS).is_some_and(|peers| !peers.is_empty());
+    if !is_on_iroh || user_settings.get(&settings::LISTEN).is_some() {
+        findings.extend(tcp(&user_settings, daemon));
+    }
+    findings
+}
+
+/// Finds mistakes in what tokens and identities may do.
+fn access(values: &Layer) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for setting in [&settings::TOKENS, &settings::IROH_PEERS] {
+        for (name, _) in values.get(setting).unwrap_or_default() {
+            let fault = Access::listed(values, setting, &name).err();
+            findings.extend(
+                fault.map(|error| Finding::from_error("listen", &error, "until then, it is not let in")),
+            );
+        }
+    }
+    findings
+}
+
+fn iroh(values: &Layer, daemon: Option<&Daemon>) -> Option<Finding> {
+    let peers = values.get(&settings::IROH_PEERS).filter(|peers| !peers.is_empty())?;
+    let peers = count(peers.len(), "peer");
+    Some(match daemon.map(|daemon| (&daemon.iroh_url, &daemon.iroh_error)) {
+        Some((Some(url), _)) => Finding::ok("listen", format!("the daemon serves {url} to {peers}")),
+        Some((_, Some(cause))) => Finding::from_error("listen", &Error::from_text(cause), "mcpx stop"),
+        Some(_) => Finding::new(
+            Severity::Warning,
+            "listen",
+            "the daemon started before daemon.irohPeers was set",
+            "mcpx stop",
+        ),
+        None => Finding::new(
+            Severity::Warning,
+            "listen",
+            format!("{peers} cannot reach the daemon until it runs"),
+            "mcpx ls",
+        ),
+    })
+}
+
+fn tcp(user_settings: &Layer, daemon: Option<&Daemon>) -> Vec<Finding> {
     if let Some(cause) = daemon.and_then(|daemon| daemon.listen_error.as_ref()) {
         let Error { message: cause, hint, .. } = Error::from_text(cause);
         let hint = hint.unwrap_or_else(|| "correct daemon.listen".into());
@@ -53,8 +102,9 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
 }
 
 fn remote(url: &url::Url) -> Finding {
-    let place = url.origin().ascii_serialization();
     let address = url.host_str().unwrap_or_default();
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let place = format!("{}://{address}{port}", url.scheme());
     let message =
         format!("commands go to {place}, whose config and servers only `mcpx doctor` there can check");
     if url.scheme() == "http" && is_exposed(&format!("{address}:0")) {

@@ -107,7 +107,8 @@ impl Embedder {
     pub async fn embed_query(self: &Arc<Self>, query: &str) -> Result<Vector> {
         let embedder = self.clone();
         let query = query.to_owned();
-        let Embedding { vector, is_understood } = in_task(async move { embedder.embed(&query).await }).await?;
+        let Embedding { vector, is_understood } =
+            in_task(async move { embedder.embed(&query).await }).await?;
         Ok(if is_understood { meaning::combine(&[(vector, 1.0)]) } else { Vector::default() })
     }
 

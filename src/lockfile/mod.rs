@@ -122,6 +122,7 @@ pub fn entry_digest(entry: &Entry) -> String {
         Launch::Stdio { command, args, env, .. } => json!([masked(command), mask_args(args), names(env)]),
         Launch::Http { url, headers, .. } => json!([masked(url), names(headers)]),
         Launch::Api(api) => json!([masked(&api.spec), api.methods, api.include, api.exclude]),
+        Launch::Wasm(wasm) => json!([wasm.wasm, mask_args(&wasm.args), names(&wasm.env)]),
         Launch::Module { digest } => json!(digest),
         _ => Value::Null,
     };

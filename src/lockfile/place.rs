@@ -46,6 +46,8 @@ impl Place {
             Some("it is in no config")
         } else if matches!(entry.launch, Launch::Program(_)) {
             Some("an adapter's tools are written in the config itself")
+        } else if entry.hooks.is_some() {
+            Some("a plugin is your own code")
         } else if file.client.is_some() && file.level != Level::Project {
             Some("it is in another client's own config; copy it with `mcpx servers import`")
         } else {

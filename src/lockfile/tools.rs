@@ -93,6 +93,7 @@ impl ToolLock {
 
     /// Whether the tool is new, or differs from its lock.
     pub fn holds_back(&self, tool: &Tool) -> bool {
+        let tool = tool.real();
         let Some(locked) = self.offered.tools.get(&tool.name) else { return true };
         let digest = tool.digest();
         if lock(&self.matched).get(&tool.name).is_some_and(|known| known == digest) {

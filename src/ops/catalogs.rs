@@ -65,6 +65,7 @@ pub(super) fn still_starting(server: &Server) -> Error {
 
 impl RequestContext {
     /// The catalog of the caller's own instance or, if there is none, the cached one that all callers share.
+    /// Like every catalog from this file, it has the server's overrides applied.
     pub(super) fn cached(&self, server: &Server) -> Option<Arc<Catalog>> {
         let definition = server.definition.as_ref().ok()?;
         let pool = &self.core.pool;
@@ -75,13 +76,14 @@ impl RequestContext {
         };
         let key = instances.first().and_then(|_| self.lease_request(server).ok()).map(|request| request.key);
         let own = instances.iter().find(|instance| key.is_some() && instance.key() == key);
-        own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))
+        let real = own.and_then(|instance| instance.catalog()).or_else(|| pool.catalogs.get(definition))?;
+        Some(server.present(real))
     }
 
     /// Like `cached`, but this also looks on disk.
     pub(super) async fn stored(&self, server: &Server) -> Option<Arc<Catalog>> {
         let on_disk = self.core.pool.catalogs.load(server.definition.as_ref().ok()?).await;
-        self.cached(server).or(on_disk)
+        self.cached(server).or_else(|| Some(server.present(on_disk?)))
     }
 
     /// Like `stored`, but this lists a running server again if the time to live that it gave has passed.
@@ -102,7 +104,7 @@ impl RequestContext {
     /// The catalog to show this caller. The lease may be on another session's instance, whose resources are
     /// private.
     fn catalog_to_show(&self, server: &Server, lease: &Lease) -> Arc<Catalog> {
-        self.cached(server).unwrap_or_else(|| lease.catalog())
+        self.cached(server).unwrap_or_else(|| server.present(lease.catalog()))
     }
 
     /// The catalog of a server that the caller named. If none is cached, this waits for the server to start.
@@ -202,9 +204,14 @@ impl RequestContext {
         all
     }
 
-    /// Says how much a lock holds back. It gives no names, since a name can be an instruction too.
+    /// Warns of overrides that match no tool, and says how much a lock holds back. It gives no names of those
+    /// tools, since a name can be an instruction too.
     pub(super) async fn warn_of_held_back(&self, listed: &[Listed<'_>]) {
         for Listed { server, catalog, .. } in listed {
+            for name in catalog.iter().flat_map(|catalog| server.unmatched_overrides(catalog)) {
+                self.warn(format!("{}: its overrides name {name:?}, and it has no such tool", server.label))
+                    .await;
+            }
             let (Ok(catalog), LockState::Locked { .. }) = (catalog, &server.lock) else { continue };
             let tools =
                 catalog.tools.iter().filter(|tool| !server.excludes(tool) && server.holds_back(tool)).count();

@@ -23,6 +23,7 @@ impl Core {
         let mut instances: Vec<_> =
             self.pool.instances(|_| true).iter().map(|instance| instance.report()).collect();
         instances.sort_by(|a, b| (&a.namespace, &a.key, a.pid).cmp(&(&b.namespace, &b.key, b.pid)));
+        let iroh_url = crate::lock::lock(&self.iroh_url).clone();
         Daemon {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -30,6 +31,8 @@ impl Core {
             activated: self.activated,
             url: self.url.get().and_then(|url| url.clone().ok()),
             listen_error: self.url.get().and_then(|url| Some(url.as_ref().err()?.to_string())),
+            iroh_error: iroh_url.as_ref().and_then(|url| Some(url.as_ref().err()?.to_string())),
+            iroh_url: iroh_url.and_then(Result::ok),
             instances,
             calls: self.activity.report(|_| true),
             restrictions: crate::process::Restrictions::of_this_process(),

@@ -256,22 +256,11 @@ impl Run for ScriptGlobals {
     async fn run(self, ctx: &RequestContext) -> Result<Globals> {
         let servers = ctx.servers().await?;
         let namespaces = servers.enabled().map(|server| server.namespace.clone()).collect();
-        let set = &servers.settings;
         Ok(Globals {
             namespaces,
             labels: servers.enabled().filter_map(Server::distinct_label).collect(),
-            timeout: set.effective(&settings::SCRIPT_TIMEOUT),
             session: ctx.session(),
-            runtime: set.effective(&settings::RUNTIME),
-            runtime_order: set.effective(&settings::RUNTIME_ORDER).written().to_vec(),
-            permissions: set.effective(&settings::PERMISSIONS),
-            memory_limit: set.effective(&settings::MEMORY_LIMIT),
-            preflight: set.effective(&settings::PREFLIGHT),
-            log_level: set.effective(&settings::SCRIPT_LOG_LEVEL),
-            log_format: set.get(&settings::LOG_FORMAT),
-            log_source: set.effective(&settings::LOG_SOURCE),
-            side: set.effective(&settings::EXEC_WHERE),
-            is_audited: set.effective(&settings::AUDIT_ARGUMENTS),
+            ..Globals::from_settings(&servers.settings)
         })
     }
 }

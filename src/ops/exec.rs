@@ -10,6 +10,7 @@ use super::{RequestContext, Run};
 use crate::api::script::{Exec, RelayRequest, Report};
 use crate::api::{Caller, Notice};
 use crate::blocking;
+use crate::config::choices::Permissions;
 use crate::config::{Inputs, settings};
 use crate::error::{Error, Result};
 use crate::process::{Group, ProcessSpec};
@@ -17,7 +18,9 @@ use crate::service::program;
 
 impl Run for Exec {
     async fn run(mut self, ctx: &RequestContext) -> Result<Box<RawValue>> {
-        let allowed = ctx.servers().await?.settings.effective(&settings::EXEC_PERMISSIONS);
+        let configured = ctx.servers().await?.settings.effective(&settings::EXEC_PERMISSIONS);
+        // With any more than this, a guest's script could read the main token, or leave its limits in another way.
+        let allowed = if ctx.caller.guest.is_some() { Permissions::Strict } else { configured };
         let requested = *self.choices.permissions.get_or_insert(allowed);
         if requested.within(allowed) != requested {
             return Err(Error::usage(format!(

@@ -33,7 +33,7 @@ mod tasks;
 mod tool_names;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use tokio::sync::mpsc;
@@ -68,6 +68,8 @@ pub struct Core {
     socket: Option<PathBuf>,
     /// The URL at which it serves TCP, or why it cannot. Unset without `daemon.listen`.
     pub url: OnceLock<Result<String>>,
+    /// The same for iroh. Unset without `daemon.irohPeers`.
+    pub iroh_url: Mutex<Option<Result<String>>>,
     parked_calls: parked_calls::ParkedCalls,
     /// The calls that wait for approval from outside their session.
     pub waiting_calls: approvals::WaitingCalls,
@@ -105,6 +107,7 @@ impl Core {
             state: state.to_owned(),
             socket,
             url: OnceLock::new(),
+            iroh_url: Mutex::default(),
             parked_calls: Default::default(),
             waiting_calls: Default::default(),
             grants: Default::default(),
@@ -152,6 +155,7 @@ pub struct RequestContext {
     notices: mpsc::Sender<Notice>,
     /// Carries a server's questions to the caller. Only `run_with_questions` sets it.
     questions: Option<mpsc::UnboundedSender<parked_calls::PendingQuestions>>,
+    nesting: pipeline::Nesting,
 }
 
 pub trait Run: Operation<Reply: Send + 'static> + Send + 'static {
@@ -184,6 +188,7 @@ impl RequestContext {
             cancel,
             notices,
             questions: None,
+            nesting: Default::default(),
         })
     }
 

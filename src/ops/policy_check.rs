@@ -50,7 +50,7 @@ fn report(servers: &Servers, catalogs: &[Option<Arc<Catalog>>]) -> PolicyReport 
 /// Whether the pattern matches one of the server's tools or, if those are unknown, may do so.
 fn may_match(pattern: &str, (server, catalog): Known, matches: impl Fn(&Tool) -> bool) -> bool {
     match (catalog, pattern.split_once('.')) {
-        (Some(catalog), _) => catalog.tools.iter().any(matches),
+        (Some(catalog), _) => catalog.tools.iter().map(Tool::real).any(matches),
         (None, Some((namespace, _))) => Patterns::new(vec![namespace.into()])
             .is_ok_and(|glob| server.names.iter().any(|name| glob.matches(name))),
         (None, None) => true,
@@ -90,7 +90,7 @@ fn unmatched_in_selector(selector: &Selector, rule: &Selector, known: &[Known]) 
         return causes;
     }
     let tools = known.iter().flat_map(|(server, catalog)| {
-        let tools = catalog.iter().flat_map(|catalog| &catalog.tools);
+        let tools = catalog.iter().flat_map(|catalog| &catalog.tools).map(Tool::real);
         tools.filter(|tool| selector.selects(&server.names, tool) && rule.selects(&server.names, tool))
     });
     let schemas: Vec<_> =

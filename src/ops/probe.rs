@@ -45,6 +45,7 @@ impl ResultChecks {
 
     /// A fault that was found before the tool changed is not reported.
     async fn fault(&self, server: String, tool: &Tool) -> Option<String> {
+        let tool = tool.real();
         let verdict = lock(&self.0).get(&(server, tool.name.clone()))?.clone();
         verdict.await.filter(|(digest, _)| digest == tool.digest()).map(|(_, fault)| fault)
     }
@@ -60,17 +61,18 @@ impl RequestContext {
         }
         let catalog = catalog.clone();
         Ok(blocking::run(move || {
-            catalog.tools.iter().flat_map(|tool| to_raw_value(&tool.as_listed())).collect()
+            catalog.tools.iter().flat_map(|tool| to_raw_value(&tool.real().as_listed())).collect()
         })
         .await)
     }
 
     /// Calls each tool that says it is read-only and needs no arguments, and looks at the last result of the others.
-    async fn output_faults(&self, server: &Server, catalog: &Catalog) -> Result<Vec<ProbeFinding>> {
+    async fn output_faults(&self, server: &Server, catalog: &Arc<Catalog>) -> Result<Vec<ProbeFinding>> {
         let history_key = server.definition.clone()?.history_key();
         let mut findings = Vec::new();
         let mut tries = 0;
-        for tool in server.view(catalog).tools().filter(|tool| tool.has_output_schema()) {
+        let catalog = server.present(catalog.clone());
+        for tool in server.view(&catalog).tools().filter(|tool| tool.has_output_schema()) {
             let mut fault = self.core.result_checks.fault(history_key.clone(), tool).await;
             if tries < MAX_TRIED_TOOLS
                 && tool.marks.is_read_only
@@ -105,10 +107,11 @@ impl Run for RawTools {
         for listed in &listed {
             let Ok(catalog) = &listed.catalog else { continue };
             let mut tools = ctx.listed_tools(listed.server, catalog).await?;
-            let wanted = chosen.get(&listed.server.namespace).cloned();
-            let offered: Vec<_> = listed.server.view(catalog).tools().map(|tool| tool.name.clone()).collect();
+            let wanted = chosen.get(&listed.server.namespace);
+            let is_wanted = |tool: &&Tool| wanted.is_none_or(|names| names.contains(&tool.name));
+            let offered = listed.server.view(catalog).tools().filter(is_wanted);
+            let names: std::collections::HashSet<_> = offered.map(|tool| tool.real().name.clone()).collect();
             let filter = move || {
-                let names = std::collections::HashSet::<_>::from_iter(wanted.unwrap_or(offered));
                 let name_of = |raw: &RawValue| {
                     Some(serde_json::from_str::<Value>(raw.get()).ok()?["name"].as_str()?.to_owned())
                 };

@@ -12,7 +12,7 @@ use crate::api::questions::{Action, Answerer, Answers, Method, Question, Questio
 use crate::display::clip;
 use crate::error::{Error, Kind, Result};
 use crate::process::PromptCommand;
-use crate::resolve::Servers;
+use crate::resolve::{Server, Servers};
 use crate::source::{Arguments, Requester};
 
 /// A confirmation shows this many characters of the arguments.
@@ -23,6 +23,7 @@ impl RequestContext {
     pub(super) fn requester(
         &self,
         servers: &Servers,
+        server: &Server,
         meta: serde_json::Map<String, Value>,
     ) -> Arc<Requester> {
         let ctx = self.clone();
@@ -35,6 +36,7 @@ impl RequestContext {
             meta,
             notices: self.notices.clone(),
             ask: Box::new(move |questions| ctx.clone().route_questions(questions).boxed()),
+            call_tool: server.is_plugin.then(|| self.tool_caller_for(server)),
         })
     }
 

@@ -86,8 +86,10 @@ impl Run for Restart {
             if others > 0 && ctx.caller.session().is_none() {
                 let Server { namespace, .. } = server;
                 let left = count(others, "instance");
-                ctx.warn(format!("left {left} of {namespace} that others use; `mcpx stop {namespace}` ends all"))
-                    .await;
+                ctx.warn(format!(
+                    "left {left} of {namespace} that others use; `mcpx stop {namespace}` ends all"
+                ))
+                .await;
             }
             ctx.end_instances(&own, &[request]).await
         };

@@ -121,6 +121,7 @@ impl ServerPolicy {
     }
 
     pub fn rules_for(&self, tool: &Tool) -> Arc<ToolRules> {
+        let tool = tool.real();
         if let Some((_, rules)) =
             lock(&self.selected).get(&tool.name).filter(|(marks, _)| *marks == tool.marks)
         {

@@ -19,7 +19,7 @@ mod tree;
 pub use capture::{Captured, capture};
 pub use confine::{Folders, confine};
 pub use find::{DEFAULT_PATH, find_runnable};
-pub use group::Group;
+pub use group::{Group, Pipes};
 pub use packages::{Pin, Pinned};
 pub use prompt_command::PromptCommand;
 pub use reaper::dismiss_reaper;

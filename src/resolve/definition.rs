@@ -23,6 +23,11 @@ pub struct Surroundings<'a> {
     pub modules: &'a [Module],
 }
 
+/// The value of `${workspaceFolder}` in a file. `here` is the directory of the instance's scope, or the caller's.
+pub fn workspace<'a>(file: &'a File, here: &'a Path) -> &'a Path {
+    if matches!(file.level, Level::Project | Level::Explicit) { &file.dir } else { here }
+}
+
 /// `options` are the settings that apply to the entry.
 pub fn define(
     Surroundings { inputs, cwd, modules }: Surroundings,
@@ -35,7 +40,6 @@ pub fn define(
     pool_options.check(options)?;
     let scope_dir = pool_options.directory(inputs, cwd);
     let here = scope_dir.as_deref().unwrap_or(cwd);
-    let workspace = if matches!(file.level, Level::Project | Level::Explicit) { &file.dir } else { here };
     let mut expansion = Expansion {
         inherited: inputs.vars(&options.effective(&settings::INHERIT_ENV)).select(source::is_inheritable),
         env_file: options.get(&settings::ENV_FILE),
@@ -43,7 +47,7 @@ pub fn define(
         scope_dir: scope_dir.as_deref(),
         caller_dir: cwd,
         module: modules.iter().find(|module| module.dir == file.dir),
-        ..Expansion::without_file(Expander::new(inputs, workspace), &file.dir)
+        ..Expansion::without_file(Expander::new(inputs, workspace(file, here)), &file.dir)
     };
     let endpoint = source::endpoint_for(&entry.launch, &mut expansion);
     let tls = expansion.tls_files(&entry.tls);

@@ -10,6 +10,8 @@ mod definition;
 mod identities;
 mod locks;
 mod modules;
+mod overrides;
+mod plugins;
 mod replay;
 mod servers;
 mod tool_list;
@@ -140,6 +142,7 @@ fn load_servers(
     };
     let mut config = Config { profiles: key.profiles.clone(), ..config };
     replay::replace_servers(&mut config, inputs)?;
+    plugins::compile(&mut config, inputs);
     let modules = add_modules(&mut config, inputs, &cwd);
     let policy = Policy::load(inputs, &config, policy_files);
     Ok(Servers::new(inputs, &cwd, &config, &modules, key.scope, draft)

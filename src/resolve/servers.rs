@@ -5,16 +5,19 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::definition::Surroundings;
+use super::definition::{Surroundings, workspace};
 use super::identities::{Identities, names_of, targets};
 use super::locks::{Draft, LockState, Locks};
+use super::overrides::Overrides;
+use super::plugins::Hooks;
 use super::{ToolList, alias};
 use crate::catalog::search::Topic;
 use crate::catalog::{Catalog, Filter, Tool, View, names};
 use crate::config::choices::Scope;
 use crate::config::entry::Entry;
+use crate::config::expand::Expander;
 use crate::config::settings::{self, Layer};
-use crate::config::{Config, File, Inputs};
+use crate::config::{Config, File, Inputs, overrides};
 use crate::display::quoted;
 use crate::error::{Error, Kind, Result, nearest};
 use crate::launcher::{MANIFEST, Module};
@@ -25,6 +28,8 @@ use crate::source::{CommandLine, Definition, PoolOptions};
 pub struct Servers {
     /// Sorted by namespace, with the disabled ones last.
     all: Vec<Server>,
+    /// The positions of the plugins that have hooks, in the order of the config.
+    hooking: Vec<usize>,
     pub settings: Layer,
     pub warnings: Vec<String>,
     pub policy: Arc<Policy>,
@@ -63,6 +68,10 @@ pub struct Server {
     /// `None` if the caller has no rules.
     pub policy: Option<ServerPolicy>,
     pub lock: LockState,
+    overrides: Overrides,
+    /// Only a plugin has them.
+    pub hooks: Option<Hooks>,
+    pub is_plugin: bool,
     topic: OnceLock<Topic>,
 }
 
@@ -82,10 +91,15 @@ impl Servers {
             entry.is_bare().then(|| bare_allowed.clone()).transpose()?;
             locks.define(file, entry, options, pool_options)
         };
-        let mut all: Vec<Server> =
-            config.servers().map(|(file, entry)| Server::new(config, file, entry, scope, define)).collect();
+        let mut all: Vec<Server> = config
+            .servers()
+            .map(|(file, entry)| Server::new(inputs, config, file, entry, scope, define))
+            .collect();
         let mut warnings = config.notices();
         warnings.extend(locks.warnings.take());
+        let has_hooks =
+            |server: &&Server| server.hooks.is_some() && !server.disabled && !server.is_untrusted();
+        let hooking: Vec<_> = all.iter().filter(has_hooks).map(|server| server.name.clone()).collect();
         // A disabled or untrusted server must not take a namespace from a server that works.
         let (mut on, off): (Vec<_>, Vec<_>) =
             all.iter_mut().partition(|server| !server.disabled && !server.is_untrusted());
@@ -117,7 +131,17 @@ impl Servers {
                 Some((names::identifier(entry.wanted_namespace()), entry.profiles.first()?.clone()))
             })
             .collect();
-        Self { all, settings: config.settings(), warnings, policy: Arc::default(), entry_digests, profiles }
+        let hooking =
+            hooking.iter().filter_map(|name| all.iter().position(|server| server.name == *name)).collect();
+        Self {
+            all,
+            hooking,
+            settings: config.settings(),
+            warnings,
+            policy: Arc::default(),
+            entry_digests,
+            profiles,
+        }
     }
 
     pub(super) fn with_policy(
@@ -158,6 +182,13 @@ impl Servers {
 
     pub fn at(&self, position: usize) -> &Server {
         &self.all[position]
+    }
+
+    /// The plugins that have hooks, in the order in which their `before` runs.
+    pub fn with_hooks(&self) -> impl Iterator<Item = (&Server, &Hooks)> {
+        self.hooking
+            .iter()
+            .filter_map(|position| Some((self.at(*position), self.at(*position).hooks.as_ref()?)))
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &Server> {
@@ -234,6 +265,7 @@ fn assign_namespaces(servers: &mut [&mut Server], warnings: &mut Vec<String>) ->
 
 impl Server {
     fn new(
+        inputs: &Inputs,
         config: &Config,
         file: &File,
         entry: &Entry,
@@ -254,12 +286,18 @@ impl Server {
                 .unwrap_or_default()
         };
         let mut lock = LockState::Unlocked;
+        let mut overrides = Overrides::of(config, entry);
         let definition = origin.clone().and_then(|(origin_file, origin, _)| {
             if disabled {
                 Err(Error::config("it is disabled")
                     .hint(format!("`mcpx servers enable {}` switches it on", quoted(&entry.name))))
             } else {
-                let (definition, state) = define(origin_file, origin, &options, pool_options)?;
+                let (mut definition, state) = define(origin_file, origin, &options, pool_options)?;
+                let here = definition.root.as_deref().unwrap_or(&config.cwd);
+                let mut expander = Expander::new(inputs, workspace(origin_file, here));
+                expander.secrets = std::mem::take(&mut definition.secrets);
+                overrides::expand(&mut overrides.all, &mut expander)?;
+                definition.secrets = expander.secrets;
                 lock = state;
                 Ok(Arc::new(definition))
             }
@@ -287,6 +325,9 @@ impl Server {
             is_read_only: false,
             policy: None,
             lock,
+            overrides,
+            hooks: Hooks::of(entry),
+            is_plugin: origin.is_ok_and(|(_, origin, _)| origin.hooks.is_some()),
             topic: OnceLock::new(),
         }
     }
@@ -301,7 +342,26 @@ impl Server {
     }
 
     fn is_in(&self, list: &Option<ToolList>, tool: &Tool) -> bool {
-        list.as_ref().is_some_and(|list| list.has(&self.names, tool) || list.has(&self.target_names, tool))
+        list.as_ref().is_some_and(|list| self.is_named_in(list, tool.real()))
+    }
+
+    pub fn is_named_in(&self, list: &ToolList, tool: &Tool) -> bool {
+        list.has(&self.names, tool) || list.has(&self.target_names, tool)
+    }
+
+    /// The catalog that its callers see: the real one, with its overrides applied.
+    pub fn present(&self, real: Arc<Catalog>) -> Arc<Catalog> {
+        self.overrides.apply(real)
+    }
+
+    pub fn has_overrides(&self) -> bool {
+        !self.overrides.all.is_empty()
+    }
+
+    /// The names in its overrides that belong to none of its tools.
+    pub fn unmatched_overrides<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = &'a str> {
+        let names = self.overrides.all.iter().map(|next| next.tool.as_str());
+        names.filter(|name| !catalog.tools.iter().any(|tool| tool.real().answers_to(name)))
     }
 
     /// Its lists of tools, each with the name of its option.

@@ -16,6 +16,22 @@ type OwnNames = { [name: `${string}${"-" | "." | " " | "/"}${string}`]: Tool<(ar
 type Namespace<N> = { [F in keyof N]: Tool<N[F]> } & OwnNames;
 export type Tools = { [N in keyof typeof $catalog as Exclude<N, "$">]: Namespace<(typeof $catalog)[N]> };
 
+/** The second argument of a plugin's functions. Calls made with it count as those of the plugin's caller. */
+export type PluginContext = { tools: Tools; call(tool: string, args?: object): Promise<any>; session: string | null };
+/** `tool` is `NS.TOOL`. All of this is frozen. */
+export type HookCall = Readonly<{ tool: string; args: Readonly<Record<string, any>>; session: string | null }>;
+type Change<C> = C | undefined | void | Promise<C | undefined | void>;
+/** A `result` is a `RawResult`, a text or any other value. Throw to refuse the call. */
+export type Before = (call: HookCall, context: PluginContext) => Change<{ args: object } | { result: unknown }>;
+export type After = (call: HookCall & { result: Readonly<RawResult> }, context: PluginContext) => Change<{ result: unknown }>;
+export type PluginTools = Record<string, {
+  description?: string;
+  inputSchema?: object;
+  outputSchema?: object;
+  annotations?: { readOnlyHint?: boolean; destructiveHint?: boolean };
+  run(args: any, context: PluginContext): unknown;
+}>;
+
 type Write = (template: unknown, ...attrs: unknown[]) => void;
 export type Log = Write & Record<Level, Write> & { enabled(level: Level): boolean; with(attrs: object): Log };
 

@@ -7,6 +7,8 @@ use super::{built_in, syntax};
 use crate::config::choices::Permissions;
 use crate::error::{Error, Kind, nearest};
 
+const PLUGIN_HINT: &str = "a plugin calls tools with its second argument, as in `run(args, { tools })`";
+
 #[derive(Deserialize)]
 pub struct Thrown {
     name: Option<String>,
@@ -42,6 +44,10 @@ impl Thrown {
         if kind == Some(Kind::InputNeeded) {
             return Error { hint, data, ..Error::new(Kind::InputNeeded, message + &trace) };
         }
+        // A plugin that throws a plain error is telling its caller something, and has no fault to show.
+        if host.link.is_some() && name == "Error" {
+            return Error { hint, ..Error::new(Kind::Script, message) };
+        }
         let tool = match tool {
             Some(tool) if kind == Some(Kind::Tool) => format!("{tool}: "),
             _ => String::new(),
@@ -52,6 +58,17 @@ impl Thrown {
         let permissions = host.globals.permissions;
         // Engines give these errors no code, so the hint has to be chosen from the engine's message.
         match (name.as_str(), message.strip_suffix(" is not defined")) {
+            ("ReferenceError", Some(missing))
+                if host.link.is_some() && !built_in::is_outside_global(missing) =>
+            {
+                error.hint(PLUGIN_HINT)
+            }
+            // The plugin's own export hides the global of that name.
+            ("TypeError", _)
+                if host.link.is_some() && message.contains("undefined") && trace.contains("tools.") =>
+            {
+                error.hint(PLUGIN_HINT)
+            }
             ("ReferenceError", Some(missing)) if built_in::is_outside_global(missing) => {
                 error.hint("this runtime does not have it; --runtime auto picks one that does")
             }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use tokio::runtime::Runtime;
 
 use super::call_log::CallLog;
+use super::plugin::Link;
 use super::program::Program;
 use super::run_state::RunState;
 use crate::api::Client;
@@ -48,6 +49,7 @@ pub struct Setup {
     pub log_source: bool,
     /// The only variables that the script may read, or `None` if it may read all of them.
     pub env: Option<Env>,
+    pub is_plugin: bool,
 }
 
 pub struct Host {
@@ -67,6 +69,8 @@ pub struct Host {
     pub runtime: Arc<Runtime>,
     pub client: Client,
     pub sink: Sink,
+    /// Set if the script serves a plugin.
+    pub link: Option<Rc<Link>>,
 }
 
 impl Host {

@@ -9,6 +9,7 @@ use super::context::Context;
 use super::diagnosis::{Diagnostic, Plan, verdict};
 use super::host::{Flow, Host, OnStuck, Setup, Sink};
 use super::outside::{self, Launch, javascript, python};
+use super::plugin::Link;
 use super::program::Program;
 use super::run_state::RunState;
 use super::source::{Language, Source};
@@ -29,11 +30,13 @@ pub struct Job {
     pub args: Vec<String>,
     /// The exported function to call, if one was named.
     pub export: Option<String>,
+    /// Set if the script serves a plugin.
+    pub link: Option<Rc<Link>>,
 }
 
 impl Job {
     pub fn new(source: Source) -> Self {
-        Self { source, args: Vec::new(), export: None }
+        Self { source, args: Vec::new(), export: None, link: None }
     }
 
     /// Whether the script is a file that imports other local files.
@@ -157,6 +160,7 @@ impl Job {
             log_level: globals.log_level,
             log_source: globals.log_source,
             env: (globals.permissions != Permissions::All).then(|| env.select(|name| name == "MCPX_SESSION")),
+            is_plugin: self.link.is_some(),
         };
         Ok(Host {
             setup,
@@ -172,6 +176,7 @@ impl Job {
             runtime: Arc::clone(runtime),
             client: client.clone(),
             sink,
+            link: self.link.clone(),
         })
     }
 }

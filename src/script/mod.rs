@@ -19,6 +19,7 @@ mod host;
 mod job;
 pub mod model;
 mod outside;
+pub mod plugin;
 mod program;
 pub mod recipe;
 mod requests;

@@ -25,6 +25,7 @@
  * @property {string} logLevel
  * @property {boolean} logSource
  * @property {Record<string, string> | null} env The only variables that the script may read, or null for all.
+ * @property {boolean} isPlugin
  */
 
 /** How long calls that were not awaited may continue after the script has returned a value. */
@@ -168,8 +169,9 @@ export default function prelude(host, setup) {
 
   // The daemon looks a name up only when it is called, so a script starts only the servers that it uses.
 
-  /** @type {(tool: string, args?: unknown, wantsEnvelope?: boolean) => Promise<unknown>} */
-  const callTool = (tool, args, wantsEnvelope) => request("call", { tool, args: args ?? {}, wantsEnvelope }, tool, wantsEnvelope);
+  /** @type {(tool: string, args?: unknown, wantsEnvelope?: boolean, job?: number) => Promise<unknown>} */
+  const callTool = (tool, args, wantsEnvelope, job) =>
+    request("call", { tool, args: args ?? {}, wantsEnvelope, job }, tool, wantsEnvelope);
 
   /** @type {(names: () => string[], member: (name: string) => unknown) => any} */
   const lazyObject = (names, member) =>
@@ -182,13 +184,13 @@ export default function prelude(host, setup) {
         names().includes(String(name)) ? { value: member(String(name)), enumerable: true, configurable: true } : undefined,
     });
 
-  /** @type {(name: string) => any} */
-  const namespace = (name) =>
+  /** @type {(name: string, job?: number) => any} */
+  const namespace = (name, job) =>
     lazyObject(
       () => ask("functions", stringify(name)),
       (tool) =>
-        Object.assign((/** @type {unknown} */ args) => callTool(`${name}.${tool}`, args), {
-          raw: (/** @type {unknown} */ args) => callTool(`${name}.${tool}`, args, true),
+        Object.assign((/** @type {unknown} */ args) => callTool(`${name}.${tool}`, args, false, job), {
+          raw: (/** @type {unknown} */ args) => callTool(`${name}.${tool}`, args, true, job),
         }),
     );
 
@@ -304,17 +306,31 @@ export default function prelude(host, setup) {
   function fail(thrown) {
     if (isOver) return;
     isOver = true;
+    ask("fail", stringify(describeThrown(thrown)));
+    host.exit();
+  }
+
+  /** @param {any} thrown */
+  function describeThrown(thrown) {
     const text = (/** @type {string} */ key) => (typeof thrown?.[key] === "string" ? thrown[key].toWellFormed() : undefined);
     const fields = Object.fromEntries(["name", "message", "stack", "hint", "kind", "tool"].map((key) => [key, text(key)]));
     if (fields.message === undefined) {
-      const description = typeof thrown === "object" ? displayJson(thrown) : toJson(thrown);
-      ask("fail", stringify({ message: `the script threw ${description}` }));
-    } else {
-      const data = thrown instanceof ToolError ? Reflect.get(thrown, "data") : null;
-      ask("fail", stringify({ ...fields, data }));
+      return { message: `the script threw ${typeof thrown === "object" ? displayJson(thrown) : toJson(thrown)}` };
     }
-    host.exit();
+    return { ...fields, data: thrown instanceof ToolError ? Reflect.get(thrown, "data") : null };
   }
+
+  /** @returns {import("./plugin.js").Link} */
+  const pluginLink = () => ({
+    nextJob: () => request("nextJob", {}),
+    finish: (job, value) => ask("finishJob", `{"job":${job},"value":${toJson(value)}}`),
+    fail: (job, thrown) => ask("failJob", stringify({ job, thrown: describeThrown(thrown) })),
+    toolsFor: (job) => ({
+      tools: lazyObject(() => [], (name) => namespace(name, job)),
+      call: (/** @type {string} */ tool, /** @type {unknown} */ args) => callTool(tool, args, false, job),
+    }),
+    toJson,
+  });
 
   function finish() {
     // An unhandled rejection fails the script, even if the promise was never awaited.
@@ -328,6 +344,7 @@ export default function prelude(host, setup) {
 
   /** @param {Record<string, any>} module */
   function main(module) {
+    if (setup.isPlugin) return module.default(pluginLink());
     if (setup.export === null) {
       const entry = module.__body ?? module.default;
       return typeof entry === "function" ? entry(setup.args) : entry;

@@ -14,6 +14,8 @@ use crate::config::scripts::CLIENT;
 use crate::error::{Error, Kind, Result};
 
 const MAX_FILES: usize = 1000;
+/// The name of the script that imports a plugin. It is not the user's, so no message points into it.
+pub const PLUGIN_ENTRY: &str = "mcpx-plugin-host.js";
 
 pub struct Module {
     pub source: Source,
@@ -43,7 +45,9 @@ impl Program {
             let (source, role) = match path.as_ref().filter(|_| !modules.is_empty()) {
                 None => (entry.clone(), Role::Entry(export)),
                 Some(path) => {
-                    (Source::file(path, &std::env::current_dir().unwrap_or_default())?, Role::Imported)
+                    // The daemon runs in `/`, and a name relative to that would only look wrong.
+                    let cwd = std::env::current_dir().ok().filter(|dir| dir.parent().is_some());
+                    (Source::file(path, &cwd.unwrap_or_default())?, Role::Imported)
                 }
             };
             let mut resolve = |specifier: &str| {
@@ -119,6 +123,7 @@ impl Program {
             Some(Place { source, position: compiled.origin((line.parse().ok()?, column.parse().ok()?))? })
         };
         let mut frames: Vec<_> = stack.lines().filter_map(frame).collect();
+        frames.retain(|frame| frame.source.name != PLUGIN_ENTRY);
         frames.dedup_by_key(|frame| frame.file_and_line());
         frames.truncate(4);
         frames
@@ -173,7 +178,9 @@ fn locate(entry: &Source, dir: &Path, specifier: &str, permissions: Permissions)
     let found = candidates.iter().filter(|path| path.is_file()).find_map(|path| path.canonicalize().ok());
     let is_in_script_dir =
         entry.path.is_some() && found.as_ref().is_some_and(|path| path.starts_with(&entry.dir));
-    if !permissions.allows_reading() && !is_in_script_dir {
+    let would_be_in_it = entry.path.is_some() && specifier.starts_with("./") && !specifier.contains("..");
+    let is_allowed = permissions.allows_reading() || is_in_script_dir || (found.is_none() && would_be_in_it);
+    if !is_allowed {
         return Err(forbidden());
     }
     let missing = || Error::new(Kind::Script, format!("cannot find {specifier} from {}", dir.display()));

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::failure::Thrown;
 use super::host::Host;
+use super::plugin::Link;
 use super::transcript::{self, LogRecord};
 use crate::api::operations::*;
 use crate::api::questions::{Method, Private, Question};
@@ -29,6 +30,17 @@ enum Request {
         args: Box<RawValue>,
         #[serde(default)]
         wants_envelope: bool,
+        /// The job that a plugin makes the call for.
+        job: Option<u64>,
+    },
+    NextJob {},
+    FinishJob {
+        job: u64,
+        value: Box<RawValue>,
+    },
+    FailJob {
+        job: u64,
+        thrown: Thrown,
     },
     Answer(Answer),
     AnswerForResource(Answer),
@@ -101,9 +113,15 @@ impl Host {
 
     async fn answer(&self, request: Request) -> Result<Reply> {
         let value = match request {
-            Request::Call { tool, args, wants_envelope } => {
+            Request::Call { tool, args, wants_envelope, job: None } => {
                 return self.call(tool, args, wants_envelope).await;
             }
+            Request::Call { tool, args, job: Some(job), .. } => {
+                return self.link()?.call(job, tool, args).await.map(|raw| result(raw, None));
+            }
+            Request::NextJob {} => json(&self.link()?.next_job().await),
+            Request::FinishJob { job, value } => json(&self.link()?.finish(job, Ok(value))),
+            Request::FailJob { job, thrown } => json(&self.link()?.finish(job, Err(thrown.into_error(self)))),
             Request::Answer(answer) => {
                 return self.send_interactive(&answer).await.map(|raw| result(raw, None));
             }
@@ -146,6 +164,10 @@ impl Host {
             }
         };
         Ok(Reply { has_long_digits: has_long_digits(&value), value: Some(value), ..Reply::default() })
+    }
+
+    fn link(&self) -> Result<&Link> {
+        self.link.as_deref().ok_or_else(|| Error::usage("this script is not a plugin"))
     }
 
     async fn call(&self, tool: String, args: Box<RawValue>, wants_envelope: bool) -> Result<Reply> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::config::Inputs;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 const LIGHT_PROGRAM: &str = "mcpx";
 pub const FULL_PROGRAM: &str = "mcpxd";
@@ -35,6 +35,17 @@ pub fn this_binary() -> Result<PathBuf> {
 pub fn path_beside_this_binary(name: &str) -> Result<PathBuf> {
     let path = this_binary()?;
     Ok(path.canonicalize().unwrap_or(path).with_file_name(name))
+}
+
+/// Returns the path of the program that a cargo feature builds, such as `mcpx-wasm` for `wasm`.
+pub fn optional_program(feature: &str) -> Result<PathBuf> {
+    let path = path_beside_this_binary(&format!("mcpx-{feature}"))?;
+    if path.exists() {
+        return Ok(path);
+    }
+    Err(Error::new(Kind::MissingProgram, format!("this needs {}, which is missing", path.display())).hint(format!(
+        "install mcpx with Nix, with Homebrew or from a release archive; or add `--features {feature}` to `cargo install`"
+    )))
 }
 
 /// Returns every `mcpx` on the PATH, in order.

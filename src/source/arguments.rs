@@ -1,8 +1,10 @@
 //! The arguments of a tool call or a prompt, after they have been checked.
 
 use bytes::Bytes;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
+use crate::blocking::SMALL_INPUT;
 use crate::error::{Error, Kind, Result};
 use crate::json_size;
 
@@ -22,6 +24,12 @@ pub enum Arguments {
 }
 
 impl Arguments {
+    /// Call this off the main thread, unless the value is known to be small.
+    pub fn of(value: Value) -> Self {
+        let json = serde_json::to_vec(&value).expect("made of JSON");
+        if json.len() > SMALL_INPUT { Self::large(json, &value) } else { Self::Small(value) }
+    }
+
     /// `parsed` is as much of `json` as has been parsed. Call this off the main thread.
     pub fn large(mut json: Vec<u8>, parsed: &Value) -> Self {
         // In valid JSON, a line break is always white space.
@@ -50,6 +58,14 @@ impl Arguments {
             Self::Large { json, .. } => {
                 String::from_utf8_lossy(&json[..json.len().min(4 * length + 4)]).into()
             }
+        }
+    }
+
+    /// Call this through `blocking::run_if_large`.
+    pub fn into_raw(self) -> Box<RawValue> {
+        match self {
+            Self::Small(value) => to_raw_value(&value).expect("made of JSON"),
+            Self::Large { json, .. } => serde_json::from_slice(&json).expect("it was checked"),
         }
     }
 

@@ -4,12 +4,14 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Tracer;
+use crate::api::operations::Call;
 use crate::api::questions::{Answerer, Answers, Questions};
 use crate::api::{Caller, Notice};
 use crate::config::Span;
@@ -44,7 +46,11 @@ pub struct Requester {
     pub notices: mpsc::Sender<Notice>,
     /// Gets the answers to a server's questions.
     pub ask: Box<dyn Fn(Questions) -> BoxFuture<'static, Result<Answers>> + Send + Sync>,
+    /// Calls another tool for this caller. Only a plugin gets it.
+    pub call_tool: Option<ToolCaller>,
 }
+
+pub type ToolCaller = Box<dyn Fn(Call) -> BoxFuture<'static, Result<Box<RawValue>>> + Send + Sync>;
 
 impl Requester {
     /// The kinds of question that can be answered for this caller, as MCP client capabilities.

@@ -1,6 +1,6 @@
 //! What the rest of mcpx knows about a kind of source, and how the pool starts one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -32,6 +32,11 @@ pub trait Endpoint: Send + Sync {
     /// The program that it runs, if any. The next three methods use it by default.
     fn command_line(&self) -> Option<&CommandLine> {
         None
+    }
+
+    /// The file that would be run for a caller with these variables.
+    fn find_program(&self, caller_env: &Env) -> Option<Result<PathBuf>> {
+        Some(self.command_line()?.find_program(caller_env))
     }
 
     /// Its settings as names and values. `mcpx status NS` names those in which two instances differ.

@@ -2,8 +2,10 @@
 
 use super::mcp::{HttpEndpoint, StdioEndpoint};
 use super::openapi::ApiEndpoint;
+use super::plugin::PluginEndpoint;
 use super::program::ProgramEndpoint;
 use super::tape::TapeEndpoint;
+use super::wasm::WasmEndpoint;
 use super::{Endpoint, Expansion};
 use crate::config::entry::Launch;
 use crate::error::{Error, Result};
@@ -20,6 +22,8 @@ pub fn endpoint_for(launch: &Launch, expansion: &mut Expansion) -> Result<Box<dy
         }
         Launch::Api(api) => Box::new(ApiEndpoint::new(api, expansion)?),
         Launch::Program(adapter) => Box::new(ProgramEndpoint::new(adapter, expansion)?),
+        Launch::Plugin(plugin) => Box::new(PluginEndpoint::new(plugin, expansion)?),
+        Launch::Wasm(wasm) => Box::new(WasmEndpoint::new(wasm, expansion)?),
         Launch::Tape { namespace, state } => Box::new(TapeEndpoint {
             path: expansion.file.into(),
             namespace: namespace.clone(),

@@ -1,4 +1,5 @@
-//! The ways that a server's tools are reached: MCP, OpenAPI, command-line programs, and a tape of earlier calls.
+//! The ways that a server's tools are reached: MCP, OpenAPI, command-line programs, plugins, WebAssembly, and a
+//! tape of earlier calls.
 //!
 //! Each kind of source is a folder with two types. Its `Endpoint` is made from a config entry, and
 //! starts instances. Its `Source` is one running instance. `kinds.rs` maps each entry to its kind.
@@ -7,6 +8,7 @@
 //! as the raw JSON of an MCP result.
 
 mod arguments;
+mod child;
 mod command_line;
 mod context;
 mod definition;
@@ -15,10 +17,12 @@ mod kinds;
 mod mcp;
 pub mod openapi;
 pub mod pinning;
+mod plugin;
 mod program;
 mod reply;
 mod tape;
 mod tracer;
+mod wasm;
 mod watched_files;
 
 use std::future::{pending, ready};
@@ -30,7 +34,7 @@ use serde_json::{Map, Value};
 
 pub use self::arguments::Arguments;
 pub use self::command_line::CommandLine;
-pub use self::context::{Context, Requester};
+pub use self::context::{Context, Requester, ToolCaller};
 pub use self::definition::{
     Definition, Expansion, PoolOptions, TemplateValues, base_environment, is_inheritable, redact,
     session_word,
@@ -39,6 +43,7 @@ pub use self::endpoint::{Endpoint, RealSources, SourceFactory, StartFuture, Star
 pub use self::kinds::endpoint_for;
 pub use self::tracer::{Tracer, traced_start};
 pub use self::watched_files::WatchedFiles;
+use crate::api::plugin::{Hook, HookCall};
 use crate::catalog::Listing;
 use crate::error::Result;
 
@@ -104,6 +109,11 @@ pub enum Request {
         verb: TaskVerb,
         id: String,
     },
+    /// Only a plugin takes this.
+    Hook {
+        hook: Hook,
+        call: HookCall,
+    },
 }
 
 /// Whether a tool call runs as one of MCP's tasks, which can outlast their request.
@@ -134,4 +144,6 @@ pub struct SourceInfo {
     pub handshake_hint: Option<String>,
     /// The first text on its stdout that was not a message.
     pub stray_output: Option<String>,
+    /// The hooks that a plugin exports.
+    pub hooks: Vec<Hook>,
 }

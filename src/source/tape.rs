@@ -67,7 +67,7 @@ impl Request {
             Self::Prompt { name, args } => ("prompts/get", name, args.into_value()?),
             Self::Resource { uri } => ("resources/read", uri, json!({})),
             Self::Complete(params) => ("completion/complete", String::new(), params.into()),
-            Self::Watch { .. } | Self::Task { .. } => return Ok(None),
+            Self::Watch { .. } | Self::Task { .. } | Self::Hook { .. } => return Ok(None),
         }))
     }
 }

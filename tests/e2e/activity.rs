@@ -43,7 +43,10 @@ fn a_restart_tells_both_sides_whose_call_it_ended() {
     assert_has(&restart.stderr, "ended fix.hang after");
     assert_has(&restart.stderr, "session ada");
     assert_eq!(column(&restart.json()[0]["endedCalls"], "session"), json!(["ada"]));
-    assert_has(&s.finish(victim).fails(1), "another caller stopped its server (session bob, restart in $ROOT/project)");
+    assert_has(
+        &s.finish(victim).fails(1),
+        "another caller stopped its server (session bob, restart in $ROOT/project)",
+    );
 }
 
 #[test]

@@ -30,6 +30,8 @@ mod host;
 mod http;
 mod imports;
 mod install;
+#[cfg(feature = "iroh")]
+mod iroh;
 mod isolation;
 mod launchd;
 mod launcher;
@@ -43,7 +45,9 @@ mod named;
 mod oauth;
 mod openapi;
 mod openapi_specs;
+mod overrides;
 mod permissions;
+mod plugins;
 mod policy;
 mod programs;
 mod protocol;
@@ -64,6 +68,8 @@ mod secrets;
 mod sessions;
 mod sharing;
 mod socket;
+#[cfg(target_os = "linux")]
+mod ssh;
 mod stdio;
 mod supervision;
 mod takeover;
@@ -72,4 +78,6 @@ mod tool_routes;
 mod top;
 mod trust;
 mod typing;
+#[cfg(feature = "wasm")]
+mod wasm;
 mod worktrees;

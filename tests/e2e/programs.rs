@@ -31,15 +31,19 @@ fn only_mcpxd_links_the_heavy_libraries() {
 }
 
 #[test]
-fn only_mcpx_embed_links_the_model_libraries() {
+fn each_optional_library_is_only_in_its_own_program() {
     let s = Sandbox::new();
-    for (program, is_linked) in [(env!("CARGO_BIN_EXE_mcpx-embed"), true), (MCPX, false), (MCPXD, false)] {
-        let symbols = run(&s, "nm", &[program]).ok();
-        assert_eq!(
-            ["4rten", "9tk_encode"].map(|library| symbols.contains(library)),
-            [is_linked; 2],
-            "{program}"
-        );
+    let symbols = run(&s, "nm", &[MCPX, MCPXD]).ok();
+    for (program, library) in [
+        (env!("CARGO_BIN_EXE_mcpx-embed"), "4rten"),
+        (env!("CARGO_BIN_EXE_mcpx-embed"), "9tk_encode"),
+        #[cfg(feature = "wasm")]
+        (env!("CARGO_BIN_EXE_mcpx-wasm"), "8wasmtime"),
+        #[cfg(feature = "iroh")]
+        (env!("CARGO_BIN_EXE_mcpx-iroh"), "10iroh_relay"),
+    ] {
+        assert!(run(&s, "nm", &[program]).ok().contains(library), "{program} has no symbol with {library}");
+        assert!(!symbols.contains(library), "{library}");
     }
 }
 

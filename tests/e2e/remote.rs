@@ -106,6 +106,43 @@ fn every_route_needs_the_token() {
 }
 
 #[test]
+fn a_named_token_may_do_only_what_the_config_says_on_every_route() {
+    let tokens = json!({"ci": "read-only profile:ci", "other": "all"});
+    let mut pair = Pair::new(json!({"daemon": {"tokens": tokens}, "exec": {"permissions": "all"}}));
+    let owner = pair.token.clone();
+    let server = |profile: &str| {
+        let options = json!({"profiles": [profile], "readOnlyTools": ["get", "echo"], "scope": "session"});
+        pair.there.fixture_with(&[], json!({"mcpx": options}))
+    };
+    pair.there.configure(json!({"mcpServers": {"fix": server("ci"), "private": server("home")}}));
+    pair.run(&["--profile", "ci", "--session", "ada", "call", "fix.set", "id=x"]).ok();
+    assert_has(&pair.there.run(&["auth", "token", "cj"]).fails(1), "daemon.tokens has no cj");
+    pair.token = pair.there.run(&["auth", "token", "ci"]).ok().trim().to_owned();
+
+    assert_eq!(column(&pair.run(&["ls", "--json", "--profile", "home"]).json(), "namespace"), json!(["fix"]));
+    assert_eq!(pair.run(&["--session", "ada", "call", "fix.get"]).json(), json!({}));
+    assert_has(&pair.run(&["call", "fix.set"]).fails(1), "read-only");
+    assert_has(&pair.run(&["exec", "await call('fix.' + 'set')"]).fails(1), "read-only");
+    assert_has(&pair.run(&["exec", "await session.list()"]).fails(1), "may only find and use tools");
+    assert_has(&pair.run(&["exec", "--permissions", "read", "1"]).fails(2), "at most strict");
+    assert_eq!(pair.curl("/v1/tools/fix/echo", &["-d", "{}"]).0, 200);
+    assert_has(&pair.curl("/v1/tools/fix/set", &["-d", "{}"]).1, "read-only");
+    let call =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "set"}}).to_string();
+    assert_has(&pair.curl("/mcp?passthrough=fix", &["--json", &call]).1, "read-only");
+    for operation in ["stop", "status", "log", "log/calls", "restart", "auth/status", "session/list"] {
+        assert_has(&pair.curl(&format!("/v1/{operation}"), &["-d", "{}"]).1, "may only find and use tools");
+    }
+
+    let forged = pair.token.replacen("ci", "other", 1);
+    pair.run_given(&[("MCPX_DAEMON_TOKEN", &forged)], &["ls"]).fails(1);
+    pair.there.configure(json!({"daemon": {"tokens": {"ci": "readonly"}}}));
+    assert_eq!(pair.curl("/v1/ls", &["-d", "{}"]).0, 401);
+    assert_has(&listen_finding(&pair.there).1, "daemon.tokens.ci: expected");
+    pair.run_given(&[("MCPX_DAEMON_TOKEN", &owner)], &["ls"]).ok();
+}
+
+#[test]
 fn a_stranger_is_hung_up_on() {
     let pair = Pair::new(json!({}));
     let mut stream = TcpStream::connect(pair.url.strip_prefix("http://").unwrap()).unwrap();

@@ -25,6 +25,11 @@ pub struct Daemon {
     pub url: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listen_error: Option<String>,
+    /// The same for iroh.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iroh_url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iroh_error: Option<String>,
     pub instances: Vec<Instance>,
     /// The requests that have not ended yet, oldest first.
     #[serde(default)]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::literal::Literal;
 use crate::config::Span;
 use crate::config::choices::{LogFormat, Permissions, Runtime, Severity, Side};
+use crate::config::settings::{self, Layer};
 
 /// What a script needs before its first line. It starts no server.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -34,6 +35,28 @@ pub struct Globals {
     /// Whether the script's text belongs in the record of calls.
     #[serde(default)]
     pub is_audited: bool,
+}
+
+impl Globals {
+    /// With no namespaces and no session.
+    pub fn from_settings(set: &Layer) -> Self {
+        Self {
+            namespaces: Vec::new(),
+            labels: Vec::new(),
+            timeout: set.effective(&settings::SCRIPT_TIMEOUT),
+            session: String::new(),
+            runtime: set.effective(&settings::RUNTIME),
+            runtime_order: set.effective(&settings::RUNTIME_ORDER).written().to_vec(),
+            permissions: set.effective(&settings::PERMISSIONS),
+            memory_limit: set.effective(&settings::MEMORY_LIMIT),
+            preflight: set.effective(&settings::PREFLIGHT),
+            log_level: set.effective(&settings::SCRIPT_LOG_LEVEL),
+            log_format: set.get(&settings::LOG_FORMAT),
+            log_source: set.effective(&settings::LOG_SOURCE),
+            side: set.effective(&settings::EXEC_WHERE),
+            is_audited: set.effective(&settings::AUDIT_ARGUMENTS),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

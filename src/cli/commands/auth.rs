@@ -6,10 +6,13 @@ use crate::api::Client;
 use crate::api::operations::{
     BeginDeviceLogin, BeginLogin, FinishDeviceLogin, FinishLogin, LoginStatus, Logins, Logout,
 };
+use crate::api::tunnel::iroh;
 use crate::auth::token;
 use crate::cli::browser::{self, Callback};
 use crate::cli::one_off::OneOff;
 use crate::cli::{Exit, Invocation, form, output};
+use crate::config::access::Access;
+use crate::config::{Config, settings};
 use crate::display::printable;
 use crate::error::{Error, Kind, Result};
 
@@ -48,10 +51,14 @@ enum Verb {
     },
     /// Print the token that this machine's daemon and `serve` want over TCP
     Token {
-        /// Replace it first; the old one stops working at once
-        #[arg(long)]
+        /// Print this one of daemon.tokens, which may do only what it says there
+        name: Option<String>,
+        /// Replace it first; the old one and all named ones stop working at once
+        #[arg(long, conflicts_with = "name")]
         rotate: bool,
     },
+    /// Print the identity with which this machine reaches a daemon over iroh
+    Id,
 }
 
 #[derive(clap::Args)]
@@ -108,12 +115,30 @@ impl Args {
                 }
                 invocation.show(&all, |all| all.iter().map(line).collect())
             }
-            Verb::Token { rotate } => {
-                let token = token::get(&invocation.places.state, rotate)?;
+            Verb::Token { name, rotate } => {
+                let mut token = token::get(&invocation.places.state, rotate)?;
+                if let Some(name) = name {
+                    check_token_name(invocation, &name)?;
+                    token = token::named(&token, &name);
+                }
                 invocation.show(&json!({"token": token}), |_| token.clone())
+            }
+            Verb::Id => {
+                let id = iroh::client_id(&invocation.places.state)?;
+                invocation.show(&json!({"id": id}), |_| id.clone())
             }
         }
     }
+}
+
+fn check_token_name(invocation: &Invocation, name: &str) -> Result<()> {
+    let config =
+        Config::outside_any_project(&invocation.inputs(), invocation.caller.explicit_config().as_deref())?;
+    let missing = || {
+        Error::new(Kind::NotFound, format!("daemon.tokens has no {name}"))
+            .hint(format!("add {} to your own config", json!({"daemon": {"tokens": {name: "read-only"}}})))
+    };
+    Access::listed(&config.settings(), &settings::TOKENS, name)?.map(drop).ok_or_else(missing)
 }
 
 fn line(status: &LoginStatus) -> String {

@@ -1,10 +1,9 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::api::operations::{Daemon, Status};
-use crate::api::{Client, Remote, Transport, presence};
+use crate::api::{Client, Transport, presence, transport, tunnel};
 use crate::cli::{Exit, Invocation};
 use crate::config::endpoint::Address;
 use crate::config::secret::mask_word;
@@ -37,7 +36,7 @@ impl Args {
         let mut endpoints = vec![("local".to_owned(), format!("unix:{}", places.socket.display()))];
         endpoints.extend(invocation.config()?.settings().get(&settings::ENDPOINTS).unwrap_or_default());
         let is_selected = |endpoint: &str| match Address::parse(endpoint, &invocation.caller.cwd) {
-            Ok(Address::Web(url)) => places.remote.as_ref() == Some(&url),
+            Ok(Address::Remote(url)) => places.remote.as_ref() == Some(&url),
             Ok(Address::Socket(path)) => places.remote.is_none() && path == places.socket,
             Err(_) => false,
         };
@@ -105,15 +104,18 @@ async fn status(
     let transport = match Address::parse(endpoint, &caller.cwd).map_err(Error::config)? {
         Address::Socket(path) if !presence::is_running(&path) => return Ok(None),
         Address::Socket(path) => Transport::to_running(&path),
-        Address::Web(url) => {
+        Address::Remote(url) => {
             let token_variable = format!(
                 "MCPX_DAEMON_TOKEN_{}",
                 name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
             );
             let token =
                 env.non_empty(&token_variable).or(env.non_empty("MCPX_DAEMON_TOKEN").filter(|_| is_selected));
-            Transport::Remote(Arc::new(Remote::new(url, token, env)))
+            tunnel::transport(&url, token, env, &invocation.places).if_running()
         }
     };
-    Client::new(&caller.for_remote(), transport)?.send(&Status {}).await.map(Some)
+    match Client::new(&caller.for_remote(), transport)?.send(&Status {}).await {
+        Err(error) if error == transport::no_daemon_error() => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

@@ -56,8 +56,19 @@ fn measure_memory<'a>(invocation: &Invocation, instances: impl Iterator<Item = &
 
 fn report_text(report: &Report) -> String {
     let socket = report.socket.map_or("a socket of its own".into(), Path::to_string_lossy);
-    let Some(Daemon { pid, version, uptime_ms, activated, instances, calls, url, listen_error, .. }) =
-        &report.daemon
+    let Some(Daemon {
+        pid,
+        version,
+        uptime_ms,
+        activated,
+        instances,
+        calls,
+        url,
+        listen_error,
+        iroh_url,
+        iroh_error,
+        ..
+    }) = &report.daemon
     else {
         return format!("not running; its socket is {socket}");
     };
@@ -67,6 +78,12 @@ fn report_text(report: &Report) -> String {
     }
     if let Some(url) = url {
         heading += &format!(" and {url}");
+    }
+    if let Some(url) = iroh_url {
+        heading += &format!("\nreachable at {url}");
+    }
+    if let Some(cause) = iroh_error {
+        heading += &format!("\ndaemon.irohPeers: {cause}");
     }
     if let Some(cause) = listen_error {
         heading += &format!("\ndaemon.listen: {cause}");

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::{error_response, headers};
 use crate::api::{Body, Connection};
-use crate::auth::token;
+use crate::auth::token::{self, Holder};
 use crate::config::Patterns;
 use crate::config::endpoint::with_port;
 use crate::config::files;
@@ -135,23 +135,16 @@ fn tls_acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
 }
 
 impl Guard {
-    /// Returns the error response for a request that must not be served, and `None` for one that may be.
-    pub fn rejection(&self, request: &HeaderMap) -> Option<Response<Body>> {
-        let mut response = if !self.allows_host(request) {
-            error_response(StatusCode::FORBIDDEN, "this Host is not in daemon.allowedHosts")
-        } else if !self.allows_origin(request) {
-            error_response(StatusCode::FORBIDDEN, "this Origin is not in daemon.allowedHosts")
-        } else if !self.allows_token(request) {
-            let message = "this needs the bearer token that `mcpx auth token` prints";
-            let mut response = error_response(StatusCode::UNAUTHORIZED, message);
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-            response
-        } else {
-            return None;
-        };
-        // Close the connection, so that an unauthorized client cannot hold a file descriptor for ever.
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        Some(response)
+    /// Returns who has sent a request that may be served, or else the response to it.
+    pub fn admit(&self, request: &HeaderMap) -> Result<Holder, Box<Response<Body>>> {
+        let forbidden = |message| Box::new(closing(error_response(StatusCode::FORBIDDEN, message)));
+        if !self.allows_host(request) {
+            return Err(forbidden("this Host is not in daemon.allowedHosts"));
+        }
+        if !self.allows_origin(request) {
+            return Err(forbidden("this Origin is not in daemon.allowedHosts"));
+        }
+        self.token_holder(request).ok_or_else(|| Box::new(unauthorized()))
     }
 
     /// Protects against DNS rebinding. A web page can make its own name resolve to this address, but its
@@ -170,16 +163,28 @@ impl Guard {
         self.is_allowed_name(&host) || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
     }
 
-    fn allows_token(&self, request: &HeaderMap) -> bool {
-        let Some(state) = &self.state else { return true };
-        let Some(authorization) = headers::get(request, AUTHORIZATION.as_str()) else { return false };
-        let Some((scheme, credential)) = authorization.split_once(' ') else { return false };
-        scheme.eq_ignore_ascii_case("bearer") && token::is_valid(state, credential.trim())
+    fn token_holder(&self, request: &HeaderMap) -> Option<Holder> {
+        let Some(state) = &self.state else { return Some(Holder::Owner) };
+        let (scheme, credential) = headers::get(request, AUTHORIZATION.as_str())?.split_once(' ')?;
+        token::holder(state, credential.trim()).filter(|_| scheme.eq_ignore_ascii_case("bearer"))
     }
 
     fn is_allowed_name(&self, host: &str) -> bool {
         host == "localhost" || host == self.listen_host || self.allowed_hosts.matches(host)
     }
+}
+
+pub fn unauthorized() -> Response<Body> {
+    let message = "this needs the bearer token that `mcpx auth token` prints";
+    let mut response = error_response(StatusCode::UNAUTHORIZED, message);
+    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    closing(response)
+}
+
+/// Closes the connection, so that an unauthorized client cannot hold a file descriptor for ever.
+fn closing(mut response: Response<Body>) -> Response<Body> {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
 }
 
 /// The host of a URL, without the brackets around an IPv6 address.

@@ -9,8 +9,9 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_util::sync::CancellationToken;
 
-use super::listener::{HttpListener, TIMEOUT};
+use super::listener::{HttpListener, TIMEOUT, unauthorized};
 use super::{Endpoint, error_response, is_mcp_path};
+use crate::auth::token::Holder;
 use crate::gateway::Gateway;
 
 /// Serves until `stop` completes, and then ends every session.
@@ -23,10 +24,14 @@ pub async fn serve(http_listener: HttpListener, gateway: Arc<Gateway>, stop: imp
         let endpoint = shared_endpoint.clone();
         let gateway = gateway.clone();
         async move {
-            Ok::<_, Infallible>(match guard.rejection(request.headers()) {
-                Some(rejection) => rejection,
-                None if is_mcp_path(request.uri().path()) => endpoint.answer(request, &gateway).await,
-                None => error_response(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
+            Ok::<_, Infallible>(match guard.admit(request.headers()) {
+                Err(rejection) => *rejection,
+                // Every host here gets the same access, so a token with less cannot be let in.
+                Ok(Holder::Named(_)) => unauthorized(),
+                Ok(Holder::Owner) if is_mcp_path(request.uri().path()) => {
+                    endpoint.answer(request, &gateway).await
+                }
+                Ok(Holder::Owner) => error_response(StatusCode::NOT_FOUND, "MCP is served at /mcp"),
             })
         }
     };

@@ -65,39 +65,58 @@ async fn with_current_catalog<F: Future<Output = Result<Request>>>(
 }
 
 async fn check_call(job: &PipelineJob<'_>, call: &Arc<Call>, catalog: Arc<Catalog>) -> Result<Request> {
+    let catalog = job.server.present(catalog);
     let tool = tool_names::find_tool(job.server, &catalog, job.name)?;
+    let args = read_arguments(job, call, &catalog, tool, check_arguments).await?;
+    Ok(Request::Tool { name: tool.real().name.clone(), args, mode: call_mode(job, call, tool)? })
+}
+
+/// Runs `read` on the call of `tool`, which is in `catalog`. Unless that is quick, it runs on another thread.
+pub async fn read_arguments(
+    job: &PipelineJob<'_>,
+    call: &Arc<Call>,
+    catalog: &Arc<Catalog>,
+    tool: &Tool,
+    read: fn(&str, &Call, &Tool) -> Result<Arguments>,
+) -> Result<Arguments> {
     let size = parse::size(call);
-    let args = if tool.is_quick_to_check(size) {
-        check_arguments(&job.server.label, call, tool)?
-    } else {
-        let namespace = job.server.label.clone();
-        let name = job.name.to_owned();
-        let call = call.clone();
-        let catalog = catalog.clone();
-        let check =
-            move || check_arguments(&namespace, &call, catalog.find(&name).expect("it was found above"));
-        let checked =
-            job.source_context.with_deadline(blocking::run(blocking::releasing_memory(size, check))).await;
-        checked.map_err(|error| error.about("checking the arguments").hint("nothing was sent"))??
-    };
-    Ok(Request::Tool { name: tool.name.clone(), args, mode: call_mode(job, call, tool)? })
+    if tool.real().is_quick_to_check(size) {
+        return read(&job.server.label, call, tool);
+    }
+    let namespace = job.server.label.clone();
+    let name = job.name.to_owned();
+    let call = call.clone();
+    let catalog = catalog.clone();
+    let work = move || read(&namespace, &call, catalog.find(&name).expect("the tool is in the catalog"));
+    let checked =
+        job.source_context.with_deadline(blocking::run(blocking::releasing_memory(size, work))).await;
+    checked.map_err(|error| error.about("checking the arguments").hint("nothing was sent"))?
+}
+
+/// Returns the caller's own arguments, with `key=value` pairs given their types.
+pub fn parse_arguments(namespace: &str, call: &Call, tool: &Tool) -> Result<Arguments> {
+    let args = ParsedArguments::of(call, tool.real().checker());
+    args.map(ParsedArguments::into_arguments).map_err(|cause| refusal(namespace, tool, &cause, ""))
 }
 
 /// Returns the arguments to send.
-fn check_arguments(namespace: &str, call: &Call, tool: &Tool) -> Result<Arguments> {
-    let refuse = |cause: String, more_help: &str| {
-        Error::new(Kind::Arguments, format!("{cause}\n  {namespace}.{}", tool.signature()))
-            .hint(format!("`mcpx types {namespace}.{}` has the details{more_help}", tool.label))
-    };
-    let args = ParsedArguments::of(call, tool.checker()).map_err(|cause| refuse(cause, ""))?;
+pub fn check_arguments(namespace: &str, call: &Call, tool: &Tool) -> Result<Arguments> {
+    let checker = tool.real().checker();
+    let args = ParsedArguments::of(call, checker).and_then(|args| args.with_fixed(tool));
+    let args = args.map_err(|cause| refusal(namespace, tool, &cause, ""))?;
     if !call.no_validate {
-        let faults: Vec<_> = args.faults(tool.checker()).into_iter().map(|fault| fault.text).collect();
+        let faults: Vec<_> = args.faults(checker).into_iter().map(|fault| fault.text).collect();
         if !faults.is_empty() {
             let cause = format!("bad arguments: {}", faults.join("; "));
-            return Err(refuse(cause, "; `call --no-validate` sends them anyway"));
+            return Err(refusal(namespace, tool, &cause, "; `call --no-validate` sends them anyway"));
         }
     }
     Ok(args.into_arguments())
+}
+
+fn refusal(namespace: &str, tool: &Tool, cause: &str, more_help: &str) -> Error {
+    Error::new(Kind::Arguments, format!("{cause}\n  {namespace}.{}", tool.signature()))
+        .hint(format!("`mcpx types {namespace}.{}` has the details{more_help}", tool.label))
 }
 
 fn call_mode(job: &PipelineJob, call: &Call, tool: &Tool) -> Result<CallMode> {
@@ -123,13 +142,7 @@ async fn check_prompt(job: &PipelineJob<'_>, get: &Arc<GetPrompt>, catalog: Arc<
             return Err(Error::new(Kind::NotFound, format!("{namespace} has no prompt named {name}"))
                 .suggest(&nearest(&name, names), format!("`mcpx prompts {namespace}` lists them")));
         }
-        let args = Value::Object(get.args.clone());
-        let json = serde_json::to_vec(&args).expect("made of JSON");
-        let is_large = json.len() > blocking::SMALL_INPUT;
-        Ok(Request::Prompt {
-            name,
-            args: if is_large { Arguments::large(json, &args) } else { Arguments::Small(args) },
-        })
+        Ok(Request::Prompt { name, args: Arguments::of(Value::Object(get.args.clone())) })
     };
     blocking::run(check).await
 }

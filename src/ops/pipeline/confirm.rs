@@ -2,11 +2,13 @@
 
 use std::time::Instant;
 
+use futures_util::future::OptionFuture;
 use serde_json::json;
 
 use super::job::PipelineJob;
 use super::policy::{self, resource_of};
 use super::request::Outgoing;
+use crate::blocking;
 use crate::error::{Error, Result};
 use crate::ops::activity::ActiveCall;
 use crate::ops::approvals::ApprovalRequest;
@@ -34,6 +36,9 @@ pub async fn confirm(
         Some((name, args)) => (job.qualified_name(name), name, args),
         None => (format!("a resource of {}", server.namespace), uri, &uri_as_arguments),
     };
+    let struck = job.server.has_overrides().then(|| without_secrets(job, args.clone()));
+    let struck = OptionFuture::from(struck).await.transpose()?;
+    let args = struck.as_ref().unwrap_or(args);
     active.update(|progress| progress.is_asking = true);
     if !needs_approval {
         job.source_context.with_clock_stopped(ctx.confirm(&call, args)).await?;
@@ -51,6 +56,18 @@ pub async fn confirm(
     Box::pin(check_again(job, lease, outgoing, active)).await
 }
 
+/// An override may have added a secret to the arguments, and the caller is shown them too.
+async fn without_secrets(job: &PipelineJob<'_>, args: Arguments) -> Result<Arguments> {
+    let definition = job.server.definition.clone()?;
+    let size = args.unparsed_size();
+    let strike = move || {
+        let mut value = args.into_value()?;
+        definition.secrets.clone().without_doubtful().redact_json(&mut value);
+        Ok(Arguments::of(value))
+    };
+    blocking::run_if_large(size, strike).await
+}
+
 /// While the person made up their mind, the rules may have changed, or the instance may have stopped.
 async fn check_again(
     job: &PipelineJob<'_>,
@@ -63,7 +80,7 @@ async fn check_again(
     let servers = ctx.unless_cancelled(ctx.core.resolver.servers_since(Instant::now(), &ctx.caller)).await?;
     let server = servers.find(&job.server.namespace)?;
     let current = PipelineJob::new(ctx, job.request, &servers, server, job.name, Default::default());
-    policy::judge(&current, lease, outgoing).await?;
+    policy::judge(&current, &lease.catalog(), outgoing).await?;
     if lease.is_stopping() {
         return Err(Error::failed(format!("{} was stopped while the call waited", server.label))
             .hint("nothing was sent; call again"));

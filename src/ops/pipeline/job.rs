@@ -23,6 +23,8 @@ pub struct PipelineJob<'a> {
     pub timeout: Span,
     /// The request's deadline and its cancellation. Run anything slow through its `with_deadline`.
     pub source_context: Context,
+    /// Whether plugins stand between this job and the caller.
+    pub is_inside_hooks: bool,
 }
 
 impl<'a> PipelineJob<'a> {
@@ -46,10 +48,19 @@ impl<'a> PipelineJob<'a> {
         let requester = match request {
             ServerRequest::List { .. }
             | ServerRequest::Task { verb: TaskVerb::Get | TaskVerb::Cancel, .. } => None,
-            _ => Some(ctx.requester(servers, meta)),
+            _ => Some(ctx.requester(servers, server, meta)),
         };
         let context = Context::new(limit, ctx.cancel.clone(), requester).with_tracer(ctx.tracer(server));
-        Self { request_context: ctx, request, servers, server, name, timeout, source_context: context }
+        Self {
+            request_context: ctx,
+            request,
+            servers,
+            server,
+            name,
+            timeout,
+            source_context: context,
+            is_inside_hooks: false,
+        }
     }
 
     /// Runs a step that may wait for another thread. A session's requests to one server do so one at a time,

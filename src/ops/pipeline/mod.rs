@@ -11,6 +11,7 @@
 
 mod check;
 mod confirm;
+mod hooks;
 mod job;
 mod keep_task;
 mod learn;
@@ -28,6 +29,7 @@ mod tape;
 mod tests;
 mod warn;
 
+pub use self::hooks::Nesting;
 use self::job::PipelineJob;
 use self::record::Record;
 pub use self::request::{Reply, ServerRequest};
@@ -51,28 +53,38 @@ async fn run_stages(ctx: &RequestContext, request: &ServerRequest, record: &mut 
     let job = PipelineJob::new(ctx, request, &servers, server, name, record.meta());
     policy::before_start(&job).await?;
 
+    // Plugins get a tool call on its way to the remaining stages, and its result on the way back.
+    if let ServerRequest::Tool(call) = request
+        && servers.with_hooks().next().is_some()
+    {
+        return Box::pin(hooks::run(&job, call, record)).await;
+    }
+    ask_server(&job, record).await
+}
+
+async fn ask_server(job: &PipelineJob<'_>, record: &mut Record<'_>) -> Result<Reply> {
     // Get the caller's instance of it, which is started if need be.
-    let lease = lease::acquire(&job).await.inspect_err(|error| record.could_not_lease(error))?;
+    let lease = lease::acquire(job).await.inspect_err(|error| record.could_not_lease(error))?;
     record.leased(&lease);
 
-    // Check the name and the arguments against the instance's catalog.
-    let outgoing = check::check(&job, &lease).await?;
+    // Check the name and the arguments against the instance's catalog, and apply the overrides.
+    let outgoing = check::check(job, &lease).await?;
     record.checked(&outgoing);
-    let verdict = policy::judge(&job, &lease, &outgoing).await?;
-    warn::warn(&job, &lease, &outgoing).await;
-    confirm::confirm(&job, &lease, &outgoing, verdict, &record.call).await?;
+    let verdict = policy::judge(job, &lease.catalog(), &outgoing).await?;
+    warn::warn(job, &lease, &outgoing).await;
+    confirm::confirm(job, &lease, &outgoing, verdict, &record.call).await?;
 
     // Send it, and wait for the answer.
-    let sample = learn::sample(&job, &lease, &outgoing);
-    let taped = tape::note_request(&job, &lease, &outgoing);
+    let sample = learn::sample(job, &lease, &outgoing);
+    let taped = tape::note_request(job, &lease, &outgoing);
     record.sending();
-    let outcome = send::send(&job, lease, outgoing).await;
-    warn::explain_failure(&job, &outcome).await;
-    tape::add(&job, taped, &outcome).await;
+    let outcome = send::send(job, lease, outgoing).await;
+    warn::explain_failure(job, &outcome).await;
+    tape::add(job, taped, &outcome).await;
     let reply = outcome?;
 
     // Work on the answer.
-    learn::learn(&job, sample, &reply);
-    let reply = keep_task::keep_task(&job, reply);
+    learn::learn(job, sample, &reply);
+    let reply = keep_task::keep_task(job, reply);
     redact::redact(reply).await
 }

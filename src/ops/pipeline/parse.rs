@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::api::operations::Call;
 use crate::blocking::SMALL_INPUT;
+use crate::catalog::Tool;
 use crate::catalog::arguments::{Checker, Fault};
 use crate::catalog::literal::Literal;
 use crate::json_size::JsonSize;
@@ -62,6 +63,17 @@ impl<'a> ParsedArguments<'a> {
         let known =
             Literal { value: args.into(), unknown: unparsed.keys().map(pointer).collect(), open: Vec::new() };
         Ok(Self { known, unparsed, is_large })
+    }
+
+    /// Adds the arguments that an override fixes. A caller who gives one expects another call, so that fails.
+    pub fn with_fixed(mut self, tool: &Tool) -> Result<Self, String> {
+        let Value::Object(args) = &mut self.known.value else { return Ok(self) };
+        for (key, value) in tool.fixed_args() {
+            if args.insert(key.clone(), value.clone()).is_some() {
+                return Err(format!("bad arguments: the config fixes {key}, so leave it out"));
+            }
+        }
+        Ok(self)
     }
 
     pub fn faults(&self, checker: &Checker) -> Vec<Fault> {

@@ -4,9 +4,9 @@ use super::job::PipelineJob;
 use super::request::{Outgoing, ServerRequest};
 use crate::api::operations::{ReadResource, WatchResource};
 use crate::blocking;
+use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::policy::Verdict;
-use crate::pool::Lease;
 use crate::source::Arguments;
 
 /// Refuses what can be refused without starting the server.
@@ -29,13 +29,12 @@ pub async fn before_start(job: &PipelineJob<'_>) -> Result<()> {
     catalog.and_then(|catalog| server.denial(catalog.find(job.name)?)).map_or(Ok(()), Err)
 }
 
-/// Judges what will really be sent.
-pub async fn judge(job: &PipelineJob<'_>, lease: &Lease, outgoing: &Outgoing) -> Result<Verdict> {
+/// Judges what will really be sent. `catalog` is the server's real one.
+pub async fn judge(job: &PipelineJob<'_>, catalog: &Catalog, outgoing: &Outgoing) -> Result<Verdict> {
     let Some(policy) = &job.server.policy else { return Ok(Verdict::default()) };
     let Some((name, args)) = outgoing.tool_call() else { return judge_resource(job) };
     // The server may have changed its tools since `check`, and then this fails.
-    let catalog = lease.catalog();
-    let rules = policy.rules_for(crate::ops::tool_names::find_tool(job.server, &catalog, name)?);
+    let rules = policy.rules_for(crate::ops::tool_names::find_tool(job.server, catalog, name)?);
     if rules.is_empty() {
         return Ok(Verdict::default());
     }

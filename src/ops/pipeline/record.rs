@@ -108,10 +108,14 @@ impl<'a> Record<'a> {
         }
     }
 
+    pub fn names_real_tool(&mut self, name: &str) {
+        self.call.progress().name = Some(name.to_owned());
+    }
+
     /// Notes the server's own name for the tool, and the arguments that it will get.
     pub fn checked(&mut self, outgoing: &Outgoing) {
         let Some((name, args)) = outgoing.tool_call() else { return };
-        self.call.progress().name = Some(name.to_owned());
+        self.names_real_tool(name);
         if let Some(striker) = &self.striker {
             let json = args.json_start(2 * MAX_AUDITED_ARGUMENTS);
             self.arguments = Some(striker.json_or_text(&json, MAX_AUDITED_ARGUMENTS));

@@ -90,7 +90,7 @@ pub struct Reply {
     /// Whether the result says that the tool has failed.
     pub is_failure: bool,
     pub tokens: u64,
-    /// The lease on the instance that answered.
+    /// The lease on the instance that answered, which may be a plugin's.
     pub lease: Arc<Lease>,
 }
 

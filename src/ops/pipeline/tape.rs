@@ -47,9 +47,19 @@ pub struct Noted {
 
 /// `None` unless the caller records.
 pub fn note_request(job: &PipelineJob, lease: &Lease, outgoing: &Outgoing) -> Option<Box<Noted>> {
-    job.request_context.caller.tape.as_ref()?;
+    job.request_context.caller.tape.as_ref().filter(|_| !job.is_inside_hooks)?;
     let Outgoing::Send(request) = outgoing else { return None };
-    Some(Box::new(Noted { request: request.clone(), catalog: lease.catalog() }))
+    note(job, &job.server.present(lease.catalog()), || request.clone())
+}
+
+/// A tape has what the caller saw, so that its replay needs neither the overrides nor the plugins.
+pub fn note(
+    job: &PipelineJob,
+    catalog: &Arc<Catalog>,
+    request: impl FnOnce() -> Request,
+) -> Option<Box<Noted>> {
+    job.request_context.caller.tape.as_ref()?;
+    Some(Box::new(Noted { request: request(), catalog: catalog.clone() }))
 }
 
 pub async fn add(job: &PipelineJob<'_>, noted: Option<Box<Noted>>, outcome: &Result<Reply>) {
@@ -110,7 +120,14 @@ fn call_line(
     outcome: Result<Box<RawValue>>,
     striker: &Striker,
 ) -> Result<Option<Line>> {
-    let Some((method, name, mut args)) = request.for_tape()? else { return Ok(None) };
+    let is_tool = matches!(request, Request::Tool { .. });
+    let Some((method, mut name, mut args)) = request.for_tape()? else { return Ok(None) };
+    if let Some(tool) = view.catalog.tools.iter().find(|tool| is_tool && tool.real().name == name) {
+        name.clone_from(&tool.name);
+        if let Value::Object(args) = &mut args {
+            args.retain(|key, _| tool.fixed_args().all(|(fixed, _)| fixed != key));
+        }
+    }
     striker.value(&mut args);
     let mut call = TapedCall {
         namespace: view.label.to_owned(),

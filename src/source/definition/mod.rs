@@ -75,7 +75,7 @@ impl Definition {
 
     /// The file that would be run for this caller, if the server is a program that is not in the store.
     pub fn program(&self, caller_env: &Env) -> Option<Result<PathBuf>> {
-        Some(self.endpoint.command_line().filter(|_| !self.runs_from_store())?.find_program(caller_env))
+        if self.runs_from_store() { None } else { self.endpoint.find_program(caller_env) }
     }
 
     /// The names of the parts in which another definition differs. Their values may be secrets.

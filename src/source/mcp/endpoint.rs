@@ -7,11 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json, to_value};
 
 use super::Mcp;
-use super::child::Program;
 use crate::config::Env;
 use crate::config::oauth::OAuth;
 use crate::error::{Error, Result};
-use crate::process::DEFAULT_PATH;
+use crate::source::child::Program;
 use crate::source::definition::template;
 use crate::source::{CommandLine, Context, Endpoint, Expansion, StartFuture, StartOptions};
 
@@ -51,20 +50,7 @@ impl Endpoint for StdioEndpoint {
     fn start<'a>(&'a self, options: &'a StartOptions<'a>, context: &'a Context) -> StartFuture<'a> {
         Box::pin(async move {
             let command_line = self.command_line.for_instance(options, context).await?;
-            let search_path = command_line.search_path(options.base_env).unwrap_or(DEFAULT_PATH).to_owned();
-            let base_env = options.base_env.clone();
-            let preparing = command_line.prepare(options.definition, base_env);
-            // An install has its own time limit.
-            let process = if options.definition.runs_from_store() {
-                context.with_deadline(context.with_clock_stopped(preparing)).await??
-            } else {
-                context.with_deadline(preparing).await??
-            };
-            let program = Program {
-                definition: options.definition,
-                process: process.umask(options.umask),
-                search_path: &search_path,
-            };
+            let program = Program::prepare(command_line, options, context).await?;
             Ok(Arc::new(Mcp::over_stdio(&program, options.handshake_hint, context).await?) as _)
         })
     }

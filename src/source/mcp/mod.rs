@@ -12,7 +12,6 @@
 //! - A result stays raw JSON, so members that mcpx and rmcp do not know reach the caller.
 //! - A notification reaches the caller before the result that the server sent after it.
 
-mod child;
 mod decoder;
 mod encoder;
 mod endpoint;
@@ -53,17 +52,17 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::child::Child;
-use self::child::Program;
 use self::decoder::Decoder;
 pub use self::endpoint::{HttpEndpoint, StdioEndpoint};
 use self::handler::Handler;
 use self::handshake::{Handshake, HandshakeError, Strategy};
 use self::request::{Params, to_raw};
 use self::server_info::ServerInfo;
+use self::stdio::StdioTransport;
+use super::child::{Child, Program};
 use super::{Context, Definition, Request, Source, SourceInfo};
 use crate::catalog::Listing;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 
 /// How long a probe waits for the answer to its `ping`, before it also asks for the tools.
 const PING_TIMEOUT: Duration = Duration::from_millis(500);
@@ -92,7 +91,8 @@ impl Mcp {
         let handler = Handler::new(program.definition, context.tracer.clone());
         loop {
             let decoder = Arc::new(Decoder::new(&handler));
-            let (child, mut transport) = Child::spawn(program, &decoder)?;
+            let (child, streams) = Child::spawn(program)?;
+            let mut transport = StdioTransport::new(streams, decoder.clone(), child.noise_logger());
             let handshake = Handshake { decoder: &decoder, client_config: handler.get_info() };
             let error = match context
                 .with_deadline(handshake.on_one_connection(&mut transport, strategy))
@@ -189,6 +189,7 @@ impl Source for Mcp {
                     self.watch_resource(uri, context).await?;
                     Ok(RawValue::NULL.to_owned())
                 }
+                Request::Hook { .. } => Err(Error::failed("it is not a plugin")),
             }
         })
     }
@@ -244,6 +245,7 @@ impl Source for Mcp {
             protocol: Some(self.server.version.to_string()),
             handshake_hint: self.server.handshake_hint(),
             stray_output: self.child.as_ref().and_then(Child::stray_output),
+            hooks: Vec::new(),
         }
     }
 }

@@ -7,7 +7,7 @@ use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::RoleClient;
 use rmcp::transport::Transport;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +18,7 @@ use super::framing::IdScanner;
 use super::stdin_queue::StdinQueue;
 use crate::api::MESSAGE_LIMIT;
 use crate::blocking;
+use crate::source::child::Streams;
 
 /// How many messages may wait for rmcp. When the queue is full, mcpx stops reading from the server.
 const INCOMING_QUEUE_SIZE: usize = 64;
@@ -36,15 +37,9 @@ pub struct StdioTransport {
 }
 
 impl StdioTransport {
-    /// `exited` is cancelled when the child has exited. Its pipes may stay open after that, if it has passed them
-    /// to another process. `on_noise` is called with any text on stdout that is not a message.
-    pub fn new(
-        stdin: ChildStdin,
-        stdout: ChildStdout,
-        exited: CancellationToken,
-        decoder: Arc<Decoder>,
-        on_noise: impl Fn(&str) + Send + 'static,
-    ) -> Self {
+    /// `on_noise` is called with any text on stdout that is not a message.
+    pub fn new(streams: Streams, decoder: Arc<Decoder>, on_noise: impl Fn(&str) + Send + 'static) -> Self {
+        let Streams { stdin, stdout, exited } = streams;
         let outgoing = Arc::<StdinQueue>::default();
         let queue = outgoing.clone();
         // A write fails if the child has exited. Its request then fails when the reader ends, with a better

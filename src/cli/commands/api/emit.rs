@@ -20,6 +20,7 @@ impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
         let offers = invocation.send(&Offers::tools(self.namespaces))?;
         let url = match invocation.remote_url() {
+            Some(url) if !url.scheme().starts_with("http") => None,
             Some(url) => Some(url.as_str().trim_end_matches('/').to_owned()),
             None => {
                 warn_about_project_servers(invocation, &offers)?;

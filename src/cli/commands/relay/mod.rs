@@ -2,30 +2,55 @@
 //!
 //! The daemon writes an `RelayRequest` to stdin, and then the answers to each question. This process
 //! writes `Report`s to stdout. Each message is one line of JSON.
+//!
+//! With a flag, it runs a plugin or is the far end of an ssh connection instead.
+
+mod plugin;
+mod tunnel;
 
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use crate::api::operations::ScriptGlobals;
 use crate::api::script::{Exec, RelayRequest, Report};
 use crate::api::{Client, Notice};
 use crate::cli::{Exit, Invocation, output};
-use crate::config::choices::Language;
+use crate::config::choices::{Language, Permissions};
 use crate::error::{Error, Result};
 use crate::script::{Context, Flow, Job, Source};
 
 /// Run a script for the daemon, which talks to this on stdin and stdout
 #[derive(clap::Args)]
 #[command(hide = true)]
-pub struct Args {}
+pub struct Args {
+    /// Run this plugin for the daemon instead
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<PathBuf>,
+    /// What the plugin may reach
+    #[arg(long, value_name = "PROFILE", default_value = "strict")]
+    permissions: Permissions,
+    /// Join stdin and stdout to the daemon's socket instead, for a command on another machine
+    #[arg(long, conflicts_with = "plugin")]
+    tunnel: bool,
+    /// With --tunnel, start no daemon
+    #[arg(long, requires = "tunnel")]
+    if_running: bool,
+}
 
 impl Args {
     pub fn run(self, invocation: &Invocation) -> Result<Exit> {
+        if self.tunnel {
+            return tunnel::run(invocation, self.if_running);
+        }
         let from_daemon =
             take_stdin().map_err(|cause| Error::failed(format!("cannot take over stdin: {cause}")))?;
+        if let Some(path) = &self.plugin {
+            return plugin::run(invocation, path, self.permissions, from_daemon);
+        }
         let lines = RefCell::new(BufReader::new(from_daemon).lines());
         let next_line = move || lines.borrow_mut().next().and_then(Result::ok).unwrap_or_default();
         let RelayRequest { caller, exec } = serde_json::from_str(&next_line())

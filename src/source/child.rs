@@ -6,25 +6,22 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
-use tokio::process::ChildStderr;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::decoder::Decoder;
-use super::request::to_raw;
-use super::stdio::StdioTransport;
+use super::{CommandLine, Context, Definition, StartOptions};
 use crate::api::{Notice, ToolResult};
 use crate::blocking::SMALL_INPUT;
 use crate::config::choices::LogLevel;
 use crate::display::{ending, quoted};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::process::{Group, ProcessSpec};
+use crate::process::{DEFAULT_PATH, Group, ProcessSpec};
 use crate::sandbox::Confinement;
-use crate::source::{Context, Definition};
 
 /// More of stderr is kept than is shown. A secret that was cut in half could not be found and redacted.
 const STDERR_BYTES_KEPT: usize = 16 << 10;
@@ -39,9 +36,28 @@ const COMMAND_NOT_FOUND: i32 = 127;
 
 pub struct Program<'a> {
     pub definition: &'a Arc<Definition>,
-    pub process: ProcessSpec,
+    process: ProcessSpec,
     /// The `PATH` that the program gets, for error messages.
-    pub search_path: &'a str,
+    search_path: String,
+}
+
+impl<'a> Program<'a> {
+    /// Gets ready to run a command line whose templates and deferred values are filled in.
+    pub async fn prepare(
+        command_line: CommandLine,
+        options: &StartOptions<'a>,
+        context: &Context,
+    ) -> Result<Self> {
+        let search_path = command_line.search_path(options.base_env).unwrap_or(DEFAULT_PATH).to_owned();
+        let preparing = command_line.prepare(options.definition, options.base_env.clone());
+        // An install has its own time limit.
+        let process = if options.definition.runs_from_store() {
+            context.with_deadline(context.with_clock_stopped(preparing)).await??
+        } else {
+            context.with_deadline(preparing).await??
+        };
+        Ok(Self { definition: options.definition, process: process.umask(options.umask), search_path })
+    }
 }
 
 pub struct Child {
@@ -62,10 +78,17 @@ struct Stderr {
     stray_output: OnceLock<String>,
 }
 
+pub struct Streams {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    /// Cancelled when the child has exited. Its pipes may stay open, if it has passed them to another process.
+    pub exited: CancellationToken,
+}
+
 impl Child {
-    pub fn spawn(program: &Program, decoder: &Arc<Decoder>) -> Result<(Self, StdioTransport)> {
+    pub fn spawn(program: &Program) -> Result<(Self, Streams)> {
         let Program { definition, process, search_path } = program;
-        let search_path = search_path.to_string();
+        let search_path = search_path.clone();
         let (group, pipes) =
             Group::spawn(process).map_err(|cause| Error::file("run", &process.program, cause))?;
         let stderr = Arc::new(Stderr {
@@ -84,13 +107,17 @@ impl Child {
             drop(report_exit);
         });
         tokio::spawn(exited.clone().run_until_cancelled_owned(stderr.clone().read_to_end(pipes.stderr)));
-        let logger = stderr.clone();
-        let log_noise = move |noise: &str| {
+        let streams = Streams { stdin: pipes.stdin, stdout: pipes.stdout, exited };
+        Ok((Self { group, stderr, search_path, sandbox: process.sandbox.clone() }, streams))
+    }
+
+    /// Returns a function that logs text on stdout which is not a message.
+    pub fn noise_logger(&self) -> impl Fn(&str) + Send + use<> {
+        let logger = self.stderr.clone();
+        move |noise: &str| {
             logger.stray_output.get_or_init(|| logger.definition.secrets.redact(noise.trim()));
             logger.log("stdout", noise);
-        };
-        let transport = StdioTransport::new(pipes.stdin, pipes.stdout, exited, decoder.clone(), log_noise);
-        Ok((Self { group, stderr, search_path, sandbox: process.sandbox.clone() }, transport))
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -175,7 +202,7 @@ impl Child {
         let texts = Vec::from_iter(content.iter().filter_map(|block| block["text"].as_str()));
         let note = sandbox.explain(&self.stderr.definition.secrets.redact(&texts.join("\n")));
         content.push(json!({"type": "text", "text": note}));
-        Ok(to_raw(&result))
+        Ok(to_raw_value(&result).expect("made of JSON"))
     }
 }
 

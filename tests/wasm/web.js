@@ -1,0 +1,13 @@
+// A component for the tests. jco builds it, with the interface in web.wit.
+
+export const pages = {
+  /** @param {{url: string}} page */
+  async get({ url }) {
+    try {
+      return await (await fetch(url)).text();
+    } catch (error) {
+      // A thrown string becomes the `result`'s error.
+      throw String(error);
+    }
+  },
+};
