@@ -9,6 +9,7 @@ import commands
 import confinement
 import context
 import discovery
+import extensions
 import isolation
 import load
 import locked
@@ -28,6 +29,8 @@ measures: dict[str, Callable[[str], str]] = {
     "policy": rules.warm_call,
     "launch": commands.launch,
     "sandbox": confinement.start,
+    "plugin": extensions.plugin,
+    "wasm": extensions.wasm,
     "api": discovery.api,
     **({"catalog": partial(discovery.catalog, config=options.catalog)} if options.catalog else {}),
     **({"meaning": partial(meaning.search, config=options.catalog)} if options.catalog else {}),

@@ -95,7 +95,7 @@ declare! {
     MEMORY_LIMIT: usize = "script.memoryLimit", Some("2048"), None,
         "The most memory that a script may take on the embedded engine, in MiB.";
     EXEC_WHERE: Side = "exec.where", Some("auto"), Some("exec --local, --remote"),
-        "Where a script runs: local, remote (on the daemon's side), or auto, which is remote only over TCP.";
+        "Where a script runs: local, remote (on the daemon's side), or auto, which is remote only for a remote daemon.";
     EXEC_PERMISSIONS: Permissions = "exec.permissions", Some("strict"), None,
         "The most that a script may reach on the daemon's side, as for mcpx_exec. A project can only narrow it.";
     RESULT_LIMIT: usize = "gateway.resultLimit", Some("32768"), None,

@@ -65,6 +65,8 @@ def console(stage: Stage, text: str) -> None:
         else:
             code = re.search(r"# exits (\d+)$", command)
             output = stage.run(command, int(code[1]) if code else 0)
+        for name in set(re.findall(r"\b[A-Z]+_ID\b", shown)) & stage.stand_ins.keys():
+            output = output.replace(stage.stand_ins[name].partition("?")[0], name)
         pieces = re.split(f"({VARYING})", shown.rstrip())
         pattern = f"({VARYING})".join(re.escape(piece).replace("…", ".*") for piece in pieces[::2])
         output = output.replace(stage.env["HOME"], "~").replace(f"{DEBIAN}/share", "/usr/share")
@@ -89,7 +91,7 @@ def config(stage: Stage, text: str) -> None:
         if "oauth" in entry:
             stage.run(f"mcpx auth login {name}")
     stage.document("mcpx config --json")
-    if names := {name for key in ("mcpServers", "apis", "adapters") for name in sample.get(key, {})}:
+    if names := {name for key in ("mcpServers", "apis", "adapters", "plugins") for name in sample.get(key, {})}:
         listed = stage.document("mcpx ls --json")
         expect(names <= {row["server"] for row in listed if row["tools"]}, listed)
 
@@ -141,6 +143,10 @@ def script(name: str, command: str) -> Callable[[Stage, str], None]:
     return run
 
 
+def save(stage: Stage, path: str, text: str) -> None:
+    stage.write(path, text)
+
+
 def runner(label: str) -> Callable[[Stage, str], None]:
     match label.split():
         case ["sh"]:
@@ -161,6 +167,9 @@ def runner(label: str) -> Callable[[Stage, str], None]:
             return script("project/sample.py", "mcpx run ./sample.py")
         case ["ts"]:
             return script("project/sample.ts", "mcpx run --typecheck ./sample.ts")
+        # A file that a later block uses.
+        case [_, "file", path]:
+            return lambda stage, text: save(stage, path, text)
         # A file in the current directory, which a later block runs.
         case ["ts", path] if path.startswith("./"):
             return script(f"project/{path}", f"mcpx diagnose {path}")

@@ -144,6 +144,30 @@ def remote_machine(stage: Stage) -> None:
     stage.stand_ins |= {"0.0.0.0": "127.0.0.1", "7463": free_port(), "box.example.com": "localhost", "THE_TOKEN": token}
 
 
+def local_ssh(stage: Stage) -> None:
+    """Puts a stand-in for ssh on the PATH, which runs its command here. tests/e2e/ssh.rs uses the real one."""
+    script = 'for last; do [ "$last" != -G ] || exit 0; done; MCPX_DAEMON_ENDPOINT= exec sh -c "$last"'
+    stage.write("bin/ssh", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+
+def back_home(stage: Stage) -> None:
+    stage.env.pop("MCPX_DAEMON_ENDPOINT", None)
+    stage.run("mcpx stop")
+
+
+def iroh_on_loopback(stage: Stage) -> None:
+    stage.env |= {"MCPX_DAEMON_IROH_RELAYS": "none", "MCPX_DAEMON_IROH_LISTEN": f"127.0.0.1:{free_port()}"}
+    stage.run("MCPX_DAEMON_IROH_PEERS=nobody=all mcpx ls")
+    address = stage.document("mcpx status --json")["irohUrl"]
+    stage.stand_ins |= {"CALLER_ID": stage.run("mcpx auth id").strip(), "DAEMON_ID": address.removeprefix("iroh://")}
+
+
+def component_tools(stage: Stage) -> None:
+    (stage.root / "bin/componentize-py").symlink_to(REPOSITORY / "tests/wasm/.venv/bin/componentize-py")
+    # A debug build is slow to compile a component.
+    stage.env |= {"MCPX_POOL_START_TIMEOUT": "20m", "MCPX_DISCOVERY_WAIT": "20m"}
+
+
 def hub(stage: Stage) -> None:
     stage.env["HF_ENDPOINT"] = stage.serve(f"{fixture('hub.py')} {TOOLS / '.model'} {stage.root / 'hub.log'}")
 
@@ -168,7 +192,11 @@ SCENES: dict[str, list[Scene]] = {
     "docs/guides/oauth.md": [login_server],
     "docs/guides/openapi.md": [apis],
     "docs/guides/providers.md": [providers],
-    "docs/guides/remote.md": [servers("everything"), remote_machine],
+    "docs/guides/plugins.md": [servers("everything")],
+    "docs/guides/remote.md": [servers("everything"), local_ssh],
+    "docs/guides/remote.md#iroh": [back_home, iroh_on_loopback],
+    "docs/guides/remote.md#tcp": [back_home, remote_machine],
+    "docs/guides/wasm.md": [component_tools],
     "docs/guides/scripts.md": [servers("files", "memory"), NOTES],
     "docs/guides/servers.md": [other_clients, web_server],
     "docs/guides/sessions.md": [chromium],

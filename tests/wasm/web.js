@@ -1,6 +1,9 @@
 // A component for the tests. jco builds it, with the interface in web.wit.
 
 export const pages = {
+  /** @param {string} text */
+  shout: (text) => text.toUpperCase(),
+
   /** @param {{url: string}} page */
   async get({ url }) {
     try {

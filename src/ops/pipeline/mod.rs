@@ -1,6 +1,6 @@
 //! The stages that every request to a server passes through, whichever route it came by.
 //!
-//! `run_stages` is the ordered list, and each stage is one file here. A stage refuses a request by
+//! `run_stages` and `ask_server` are the ordered list, and each stage is one file here. A stage refuses a request by
 //! returning an error, and the later stages then do not run.
 //!
 //! A request has one deadline. It covers the wait for a turn or for a silent server, checking, listing again, and the
