@@ -131,6 +131,8 @@ impl Caller {
         let profiles = access.profile.clone().map_or(self.profiles, |profile| vec![profile]);
         Self {
             guest: Some(name.to_owned()),
+            // A trace would show what overrides and plugins hide.
+            trace: false,
             read_only: self.read_only || access.is_read_only,
             profiles,
             ..self

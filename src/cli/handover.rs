@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 
 use crate::error::{Error, Kind, Result};
-use crate::process::ProcessSpec;
-use crate::service::program::{self, FULL_PROGRAM};
+use crate::process::{self, ProcessSpec};
+use crate::service::program::FULL_PROGRAM;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Carries the version of `mcpx` to `mcpxd`, which removes the variable before it does anything else.
@@ -17,7 +17,7 @@ const REINSTALL: &str = "install mcpx again; mcpx and mcpxd of one version must 
 ///
 /// The pid, stdin and inherited descriptors stay the same, which socket activation relies on.
 pub fn hand_over() -> Error {
-    let path = match program::path_beside_this_binary(FULL_PROGRAM) {
+    let path = match process::path_beside_this_binary(FULL_PROGRAM) {
         Ok(path) => path,
         Err(error) => return error,
     };
@@ -52,7 +52,7 @@ pub fn check_version() -> Result<()> {
     let message = format!(
         "mcpx is version {}, but {} is version {VERSION}",
         light_version.display(),
-        program::this_binary()?.display()
+        process::this_binary()?.display()
     );
     Err(Error::failed(message).hint(REINSTALL))
 }

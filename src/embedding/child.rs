@@ -12,8 +12,7 @@ use super::model::{ModelFiles, TOKENIZER};
 use crate::config::Env;
 use crate::display::{clip, one_line};
 use crate::error::{Error, Kind, Result};
-use crate::process::{Group, ProcessSpec};
-use crate::service::program;
+use crate::process::{Group, ProcessSpec, path_beside_this_binary};
 
 const PROGRAM: &str = "mcpx-embed";
 /// The first text also waits for the model to load.
@@ -38,7 +37,7 @@ pub struct Child {
 
 impl Child {
     pub fn start(files: &ModelFiles) -> Result<Self> {
-        let path = program::path_beside_this_binary(PROGRAM)?;
+        let path = path_beside_this_binary(PROGRAM)?;
         let args = [files.weights, TOKENIZER].map(|name| files.folder.join(name));
         let (group, pipes) =
             Group::spawn(&ProcessSpec::new(&path, &Env::default()).args(args)).map_err(|cause| {

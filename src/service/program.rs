@@ -1,11 +1,12 @@
-//! Finds the files of the two programs, and a path to `mcpx` that stays valid after an upgrade.
+//! Identifies a build of a program, and finds a path to `mcpx` that stays valid after an upgrade.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::config::Inputs;
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
+use crate::process::{path_beside_this_binary, this_binary};
 
 const LIGHT_PROGRAM: &str = "mcpx";
 pub const FULL_PROGRAM: &str = "mcpxd";
@@ -24,28 +25,6 @@ impl Identity {
         let stat = fs::metadata(path).ok()?;
         Some(Self { device: stat.dev(), inode: stat.ino(), size: stat.size(), modified: stat.mtime() })
     }
-}
-
-pub fn this_binary() -> Result<PathBuf> {
-    std::env::current_exe()
-        .map_err(|cause| Error::failed(format!("cannot find this program's own file: {cause}")))
-}
-
-/// Returns the path of `name` in the directory that really holds this program, behind any symlinks.
-pub fn path_beside_this_binary(name: &str) -> Result<PathBuf> {
-    let path = this_binary()?;
-    Ok(path.canonicalize().unwrap_or(path).with_file_name(name))
-}
-
-/// Returns the path of the program that a cargo feature builds, such as `mcpx-wasm` for `wasm`.
-pub fn optional_program(feature: &str) -> Result<PathBuf> {
-    let path = path_beside_this_binary(&format!("mcpx-{feature}"))?;
-    if path.exists() {
-        return Ok(path);
-    }
-    Err(Error::new(Kind::MissingProgram, format!("this needs {}, which is missing", path.display())).hint(format!(
-        "install mcpx with Nix, with Homebrew or from a release archive; or add `--features {feature}` to `cargo install`"
-    )))
 }
 
 /// Returns every `mcpx` on the PATH, in order.

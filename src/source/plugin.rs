@@ -29,7 +29,8 @@ use crate::config::Env;
 use crate::config::plugin::Plugin;
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
-use crate::service::program::{FULL_PROGRAM, path_beside_this_binary};
+use crate::process::path_beside_this_binary;
+use crate::service::program::FULL_PROGRAM;
 
 pub struct PluginEndpoint {
     plugin: Plugin,

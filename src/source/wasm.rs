@@ -17,8 +17,8 @@ use crate::config::wasm::Wasm;
 use crate::config::{Env, files, paths};
 use crate::digest::sha256;
 use crate::error::{Error, Result};
+use crate::process::optional_program;
 use crate::sandbox::Sandbox;
-use crate::service::program::optional_program;
 
 /// The folder in the state directory that has the compiled code. The number is its version.
 const CACHE: &str = "wasm-1";

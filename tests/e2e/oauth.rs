@@ -310,7 +310,10 @@ fn no_token_or_secret_reaches_a_listing_an_error_or_the_log() {
         }
     }
     s.run(&["stop"]).ok();
-    for file in fs::read_dir(s.path("state")).unwrap().flatten().filter(|file| file.file_name() != "logins") {
+    let entries = walkdir::WalkDir::new(s.path("state"))
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "logins");
+    for file in entries.flatten().filter(|entry| entry.file_type().is_file()) {
         said += &String::from_utf8_lossy(&fs::read(file.path()).unwrap());
     }
     assert_has(&said, "no luck with ****");

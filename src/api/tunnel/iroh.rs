@@ -16,8 +16,7 @@ use crate::config::paths::DaemonPaths;
 use crate::config::{Config, Env, Inputs, files, settings};
 use crate::digest::{random_id, sha256};
 use crate::error::{Error, Kind, Result};
-use crate::process::ProcessSpec;
-use crate::service::program::optional_program;
+use crate::process::{ProcessSpec, optional_program};
 
 /// The folder in the state directory that has the keys. The number is its version.
 const FOLDER: &str = "iroh-1";

@@ -22,11 +22,12 @@ use crate::api::operations::{
 };
 use crate::api::watchdog::SHORT_WAIT;
 use crate::api::{Client, Notice};
+use crate::blocking;
 use crate::cli::{Exit, Invocation};
 use crate::config::paths;
 use crate::display::count;
 use crate::error::{Error, Result};
-use crate::{blocking, process};
+use crate::process::Table;
 
 /// Ages are shown in seconds.
 const TICK: Duration = Duration::from_secs(1);
@@ -42,7 +43,7 @@ enum Update {
     Terminal(Event),
     Daemon(Notice),
     Disconnected,
-    Memory(process::Table),
+    Memory(Table),
     /// An action has ended, with this to tell or to show.
     Done(Result<String>),
     Log(Overlay),
@@ -155,7 +156,7 @@ async fn follow_daemon(client: Client, updates: Updates) {
 }
 
 async fn measure_memory(updates: Updates) {
-    while updates.send(Update::Memory(blocking::run(process::Table::read).await)).is_ok() {
+    while updates.send(Update::Memory(blocking::run(Table::read).await)).is_ok() {
         tokio::time::sleep(MEMORY_INTERVAL).await;
     }
 }
