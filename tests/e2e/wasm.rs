@@ -89,16 +89,14 @@ fn a_javascript_component_reaches_only_the_listed_hosts() {
         }
     });
     let s = Sandbox::new();
+    let wit = in_repository("tests/wasm/web.wit");
     let get = |network: Value| {
-        configure(
-            &s,
-            "web",
-            json!({"wit": in_repository("tests/wasm/web.wit"), "mcpx": {"sandbox": network}}),
-        );
+        configure(&s, "web", json!({"wit": wit, "env": {"SUFFIX": "!"}, "mcpx": {"sandbox": network}}));
         s.run(&["call", "web.get", &json!({"page": {"url": format!("http://{address}/")}}).to_string()])
     };
     get(json!(false)).fails(1);
     assert_has(&s.run(&["types", "web.get"]).ok(), "Its address.");
+    assert_eq!(s.run(&["call", "web.shout", "text=hi"]).ok(), "HI!\n");
     s.follow_log(&["web"], "list its host in mcpx.sandbox.network");
     assert!(!get(json!({"network": ["127.0.0.1:1"]})).stdout.contains("hello"));
     assert_eq!(get(json!({"network": [address]})).ok(), "hello\n");

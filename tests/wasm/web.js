@@ -1,8 +1,10 @@
 // A component for the tests. jco builds it, with the interface in web.wit.
 
+import { get as setting } from "wasi:config/store@0.2.0-draft";
+
 export const pages = {
   /** @param {string} text */
-  shout: (text) => text.toUpperCase(),
+  shout: (text) => text.toUpperCase() + (setting("SUFFIX") ?? ""),
 
   /** @param {{url: string}} page */
   async get({ url }) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use http_body_util::BodyExt;
-use wasmtime::component::{Linker, ResourceTable};
+use wasmtime::component::{Linker, LinkerInstance, ResourceTable, Val};
 use wasmtime::error::Context;
 use wasmtime::{Engine, ResourceLimiter, Result, Store, WasmBacktrace, bail};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
@@ -37,12 +37,14 @@ pub struct Grants {
 }
 
 impl Grants {
+    fn variables(&self) -> Vec<(String, String)> {
+        self.variable.iter().map(|name| (name.clone(), std::env::var(name).unwrap_or_default())).collect()
+    }
+
     pub fn wasi(&self) -> Result<WasiCtxBuilder> {
         let mut wasi = WasiCtxBuilder::new();
         wasi.args(&self.words);
-        for name in &self.variable {
-            wasi.env(name, std::env::var(name).unwrap_or_default());
-        }
+        wasi.envs(&self.variables());
         for (folders, permissions) in [(&self.read, FsPerms::ReadOnly), (&self.write, FsPerms::ReadWrite)] {
             for folder in folders {
                 let name = folder.to_string_lossy();
@@ -114,12 +116,32 @@ impl Guest {
         store
     }
 
-    pub fn linker(engine: &Engine) -> Result<Linker<Self>> {
+    pub fn linker(engine: &Engine, grants: &Grants) -> Result<Linker<Self>> {
         let mut linker = Linker::new(engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+        for version in ["0.2.0-draft", "0.2.0-rc.1"] {
+            add_config(&mut linker.instance(&format!("wasi:config/store@{version}"))?, grants)?;
+        }
         Ok(linker)
     }
+}
+
+/// Some components read their settings with `wasi:config`. They get their variables that way too.
+fn add_config(interface: &mut LinkerInstance<Guest>, grants: &Grants) -> Result<()> {
+    let ok = |value: Val| Val::Result(Ok(Some(value.into())));
+    let variables = grants.variables();
+    let pair = |(name, value): (String, String)| Val::Tuple(vec![Val::String(name), Val::String(value)]);
+    let all = Val::List(variables.iter().cloned().map(pair).collect());
+    interface.func_new("get-all", move |_, _, _, results| {
+        results.fill(ok(all.clone()));
+        Ok(())
+    })?;
+    interface.func_new("get", move |_, _, args, results| {
+        let found = variables.iter().find(|(name, _)| matches!(args, [Val::String(key)] if key == name));
+        results.fill(ok(Val::Option(found.map(|(_, value)| Val::String(value.clone()).into()))));
+        Ok(())
+    })
 }
 
 impl WasiView for Guest {

@@ -85,6 +85,7 @@ async fn run_module(module: &Module, grants: &Grants) -> Result<()> {
 async fn run_command(component: &Component, grants: &Grants) -> Result<()> {
     let mut store = Guest::store(component.engine(), grants.wasi()?.inherit_stdio().build(), grants);
     let command =
-        Command::instantiate_async(&mut store, component, &Guest::linker(component.engine())?).await?;
+        Command::instantiate_async(&mut store, component, &Guest::linker(component.engine(), grants)?)
+            .await?;
     command.wasi_cli_run().call_run(&mut store).await?.map_err(|()| format_err!("the command failed"))
 }

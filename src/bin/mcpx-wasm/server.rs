@@ -30,7 +30,7 @@ pub async fn serve(component: &Component, comments: &Comments, grants: &Grants) 
     if functions.is_empty() {
         bail!("it exports no function that can be a tool");
     }
-    let linked = Guest::linker(component.engine())?.instantiate_pre(component);
+    let linked = Guest::linker(component.engine(), grants)?.instantiate_pre(component);
     let mut runner =
         Runner { linked: linked.context("it imports more than WASI 0.2")?, grants, running: None };
     // A mistake in the grants should fail the start, and not each call.
