@@ -7,8 +7,8 @@ const MAX_ENTRIES = 200;
 
 const entries = new Map<string, { result: Readonly<RawResult>; expires: number }>();
 
-/** Two sessions may mean different things by one call, as with two worktrees. */
-const keyOf = ({ session, tool, args }: HookCall) => JSON.stringify([session, tool, args]);
+/** In another session or directory, the same call may reach another instance of the server. */
+const keyOf = ({ session, cwd, tool, args }: HookCall) => JSON.stringify([session, cwd, tool, args]);
 
 export const before: Before = (call) => {
   const entry = entries.get(keyOf(call));

@@ -245,7 +245,7 @@ pub(super) fn refused_error() -> Error {
 
 fn lost_connection_error(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("lost the daemon before it answered: {cause}"))
-        .hint("the request may have run, so it was not sent again; the next command starts a new daemon")
+        .hint("the request may have run, so it was not sent again; a local daemon starts again with the next command")
 }
 
 fn bad_reply_error(cause: impl std::fmt::Display) -> Error {

@@ -57,6 +57,7 @@ pub struct HookCall {
     pub tool: String,
     pub args: Box<RawValue>,
     pub session: Option<String>,
+    pub cwd: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Box<RawValue>>,
 }

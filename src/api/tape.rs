@@ -47,6 +47,9 @@ pub struct TapedCall {
     /// The tool, the prompt or the resource's URI.
     pub name: String,
     pub args: Value,
+    /// When the request was made, in microseconds since 1970. The lines are in the order of the answers.
+    #[serde(default)]
+    pub sent: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -67,12 +70,25 @@ pub fn read(path: &Path) -> Result<Vec<Line>> {
     for line in serde_json::Deserializer::from_str(&text).into_iter() {
         // The parser's own message may quote a value, and this may be some other file.
         let unreadable = |cause: serde_json::Error| {
-            fault(format!("{}:{}: this is no line of a tape", path.display(), cause.line()))
+            let what =
+                if cause.is_data() { "it lacks a member, or has a wrong one" } else { "it is not JSON" };
+            fault(format!(
+                "{}:{}: this is no line of a tape; at column {}, {what}",
+                path.display(),
+                cause.line(),
+                cause.column()
+            ))
         };
         match line.map_err(unreadable)? {
             Line::Tape { version } if version > VERSION => {
                 return Err(Error::usage(format!("{} has format version {version}", path.display()))
                     .hint("upgrade mcpx, or record it again"));
+            }
+            Line::Call(TapedCall { name, result: None, error: None, .. }) => {
+                return Err(fault(format!(
+                    "{}: a call of {name} has no result and no error",
+                    path.display()
+                )));
             }
             line => lines.push(line),
         }

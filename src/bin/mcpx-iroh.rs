@@ -109,9 +109,10 @@ async fn serve(key: SecretKey, socket: &Path, listen: &str, relays: &[String]) -
         hints.extend(endpoint.addr().ip_addrs().map(|address| format!("addr={address}")));
     }
     println!("iroh://{}{}{}", endpoint.id(), if hints.is_empty() { "" } else { "?" }, hints.join("&"));
+    let streams = TaskTracker::new();
     let accept = async {
         while let Some(incoming) = endpoint.accept().await {
-            tokio::spawn(serve_peer(incoming, socket.into()));
+            tokio::spawn(serve_peer(incoming, socket.into(), streams.clone()));
         }
     };
     let mut terminate = signal(SignalKind::terminate())?;
@@ -121,12 +122,15 @@ async fn serve(key: SecretKey, socket: &Path, listen: &str, relays: &[String]) -
         _ = stdin.read_u8() => {}
         _ = terminate.recv() => {}
     }
+    // The reply to a peer's `stop` is still on its way.
+    streams.close();
+    let _ = timeout(CLOSE_TIMEOUT, streams.wait()).await;
     // Peers then know at once that they must connect again.
     let _ = timeout(CLOSE_TIMEOUT, endpoint.close()).await;
     std::process::exit(0)
 }
 
-async fn serve_peer(incoming: Incoming, socket: Arc<Path>) -> Result<()> {
+async fn serve_peer(incoming: Incoming, socket: Arc<Path>, streams: TaskTracker) -> Result<()> {
     let connection = incoming.await?;
     let id = connection.remote_id();
     let to_daemon = move |socket: Arc<Path>| async move {
@@ -144,7 +148,7 @@ async fn serve_peer(incoming: Incoming, socket: Arc<Path>) -> Result<()> {
     loop {
         let (send, mut receive) = connection.accept_bi().await?;
         let daemon = to_daemon(socket.clone());
-        tokio::spawn(async move {
+        streams.spawn(async move {
             receive.read_u8().await?;
             join(daemon.await?, send, receive).await
         });
@@ -162,7 +166,11 @@ async fn join(
         copied = tokio::io::copy(&mut from_local, &mut send) => copied?,
         copied = tokio::io::copy(&mut receive, &mut to_local) => copied?,
     };
-    Ok(send.finish()?)
+    send.finish()?;
+    drop((from_local, to_local));
+    // This waits until the peer has received it all.
+    send.stopped().await?;
+    Ok(())
 }
 
 struct Dialer {
@@ -222,7 +230,7 @@ impl Dialer {
         let error = serde_json::json!({
             "kind": "failed",
             "message": format!("cannot reach the daemon over iroh: {cause}"),
-            "hint": "check that `mcpx status` there prints the address that is in MCPX_DAEMON_ENDPOINT",
+            "hint": "start the daemon there with `mcpx ls`, and check that `mcpx status` prints the address in MCPX_DAEMON_ENDPOINT",
         });
         Ok(command.write_all(format!("{GREETING}{error}\n").as_bytes()).await?)
     }

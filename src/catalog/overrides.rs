@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::shared::parse_schema;
 use super::tool::Origin;
-use super::{Catalog, Tool, assign_names};
+use super::{Catalog, Tool, assign_names, names};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Override {
@@ -21,6 +21,16 @@ pub struct Override {
     pub description: Option<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub args: Map<String, Value>,
+}
+
+impl Tool {
+    /// Its real names, and those that the overrides give it. A restriction may use any of them.
+    pub fn names_under(&self, overrides: &[Override]) -> Vec<String> {
+        let real = self.real();
+        let own = overrides.iter().filter(|next| real.answers_to(&next.tool));
+        let given = own.flat_map(|next| &next.name).flat_map(|name| [name.clone(), names::identifier(name)]);
+        real.names().into_iter().map(str::to_owned).chain(given).collect()
+    }
 }
 
 impl Catalog {

@@ -1,7 +1,7 @@
 //! `--trace`, `--record` and `--replay`: seeing a command's calls, saving them, and answering from what was saved.
 
 use std::fs::{File, OpenOptions};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
@@ -21,6 +21,8 @@ struct Tape {
     path: PathBuf,
     file: File,
     failure: Option<Error>,
+    /// The tape that this one replaces.
+    earlier: Vec<u8>,
 }
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
@@ -45,8 +47,14 @@ impl CaptureFlags {
     pub fn apply(self, caller: &mut Caller) -> Result<Option<TempDir>> {
         caller.trace = self.trace;
         let absolute = |path: &Path| caller.cwd.join(path).display().to_string();
+        let mut earlier = Vec::new();
         if let Some(path) = &self.record {
-            start_tape(path)?;
+            if is_replaying(caller) {
+                return Err(
+                    Error::usage("--record cannot be used in a replay").hint(format!("unset {REPLAY}"))
+                );
+            }
+            earlier = start_tape(path)?;
             caller.env.extend([(RECORD, absolute(path))]);
         } else if let Some(path) = &self.replay {
             tape::read(path)?;
@@ -57,7 +65,7 @@ impl CaptureFlags {
                 .append(true)
                 .open(&path)
                 .map_err(|cause| Error::file("write", &path, cause))?;
-            let _ = TAPE.set(Mutex::new(Tape { path, file, failure: None }));
+            let _ = TAPE.set(Mutex::new(Tape { path, file, failure: None, earlier }));
             caller.tape = Some(random_id());
         }
         if !is_replaying(caller) || caller.env.non_empty(REPLAY_STATE).is_some() {
@@ -74,23 +82,28 @@ pub fn is_replaying(caller: &Caller) -> bool {
     caller.env.non_empty(REPLAY).is_some()
 }
 
-/// Replaces an earlier tape, and no other kind of file.
-fn start_tape(path: &Path) -> Result<()> {
-    const MAX_FIRST_LINE: u64 = 100;
+fn header() -> String {
+    Line::Tape { version: tape::VERSION }.text() + "\n"
+}
+
+/// Replaces an earlier tape, and no other kind of file. Returns what the file had.
+fn start_tape(path: &Path) -> Result<Vec<u8>> {
+    let mut earlier = Vec::new();
     if path.is_file() {
-        let mut first_line = String::new();
-        let read = File::open(path)
-            .and_then(|file| BufReader::new(file.take(MAX_FIRST_LINE)).read_line(&mut first_line));
-        let first = serde_json::from_str(first_line.trim_start_matches('\u{feff}'));
-        if !matches!(read, Ok(0)) && !matches!(first, Ok(Line::Tape { .. })) {
+        let read =
+            File::open(path).and_then(|file| file.take(tape::MAX_SIZE as u64).read_to_end(&mut earlier));
+        read.map_err(|cause| Error::file("read", path, cause))?;
+        let json = earlier.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&earlier);
+        let first = serde_json::Deserializer::from_slice(json).into_iter().next();
+        if !matches!(first, None | Some(Ok(Line::Tape { .. }))) {
             return Err(Error::usage(format!("{} is not a tape, so it is not replaced", path.display()))
                 .hint("give --record another file"));
         }
     }
     let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-    let header = Line::Tape { version: tape::VERSION }.text() + "\n";
-    file.and_then(|mut file| file.write_all(header.as_bytes()))
-        .map_err(|cause| Error::file("write", path, cause))
+    file.and_then(|mut file| file.write_all(header().as_bytes()))
+        .map_err(|cause| Error::file("write", path, cause))?;
+    Ok(earlier)
 }
 
 pub fn add_to_tape(line: String) {
@@ -102,7 +115,12 @@ pub fn add_to_tape(line: String) {
     }
 }
 
-/// Fails if a line could not be added to the tape.
-pub fn check_tape() -> Result<()> {
-    TAPE.get().and_then(|tape| lock(tape).failure.take()).map_or(Ok(()), Err)
+/// Fails if a line could not be added to the tape. A run that has recorded nothing puts the earlier tape back.
+pub fn finish_tape() -> Result<()> {
+    let Some(mut tape) = TAPE.get().map(lock) else { return Ok(()) };
+    let is_blank = tape.file.metadata().is_ok_and(|file| file.len() == header().len() as u64);
+    if is_blank && !tape.earlier.is_empty() {
+        std::fs::write(&tape.path, &tape.earlier).map_err(|cause| Error::file("write", &tape.path, cause))?;
+    }
+    tape.failure.take().map_or(Ok(()), Err)
 }

@@ -65,7 +65,7 @@ impl Invocation {
         drop(invocation.replay_state.take());
         // The process is about to exit, which frees everything at once.
         std::mem::forget(invocation);
-        capture::check_tape()?;
+        capture::finish_tape()?;
         outcome
     }
 

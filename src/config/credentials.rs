@@ -4,6 +4,7 @@
 //! the known secrets, this masks only what is named like a credential or starts like a well-known token.
 
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
@@ -11,6 +12,7 @@ use super::Env;
 use super::secret::{MASK, Secrets, TOKEN_PREFIXES};
 use crate::display::clip;
 use crate::error::fold;
+use crate::lock::lock;
 
 const CREDENTIAL_ENDINGS: [&str; 12] = [
     "password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "privatekey", "secretkey",
@@ -23,8 +25,16 @@ const MIN_VARIABLE_LENGTH: usize = 8;
 /// Text is cut this far past its limit before it is struck, so that a secret at the limit is still whole.
 const CUT_MARGIN: usize = 4096;
 
+const MAX_REMEMBERED: usize = 256;
+
+/// The credentials that were found by their names. A later message may have them under any name.
+pub type StruckValues = Arc<Mutex<Vec<String>>>;
+
 #[derive(Clone)]
-pub struct Striker(Vec<Secrets>);
+pub struct Striker {
+    known: Vec<Secrets>,
+    struck: Option<StruckValues>,
+}
 
 impl Striker {
     /// It knows these servers' secrets, and the credentials among the caller's variables.
@@ -35,16 +45,35 @@ impl Striker {
                 own.add_variable(name, value);
             }
         }
-        Self(servers.into_iter().map(|secrets| secrets.clone().without_doubtful()).chain([own]).collect())
+        let known = servers.into_iter().map(|secrets| secrets.clone().without_doubtful()).chain([own]);
+        Self { known: known.collect(), struck: None }
+    }
+
+    pub fn remembering(self, struck: StruckValues) -> Self {
+        Self { struck: Some(struck), ..self }
+    }
+
+    /// A value without a digit may be a plain word, as in `password=password`.
+    fn remember(&self, value: &str) {
+        let Some(mut struck) = self.struck.as_deref().map(lock) else { return };
+        let is_distinctive =
+            value.len() >= MIN_VARIABLE_LENGTH && value.contains(|c: char| c.is_ascii_digit());
+        if is_distinctive && struck.len() < MAX_REMEMBERED && !struck.iter().any(|known| known == value) {
+            struck.push(value.to_owned());
+        }
     }
 
     pub fn text(&self, text: &str) -> String {
-        let mut text = self.0.iter().fold(text.to_owned(), |text, secrets| secrets.redact(&text));
+        let mut text = self.known.iter().fold(text.to_owned(), |text, secrets| secrets.redact(&text));
+        if let Some(struck) = &self.struck {
+            text = lock(struck).iter().fold(text, |text, value| text.replace(value, MASK));
+        }
         let mut struck = String::new();
         let mut done = 0;
         for span in credential_spans(&text) {
             struck.extend([&text[done..span.start], MASK]);
             done = span.end;
+            self.remember(&text[span]);
         }
         struck + &text.split_off(done)
     }
@@ -55,7 +84,8 @@ impl Striker {
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(members) => {
                 for (name, member) in members {
-                    if member.is_string() && names_a_credential(name) {
+                    if let Some(text) = member.as_str().filter(|_| names_a_credential(name)) {
+                        self.remember(text);
                         *member = MASK.into();
                     } else {
                         self.value(member);

@@ -62,7 +62,7 @@ fn add_runtime_secret(secret: &str) {
 pub struct Secrets {
     /// The longest is first.
     all: BTreeSet<(Reverse<usize>, String)>,
-    /// Those that are too short for a token, and whose variable is not named like a secret.
+    /// Those that look like plain settings, and whose variable is not named like a secret.
     doubtful: BTreeSet<String>,
 }
 
@@ -74,7 +74,7 @@ impl Secrets {
         let may_be_secret = value.len() >= min_length && !value.starts_with('/');
         if is_secret_name(name) {
             self.doubtful.remove(value);
-        } else if may_be_secret && value.len() < MIN_TOKEN_LENGTH && !self.has(value) {
+        } else if may_be_secret && looks_like_a_setting(value) && !self.has(value) {
             self.doubtful.insert(value.to_owned());
         }
         if is_secret_name(name) || may_be_secret {
@@ -150,6 +150,15 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(MASK)
     }
+}
+
+fn looks_like_a_setting(value: &str) -> bool {
+    let kinds = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
+    let looks_like_a_password = kinds.iter().all(|is_of_kind| value.chars().any(|c| is_of_kind(&c)));
+    // A webhook's secret is in its path, and may look like any other word.
+    let is_origin = url::Url::parse(value)
+        .is_ok_and(|url| url.origin().ascii_serialization() == value.trim_end_matches('/'));
+    is_origin || (value.len() < MIN_TOKEN_LENGTH && !looks_like_a_password)
 }
 
 pub fn loads_code(name: &str) -> bool {
@@ -281,7 +290,9 @@ pub fn is_secret_name(name: &str) -> bool {
     let has_part = ["token", "secret", "passw", "credential", "authoriz", "cookie", "bearer"]
         .iter()
         .any(|part| name.contains(part));
-    !points_elsewhere && !name.contains('/') && (has_word || has_part || name.ends_with("key"))
+    !points_elsewhere
+        && !name.contains('/')
+        && (has_word || has_part || name.ends_with("key") || name.ends_with("_pwd"))
 }
 
 pub(super) fn looks_like_a_token(word: &str) -> bool {
@@ -355,6 +366,26 @@ mod tests {
                 "{written}"
             );
         }
+    }
+
+    #[test]
+    fn a_setting_is_told_from_a_password() {
+        let mut secrets = Secrets::default();
+        for (name, value) in [
+            ("REGION", "us-east-1"),
+            ("SITE", "https://acme.example.com/"),
+            ("LICENSE", "Lic-4455-6677"),
+            ("DB_PWD", "swordfish"),
+            ("HOOK", "https://hooks.example.com/plain"),
+        ] {
+            secrets.add_variable(name, value);
+        }
+        let text =
+            "us-east-1 https://acme.example.com/x Lic-4455-6677 swordfish https://hooks.example.com/plain";
+        assert_eq!(
+            secrets.without_doubtful().redact(text),
+            "us-east-1 https://acme.example.com/x **** **** ****"
+        );
     }
 
     #[test]

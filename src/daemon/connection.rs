@@ -14,8 +14,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use super::peer::{Door, Peer};
-use super::{Daemon, reply, routes};
+use super::peer::{Channel, Peer};
+use super::{Daemon, admission, reply, routes};
 use crate::api::Connection;
 use crate::gateway::http::listener;
 
@@ -25,7 +25,7 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, peer: Arc<Peer>) {
     let has_asked = CancellationToken::new();
-    let is_tcp = matches!(peer.door, Door::Tcp(_));
+    let is_tcp = matches!(peer.channel, Channel::Tcp(_));
     let has_other_client = AtomicBool::new(false);
     let service = service_fn(|request| {
         has_other_client.store(routes::client_version(request.headers()).is_none(), Ordering::Relaxed);
@@ -53,6 +53,8 @@ pub async fn serve(daemon: Daemon, stream: impl Connection + 'static, peer: Arc<
     let may_have_a_request = tokio::select! {
         biased;
         _ = poll_fn(|context| drive(&mut connection, context)) => false,
+        // Closing the connection cancels its request.
+        () = async { Box::pin(admission::revoked(&daemon.core, &peer)).await }, if !peer.is_local() => false,
         may_have_a_request = time_to_close => may_have_a_request,
     };
     if !may_have_a_request {

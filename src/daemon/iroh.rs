@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use super::peer::{Door, Peer};
+use super::peer::{Channel, Peer};
 use super::{Daemon, admission, connection};
 use crate::api::socket;
 use crate::api::tunnel::greeting;
@@ -113,6 +113,6 @@ async fn serve_stream(daemon: Daemon, stream: UnixStream) -> Option<()> {
     let access = admission::access_of_peer(&daemon.core, &id).await;
     stream.write_all(greeting(access.as_ref().map(drop)).as_bytes()).await.ok()?;
     access.ok()?;
-    connection::serve(daemon, stream, Peer::new(Door::Iroh(id), None)).await;
+    connection::serve(daemon, stream, Peer::new(Channel::Iroh(id), None)).await;
     Some(())
 }

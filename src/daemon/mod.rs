@@ -33,7 +33,7 @@ use tokio_util::task::TaskTracker;
 use self::auto_exit::Successor;
 use self::client_thread::ClientThread;
 pub use self::listener::Listener;
-use self::peer::{Door, Peer};
+use self::peer::{Channel, Peer};
 use crate::api::{Caller, Connection, Transport, presence};
 use crate::config::paths::DaemonPaths;
 use crate::config::settings;
@@ -91,7 +91,7 @@ impl Daemon {
     /// A connection that never leaves this process.
     pub fn connect_in_process(&self) -> Box<dyn Connection> {
         let (ours, theirs) = tokio::io::duplex(64 << 10);
-        self.connections.spawn(connection::serve(self.clone(), theirs, Peer::new(Door::Local, None)));
+        self.connections.spawn(connection::serve(self.clone(), theirs, Peer::new(Channel::Local, None)));
         Box::new(ours)
     }
 
@@ -155,7 +155,7 @@ impl Daemon {
                 daemon.connections.track_future(connection::serve(
                     daemon.clone(),
                     stream,
-                    Peer::new(Door::Tcp(guard.clone()), None),
+                    Peer::new(Channel::Tcp(guard.clone()), None),
                 ))
             })
             .await
@@ -191,7 +191,7 @@ pub async fn run(listener: Listener, itself: Caller, places: &DaemonPaths) -> Re
     let mut announcement = presence::announce(&path).map_err(failed)?;
     let serve = |stream: UnixStream| {
         let pid = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok());
-        daemon.connections.spawn(connection::serve(daemon.clone(), stream, Peer::new(Door::Local, pid)));
+        daemon.connections.spawn(connection::serve(daemon.clone(), stream, Peer::new(Channel::Local, pid)));
     };
     daemon.core.pool.load().await;
     let http_listener = daemon.listen_on_tcp(places).await;

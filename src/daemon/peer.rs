@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
+use super::admission::Admission;
 use crate::api::Caller;
 use crate::gateway::http::listener::Guard;
 use crate::lock::lock;
 use crate::ops::{Core, Invocation};
 
 /// How a connection has come in.
-pub enum Door {
+pub enum Channel {
     /// By the daemon's socket, or from inside this process.
     Local,
     /// With the check for the token, host and origin of each request.
@@ -22,9 +23,11 @@ pub enum Door {
 }
 
 pub struct Peer {
-    pub door: Door,
+    pub channel: Channel,
     /// The process that connected. Only a connection to the unix socket has one.
     pub pid: Option<u32>,
+    /// The entry of the config that let in its last request, if one did.
+    pub admission: Mutex<Option<Admission>>,
     last_caller: Mutex<Option<LastCaller>>,
 }
 
@@ -40,12 +43,12 @@ struct LastCaller {
 }
 
 impl Peer {
-    pub fn new(door: Door, pid: Option<u32>) -> Arc<Self> {
-        Arc::new(Self { door, pid, last_caller: Mutex::default() })
+    pub fn new(channel: Channel, pid: Option<u32>) -> Arc<Self> {
+        Arc::new(Self { channel, pid, admission: Mutex::default(), last_caller: Mutex::default() })
     }
 
     pub fn is_local(&self) -> bool {
-        matches!(self.door, Door::Local)
+        matches!(self.channel, Channel::Local)
     }
 
     /// The caller of a request, and the invocation that the request belongs to.

@@ -11,6 +11,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn check(installation: &Installation) -> Vec<Finding> {
     let socket = &installation.places.socket;
     let mut findings = vec![match &installation.daemon {
+        Err(error) if error.kind == crate::error::Kind::Denied => {
+            Finding::ok("daemon", format!("mcpx {VERSION}; the daemon answers, and your access is limited"))
+        }
         Err(error) => Finding::from_error("daemon", error, "mcpx log"),
         Ok(None) if socket::is_bound(socket) && !owns_socket(installation.manager, installation.places) => {
             Finding::new(

@@ -20,8 +20,9 @@ pub fn check(installation: &Installation) -> Vec<Finding> {
     let user_settings = config.map(|config| config.settings()).unwrap_or_default();
     let daemon = installation.daemon.as_ref().ok().and_then(Option::as_ref);
     let mut findings = access(&user_settings);
-    findings.extend(iroh(&user_settings, daemon));
-    let is_on_iroh = user_settings.get(&settings::IROH_PEERS).is_some_and(|peers| !peers.is_empty());
+    let iroh = iroh(&user_settings, daemon);
+    let is_on_iroh = iroh.is_some();
+    findings.extend(iroh);
     if !is_on_iroh || user_settings.get(&settings::LISTEN).is_some() {
         findings.extend(tcp(&user_settings, daemon));
     }
@@ -39,11 +40,21 @@ fn access(values: &Layer) -> Vec<Finding> {
             );
         }
     }
+    for (id, _) in values.get(&settings::IROH_PEERS).unwrap_or_default() {
+        if id.len() != 64 || !id.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f')) {
+            let message = format!("daemon.irohPeers has {id:?}, which is no identity");
+            let fix = "write it as `mcpx auth id` prints it on that machine";
+            findings.push(Finding::new(Severity::Warning, "listen", message, fix));
+        }
+    }
     findings
 }
 
 fn iroh(values: &Layer, daemon: Option<&Daemon>) -> Option<Finding> {
-    let peers = values.get(&settings::IROH_PEERS).filter(|peers| !peers.is_empty())?;
+    let peers = values.get(&settings::IROH_PEERS).unwrap_or_default();
+    if peers.is_empty() && daemon.is_none_or(|daemon| daemon.iroh_url.is_none()) {
+        return None;
+    }
     let peers = count(peers.len(), "peer");
     Some(match daemon.map(|daemon| (&daemon.iroh_url, &daemon.iroh_error)) {
         Some((Some(url), _)) => Finding::ok("listen", format!("the daemon serves {url} to {peers}")),

@@ -23,10 +23,14 @@ impl Run for Exec {
         let allowed = if ctx.caller.guest.is_some() { Permissions::Strict } else { configured };
         let requested = *self.choices.permissions.get_or_insert(allowed);
         if requested.within(allowed) != requested {
+            let hint = match ctx.caller.guest {
+                Some(_) => "run it with --local",
+                None => "run it with --local, or raise exec.permissions in that daemon's config",
+            };
             return Err(Error::usage(format!(
                 "on the daemon's side, a script's permissions are at most {allowed}"
             ))
-            .hint("run it with --local, or raise exec.permissions in that daemon's config"));
+            .hint(hint));
         }
         ctx.run_with_questions("the script".into(), async move |ctx| ctx.run_script_in_child(self).await)
             .await

@@ -84,7 +84,7 @@ pub struct Core {
     activity: activity::Activity,
     call_store: CallStore,
     exporter: Exporter,
-    taped_listings: pipeline::TapedListings,
+    recordings: pipeline::Recordings,
     result_checks: probe::ResultChecks,
 }
 
@@ -120,7 +120,7 @@ impl Core {
             activity: Default::default(),
             call_store: CallStore::new(state),
             exporter: Exporter::default(),
-            taped_listings: Default::default(),
+            recordings: Default::default(),
             result_checks: Default::default(),
         })
     }
@@ -156,6 +156,8 @@ pub struct RequestContext {
     /// Carries a server's questions to the caller. Only `run_with_questions` sets it.
     questions: Option<mpsc::UnboundedSender<parked_calls::PendingQuestions>>,
     nesting: pipeline::Nesting,
+    /// An instance that takes this request's calls to its server, in place of the caller's usual one.
+    own_lease: Option<Arc<crate::pool::Lease>>,
 }
 
 pub trait Run: Operation<Reply: Send + 'static> + Send + 'static {
@@ -189,6 +191,7 @@ impl RequestContext {
             notices,
             questions: None,
             nesting: Default::default(),
+            own_lease: None,
         })
     }
 

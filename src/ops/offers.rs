@@ -28,6 +28,11 @@ impl Run for Offers {
                 }
             }
         }
+        for Listed { server, catalog, .. } in &listed {
+            if let Ok(catalog) = catalog {
+                super::pipeline::add_listing_to_tape(ctx, &servers, server, catalog).await;
+            }
+        }
         let make_offers =
             move |views: &[View]| views.iter().map(|view| offer(view, self.lists.as_deref())).collect();
         Ok(with_views(&servers, &listed, false, make_offers).await)

@@ -9,6 +9,7 @@ use crate::api::operations::{CheckPolicy, PolicyReport};
 use crate::blocking;
 use crate::catalog::{Catalog, Tool};
 use crate::config::Patterns;
+use crate::config::settings::{CONFIRM, EXCLUDE_TOOLS};
 use crate::error::Result;
 use crate::policy::{Selector, ToolNames};
 use crate::resolve::{Server, Servers, ToolList};
@@ -30,6 +31,7 @@ impl Run for CheckPolicy {
 fn report(servers: &Servers, catalogs: &[Option<Arc<Catalog>>]) -> PolicyReport {
     let known: Vec<Known> = servers.enabled().zip(catalogs.iter().map(Option::as_deref)).collect();
     let mut unmatched = unmatched_in_lists(&known);
+    unmatched.extend(unmatched_in_plugins(servers, &known));
     for rule in &servers.policy.rules {
         for selector in [&rule.selector].into_iter().chain(&rule.exceptions) {
             let causes = unmatched_in_selector(selector, &rule.selector, &known);
@@ -63,15 +65,43 @@ fn unmatched_in_lists(known: &[Known]) -> Vec<String> {
     for &(server, catalog) in known {
         for (option, list) in server.tool_lists() {
             for pattern in list.patterns.written() {
-                let alone =
-                    ToolList::new(Patterns::new(vec![pattern.clone()]).expect("it is from a valid list"));
+                let alone = list_of(pattern);
                 *is_matched.entry((option, pattern)).or_default() |=
-                    may_match(pattern, (server, catalog), |tool| alone.has(&server.names, tool));
+                    may_match(pattern, (server, catalog), |tool| {
+                        let restricts = [EXCLUDE_TOOLS.0.name(), CONFIRM.0.name()].contains(&option);
+                        if restricts {
+                            server.is_under_any_name_in(&alone, tool)
+                        } else {
+                            alone.has(&server.names, tool)
+                        }
+                    });
             }
         }
     }
     is_matched.retain(|_, is_matched| !*is_matched);
     is_matched.keys().map(|(option, pattern)| format!("{option}: {pattern:?} matches no tool")).collect()
+}
+
+fn list_of(pattern: &str) -> ToolList {
+    ToolList::new(Patterns::new(vec![pattern.into()]).expect("it is from a valid list"))
+}
+
+fn unmatched_in_plugins(servers: &Servers, known: &[Known]) -> Vec<String> {
+    let mut causes = Vec::new();
+    for (plugin, hooks) in servers.with_hooks() {
+        for pattern in hooks.tools.patterns.written().iter().filter(|pattern| *pattern != "*") {
+            let alone = list_of(pattern);
+            let mut candidates =
+                known.iter().filter(|(server, catalog)| !server.is_plugin || catalog.is_some());
+            let matches_on = |&(server, catalog): &Known| {
+                may_match(pattern, (server, catalog), |tool| server.is_under_any_name_in(&alone, tool))
+            };
+            if !candidates.any(matches_on) {
+                causes.push(format!("plugins.{}.tools: {pattern:?} matches no tool", plugin.name));
+            }
+        }
+    }
+    causes
 }
 
 /// `rule` is the selector itself, or that of the rule to which it is an exception.
@@ -80,7 +110,10 @@ fn unmatched_in_selector(selector: &Selector, rule: &Selector, known: &[Known]) 
     for pattern in selector.tools.iter().flat_map(ToolNames::written) {
         let alone = ToolNames::new(vec![pattern.clone()]).expect("it is from a valid list");
         let matches_on = |&(server, catalog): &Known| {
-            may_match(pattern, (server, catalog), |tool| alone.matches(&server.names, &tool.names()))
+            may_match(pattern, (server, catalog), |tool| {
+                let names = names_for(selector, rule, server, tool);
+                alone.matches(&server.names, &Vec::from_iter(names.iter().map(String::as_str)))
+            })
         };
         if !known.iter().any(matches_on) {
             causes.push(format!("{pattern:?} matches no tool"));
@@ -91,7 +124,11 @@ fn unmatched_in_selector(selector: &Selector, rule: &Selector, known: &[Known]) 
     }
     let tools = known.iter().flat_map(|(server, catalog)| {
         let tools = catalog.iter().flat_map(|catalog| &catalog.tools).map(Tool::real);
-        tools.filter(|tool| selector.selects(&server.names, tool) && rule.selects(&server.names, tool))
+        tools.filter(|tool| {
+            let selects =
+                |one: &Selector| one.selects_as(&server.names, tool, &names_for(one, rule, server, tool));
+            selects(selector) && selects(rule)
+        })
     });
     let schemas: Vec<_> =
         tools.map(|tool| tool.as_listed()["inputSchema"].to_string().to_lowercase()).collect();
@@ -105,4 +142,9 @@ fn unmatched_in_selector(selector: &Selector, rule: &Selector, known: &[Known]) 
         }
     }
     causes
+}
+
+/// A rule may use a name that an override gives, and an exception may not.
+fn names_for(selector: &Selector, rule: &Selector, server: &Server, tool: &Tool) -> Vec<String> {
+    if std::ptr::eq(selector, rule) { server.names_of(tool) } else { tool.names_under(&[]) }
 }

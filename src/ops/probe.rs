@@ -24,6 +24,8 @@ use crate::resolve::Server;
 const MAX_TRIED_TOOLS: usize = 20;
 const TRY_TIMEOUT: &str = "10s";
 const MAX_SHOWN_OUTPUT: usize = 200;
+/// The official SDKs check a result themselves, and fail the call with these words.
+const SDK_OUTPUT_ERROR: &str = "Output validation error";
 
 /// The digest of a tool, and how its result broke its output schema, if it did.
 type Verdict = Shared<BoxFuture<'static, Option<(String, String)>>>;
@@ -81,10 +83,14 @@ impl RequestContext {
                 tries += 1;
                 let name = format!("{}.{}", server.namespace, tool.name);
                 let call = Call { tool: name, timeout: TRY_TIMEOUT.parse().ok(), ..Call::default() };
-                if let Ok(reply) = pipeline::run(self, ServerRequest::Tool(call.into())).await
-                    && !reply.is_failure
-                {
-                    fault = tool.output_fault(&reply.result);
+                match pipeline::run(self, ServerRequest::Tool(call.into())).await {
+                    Ok(reply) if !reply.is_failure => fault = tool.output_fault(&reply.result),
+                    Ok(reply) if reply.result.get().contains(SDK_OUTPUT_ERROR) => {
+                        fault = Some(
+                            "the server's SDK has made a failure of it; call the tool to see why".into(),
+                        );
+                    }
+                    _ => {}
                 }
             }
             findings.extend(fault.map(|fault| ProbeFinding {
@@ -129,26 +135,33 @@ impl Run for Probe {
         let servers = ctx.servers().await?;
         let server = servers.find(&self.namespace)?;
         ctx.forget_failures(server);
-        let lease = ctx.lease_new_instance(server).await?;
+        let lease = Arc::new(ctx.lease_new_instance(server).await?);
         let catalog = lease.catalog();
-        let stray_output = lease.source_info().stray_output;
+        // With `max: 1`, this lease is on an instance that others use, and the calls must take their turn.
+        let own_lease = Some(lease.clone()).filter(|_| server.pool_options.max != 1);
+        let mut stray_output = lease.source_info().stray_output;
         drop(lease);
+        let ctx = &RequestContext { own_lease, ..ctx.clone() };
         let tools = ctx.listed_tools(server, &catalog).await?;
         let name = server.name.clone();
         let mut findings = blocking::run(move || listing_findings(&name, &tools)).await;
         findings.extend(Box::pin(ctx.output_faults(server, &catalog)).await?);
-        // A server that has taken calls may have printed during one.
-        let running = ctx.core.pool.instances_of(&*server.definition.clone()?);
-        let stray_output =
-            stray_output.or_else(|| running.iter().find_map(|instance| instance.stray_output()));
-        findings.extend(stray_output.map(|text| ProbeFinding {
+        stray_output = stray_output.or_else(|| ctx.own_lease.as_ref()?.source_info().stray_output);
+        let finding = |subject: &str, text: String, fix: &str| ProbeFinding {
             check: "server-stdout".into(),
             message: format!(
-                "it prints text on stdout that is no message: {}",
+                "{subject} text on stdout that is no message: {}",
                 clip(&one_line(&text), MAX_SHOWN_OUTPUT)
             ),
-            fix: Some("print that on stderr; many hosts disconnect at such a line".into()),
-        }));
+            fix: Some(format!("print that on stderr{fix}; many hosts disconnect at such a line")),
+        };
+        // A tool that the probe does not call may have printed, in an instance that may have older code.
+        let running = ctx.core.pool.instances_of(&*server.definition.clone()?);
+        if let Some(text) = stray_output {
+            findings.push(finding("it prints", text, ""));
+        } else if let Some(text) = running.iter().find_map(|instance| instance.stray_output()) {
+            findings.push(finding("an earlier instance has printed", text, ", and run `mcpx restart`"));
+        }
         Ok(findings)
     }
 }

@@ -20,8 +20,8 @@ use serde_json::Value;
 pub use self::files::{MAX_RULES_IN_FILE, PolicyFile};
 pub use self::rule::{Action, Rule, Selector, ToolNames};
 use self::values::{Globs, any_value};
-use crate::catalog::Tool;
 use crate::catalog::marks::Marks;
+use crate::catalog::{Override, Tool};
 use crate::error::{Error, Kind, Result};
 use crate::lock::lock;
 
@@ -42,6 +42,8 @@ pub struct ServerPolicy {
     identities: Vec<Vec<String>>,
     /// The directories from which the server may resolve a relative path.
     dirs: Vec<PathBuf>,
+    /// A rule may use the names that these give. An exception may not.
+    overrides: Vec<Override>,
     /// For each tool, by its name and its hints, the rules that select it.
     selected: Mutex<HashMap<String, (Marks, Arc<ToolRules>)>>,
 }
@@ -87,8 +89,13 @@ impl Policy {
 }
 
 impl ServerPolicy {
-    pub fn new(policy: &Arc<Policy>, identities: Vec<Vec<String>>, dirs: Vec<PathBuf>) -> Self {
-        Self { policy: policy.clone(), identities, dirs, selected: Mutex::default() }
+    pub fn new(
+        policy: &Arc<Policy>,
+        identities: Vec<Vec<String>>,
+        dirs: Vec<PathBuf>,
+        overrides: Vec<Override>,
+    ) -> Self {
+        Self { policy: policy.clone(), identities, dirs, overrides, selected: Mutex::default() }
     }
 
     /// Fails if the policy is broken.
@@ -134,8 +141,10 @@ impl ServerPolicy {
 
     fn select(&self, tool: &Tool) -> ToolRules {
         let mut selected = ToolRules::default();
+        let names = tool.names_under(&self.overrides);
         for (index, rule) in self.policy.rules.iter().enumerate() {
-            for namespaces in self.identities.iter().filter(|names| rule.selector.selects(names, tool)) {
+            let is_selected = |namespaces: &&Vec<String>| rule.selector.selects_as(namespaces, tool, &names);
+            for namespaces in self.identities.iter().filter(is_selected) {
                 let exceptions =
                     (0..rule.exceptions.len()).filter(|at| rule.exceptions[*at].selects(namespaces, tool));
                 let exceptions: Vec<_> = exceptions.collect();

@@ -153,6 +153,12 @@ impl Selector {
         self.hint.is_none_or(|hint| hint.fits(tool.marks)) && self.names_tool(namespaces, &tool.names())
     }
 
+    /// Like `selects`, for a tool that has these names.
+    pub fn selects_as(&self, namespaces: &[String], tool: &Tool, names: &[String]) -> bool {
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        self.hint.is_none_or(|hint| hint.fits(tool.marks)) && self.names_tool(namespaces, &names)
+    }
+
     pub(super) fn names_tool(&self, namespaces: &[String], names: &[&str]) -> bool {
         match &self.tools {
             Some(tools) => tools.matches(namespaces, names),

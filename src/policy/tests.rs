@@ -138,7 +138,8 @@ fn a_resource_is_named_with_or_without_its_namespace() {
     let policy =
         Arc::new(Policy { rules: rules.map(|rule| read(rule).unwrap()).into(), ..Policy::default() });
     let asks = |server: &str, uri| {
-        let verdict = ServerPolicy::new(&policy, vec![vec![server.into()]], Vec::new()).judge_resource(uri);
+        let verdict =
+            ServerPolicy::new(&policy, vec![vec![server.into()]], Vec::new(), Vec::new()).judge_resource(uri);
         verdict.ok().map(|verdict| verdict.asking_rules.len())
     };
     assert_eq!(asks("docs", "note:1"), Some(1));

@@ -9,6 +9,8 @@ use crate::error::Result;
 
 pub struct DaemonSettings {
     pub settings: Layer,
+    /// If so, the settings are only those from variables.
+    pub is_config_broken: bool,
     /// From `daemon.environmentFile`.
     pub variables: Result<Env>,
     pub webhook: Option<Result<String>>,
@@ -19,6 +21,7 @@ impl DaemonSettings {
     pub fn load(inputs: &Inputs, explicit_config: Option<&Path>) -> Self {
         // The daemon must run even if the config is broken. The callers that use that config get the error.
         let config = Config::outside_any_project(inputs, explicit_config);
+        let is_config_broken = config.is_err();
         let settings =
             config.map(|config| config.settings()).or_else(|_| Layer::from_env(inputs)).unwrap_or_default();
         let expand = |text: &str| Expander::new(inputs, Path::new("/")).expand(text);
@@ -27,7 +30,7 @@ impl DaemonSettings {
         let dirs = |path: String| path.split(':').flat_map(expand).collect::<Vec<_>>().join(":");
         let extra_path = settings.get(&settings::EXTRA_PATH).map(dirs).filter(|dirs| !dirs.is_empty());
         let webhook = settings.get(&settings::WEBHOOK).map(|url| expand(&url));
-        Self { webhook, settings, variables, extra_path }
+        Self { webhook, settings, is_config_broken, variables, extra_path }
     }
 
     pub fn has_variables(&self) -> bool {

@@ -38,7 +38,7 @@ pub fn compile(config: &mut Config, inputs: &Inputs) {
             let outcome = read_files(plugin, &file.dir, inputs);
             // A plugin that has only tools is no part of other calls, even while it is broken.
             let text = inputs.read(Path::new(&plugin.script)).ok().flatten();
-            if text.is_some_and(|text| !may_export_hooks(&text)) {
+            if text.is_some_and(|text| exports_only_tools(&text)) {
                 hooks.tools = Patterns::default();
             }
             if let Err(error) = outcome {
@@ -65,7 +65,9 @@ fn read_files(plugin: &mut Plugin, dir: &Path, inputs: &Inputs) -> Result<()> {
     Ok(())
 }
 
-/// This works on a file with a syntax error too. A wrong yes only costs a little time.
-fn may_export_hooks(text: &str) -> bool {
-    ["before", "after", "* from", "*from"].iter().any(|word| text.contains(word))
+/// This works on a file with a syntax error too. In doubt it says no, and the running plugin then names its hooks.
+fn exports_only_tools(text: &str) -> bool {
+    let compact: String = text.split_whitespace().collect();
+    let may_have_hooks = ["before", "after", "export*"].iter().any(|word| compact.contains(word));
+    compact.contains("exportconsttools") && !may_have_hooks
 }

@@ -11,6 +11,7 @@ use super::locks::{Draft, LockState, Locks};
 use super::overrides::Overrides;
 use super::plugins::Hooks;
 use super::{ToolList, alias};
+use crate::api::tape::REPLAY;
 use crate::catalog::search::Topic;
 use crate::catalog::{Catalog, Filter, Tool, View, names};
 use crate::config::choices::Scope;
@@ -37,6 +38,7 @@ pub struct Servers {
     entry_digests: HashMap<PathBuf, HashSet<String>>,
     /// For each entry that has profiles, the first one. An error can then suggest it.
     profiles: HashMap<String, String>,
+    is_replay: bool,
 }
 
 pub struct Server {
@@ -141,6 +143,7 @@ impl Servers {
             policy: Arc::default(),
             entry_digests,
             profiles,
+            is_replay: inputs.non_empty(REPLAY).is_some(),
         }
     }
 
@@ -167,7 +170,8 @@ impl Servers {
             let process =
                 server.definition.as_ref().ok().and_then(|definition| definition.endpoint.command_line());
             let dirs = process.map(|process| likely_bases(inputs, process, &config.cwd));
-            server.policy = Some(ServerPolicy::new(&self.policy, names, dirs.unwrap_or_default()));
+            let overrides = server.overrides.all.clone();
+            server.policy = Some(ServerPolicy::new(&self.policy, names, dirs.unwrap_or_default(), overrides));
         }
         self
     }
@@ -218,6 +222,10 @@ impl Servers {
     /// The error for an `NS` or `NS.REST` whose namespace does not exist.
     pub fn unknown(&self, name: &str) -> Error {
         let name = name.split('.').next().unwrap_or(name);
+        if self.is_replay {
+            return Error::new(Kind::NotFound, format!("no server named {name} is on the tape"))
+                .hint("if the change is intended, run it again with --record");
+        }
         if let Some(profile) = self.profiles.get(&names::identifier(name)) {
             return Error::new(Kind::NotFound, format!("no server named {name} under this profile"))
                 .hint(format!("add --profile {profile}"));
@@ -338,15 +346,27 @@ impl Server {
     }
 
     pub fn needs_confirming(&self, tool: &Tool) -> bool {
-        self.is_in(&self.confirmed, tool)
+        self.is_restricted_by(&self.confirmed, tool)
     }
 
+    /// A list that allows something knows only real names, so that no tool can be renamed into it.
     fn is_in(&self, list: &Option<ToolList>, tool: &Tool) -> bool {
-        list.as_ref().is_some_and(|list| self.is_named_in(list, tool.real()))
+        let tool = tool.real();
+        list.as_ref().is_some_and(|list| list.has(&self.names, tool) || list.has(&self.target_names, tool))
     }
 
-    pub fn is_named_in(&self, list: &ToolList, tool: &Tool) -> bool {
-        list.has(&self.names, tool) || list.has(&self.target_names, tool)
+    fn is_restricted_by(&self, list: &Option<ToolList>, tool: &Tool) -> bool {
+        list.as_ref().is_some_and(|list| self.is_under_any_name_in(list, tool))
+    }
+
+    pub fn is_under_any_name_in(&self, list: &ToolList, tool: &Tool) -> bool {
+        let has = |name: &String| list.has_name(&self.names, name) || list.has_name(&self.target_names, name);
+        self.names_of(tool).iter().any(has)
+    }
+
+    /// The tool's real names, and those that its overrides give it.
+    pub fn names_of(&self, tool: &Tool) -> Vec<String> {
+        tool.names_under(&self.overrides.all)
     }
 
     /// The catalog that its callers see: the real one, with its overrides applied.
@@ -376,7 +396,8 @@ impl Server {
     }
 
     pub fn excludes(&self, tool: &Tool) -> bool {
-        (self.tools.is_some() && !self.is_in(&self.tools, tool)) || self.is_in(&self.excluded, tool)
+        (self.tools.is_some() && !self.is_in(&self.tools, tool))
+            || self.is_restricted_by(&self.excluded, tool)
     }
 
     fn tool_lock(&self) -> Option<&ToolLock> {
@@ -408,7 +429,7 @@ impl Server {
             Error::new(
                 Kind::Denied,
                 format!(
-                    "{} is denied by --read-only or MCPX_READ_ONLY: it is not known to be read-only",
+                    "{} is denied by --read-only, MCPX_READ_ONLY or read-only access: it is not known to be read-only",
                     name()
                 ),
             )

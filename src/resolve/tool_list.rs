@@ -16,8 +16,10 @@ impl ToolList {
 
     /// `namespaces` are the names of the tool's server.
     pub fn has(&self, namespaces: &[String], tool: &Tool) -> bool {
-        tool.names()
-            .iter()
-            .any(|name| self.patterns.matches(name) || self.dotted.matches_within(namespaces, name))
+        tool.names().iter().any(|name| self.has_name(namespaces, name))
+    }
+
+    pub fn has_name(&self, namespaces: &[String], name: &str) -> bool {
+        self.patterns.matches(name) || self.dotted.matches_within(namespaces, name)
     }
 }

@@ -18,8 +18,8 @@ export type Tools = { [N in keyof typeof $catalog as Exclude<N, "$">]: Namespace
 
 /** The second argument of a plugin's functions. Calls made with it count as those of the plugin's caller. */
 export type PluginContext = { tools: Tools; call(tool: string, args?: object): Promise<any>; session: string | null };
-/** `tool` is `NS.TOOL`. All of this is frozen. */
-export type HookCall = Readonly<{ tool: string; args: Readonly<Record<string, any>>; session: string | null }>;
+/** `tool` is `NS.TOOL`, and `cwd` is the caller's directory. All of this is frozen. */
+export type HookCall = Readonly<{ tool: string; args: Readonly<Record<string, any>>; session: string | null; cwd: string }>;
 type Change<C> = C | undefined | void | Promise<C | undefined | void>;
 /** A `result` is a `RawResult`, a text or any other value. Throw to refuse the call. */
 export type Before = (call: HookCall, context: PluginContext) => Change<{ args: object } | { result: unknown }>;

@@ -64,9 +64,7 @@ impl Thrown {
                 error.hint(PLUGIN_HINT)
             }
             // The plugin's own export hides the global of that name.
-            ("TypeError", _)
-                if host.link.is_some() && message.contains("undefined") && trace.contains("tools.") =>
-            {
+            ("TypeError", _) if host.link.is_some() && lacks_a_namespace(&message, &trace) => {
                 error.hint(PLUGIN_HINT)
             }
             ("ReferenceError", Some(missing)) if built_in::is_outside_global(missing) => {
@@ -86,6 +84,12 @@ impl Thrown {
             _ => error,
         }
     }
+}
+
+/// Whether a message such as `cannot read property 'get' of undefined` is about `tools.NS.get` in the trace.
+fn lacks_a_namespace(message: &str, trace: &str) -> bool {
+    let Some(property) = message.split('\'').nth(1) else { return false };
+    trace.split("tools.").skip(1).any(|rest| rest.split(['.', '(']).nth(1) == Some(property))
 }
 
 /// Finds the namespace in a message about a variable that was used before its initialization, as in

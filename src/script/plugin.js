@@ -23,31 +23,36 @@ export async function serve(plugin, link) {
     for (const name of hooks) {
       if (typeof plugin[name] !== "function") throw new Error(`its export ${name} is not a function`);
     }
+    if (Array.isArray(tools)) throw new Error("its tools must be an object, whose keys are their names");
     const listed = Object.entries(tools).map(([name, tool]) => {
       if (typeof tool?.run !== "function") throw new Error(`its tools.${name} must be an object with a function run`);
-      return { name, inputSchema: { type: "object" }, ...tool };
+      return { inputSchema: { type: "object" }, ...tool, name };
     });
     return { tools: listed, hooks };
   }
 
-  /** Puts a value in the envelope of an MCP result, unless it is one. @param {any} value */
-  function envelope(value) {
+  /** Puts a value in the envelope of an MCP result, unless it is one. @param {any} value @param {boolean} [isError] */
+  function envelope(value, isError) {
     if (value === undefined) return { content: [] };
-    if (typeof value === "string") return { content: [{ type: "text", text: value }] };
+    if (typeof value === "string") return { content: [{ type: "text", text: value }], isError };
     const isBlock = (/** @type {any} */ block) => BLOCK_TYPES.includes(block?.type);
     if (Array.isArray(value?.content) && value.content.every(isBlock)) return value;
-    return { content: [{ type: "text", text: link.toJson(value) }], structuredContent: value };
+    return { content: [{ type: "text", text: link.toJson(value) }], structuredContent: value, isError };
   }
 
-  /** @type {(name: string, call: object, context: object) => Promise<object>} */
+  /** @type {(name: string, call: any, context: object) => Promise<object>} */
   async function runHook(name, call, context) {
     const change = await plugin[name](frozen(call), context);
     if (change === undefined || change === null) return {};
     const allowed = name === "before" ? ["args", "result"] : ["result"];
-    if (typeof change !== "object" || Object.keys(change).some((key) => !allowed.includes(key))) {
+    if (!isObject(change) || Object.keys(change).some((key) => !allowed.includes(key))) {
       throw new Error(`its ${name} must return ${allowed.map((key) => `{ ${key} }`).join(", ")} or nothing`);
     }
-    return { args: change.args, result: change.result === undefined ? undefined : envelope(change.result) };
+    // To ignore such a mistake would let through what the hook is there to change.
+    if ("args" in change && !isObject(change.args)) throw new Error(`its ${name} returned args that are no object`);
+    if (!("result" in change)) return change;
+    if (change.result === undefined) throw new Error(`its ${name} returned a result that is undefined`);
+    return { ...change, result: envelope(change.result, call.result?.isError) };
   }
 
   /** @param {any} job */
@@ -64,6 +69,11 @@ export async function serve(plugin, link) {
   }
   // Returning a value ends the process, even if the plugin has timers.
   return null;
+}
+
+/** @param {unknown} value */
+function isObject(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** A change in place would be lost without a word, so it throws instead. @type {<T>(value: T) => T} */

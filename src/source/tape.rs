@@ -90,7 +90,7 @@ impl Tape {
         Ok(Self { endpoint, listing, calls })
     }
 
-    /// Equal requests get their answers in the order in which those were recorded.
+    /// Equal requests get their answers in the order in which they were sent.
     fn answer(&self, request: Request, caller_env: &Env) -> Result<Box<RawValue>> {
         let untaped = || Error::failed("a tape has no tasks and no subscriptions");
         let (method, name, args) = request.for_tape()?.ok_or_else(untaped)?;
@@ -99,7 +99,7 @@ impl Tape {
         };
         let mut matches: Vec<_> = self.calls.iter().filter(|(_, call)| is_match(call)).collect();
         // A call that is the same comes before one that fits only because a secret was struck out of it.
-        matches.sort_by_key(|(_, call)| call.args != args);
+        matches.sort_by_key(|(_, call)| (call.args != args, call.sent));
         let take = |index: usize| File::create_new(self.endpoint.state.join(format!("used-{index}"))).is_ok();
         match matches.iter().find(|(index, _)| take(*index)) {
             Some((_, TapedCall { error: Some(error), .. })) => Err(error.clone()),
@@ -148,6 +148,7 @@ fn fits(recorded: &Value, actual: &Value) -> bool {
             recorded.len() == actual.len()
                 && recorded.iter().all(|(name, a)| actual.get(name).is_some_and(|b| fits(a, b)))
         }
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         _ => recorded == actual,
     }
 }

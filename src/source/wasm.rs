@@ -43,6 +43,14 @@ impl WasmEndpoint {
             let unreadable = |cause| Error::config(format!("cannot read {}: {cause}", path.display()));
             let metadata = path.metadata().map_err(unreadable)?;
             stamps.push((metadata.len(), metadata.modified().ok()));
+            // An edit in a folder of WIT files does not change the folder's own time.
+            let mut members =
+                Vec::from_iter(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            members.retain(|member| member.extension().is_some_and(|extension| extension == "wit"));
+            members.sort();
+            for member in members.iter().filter(|member| inputs.exists(member)) {
+                stamps.extend(member.metadata().map(|metadata| (metadata.len(), metadata.modified().ok())));
+            }
             path.canonicalize().map_err(unreadable)
         };
         let file = locate(&wasm.wasm)?.display().to_string();

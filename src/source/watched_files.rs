@@ -24,7 +24,8 @@ pub struct WatchedFiles {
 impl WatchedFiles {
     /// `None` if the option is off.
     pub fn new(option: &Patterns, command_line: &CommandLine) -> Option<Self> {
-        let written: Vec<_> = option.written().iter().filter(|word| *word != "false").cloned().collect();
+        let written: Vec<_> =
+            option.written().iter().filter(|word| !matches!(word.as_str(), "false" | "0")).cloned().collect();
         (!written.is_empty()).then(|| Self { written, command_line: command_line.clone() })
     }
 
@@ -32,7 +33,7 @@ impl WatchedFiles {
     pub fn stamp(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for word in &self.written {
-            if word == "true" {
+            if matches!(word.as_str(), "true" | "1") {
                 self.hash_own_files(&mut hasher);
             } else {
                 hash_path_or_glob(&self.command_line.dir, word, &mut hasher);

@@ -200,6 +200,19 @@ fn a_probe_reports_what_hosts_will_stumble_on() {
 }
 
 #[test]
+fn a_probe_calls_the_instance_that_it_has_started() {
+    let s = Sandbox::new();
+    let tool =
+        json!({"name": "crash", "outputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}});
+    let file = s.write("tools.json", json!([tool, {"name": "set"}, {"name": "get"}]).to_string());
+    s.servers(json!({"fix": s.fixture(&["--tools", file.to_str().unwrap()])}));
+    s.run(&["call", "fix.set", "id=kept"]).ok();
+    s.run(&["doctor", "--probe", "fix"]);
+    assert_eq!(s.count("call crash"), 1);
+    assert_eq!(s.run(&["call", "fix.get"]).json(), json!({"id": "kept"}));
+}
+
+#[test]
 fn a_probe_finds_no_fault_in_a_reference_server() {
     let s = Sandbox::new();
     s.servers(json!({"files": {"command": tool("mcp-server-filesystem"), "args": [s.path("project")]}}));

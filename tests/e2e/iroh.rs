@@ -65,7 +65,14 @@ fn only_listed_identities_get_in_by_a_direct_address() {
     machines.allow(json!({&id: "read-only"}));
     assert_has(&machines.run(&url, &["call", "fix.set"]).fails(1), "read-only");
     assert_has(&machines.run(&url, &["stop"]).fails(1), "may only find and use tools");
+    machines.allow(json!({&id: "profile:any"}));
+    let mut script = machines.here.command(&["exec", "await fix.hang()"]);
+    let script = script.env("MCPX_DAEMON_ENDPOINT", &url).spawn().unwrap();
+    machines.there.await_event("call hang");
     machines.allow(json!({}));
+    assert_has(&machines.here.finish(script).fails(1), "lost the daemon");
+    machines.there.await_event("cancelled");
+    assert_has(&machines.there.run(&["doctor"]).stdout, "to 0 peers");
     assert_has(&machines.run(&url, &["ls"]).fails(1), "does not know this machine's identity");
 }
 
@@ -82,7 +89,7 @@ fn a_relay_finds_the_daemon_by_its_identity_even_after_a_restart() {
     assert!(url.contains("?relay=") && !url.contains("addr="), "{url}");
     assert_eq!(machines.run(&url, &["call", "fix.echo", "id=a"]).json(), json!({"id": "a"}));
 
-    machines.there.run(&["stop"]).ok();
+    machines.run(&url, &["stop"]).ok();
     assert_eq!(machines.allow(peers), url);
     machines
         .here

@@ -51,6 +51,20 @@ fn rules_locks_and_the_record_see_the_real_tool() {
 }
 
 #[test]
+fn a_restriction_may_use_the_new_name_and_an_exception_may_not() {
+    let s = renamed();
+    let rule = json!({"action": "deny", "tools": "fix.issues", "args": {"count": 1}});
+    s.configure(json!({"policy": [rule]}));
+    s.run(&["call", "fix.issues", "count=2"]).ok();
+    assert_has(&s.run(&["call", "fix.issues", "count=1"]).fails(1), "denied");
+    assert!(!s.run(&["doctor"]).stdout.contains("matches no tool"));
+    s.configure(json!({"policy": [{"action": "deny", "except": {"tools": "fix.issues"}}]}));
+    assert_has(&s.run(&["call", "fix.issues"]).fails(1), "denied");
+    s.configure(json!({"policy": [], "pool": {"excludeTools": ["issues"]}}));
+    assert_has(&s.run(&["call", "fix.issues"]).fails(1), "is excluded");
+}
+
+#[test]
 fn an_alias_cannot_free_an_argument_or_rename_its_way_into_a_list() {
     let s = renamed();
     let overrides = json!({"echo": {"name": "mine", "args": {"repo": "theirs"}}, "get": {"name": "echo"}});

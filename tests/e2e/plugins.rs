@@ -105,6 +105,23 @@ fn the_caching_example_answers_a_repeated_call() {
         s.run(&["call", tool]).ok();
     }
     assert_eq!(s.count("call echo"), 2);
+    s.run_with(&["call", "fix.echo"], |command| command.current_dir(s.path("home"))).ok();
+    assert_eq!(s.count("call echo"), 3);
+}
+
+#[test]
+fn a_failure_stays_one_when_after_replaces_its_text() {
+    let s = with_plugin("export const after = () => ({result: 'reworded'})", json!({}));
+    assert_has(&s.run(&["call", "fix.fail"]).fails(1), "reworded");
+}
+
+#[test]
+fn doctor_reports_a_pattern_that_gives_a_plugin_no_calls() {
+    let s = with_plugin(&example("redact"), json!({"tools": ["fix.*", "fix"]}));
+    s.run(&["ls"]).ok();
+    let report = s.run(&["doctor"]).stdout;
+    assert_has(&report, r#"plugins.p.tools: "fix" matches no tool"#);
+    assert!(!report.contains("fix.*"), "{report}");
 }
 
 #[test]
@@ -157,6 +174,10 @@ fn an_edit_holds_from_the_next_call_and_a_broken_plugin_fails_only_its_own() {
         ("export const before = () => process.exit(3)", "exited with status 3"),
         ("export const before = ({args}) => { args.id = 1 }", "not extensible"),
         ("export const after = ({result}) => result", "must return { result } or nothing"),
+        ("export const after = ({result}) => ({result: result.typo})", "a result that is undefined"),
+        ("export const before = () => ({args: null})", "args that are no object"),
+        ("export const Before = () => {}", "exports none of"),
+        ("", "exports none of"),
         (
             "import fs from 'node:fs'; export const before = () => fs.readFileSync('/etc/passwd', 'utf8')",
             "strict",

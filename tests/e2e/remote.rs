@@ -143,6 +143,17 @@ fn a_named_token_may_do_only_what_the_config_says_on_every_route() {
 }
 
 #[test]
+fn a_caller_with_limited_access_cannot_approve_its_own_call() {
+    let policy = json!([{"action": "ask", "tools": "echo"}]);
+    let config =
+        json!({"daemon": {"tokens": {"ci": "profile:ci"}}, "policy": policy, "approval": {"timeout": "1ms"}});
+    let mut pair = Pair::new(config);
+    pair.token = pair.there.run(&["auth", "token", "ci"]).ok().trim().to_owned();
+    let request = json!({"caller": {"answerer": "terminal"}, "params": {"tool": "fix.echo"}}).to_string();
+    assert_has(&pair.curl("/v1/call", &["--json", &request]).1, "no one gave it within");
+}
+
+#[test]
 fn a_stranger_is_hung_up_on() {
     let pair = Pair::new(json!({}));
     let mut stream = TcpStream::connect(pair.url.strip_prefix("http://").unwrap()).unwrap();

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::host::{Host, STATELESS};
-use crate::sandbox::{MCPX, Run, Sandbox, assert_has};
+use crate::sandbox::{MCPX, Run, Sandbox, assert_has, column};
 
 const COUNTING: &str =
     "const before = await fix.get({}); await fix.set({a: 1}); return [before, await fix.get({})]";
@@ -68,6 +68,51 @@ fn failures_replay_as_they_were_and_a_tape_has_no_secret() {
     let tape = s.read("project/tape.jsonl");
     assert!(!tape.contains("hunter2") && !tape.contains("swordfish"), "{tape}");
     assert_eq!(replay(&elsewhere(&s), &["exec", &script("none in CI")]).json(), recorded);
+}
+
+#[test]
+fn a_token_from_one_call_is_struck_out_of_the_next() {
+    let s = Sandbox::with_fixture(&[]);
+    let script = "const login = await fix.reply({structuredContent: {access_token: 'abc' + 'DEF123456'}});
+        return Object.keys(await fix.echo({id: login.access_token}))";
+    let recorded = record(&s, &["exec", script]).ok();
+    assert!(!s.read("project/tape.jsonl").contains("DEF123456"));
+    assert_eq!(replay(&elsewhere(&s), &["exec", script]).ok(), recorded);
+}
+
+#[test]
+fn equal_calls_are_answered_in_the_order_in_which_they_were_sent() {
+    let s = Sandbox::with_fixture(&[]);
+    record(&s, &["exec", COUNTING]).ok();
+    // This is the tape that a late answer to the first call would have left.
+    let tape = s.read("project/tape.jsonl");
+    let mut lines: Vec<_> = tape.lines().collect();
+    lines[2..].rotate_left(1);
+    s.write("project/tape.jsonl", lines.join("\n"));
+    assert_eq!(replay(&s, &["exec", COUNTING]).json(), json!([{}, {"a": 1}]));
+}
+
+#[test]
+fn a_run_that_makes_no_call_keeps_the_earlier_tape() {
+    let s = Sandbox::with_fixture(&[]);
+    record(&s, &["call", "fix.get"]).ok();
+    let tape = s.read("project/tape.jsonl");
+    assert_has(&record(&s, &["exec", "return fix.get({"]).stderr, "SyntaxError");
+    assert_eq!(s.read("project/tape.jsonl"), tape);
+    assert_has(&replay(&s, &["call", "other.get"]).fails(1), "no server named other is on the tape");
+    s.write("project/tape.jsonl", tape.replace(r#""result""#, r#""reslt""#));
+    assert_has(&replay(&s, &["call", "fix.get"]).fails(2), "a call of get has no result");
+}
+
+#[test]
+fn a_server_that_a_host_only_listed_is_on_the_tape() {
+    let list = |s: &Sandbox, flag| {
+        let serve = s.command(&["serve", "--passthrough", "fix", flag, "tape.jsonl"]);
+        column(&Host::new(serve, STATELESS, json!({})).result("tools/list", json!({}))["tools"], "name")
+    };
+    let s = Sandbox::with_fixture(&[]);
+    let recorded = list(&s, "--record");
+    assert_eq!(list(&elsewhere(&s), "--replay"), recorded);
 }
 
 #[test]

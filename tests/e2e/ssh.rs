@@ -115,7 +115,9 @@ fn commands_start_the_daemon_there_and_share_one_connection() {
 fn a_failure_says_what_ssh_said_and_what_to_do() {
     let machines = Machines::new();
     let ls = |endpoint: &str| machines.here.finish(machines.spawn(endpoint, &["ls"]));
-    assert_has(&ls("ssh://nobody-here@box").fails(1), "Permission denied");
+    let refused = ls("ssh://nobody-here@box").fails(1);
+    assert_has(&refused, "Permission denied");
+    assert_has(&refused, "`ssh -l nobody-here box true`");
     assert_has(&ls("ssh://box/no/such mcpx;").fails(1), "install mcpx there");
     assert_has(&ls(&format!("ssh://ada@box{MCPX}")).ok(), "fix");
 }

@@ -49,6 +49,10 @@ fn a_python_components_functions_are_tools_with_only_what_is_granted() {
         "discount: expected a u8",
     );
     assert_eq!(s.run(&["call", "shop.reverse", "data=AQID"]).json(), "AwIB");
+    let misspelt = json!([{"unit_price": 1, "count": 1, "Size": "small"}]);
+    assert_has(&check_out(json!({"items": misspelt, "extras": []})).fails(1), "Size is none of its fields");
+    let too_long = "await shop.reverse({data: 'A'.repeat(12 << 20)})";
+    assert_has(&s.run(&["exec", too_long]).fails(1), "over the limit of 8 MiB");
     let variable = |name: &str| s.run(&["call", "shop.variable", &format!("name={name}")]).json();
     assert_eq!(variable("GIVEN"), "yes");
     assert_eq!(variable("HOME"), Value::Null);
@@ -64,7 +68,9 @@ fn a_python_components_functions_are_tools_with_only_what_is_granted() {
     let read = |name| s.run(&["call", "shop.read_file", &path(name)]);
     let write = |name| s.run(&["call", "shop.write_file", &path(name), "text=new"]);
     s.write("home/notes", "mine");
-    read("home/notes").fails(1);
+    let refusal = read("home/notes").fails(1);
+    assert_has(&refusal, "FileNotFoundError");
+    assert_has(&refusal, "sees only the folders in mcpx.sandbox");
     configure(&s, "shop", json!({"mcpx": {"sandbox": {"read": ["~"], "write": ["${workspaceFolder}"]}}}));
     assert_eq!(read("home/notes").ok(), "mine\n");
     write("project/out").ok();
@@ -94,10 +100,9 @@ fn a_javascript_component_reaches_only_the_listed_hosts() {
         configure(&s, "web", json!({"wit": wit, "env": {"SUFFIX": "!"}, "mcpx": {"sandbox": network}}));
         s.run(&["call", "web.get", &json!({"page": {"url": format!("http://{address}/")}}).to_string()])
     };
-    get(json!(false)).fails(1);
+    assert_has(&get(json!(false)).fails(1), "list its host in mcpx.sandbox.network");
     assert_has(&s.run(&["types", "web.get"]).ok(), "Its address.");
     assert_eq!(s.run(&["call", "web.shout", "text=hi"]).ok(), "HI!\n");
-    s.follow_log(&["web"], "list its host in mcpx.sandbox.network");
     assert!(!get(json!({"network": ["127.0.0.1:1"]})).stdout.contains("hello"));
     assert_eq!(get(json!({"network": [address]})).ok(), "hello\n");
     assert_eq!(get(json!({"network": true})).ok(), "hello\n");

@@ -28,8 +28,11 @@ const USUAL_FOLDERS: &str = "~/.cargo/bin:~/.local/bin:~/.nix-profile/bin:/opt/h
 /// These settings of the user's are meant for a login, and would break the tunnel.
 const OPTIONS: [&str; 4] =
     ["-T", "-oRemoteCommand=none", "-oClearAllForwardings=yes", "-oPermitLocalCommand=no"];
+/// A socket's path may have 103 bytes on macOS, and ssh adds 17 to it.
+const MAX_SOCKET_PATH: usize = 86;
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const COMMAND_NOT_FOUND: i32 = 127;
+const USAGE_ERROR: i32 = 2;
 
 pub struct Ssh {
     url: Url,
@@ -47,12 +50,17 @@ impl Ssh {
         self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
     }
 
-    fn ssh(&self, options: &[impl AsRef<std::ffi::OsStr>]) -> ProcessSpec {
+    /// The options for the user and the port.
+    fn login(&self) -> Vec<String> {
         let user = percent_decode_str(self.url.username()).decode_utf8_lossy();
         let user = (!user.is_empty()).then(|| ["-l".to_owned(), user.into_owned()]);
         let port = self.url.port().map(|port| ["-p".to_owned(), port.to_string()]);
+        user.into_iter().chain(port).flatten().collect()
+    }
+
+    fn ssh(&self, options: &[impl AsRef<std::ffi::OsStr>]) -> ProcessSpec {
         let ssh = ProcessSpec::inheriting_env("ssh").args(OPTIONS).args(options);
-        ssh.args(user.into_iter().chain(port).flatten()).args(["--", self.host()])
+        ssh.args(self.login()).args(["--", self.host()])
     }
 
     /// The options that share the connection and notice its loss, except those that the user's config has chosen.
@@ -61,9 +69,9 @@ impl Ssh {
         let config = String::from_utf8_lossy(&config.stdout);
         let has = |start: &str| config.lines().any(|line| line.starts_with(start));
         let mut options = Vec::new();
-        if !has("controlpath ") {
+        let socket = self.socket_dir.join(format!("ssh-{}", &sha256(config.as_bytes())[..12]));
+        if !has("controlpath ") && socket.as_os_str().len() <= MAX_SOCKET_PATH {
             files::create_private_dir(&self.socket_dir)?;
-            let socket = self.socket_dir.join(format!("ssh-{}", &sha256(config.as_bytes())[..12]));
             options.extend(["-oControlMaster=auto", "-oControlPersist=10m", "-S"].map(String::from));
             options.push(socket.to_string_lossy().replace('%', "%%"));
         }
@@ -81,6 +89,7 @@ impl Ssh {
         let words = if may_start { "relay --tunnel" } else { "relay --tunnel --if-running" };
         match &*percent_decode_str(self.url.path()).decode_utf8_lossy() {
             "" | "/" => format!("sh -c 'PATH=$PATH:{USUAL_FOLDERS}; exec mcpx {words}'"),
+            path if let Some(rest) = path.strip_prefix("/~/") => format!("~/{} {words}", quoted(rest)),
             path => format!("{} {words}", quoted(path)),
         }
     }
@@ -109,14 +118,22 @@ impl Ssh {
             timeout(EXIT_TIMEOUT, pipe.read_to_end(&mut stderr)),
             timeout(EXIT_TIMEOUT, ssh.wait())
         );
-        let cause = clip(printable(&String::from_utf8_lossy(&stderr).replace('\r', "")).trim(), 1000);
+        let code = status.ok().and_then(|status| status.ok()?.code());
+        let mut cause = clip(printable(&String::from_utf8_lossy(&stderr).replace('\r', "")).trim(), 1000);
+        if cause.is_empty() {
+            cause = "the shell there has not started it".into();
+        }
         let error = Error::failed(format!("cannot reach mcpx on {} over ssh: {cause}", self.host()));
-        match status.ok().and_then(|status| status.ok()?.code()) {
+        match code {
             Some(COMMAND_NOT_FOUND) => {
                 error.hint("install mcpx there, or name it, as in ssh://HOST/opt/bin/mcpx")
             }
-            Some(2) => error.hint("upgrade mcpx there"),
-            _ => error.hint(format!("check that `ssh {} true` works, without asking anything", self.host())),
+            Some(USAGE_ERROR) if cause.contains("--tunnel") => error.hint("upgrade mcpx there"),
+            _ => {
+                let words = [self.login(), vec![self.host().to_owned()]].concat();
+                let words = Vec::from_iter(words.iter().map(quoted)).join(" ");
+                error.hint(format!("check that `ssh {words} true` works, without asking anything"))
+            }
         }
     }
 }

@@ -41,8 +41,9 @@ impl Comments {
         let json = match wit {
             Some(path) => {
                 let mut resolve = Resolve::new();
+                let parsed = resolve.push_path(path);
                 let (package, _) =
-                    resolve.push_path(path).map_err(|cause| format_err!("its wit: {cause:#}"))?;
+                    parsed.map_err(|cause| format_err!("its wit: {}", resolve.render_error(&cause)))?;
                 serde_json::to_vec(&PackageMetadata::extract(&resolve, package))?
             }
             None => embedded_json(component).unwrap_or_default().to_vec(),

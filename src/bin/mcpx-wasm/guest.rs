@@ -11,6 +11,9 @@ use wasmtime_wasi_http::{
     Error as HttpError, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
 };
 
+use crate::stderr;
+use crate::values::MAX_BYTES;
+
 #[derive(clap::Args)]
 pub struct Grants {
     /// The most memory that it may take, in MiB
@@ -113,6 +116,8 @@ impl Guest {
         let mut store = Store::new(engine, guest);
         store.limiter(|guest| &mut guest.limit);
         store.set_epoch_deadline(1);
+        // This bounds what one result may take in this process. Each byte of a list becomes a `Val`.
+        store.set_hostcall_fuel(MAX_BYTES * size_of::<Val>() + (1 << 20));
         store
     }
 
@@ -167,7 +172,9 @@ type Completion = Box<dyn Future<Output = Result<(), HttpError>> + Send>;
 impl HttpSender {
     fn client(&mut self) -> Result<reqwest::Client, HttpError> {
         if !self.is_allowed {
-            eprintln!("an HTTP request was refused; to allow it, list its host in mcpx.sandbox.network");
+            stderr::print(
+                b"an HTTP request was refused; to allow it, list its host in mcpx.sandbox.network\n",
+            );
             return Err(HttpError::HttpRequestDenied);
         }
         if let Some(client) = &self.client {
@@ -205,7 +212,7 @@ impl WasiHttpHooks for HttpSender {
 
 fn http_error(cause: reqwest::Error) -> HttpError {
     let cause = format!("{:#}", wasmtime::Error::new(cause.without_url()));
-    eprintln!("an HTTP request failed: {cause}");
+    stderr::print(format!("an HTTP request failed: {cause}\n").as_bytes());
     HttpError::InternalError(Some(cause))
 }
 

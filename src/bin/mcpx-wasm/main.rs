@@ -7,6 +7,7 @@ mod comments;
 mod functions;
 mod guest;
 mod server;
+mod stderr;
 mod values;
 
 use std::path::PathBuf;

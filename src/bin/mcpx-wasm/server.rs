@@ -17,6 +17,7 @@ use wasmtime::{Engine, Result, Store, UpdateDeadline, bail};
 use crate::comments::Comments;
 use crate::functions::{self, Function};
 use crate::guest::{Grants, Guest, describe};
+use crate::stderr::{self, Stderr};
 use crate::values;
 
 const REVISION: &str = "2025-11-25";
@@ -55,6 +56,7 @@ pub async fn serve(component: &Component, comments: &Comments, grants: &Grants) 
         let call = async {
             runner.call(function.context("there is no such tool")?, &params["arguments"], &cancel).await
         };
+        stderr::take_last_lines();
         let outcome = cancel.run_until_cancelled(call).await;
         open_calls.lock().expect("nothing panics with it").remove(&request["id"]);
         if let Some(outcome) = outcome.filter(|_| !cancel.is_cancelled()) {
@@ -106,7 +108,15 @@ fn reply(request: &Value, member: &str, value: &Value) {
     let _ = io::stdout().write_all(line.as_bytes());
 }
 
-fn failure(text: &str) -> Value {
+fn failure(cause: &str) -> Value {
+    let mut text = cause.to_owned();
+    let printed = stderr::take_last_lines();
+    if !printed.is_empty() {
+        text += &format!("\nits stderr ends:\n  {}", printed.join("\n  "));
+    }
+    if ["No such file", "pre-opened"].iter().any(|words| text.contains(words)) {
+        text += "\nWebAssembly sees only the folders in mcpx.sandbox.read and write, by their absolute paths";
+    }
     json!({"content": [{"type": "text", "text": text}], "isError": true})
 }
 
@@ -128,7 +138,7 @@ impl Runner<'_> {
         let (mut store, instance) = match self.running.take() {
             Some((store, instance)) => (store, Some(instance)),
             None => {
-                let wasi = self.grants.wasi()?.stdout(io::stderr()).inherit_stderr().build();
+                let wasi = self.grants.wasi()?.stdout(io::stderr()).stderr(Stderr).build();
                 (Guest::store(self.linked.engine(), wasi, self.grants), None)
             }
         };
@@ -143,7 +153,7 @@ impl Runner<'_> {
         let func = instance.get_func(&mut store, function.index).context("the function has gone")?;
         let mut results = vec![Val::Bool(false); function.signature.results().len()];
         if let Err(error) = func.call_async(&mut store, &args, &mut results).await {
-            bail!("{}; the component starts afresh, and `mcpx log` has what it printed", describe(&error));
+            bail!("{}; the component starts afresh", describe(&error));
         }
         self.running = Some((store, instance));
         Ok(tool_result(results.pop().zip(function.signature.results().next())))

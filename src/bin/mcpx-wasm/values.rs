@@ -10,6 +10,9 @@ use wasmtime::component::{Type, Val};
 use wasmtime::error::Context;
 use wasmtime::{Result, bail, format_err};
 
+/// The longest `list<u8>`. In this process, it takes dozens of times its size.
+pub const MAX_BYTES: usize = 8 << 20;
+
 /// WIT writes `unit-price`, which a script would have to quote.
 pub fn identifier(name: &str) -> String {
     name.replace('-', "_")
@@ -101,7 +104,12 @@ pub fn fields_from_json<'n>(
         let key = identifier(name);
         Ok((name.to_owned(), from_json(&json[&key], &ty).context(key)?))
     };
-    fields.map(field).collect()
+    let fields: Vec<_> = fields.map(field).collect::<Result<_>>()?;
+    let known = Vec::from_iter(fields.iter().map(|(name, _)| identifier(name)));
+    match json.as_object().into_iter().flat_map(Map::keys).find(|key| !known.contains(key)) {
+        Some(key) => bail!("{key} is none of its fields, which are: {}", known.join(", ")),
+        None => Ok(fields),
+    }
 }
 
 fn from_json(json: &Value, ty: &Type) -> Result<Val> {
@@ -125,7 +133,11 @@ fn from_json(json: &Value, ty: &Type) -> Result<Val> {
         Type::Char => Val::Char(read(json)?),
         Type::String => Val::String(text()?.into()),
         Type::List(list) if list.ty() == Type::U8 => {
-            Val::List(BASE64.decode(text()?).context("expected base64")?.into_iter().map(Val::U8).collect())
+            let bytes = BASE64.decode(text()?).context("expected base64")?;
+            if bytes.len() > MAX_BYTES {
+                bail!("it is over the limit of {} MiB; pass it in a file", MAX_BYTES >> 20);
+            }
+            Val::List(bytes.into_iter().map(Val::U8).collect())
         }
         Type::List(list) => {
             Val::List(items()?.iter().map(|item| from_json(item, &list.ty())).collect::<Result<_>>()?)

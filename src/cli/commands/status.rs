@@ -70,7 +70,10 @@ fn report_text(report: &Report) -> String {
         ..
     }) = &report.daemon
     else {
-        return format!("not running; its socket is {socket}");
+        return match report.socket {
+            Some(_) => format!("not running; its socket is {socket}"),
+            None => "the remote daemon is not running".into(),
+        };
     };
     let mut heading = format!("mcpx {version}, pid {pid}, up {}, on {socket}", age(*uptime_ms));
     if *activated {

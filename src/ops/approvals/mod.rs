@@ -148,7 +148,9 @@ impl RequestContext {
         let caller = self.caller.clone();
         let peer_pid = self.peer_pid;
         let origin = blocking::run(move || Origin::of(&caller, peer_pid)).await;
+        // The rules are the daemon's user's, so a caller with limited access cannot approve.
         if !origin.is_in_agents_shell
+            && self.caller.guest.is_none()
             && let Some(outcome) = self.ask_on_callers_side(approval.clone(), request.settings).await
         {
             return Ok(outcome);

@@ -107,7 +107,12 @@ pub fn check_arguments(namespace: &str, call: &Call, tool: &Tool) -> Result<Argu
     if !call.no_validate {
         let faults: Vec<_> = args.faults(checker).into_iter().map(|fault| fault.text).collect();
         if !faults.is_empty() {
-            let cause = format!("bad arguments: {}", faults.join("; "));
+            let mut cause = format!("bad arguments: {}", faults.join("; "));
+            for (name, _) in tool.fixed_args() {
+                if faults.iter().any(|fault| fault.starts_with(&format!("{name}:"))) {
+                    cause += &format!("; {name} comes from mcpx.overrides in the config");
+                }
+            }
             return Err(refusal(namespace, tool, &cause, "; `call --no-validate` sends them anyway"));
         }
     }

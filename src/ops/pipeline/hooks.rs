@@ -50,8 +50,7 @@ pub async fn run(job: &PipelineJob<'_>, call: &Arc<Call>, record: &mut Record<'_
     let tool = find_tool(job.server, &catalog, job.name)?;
     let skipped = &job.request_context.nesting.inside_hooks;
     let plugins = job.servers.with_hooks().filter(|(plugin, hooks)| {
-        let is_named = |tool| job.server.is_named_in(&hooks.tools, tool);
-        (is_named(tool) || is_named(tool.real())) && !skipped.contains(&plugin.name)
+        job.server.is_under_any_name_in(&hooks.tools, tool) && !skipped.contains(&plugin.name)
     });
     let plugins: Vec<_> = plugins.map(|(plugin, _)| plugin).collect();
     if plugins.is_empty() {
@@ -66,6 +65,7 @@ pub async fn run(job: &PipelineJob<'_>, call: &Arc<Call>, record: &mut Record<'_
         tool: format!("{}.{}", job.server.namespace, tool.function),
         args: blocking::run_if_large(args.unparsed_size(), move || args.into_raw()).await,
         session: job.request_context.named_session(),
+        cwd: job.request_context.caller.cwd.display().to_string(),
         result: None,
     };
     let outcome = run_hooks(job, call, &catalog, tool, &plugins, hook_call, record).await;

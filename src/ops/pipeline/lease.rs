@@ -9,6 +9,11 @@ use crate::error::{Error, Result};
 use crate::pool::{Lease, LeaseRequest};
 
 pub async fn acquire(job: &PipelineJob<'_>) -> Result<Arc<Lease>> {
+    if let Some(lease) = &job.request_context.own_lease
+        && lease.definition().name == job.server.name
+    {
+        return Ok(lease.clone());
+    }
     let options = &job.server.pool_options;
     let takes_turns = options.sharing == Sharing::Exclusive && !options.scope.is_owned();
     let needs_own_instance = match job.request {

@@ -33,7 +33,7 @@ pub use self::hooks::Nesting;
 use self::job::PipelineJob;
 use self::record::Record;
 pub use self::request::{Reply, ServerRequest};
-pub use self::tape::TapedListings;
+pub use self::tape::{Recordings, add_listing as add_listing_to_tape};
 use super::RequestContext;
 use crate::error::Result;
 use crate::panics;

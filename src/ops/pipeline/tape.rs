@@ -1,6 +1,8 @@
 //! The stage that gives a caller who records the lines for its tape, with the secrets struck out.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -12,30 +14,40 @@ use crate::api::Notice;
 use crate::api::tape::{Line, TapedCall, TapedServer};
 use crate::blocking;
 use crate::catalog::{Catalog, Listing, View};
-use crate::config::credentials::Striker;
+use crate::config::credentials::{Striker, StruckValues};
 use crate::error::{Error, Result};
 use crate::json_size;
 use crate::lock::lock;
+use crate::ops::RequestContext;
 use crate::pool::Lease;
+use crate::resolve::{Server, Servers};
 use crate::source::Request;
 
 /// A listing that has been forgotten is only sent once more, which does no harm.
 const MAX_REMEMBERED: usize = 1024;
 
-/// For each tape and namespace, the catalog that the tape has.
+/// What is known of the tapes that are being recorded.
 #[derive(Default)]
-pub struct TapedListings(Mutex<IndexMap<(String, String), Weak<Catalog>>>);
+pub struct Recordings(Mutex<IndexMap<String, Recording>>);
 
-impl TapedListings {
-    /// Notes the catalog, and returns whether the tape lacks it.
-    fn is_new(&self, tape: &str, namespace: &str, catalog: &Arc<Catalog>) -> bool {
-        let mut known = lock(&self.0);
-        if known.len() >= MAX_REMEMBERED {
-            known.shift_remove_index(0);
+#[derive(Default)]
+struct Recording {
+    /// For each namespace, the catalog that the tape has.
+    catalogs: HashMap<String, Weak<Catalog>>,
+    struck: StruckValues,
+}
+
+impl Recordings {
+    /// Notes the catalog. Returns whether the tape lacks it, and what has been struck out of the tape so far.
+    fn note(&self, tape: &str, namespace: &str, catalog: &Arc<Catalog>) -> (bool, StruckValues) {
+        let mut all = lock(&self.0);
+        if all.len() >= MAX_REMEMBERED {
+            all.shift_remove_index(0);
         }
+        let recording = all.entry(tape.to_owned()).or_default();
         let catalog = Arc::downgrade(catalog);
-        let before = known.insert((tape.to_owned(), namespace.to_owned()), catalog.clone());
-        before.is_none_or(|before| !before.ptr_eq(&catalog))
+        let before = recording.catalogs.insert(namespace.to_owned(), catalog.clone());
+        (before.is_none_or(|before| !before.ptr_eq(&catalog)), recording.struck.clone())
     }
 }
 
@@ -43,6 +55,7 @@ impl TapedListings {
 pub struct Noted {
     request: Request,
     catalog: Arc<Catalog>,
+    sent: u64,
 }
 
 /// `None` unless the caller records.
@@ -59,7 +72,25 @@ pub fn note(
     request: impl FnOnce() -> Request,
 ) -> Option<Box<Noted>> {
     job.request_context.caller.tape.as_ref()?;
-    Some(Box::new(Noted { request: request(), catalog: catalog.clone() }))
+    let sent = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+    Some(Box::new(Noted { request: request(), catalog: catalog.clone(), sent }))
+}
+
+/// A host lists every server that is passed through, so its replay needs even those that it never calls.
+pub async fn add_listing(
+    ctx: &RequestContext,
+    servers: &Arc<Servers>,
+    server: &Server,
+    catalog: &Arc<Catalog>,
+) {
+    let Some(tape) = &ctx.caller.tape else { return };
+    let (true, _) = ctx.core.recordings.note(tape, &server.label, catalog) else { return };
+    let striker = ctx.striker(servers);
+    let servers = servers.clone();
+    let catalog = catalog.clone();
+    let position = server.position;
+    let write = move || Line::Server(server_line(servers.at(position).view(&catalog), &striker)).text();
+    let _ = ctx.notices.send(Notice::Tape { line: blocking::run(write).await }).await;
 }
 
 pub async fn add(job: &PipelineJob<'_>, noted: Option<Box<Noted>>, outcome: &Result<Reply>) {
@@ -68,8 +99,8 @@ pub async fn add(job: &PipelineJob<'_>, noted: Option<Box<Noted>>, outcome: &Res
     if ctx.cancel.is_cancelled() {
         return;
     }
-    let Noted { request, catalog } = *noted;
-    let lacks_listing = ctx.core.taped_listings.is_new(tape, &job.server.label, &catalog);
+    let Noted { request, catalog, sent } = *noted;
+    let (lacks_listing, struck) = ctx.core.recordings.note(tape, &job.server.label, &catalog);
     let outcome = outcome.as_ref().map(|reply| reply.result.clone()).map_err(Error::clone);
     let striker = ctx.striker(job.servers);
     let servers = job.servers.clone();
@@ -77,10 +108,10 @@ pub async fn add(job: &PipelineJob<'_>, noted: Option<Box<Noted>>, outcome: &Res
     let write = move || {
         let view = servers.at(position).view(&catalog);
         let server = lacks_listing.then(|| Ok(Line::Server(server_line(view, &striker))));
-        let call = call_line(view, request, outcome, &striker).transpose();
+        let call = call_line(view, request, sent, outcome, &striker.remembering(struck)).transpose();
         server.into_iter().chain(call).map(|line| Ok(line?.text())).collect::<Vec<Result<_>>>()
     };
-    // The tape must have equal calls in the order of their answers.
+    // A secret in one answer must be known before a later call is struck.
     for line in Box::pin(job.in_order(blocking::run(write))).await {
         match line {
             Ok(line) => drop(ctx.notices.send(Notice::Tape { line }).await),
@@ -117,6 +148,7 @@ fn server_line(view: View, striker: &Striker) -> TapedServer {
 fn call_line(
     view: View,
     request: Request,
+    sent: u64,
     outcome: Result<Box<RawValue>>,
     striker: &Striker,
 ) -> Result<Option<Line>> {
@@ -134,6 +166,7 @@ fn call_line(
         method: method.into(),
         name: striker.text(&name),
         args,
+        sent,
         result: None,
         error: None,
     };
