@@ -208,8 +208,8 @@ fn a_probe_calls_the_instance_that_it_has_started() {
     s.servers(json!({"fix": s.fixture(&["--tools", file.to_str().unwrap()])}));
     s.run(&["call", "fix.set", "id=kept"]).ok();
     s.run(&["doctor", "--probe", "fix"]);
-    assert_eq!(s.count("call crash"), 1);
     assert_eq!(s.run(&["call", "fix.get"]).json(), json!({"id": "kept"}));
+    assert_eq!(s.count("call crash"), 1);
 }
 
 #[test]
