@@ -80,6 +80,11 @@ def apis(stage: Stage) -> None:
     shutil.copy(TOOLS / "node_modules/@octokit/openapi/generated/api.github.com.json", stage.root / "home/specs")
 
 
+def own_server(stage: Stage) -> None:
+    stage.write("home/notes/src/server.py", (REPOSITORY / "tests/fixtures/server.py").read_text())
+    stage.stand_ins['"python"'] = f'"{TOOLS}/.venv/bin/python"'
+
+
 def weather_module(stage: Stage) -> None:
     stage.write("home/.ai/modules/weather/server.ts", (TOOLS / "modules/ts/server.ts").read_text())
     stage.write("home/.ai/modules/weather/.env", "API_KEY=a-key\n").chmod(0o600)
@@ -203,7 +208,7 @@ SCENES: dict[str, list[Scene]] = {
     "docs/guides/troubleshooting.md": [servers("everything")],
     "docs/guides/replay.md": [servers("everything")],
     "docs/guides/watching.md": [servers("everything")],
-    "docs/guides/writing-servers.md": [servers("everything", "files")],
+    "docs/guides/writing-servers.md": [servers("everything", "files"), own_server],
     "docs/reference/telemetry.md": [servers("everything"), lambda stage: stage.stand_ins.update({"4318": free_port()})],
     "docs/limits.md": [servers("everything")],
     "docs/reference/adapter-import.md#drift": [

@@ -19,6 +19,7 @@ in
 rec {
   bool = scalar builtins.isBool;
   number = scalar (value: builtins.isInt value || builtins.isFloat value);
+  ints.positive = scalar (value: builtins.isInt value && value > 0);
   port = scalar (value: builtins.isInt value && value >= 0 && value < 65536);
   str = scalar isString;
   strMatching = pattern: scalar (value: isString value && builtins.match pattern value != null);
