@@ -17,6 +17,8 @@ from world import SCOPES, World, eventually
 KEPT_IN_STATE = [
     "*-[12].db",
     "*-[12].db-journal",
+    "calls-1",
+    "calls-1/*.jsonl",
     "daemon.log",
     "daemon.log.1",
     "daemon.sock.*",
