@@ -64,17 +64,18 @@ fn unmatched_in_lists(known: &[Known]) -> Vec<String> {
     let mut is_matched = IndexMap::<_, bool>::new();
     for &(server, catalog) in known {
         for (option, list) in server.tool_lists() {
+            let restricts = [EXCLUDE_TOOLS.0.name(), CONFIRM.0.name()].contains(&option);
             for pattern in list.patterns.written() {
                 let alone = list_of(pattern);
+                let has = |tool: &Tool| {
+                    if restricts {
+                        server.is_under_any_name_in(&alone, tool)
+                    } else {
+                        alone.has(&server.names, tool)
+                    }
+                };
                 *is_matched.entry((option, pattern)).or_default() |=
-                    may_match(pattern, (server, catalog), |tool| {
-                        let restricts = [EXCLUDE_TOOLS.0.name(), CONFIRM.0.name()].contains(&option);
-                        if restricts {
-                            server.is_under_any_name_in(&alone, tool)
-                        } else {
-                            alone.has(&server.names, tool)
-                        }
-                    });
+                    may_match(pattern, (server, catalog), has);
             }
         }
     }

@@ -150,12 +150,12 @@ impl Selector {
 
     /// Whether it selects the tool of the server that has these names, if the arguments match too.
     pub fn selects(&self, namespaces: &[String], tool: &Tool) -> bool {
-        self.hint.is_none_or(|hint| hint.fits(tool.marks)) && self.names_tool(namespaces, &tool.names())
+        self.selects_as(namespaces, tool, &tool.names())
     }
 
     /// Like `selects`, for a tool that has these names.
-    pub fn selects_as(&self, namespaces: &[String], tool: &Tool, names: &[String]) -> bool {
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
+    pub fn selects_as(&self, namespaces: &[String], tool: &Tool, names: &[impl AsRef<str>]) -> bool {
+        let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
         self.hint.is_none_or(|hint| hint.fits(tool.marks)) && self.names_tool(namespaces, &names)
     }
 

@@ -37,19 +37,19 @@ impl WasmEndpoint {
     pub fn new(wasm: &Wasm, expansion: &mut Expansion) -> Result<Self> {
         let inputs = expansion.expander.inputs;
         let mut stamps = Vec::new();
+        let stamp = |metadata: std::fs::Metadata| (metadata.len(), metadata.modified().ok());
         let mut locate = |written: &str| {
             let path = expansion.file_dir.join(expansion.expander.expand(written)?);
             inputs.exists(&path);
             let unreadable = |cause| Error::config(format!("cannot read {}: {cause}", path.display()));
-            let metadata = path.metadata().map_err(unreadable)?;
-            stamps.push((metadata.len(), metadata.modified().ok()));
+            stamps.push(path.metadata().map(stamp).map_err(unreadable)?);
             // An edit in a folder of WIT files does not change the folder's own time.
             let mut members =
                 Vec::from_iter(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
             members.retain(|member| member.extension().is_some_and(|extension| extension == "wit"));
             members.sort();
             for member in members.iter().filter(|member| inputs.exists(member)) {
-                stamps.extend(member.metadata().map(|metadata| (metadata.len(), metadata.modified().ok())));
+                stamps.extend(member.metadata().map(stamp));
             }
             path.canonicalize().map_err(unreadable)
         };
